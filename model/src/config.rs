@@ -1,0 +1,279 @@
+//! `config.yaml`: the cluster's nodes, partitions and settings.
+
+mod lenient;
+mod paths;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use self::lenient::{Keys, Scalar, Text};
+pub use self::paths::Paths;
+use crate::ids::{PLAIN_NAME, is_plain_name};
+use crate::text::{digits, invalid};
+use crate::{
+    HostList, Invalid, Limit, Memory, NodeName, Patience, Printable, Resources, Rounding,
+    parse_seconds,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    pub cluster_name: String,
+    pub paths: Paths,
+    pub default_partition: String,
+    pub patience: Patience,
+    pub nodes: Vec<NodeConfig>,
+    pub partitions: Vec<PartitionConfig>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeConfig {
+    pub name: NodeName,
+    pub resources: Resources,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PartitionConfig {
+    pub name: String,
+    pub nodes: HostList,
+    pub max_time: Limit,
+    pub default_time: Limit,
+    pub default_memory_per_cpu: Option<Memory>,
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, Invalid> {
+        let located = |error: &dyn std::fmt::Display| invalid!("{}: {error}", Printable(path));
+        let path = std::path::absolute(path).map_err(|error| located(&error))?;
+        let text = std::fs::read_to_string(&path).map_err(|error| located(&error))?;
+        Self::parse(&text, &path).map_err(|error| located(&error))
+    }
+
+    /// Reads `text` as if it were the file at the absolute `path`.
+    pub fn parse(text: &str, path: &Path) -> Result<Self, Invalid> {
+        let Keys::<File>(file) = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))
+            .map_err(|error| invalid!("{}", Printable(error.to_string())))?;
+        let nodes = nodes(file.nodes)?;
+        let partitions = partitions(file.partitions, &nodes)?;
+        let default_partition = file
+            .default_partition
+            .map_or_else(|| partitions[0].name.clone(), |Text(Name(name))| name);
+        if !partitions.iter().any(|partition| partition.name == default_partition) {
+            return Err(invalid!("DefaultPartition: there is no partition {default_partition:?}"));
+        }
+        let base = file.crane_base_dir.unwrap_or_else(|| "/var/lib/crane".into());
+        Ok(Self {
+            cluster_name: file
+                .cluster_name
+                .map_or_else(|| "crane".to_owned(), |Text(Name(name))| name),
+            paths: Paths::new(path, &base),
+            default_partition,
+            patience: Patience {
+                over_time_limit: file
+                    .over_time_limit
+                    .map_or(Duration::ZERO, |Text(WithUnit(time))| time),
+                kill_wait: file.kill_wait.map_or(Duration::from_secs(30), |Text(time)| time),
+            },
+            nodes,
+            partitions,
+        })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct File {
+    cluster_name: Option<Text<Name>>,
+    crane_base_dir: Option<PathBuf>,
+    default_partition: Option<Text<Name>>,
+    kill_wait: Option<Text<Duration>>,
+    over_time_limit: Option<Text<WithUnit>>,
+    nodes: Vec<Keys<NodeEntry>>,
+    #[serde(default)]
+    partitions: Vec<Keys<PartitionEntry>>,
+}
+
+#[derive(Deserialize)]
+struct NodeEntry {
+    name: Text<HostList>,
+    #[serde(alias = "cpus")]
+    cpu: Text<Count>,
+    memory: Text<Memory>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct PartitionEntry {
+    #[serde(rename = "name")]
+    name: Text<Name>,
+    #[serde(rename = "nodes")]
+    nodes: Text<HostList>,
+    max_time: Option<Text<Limit>>,
+    default_time: Option<Text<Limit>>,
+    #[serde(alias = "DefMemPerCpu")]
+    default_mem_per_cpu: Option<Text<Memory>>,
+}
+
+fn nodes(entries: Vec<Keys<NodeEntry>>) -> Result<Vec<NodeConfig>, Invalid> {
+    let mut nodes = Vec::new();
+    let mut seen = BTreeSet::new();
+    for Keys(NodeEntry { name: Text(names), cpu: Text(Count(cpus)), memory: Text(memory) }) in
+        entries
+    {
+        if memory.0 == 0 {
+            return Err(invalid!("Nodes: {names} has no memory"));
+        }
+        for name in names.0 {
+            if !seen.insert(name.clone()) {
+                return Err(invalid!("Nodes: {name} is listed twice"));
+            }
+            nodes.push(NodeConfig { name, resources: Resources { cpus, memory } });
+        }
+    }
+    if nodes.is_empty() {
+        return Err(invalid!("Nodes: there are none"));
+    }
+    Ok(nodes)
+}
+
+fn partitions(
+    entries: Vec<Keys<PartitionEntry>>,
+    nodes: &[NodeConfig],
+) -> Result<Vec<PartitionConfig>, Invalid> {
+    let known: BTreeSet<&NodeName> = nodes.iter().map(|node| &node.name).collect();
+    let all = || nodes.iter().map(|node| node.name.clone()).collect::<HostList>();
+    let mut partitions: Vec<PartitionConfig> = Vec::new();
+    for Keys(entry) in entries {
+        let (Text(Name(name)), Text(members)) = (entry.name, entry.nodes);
+        if partitions.iter().any(|partition| partition.name == name) {
+            return Err(invalid!("Partitions: {name} is listed twice"));
+        }
+        let members = match members.0.as_slice() {
+            [word] if word.as_str().eq_ignore_ascii_case("all") => all(),
+            _ => members,
+        };
+        let mut seen = BTreeSet::new();
+        let members: HostList =
+            members.0.into_iter().filter(|node| seen.insert(node.clone())).collect();
+        if let Some(stranger) = members.0.iter().find(|node| !known.contains(node)) {
+            return Err(invalid!(
+                "Partitions: {name} has the node {stranger}, which is not under Nodes"
+            ));
+        }
+        let max_time = entry.max_time.map_or(Limit::Unlimited, |Text(limit)| limit);
+        let default_time = entry.default_time.map_or(max_time, |Text(limit)| limit);
+        if default_time > max_time {
+            return Err(invalid!("Partitions: {name} has a DefaultTime longer than its MaxTime"));
+        }
+        let default_memory_per_cpu =
+            entry.default_mem_per_cpu.map(|Text(memory)| memory).filter(|memory| memory.0 > 0);
+        partitions.push(PartitionConfig {
+            name,
+            nodes: members,
+            max_time,
+            default_time,
+            default_memory_per_cpu,
+        });
+    }
+    if partitions.is_empty() {
+        partitions.push(PartitionConfig {
+            name: "main".to_owned(),
+            nodes: all(),
+            max_time: Limit::Unlimited,
+            default_time: Limit::Unlimited,
+            default_memory_per_cpu: None,
+        });
+    }
+    Ok(partitions)
+}
+
+struct Name(String);
+
+impl Scalar for Name {
+    fn read(text: &str) -> Result<Self, Invalid> {
+        is_plain_name(text)
+            .then(|| Self(text.to_owned()))
+            .ok_or_else(|| invalid!("{text:?} is not a name ({PLAIN_NAME})"))
+    }
+}
+
+struct Count(u32);
+
+impl Scalar for Count {
+    fn read(text: &str) -> Result<Self, Invalid> {
+        let count = digits(text).filter(|count| (1..=1_000_000).contains(count));
+        count.map(Self).ok_or_else(|| invalid!("{text:?} is not a whole number from 1 to 1000000"))
+    }
+}
+
+/// A length of time that Slurm counts in minutes, though the settings beside it are in seconds.
+struct WithUnit(Duration);
+
+impl Scalar for WithUnit {
+    fn read(text: &str) -> Result<Self, Invalid> {
+        if digits::<u64>(text).is_some_and(|number| number > 0) {
+            return Err(invalid!("{text} could be seconds or minutes (write {text}s or {text}m)"));
+        }
+        Duration::read(text).map(Self)
+    }
+}
+
+impl Scalar for Duration {
+    fn read(text: &str) -> Result<Self, Invalid> {
+        Ok(Self::from_secs(parse_seconds(text)?.into()))
+    }
+}
+
+impl Scalar for Limit {
+    fn read(text: &str) -> Result<Self, Invalid> {
+        Self::parse(text, Rounding::Exact)
+    }
+}
+
+impl Scalar for Memory {
+    fn read(text: &str) -> Result<Self, Invalid> {
+        text.parse()
+    }
+}
+
+impl Scalar for HostList {
+    fn read(text: &str) -> Result<Self, Invalid> {
+        text.parse()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CLEAN: &str = "KillWait: 5\nNodes:\n  - name: n[1-2]\n    cpu: 4\n    memory: 8G\n";
+
+    fn parse(text: &str) -> Result<Config, Invalid> {
+        Config::parse(text, Path::new("/etc/crane/config.yaml"))
+    }
+
+    #[test]
+    fn a_file_as_people_type_it_reads_like_a_clean_one() {
+        let typed = "\u{feff}kill_wait: '5s'\r\nNODES:\r\n- {Name: 'n1, n2', CPUs: \"4\", Memory: 8192 mb}\r\n";
+        assert_eq!(parse(typed).unwrap(), parse(CLEAN).unwrap());
+        assert_eq!(parse(CLEAN).unwrap().partitions[0].nodes.to_string(), "n[1-2]");
+    }
+
+    #[test]
+    fn errors_name_the_place_and_the_cause() {
+        for (addition, expected) in [
+            ("KilWait: 3", ["line 6", r#"unknown key "KilWait" (try KillWait)"#]),
+            ("killwait: 3", ["duplicate", "KillWait"]),
+            ("OverTimeLimit: 5", ["line 6", "write 5s or 5m"]),
+            ("  - {name: n3, cpu: 0, memory: 1G}", ["line 6", "whole number"]),
+            ("  - {name: n2, cpu: 1, memory: 1G}", ["Nodes", "n2 is listed twice"]),
+            ("Partitions: [{name: a, nodes: n9}]", ["Partitions", "n9, which is not under Nodes"]),
+            ("DefaultPartition: gpu", ["DefaultPartition", "no partition"]),
+        ] {
+            let error = parse(&format!("{CLEAN}{addition}\n")).unwrap_err().to_string();
+            assert!(expected.iter().all(|part| error.contains(part)), "{addition}: {error}");
+        }
+    }
+}

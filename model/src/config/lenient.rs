@@ -1,0 +1,126 @@
+//! Serde adapters that read keys in any letter case and values in Crane's own syntax. Their errors
+//! are raised inside the YAML parser, which is what gives them a line number.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::{
+    self, Deserialize, DeserializeSeed, Deserializer, IntoDeserializer, MapAccess, Visitor,
+};
+
+use crate::text::invalid;
+use crate::{Invalid, closest};
+
+/// A value that is written as one YAML scalar, quoted or not.
+pub(super) trait Scalar: Sized {
+    fn read(text: &str) -> Result<Self, Invalid>;
+}
+
+pub(super) struct Text<T>(pub T);
+
+impl<'de, T: Scalar> Deserialize<'de> for Text<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_str(ReadWith(T::read, PhantomData)).map(Text)
+    }
+}
+
+struct ReadWith<F, T>(F, PhantomData<T>);
+
+impl<T, F: FnOnce(&str) -> Result<T, Invalid>> Visitor<'_> for ReadWith<F, T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a single value")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        self.0(text.trim()).map_err(E::custom)
+    }
+}
+
+/// A struct whose keys match whatever their case, dashes and underscores. Others are errors.
+pub(super) struct Keys<T>(pub T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Keys<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        T::deserialize(Matching { inner: deserializer, keys: &[] }).map(Keys)
+    }
+}
+
+/// Wraps each layer between a struct and its keys in turn: deserializer, visitor, map.
+struct Matching<T> {
+    inner: T,
+    keys: &'static [&'static str],
+}
+
+impl<'de, D: Deserializer<'de>> Deserializer<'de> for Matching<D> {
+    type Error = D::Error;
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        keys: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, D::Error> {
+        self.inner.deserialize_struct(name, keys, Matching { inner: visitor, keys })
+    }
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        self.inner.deserialize_any(visitor)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+        unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+    }
+}
+
+impl<'de, V: Visitor<'de>> Visitor<'de> for Matching<V> {
+    type Value = V::Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`key: value` pairs, with keys from {}", self.keys.join(", "))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<V::Value, A::Error> {
+        self.inner.visit_map(Matching { inner: map, keys: self.keys })
+    }
+}
+
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for Matching<A> {
+    type Error = A::Error;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, A::Error> {
+        let key = self.inner.next_key_seed(OneOf(self.keys))?;
+        key.map(|key| seed.deserialize(key.into_deserializer())).transpose()
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, A::Error> {
+        self.inner.next_value_seed(seed)
+    }
+}
+
+struct OneOf(&'static [&'static str]);
+
+impl<'de> DeserializeSeed<'de> for OneOf {
+    type Value = &'static str;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<&'static str, D::Error> {
+        let keys = self.0.iter().copied();
+        let read = |text: &str| {
+            let bare = text.replace(['_', '-'], "");
+            keys.clone().find(|key| key.eq_ignore_ascii_case(&bare)).ok_or_else(|| {
+                match closest(&bare, keys.clone()).as_slice() {
+                    [] => {
+                        invalid!("unknown key {text:?} (the keys here are {})", self.0.join(", "))
+                    }
+                    near => invalid!("unknown key {text:?} (try {})", near.join(" or ")),
+                }
+            })
+        };
+        deserializer.deserialize_str(ReadWith(read, PhantomData))
+    }
+}

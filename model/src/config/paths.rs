@@ -1,0 +1,52 @@
+//! Where a cluster keeps its files.
+
+use std::path::{Path, PathBuf};
+
+use crate::NodeName;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Paths {
+    config: PathBuf,
+    base: PathBuf,
+}
+
+impl Paths {
+    /// A relative `base` is taken from the folder of the configuration file.
+    pub(super) fn new(config: &Path, base: &Path) -> Self {
+        let base = config.parent().unwrap_or(config).join(base).components().collect();
+        Self { config: config.to_owned(), base }
+    }
+
+    pub fn config(&self) -> &Path {
+        &self.config
+    }
+
+    pub fn base(&self) -> &Path {
+        &self.base
+    }
+
+    /// Where a personal cluster has its command names.
+    pub fn commands(&self) -> PathBuf {
+        self.base.join("bin")
+    }
+
+    pub fn controller_socket(&self) -> PathBuf {
+        self.base.join("run/cranectld.sock")
+    }
+
+    pub fn controller_pid(&self) -> PathBuf {
+        self.base.join("run/cranectld.pid")
+    }
+
+    pub fn node_pid(&self, node: &NodeName) -> PathBuf {
+        self.base.join(format!("run/craned-{node}.pid"))
+    }
+
+    pub fn store(&self) -> PathBuf {
+        self.base.join("state/crane.db")
+    }
+
+    pub fn spool(&self, node: &NodeName) -> PathBuf {
+        self.base.join("spool").join(node.as_str())
+    }
+}

@@ -1,0 +1,214 @@
+//! A job as the controller stores it and as queries return it.
+
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::{
+    Cause, HostList, JobId, JobSpec, Limit, Outcome, PayloadRef, Plan, Share, Span, StepId,
+    StepKey, SubmissionKey, Terms, User, Verdict, Warning,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    pub id: JobId,
+    /// How many runs came before this one.
+    pub restarts: u32,
+    pub owner: User,
+    pub submission: SubmissionKey,
+    pub submitted_at: Timestamp,
+    /// As submitted, with the default partition filled in.
+    pub spec: JobSpec,
+    pub payload: PayloadRef,
+    pub terms: Terms,
+    pub phase: Phase,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Phase {
+    Pending {
+        hold: Option<Hold>,
+    },
+    Running(Box<Run>),
+    /// `run` is `None` for a job that never started.
+    Ended {
+        outcome: Outcome,
+        run: Option<Box<Run>>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hold {
+    User,
+    Admin,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub started_at: Timestamp,
+    pub shares: Vec<Share>,
+    pub clock: ClockReading,
+    pub ever_suspended: bool,
+    /// The job's warnings, as the primary step last reported them.
+    pub warnings: Vec<Warning>,
+    /// The number that its next crun step will have.
+    pub next_step: u32,
+    pub ending: Option<Ending>,
+    /// The primary step's, once that has finished.
+    pub verdict: Option<Verdict>,
+}
+
+/// The job's clock against the controller's wall clock. It is for showing; no timer uses it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ClockReading {
+    pub elapsed: Duration,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ending {
+    pub cause: Cause,
+    /// The revision of the terms under which the end began. Any later one came too late.
+    pub revision: u32,
+}
+
+impl Job {
+    pub fn run(&self) -> Option<&Run> {
+        match &self.phase {
+            Phase::Pending { .. } => None,
+            Phase::Running(run) => Some(run),
+            Phase::Ended { run, .. } => run.as_deref(),
+        }
+    }
+
+    pub fn outcome(&self) -> Option<&Outcome> {
+        match &self.phase {
+            Phase::Ended { outcome, .. } => Some(outcome),
+            _ => None,
+        }
+    }
+
+    pub fn state(&self) -> JobState {
+        match &self.phase {
+            Phase::Pending { .. } => JobState::Pending,
+            Phase::Running(run) if run.ending.is_some() => JobState::Completing,
+            Phase::Running(_) if self.terms.suspended => JobState::Suspended,
+            Phase::Running(_) => JobState::Running,
+            Phase::Ended { outcome, .. } => outcome.state(),
+        }
+    }
+
+    pub fn step_key(&self, step: StepId) -> StepKey {
+        StepKey { job: self.id, run: self.restarts, step }
+    }
+
+    pub fn primary_step(&self) -> StepId {
+        if self.spec.is_batch() { StepId::Batch } else { StepId::Numbered(0) }
+    }
+
+    pub fn shares(&self) -> &[Share] {
+        self.run().map_or(&[], |run| &run.shares)
+    }
+
+    pub fn nodes(&self) -> HostList {
+        self.shares().iter().map(|share| share.node.clone()).collect()
+    }
+
+    pub fn limit(&self) -> Limit {
+        self.terms.limit
+    }
+
+    /// The job's clock when the controller's wall clock reads `now`.
+    pub fn elapsed(&self, now: Timestamp) -> Duration {
+        let Some(Run { clock, .. }) = self.run() else { return Duration::ZERO };
+        let ticking = self.state() == JobState::Running;
+        let since = now.duration_since(clock.at).try_into().ok().filter(|_| ticking);
+        clock.elapsed + since.unwrap_or_default()
+    }
+
+    /// When the job's clock reads `moment`, supposing that a suspended job resumed `now`.
+    pub fn wall_time(&self, moment: Duration, now: Timestamp) -> Option<Timestamp> {
+        let clock = self.run()?.clock;
+        let at = if self.state() == JobState::Suspended { now } else { clock.at };
+        at.checked_add(moment).ok()?.checked_sub(clock.elapsed).ok()
+    }
+
+    /// When it ended, or when it will at the latest.
+    pub fn end_time(&self, now: Timestamp) -> Option<Timestamp> {
+        match self.outcome() {
+            Some(outcome) => Some(outcome.at),
+            None => self.wall_time(self.terms.end()?, now),
+        }
+    }
+
+    /// The job's warnings, each with its plan under the current terms.
+    pub fn warnings(&self) -> Vec<(Warning, Plan)> {
+        let warnings = match self.run() {
+            Some(run) => run.warnings.clone(),
+            None => self.spec.signals.iter().map(|spec| Warning::new(*spec, false)).collect(),
+        };
+        let span = Span::of_job(&self.terms);
+        warnings.into_iter().map(|warning| (warning, warning.plan(span))).collect()
+    }
+}
+
+/// The states of jobs and steps, under Slurm's names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum JobState {
+    Pending,
+    Running,
+    Suspended,
+    Completing,
+    Completed,
+    Failed,
+    Timeout,
+    Cancelled,
+    NodeFail,
+}
+
+impl JobState {
+    pub const ALL: &[Self] = &[
+        Self::Pending,
+        Self::Running,
+        Self::Suspended,
+        Self::Completing,
+        Self::Completed,
+        Self::Failed,
+        Self::Timeout,
+        Self::Cancelled,
+        Self::NodeFail,
+    ];
+
+    fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Pending => ("PENDING", "PD"),
+            Self::Running => ("RUNNING", "R"),
+            Self::Suspended => ("SUSPENDED", "S"),
+            Self::Completing => ("COMPLETING", "CG"),
+            Self::Completed => ("COMPLETED", "CD"),
+            Self::Failed => ("FAILED", "F"),
+            Self::Timeout => ("TIMEOUT", "TO"),
+            Self::Cancelled => ("CANCELLED", "CA"),
+            Self::NodeFail => ("NODE_FAIL", "NF"),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.names().0
+    }
+
+    pub fn code(self) -> &'static str {
+        self.names().1
+    }
+
+    pub fn is_final(self) -> bool {
+        self >= Self::Completed
+    }
+}
+
+impl fmt::Display for JobState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

@@ -1,0 +1,124 @@
+//! CPUs and memory: what a job asks for, and what it holds.
+
+use std::fmt;
+use std::ops::{AddAssign, SubAssign};
+use std::str::FromStr;
+
+use crate::text::{digits, invalid, split_unit};
+use crate::{Invalid, NodeName};
+
+/// An amount of memory, in MiB.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Memory(pub u64);
+
+impl FromStr for Memory {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let wrong =
+            || invalid!("{text:?} is not an amount of memory (try 512M or 4G, in whole numbers)");
+        let (number, unit) = split_unit(text.trim());
+        let number = u64::from(digits::<u32>(number).ok_or_else(wrong)?);
+        match unit.to_ascii_uppercase().as_str() {
+            "K" | "KB" | "KIB" => Ok(Self(number.div_ceil(1024))),
+            "" | "M" | "MB" | "MIB" => Ok(Self(number)),
+            "G" | "GB" | "GIB" => Ok(Self(number << 10)),
+            "T" | "TB" | "TIB" => Ok(Self(number << 20)),
+            _ => Err(wrong()),
+        }
+    }
+}
+
+impl fmt::Display for Memory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.0, self.0.trailing_zeros()) {
+            (0, _) => f.write_str("0"),
+            (amount, 20..) => write!(f, "{}T", amount >> 20),
+            (amount, 10..) => write!(f, "{}G", amount >> 10),
+            (amount, _) => write!(f, "{amount}M"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum MemoryRequest {
+    /// The partition's `DefaultMemPerCpu`, or else the CPUs' share of the node.
+    #[default]
+    Unstated,
+    PerNode(Memory),
+    PerCpu(Memory),
+    /// `--mem=0`.
+    WholeNode,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Resources {
+    pub cpus: u32,
+    pub memory: Memory,
+}
+
+impl AddAssign for Resources {
+    fn add_assign(&mut self, other: Self) {
+        self.cpus = self.cpus.saturating_add(other.cpus);
+        self.memory.0 = self.memory.0.saturating_add(other.memory.0);
+    }
+}
+
+/// Stops at nothing, since a node may have been made smaller under its running jobs.
+impl SubAssign for Resources {
+    fn sub_assign(&mut self, other: Self) {
+        self.cpus = self.cpus.saturating_sub(other.cpus);
+        self.memory.0 = self.memory.0.saturating_sub(other.memory.0);
+    }
+}
+
+/// How many tasks on how many nodes, holding only what the user stated. No count is zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Shape {
+    pub nodes: Option<u32>,
+    pub tasks: Option<u32>,
+    pub tasks_per_node: Option<u32>,
+    pub cpus_per_task: Option<u32>,
+}
+
+impl Shape {
+    /// The fewest nodes that could do.
+    pub fn least_nodes(&self) -> u32 {
+        let for_tasks =
+            self.tasks.zip(self.tasks_per_node).map(|(all, each)| all.div_ceil(each.max(1)));
+        self.nodes.or(for_tasks).unwrap_or(1)
+    }
+
+    pub fn task_count(&self) -> u32 {
+        self.tasks.unwrap_or(self.least_nodes().saturating_mul(self.tasks_per_node.unwrap_or(1)))
+    }
+
+    pub fn task_cpus(&self) -> u32 {
+        self.cpus_per_task.unwrap_or(1)
+    }
+}
+
+/// What a job or a step has on one node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Share {
+    pub node: NodeName,
+    pub tasks: u32,
+    pub resources: Resources,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_takes_the_usual_spellings() {
+        for (text, shown) in
+            [("100", "100M"), ("4gb", "4G"), ("64 GiB", "64G"), ("1025k", "2M"), ("1024G", "1T")]
+        {
+            assert_eq!(text.parse::<Memory>().unwrap().to_string(), shown);
+        }
+        for text in ["", "1.5G", "100B", "-1", "G"] {
+            assert!(text.parse::<Memory>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! What a user submits: a job or a step, and the program that it runs.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use crate::{Digest, HostList, Limit, MemoryRequest, Shape, SignalSpec};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct JobSpec {
+    pub name: OsString,
+    /// Empty for the default partition.
+    pub partition: String,
+    pub account: String,
+    pub comment: OsString,
+    pub shape: Shape,
+    pub memory: MemoryRequest,
+    /// Nodes that must be among the job's.
+    pub required_nodes: HostList,
+    /// `None` for the partition's default.
+    pub limit: Option<Limit>,
+    pub signals: Vec<SignalSpec>,
+    pub hold: bool,
+    pub submit_dir: PathBuf,
+    pub submit_host: String,
+    /// What the primary step runs.
+    pub program: Program,
+}
+
+impl JobSpec {
+    pub fn is_batch(&self) -> bool {
+        matches!(self.program.io, Io::Files(_))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StepSpec {
+    pub name: OsString,
+    /// What is not stated comes from the job.
+    pub shape: Shape,
+    pub required_nodes: HostList,
+    /// The step's own limit, counted from its launch.
+    pub limit: Option<Limit>,
+    /// The step's own warnings. It gets the job's as well.
+    pub signals: Vec<SignalSpec>,
+    /// Shares CPUs with the job's other steps instead of waiting for them.
+    pub overlap: bool,
+    pub program: Program,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Program {
+    /// The program and its arguments. For a batch job the first word only records where the
+    /// script came from, since the node runs its own copy.
+    pub command: Vec<OsString>,
+    pub work_dir: PathBuf,
+    pub umask: u32,
+    pub io: Io,
+}
+
+/// Where the tasks' standard streams lead.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Io {
+    /// A batch script's files.
+    Files(Files),
+    /// A crun, listening at [`crate::crun_socket_name`] of this number.
+    Crun(u64),
+}
+
+impl Default for Io {
+    fn default() -> Self {
+        Self::Files(Files::default())
+    }
+}
+
+/// File name patterns, relative to the working directory.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Files {
+    /// `None` for `/dev/null`.
+    pub input: Option<OsString>,
+    pub output: OsString,
+    /// `None` for the same file as `output`.
+    pub error: Option<OsString>,
+    /// `None` truncates on the first run, and appends on later ones.
+    pub open_mode: Option<OpenMode>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OpenMode {
+    Append,
+    Truncate,
+}
+
+/// The large and private parts of a submission, which no query returns.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Payload {
+    /// Empty for a crun.
+    pub script: OsString,
+    /// `NAME=value` entries, each followed by a NUL.
+    pub environment: OsString,
+}
+
+/// Where the store holds a [`Payload`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PayloadRef {
+    pub script: Digest,
+    pub environment: Digest,
+}

@@ -1,0 +1,164 @@
+//! A step as the controller records it.
+
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::{
+    Cause, HostList, JobState, PayloadRef, Share, StepKey, StepSpec, SubmissionKey, Warning,
+};
+
+/// A step's role decides who gets a warning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The job's script.
+    Batch,
+    /// The tasks of the crun that made the job.
+    PrimaryCrun,
+    Common,
+}
+
+impl Role {
+    pub fn is_primary(self) -> bool {
+        self != Self::Common
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub key: StepKey,
+    pub role: Role,
+    pub submission: SubmissionKey,
+    pub spec: StepSpec,
+    pub payload: PayloadRef,
+    /// When it was given its CPUs or, until then, when it was submitted.
+    pub started_at: Timestamp,
+    /// The job's clock at its launch.
+    pub origin: Duration,
+    /// One for each node. There are none while it waits for the job's other steps to free CPUs.
+    pub parts: Vec<Part>,
+    /// Its own warnings, as last reported.
+    pub warnings: Vec<Warning>,
+    /// Set once it has been told to end on every node.
+    pub ending: Option<Cause>,
+    pub outcome: Option<Outcome>,
+}
+
+impl Step {
+    pub fn state(&self) -> JobState {
+        match &self.outcome {
+            Some(outcome) => outcome.state(),
+            None if self.parts.is_empty() => JobState::Pending,
+            None => JobState::Running,
+        }
+    }
+
+    pub fn nodes(&self) -> HostList {
+        self.parts.iter().map(|part| part.share.node.clone()).collect()
+    }
+}
+
+/// The work of one supervisor.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Part {
+    pub share: Share,
+    /// The node's boot id when the launch was sent; `None` until then.
+    pub boot: Option<String>,
+    /// The revision of the job's terms that the supervisor has; `None` until it first reports.
+    pub revision: Option<u32>,
+    /// How many of its deliveries are in the job's history.
+    pub deliveries: u32,
+    pub progress: Progress,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Progress {
+    Running,
+    /// The end has begun, and processes remain.
+    Ending(Cause),
+    /// No process is left.
+    Finished(Verdict),
+}
+
+impl Progress {
+    pub fn cause(&self) -> Option<Cause> {
+        match self {
+            Self::Running => None,
+            Self::Ending(cause) => Some(*cause),
+            Self::Finished(verdict) => Some(verdict.cause),
+        }
+    }
+
+    pub fn verdict(&self) -> Option<&Verdict> {
+        match self {
+            Self::Finished(verdict) => Some(verdict),
+            _ => None,
+        }
+    }
+}
+
+/// How some processes ended.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    pub cause: Cause,
+    /// The worst of the tasks'.
+    pub exit: Exit,
+    /// What went wrong, when the cause is a failure. Otherwise empty.
+    pub detail: String,
+}
+
+impl Verdict {
+    /// For tasks that never ran, or whose exit nobody saw.
+    pub fn without_exit(cause: Cause, detail: impl Into<String>) -> Self {
+        let exit = if cause == Cause::Cancelled { Exit::default() } else { Exit::code(1) };
+        Self { cause, exit, detail: detail.into() }
+    }
+}
+
+/// How and when a step or a job ended.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    pub verdict: Verdict,
+    pub at: Timestamp,
+}
+
+impl Outcome {
+    pub fn state(&self) -> JobState {
+        match self.verdict.cause {
+            Cause::Exited if self.verdict.exit == Exit::default() => JobState::Completed,
+            Cause::Exited | Cause::LaunchFailure | Cause::SupervisorLost => JobState::Failed,
+            Cause::TimeLimit | Cause::StepTimeLimit => JobState::Timeout,
+            Cause::Cancelled => JobState::Cancelled,
+            Cause::NodeFailure => JobState::NodeFail,
+        }
+    }
+}
+
+/// A process's exit code, or the signal that killed it. It is shown as Slurm's `code:signal`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Exit {
+    pub code: u8,
+    pub signal: u8,
+}
+
+impl Exit {
+    pub fn code(code: u8) -> Self {
+        Self { code, signal: 0 }
+    }
+
+    /// As a shell would report it.
+    pub fn shell_code(self) -> u8 {
+        if self.signal == 0 { self.code } else { self.signal.saturating_add(128) }
+    }
+
+    pub fn worst(exits: impl IntoIterator<Item = Self>) -> Self {
+        exits.into_iter().max_by_key(|exit| exit.shell_code()).unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.code, self.signal)
+    }
+}

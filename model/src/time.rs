@@ -1,0 +1,195 @@
+//! Time limits and other lengths of time, as people write and read them.
+
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::Invalid;
+use crate::text::{digits, invalid, split_unit};
+
+const MINUTE: u64 = 60;
+const HOUR: u64 = 60 * MINUTE;
+const DAY: u64 = 24 * HOUR;
+
+/// How long a job or a step may run, to the second. Every finite limit is less than `Unlimited`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Limit {
+    Seconds(u32),
+    Unlimited,
+}
+
+/// What becomes of the seconds in Slurm's forms of a limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rounding {
+    Exact,
+    UpToMinute,
+}
+
+impl Limit {
+    pub fn parse(text: &str, rounding: Rounding) -> Result<Self, Invalid> {
+        let text = text.trim();
+        if ["unlimited", "infinite", "-1"].iter().any(|word| text.eq_ignore_ascii_case(word)) {
+            return Ok(Self::Unlimited);
+        }
+        let rounded = |seconds: u64| match rounding {
+            Rounding::Exact => seconds,
+            Rounding::UpToMinute => seconds.next_multiple_of(MINUTE),
+        };
+        let seconds =
+            slurm_form(text).map(rounded).or_else(|| with_units(text)).ok_or_else(|| {
+                invalid!(
+                    "{text:?} is not a time (try 5 for minutes, 90s, 2h, 1:30:00 or 2-12:00:00)"
+                )
+            })?;
+        match bounded(seconds, text)? {
+            0 => Ok(Self::Unlimited),
+            seconds => Ok(Self::Seconds(seconds)),
+        }
+    }
+
+    pub fn duration(self) -> Option<Duration> {
+        match self {
+            Self::Seconds(seconds) => Some(Duration::from_secs(seconds.into())),
+            Self::Unlimited => None,
+        }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.duration() {
+            Some(duration) => ClockTime(duration).fmt(f),
+            None => f.write_str("UNLIMITED"),
+        }
+    }
+}
+
+/// Reads a number of seconds: `90`, `90s`, `5m`, `2h`, `1h30m`.
+pub fn parse_seconds(text: &str) -> Result<u32, Invalid> {
+    let text = text.trim();
+    let seconds = digits(text)
+        .or_else(|| with_units(text))
+        .ok_or_else(|| invalid!("{text:?} is not a length of time (try 90, 90s, 5m or 2h)"))?;
+    bounded(seconds, text)
+}
+
+fn bounded(seconds: u64, text: &str) -> Result<u32, Invalid> {
+    seconds.try_into().map_err(|_| invalid!("{text:?} is too long (the most is 136 years)"))
+}
+
+/// `M`, `M:S`, `H:M:S`, `D-`, `D-H`, `D-H:M` or `D-H:M:S`.
+fn slurm_form(text: &str) -> Option<u64> {
+    let number = |text: &str| digits::<u32>(text).map(u64::from);
+    let (days, clock) = match text.split_once('-') {
+        Some((days, "")) => (Some(number(days)?), "0"),
+        Some((days, clock)) => (Some(number(days)?), clock),
+        None => (None, text),
+    };
+    let fields: Vec<u64> = clock.split(':').map(number).collect::<Option<_>>()?;
+    let units: &[u64] = match (days, fields.len()) {
+        (None, 1 | 2) => &[MINUTE, 1],
+        (_, 1..=3) => &[HOUR, MINUTE, 1],
+        _ => return None,
+    };
+    let clock: u64 = fields.iter().zip(units).map(|(field, unit)| field * unit).sum();
+    Some(days.unwrap_or(0) * DAY + clock)
+}
+
+fn with_units(mut text: &str) -> Option<u64> {
+    let mut total: u64 = 0;
+    loop {
+        let (number, rest) = split_unit(text);
+        let (unit, rest) = rest.split_at(rest.bytes().take_while(u8::is_ascii_alphabetic).count());
+        let unit = match unit.to_ascii_lowercase().as_str() {
+            "s" | "sec" | "secs" | "second" | "seconds" => 1,
+            "m" | "min" | "mins" | "minute" | "minutes" => MINUTE,
+            "h" | "hr" | "hrs" | "hour" | "hours" => HOUR,
+            "d" | "day" | "days" => DAY,
+            "w" | "week" | "weeks" => 7 * DAY,
+            _ => return None,
+        };
+        total = total.checked_add(digits::<u64>(number)?.checked_mul(unit)?)?;
+        text = rest.trim_start();
+        if text.is_empty() {
+            return Some(total);
+        }
+    }
+}
+
+/// Shows a length of time as `[D-]HH:MM:SS`, or with `{:#}` as squeue does, from `M:SS` up.
+pub struct ClockTime(pub Duration);
+
+impl fmt::Display for ClockTime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let total = self.0.as_secs();
+        let (minutes, seconds) = (total % HOUR / MINUTE, total % MINUTE);
+        match (total / DAY, total % DAY / HOUR, f.alternate()) {
+            (0, 0, true) => write!(f, "{minutes}:{seconds:02}"),
+            (0, hours, true) => write!(f, "{hours}:{minutes:02}:{seconds:02}"),
+            (0, hours, false) => write!(f, "{hours:02}:{minutes:02}:{seconds:02}"),
+            (days, hours, _) => write!(f, "{days}-{hours:02}:{minutes:02}:{seconds:02}"),
+        }
+    }
+}
+
+/// Shows a moment in this host's time zone, to the second, or with `{:#}` to the millisecond.
+pub struct LocalTime(pub Timestamp);
+
+impl fmt::Display for LocalTime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let format = if f.alternate() { "%Y-%m-%dT%H:%M:%S%.3f" } else { "%Y-%m-%dT%H:%M:%S" };
+        self.0.to_zoned_datetime(TimeZone::system()).strftime(format).fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn limits_are_exact_unless_slurm_would_round_them() {
+        for (text, exact, rounded) in [
+            ("5", 300, 300),
+            ("0:01", 1, 60),
+            ("1:30", 90, 120),
+            ("1:00:00", 3600, 3600),
+            ("1-", 86_400, 86_400),
+            ("1-2", 93_600, 93_600),
+            ("0-00:30", 1800, 1800),
+            ("1-2:3:4", 93_784, 93_840),
+            ("90s", 90, 90),
+            (" 5M ", 300, 300),
+            ("1h 30min", 5400, 5400),
+        ] {
+            assert_eq!(Limit::parse(text, Rounding::Exact), Ok(Limit::Seconds(exact)), "{text}");
+            assert_eq!(Limit::parse(text, Rounding::UpToMinute), Ok(Limit::Seconds(rounded)));
+        }
+    }
+
+    #[test]
+    fn zero_means_no_limit() {
+        for text in ["0", "0:00", "-1", "UNLIMITED", "infinite"] {
+            assert_eq!(Limit::parse(text, Rounding::Exact), Ok(Limit::Unlimited));
+        }
+    }
+
+    #[test]
+    fn refuses_what_is_not_a_time() {
+        for text in ["", "1.5", "1:2:3:4", "5x", "+5", "-5", "1-2-3", "1::2", "s", "999999999"] {
+            assert!(Limit::parse(text, Rounding::UpToMinute).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn shows_lengths_as_slurm_does() {
+        let shown = |seconds| {
+            let time = ClockTime(Duration::from_secs(seconds));
+            format!("{time} {time:#}")
+        };
+        assert_eq!(shown(65), "00:01:05 1:05");
+        assert_eq!(shown(3725), "01:02:05 1:02:05");
+        assert_eq!(shown(90_125), "1-01:02:05 1-01:02:05");
+    }
+}

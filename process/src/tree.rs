@@ -1,0 +1,214 @@
+//! Finds a process's descendants, inspects them, and signals them.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::fmt;
+use std::fs;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::str::FromStr;
+
+use nix::errno::Errno;
+use nix::libc;
+use nix::unistd::Pid;
+use rustix::process::{PidfdFlags, WaitOptions};
+
+/// A pid and the start time that tells its holder from any later one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Process {
+    pub pid: Pid,
+    born: u64,
+}
+
+/// The fields of `/proc/PID/stat` that Crane reads.
+struct Stat {
+    name: Vec<u8>,
+    /// A zombie whose threads have all gone.
+    dead: bool,
+    parent: Pid,
+    session: Pid,
+    born: u64,
+}
+
+impl Stat {
+    fn read(pid: Pid) -> Option<Self> {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        // The name may hold anything, brackets included.
+        let open = stat.iter().position(|byte| *byte == b'(')?;
+        let close = stat.iter().rposition(|byte| *byte == b')')?;
+        let fields: Vec<&str> =
+            str::from_utf8(&stat[close + 1..]).ok()?.split_whitespace().collect();
+        let pid_at = |index: usize| fields.get(index)?.parse().ok().map(Pid::from_raw);
+        Some(Self {
+            name: stat[open + 1..close].to_vec(),
+            dead: matches!(*fields.first()?, "Z" | "X") && *fields.get(17)? == "1",
+            parent: pid_at(1)?,
+            session: pid_at(3)?,
+            born: fields.get(19)?.parse().ok()?,
+        })
+    }
+}
+
+impl Process {
+    /// Whoever holds `pid` now.
+    pub fn find(pid: Pid) -> Option<Self> {
+        Stat::read(pid).map(|stat| Self { pid, born: stat.born })
+    }
+
+    pub fn is_alive(self) -> bool {
+        self.stat().is_some_and(|stat| !stat.dead)
+    }
+
+    pub fn name(self) -> Option<Vec<u8>> {
+        self.stat().map(|stat| stat.name)
+    }
+
+    pub fn has_argument(self, argument: &OsStr) -> bool {
+        let arguments = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
+        arguments.split(|byte| *byte == 0).any(|word| word == argument.as_bytes())
+    }
+
+    /// The signals that it has a handler for: bit 0 is signal 1.
+    pub fn caught_signals(self) -> u64 {
+        let status = fs::read(format!("/proc/{}/status", self.pid)).unwrap_or_default();
+        let status = String::from_utf8_lossy(&status);
+        let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:"));
+        mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0)
+    }
+
+    /// Every live descendant of `root`, each once, parents first. If `root` is a subreaper, that
+    /// includes those that have left their parent, process group and session.
+    pub fn descendants(root: Pid) -> Vec<Self> {
+        let mut family = HashSet::from([root]);
+        let mut found = Vec::new();
+        let mut add_children = |parent: Pid, found: &mut Vec<Self>| {
+            for pid in children(parent) {
+                if let Some(stat) = Stat::read(pid).filter(|stat| family.contains(&stat.parent))
+                    && family.insert(pid)
+                    && !stat.dead
+                {
+                    found.push(Self { pid, born: stat.born });
+                }
+            }
+        };
+        // A process whose parent exits during the walk moves up to `root`, so that is read again.
+        // The bounds keep a step that forks without end from holding its supervisor here.
+        let mut visited = 0;
+        for _ in 0..4 {
+            add_children(root, &mut found);
+            if visited == found.len() {
+                break;
+            }
+            while let Some(process) = found.get(visited).filter(|_| visited < 1 << 16) {
+                add_children(process.pid, &mut found);
+                visited += 1;
+            }
+        }
+        found
+    }
+
+    /// The live children of this process.
+    pub fn own_children() -> Vec<Self> {
+        children(Pid::this())
+            .into_iter()
+            .filter_map(Self::find)
+            .filter(|child| child.is_alive())
+            .collect()
+    }
+
+    /// Every live process in the sessions that `leaders` began. It reads all of `/proc`.
+    pub fn in_sessions_of(leaders: &[Self]) -> Vec<Self> {
+        // The kernel does not reuse a pid while its session has members, so a leader's pid that is
+        // now another's names an empty session of ours.
+        let ours = |leader: &&Self| Self::find(leader.pid).is_none_or(|holder| holder == **leader);
+        let sessions: HashSet<Pid> = leaders.iter().filter(ours).map(|leader| leader.pid).collect();
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids =
+            entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid::from_raw));
+        pids.filter_map(|pid| {
+            let stat =
+                Stat::read(pid).filter(|stat| !stat.dead && sessions.contains(&stat.session))?;
+            Some(Self { pid, born: stat.born })
+        })
+        .collect()
+    }
+
+    /// Sends a signal, by number, unless the process has gone. Returns whether it was sent.
+    pub fn signal(self, signal: i32) -> bool {
+        // The descriptor pins whoever holds the pid, and only then is that checked to be this one.
+        let pid = rustix::process::Pid::from_raw(self.pid.as_raw());
+        let pinned = pid.and_then(|pid| rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok());
+        pinned.is_some_and(|pinned| self.is_alive() && send(&pinned, signal).is_ok())
+    }
+
+    fn stat(self) -> Option<Stat> {
+        Stat::read(self.pid).filter(|stat| stat.born == self.born)
+    }
+}
+
+/// Goes through nix's raw system call, because its `Signal` type has no real-time signals.
+#[allow(unsafe_code)]
+fn send(pidfd: &OwnedFd, signal: i32) -> nix::Result<()> {
+    let no_info = std::ptr::null::<libc::siginfo_t>();
+    // SAFETY: the descriptor is open, and the call takes a null pointer for the signal's details.
+    let result = unsafe {
+        libc::syscall(libc::SYS_pidfd_send_signal, pidfd.as_raw_fd(), signal, no_info, 0)
+    };
+    Errno::result(result).map(drop)
+}
+
+/// A child is listed under the thread that made it.
+fn children(parent: Pid) -> Vec<Pid> {
+    let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
+    let lists: Vec<String> = threads
+        .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
+        .collect();
+    let words = lists.iter().flat_map(|list| list.split_whitespace());
+    words.filter_map(|word| word.parse().ok().map(Pid::from_raw)).collect()
+}
+
+/// Collects one child that has exited, if any has. It fails with `ECHILD` when there are none at all.
+pub fn reap_one() -> nix::Result<Option<(Pid, ExitStatus)>> {
+    // nix's `waitpid` cannot report a death by a real-time signal.
+    let child = rustix::process::wait(WaitOptions::NOHANG)
+        .map_err(|error| Errno::from_raw(error.raw_os_error()))?;
+    Ok(child.map(|(pid, status)| {
+        (Pid::from_raw(pid.as_raw_pid()), ExitStatus::from_raw(status.as_raw()))
+    }))
+}
+
+impl fmt::Display for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.pid, self.born)
+    }
+}
+
+impl FromStr for Process {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (pid, born) = text.split_once(' ').unwrap_or((text, ""));
+        Ok(Self { pid: Pid::from_raw(pid.parse()?), born: born.parse()? })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_signal_for_an_earlier_holder_of_a_pid_is_not_sent() {
+        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        let process = Process::find(Pid::from_raw(child.id() as i32)).unwrap();
+        let earlier = Process { born: process.born - 1, ..process };
+
+        assert!(!earlier.signal(libc::SIGKILL));
+        assert!(process.signal(libc::SIGRTMIN()));
+        assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGRTMIN()));
+        assert!(!process.signal(libc::SIGKILL));
+    }
+}

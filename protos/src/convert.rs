@@ -1,0 +1,175 @@
+//! Which model type is which message.
+
+use crane_model::*;
+
+use crate::pb::signal::{Reach, SignalFlag};
+use crate::wire::{Field, as_field, choice, listed, record};
+use crate::{Malformed, Message, pb};
+
+// job.proto
+
+record!(StepKey = pb::StepKey: job, run, step);
+record!(User = pb::User: uid, gid);
+record!(Resources = pb::Resources: cpus, memory);
+choice!(MemoryRequest in memory_request: Unstated(), PerNode(_), PerCpu(_), WholeNode());
+record!(Shape = pb::Shape: nodes, tasks, tasks_per_node, cpus_per_task);
+record!(Share = pb::Share: node, tasks, resources);
+listed!(OpenMode: Append, Truncate);
+record!(Files = pb::Files: input, output, error, open_mode);
+choice!(Io in io: Files(_), Crun(_));
+record!(Program = pb::Program: command, work_dir, umask, io);
+record!(Payload = pb::Payload: script, environment);
+record!(PayloadRef = pb::PayloadRef: script, environment);
+record!(JobSpec = pb::JobToCtld: name, partition, account, comment, shape, memory, required_nodes,
+    limit, signals, hold, submit_dir, submit_host, program);
+record!(StepSpec = pb::StepToCtld: name, shape, required_nodes, limit, signals, overlap, program);
+listed!(Cause: Exited, TimeLimit, StepTimeLimit, Cancelled, LaunchFailure, SupervisorLost,
+    NodeFailure);
+record!(Cut = pb::Cut: cause, grace, at);
+record!(Terms = pb::Terms: revision, limit, suspended, cut);
+record!(Warning = pb::Warning: spec, own, armed, spent_at);
+record!(Delivery = pb::Delivery: spec, own, due, sent, reached);
+record!(Exit = pb::Exit: code, signal);
+record!(Verdict = pb::Verdict: cause, exit, detail);
+record!(Outcome = pb::Outcome: verdict, at);
+choice!(Progress in progress: Running(), Ending(_), Finished(_));
+listed!(Role: Batch, PrimaryCrun, Common);
+record!(Part = pb::Part: share, boot, revision, deliveries, progress);
+record!(Step = pb::Step: key, role, submission, spec, payload, started_at, origin, parts, warnings,
+    ending, outcome);
+listed!(Hold: User, Admin);
+record!(ClockReading = pb::ClockReading: elapsed, at);
+record!(Ending = pb::Ending: cause, revision);
+record!(Run = pb::Run: started_at, shares, clock, ever_suspended, warnings, next_step, ending,
+    verdict);
+choice!(Phase in phase: Pending { hold }, Running(_), Ended { outcome, run });
+record!(Job = pb::Job: id, restarts, owner, submission, submitted_at, spec, payload, terms, phase);
+listed!(JobState: Pending, Running, Suspended, Completing, Completed, Failed, Timeout, Cancelled,
+    NodeFail);
+choice!(EventKind in event_kind: Submitted(), Held { by }, Released { by }, Started { nodes },
+    LimitChanged { by, from, to }, LimitRestored { node, limit }, Suspended { by }, Resumed { by },
+    Signalled { by, signal }, Cancelled { by, graceful }, Warned { step, node, delivery },
+    EndBegan { cause }, Ended { state });
+record!(Event = pb::Event: at, run, kind);
+
+// controller.proto
+
+record!(JobSubmission = pb::JobSubmission: key, spec, payload);
+record!(StepSubmission = pb::StepSubmission: key, job, run, spec, payload);
+record!(Accepted = pb::Accepted: step, notices);
+choice!(LimitChange in limit_change: Set(_), Extend(_), Shorten(_), EndAt(_));
+choice!(SignalTarget in signal_target: Steps(), Batch(), Full(), Step(_));
+choice!(Change in change: Limit(_), Hold(), Release(), Suspend(), Resume(), Cancel { graceful },
+    CancelStep(_), Signal { signal, target });
+record!(ChangeRequest = pb::ChangeRequest: job, change);
+record!(Changed = pb::Changed: before, after, at, unconfirmed, notices);
+choice!(StepSelection in step_selection: None(), Unfinished(), All(), One(_));
+record!(JobQuery = pb::JobQuery: ids, users, names, partitions, accounts, states, nodes, history,
+    since, until, steps, events);
+listed!(Obstacle: Priority, Resources, NodeDown, PartitionConfig);
+record!(JobReport = pb::JobReport: now, job, waits_for, steps, events);
+record!(NodeReport = pb::NodeReport: name, connected, total, allocated);
+record!(PartitionReport = pb::PartitionReport: name, is_default, nodes, max_time, default_time);
+record!(ClusterReport = pb::ClusterReport: name, nodes, partitions);
+
+// link.proto
+
+record!(Envelope = pb::Envelope: version, epoch, session, sequence);
+record!(Frame<ToNode> = pb::ToNodeFrame: envelope, body);
+record!(Frame<FromNode> = pb::FromNodeFrame: envelope, body);
+choice!(ToNode in to_node: Welcome { store }, Order(_));
+choice!(FromNode in from_node: Register(_), Inventory { boot, steps, reports }, Report(_));
+record!(Order = pb::Order: step, action);
+choice!(Action in action: Launch(_), Revise { terms, anchor }, Signal { signal, tasks_only },
+    End(_), Forget());
+record!(Patience = pb::Patience: over_time_limit, kill_wait);
+record!(JobFacts = pb::JobFacts: cluster, name, partition, account, shape, memory, shares,
+    submit_dir, submit_host);
+record!(StepLaunch = pb::StepToD: role, user, job, signals, own_signals, own_limit, terms, patience,
+    elapsed, layout, cpus_per_task, program, payload);
+record!(Timing = pb::Timing: terms, elapsed, origin, warnings, deliveries);
+record!(StepReport = pb::StepReport: step, progress, timing, age);
+record!(Frame<Relay> = pb::RelayFrame: envelope, body);
+record!(Frame<StepStatus> = pb::StatusFrame: envelope, body);
+record!(Relay = pb::Relay: order, received);
+record!(StepStatus = pb::StepStatus: progress, timing, taken);
+record!(Frame<ToCrun> = pb::ToCrunFrame: envelope, body);
+record!(Frame<FromCrun> = pb::FromCrunFrame: envelope, body);
+choice!(ToCrun in to_crun: Hello { step, job_name, node, node_index, nodes, first_task, tasks },
+    Output { task, is_error, data }, InputTaken(), TaskExited { task, exit }, Notice { topic, text },
+    Finished(_));
+choice!(FromCrun in from_crun: Input(_), Signal(_), End());
+record!(Allegiance = pb::Allegiance: store, epoch);
+
+impl Message for SignalSpec {
+    type Form = pb::Signal;
+
+    fn to_form(&self) -> pb::Signal {
+        let (batch_only, reach) = match self.audience {
+            Audience::Steps => (SignalFlag::None, Reach::Steps),
+            Audience::Batch => (SignalFlag::BatchOnly, Reach::Steps),
+            Audience::Tasks => (SignalFlag::None, Reach::Tasks),
+            Audience::All => (SignalFlag::None, Reach::All),
+        };
+        let overlap = if self.overlaps_reservation {
+            SignalFlag::ReservationOverlap
+        } else {
+            SignalFlag::None
+        };
+        pb::Signal {
+            signal_number: self.signal.get(),
+            signal_time: self.lead.0,
+            signal_flag: batch_only as i32 | overlap as i32,
+            reach: reach.into(),
+        }
+    }
+
+    fn from_form(form: pb::Signal) -> Result<Self, Malformed> {
+        let flags = SignalFlag::try_from(form.signal_flag).map_err(Malformed::new)? as i32;
+        let has = |flag: SignalFlag| flags & flag as i32 != 0;
+        let audience =
+            match (has(SignalFlag::BatchOnly), form.reach.try_into().map_err(Malformed::new)?) {
+                (false, Reach::Steps) => Audience::Steps,
+                (false, Reach::Tasks) => Audience::Tasks,
+                (false, Reach::All) => Audience::All,
+                (true, Reach::Steps) => Audience::Batch,
+                (true, _) => return Err(Malformed::new("a signal with BATCH_ONLY has a reach")),
+            };
+        Ok(Self {
+            signal: Field::take(form.signal_number)?,
+            lead: Lead(form.signal_time),
+            audience,
+            overlaps_reservation: has(SignalFlag::ReservationOverlap),
+        })
+    }
+}
+
+as_field!(SignalSpec, pb::Signal);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_signal_has_its_published_field_numbers_and_flags() {
+        for (text, bytes) in [
+            ("USR1@60", &[0x08, 10, 0x10, 60][..]),
+            ("B:USR1@60", &[0x08, 10, 0x10, 60, 0x18, 1]),
+            ("R:USR2@5", &[0x08, 12, 0x10, 5, 0x18, 2]),
+            ("RB:USR2@5", &[0x08, 12, 0x10, 5, 0x18, 3]),
+            ("T:USR1@0", &[0x08, 10, 0x20, 1]),
+            ("RA:USR1@0", &[0x08, 10, 0x18, 2, 0x20, 2]),
+        ] {
+            let spec: SignalSpec = text.parse().unwrap();
+            assert_eq!(spec.to_bytes(), bytes, "{text}");
+            assert_eq!(SignalSpec::from_bytes(bytes), Ok(spec));
+        }
+    }
+
+    #[test]
+    fn impossible_values_do_not_reach_the_model() {
+        assert!(SignalSpec::from_bytes(&[0x08, 65]).is_err());
+        assert!(SignalSpec::from_bytes(&[0x08, 10, 0x18, 1, 0x20, 1]).is_err());
+        assert!(JobSubmission::from_bytes(&[]).is_err());
+    }
+}

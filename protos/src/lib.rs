@@ -1,0 +1,28 @@
+//! Crane's formats: the generated protobuf code, and conversions between it and the model.
+//!
+//! [`Message`] turns a model value into bytes and back. [`Client`] calls the controller in the
+//! model's types. [`Codec`] frames messages on a socket, and [`StepDir`] lays out the spool.
+
+mod client;
+mod codec;
+mod convert;
+mod refusal;
+pub mod socket;
+mod spool;
+mod wire;
+
+pub use client::{CallError, Client, Replies};
+pub use codec::Codec;
+pub use refusal::to_status;
+pub use spool::{StepDir, replace_file};
+pub use wire::{Malformed, Message};
+
+/// The generated messages and service.
+#[allow(clippy::all, unreachable_pub)]
+pub mod pb {
+    tonic::include_proto!("crane");
+}
+
+/// The largest message that anyone accepts. A submission is held to less, so that the launch that
+/// carries it always fits.
+pub const LARGEST_MESSAGE: usize = 64 << 20;

@@ -1,0 +1,32 @@
+//! Unix sockets at paths of any length.
+//!
+//! A socket's address holds 108 bytes, so each is reached through a descriptor of its folder.
+
+use std::fs::OpenOptions;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+
+use tokio::net::UnixStream;
+
+/// Listens at `path`, in place of any socket that a dead process left there.
+pub fn listen(path: &Path) -> io::Result<UnixListener> {
+    let (_folder, short) = shorten(path)?;
+    std::fs::remove_file(&short).ok();
+    UnixListener::bind(short)
+}
+
+pub async fn connect(path: &Path) -> io::Result<UnixStream> {
+    let (_folder, short) = shorten(path)?;
+    UnixStream::connect(short).await
+}
+
+/// The short path works for as long as the file is open.
+fn shorten(path: &Path) -> io::Result<(std::fs::File, PathBuf)> {
+    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    let folder = OpenOptions::new().read(true).custom_flags(nix::libc::O_PATH).open(folder)?;
+    let short = Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name);
+    Ok((folder, short))
+}

@@ -1,0 +1,78 @@
+//! A step's folder in a node's spool, which craned and the supervisor share.
+
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use crane_model::{JobId, StepKey};
+
+/// craned makes the folder, named `JOB.RUN.STEP`, before it spawns the supervisor, and removes it
+/// once the controller has stored the result. While it exists, the step is not launched again.
+#[derive(Clone, Debug)]
+pub struct StepDir(PathBuf);
+
+impl StepDir {
+    pub fn new(spool: &Path, step: StepKey) -> Self {
+        Self(spool.join(format!("{}.{}.{}", step.job, step.run, step.step)))
+    }
+
+    /// The step that a folder of this name is for.
+    pub fn step_of(name: &str) -> Option<StepKey> {
+        let (job, rest) = name.split_once('.')?;
+        let (run, step) = rest.split_once('.')?;
+        Some(StepKey {
+            job: job.parse::<JobId>().ok()?,
+            run: run.parse().ok()?,
+            step: step.parse().ok()?,
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// The boot id under which the step was launched. Pids and monotonic times from another boot
+    /// mean nothing.
+    pub fn boot(&self) -> PathBuf {
+        self.0.join("boot")
+    }
+
+    /// Where the supervisor listens for craned.
+    pub fn socket(&self) -> PathBuf {
+        self.0.join("control")
+    }
+
+    /// A line for each task, with its pid and start time. The supervisor makes it before it starts
+    /// anything, so a step without one has not run.
+    pub fn tasks(&self) -> PathBuf {
+        self.0.join("tasks")
+    }
+
+    pub fn script(&self) -> PathBuf {
+        self.0.join("script")
+    }
+
+    /// What `CRANE_JOB_STATUS` names.
+    pub fn job_status(&self) -> PathBuf {
+        self.0.join("status.json")
+    }
+
+    /// The supervisor's last `StepStatus`.
+    pub fn result(&self) -> PathBuf {
+        self.0.join("result")
+    }
+}
+
+/// Writes a file so that a reader sees either the old contents or all of the new.
+pub fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let draft = path.with_extension("new");
+    let mut options = std::fs::OpenOptions::new();
+    options
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o644)
+        .open(&draft)?
+        .write_all(contents)?;
+    std::fs::rename(draft, path)
+}

@@ -1,0 +1,232 @@
+//! How model types map to protobuf's, and the macros that state a mapping in one line.
+//!
+//! The macros name every field and variant, so one that is added on either side alone does not
+//! compile.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crane_model::{
+    Digest, HostList, JobId, Limit, Memory, NodeName, SignalNumber, StepId, SubmissionKey,
+};
+use jiff::Timestamp;
+
+/// A message that decodes to nothing the model allows.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("malformed message: {0}")]
+pub struct Malformed(pub(crate) String);
+
+impl Malformed {
+    pub(crate) fn new(what: impl std::fmt::Display) -> Self {
+        Self(what.to_string())
+    }
+}
+
+impl From<Malformed> for std::io::Error {
+    fn from(error: Malformed) -> Self {
+        Self::new(std::io::ErrorKind::InvalidData, error)
+    }
+}
+
+/// A model type that is a whole protobuf message.
+pub trait Message: Sized {
+    type Form: prost::Message + Default;
+
+    fn to_form(&self) -> Self::Form;
+    fn from_form(form: Self::Form) -> Result<Self, Malformed>;
+
+    fn to_bytes(&self) -> Vec<u8> {
+        prost::Message::encode_to_vec(&self.to_form())
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Result<Self, Malformed> {
+        Self::from_form(prost::Message::decode(bytes).map_err(Malformed::new)?)
+    }
+}
+
+/// A model type that can be a field of type `W`.
+pub(crate) trait Field<W>: Sized {
+    fn put(&self) -> W;
+    fn take(wire: W) -> Result<Self, Malformed>;
+}
+
+/// Makes a [`Message`] usable as a field. prost wraps even a required one in `Option`.
+macro_rules! as_field {
+    ($model:ty, $form:ty) => {
+        impl $crate::wire::Field<$form> for $model {
+            fn put(&self) -> $form {
+                $crate::Message::to_form(self)
+            }
+            fn take(form: $form) -> Result<Self, $crate::Malformed> {
+                $crate::Message::from_form(form)
+            }
+        }
+        impl $crate::wire::Field<Option<$form>> for $model {
+            fn put(&self) -> Option<$form> {
+                Some($crate::Message::to_form(self))
+            }
+            fn take(form: Option<$form>) -> Result<Self, $crate::Malformed> {
+                let missing = || $crate::Malformed::new(concat!("no ", stringify!($model)));
+                $crate::Message::from_form(form.ok_or_else(missing)?)
+            }
+        }
+    };
+}
+
+/// A struct and a message with the same fields.
+macro_rules! record {
+    ($model:ty = $form:ty: $($field:ident),*) => {
+        impl $crate::Message for $model {
+            type Form = $form;
+            fn to_form(&self) -> $form {
+                type Form = $form;
+                Form { $($field: $crate::wire::Field::put(&self.$field)),* }
+            }
+            fn from_form(form: $form) -> Result<Self, $crate::Malformed> {
+                Ok(Self { $($field: $crate::wire::Field::take(form.$field)?),* })
+            }
+        }
+        $crate::wire::as_field!($model, $form);
+    };
+}
+
+/// An enum and a message with one `oneof kind`. A variant is written `Unit()`, `Wrapper(_)` or
+/// `Struct { fields }`, the last matching a nested message of its own name.
+macro_rules! choice {
+    ($model:ident in $module:ident: $($variant:ident $shape:tt),*) => {
+        impl $crate::Message for $model {
+            type Form = $crate::pb::$model;
+            fn to_form(&self) -> Self::Form {
+                let kind = match self {
+                    $($crate::wire::variant!(pattern, value, $variant $shape) => {
+                        let payload = $crate::wire::variant!(put, value, $module, $variant $shape);
+                        $crate::pb::$module::Kind::$variant(payload)
+                    })*
+                };
+                $crate::pb::$model { kind: Some(kind) }
+            }
+            fn from_form(form: Self::Form) -> Result<Self, $crate::Malformed> {
+                let unknown = || $crate::Malformed::new(concat!("an unknown ", stringify!($model)));
+                Ok(match form.kind.ok_or_else(unknown)? {
+                    $($crate::pb::$module::Kind::$variant(_value) => {
+                        $crate::wire::variant!(take, _value, $variant $shape)
+                    })*
+                })
+            }
+        }
+        $crate::wire::as_field!($model, $crate::pb::$model);
+    };
+}
+
+macro_rules! variant {
+    (pattern, $value:ident, $name:ident ()) => { Self::$name };
+    (pattern, $value:ident, $name:ident (_)) => { Self::$name($value) };
+    (pattern, $value:ident, $name:ident { $($field:ident),* }) => { Self::$name { $($field),* } };
+    (put, $value:ident, $module:ident, $name:ident ()) => { $crate::pb::Nothing {} };
+    (put, $value:ident, $module:ident, $name:ident (_)) => { $crate::wire::Field::put($value) };
+    (put, $value:ident, $module:ident, $name:ident { $($field:ident),* }) => {
+        $crate::pb::$module::$name { $($field: $crate::wire::Field::put($field)),* }
+    };
+    (take, $value:ident, $name:ident ()) => { Self::$name };
+    (take, $value:ident, $name:ident (_)) => { Self::$name($crate::wire::Field::take($value)?) };
+    (take, $value:ident, $name:ident { $($field:ident),* }) => {
+        Self::$name { $($field: $crate::wire::Field::take($value.$field)?),* }
+    };
+}
+
+/// An enum without data and a protobuf enum of the same name.
+macro_rules! listed {
+    ($model:ident: $($variant:ident),*) => {
+        impl $crate::wire::Field<i32> for $model {
+            fn put(&self) -> i32 {
+                match self { $(Self::$variant => $crate::pb::$model::$variant.into()),* }
+            }
+            fn take(number: i32) -> Result<Self, $crate::Malformed> {
+                Ok(match $crate::pb::$model::try_from(number).map_err($crate::Malformed::new)? {
+                    $($crate::pb::$model::$variant => Self::$variant),*
+                })
+            }
+        }
+    };
+}
+
+pub(crate) use {as_field, choice, listed, record, variant};
+
+macro_rules! scalar {
+    ($model:ty = $wire:ty, |$value:ident| $put:expr, |$taken:ident| $take:expr) => {
+        impl Field<$wire> for $model {
+            fn put(&self) -> $wire {
+                let $value = self;
+                $put
+            }
+            fn take($taken: $wire) -> Result<Self, Malformed> {
+                $take
+            }
+        }
+    };
+}
+
+scalar!(bool = bool, |value| *value, |wire| Ok(wire));
+scalar!(u8 = u32, |value| (*value).into(), |wire| wire.try_into().map_err(Malformed::new));
+scalar!(u32 = u32, |value| *value, |wire| Ok(wire));
+scalar!(u64 = u64, |value| *value, |wire| Ok(wire));
+scalar!(String = String, |text| text.clone(), |wire| Ok(wire));
+scalar!(OsString = Vec<u8>, |text| text.as_bytes().to_vec(), |wire| Ok(Self::from_vec(wire)));
+scalar!(PathBuf = Vec<u8>, |path| path.as_os_str().as_bytes().to_vec(), |wire| Ok(OsString::from_vec(wire).into()));
+scalar!(Duration = u64, |time| time.as_micros().try_into().unwrap_or(u64::MAX), |wire| Ok(
+    Self::from_micros(wire)
+));
+scalar!(Timestamp = i64, |time| time.as_microsecond(), |wire| Self::from_microsecond(wire)
+    .map_err(Malformed::new));
+scalar!(JobId = u64, |id| id.0, |wire| i64::try_from(wire)
+    .map(|_| Self(wire))
+    .map_err(Malformed::new));
+scalar!(Memory = u64, |memory| memory.0, |wire| Ok(Self(wire)));
+scalar!(NodeName = String, |name| name.to_string(), |wire| wire.parse().map_err(Malformed::new));
+scalar!(HostList = Vec<String>, |list| list.0.put(), |wire| Field::take(wire).map(Self));
+scalar!(SignalNumber = i32, |signal| signal.get(), |wire| Self::new(wire)
+    .ok_or_else(|| Malformed::new(format_args!("no signal is {wire}"))));
+scalar!(SubmissionKey = Vec<u8>, |key| key.0.to_vec(), |wire| wire[..].try_into().map(Self).map_err(Malformed::new));
+scalar!(Digest = Vec<u8>, |digest| digest.0.to_vec(), |wire| wire[..].try_into().map(Self).map_err(Malformed::new));
+scalar!(
+    Limit = u32,
+    |limit| if let Self::Seconds(seconds) = limit { *seconds } else { 0 },
+    |wire| Ok(if wire == 0 { Self::Unlimited } else { Self::Seconds(wire) })
+);
+scalar!(
+    StepId = u32,
+    |step| if let Self::Numbered(number) = step { number.saturating_add(1) } else { 0 },
+    |wire| Ok(wire.checked_sub(1).map_or(Self::Batch, Self::Numbered))
+);
+
+impl<T: Field<W>, W> Field<Option<W>> for Option<T> {
+    fn put(&self) -> Option<W> {
+        self.as_ref().map(T::put)
+    }
+
+    fn take(wire: Option<W>) -> Result<Self, Malformed> {
+        wire.map(T::take).transpose()
+    }
+}
+
+impl<T: Field<W>, W> Field<Vec<W>> for Vec<T> {
+    fn put(&self) -> Vec<W> {
+        self.iter().map(T::put).collect()
+    }
+
+    fn take(wire: Vec<W>) -> Result<Self, Malformed> {
+        wire.into_iter().map(T::take).collect()
+    }
+}
+
+impl<T: Field<W>, W> Field<W> for Box<T> {
+    fn put(&self) -> W {
+        T::put(self)
+    }
+
+    fn take(wire: W) -> Result<Self, Malformed> {
+        T::take(wire).map(Self::new)
+    }
+}
