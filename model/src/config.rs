@@ -57,9 +57,10 @@ impl Config {
             .map_err(|error| invalid!("{}", Printable(error.to_string())))?;
         let nodes = nodes(file.nodes)?;
         let partitions = partitions(file.partitions, &nodes)?;
-        let default_partition = file
-            .default_partition
-            .map_or_else(|| partitions[0].name.clone(), |Text(Name(name))| name);
+        let usual =
+            partitions.iter().find(|partition| partition.name == "main").unwrap_or(&partitions[0]);
+        let default_partition =
+            file.default_partition.map_or_else(|| usual.name.clone(), |Text(Name(name))| name);
         if !partitions.iter().any(|partition| partition.name == default_partition) {
             return Err(invalid!("DefaultPartition: there is no partition {default_partition:?}"));
         }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::{
     Cause, HostList, JobId, JobSpec, Limit, Outcome, PayloadRef, Plan, Share, Span, StepId,
-    StepKey, SubmissionKey, Terms, User, Verdict, Warning,
+    StepKey, Terms, User, Verdict, Warning,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,7 +16,6 @@ pub struct Job {
     /// How many runs came before this one.
     pub restarts: u32,
     pub owner: User,
-    pub submission: SubmissionKey,
     pub submitted_at: Timestamp,
     /// As submitted, with the default partition filled in.
     pub spec: JobSpec,
@@ -80,6 +79,11 @@ impl Job {
             Phase::Running(run) => Some(run),
             Phase::Ended { run, .. } => run.as_deref(),
         }
+    }
+
+    /// The run, while it holds its nodes.
+    pub fn running_mut(&mut self) -> Option<&mut Run> {
+        if let Phase::Running(run) = &mut self.phase { Some(run) } else { None }
     }
 
     pub fn outcome(&self) -> Option<&Outcome> {

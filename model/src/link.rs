@@ -157,8 +157,10 @@ impl StepStatus {
 pub struct Timing {
     /// The terms that the supervisor works by.
     pub terms: Terms,
-    /// The job's clock when the status was taken or, once the end has begun, when that began.
+    /// The job's clock when the status was taken.
     pub elapsed: Duration,
+    /// The job's clock when the end began.
+    pub end_began: Option<Duration>,
     /// The job's clock when the step launched.
     pub origin: Duration,
     pub warnings: Vec<Warning>,
@@ -194,10 +196,8 @@ pub enum ToCrun {
         node: NodeName,
         node_index: u32,
         nodes: u32,
-        first_task: u32,
         tasks: u32,
     },
-    /// Whole lines where the task wrote them, so that tasks do not cut into each other's.
     Output {
         task: u32,
         is_error: bool,

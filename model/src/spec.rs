@@ -80,7 +80,6 @@ pub struct Files {
     pub output: OsString,
     /// `None` for the same file as `output`.
     pub error: Option<OsString>,
-    /// `None` truncates on the first run, and appends on later ones.
     pub open_mode: Option<OpenMode>,
 }
 
@@ -89,6 +88,15 @@ pub enum OpenMode {
     Append,
     Truncate,
 }
+
+impl OpenMode {
+    /// The flags with which `run` opens its output. By default only the first run truncates.
+    pub fn flags(mode: Option<Self>, run: u32) -> i32 {
+        if mode.map_or(run == 0, |mode| mode == Self::Truncate) { nix::libc::O_TRUNC } else { 0 }
+    }
+}
+
+pub const LARGEST_SCRIPT: usize = 16 << 20;
 
 /// The large and private parts of a submission, which no query returns.
 #[derive(Clone, Debug, Default, PartialEq)]

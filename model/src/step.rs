@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::{
-    Cause, HostList, JobState, PayloadRef, Share, StepKey, StepSpec, SubmissionKey, Warning,
+    Cause, HostList, JobState, PayloadRef, Plan, Share, Span, StepKey, StepSpec, Terms, Warning,
 };
 
 /// A step's role decides who gets a warning.
@@ -29,7 +29,6 @@ impl Role {
 pub struct Step {
     pub key: StepKey,
     pub role: Role,
-    pub submission: SubmissionKey,
     pub spec: StepSpec,
     pub payload: PayloadRef,
     /// When it was given its CPUs or, until then, when it was submitted.
@@ -52,6 +51,12 @@ impl Step {
             None if self.parts.is_empty() => JobState::Pending,
             None => JobState::Running,
         }
+    }
+
+    /// The step's own warnings, each with its plan under the job's `terms`.
+    pub fn planned_warnings(&self, terms: &Terms) -> Vec<(Warning, Plan)> {
+        let span = Span::of_step(terms, self.origin, self.spec.limit);
+        self.warnings.iter().map(|warning| (*warning, warning.plan(span))).collect()
     }
 
     pub fn nodes(&self) -> HostList {

@@ -152,6 +152,15 @@ impl Timers {
         }
     }
 
+    /// Ends the step because its tasks have all exited, even if a later end was already ordered.
+    pub fn tasks_gone(&mut self, cause: Cause, now: Duration) {
+        if let Stage::Ordered { at, .. } = &mut self.stage {
+            *at = Duration::ZERO;
+        }
+        self.end(cause, now);
+        self.slots.iter_mut().for_each(|slot| slot.due = None);
+    }
+
     /// Ends the step because its crun was told to end. When a job reaches its limit, crun's own
     /// SIGTERM can outrun this step's timers, which then get the last word.
     pub fn end_for_crun(&mut self, now: Duration) {
@@ -238,7 +247,8 @@ impl Timers {
     pub fn timing(&self, now: Duration) -> Timing {
         Timing {
             terms: self.terms,
-            elapsed: self.end_began().map_or(self.elapsed(now), |(_, began)| began),
+            elapsed: self.elapsed(now),
+            end_began: self.end_began().map(|(_, began)| began),
             origin: self.origin,
             warnings: self.slots.iter().map(|slot| slot.warning).collect(),
             deliveries: self.deliveries.clone(),

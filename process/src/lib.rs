@@ -24,3 +24,22 @@ pub fn allow_many_files() {
         setrlimit(Resource::RLIMIT_NOFILE, hard, hard).ok();
     }
 }
+
+/// Keeps descriptors that this process inherited, other than the standard three, from its children.
+#[allow(unsafe_code)]
+pub fn withhold_descriptors() {
+    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let numbers = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok());
+    for descriptor in numbers.filter(|descriptor| *descriptor > 2) {
+        // SAFETY: this sets a flag and closes nothing, and on a closed descriptor it only fails.
+        unsafe { nix::libc::fcntl(descriptor, nix::libc::F_SETFD, nix::libc::FD_CLOEXEC) };
+    }
+}
+
+/// Opens a job's output file, making its folder if need be. It appends, so that several writers can
+/// share the file. `flags` are added to `open`'s.
+pub fn create_output(path: &std::path::Path, flags: i32) -> std::io::Result<std::fs::File> {
+    use std::os::unix::fs::OpenOptionsExt;
+    path.parent().map(std::fs::create_dir_all).transpose()?;
+    std::fs::File::options().append(true).create(true).custom_flags(flags).open(path)
+}

@@ -18,7 +18,7 @@ use crate::{LARGEST_MESSAGE, Malformed, Message, pb, refusal, socket};
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
     /// Nothing was sent.
-    #[error("cannot reach the controller: {0}")]
+    #[error(transparent)]
     Unreachable(io::Error),
     /// The request may or may not have taken effect.
     #[error("lost the connection to the controller: {0}")]

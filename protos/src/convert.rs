@@ -35,7 +35,7 @@ record!(Outcome = pb::Outcome: verdict, at);
 choice!(Progress in progress: Running(), Ending(_), Finished(_));
 listed!(Role: Batch, PrimaryCrun, Common);
 record!(Part = pb::Part: share, boot, revision, deliveries, progress);
-record!(Step = pb::Step: key, role, submission, spec, payload, started_at, origin, parts, warnings,
+record!(Step = pb::Step: key, role, spec, payload, started_at, origin, parts, warnings,
     ending, outcome);
 listed!(Hold: User, Admin);
 record!(ClockReading = pb::ClockReading: elapsed, at);
@@ -43,7 +43,7 @@ record!(Ending = pb::Ending: cause, revision);
 record!(Run = pb::Run: started_at, shares, clock, ever_suspended, warnings, next_step, ending,
     verdict);
 choice!(Phase in phase: Pending { hold }, Running(_), Ended { outcome, run });
-record!(Job = pb::Job: id, restarts, owner, submission, submitted_at, spec, payload, terms, phase);
+record!(Job = pb::Job: id, restarts, owner, submitted_at, spec, payload, terms, phase);
 listed!(JobState: Pending, Running, Suspended, Completing, Completed, Failed, Timeout, Cancelled,
     NodeFail);
 choice!(EventKind in event_kind: Submitted(), Held { by }, Released { by }, Started { nodes },
@@ -87,7 +87,7 @@ record!(JobFacts = pb::JobFacts: cluster, name, partition, account, shape, memor
     submit_dir, submit_host);
 record!(StepLaunch = pb::StepToD: role, user, job, signals, own_signals, own_limit, terms, patience,
     elapsed, layout, cpus_per_task, program, payload);
-record!(Timing = pb::Timing: terms, elapsed, origin, warnings, deliveries);
+record!(Timing = pb::Timing: terms, elapsed, end_began, origin, warnings, deliveries);
 record!(StepReport = pb::StepReport: step, progress, timing, age);
 record!(Frame<Relay> = pb::RelayFrame: envelope, body);
 record!(Frame<StepStatus> = pb::StatusFrame: envelope, body);
@@ -95,7 +95,7 @@ record!(Relay = pb::Relay: order, received);
 record!(StepStatus = pb::StepStatus: progress, timing, taken);
 record!(Frame<ToCrun> = pb::ToCrunFrame: envelope, body);
 record!(Frame<FromCrun> = pb::FromCrunFrame: envelope, body);
-choice!(ToCrun in to_crun: Hello { step, job_name, node, node_index, nodes, first_task, tasks },
+choice!(ToCrun in to_crun: Hello { step, job_name, node, node_index, nodes, tasks },
     Output { task, is_error, data }, InputTaken(), TaskExited { task, exit }, Notice { topic, text },
     Finished(_));
 choice!(FromCrun in from_crun: Input(_), Signal(_), End());

@@ -1,1 +1,57 @@
+//! csupervisor runs one step's tasks on one node, and keeps that step's timers.
+//!
+//! It has one thread and no runtime: [`supervisor::Supervisor`] waits in one `poll` for its timer,
+//! its children and its sockets. Once it has the launch, it needs no daemon. The timer rule is
+//! [`crane_model::Timers`], and [`audience`] decides who gets a warning.
 
+mod audience;
+mod channel;
+mod console;
+mod control;
+mod environment;
+mod launch;
+mod notices;
+mod scribe;
+mod spawn;
+mod status_file;
+mod streams;
+mod supervisor;
+mod tasks;
+mod wakeups;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use crane_model::{Action, NodeName, Order, Relay};
+use crane_protos::StepDir;
+
+use crate::control::Control;
+use crate::launch::Assignment;
+use crate::supervisor::Supervisor;
+use crate::wakeups::Wakeups;
+
+/// What craned tells a supervisor on its command line.
+pub struct Options {
+    pub node: NodeName,
+    pub spool: PathBuf,
+    /// The cluster's configuration file, for the tasks' `CRANE_CONF`.
+    pub config: PathBuf,
+    /// The folder of command names, for tasks that bring no `PATH`.
+    pub commands: PathBuf,
+}
+
+/// Runs the step that craned sends to the listening socket on standard input, to its end.
+pub fn run(options: Options) -> anyhow::Result<()> {
+    nix::sys::prctl::set_name(c"csupervisor")?;
+    nix::sys::prctl::set_child_subreaper(true)?;
+    nix::unistd::setsid()?;
+    crane_process::withhold_descriptors();
+    let wakeups = Wakeups::new()?;
+
+    let (control, Relay { order: Order { step: key, action }, received }) =
+        Control::await_launch().context("no launch arrived")?;
+    let Action::Launch(step) = action else { bail!("the first order for {key} is not a launch") };
+    let dir = StepDir::new(&options.spool, key);
+    let assignment = Assignment::new(options, key, dir, *step)?;
+    Supervisor::run(assignment, received, control, wakeups).with_context(|| format!("step {key}"))
+}

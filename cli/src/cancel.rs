@@ -1,0 +1,129 @@
+//! ccancel: ends jobs and steps, or signals them.
+
+use std::str::FromStr;
+
+use clap::{ArgMatches, Args, Command, FromArgMatches};
+use crane_model::{Change, Invalid, JobId, JobQuery, Refusal, SignalNumber, SignalTarget, StepId};
+use crane_protos::CallError;
+
+use crate::listing::Filters;
+use crate::tool::{Dialect, Invocation, Usage};
+
+#[derive(Args)]
+struct Options {
+    /// Jobs, or steps as JOB.STEP
+    #[arg(value_name = "ID", value_delimiter = ',')]
+    targets: Vec<Target>,
+    /// Send the job's warnings now, and end it when the longest lead has passed
+    #[arg(long, conflicts_with_all = ["signal", "batch", "full"])]
+    graceful: bool,
+    /// Send this signal to the job's steps instead of ending it
+    #[arg(short, long, value_name = "SIG")]
+    signal: Option<SignalNumber>,
+    /// Send it to the batch script's own process instead [default signal: KILL]
+    #[arg(short, long, conflicts_with = "full")]
+    batch: bool,
+    /// Send it to the script and all that it started, as well
+    #[arg(short, long)]
+    full: bool,
+    /// Say nothing of jobs that have already ended
+    #[arg(short = 'Q', long)]
+    quiet: bool,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+#[derive(Clone, Copy)]
+struct Target(JobId, Option<StepId>);
+
+impl FromStr for Target {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match text.trim().split_once('.') {
+            Some((job, step)) => Ok(Self(job.parse()?, Some(step.parse()?))),
+            None => Ok(Self(text.trim().parse()?, None)),
+        }
+    }
+}
+
+pub(crate) fn command(command: Command, _: Dialect) -> Command {
+    Options::augment_args(command).about("End jobs or steps, or send them a signal")
+}
+
+pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
+    let options = Options::from_arg_matches(matches)?;
+    let filters = options.filters.query(invocation.dialect)?;
+    let mut targets = options.targets.clone();
+    if targets.is_empty() && filters == JobQuery::default() {
+        return Err(Usage(
+            "name a job, or choose some with --me, --user, --name, --partition or --states"
+                .to_owned(),
+        )
+        .into());
+    }
+    if targets.iter().any(|target| target.1.is_some())
+        && (options.graceful || options.batch || options.full)
+    {
+        return Err(Usage(
+            "--graceful, --batch and --full are for whole jobs, not steps".to_owned(),
+        )
+        .into());
+    }
+
+    let mut controller = invocation.controller()?;
+    let is_filtered = filters != JobQuery::default();
+    if is_filtered {
+        let ids = targets.iter().map(|target| target.0).collect();
+        let mut found = controller.jobs(&JobQuery { ids, history: false, ..filters }).await?;
+        // Pending jobs go first, or they would start in the room that the others leave.
+        found.sort_by_key(|report| report.job.state());
+        if targets.is_empty() {
+            targets = found.iter().map(|report| Target(report.job.id, None)).collect();
+        } else {
+            targets.retain(|target| found.iter().any(|report| report.job.id == target.0));
+        }
+    }
+
+    let mut code = 0;
+    for Target(job, step) in targets {
+        let change = options.change(step);
+        let error = match controller.change(job, change).await {
+            Ok(changed) => {
+                crate::control::mention(invocation, &changed);
+                continue;
+            }
+            Err(error) => error,
+        };
+        let is_signal = matches!(change, Change::Signal { .. });
+        match error.downcast_ref() {
+            Some(CallError::Refused(Refusal::TooLate(_) | Refusal::NotFound(_)))
+                if options.quiet || is_filtered => {}
+            Some(CallError::Refused(Refusal::TooLate(_) | Refusal::NotFound(_)))
+                if !is_signal && invocation.dialect == Dialect::Slurm => {}
+            Some(CallError::Refused(Refusal::TooLate(_))) if !is_signal => {
+                invocation.notice(format_args!("job {job} has already ended"))
+            }
+            Some(CallError::Refused(_)) => code = invocation.fail(&error),
+            _ => return Err(error),
+        }
+    }
+    Ok(code)
+}
+
+impl Options {
+    fn change(&self, step: Option<StepId>) -> Change {
+        let signal = |signal, target| Change::Signal { signal, target };
+        match (self.signal, step) {
+            (None, Some(step)) => Change::CancelStep(step),
+            (Some(number), Some(step)) => signal(number, SignalTarget::Step(step)),
+            (number, None) if self.batch => {
+                signal(number.unwrap_or(SignalNumber::KILL), SignalTarget::Batch)
+            }
+            (Some(number), None) if self.full => signal(number, SignalTarget::Full),
+            // As on Slurm, KILL for a whole job is a plain cancel.
+            (None | Some(SignalNumber::KILL), None) => Change::Cancel { graceful: self.graceful },
+            (Some(number), None) => signal(number, SignalTarget::Steps),
+        }
+    }
+}

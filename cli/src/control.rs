@@ -1,0 +1,89 @@
+//! ccontrol: shows and changes things, in Slurm's `Key=Value` words.
+
+mod history;
+mod show;
+mod update;
+mod warnings;
+
+use clap::{ArgMatches, Args, Command, FromArgMatches};
+use crane_model::{Change, Changed, JobId};
+
+use crate::tool::{Invocation, Usage};
+
+const HELP: &str = "\
+Commands:
+  show job [IDS] | step [IDS] | node [HOSTS] | partition [NAME] | hostnames [HOSTS]
+  update JobId=IDS TimeLimit=T | TimeLimit+=T | TimeLimit-=T | EndTime=TIME
+  hold | release | suspend | resume IDS";
+
+#[derive(Args)]
+struct Options {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Show each record on one line
+    #[arg(short, long)]
+    oneliner: bool,
+    #[arg(value_name = "COMMAND", required = true)]
+    words: Vec<String>,
+}
+
+pub(crate) fn command(command: Command) -> Command {
+    Options::augment_args(command)
+        .about("Show or change jobs, nodes and partitions")
+        .after_help(HELP)
+}
+
+pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
+    let options = Options::from_arg_matches(matches)?;
+    let (verb, rest) = (options.words[0].to_ascii_lowercase(), &options.words[1..]);
+    let change = match verb.as_str() {
+        "show" => return show::run(invocation, &options, rest).await,
+        "update" => return update::run(invocation, &options, rest).await,
+        "hold" => Change::Hold,
+        "release" => Change::Release,
+        "suspend" => Change::Suspend,
+        "resume" => Change::Resume,
+        _ => {
+            return Err(Usage(format!(
+                "unknown command {verb:?} (try show, update, hold, release, suspend or resume)"
+            ))
+            .into());
+        }
+    };
+    let jobs = job_ids(rest)?;
+    if jobs.is_empty() {
+        return Err(Usage(format!("name a job to {verb}")).into());
+    }
+    let (mut controller, mut code) = (invocation.controller()?, 0);
+    for job in jobs {
+        match controller.change(job, change).await {
+            Ok(changed) => mention(invocation, &changed),
+            Err(error) => code = invocation.fail(&error),
+        }
+    }
+    Ok(code)
+}
+
+/// Passes on what the controller had to add about a change that it made.
+pub(crate) fn mention(invocation: &Invocation, changed: &Changed) {
+    changed.notices.iter().for_each(|notice| invocation.notice(notice));
+    if !changed.unconfirmed.0.is_empty() {
+        let (job, nodes) = (changed.after.id, &changed.unconfirmed);
+        invocation.notice(format_args!("job {job}: the change is stored, but has not reached {nodes} yet; until it does, the old terms hold there"));
+    }
+}
+
+/// Ids separated by commas or spaces, each perhaps written `JobId=ID`.
+fn job_ids(words: &[impl AsRef<str>]) -> Result<Vec<JobId>, Usage> {
+    let lists = words.iter().map(AsRef::as_ref).map(|word| match word.split_once('=') {
+        Some((key, list)) if is_job_key(key) => list,
+        _ => word,
+    });
+    let ids = lists.flat_map(|list| list.split(',')).map(str::trim).filter(|id| !id.is_empty());
+    ids.map(|id| id.parse().map_err(|error| Usage(format!("{error}")))).collect()
+}
+
+fn is_job_key(key: &str) -> bool {
+    key.eq_ignore_ascii_case("jobid") || key.eq_ignore_ascii_case("job")
+}

@@ -1,0 +1,156 @@
+//! `ccontrol update`: changes a time limit, and says what that does to each warning.
+
+use crane_model::{
+    Change, Changed, Invalid, Job, JobId, JobQuery, JobState, Limit, LimitChange, LocalTime, Plan,
+    Rounding, StepId, StepSelection, Warning, closest,
+};
+use serde_json::json;
+
+use super::{Options, is_job_key, job_ids, mention};
+use crate::listing::Value;
+use crate::moment::{self, Day};
+use crate::tool::{Dialect, Invocation, Usage, say};
+
+pub(super) async fn run(
+    invocation: &Invocation,
+    options: &Options,
+    words: &[String],
+) -> anyhow::Result<u8> {
+    let (jobs, change) = parse(words, invocation.dialect.rounding())?;
+    let (mut controller, mut code, mut answers) = (invocation.controller()?, 0, Vec::new());
+    for job in jobs {
+        // Read first, so that a warning which the change makes overdue is still seen as unsent.
+        let before = controller
+            .jobs(&JobQuery { steps: StepSelection::Unfinished, ..JobQuery::of(job) })
+            .await?;
+        let changed = match controller.change(job, Change::Limit(change)).await {
+            Ok(changed) => changed,
+            Err(error) => {
+                code = invocation.fail(&error);
+                continue;
+            }
+        };
+        let mut warnings: Vec<String> = changed
+            .after
+            .warnings()
+            .into_iter()
+            .map(|planned| describe(&changed, None, planned))
+            .collect();
+        for step in before
+            .iter()
+            .flat_map(|report| &report.steps)
+            .filter(|step| step.state() == JobState::Running)
+        {
+            let own = step.planned_warnings(&changed.after.terms).into_iter();
+            warnings.extend(own.map(|planned| describe(&changed, Some(step.key.step), planned)));
+        }
+        if options.json {
+            answers.push(json!({
+                "job_id": job.0,
+                "time_limit": Value::limit(changed.after.limit()).json(),
+                "end_time": Value::moment(changed.after.end_time(changed.at)).json(),
+                "warnings": warnings,
+                "unconfirmed_nodes": changed.unconfirmed.to_string(),
+            }));
+        } else if invocation.dialect == Dialect::Crane {
+            say!(
+                "Job {job}: the time limit is {} (was {}); {}",
+                changed.after.limit(),
+                changed.before.limit(),
+                end(&changed)
+            )?;
+            warnings.iter().try_for_each(|line| say!("  {line}"))?;
+        }
+        mention(invocation, &changed);
+    }
+    if options.json {
+        say!("{:#}", json!(answers))?;
+    }
+    Ok(code)
+}
+
+fn parse(words: &[String], rounding: Rounding) -> Result<(Vec<JobId>, LimitChange), Usage> {
+    let (mut jobs, mut changes) = (Vec::new(), Vec::new());
+    let mut words = words.iter();
+    while let Some(word) = words.next() {
+        let (key, value) = match word.split_once('=') {
+            Some(pair) => pair,
+            None if is_job_key(word) => (word.as_str(), words.next().map_or("", String::as_str)),
+            None => {
+                return Err(Usage(format!(
+                    "{word:?} is not Key=Value (there are no spaces around the =)"
+                )));
+            }
+        };
+        if is_job_key(key) {
+            jobs.extend(job_ids(&[value])?);
+        } else {
+            changes.push(
+                limit_change(key, value, rounding)
+                    .map_err(|why| Usage(format!("{word}: {why}")))?,
+            );
+        }
+    }
+    match (jobs.is_empty(), &changes[..]) {
+        (true, _) => Err(Usage("name the job to update, with JobId=".to_owned())),
+        (false, [change]) => Ok((jobs, *change)),
+        (false, _) => Err(Usage("give one TimeLimit= or one EndTime=".to_owned())),
+    }
+}
+
+fn limit_change(key: &str, value: &str, rounding: Rounding) -> Result<LimitChange, Invalid> {
+    let amount = |text: &str| match Limit::parse(text, rounding)? {
+        Limit::Seconds(seconds) => Ok(seconds),
+        Limit::Unlimited => Err(Invalid(format!("{text:?} is no time to add or take away"))),
+    };
+    let (plus, minus) = (value.strip_prefix('+'), value.strip_prefix('-'));
+    match (key.to_ascii_lowercase().as_str(), plus, minus) {
+        ("timelimit+", ..) => amount(value).map(LimitChange::Extend),
+        ("timelimit-", ..) => amount(value).map(LimitChange::Shorten),
+        ("timelimit", Some(value), _) => amount(value).map(LimitChange::Extend),
+        ("timelimit", _, Some(value)) => amount(value).map(LimitChange::Shorten),
+        ("timelimit", ..) => Limit::parse(value, rounding).map(LimitChange::Set),
+        ("endtime", ..) => moment::parse(value, Day::Next).map(LimitChange::EndAt),
+        _ => {
+            let keys = ["JobId", "TimeLimit", "EndTime"];
+            let near =
+                Some(closest(key, keys)).filter(|near| !near.is_empty()).unwrap_or(keys.to_vec());
+            Err(Invalid(format!("unknown key {key:?} (try {})", near.join(" or "))))
+        }
+    }
+}
+
+fn end(Changed { after: job, at, .. }: &Changed) -> String {
+    match job.end_time(*at) {
+        _ if job.run().is_none() => "it has not started".to_owned(),
+        None => "it has no end".to_owned(),
+        Some(end) if end <= *at => "it ends now".to_owned(),
+        Some(end) => format!("it ends at {:#}{}", LocalTime(end), if_resumed(job)),
+    }
+}
+
+fn describe(
+    Changed { after: job, at, .. }: &Changed,
+    step: Option<StepId>,
+    (warning, plan): (Warning, Plan),
+) -> String {
+    let again = if warning.spent_at.is_some() { " again" } else { "" };
+    let what = match plan {
+        Plan::Due(due) => match job.wall_time(due, *at) {
+            None => format!("is due {} s after the start", due.as_secs()),
+            Some(due) if due <= *at => {
+                format!("is overdue, and goes{again} now{}", if_resumed(job))
+            }
+            Some(due) => format!("is due{again} at {:#}{}", LocalTime(due), if_resumed(job)),
+        },
+        Plan::Spent => "has been sent, and is not due again".to_owned(),
+        Plan::NoLimit => "is not armed: there is no time limit".to_owned(),
+        Plan::LeadExceedsLimit => "is not armed: its lead is longer than the time limit".to_owned(),
+    };
+    let whose = step.map(|step| format!(" of step {step}")).unwrap_or_default();
+    format!("{}{whose} {what}", warning.spec)
+}
+
+fn if_resumed(job: &Job) -> &'static str {
+    if job.terms.suspended { " if it is resumed now" } else { "" }
+}

@@ -1,0 +1,160 @@
+//! Finds the cluster, and calls its controller through restarts where that is safe.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use crane_model::{
+    Change, ChangeRequest, Changed, ClusterReport, Config, JobId, JobQuery, JobReport, Printable,
+};
+use crane_protos::{CallError, Client, Replies};
+use tokio::time::{Instant, sleep};
+
+use crate::personal;
+
+const SYSTEM_CONFIG: &str = "/etc/crane/config.yaml";
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// How long a submission waits for a controller that has gone.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// `--config`, then `CRANE_CONF`, then the system's configuration, then the personal cluster's.
+pub(crate) fn find_config(given: Option<&Path>) -> anyhow::Result<Config> {
+    let named = given.map(PathBuf::from).or_else(|| {
+        std::env::var_os("CRANE_CONF").filter(|path| !path.is_empty()).map(PathBuf::from)
+    });
+    let usual = || {
+        [Some(SYSTEM_CONFIG.into()), personal::default_config().ok()]
+            .into_iter()
+            .flatten()
+            .find(|path: &PathBuf| path.exists())
+    };
+    match named.or_else(usual) {
+        Some(path) => Ok(Config::load(&path)?),
+        None => bail!(
+            "there is no cluster: start one with `crane up`, or set CRANE_CONF to a cluster's config.yaml"
+        ),
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Controller {
+    socket: PathBuf,
+    client: Option<Client>,
+}
+
+impl Controller {
+    pub(crate) fn find(config: Option<&Path>) -> anyhow::Result<Self> {
+        Ok(Self::of(&find_config(config)?))
+    }
+
+    pub(crate) fn of(config: &Config) -> Self {
+        Self { socket: config.paths.controller_socket(), client: None }
+    }
+
+    pub(crate) async fn jobs(&mut self, query: &JobQuery) -> anyhow::Result<Vec<JobReport>> {
+        self.once(async |client| client.query_jobs(query).await?.all().await).await
+    }
+
+    pub(crate) async fn cluster(&mut self) -> anyhow::Result<ClusterReport> {
+        self.once(async |client| client.query_cluster().await).await
+    }
+
+    pub(crate) async fn change(&mut self, job: JobId, change: Change) -> anyhow::Result<Changed> {
+        self.once(async |client| client.change_job(&ChangeRequest { job, change }).await).await
+    }
+
+    /// Repeats a submission whose answer was lost; its key makes that safe. Inside a job it also
+    /// waits for a controller that is down, so that a restart does not fail the job's script.
+    pub(crate) async fn submit<T>(
+        &mut self,
+        call: impl AsyncFn(&mut Client) -> Result<T, CallError>,
+    ) -> anyhow::Result<T> {
+        let mut deadline = std::env::var_os("CRANE_JOB_ID").map(|_| Instant::now() + PATIENCE);
+        loop {
+            let result = self.call(&call).await;
+            match result {
+                Err(CallError::Lost(_)) => drop(deadline.get_or_insert(Instant::now() + PATIENCE)),
+                Err(CallError::Unreachable(_)) => {}
+                _ => deadline = None,
+            }
+            if deadline.is_none_or(|deadline| deadline < Instant::now()) {
+                return self.explain(result);
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    pub(crate) fn watch(&self, query: JobQuery) -> JobWatch {
+        JobWatch { controller: self.clone(), query, reports: None }
+    }
+
+    async fn once<T>(
+        &mut self,
+        call: impl AsyncFnOnce(&mut Client) -> Result<T, CallError>,
+    ) -> anyhow::Result<T> {
+        let result = self.call(call).await;
+        self.explain(result)
+    }
+
+    async fn call<T>(
+        &mut self,
+        call: impl AsyncFnOnce(&mut Client) -> Result<T, CallError>,
+    ) -> Result<T, CallError> {
+        let mut client = match self.client.take() {
+            Some(client) => client,
+            None => Client::connect(&self.socket).await?,
+        };
+        let result = call(&mut client).await;
+        self.client = Some(client).filter(|_| !matches!(result, Err(CallError::Lost(_))));
+        result
+    }
+
+    fn explain<T>(&self, result: Result<T, CallError>) -> anyhow::Result<T> {
+        match result {
+            Err(CallError::Unreachable(_)) => result.with_context(|| {
+                format!(
+                    "no controller answers at {} (`crane up` restarts a personal cluster)",
+                    Printable(&self.socket)
+                )
+            }),
+            result => Ok(result?),
+        }
+    }
+}
+
+/// A job's reports, pushed as it changes.
+pub(crate) struct JobWatch {
+    controller: Controller,
+    query: JobQuery,
+    reports: Option<Replies<JobReport>>,
+}
+
+impl JobWatch {
+    /// The next report, or `None` when the controller has just gone. The call after that waits for
+    /// it to return. Dropping the future loses no report.
+    pub(crate) async fn next(&mut self) -> anyhow::Result<Option<JobReport>> {
+        loop {
+            let Some(reports) = &mut self.reports else {
+                match self.controller.call(async |client| client.watch_job(&self.query).await).await
+                {
+                    Ok(reports) => self.reports = Some(reports),
+                    Err(CallError::Lost(_) | CallError::Unreachable(_))
+                        if self.controller.socket.parent().is_some_and(Path::exists) =>
+                    {
+                        sleep(RETRY_PAUSE).await
+                    }
+                    Err(error) => return self.controller.explain(Err(error)),
+                }
+                continue;
+            };
+            return match reports.next().await {
+                Ok(Some(report)) => Ok(Some(report)),
+                Ok(None) | Err(CallError::Lost(_)) => {
+                    (self.reports, self.controller.client) = (None, None);
+                    Ok(None)
+                }
+                Err(error) => Err(error.into()),
+            };
+        }
+    }
+}

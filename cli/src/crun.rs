@@ -1,0 +1,103 @@
+//! crun: runs tasks as a step of the job that it is in, or as a job of their own.
+//!
+//! Each of the step's supervisors connects straight to crun, so output and forwarded signals need
+//! neither daemon. The controller is watched only to learn of what never reaches a supervisor.
+
+mod input;
+mod output;
+mod session;
+
+use std::ffi::OsString;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
+
+use anyhow::Context;
+use clap::{Arg, ArgMatches, Command, value_parser};
+use crane_model::{
+    Io, JobId, JobSpec, JobSubmission, MemoryRequest, StepSpec, StepSubmission, crun_socket_name,
+};
+
+use self::input::Input;
+use self::output::Output;
+use self::session::{Session, Signals};
+use crate::submit::options::{self, Source};
+use crate::submit::{Request, base_name, random_key};
+use crate::tool::{Dialect, Invocation, Tool};
+
+pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
+    let program = Arg::new("program")
+        .value_name("PROGRAM")
+        .required(true)
+        .num_args(1..)
+        .trailing_var_arg(true);
+    options::add_to(command, Tool::Run, dialect)
+        .about("Run tasks: as a step of the job that this is in, or else as a new job")
+        .arg(program.value_parser(value_parser!(OsString)).help("The program and its arguments"))
+}
+
+pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
+    let signals = Signals::listen()?;
+    let mut request = Request::default();
+    Source::new(Tool::Run, invocation.dialect).apply(matches, &mut request)?;
+    let command: Vec<OsString> =
+        matches.get_many("program").into_iter().flatten().cloned().collect();
+
+    let key = random_key()?;
+    let number = key.0.iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte));
+    let listener =
+        UnixListener::bind_addr(&SocketAddr::from_abstract_name(crun_socket_name(number))?)?;
+    crane_process::allow_many_files();
+
+    let spec = request.job_spec(base_name(&command[0]), command, Io::Crun(number))?;
+    let payload = request.payload(OsString::new());
+    let input = Input::open(&request.files, &spec.program.work_dir)?;
+    let output = Output::new(invocation, &request, &spec.program.work_dir);
+    let mut controller = invocation.controller()?;
+    let enclosing = enclosing_job()?;
+    let accepted = match enclosing {
+        Some((job, run)) => {
+            let step =
+                StepSubmission { key, job, run, spec: step_spec(spec, &mut request), payload };
+            controller.submit(async |client| client.submit_step(&step).await).await?
+        }
+        None => {
+            let job = JobSubmission { key, spec, payload };
+            controller.submit(async |client| client.submit_job(&job).await).await?
+        }
+    };
+    request
+        .notices
+        .iter()
+        .chain(&accepted.notices)
+        .filter(|_| !request.quiet)
+        .for_each(|notice| invocation.notice(notice));
+
+    let session =
+        Session::new(invocation, controller, accepted.step, enclosing.is_none(), request.quiet);
+    session.run(listener, signals, input, output).await
+}
+
+/// The job and the run that this process belongs to.
+fn enclosing_job() -> anyhow::Result<Option<(JobId, Option<u32>)>> {
+    let Some(job) = std::env::var("CRANE_JOB_ID").ok().filter(|job| !job.is_empty()) else {
+        return Ok(None);
+    };
+    let run = std::env::var("CRANE_RESTART_COUNT").ok().and_then(|run| run.parse().ok());
+    Ok(Some((job.parse().context("CRANE_JOB_ID")?, run)))
+}
+
+fn step_spec(spec: JobSpec, request: &mut Request) -> StepSpec {
+    for (option, is_given) in [
+        ("--partition", !spec.partition.is_empty()),
+        ("--account", !spec.account.is_empty()),
+        ("--comment", !spec.comment.is_empty()),
+        ("--hold", spec.hold),
+        ("a memory request", spec.memory != MemoryRequest::Unstated),
+    ] {
+        if is_given {
+            request.notices.push(format!("{option} is for a new job, and has no effect on a step"));
+        }
+    }
+    let JobSpec { name, shape, required_nodes, limit, signals, program, .. } = spec;
+    StepSpec { name, shape, required_nodes, limit, signals, overlap: request.overlap, program }
+}

@@ -1,0 +1,45 @@
+//! The listings: cqueue, cacct and cinfo, over one table of fields for jobs and one for nodes.
+
+pub(crate) mod acct;
+mod filters;
+pub(crate) mod info;
+pub(crate) mod job_fields;
+mod layout;
+pub(crate) mod node_fields;
+pub(crate) mod queue;
+mod value;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use clap::Args;
+use nix::unistd::{Uid, User};
+
+pub(crate) use self::filters::Filters;
+pub(crate) use self::value::{Field, Value, to_json};
+
+/// How a listing is printed.
+#[derive(Args)]
+struct Presentation {
+    /// Columns: field names separated by commas, each with an optional %WIDTH, or text with %LETTER fields
+    #[arg(short = 'o', long, value_name = "FORMAT")]
+    format: Option<String>,
+    /// Leave out the header
+    #[arg(short = 'N', long)]
+    noheader: bool,
+    /// Print every field as JSON
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+}
+
+/// A user who is not in the password file goes by number.
+pub(crate) fn user_name(uid: u32) -> String {
+    thread_local!(static NAMES: RefCell<HashMap<u32, String>> = RefCell::default());
+    let look_up = || {
+        User::from_uid(Uid::from_raw(uid))
+            .ok()
+            .flatten()
+            .map_or_else(|| uid.to_string(), |user| user.name)
+    };
+    NAMES.with_borrow_mut(|names| names.entry(uid).or_insert_with(look_up).clone())
+}

@@ -1,0 +1,79 @@
+//! The options that choose jobs, for cqueue, cacct and ccancel.
+
+use std::ffi::OsString;
+
+use clap::Args;
+use crane_model::{HostList, JobQuery, JobState};
+use nix::unistd::{User, getuid};
+
+use crate::tool::{Dialect, Usage};
+
+#[derive(Args)]
+pub(crate) struct Filters {
+    /// Only jobs of these users
+    #[arg(short, long, alias = "users", value_name = "USERS", value_delimiter = ',')]
+    user: Vec<String>,
+    /// Only your own jobs
+    #[arg(long, alias = "self")]
+    me: bool,
+    /// Only jobs with these names
+    #[arg(short, long, alias = "jobname", value_name = "NAMES", value_delimiter = ',')]
+    name: Vec<OsString>,
+    /// Only jobs in these partitions
+    #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
+    partition: Vec<String>,
+    /// Only jobs of these accounts
+    #[arg(short = 'A', long, alias = "accounts", value_name = "NAMES", value_delimiter = ',')]
+    account: Vec<String>,
+    /// Only jobs in these states, by name or code, or all
+    #[arg(short = 't', long, value_name = "STATES", value_delimiter = ',')]
+    states: Vec<String>,
+    /// Only jobs on any of these nodes
+    #[arg(short = 'w', long, alias = "nodes", value_name = "HOSTS")]
+    nodelist: Option<HostList>,
+}
+
+impl Filters {
+    /// History is included if a final state is asked for.
+    pub(crate) fn query(&self, dialect: Dialect) -> Result<JobQuery, Usage> {
+        let mut users: Vec<u32> =
+            self.user.iter().map(|name| uid(name.trim())).collect::<Result<_, _>>()?;
+        users.extend(self.me.then(|| getuid().as_raw()));
+        let mut states = Vec::new();
+        for word in &self.states {
+            states.extend(named_states(word.trim(), dialect)?);
+        }
+        Ok(JobQuery {
+            users,
+            names: self.name.clone(),
+            partitions: self.partition.clone(),
+            accounts: self.account.clone(),
+            history: states.iter().any(|state| state.is_final()),
+            states,
+            nodes: self.nodelist.clone().unwrap_or_default(),
+            ..JobQuery::default()
+        })
+    }
+}
+
+fn uid(name: &str) -> Result<u32, Usage> {
+    let known = User::from_name(name).ok().flatten().map(|user| user.uid.as_raw());
+    known.or(name.parse().ok()).ok_or_else(|| Usage(format!("unknown user {name:?} in --user")))
+}
+
+fn named_states(word: &str, dialect: Dialect) -> Result<Vec<JobState>, Usage> {
+    let upper = word.to_ascii_uppercase();
+    let name = match (upper.as_str(), dialect) {
+        ("ALL", _) => return Ok(JobState::ALL.to_vec()),
+        ("CANCELED", _) | ("X", Dialect::Crane) => "CA",
+        ("P", Dialect::Crane) => "PD",
+        ("C", Dialect::Crane) => "CD",
+        ("T" | "EXCEEDTIMELIMIT", Dialect::Crane) => "TO",
+        (name, _) => name,
+    };
+    let state = JobState::ALL.iter().find(|state| [state.name(), state.code()].contains(&name));
+    state.map(|state| vec![*state]).ok_or_else(|| {
+        let names: Vec<&str> = JobState::ALL.iter().map(|state| state.name()).collect();
+        Usage(format!("unknown state {word:?} (try {} or all)", names.join(", ")))
+    })
+}

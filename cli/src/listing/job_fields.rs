@@ -1,0 +1,202 @@
+//! The one table of what can be shown of a job or a step.
+
+use std::ffi::OsString;
+use std::rc::Rc;
+use std::time::Duration;
+
+use crane_model::{
+    ClockTime, Files, HostList, Io, Job, JobReport, JobState, Limit, Outcome, PatternValues,
+    Program, Resources, Share, Step, expand_pattern,
+};
+use jiff::Timestamp;
+
+use super::value::fields;
+use super::{Field, Value, user_name};
+
+/// A job, or one of its steps.
+pub(crate) struct JobRow {
+    pub report: Rc<JobReport>,
+    step: Option<usize>,
+}
+
+#[rustfmt::skip]
+pub(crate) const FIELDS: &[Field<JobRow>] = fields! { row:
+    "" ["JobID", "JobIDRaw"] "JOBID" ('j', 'i') => row.step().map_or(Value::shown(row.job().id), |step| Value::shown(step.key));
+    "job_id" ["Job"] "JOBID" (' ', 'A') => Value::Number(row.job().id.0);
+    "step_id" ["Step"] "STEP" (' ', ' ') => row.step().map_or(Value::Missing(""), |step| Value::shown(step.key.step));
+    "name" ["JobName"] "NAME" ('n', 'j') => Value::bytes(row.step().map_or(&row.job().spec.name, |step| &step.spec.name));
+    "user" ["User", "UserName"] "USER" ('u', 'u') => Value::Text(user_name(row.job().owner.uid));
+    "uid" ["UID"] "UID" ('U', 'U') => Value::Number(row.job().owner.uid.into());
+    "" ["UserId"] "USER" (' ', ' ') => Value::Text(format!("{}({})", user_name(row.job().owner.uid), row.job().owner.uid));
+    "account" ["Account"] "ACCOUNT" ('a', 'a') => Value::shown(&row.job().spec.account);
+    "partition" ["Partition"] "PARTITION" ('P', 'P') => Value::shown(&row.job().spec.partition);
+    "state" ["State", "JobState"] "STATE" ('t', 'T') => Value::shown(row.state());
+    "" ["StateCompact"] "ST" (' ', 't') => Value::shown(row.state().code());
+    "reason" ["Reason"] "REASON" ('R', 'r') => Value::shown(row.report.reason());
+    "detail" ["Detail"] "DETAIL" (' ', ' ') => Value::shown(row.outcome().map_or("", |outcome| &outcome.verdict.detail));
+    "exit_code" ["ExitCode"] "EXIT_CODE" (' ', ' ') => Value::shown(row.outcome().map(|outcome| outcome.verdict.exit).unwrap_or_default());
+    "restarts" ["Restarts"] "RESTARTS" (' ', ' ') => Value::Number(row.job().restarts.into());
+    "elapsed" ["Elapsed", "RunTime", "TimeUsed"] "TIME" ('e', 'M') => Value::Length(row.elapsed());
+    "time_limit" ["Timelimit"] "TIME_LIMIT" ('l', 'l') => Value::limit(row.limit());
+    "time_left" ["TimeLeft"] "TIME_LEFT" (' ', 'L') => row.time_left().map_or(Value::Missing("UNLIMITED"), Value::Length);
+    "next_warning" ["NextWarning"] "NEXT_WARNING" (' ', ' ') => row.next_warning().map_or(Value::Missing("-"), Value::Text);
+    "submit_time" ["Submit"] "SUBMIT_TIME" ('s', 'V') => Value::Moment(row.job().submitted_at);
+    "start_time" ["Start"] "START_TIME" ('S', 'S') => Value::moment(row.start());
+    "end_time" ["End"] "END_TIME" ('E', 'e') => Value::moment(row.end());
+    "num_nodes" ["NNodes"] "NODES" ('N', 'D') => Value::Number(row.shares().len().max(row.asked_nodes()) as u64);
+    "num_tasks" ["NTasks"] "TASKS" (' ', ' ') => Value::Number(row.tasks().into());
+    "num_cpus" ["NCPUS"] "CPUS" ('C', 'C') => Value::Number(row.cpus().into());
+    "" ["AllocCPUS"] "CPUS" ('c', ' ') => Value::Number(row.allocated().cpus.into());
+    "memory_mib" ["MemoryMiB"] "MEMORY_MIB" (' ', ' ') => Value::Number(row.allocated().memory.0);
+    "" ["AllocMem", "Memory"] "MEMORY" ('m', ' ') => Value::shown(row.allocated().memory);
+    "node_list" ["NodeList"] "NODELIST" ('L', 'N') => Value::shown(row.nodes());
+    "" ["ReasonList"] "NODELIST(REASON)" (' ', 'R') => row.nodes_or_reason();
+    "command" ["Command"] "COMMAND" ('o', 'o') => Value::bytes(row.program().command.join(" ".as_ref()));
+    "work_dir" ["WorkDir"] "WORK_DIR" (' ', 'Z') => Value::bytes(&row.program().work_dir);
+    "std_out" ["StdOut"] "STDOUT" (' ', ' ') => row.file(|files| &files.output);
+    "std_err" ["StdErr"] "STDERR" (' ', ' ') => row.file(|files| files.error.as_ref().unwrap_or(&files.output));
+    "comment" ["Comment"] "COMMENT" ('k', 'k') => Value::bytes(&row.job().spec.comment);
+};
+
+impl JobRow {
+    /// The job's row, then one for each step in the report.
+    pub(crate) fn all(report: JobReport) -> impl Iterator<Item = Self> {
+        let steps = (0..report.steps.len()).map(Some);
+        let report = Rc::new(report);
+        std::iter::once(None).chain(steps).map(move |step| Self { report: report.clone(), step })
+    }
+
+    pub(crate) fn step(&self) -> Option<&Step> {
+        self.report.steps.get(self.step?)
+    }
+
+    fn job(&self) -> &Job {
+        &self.report.job
+    }
+
+    fn state(&self) -> JobState {
+        self.step().map_or(self.job().state(), Step::state)
+    }
+
+    fn outcome(&self) -> Option<&Outcome> {
+        self.step().map_or(self.job().outcome(), |step| step.outcome.as_ref())
+    }
+
+    fn program(&self) -> &Program {
+        self.step().map_or(&self.job().spec.program, |step| &step.spec.program)
+    }
+
+    fn limit(&self) -> Limit {
+        self.step().and_then(|step| step.spec.limit).unwrap_or(self.job().limit())
+    }
+
+    fn start(&self) -> Option<Timestamp> {
+        match self.step() {
+            Some(step) => Some(step.started_at).filter(|_| !step.parts.is_empty()),
+            None => self.job().run().map(|run| run.started_at),
+        }
+    }
+
+    fn end(&self) -> Option<Timestamp> {
+        self.step().map_or(self.job().end_time(self.report.now), |_| Some(self.outcome()?.at))
+    }
+
+    fn elapsed(&self) -> Duration {
+        if self.step().is_none() {
+            return self.job().elapsed(self.report.now);
+        }
+        let length =
+            self.start().map(|start| self.end().unwrap_or(self.report.now).duration_since(start));
+        length.and_then(|length| length.try_into().ok()).unwrap_or_default()
+    }
+
+    fn time_left(&self) -> Option<Duration> {
+        if self.state() > JobState::Suspended {
+            return Some(Duration::ZERO);
+        }
+        Some(self.job().terms.end()?.saturating_sub(self.job().elapsed(self.report.now)))
+    }
+
+    fn next_warning(&self) -> Option<String> {
+        let job = Some(self.job())
+            .filter(|job| matches!(job.state(), JobState::Running | JobState::Suspended))?;
+        let own = self
+            .report
+            .steps
+            .iter()
+            .filter(|step| step.state() == JobState::Running)
+            .flat_map(|step| step.planned_warnings(&job.terms));
+        let armed = job
+            .warnings()
+            .into_iter()
+            .chain(own)
+            .filter_map(|(warning, plan)| Some((plan.due()?, warning.spec.signal)));
+        let (due, signal) = armed.min()?;
+        Some(format!(
+            "{signal} in {:#}",
+            ClockTime(due.saturating_sub(job.elapsed(self.report.now)))
+        ))
+    }
+
+    fn shares(&self) -> Vec<&Share> {
+        self.step().map_or(self.job().shares().iter().collect(), |step| {
+            step.parts.iter().map(|part| &part.share).collect()
+        })
+    }
+
+    /// Zero once it has nodes.
+    fn asked_nodes(&self) -> usize {
+        let shape = self.step().map_or(self.job().spec.shape, |step| step.spec.shape);
+        if self.shares().is_empty() { shape.least_nodes() as usize } else { 0 }
+    }
+
+    fn tasks(&self) -> u32 {
+        let shape = self.step().map_or(self.job().spec.shape, |step| step.spec.shape);
+        if self.shares().is_empty() {
+            shape.task_count()
+        } else {
+            self.shares().iter().map(|share| share.tasks).sum()
+        }
+    }
+
+    fn cpus(&self) -> u32 {
+        let shape = self.step().map_or(self.job().spec.shape, |step| step.spec.shape);
+        if self.shares().is_empty() {
+            self.tasks().saturating_mul(shape.task_cpus())
+        } else {
+            self.allocated().cpus
+        }
+    }
+
+    fn allocated(&self) -> Resources {
+        let mut total = Resources::default();
+        self.shares().iter().for_each(|share| total += share.resources);
+        total
+    }
+
+    fn nodes(&self) -> HostList {
+        self.step().map_or_else(|| self.job().nodes(), Step::nodes)
+    }
+
+    fn nodes_or_reason(&self) -> Value {
+        if self.state() == JobState::Pending {
+            Value::Text(format!("({})", self.report.reason()))
+        } else {
+            Value::shown(self.nodes())
+        }
+    }
+
+    fn file(&self, which: fn(&Files) -> &OsString) -> Value {
+        let (job, program) = (self.job(), self.program());
+        let Io::Files(files) = &program.io else { return Value::Missing("") };
+        let values = PatternValues {
+            step: job.step_key(job.primary_step()),
+            job_name: &job.spec.name,
+            user_name: &user_name(job.owner.uid),
+            node: job.shares().first().map_or("%N", |share| share.node.as_str()),
+            node_index: 0,
+            task: 0,
+        };
+        Value::bytes(program.work_dir.join(expand_pattern(which(files), &values)))
+    }
+}

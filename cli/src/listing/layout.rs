@@ -1,0 +1,191 @@
+//! Formats, and the printing of rows by one.
+
+use std::io::{self, BufWriter, Write};
+
+use crane_model::closest;
+
+use super::{Field, Presentation, to_json};
+use crate::tool::{Dialect, Usage};
+
+const WIDEST: usize = 4096;
+
+pub(super) struct Layout<Row: 'static> {
+    fields: &'static [Field<Row>],
+    columns: Vec<Column<Row>>,
+    /// Text after the last column.
+    tail: String,
+    style: Style,
+    header: bool,
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Style {
+    /// cqueue and cinfo.
+    Queue,
+    /// cacct: Slurm's field names as headers, ruled off, and times in full.
+    History,
+    /// Fields between bars, with or without one at the end of each line.
+    Parsable { closed: bool },
+}
+
+struct Column<Row: 'static> {
+    before: String,
+    field: &'static Field<Row>,
+    width: Width,
+}
+
+#[derive(Clone, Copy)]
+enum Width {
+    /// That of the column's longest value.
+    Widest,
+    Natural,
+    Left(usize),
+    Right(usize),
+}
+
+impl<Row> Layout<Row> {
+    pub(super) fn new(
+        fields: &'static [Field<Row>],
+        presentation: &Presentation,
+        default: &str,
+        style: Style,
+        dialect: Dialect,
+    ) -> Result<Self, Usage> {
+        let mut layout = Self {
+            fields,
+            columns: Vec::new(),
+            tail: String::new(),
+            style,
+            header: !presentation.noheader,
+            json: presentation.json,
+        };
+        let format = presentation.format.as_deref().unwrap_or(default);
+        let has_letters = format.split('%').skip(1).any(|after| {
+            after
+                .trim_start_matches(|next: char| next == '.' || next.is_ascii_digit())
+                .starts_with(char::is_alphabetic)
+        });
+        if has_letters {
+            layout.read_letters(format, dialect)?
+        } else {
+            layout.read_names(format)?
+        }
+        Ok(layout)
+    }
+
+    /// `JobID,State%20,NodeList%-30`.
+    fn read_names(&mut self, format: &str) -> Result<(), Usage> {
+        for entry in format.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
+            let (name, width) =
+                entry.split_once('%').map_or((entry, None), |(name, width)| (name, Some(width)));
+            let field = Field::named(self.fields, name).ok_or_else(|| {
+                let names = || self.fields.iter().map(|field| field.names[0]);
+                let near = Some(closest(name, names()))
+                    .filter(|near| !near.is_empty())
+                    .unwrap_or_else(|| names().collect());
+                Usage(format!("unknown field {name:?} in --format (try {})", near.join(", ")))
+            })?;
+            let width = match width.map(str::parse::<i16>) {
+                None => Width::Widest,
+                Some(Ok(width @ 0..)) => Width::Right(width.unsigned_abs().into()),
+                Some(Ok(width)) => Width::Left(width.unsigned_abs().into()),
+                Some(Err(_)) => {
+                    return Err(Usage(format!("{entry:?} in --format has no width after its %")));
+                }
+            };
+            self.columns.push(Column {
+                before: if self.columns.is_empty() { "" } else { " " }.to_owned(),
+                field,
+                width,
+            });
+        }
+        Ok(())
+    }
+
+    /// `%.8i %t`: a dot puts the value on the right.
+    fn read_letters(&mut self, mut format: &str, dialect: Dialect) -> Result<(), Usage> {
+        while let Some((literal, rest)) = format.split_once('%') {
+            self.tail += literal;
+            let (size, rest) = rest.split_at(
+                rest.bytes().take_while(|byte| *byte == b'.' || byte.is_ascii_digit()).count(),
+            );
+            let mut letters = rest.chars();
+            let letter = letters.next().unwrap_or('%');
+            format = letters.as_str();
+            if letter == '%' {
+                self.tail.push('%');
+                continue;
+            }
+            let field = self.fields.iter().find(|field| {
+                letter != ' ' && dialect.pick(field.letters.0, field.letters.1) == letter
+            });
+            let field =
+                field.ok_or_else(|| Usage(format!("unknown field %{letter} in --format")))?;
+            let width = match size.trim_start_matches('.').parse::<usize>() {
+                Ok(width @ 1..) if size.starts_with('.') => Width::Right(width.min(WIDEST)),
+                Ok(width @ 1..) => Width::Left(width.min(WIDEST)),
+                _ => Width::Natural,
+            };
+            self.columns.push(Column { before: std::mem::take(&mut self.tail), field, width });
+        }
+        self.tail += format;
+        Ok(())
+    }
+
+    pub(super) fn print(&self, rows: &[Row]) -> io::Result<()> {
+        let mut out = BufWriter::new(io::stdout().lock());
+        if self.json {
+            let rows: serde_json::Value =
+                rows.iter().map(|row| to_json(self.fields, row)).collect();
+            return writeln!(out, "{rows:#}").and_then(|()| out.flush());
+        }
+        let compact = self.style == Style::Queue;
+        let mut lines: Vec<Vec<String>> = Vec::new();
+        if self.header {
+            let header =
+                |field: &Field<Row>| if compact { field.header } else { field.names[0] }.to_owned();
+            lines.push(self.columns.iter().map(|column| header(column.field)).collect());
+        }
+        lines.extend(rows.iter().map(|row| {
+            self.columns.iter().map(|column| (column.field.get)(row).text(compact)).collect()
+        }));
+
+        let widest =
+            |index: usize| lines.iter().map(|line| line[index].chars().count()).max().unwrap_or(0);
+        let widths: Vec<usize> = (self.columns.iter().enumerate())
+            .map(|(index, column)| match column.width {
+                Width::Left(width) | Width::Right(width) => width,
+                Width::Widest | Width::Natural => widest(index),
+            })
+            .collect();
+        if self.header && self.style == Style::History {
+            lines.insert(1, widths.iter().map(|width| "-".repeat(*width)).collect());
+        }
+        lines.iter().try_for_each(|cells| writeln!(out, "{}", self.line(cells, &widths)))?;
+        out.flush()
+    }
+
+    fn line(&self, cells: &[String], widths: &[usize]) -> String {
+        if let Style::Parsable { closed } = self.style {
+            // A bar in a job's name must not make another field.
+            let cells: Vec<String> = cells.iter().map(|cell| cell.replace('|', r"\x7c")).collect();
+            return cells.join("|") + if closed { "|" } else { "" };
+        }
+        let mut line = String::new();
+        for (index, (column, (cell, &width))) in
+            self.columns.iter().zip(cells.iter().zip(widths)).enumerate()
+        {
+            line += &column.before;
+            line += &match column.width {
+                Width::Right(_) => format!("{cell:>width$.width$}"),
+                Width::Left(_) => format!("{cell:<width$.width$}"),
+                Width::Widest if index + 1 < cells.len() => {
+                    cell.clone() + &" ".repeat(width + 1 - cell.chars().count())
+                }
+                Width::Widest | Width::Natural => cell.clone(),
+            };
+        }
+        line + &self.tail
+    }
+}

@@ -1,0 +1,89 @@
+//! The one table of what can be shown of nodes and partitions.
+
+use crane_model::{ClusterReport, HostList, NodeReport, PartitionReport, Resources};
+
+use super::value::fields;
+use super::{Field, Value};
+
+/// Some of one partition's nodes.
+pub(crate) struct NodeRow {
+    pub partition: PartitionReport,
+    pub nodes: Vec<NodeReport>,
+}
+
+#[rustfmt::skip]
+pub(crate) const FIELDS: &[Field<NodeRow>] = fields! { row:
+    "partition" ["PartitionName"] "PARTITION" (' ', 'R') => Value::shown(&row.partition.name);
+    "" ["PartitionMarked"] "PARTITION" ('p', 'P') => Value::Text(format!("{}{}", row.partition.name, if row.partition.is_default { "*" } else { "" }));
+    "default" ["Default"] "DEFAULT" (' ', ' ') => Value::shown(if row.partition.is_default { "YES" } else { "NO" });
+    "available" ["Avail"] "AVAIL" ('a', 'a') => Value::shown(if row.nodes.iter().any(|node| node.connected) { "up" } else { "down" });
+    "max_time" ["MaxTime", "TimeLimit"] "TIMELIMIT" ('t', 'l') => Value::limit(row.partition.max_time);
+    "default_time" ["DefaultTime"] "DEFAULTTIME" (' ', 'L') => Value::limit(row.partition.default_time);
+    "num_nodes" ["TotalNodes"] "NODES" ('n', 'D') => Value::Number(row.nodes.len() as u64);
+    "state" ["State"] "STATE" ('s', 'T') => Value::shown(row.state());
+    "node_list" ["NodeList", "Nodes", "NodeName"] "NODELIST" ('l', 'N') => Value::shown(row.nodes.iter().map(|node| node.name.clone()).collect::<HostList>());
+    "cpus" ["CPUTot", "TotalCPUs"] "CPUS" (' ', ' ') => Value::Number(row.sum(|node| node.total).cpus.into());
+    "allocated_cpus" ["CPUAlloc"] "CPUS_ALLOC" (' ', ' ') => Value::Number(row.sum(|node| node.allocated).cpus.into());
+    "" ["CPUsState"] "CPUS(A/I/O/T)" (' ', 'C') => row.cpus_by_state();
+    "memory_mib" ["RealMemory"] "MEMORY" (' ', ' ') => Value::Number(row.sum(|node| node.total).memory.0);
+    "allocated_memory_mib" ["AllocMem"] "ALLOCMEM" (' ', ' ') => Value::Number(row.sum(|node| node.allocated).memory.0);
+    "" ["MemoryState"] "MEMORY(A/T)" (' ', ' ') => Value::Text(format!("{}/{}", row.sum(|node| node.allocated).memory, row.sum(|node| node.total).memory));
+};
+
+pub(crate) const STATES: [&str; 4] = ["idle", "mixed", "allocated", "down"];
+
+pub(crate) fn state(node: &NodeReport) -> &'static str {
+    match node.allocated.cpus {
+        _ if !node.connected => "down",
+        0 => "idle",
+        cpus if cpus < node.total.cpus => "mixed",
+        _ => "allocated",
+    }
+}
+
+impl NodeRow {
+    /// One row for each partition, with all of its nodes.
+    pub(crate) fn by_partition(cluster: &ClusterReport) -> Vec<Self> {
+        let row = |partition: &PartitionReport| {
+            let members: std::collections::HashSet<_> = partition.nodes.0.iter().collect();
+            let nodes =
+                cluster.nodes.iter().filter(|node| members.contains(&node.name)).cloned().collect();
+            Self {
+                partition: PartitionReport { nodes: HostList::default(), ..partition.clone() },
+                nodes,
+            }
+        };
+        cluster.partitions.iter().map(row).collect()
+    }
+
+    pub(crate) fn with(&self, nodes: Vec<NodeReport>) -> Self {
+        Self { partition: self.partition.clone(), nodes }
+    }
+
+    fn state(&self) -> &'static str {
+        let mut states = self.nodes.iter().map(state);
+        let first = states.next().unwrap_or("n/a");
+        if states.all(|state| state == first) { first } else { "mixed" }
+    }
+
+    fn sum(&self, part: fn(&NodeReport) -> Resources) -> Resources {
+        let mut total = Resources::default();
+        self.nodes.iter().for_each(|node| total += part(node));
+        total
+    }
+
+    fn cpus_by_state(&self) -> Value {
+        let (total, allocated) =
+            (self.sum(|node| node.total).cpus, self.sum(|node| node.allocated).cpus);
+        let idle = self
+            .nodes
+            .iter()
+            .filter(|node| node.connected)
+            .map(|node| node.total.cpus.saturating_sub(node.allocated.cpus));
+        let idle = idle.fold(0, u32::saturating_add);
+        Value::Text(format!(
+            "{allocated}/{idle}/{}/{total}",
+            total.saturating_sub(allocated).saturating_sub(idle)
+        ))
+    }
+}

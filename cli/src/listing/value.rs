@@ -1,0 +1,97 @@
+//! A field of a listing, and its value as text or as JSON.
+
+use std::ffi::OsStr;
+use std::time::Duration;
+
+use crane_model::{ClockTime, Limit, LocalTime, Printable};
+use jiff::Timestamp;
+use serde_json::json;
+
+pub(crate) struct Field<Row> {
+    /// Its JSON key. Formats take it too, in any letter case and without the underscores.
+    pub key: &'static str,
+    /// Its header in cacct and its key in `ccontrol show`, then other names for it.
+    pub names: &'static [&'static str],
+    /// Its header in cqueue and cinfo.
+    pub header: &'static str,
+    /// Its `%` letter under the `c` name and under the `s` name, or a space.
+    pub letters: (char, char),
+    pub get: fn(&Row) -> Value,
+}
+
+pub(crate) enum Value {
+    Text(String),
+    Number(u64),
+    Moment(Timestamp),
+    /// A moment that is shown to the millisecond.
+    Instant(Timestamp),
+    Length(Duration),
+    /// `null` in JSON, and this word in text.
+    Missing(&'static str),
+}
+
+impl Value {
+    pub(crate) fn shown(value: impl ToString) -> Self {
+        Self::Text(value.to_string())
+    }
+
+    pub(crate) fn bytes(text: impl AsRef<OsStr>) -> Self {
+        Self::Text(Printable(text).to_string())
+    }
+
+    pub(crate) fn moment(moment: Option<Timestamp>) -> Self {
+        moment.map_or(Self::Missing("Unknown"), Self::Moment)
+    }
+
+    pub(crate) fn limit(limit: Limit) -> Self {
+        limit.duration().map_or(Self::Missing("UNLIMITED"), Self::Length)
+    }
+
+    /// `compact` drops the leading zeros of a length of time, as squeue does.
+    pub(crate) fn text(&self, compact: bool) -> String {
+        match self {
+            Self::Text(text) => Printable(text).to_string(),
+            Self::Number(number) => number.to_string(),
+            Self::Moment(moment) => LocalTime(*moment).to_string(),
+            Self::Instant(moment) => format!("{:#}", LocalTime(*moment)),
+            Self::Length(length) if compact => format!("{:#}", ClockTime(*length)),
+            Self::Length(length) => ClockTime(*length).to_string(),
+            Self::Missing(word) => (*word).to_owned(),
+        }
+    }
+
+    /// Moments are RFC 3339 in UTC, and lengths of time are seconds.
+    pub(crate) fn json(&self) -> serde_json::Value {
+        match self {
+            Self::Text(text) => json!(text),
+            Self::Number(number) => json!(number),
+            Self::Moment(moment) | Self::Instant(moment) => json!(format!("{moment:.6}")),
+            Self::Length(length) => json!(length.as_millis() as f64 / 1e3),
+            Self::Missing(_) => json!(null),
+        }
+    }
+}
+
+impl<Row> Field<Row> {
+    pub(crate) fn named<'a>(fields: &'a [Self], name: &str) -> Option<&'a Self> {
+        let bare = name.replace('_', "");
+        fields.iter().find(|field| {
+            field.key.replace('_', "").eq_ignore_ascii_case(&bare)
+                || field.names.iter().any(|name| name.eq_ignore_ascii_case(&bare))
+        })
+    }
+}
+
+pub(crate) fn to_json<Row>(fields: &[Field<Row>], row: &Row) -> serde_json::Value {
+    let fields = fields.iter().filter(|field| !field.key.is_empty());
+    fields.map(|field| (field.key.to_owned(), (field.get)(row).json())).collect()
+}
+
+/// `key [names] "HEADER" (letters) => value`. A field with an empty key is left out of JSON, because
+/// it only restates others.
+macro_rules! fields {
+    ($row:ident: $($key:literal $names:tt $header:literal $letters:tt => $value:expr;)*) => {
+        &[$(Field { key: $key, names: &$names, header: $header, letters: $letters, get: |$row| $value }),*]
+    };
+}
+pub(super) use fields;

@@ -1,0 +1,137 @@
+//! `crane local`, `up`, `env`, `down` and `links`: a cluster of one's own, without root.
+
+mod cluster;
+mod links;
+mod local;
+mod settings;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{Args, CommandFactory, FromArgMatches, Parser};
+use crane_model::Printable;
+
+use self::cluster::{Cluster, Lifetime};
+use self::settings::Settings;
+use crate::daemons::short_host_name;
+use crate::tool::{Usage, block_on, complain, parse};
+
+const CONFIG_NAME: &str = "config.yaml";
+
+/// A batch job scheduler for Linux clusters
+#[derive(Parser)]
+#[command(
+    name = "crane",
+    version,
+    after_help = "Jobs are run with cbatch, crun, cqueue, cinfo, cacct, ccancel and ccontrol, or their Slurm names.\n\
+                  Each is this executable under another name, and `crane cbatch …` works too."
+)]
+enum Command {
+    /// Run a command against a throw-away cluster, and exit as it did
+    Local {
+        #[command(flatten)]
+        settings: Settings,
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+    },
+    /// Start a personal cluster, or restart whichever of its daemons is missing
+    Up {
+        #[command(flatten)]
+        place: Place,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Print shell lines that set CRANE_CONF and put the commands on PATH
+    Env(Place),
+    /// End a personal cluster's jobs and daemons, and keep its history
+    Down(Place),
+    /// Install the command names in a folder
+    Links {
+        dir: PathBuf,
+        /// Slurm's names too: sbatch, srun and the rest
+        #[arg(long)]
+        slurm: bool,
+    },
+}
+
+#[derive(Args)]
+struct Place {
+    /// The cluster's folder [default: ~/.local/state/crane/HOST]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+}
+
+impl Place {
+    fn resolve(&self) -> anyhow::Result<PathBuf> {
+        Ok(std::path::absolute(self.dir.clone().map_or_else(default_dir, Ok)?)?)
+    }
+}
+
+/// It is per host, because homes are often shared.
+fn default_dir() -> anyhow::Result<PathBuf> {
+    let state =
+        std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let state = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    Ok(state
+        .context("there is no home folder, so name one with --dir")?
+        .join("crane")
+        .join(short_host_name()))
+}
+
+pub(crate) fn default_config() -> anyhow::Result<PathBuf> {
+    Ok(default_dir()?.join(CONFIG_NAME))
+}
+
+pub(crate) fn main(arguments: &[OsString]) -> ExitCode {
+    let command = parse(Command::command(), arguments)
+        .and_then(|matches| Ok(Command::from_arg_matches(&matches)?));
+    ExitCode::from(command.and_then(|command| block_on(run(command))).unwrap_or_else(|error| {
+        complain("crane", format_args!("{error:#}"));
+        if error.is::<Usage>() { 2 } else { 1 }
+    }))
+}
+
+async fn run(command: Command) -> anyhow::Result<u8> {
+    match command {
+        Command::Local { settings, command } => return local::run(&settings, &command).await,
+        Command::Up { place, settings } => {
+            let dir = place.resolve()?;
+            // The daemons must not hold the caller's pipes open.
+            crane_process::withhold_descriptors();
+            let mut cluster = Cluster::create(&dir, &settings, place.dir.is_some())?;
+            cluster.start(Lifetime::Lasting).await?;
+            let option = place
+                .dir
+                .map(|_| format!(" --dir {}", String::from_utf8_lossy(&quoted(&dir))))
+                .unwrap_or_default();
+            complain(
+                "crane",
+                format_args!(
+                    "the cluster in {} is up; to use it, run: eval \"$(crane env{option})\"",
+                    Printable(&dir)
+                ),
+            );
+        }
+        Command::Env(place) => {
+            let cluster = Cluster::open(&place.resolve()?)?;
+            let (config, commands) =
+                (quoted(cluster.paths().config()), quoted(&cluster.paths().commands()));
+            let lines =
+                [b"export CRANE_CONF=", &config[..], b"\nexport PATH=", &commands, b":\"$PATH\"\n"];
+            std::io::stdout().write_all(&lines.concat())?;
+        }
+        Command::Down(place) => Cluster::open(&place.resolve()?)?.stop().await?,
+        Command::Links { dir, slurm } => links::install(&dir, slurm)?,
+    }
+    Ok(0)
+}
+
+/// For a POSIX shell.
+fn quoted(path: &Path) -> Vec<u8> {
+    let pieces: Vec<&[u8]> = path.as_os_str().as_bytes().split(|byte| *byte == b'\'').collect();
+    [b"'", &pieces.join(&br"'\''"[..])[..], b"'"].concat()
+}

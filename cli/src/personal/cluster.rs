@@ -1,0 +1,265 @@
+//! Starts and stops the daemons of a cluster that lives in one folder.
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use crane_model::{Change, Config, JobQuery, NodeName, Paths, Printable};
+use crane_process::PidFile;
+use crane_protos::replace_file;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::stat::{Mode, umask};
+
+use super::settings::Settings;
+use super::{CONFIG_NAME, links};
+use crate::controller::Controller;
+use crate::tool::complain;
+
+const POLL: Duration = Duration::from_millis(5);
+/// How long daemons have to come up or to go.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Lifetime {
+    Lasting,
+    WithThisProcess,
+}
+
+pub(super) struct Cluster {
+    config: Config,
+    /// The daemons that this process started, with their logs.
+    started: Vec<(Child, PathBuf)>,
+}
+
+impl Cluster {
+    /// Keeps the folder's settings unless others are given. The folder is private, unless it is
+    /// `shareable` and root's: that cluster serves every user.
+    pub(super) fn create(dir: &Path, settings: &Settings, shareable: bool) -> anyhow::Result<Self> {
+        let path = dir.join(CONFIG_NAME);
+        let wanted = (!path.exists() || *settings != Settings::default())
+            .then(|| settings.to_yaml(&path))
+            .transpose()?;
+        let mask = umask(Mode::from_bits_truncate(0o022));
+        let prepared = Self::prepare(
+            dir,
+            wanted,
+            if shareable && nix::unistd::geteuid().is_root() { 0o755 } else { 0o700 },
+        );
+        umask(mask);
+        prepared
+    }
+
+    fn prepare(dir: &Path, wanted: Option<String>, mode: u32) -> anyhow::Result<Self> {
+        let path = dir.join(CONFIG_NAME);
+        let cannot = || format!("cannot make a cluster in {}", Printable(dir));
+        DirBuilder::new().recursive(true).create(dir).with_context(cannot)?;
+        if fs::read_dir(dir).with_context(cannot)?.next().is_none() {
+            fs::set_permissions(dir, Permissions::from_mode(mode)).with_context(cannot)?;
+        }
+        if let Some(text) =
+            wanted.filter(|text| !fs::read_to_string(&path).is_ok_and(|kept| kept == *text))
+        {
+            if path.exists() {
+                let is_running =
+                    Self::open(dir).is_ok_and(|old| old.daemons().any(|node| old.is_alive(node)));
+                ensure!(
+                    !is_running,
+                    "the cluster in {} is running with other settings; run `crane down` first",
+                    Printable(dir)
+                );
+                ensure!(
+                    dir.join("log").is_dir(),
+                    "{} is not a personal cluster's, so it was left alone",
+                    Printable(&path)
+                );
+            }
+            replace_file(&path, text.as_bytes()).with_context(cannot)?;
+        }
+        let cluster = Self::open(dir)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(cluster.paths().base().join("log"))
+            .with_context(cannot)?;
+        links::install(&cluster.paths().commands(), true)?;
+        Ok(cluster)
+    }
+
+    pub(super) fn open(dir: &Path) -> anyhow::Result<Self> {
+        let path = dir.join(CONFIG_NAME);
+        ensure!(
+            path.exists(),
+            "there is no cluster in {} (start one with `crane up`)",
+            Printable(dir)
+        );
+        Ok(Self { config: Config::load(&path)?, started: Vec::new() })
+    }
+
+    pub(super) fn paths(&self) -> &Paths {
+        &self.config.paths
+    }
+
+    /// Starts whichever daemons are missing, and returns once every node is connected.
+    pub(super) async fn start(&mut self, lifetime: Lifetime) -> anyhow::Result<()> {
+        let _turn = self.take_turn()?;
+        let mut controller = self.start_controller(lifetime).await?;
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            self.start_nodes(lifetime)?;
+            let connected = controller.cluster().await?.nodes.iter().all(|node| node.connected);
+            if connected && self.daemons().all(|node| self.is_alive(node)) {
+                return Ok(());
+            }
+            self.pause("the nodes to connect", deadline).await?;
+        }
+    }
+
+    /// Cancels every job, waits for the last to end, and stops the daemons.
+    pub(super) async fn stop(&mut self) -> anyhow::Result<()> {
+        let _turn = self.take_turn()?;
+        // Jobs outlive the daemons, so dead ones are started again to end them.
+        let mut controller = self.start_controller(Lifetime::WithThisProcess).await?;
+        let cancelled = cancel_all(&mut controller).await?;
+        if cancelled > 0 {
+            complain(
+                "crane",
+                format_args!(
+                    "cancelling {cancelled} unfinished job{}",
+                    if cancelled == 1 { "" } else { "s" }
+                ),
+            );
+            self.start_nodes(Lifetime::WithThisProcess)?;
+            let none_left =
+                async |_: &Self| cancel_all(&mut controller).await.is_ok_and(|left| left == 0);
+            self.wait_until(
+                "the jobs to end",
+                self.config.patience.kill_wait + PATIENCE,
+                none_left,
+            )
+            .await?;
+        }
+
+        let mut started = std::mem::take(&mut self.started);
+        let all_gone = async |cluster: &Self| {
+            let alive = cluster
+                .daemons()
+                .filter_map(|node| PidFile::holder(&cluster.pid_file(node)).ok()?);
+            // A daemon in another pid namespace shows as pid 0, which to `kill` is the whole group.
+            let signalled =
+                alive.filter(|pid| pid.as_raw() > 0 && kill(*pid, Signal::SIGTERM).is_ok()).count();
+            started.retain_mut(|(child, _)| matches!(child.try_wait(), Ok(None)));
+            signalled == 0 && started.is_empty()
+        };
+        self.wait_until("the daemons to stop", PATIENCE, all_gone).await
+    }
+
+    async fn start_controller(&mut self, lifetime: Lifetime) -> anyhow::Result<Controller> {
+        let mut controller = Controller::of(&self.config);
+        // One that has just been killed holds its lock for a moment longer, so this looks again.
+        let deadline = Instant::now() + PATIENCE;
+        while controller.cluster().await.is_err() {
+            self.start_daemon(None, lifetime)?;
+            self.pause("the controller to answer", deadline).await?;
+        }
+        Ok(controller)
+    }
+
+    fn start_nodes(&mut self, lifetime: Lifetime) -> anyhow::Result<()> {
+        let nodes: Vec<NodeName> = self.daemons().flatten().cloned().collect();
+        nodes.iter().try_for_each(|node| self.start_daemon(Some(node), lifetime))
+    }
+
+    /// Does nothing if the daemon is there, or on its way.
+    fn start_daemon(&mut self, node: Option<&NodeName>, lifetime: Lifetime) -> anyhow::Result<()> {
+        let name = node.map_or("cranectld".to_owned(), |node| format!("craned-{node}"));
+        let log = self.paths().base().join("log").join(name + ".log");
+        if self.is_alive(node) || self.started.iter().any(|(_, started)| *started == log) {
+            return Ok(());
+        }
+        let output = crane_process::create_output(&log, 0)
+            .with_context(|| format!("cannot write to {}", Printable(&log)))?;
+
+        let mut command = Command::new(std::env::current_exe()?);
+        command
+            .arg0(if node.is_some() { "craned" } else { "cranectld" })
+            .arg("--config")
+            .arg(self.paths().config());
+        command
+            .args(node.into_iter().flat_map(|node| ["--node", node.as_str()]))
+            .arg("--own-session");
+        command.args((lifetime == Lifetime::WithThisProcess).then_some("--with-parent"));
+        command.current_dir("/").stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+        self.started.push((command.spawn().context("cannot start a daemon")?, log));
+        Ok(())
+    }
+
+    async fn wait_until(
+        &mut self,
+        what: &str,
+        patience: Duration,
+        mut is_done: impl AsyncFnMut(&Self) -> bool,
+    ) -> anyhow::Result<()> {
+        let deadline = Instant::now() + patience;
+        while !is_done(self).await {
+            self.pause(what, deadline).await?;
+        }
+        Ok(())
+    }
+
+    /// Fails if time is up, or with the last words of a daemon that has died.
+    async fn pause(&mut self, what: &str, deadline: Instant) -> anyhow::Result<()> {
+        for (child, log) in &mut self.started {
+            if child.try_wait()?.is_some() {
+                let text = fs::read_to_string(&log).unwrap_or_default();
+                bail!(
+                    "{} (from {})",
+                    text.lines().last().unwrap_or("a daemon died"),
+                    Printable(log)
+                );
+            }
+        }
+        ensure!(
+            Instant::now() < deadline,
+            "gave up waiting for {what}; see {}",
+            Printable(self.paths().base().join("log"))
+        );
+        tokio::time::sleep(POLL).await;
+        Ok(())
+    }
+
+    /// Keeps two `crane up`s or `down`s from working on one folder at once.
+    fn take_turn(&self) -> anyhow::Result<File> {
+        let lock = crane_process::create_output(&self.paths().base().join("log/.lock"), 0)?;
+        lock.lock()?;
+        Ok(lock)
+    }
+
+    /// Each node, and `None` for the controller.
+    fn daemons(&self) -> impl Iterator<Item = Option<&NodeName>> {
+        self.config.nodes.iter().map(|node| Some(&node.name)).chain([None])
+    }
+
+    fn pid_file(&self, node: Option<&NodeName>) -> PathBuf {
+        node.map_or_else(|| self.paths().controller_pid(), |node| self.paths().node_pid(node))
+    }
+
+    fn is_alive(&self, node: Option<&NodeName>) -> bool {
+        PidFile::holder(&self.pid_file(node)).is_ok_and(|holder| holder.is_some())
+    }
+}
+
+/// Returns how many jobs were unfinished.
+async fn cancel_all(controller: &mut Controller) -> anyhow::Result<usize> {
+    let mut reports = controller.jobs(&JobQuery::default()).await?;
+    // Pending jobs go first, or they would start in the room that the others leave.
+    reports.sort_by_key(|report| report.job.state());
+    for report in &reports {
+        // It may have ended by itself meanwhile.
+        controller.change(report.job.id, Change::Cancel { graceful: false }).await.ok();
+    }
+    Ok(reports.len())
+}

@@ -1,0 +1,76 @@
+//! What cbatch and crun share: from options to a submission.
+
+pub(crate) mod directives;
+mod export;
+pub(crate) mod options;
+pub(crate) mod script;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use crane_model::{Files, Io, JobSpec, Payload, Program, SubmissionKey};
+use nix::sys::stat::{Mode, umask};
+
+use self::export::Export;
+use crate::daemons::short_host_name;
+
+/// All that the options have said. Later sources write over earlier ones.
+#[derive(Default)]
+pub(crate) struct Request {
+    pub spec: JobSpec,
+    /// An empty `output` means that none was named.
+    pub files: Files,
+    pub chdir: Option<PathBuf>,
+    pub export: Export,
+    pub wrap: Option<OsString>,
+    pub overlap: bool,
+    pub parsable: bool,
+    pub quiet: bool,
+    pub wait: bool,
+    pub follow: bool,
+    pub notices: Vec<String>,
+}
+
+impl Request {
+    /// Completes the spec with what comes from this process.
+    pub(crate) fn job_spec(
+        &self,
+        default_name: OsString,
+        command: Vec<OsString>,
+        io: Io,
+    ) -> anyhow::Result<JobSpec> {
+        let submit_dir = std::env::current_dir().context("cannot find the current directory")?;
+        let work_dir = self.chdir.iter().fold(submit_dir.clone(), |base, folder| base.join(folder));
+        let mask = umask(Mode::empty());
+        umask(mask);
+        Ok(JobSpec {
+            name: if self.spec.name.is_empty() { default_name } else { self.spec.name.clone() },
+            submit_dir,
+            submit_host: short_host_name(),
+            program: Program {
+                command,
+                work_dir: work_dir.components().collect(),
+                umask: mask.bits(),
+                io,
+            },
+            ..self.spec.clone()
+        })
+    }
+
+    pub(crate) fn payload(&self, script: OsString) -> Payload {
+        Payload { script, environment: self.export.environment(std::env::vars_os()) }
+    }
+}
+
+pub(crate) fn random_key() -> anyhow::Result<SubmissionKey> {
+    let mut key = [0; 16];
+    getrandom::fill(&mut key)
+        .map_err(|error| anyhow::anyhow!("cannot get random bytes: {error}"))?;
+    Ok(SubmissionKey(key))
+}
+
+/// The last part of a path, which is what a job is called by default.
+pub(crate) fn base_name(path: &OsString) -> OsString {
+    std::path::Path::new(path).file_name().unwrap_or(path).to_owned()
+}

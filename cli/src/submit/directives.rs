@@ -1,0 +1,147 @@
+//! A script's `#CBATCH` and `#SBATCH` lines.
+//!
+//! As on Slurm, a directive counts only at the start of a line and before the first command.
+//! Unlike there, one that does not count gets a notice.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+
+use clap::Command;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+
+use super::Request;
+use super::options::{self, Source};
+use super::script::Script;
+use crate::tool::{Dialect, Tool, Usage};
+
+/// Each prefix has its own dialect's short options, whichever command reads it.
+const PREFIXES: [(&str, Dialect); 2] = [("#CBATCH", Dialect::Crane), ("#SBATCH", Dialect::Slurm)];
+
+pub(crate) fn apply(script: &Script, dialect: Dialect, request: &mut Request) -> Result<(), Usage> {
+    let mut source = Source::new(Tool::Batch, dialect);
+    let mut first_command = None;
+    // An option whose value may be on the next directive, with the error in case it is not.
+    let mut unfinished: Option<(Vec<OsString>, Usage)> = None;
+
+    for (line, number) in script.text.split(|byte| *byte == b'\n').zip(script.skipped_lines + 1..) {
+        let place = || format!("{}:{number}", script.label);
+        let located = |Usage(why)| Usage(format!("{}: {why}", place()));
+        let content = line.trim_ascii();
+        let Some((prefix, shorts, rest)) = directive(content) else {
+            if !content.is_empty() && !content.starts_with(b"#") {
+                first_command.get_or_insert(number);
+            }
+            continue;
+        };
+        if let Some(why) = why_ignored(line, prefix, first_command) {
+            request
+                .notices
+                .push(format!("{}: this {prefix} line is ignored, because {why}", place()));
+            continue;
+        }
+        let mut words = split_words(rest).map_err(located)?;
+        if let Some((before, error)) = unfinished.take() {
+            if words.first().is_none_or(|word| word.as_encoded_bytes().starts_with(b"-")) {
+                return Err(error);
+            }
+            words.splice(0..0, before);
+        }
+        let parser =
+            Command::new(prefix).no_binary_name(true).infer_long_args(true).disable_help_flag(true);
+        match options::add_to(parser, Tool::Batch, shorts).try_get_matches_from(&words) {
+            Ok(matches) => source.apply(&matches, request).map_err(located)?,
+            Err(error) if lacks_value(&error) => unfinished = Some((words, located(error.into()))),
+            Err(error) => return Err(located(error.into())),
+        }
+        if request.wrap.is_some() {
+            return Err(located(Usage(
+                "--wrap replaces the script, so it cannot be in one".to_owned(),
+            )));
+        }
+    }
+    unfinished.map_or(Ok(()), |(_, error)| Err(error))
+}
+
+/// Recognises a prefix in any letter case, followed by a space or a dash.
+fn directive(content: &[u8]) -> Option<(&'static str, Dialect, &[u8])> {
+    PREFIXES.into_iter().find_map(|(prefix, dialect)| {
+        let (head, rest) = content.split_at_checked(prefix.len())?;
+        let is_meant = if head == prefix.as_bytes() {
+            rest.first().is_none_or(|next| !next.is_ascii_alphanumeric() && *next != b'_')
+        } else {
+            head.eq_ignore_ascii_case(prefix.as_bytes())
+                && rest.trim_ascii_start().starts_with(b"-")
+        };
+        is_meant.then_some((prefix, dialect, rest))
+    })
+}
+
+fn why_ignored(line: &[u8], prefix: &str, first_command: Option<usize>) -> Option<String> {
+    match first_command {
+        Some(number) => Some(format!("it comes after the first command, on line {number}")),
+        None if !line.starts_with(b"#") => Some("it is indented".to_owned()),
+        None if !line.starts_with(prefix.as_bytes()) => Some("it is not in capitals".to_owned()),
+        None => None,
+    }
+}
+
+fn lacks_value(error: &clap::Error) -> bool {
+    error.kind() == ErrorKind::InvalidValue
+        && matches!(error.get(ContextKind::InvalidValue), Some(ContextValue::String(value)) if value.is_empty())
+}
+
+/// Splits at spaces, outside quotes. `#` starts a comment even inside a word, as on Slurm, and
+/// nothing is expanded.
+fn split_words(text: &[u8]) -> Result<Vec<OsString>, Usage> {
+    let mut words: Vec<Vec<u8>> = Vec::new();
+    let (mut in_word, mut quote) = (false, None);
+    let mut rest = text;
+    while let [byte, after @ ..] = rest {
+        rest = after;
+        let literal = match (quote, *byte, after) {
+            (None, b'#', _) => break,
+            // The second is a no-break space, which comes of copying from a web page.
+            (None, b' ' | b'\t', after) | (None, 0xc2, [0xa0, after @ ..]) => {
+                (in_word, rest) = (false, after);
+                continue;
+            }
+            (
+                None | Some(b'"'),
+                b'\\',
+                [next @ (b'#' | b'"' | b'\'' | b' ' | b'\\'), after @ ..],
+            ) => {
+                rest = after;
+                Some(*next)
+            }
+            (None, b'"' | b'\'', _) => quote.replace(*byte),
+            (Some(open), _, _) if open == *byte => quote.take().and(None),
+            _ => Some(*byte),
+        };
+        if !std::mem::replace(&mut in_word, true) {
+            words.push(Vec::new());
+        }
+        words.last_mut().into_iter().for_each(|word| word.extend(literal));
+    }
+    match quote {
+        Some(open) => Err(Usage(format!("the quote {} is not closed", open as char))),
+        None => Ok(words.into_iter().map(OsString::from_vec).collect()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn splits_words_as_slurm_does() {
+        for (line, words) in [
+            (" -t5\t--mem=1G # über 1 GB, isn't it", &["-t5", "--mem=1G"][..]),
+            (r#" -J "a b#c" --comment='$USER "x"'"#, &["-J", "a b#c", r#"--comment=$USER "x""#]),
+            (r" -J a#b", &["-J", "a"]),
+            (r" -J a\#b -o c\%j ''", &["-J", "a#b", "-o", r"c\%j", ""]),
+            ("\u{a0}-N\u{a0}2", &["-N", "2"]),
+        ] {
+            assert_eq!(split_words(line.as_bytes()).unwrap(), words, "{line}");
+        }
+    }
+}

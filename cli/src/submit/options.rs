@@ -1,0 +1,236 @@
+//! The one table of submission options. It serves the command line and a script's directives alike.
+
+use std::ffi::{OsStr, OsString};
+use std::str::FromStr;
+
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use crane_model::{Invalid, Limit, Memory, MemoryRequest, OpenMode, Printable, SignalSpec};
+
+use super::Request;
+use super::export::Export;
+use crate::tool::{Dialect, Tool, Usage};
+
+struct Opt {
+    /// The long name, then its other spellings.
+    names: &'static [&'static str],
+    /// Under the `c` name and under the `s` name.
+    shorts: (Option<char>, Option<char>),
+    /// What its value is called. Empty for a flag.
+    value: &'static str,
+    only: Option<Tool>,
+    help: &'static str,
+    apply: fn(&mut Request, Given<'_>) -> Result<(), Invalid>,
+}
+
+/// One use of an option.
+struct Given<'a> {
+    bytes: &'a OsStr,
+    dialect: Dialect,
+    /// It is the first use on the command line, or the first in the script.
+    is_first: bool,
+}
+
+const NONE: (Option<char>, Option<char>) = (None, None);
+
+const fn both(letter: char) -> (Option<char>, Option<char>) {
+    (Some(letter), Some(letter))
+}
+
+const BATCH: Option<Tool> = Some(Tool::Batch);
+const RUN: Option<Tool> = Some(Tool::Run);
+
+/// An option that stores its value: `|request, given| place = value`.
+macro_rules! opt {
+    ($names:expr, $shorts:expr, $value:literal, $only:expr, $help:literal, |$request:ident, $given:pat_param| $effect:expr) => {
+        Opt {
+            names: &$names,
+            shorts: $shorts,
+            value: $value,
+            only: $only,
+            help: $help,
+            apply: |$request, $given| {
+                $effect;
+                Ok(())
+            },
+        }
+    };
+}
+
+#[rustfmt::skip]
+const OPTIONS: &[Opt] = &[
+    opt!(["time"], both('t'), "LIMIT", None, "Time limit: minutes, M:S, H:M:S, D-H:M:S, 90s, 5m, 2h or UNLIMITED",
+        |request, given| request.spec.limit = Some(Limit::parse(given.text()?, given.dialect.rounding())?)),
+    opt!(["signal"], (Some('s'), None), "[FLAGS:]SIG[@LEAD]", None,
+        "Warn LEAD (60 s) before the end. Flags: B the script, T each task's first process, A also programs that the script runs",
+        |request, given| add_signals(request, &given)?),
+    opt!(["nodes"], both('N'), "COUNT", None, "Number of nodes",
+        |request, given| request.spec.shape.nodes = Some(given.count()?)),
+    opt!(["ntasks"], both('n'), "COUNT", None, "Number of tasks",
+        |request, given| request.spec.shape.tasks = Some(given.count()?)),
+    opt!(["ntasks-per-node", "tasks-per-node"], NONE, "COUNT", None, "Tasks on each node; with --ntasks, the most on one",
+        |request, given| request.spec.shape.tasks_per_node = Some(given.count()?)),
+    opt!(["cpus-per-task"], both('c'), "COUNT", None, "CPUs for each task",
+        |request, given| request.spec.shape.cpus_per_task = Some(given.count()?)),
+    opt!(["mem"], NONE, "SIZE", None, "Memory on each node, in MiB or with K, M, G or T; 0 is all of it",
+        |request, given| request.spec.memory = memory(given.parse()?, MemoryRequest::PerNode)),
+    opt!(["mem-per-cpu"], NONE, "SIZE", None, "Memory for each CPU",
+        |request, given| request.spec.memory = memory(given.parse()?, MemoryRequest::PerCpu)),
+    opt!(["partition"], both('p'), "NAME", None, "Partition to run in",
+        |request, given| request.spec.partition = given.text()?.to_owned()),
+    opt!(["nodelist"], both('w'), "HOSTS", None, "Nodes that must be among those used",
+        |request, given| request.spec.required_nodes = given.parse()?),
+    opt!(["job-name"], both('J'), "NAME", None, "Name to list it under",
+        |request, given| request.spec.name = given.bytes.into()),
+    opt!(["account"], both('A'), "NAME", None, "Account to list it under",
+        |request, given| request.spec.account = given.text()?.to_owned()),
+    opt!(["comment"], NONE, "TEXT", None, "Text to keep with the job",
+        |request, given| request.spec.comment = given.bytes.into()),
+    opt!(["hold"], both('H'), "", None, "Keep the job pending until it is released",
+        |request, _| request.spec.hold = true),
+    opt!(["chdir"], both('D'), "DIR", None, "Working directory",
+        |request, given| request.chdir = Some(given.path()?.into())),
+    opt!(["export"], NONE, "LIST", None, "Environment: ALL, NONE, NAME and NAME=VALUE, separated by commas",
+        |request, given| request.export = Export::parse(given.bytes)?),
+    opt!(["input"], both('i'), "FILE", None, "File for standard input, or none",
+        |request, given| request.files.input = Some(given.file()?)),
+    opt!(["output"], both('o'), "PATTERN", None, "File for standard output: %j job, %x name, %u user, %N node, %t task, %s step",
+        |request, given| request.files.output = given.file()?),
+    opt!(["error"], both('e'), "PATTERN", None, "File for error output [default: the same as --output]",
+        |request, given| request.files.error = Some(given.file()?)),
+    opt!(["open-mode"], NONE, "append|truncate", None, "What to do with output files that exist",
+        |request, given| request.files.open_mode = Some(open_mode(given.text()?)?)),
+    opt!(["quiet"], both('Q'), "", None, "Print nothing but errors",
+        |request, _| request.quiet = true),
+    opt!(["wrap"], NONE, "COMMAND", BATCH, "Run this shell command instead of a script",
+        |request, given| request.wrap = Some(given.bytes.into())),
+    opt!(["parsable"], NONE, "", BATCH, "Print only the job id",
+        |request, _| request.parsable = true),
+    opt!(["wait"], both('W'), "", BATCH, "Wait for the job to end, and exit as it did",
+        |request, _| request.wait = true),
+    opt!(["follow"], NONE, "", BATCH, "As --wait, and show the job's output as it is written",
+        |request, _| request.follow = true),
+    opt!(["overlap"], NONE, "", RUN, "Share CPUs with the job's other steps instead of waiting for them",
+        |request, _| request.overlap = true),
+];
+
+fn of(tool: Tool) -> impl Iterator<Item = &'static Opt> {
+    OPTIONS.iter().filter(move |option| option.only.is_none_or(|only| only == tool))
+}
+
+pub(crate) fn add_to(command: Command, tool: Tool, dialect: Dialect) -> Command {
+    command.args(of(tool).map(|Opt { names, shorts, value, help, .. }| {
+        let argument = Arg::new(names[0])
+            .long(names[0])
+            .aliases(&names[1..])
+            .short(dialect.pick(shorts.0, shorts.1));
+        let argument =
+            argument.help(help).action(ArgAction::Append).value_parser(value_parser!(OsString));
+        if value.is_empty() {
+            argument.num_args(0).default_missing_value("")
+        } else {
+            argument.value_name(value).allow_hyphen_values(true)
+        }
+    }))
+}
+
+/// Applies the options of one source, the script or the command line, in the order given.
+pub(crate) struct Source {
+    tool: Tool,
+    dialect: Dialect,
+    seen: Vec<&'static str>,
+}
+
+impl Source {
+    pub(crate) fn new(tool: Tool, dialect: Dialect) -> Self {
+        Self { tool, dialect, seen: Vec::new() }
+    }
+
+    pub(crate) fn apply(
+        &mut self,
+        matches: &ArgMatches,
+        request: &mut Request,
+    ) -> Result<(), Usage> {
+        let mut uses: Vec<(usize, &Opt, &OsString)> = Vec::new();
+        for option in of(self.tool) {
+            let places = matches.indices_of(option.names[0]).into_iter().flatten();
+            let values = matches.get_many(option.names[0]).into_iter().flatten();
+            uses.extend(places.zip(values).map(|(place, value)| (place, option, value)));
+        }
+        uses.sort_by_key(|(place, ..)| *place);
+        for (_, option, bytes) in uses {
+            let name = option.names[0];
+            let given =
+                Given { bytes, dialect: self.dialect, is_first: !self.seen.contains(&name) };
+            (option.apply)(request, given)
+                .map_err(|Invalid(why)| Usage(locate(&why, name, bytes)))?;
+            self.seen.push(name);
+        }
+        if self.seen.contains(&"mem") && self.seen.contains(&"mem-per-cpu") {
+            return Err(Usage("--mem and --mem-per-cpu cannot both be given".to_owned()));
+        }
+        Ok(())
+    }
+}
+
+/// Puts the option between what is wrong and the advice in brackets.
+fn locate(why: &str, name: &str, value: &OsStr) -> String {
+    let (fault, advice) =
+        why.rfind(" (").filter(|_| why.ends_with(')')).map_or((why, ""), |at| why.split_at(at));
+    format!("{fault} in --{name}={}{advice}", Printable(value))
+}
+
+impl Given<'_> {
+    fn text(&self) -> Result<&str, Invalid> {
+        self.bytes
+            .to_str()
+            .map(str::trim)
+            .ok_or_else(|| Invalid("there are bytes that are not text".to_owned()))
+    }
+
+    fn parse<T: FromStr<Err = Invalid>>(&self) -> Result<T, Invalid> {
+        self.text()?.parse()
+    }
+
+    fn count(&self) -> Result<u32, Invalid> {
+        let text = self.text()?;
+        let count = text.parse().ok().filter(|count| (1..=10_000_000).contains(count));
+        count.ok_or_else(|| Invalid(format!("{text:?} is not a whole number from 1 to 10000000")))
+    }
+
+    fn path(&self) -> Result<OsString, Invalid> {
+        Some(self.bytes.to_owned())
+            .filter(|path| !path.is_empty())
+            .ok_or_else(|| Invalid("the name is empty".to_owned()))
+    }
+
+    fn file(&self) -> Result<OsString, Invalid> {
+        if self.bytes.eq_ignore_ascii_case("none") { Ok("/dev/null".into()) } else { self.path() }
+    }
+}
+
+fn add_signals(request: &mut Request, given: &Given<'_>) -> Result<(), Invalid> {
+    let text = given.text()?;
+    let signals = SignalSpec::parse_list(text)?;
+    if given.is_first || given.dialect == Dialect::Slurm {
+        request.spec.signals.clear();
+    }
+    if !given.is_first && given.dialect == Dialect::Slurm {
+        request.notices.push(format!(
+            "--signal={text} replaces the one before it (to have both, join them with a comma)"
+        ));
+    }
+    request.spec.signals.extend(signals);
+    Ok(())
+}
+
+fn memory(amount: Memory, request: fn(Memory) -> MemoryRequest) -> MemoryRequest {
+    if amount.0 == 0 { MemoryRequest::WholeNode } else { request(amount) }
+}
+
+fn open_mode(text: &str) -> Result<OpenMode, Invalid> {
+    match text.to_ascii_lowercase().as_str() {
+        "append" | "a" => Ok(OpenMode::Append),
+        "truncate" | "t" => Ok(OpenMode::Truncate),
+        _ => Err(Invalid(format!("unknown mode {text:?} (try append or truncate)"))),
+    }
+}

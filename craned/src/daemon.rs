@@ -1,0 +1,98 @@
+//! Feeds events to the ledger, and carries out its effects.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use crane_model::{NodeName, Paths, Printable, StepKey};
+use crane_process::monotonic;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc::unbounded_channel;
+use tracing::{info, warn};
+
+use crate::ledger::{Effect, Event, Ledger};
+use crate::spool::Spool;
+use crate::supervisors::{Orders, Supervisors};
+use crate::uplink::Uplink;
+
+/// How long a new craned waits to hear from the supervisors before it goes to the controller anyway.
+const ROLL_CALL: Duration = Duration::from_secs(2);
+
+struct Daemon {
+    ledger: Ledger,
+    supervisors: Arc<Supervisors>,
+    orders: HashMap<StepKey, Orders>,
+    uplink: Uplink,
+}
+
+pub(crate) async fn serve(paths: Paths, node: NodeName) -> anyhow::Result<()> {
+    let mut child_exits = signal(SignalKind::child())?;
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+
+    let path = paths.spool(&node);
+    let in_spool = || format!("cannot use the spool {}", Printable(&path));
+    let spool = Spool::open(path.clone()).with_context(in_spool)?;
+    let held = spool.steps().with_context(in_spool)?;
+    let allegiance = spool.allegiance().with_context(in_spool)?;
+    info!(%node, steps = held.len(), "starting");
+
+    let (events, mut from_supervisors) = unbounded_channel();
+    let ledger = Ledger::new(node.clone(), spool.boot().to_owned(), allegiance, &held);
+    let uplink = Uplink::new(paths.controller_socket());
+    let supervisors =
+        Arc::new(Supervisors { node, paths, spool, children: Default::default(), events });
+    let orders = held.iter().map(|step| (*step, supervisors.adopt(*step))).collect();
+    let mut daemon = Daemon { ledger, supervisors, orders, uplink };
+
+    let roll_call = async {
+        while !daemon.ledger.has_heard_from_all()
+            && let Some(event) = from_supervisors.recv().await
+        {
+            daemon.handle(event);
+        }
+    };
+    tokio::time::timeout(ROLL_CALL, roll_call).await.ok();
+
+    loop {
+        tokio::select! {
+            event = daemon.uplink.next() => daemon.handle(event),
+            Some(event) = from_supervisors.recv() => daemon.handle(event),
+            _ = child_exits.recv() => daemon.supervisors.children.reap(),
+            _ = terminate.recv() => return Ok(()),
+            _ = interrupt.recv() => return Ok(()),
+        }
+    }
+}
+
+impl Daemon {
+    fn handle(&mut self, event: Event) {
+        for effect in self.ledger.handle(event, monotonic()) {
+            match effect {
+                Effect::Send(frame) => self.uplink.send(frame),
+                Effect::Hangup(why) => self.uplink.hang_up(why),
+                Effect::Swear(allegiance) => {
+                    if let Err(error) = self.supervisors.spool.swear(allegiance) {
+                        self.uplink.hang_up(format!("cannot write to the spool: {error}"));
+                        self.handle(Event::Disconnected);
+                    }
+                }
+                Effect::Spawn(launch) => {
+                    self.orders.insert(launch.body.order.step, self.supervisors.spawn(launch));
+                }
+                Effect::Relay(frame) => {
+                    if let Some(orders) = self.orders.get(&frame.body.order.step) {
+                        orders.send(frame).ok();
+                    }
+                }
+                Effect::Remove(step) => {
+                    self.orders.remove(&step);
+                    if let Err(error) = self.supervisors.spool.remove(step) {
+                        warn!(%step, "cannot remove its folder from the spool: {error}");
+                    }
+                }
+            }
+        }
+    }
+}

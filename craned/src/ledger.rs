@@ -1,0 +1,311 @@
+//! The node's deterministic core: which steps it holds, and what it owes the controller.
+//!
+//! On each connection the controller says which store it serves, and the node answers with all
+//! that it holds. Only then, and only in that session, are orders taken.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crane_model::{
+    Action, Allegiance, Cause, Envelope, Frame, FromNode, NodeName, Order, PROTOCOL_VERSION, Relay,
+    StepKey, StepReport, StepStatus, ToNode,
+};
+
+#[derive(Debug)]
+pub(crate) enum Event {
+    Connected,
+    Received(Frame<ToNode>),
+    Disconnected,
+    Status(StepKey, StepStatus),
+    /// The step's supervisor went without starting anything, for this reason.
+    NeverStarted(StepKey, String),
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Effect {
+    Send(Frame<FromNode>),
+    Hangup(String),
+    /// Must be recorded before the effects that follow it.
+    Swear(Allegiance),
+    /// Record the step, then start its supervisor.
+    Spawn(Frame<Relay>),
+    Relay(Frame<Relay>),
+    Remove(StepKey),
+}
+
+#[derive(Debug)]
+enum Link {
+    Down,
+    Registered,
+    /// The controller has another store. The old one's steps must go before job ids can be trusted.
+    Purging {
+        store: u64,
+        envelope: Envelope,
+    },
+    Open(Envelope),
+}
+
+pub(crate) struct Ledger {
+    node: NodeName,
+    boot: String,
+    allegiance: Allegiance,
+    /// Each step in the spool, with the last that was heard from it.
+    steps: BTreeMap<StepKey, Option<StepStatus>>,
+    link: Link,
+    /// For orders to supervisors, other than launches.
+    relayed: Envelope,
+    effects: Vec<Effect>,
+}
+
+impl Ledger {
+    pub(crate) fn new(
+        node: NodeName,
+        boot: String,
+        allegiance: Allegiance,
+        held: &[StepKey],
+    ) -> Self {
+        let steps = held.iter().map(|step| (*step, None)).collect();
+        let relayed = Envelope::opening(allegiance.epoch, 0);
+        Self { node, boot, allegiance, steps, link: Link::Down, relayed, effects: Vec::new() }
+    }
+
+    pub(crate) fn has_heard_from_all(&self) -> bool {
+        self.steps.values().all(Option::is_some)
+    }
+
+    /// `now` is the node's monotonic clock.
+    pub(crate) fn handle(&mut self, event: Event, now: Duration) -> Vec<Effect> {
+        match event {
+            Event::Connected => {
+                self.link = Link::Registered;
+                let register = FromNode::Register(self.node.clone());
+                self.effects
+                    .push(Effect::Send(Envelope::opening(self.allegiance.epoch, 0).seal(register)));
+            }
+            Event::Received(frame) => {
+                if let Err(why) = self.received(frame, now) {
+                    self.link = Link::Down;
+                    self.effects.push(Effect::Hangup(why));
+                }
+            }
+            Event::Disconnected => self.link = Link::Down,
+            Event::Status(step, status) => self.heard(step, status, now),
+            // The controller has been told that the step is here, or has just sent it.
+            Event::NeverStarted(step, why) if matches!(self.link, Link::Open(_)) => {
+                self.heard(step, StepStatus::failed(Cause::LaunchFailure, why, now), now);
+            }
+            Event::NeverStarted(step, _) => self.remove(step),
+        }
+        self.finish_purge(now);
+        std::mem::take(&mut self.effects)
+    }
+
+    fn received(
+        &mut self,
+        Frame { envelope, body }: Frame<ToNode>,
+        now: Duration,
+    ) -> Result<(), String> {
+        let Envelope { version, epoch, session, .. } = envelope;
+        if version != PROTOCOL_VERSION {
+            return Err(format!(
+                "expected protocol version {PROTOCOL_VERSION}, received {version}"
+            ));
+        }
+        match (&self.link, body) {
+            (Link::Down, _) => Ok(()),
+            (Link::Registered, ToNode::Welcome { store }) => {
+                self.welcomed(store, Envelope::opening(epoch, session), now)
+            }
+            (Link::Open(ours), ToNode::Order(order))
+                if (ours.epoch, ours.session) == (epoch, session) =>
+            {
+                self.obey(envelope, order, now);
+                Ok(())
+            }
+            (Link::Open(ours), ToNode::Order(_)) => Err(format!(
+                "expected epoch {} and session {}, received epoch {epoch} and session {session}",
+                ours.epoch, ours.session
+            )),
+            _ => Err("a frame arrived out of turn".to_owned()),
+        }
+    }
+
+    fn welcomed(&mut self, store: u64, envelope: Envelope, now: Duration) -> Result<(), String> {
+        self.relayed = envelope;
+        if store != self.allegiance.store {
+            self.link = Link::Purging { store, envelope };
+            for step in self.steps.keys().copied().collect::<Vec<_>>() {
+                self.relay(Order { step, action: Action::End(Cause::Cancelled) }, now);
+            }
+        } else if envelope.epoch < self.allegiance.epoch {
+            return Err(format!(
+                "expected epoch {} or later, received {}",
+                self.allegiance.epoch, envelope.epoch
+            ));
+        } else {
+            self.open(store, envelope, now);
+        }
+        Ok(())
+    }
+
+    fn finish_purge(&mut self, now: Duration) {
+        let Link::Purging { store, envelope } = self.link else { return };
+        let finished: Vec<StepKey> =
+            self.steps.keys().copied().filter(|step| self.is_finished(*step)).collect();
+        finished.into_iter().for_each(|step| self.forget(step, now));
+        if self.steps.is_empty() {
+            self.open(store, envelope, now);
+        }
+    }
+
+    fn open(&mut self, store: u64, mut envelope: Envelope, now: Duration) {
+        self.allegiance = Allegiance { store, epoch: envelope.epoch };
+        self.effects.push(Effect::Swear(self.allegiance));
+        let heard = self
+            .steps
+            .iter()
+            .filter_map(|(step, status)| Some(report(*step, status.as_ref()?, now)));
+        let inventory = FromNode::Inventory {
+            boot: self.boot.clone(),
+            steps: self.steps.keys().copied().collect(),
+            reports: heard.collect(),
+        };
+        self.effects.push(Effect::Send(envelope.seal(inventory)));
+        self.link = Link::Open(envelope);
+    }
+
+    fn obey(&mut self, envelope: Envelope, order: Order, now: Duration) {
+        let step = order.step;
+        match (&order.action, self.steps.contains_key(&step)) {
+            (Action::Launch(_), false) => {
+                self.steps.insert(step, None);
+                self.effects
+                    .push(Effect::Spawn(Frame { envelope, body: Relay { order, received: now } }));
+            }
+            (Action::Launch(_), true) | (_, false) => {}
+            (Action::Forget, true) if self.is_finished(step) => self.forget(step, now),
+            (Action::Forget, true) => {}
+            (_, true) => self.relay(order, now),
+        }
+    }
+
+    fn heard(&mut self, step: StepKey, status: StepStatus, now: Duration) {
+        if self.is_finished(step) {
+            return;
+        }
+        let Some(last) = self.steps.get_mut(&step) else { return };
+        if let Link::Open(envelope) = &mut self.link {
+            self.effects
+                .push(Effect::Send(envelope.seal(FromNode::Report(report(step, &status, now)))));
+        }
+        *last = Some(status);
+    }
+
+    fn relay(&mut self, order: Order, now: Duration) {
+        self.effects.push(Effect::Relay(self.relayed.seal(Relay { order, received: now })));
+    }
+
+    /// A supervisor that could not write its result is still waiting to hear that it may go.
+    fn forget(&mut self, step: StepKey, now: Duration) {
+        self.relay(Order { step, action: Action::Forget }, now);
+        self.remove(step);
+    }
+
+    fn remove(&mut self, step: StepKey) {
+        self.steps.remove(&step);
+        self.effects.push(Effect::Remove(step));
+    }
+
+    fn is_finished(&self, step: StepKey) -> bool {
+        self.steps
+            .get(&step)
+            .and_then(Option::as_ref)
+            .is_some_and(|status| status.progress.verdict().is_some())
+    }
+}
+
+fn report(step: StepKey, status: &StepStatus, now: Duration) -> StepReport {
+    let StepStatus { progress, timing, taken } = status.clone();
+    StepReport { step, progress, timing, age: now.saturating_sub(taken) }
+}
+
+#[cfg(test)]
+mod tests {
+    use crane_model::{JobId, StepId};
+
+    use super::*;
+
+    const STEP: StepKey = StepKey { job: JobId(7), run: 0, step: StepId::Batch };
+    const NOW: Duration = Duration::from_secs(100);
+
+    /// A node that holds `STEP` for store 1, has seen epoch 5, and has just been welcomed.
+    fn welcomed(store: u64, epoch: u64) -> (Ledger, Vec<Effect>) {
+        let mut ledger = Ledger::new(
+            "n1".parse().unwrap(),
+            "boot".into(),
+            Allegiance { store: 1, epoch: 5 },
+            &[STEP],
+        );
+        ledger.handle(Event::Connected, NOW);
+        let effects = ledger.handle(
+            Event::Received(Envelope::opening(epoch, 9).seal(ToNode::Welcome { store })),
+            NOW,
+        );
+        (ledger, effects)
+    }
+
+    fn order(session: u64, action: Action) -> Event {
+        Event::Received(
+            Envelope::opening(5, session).seal(ToNode::Order(Order { step: STEP, action })),
+        )
+    }
+
+    fn finished() -> Event {
+        Event::Status(STEP, StepStatus::failed(Cause::Cancelled, "", NOW))
+    }
+
+    fn inventory(effects: &[Effect]) -> Option<&[StepKey]> {
+        effects.iter().find_map(|effect| match effect {
+            Effect::Send(Frame { body: FromNode::Inventory { steps, .. }, .. }) => Some(&steps[..]),
+            _ => None,
+        })
+    }
+
+    #[test]
+    fn a_controller_of_an_earlier_epoch_is_turned_away() {
+        assert_eq!(
+            welcomed(1, 4).1,
+            [Effect::Hangup("expected epoch 5 or later, received 4".into())]
+        );
+        assert_eq!(welcomed(1, 6).1[0], Effect::Swear(Allegiance { store: 1, epoch: 6 }));
+    }
+
+    #[test]
+    fn an_order_from_another_session_is_not_obeyed() {
+        let (mut ledger, _) = welcomed(1, 5);
+        assert!(matches!(
+            ledger.handle(order(8, Action::End(Cause::Cancelled)), NOW)[..],
+            [Effect::Hangup(_)]
+        ));
+    }
+
+    #[test]
+    fn a_step_is_forgotten_only_once_it_has_finished() {
+        let (mut ledger, effects) = welcomed(1, 5);
+        assert_eq!(inventory(&effects), Some(&[STEP][..]));
+        assert_eq!(ledger.handle(order(9, Action::Forget), NOW), []);
+        ledger.handle(finished(), NOW);
+        assert!(ledger.handle(order(9, Action::Forget), NOW).contains(&Effect::Remove(STEP)));
+    }
+
+    #[test]
+    fn another_stores_steps_end_before_the_node_takes_work() {
+        let (mut ledger, effects) = welcomed(2, 1);
+        assert!(
+            matches!(&effects[..], [Effect::Relay(frame)] if frame.body.order.action == Action::End(Cause::Cancelled))
+        );
+        let effects = ledger.handle(finished(), NOW);
+        assert!(effects.contains(&Effect::Swear(Allegiance { store: 2, epoch: 1 })));
+        assert_eq!(inventory(&effects), Some(&[][..]));
+    }
+}

@@ -1,0 +1,93 @@
+//! The connection to the controller, made again whenever it breaks.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crane_model::{Frame, FromNode, ToNode};
+use crane_protos::{CallError, Client, Replies};
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::time::Instant;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tracing::{info, warn};
+
+use crate::ledger::Event;
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+type Connection = (UnboundedSender<Frame<FromNode>>, Replies<Frame<ToNode>>);
+type Dialling = std::pin::Pin<Box<dyn Future<Output = Result<Connection, CallError>>>>;
+
+pub(crate) struct Uplink {
+    socket: PathBuf,
+    state: State,
+    pause: Duration,
+    /// The last trouble that was logged, so that an outage takes one line.
+    trouble: String,
+}
+
+enum State {
+    Dialling(Dialling),
+    Up { connection: Box<Connection>, since: Instant },
+}
+
+impl Uplink {
+    pub(crate) fn new(socket: PathBuf) -> Self {
+        let state = State::Dialling(Box::pin(dial(socket.clone(), Duration::ZERO)));
+        Self { socket, state, pause: SHORTEST_PAUSE, trouble: String::new() }
+    }
+
+    /// Dropping the future loses no event.
+    pub(crate) async fn next(&mut self) -> Event {
+        let why = match &mut self.state {
+            State::Dialling(dialling) => match dialling.await {
+                Ok(connection) => {
+                    self.state =
+                        State::Up { connection: Box::new(connection), since: Instant::now() };
+                    return Event::Connected;
+                }
+                Err(error) => error.to_string(),
+            },
+            State::Up { connection, .. } => match connection.1.next().await {
+                Ok(Some(frame)) => {
+                    if matches!(frame.body, ToNode::Welcome { .. }) {
+                        info!(epoch = frame.envelope.epoch, "connected to the controller");
+                    }
+                    return Event::Received(frame);
+                }
+                Ok(None) => "the controller closed the connection".to_owned(),
+                Err(error) => error.to_string(),
+            },
+        };
+        self.hang_up(why);
+        Event::Disconnected
+    }
+
+    /// A frame that is lost with its connection is made good by the next inventory.
+    pub(crate) fn send(&self, frame: Frame<FromNode>) {
+        if let State::Up { connection, .. } = &self.state {
+            connection.0.send(frame).ok();
+        }
+    }
+
+    pub(crate) fn hang_up(&mut self, why: String) {
+        if matches!(self.state, State::Up { since, .. } if since.elapsed() > LONGEST_PAUSE) {
+            self.pause = SHORTEST_PAUSE;
+            self.trouble.clear();
+        }
+        if why != self.trouble {
+            warn!("{why}; trying again");
+            self.trouble = why;
+        }
+        self.state = State::Dialling(Box::pin(dial(self.socket.clone(), self.pause)));
+        self.pause = LONGEST_PAUSE.min(self.pause * 2);
+    }
+}
+
+async fn dial(socket: PathBuf, after: Duration) -> Result<Connection, CallError> {
+    tokio::time::sleep(after).await;
+    let (frames, outgoing) = unbounded_channel();
+    let replies =
+        Client::connect(&socket).await?.link(UnboundedReceiverStream::new(outgoing)).await?;
+    Ok((frames, replies))
+}

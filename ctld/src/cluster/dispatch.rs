@@ -1,0 +1,78 @@
+//! Sends each part of each step to its node.
+
+use std::time::Duration;
+
+use crane_model::{
+    Action, Config, Job, JobFacts, JobState, Order, Payload, Progress, Step, StepLaunch,
+};
+
+use super::clock::owns_clock;
+use super::journal::{Dispatch, Journal};
+use super::nodes::Nodes;
+use super::{Live, Now};
+
+impl Live {
+    /// Launches every part that can go. The one that starts the job's clock goes first and alone.
+    pub(super) fn dispatch(
+        &mut self,
+        config: &Config,
+        nodes: &Nodes,
+        journal: &mut Journal,
+        now: Now,
+    ) {
+        if self.job.state() != JobState::Running {
+            return;
+        }
+        let clock = self.launch_clock(now);
+        for step in self.steps.values_mut().filter(|step| step.ending.is_none()) {
+            for index in 0..step.parts.len() {
+                let part = &step.parts[index];
+                let starts_clock = owns_clock(step, index);
+                let is_ready = part.boot.is_none()
+                    && part.progress == Progress::Running
+                    && (starts_clock || clock.is_some());
+                let Some(boot) = nodes.boot(&part.share.node).filter(|_| is_ready) else {
+                    continue;
+                };
+
+                let launch = launch(config, &self.job, step, clock.filter(|_| !starts_clock));
+                journal.dispatch(Dispatch {
+                    node: part.share.node.clone(),
+                    order: Order { step: step.key, action: Action::Launch(Box::new(launch)) },
+                    payload: Some(step.payload),
+                });
+                step.parts[index].boot = Some(boot.clone());
+                journal.step_changed(step.key);
+            }
+        }
+    }
+}
+
+fn launch(config: &Config, job: &Job, step: &Step, elapsed: Option<Duration>) -> StepLaunch {
+    let spec = &job.spec;
+    StepLaunch {
+        role: step.role,
+        user: job.owner,
+        job: JobFacts {
+            cluster: config.cluster_name.clone(),
+            name: spec.name.clone(),
+            partition: spec.partition.clone(),
+            account: spec.account.clone(),
+            shape: spec.shape,
+            memory: spec.memory,
+            shares: job.shares().to_vec(),
+            submit_dir: spec.submit_dir.clone(),
+            submit_host: spec.submit_host.clone(),
+        },
+        signals: spec.signals.clone(),
+        own_signals: step.spec.signals.clone(),
+        own_limit: step.spec.limit,
+        terms: job.terms,
+        patience: config.patience,
+        elapsed,
+        layout: step.parts.iter().map(|part| part.share.clone()).collect(),
+        cpus_per_task: step.spec.shape.cpus_per_task,
+        program: step.spec.program.clone(),
+        payload: Payload::default(),
+    }
+}

@@ -1,0 +1,121 @@
+//! Ends steps and jobs, and frees what they held once no process is left.
+
+use crane_model::{
+    Action, Cause, ClockReading, Ending, EventKind, Exit, Job, JobId, Outcome, Phase, Progress,
+    Step, StepId, Verdict,
+};
+use jiff::Timestamp;
+
+use super::journal::Journal;
+use super::{Cluster, Live, Now};
+
+impl Live {
+    /// Begins the end of a running job. Returns false if it had begun, for the first cause stands.
+    pub(super) fn end_job(
+        &mut self,
+        ending: Ending,
+        clock: ClockReading,
+        journal: &mut Journal,
+    ) -> bool {
+        let Some(run) = self.job.running_mut().filter(|run| run.ending.is_none()) else {
+            return false;
+        };
+        (run.ending, run.clock) = (Some(ending), clock);
+        journal.record(&self.job, clock.at, EventKind::EndBegan { cause: ending.cause });
+        // The primary step comes first, so a script is told before it sees its steps die.
+        for id in self.steps.keys().copied().collect::<Vec<_>>() {
+            let is_shared = id == self.job.primary_step()
+                || !matches!(
+                    ending.cause,
+                    Cause::Exited | Cause::LaunchFailure | Cause::SupervisorLost
+                );
+            self.end_step(id, if is_shared { ending.cause } else { Cause::Cancelled }, journal);
+        }
+        true
+    }
+
+    /// Ends a running job on the controller's own word.
+    pub(super) fn end_job_now(&mut self, cause: Cause, journal: &mut Journal, now: Now) -> bool {
+        let clock = ClockReading { elapsed: self.job.elapsed(now.wall), at: now.wall };
+        self.end_job(Ending { cause, revision: self.job.terms.revision }, clock, journal)
+    }
+
+    pub(super) fn end_step(&mut self, id: StepId, cause: Cause, journal: &mut Journal) {
+        let Some(step) = self.steps.get_mut(&id).filter(|step| step.ending.is_none()) else {
+            return;
+        };
+        step.ending = Some(cause);
+        journal.step_changed(step.key);
+        for part in step.parts.iter().filter(|part| super::clock::is_supervised(part)) {
+            journal.order(&part.share.node, step.key, Action::End(cause));
+        }
+    }
+
+    pub(super) fn retire_finished_steps(&mut self, journal: &mut Journal, now: Now) {
+        let finished: Vec<(StepId, Verdict)> =
+            self.steps.iter().filter_map(|(id, step)| Some((*id, verdict(step)?))).collect();
+        for (id, verdict) in finished {
+            let Some(mut step) = self.steps.remove(&id) else { continue };
+            if let Some(run) = self.job.running_mut().filter(|_| step.role.is_primary()) {
+                run.verdict = Some(verdict.clone());
+                journal.job_changed(step.key.job);
+            }
+            self.last_exit = self.last_exit.max(Some(now.wall));
+            step.outcome = Some(Outcome { verdict, at: now.wall });
+            journal.retire_step(step);
+        }
+    }
+}
+
+/// How the step ended, if it has. A part that was never launched ends when the step is told to.
+fn verdict(step: &Step) -> Option<Verdict> {
+    let mut verdicts = Vec::new();
+    for part in &step.parts {
+        match &part.progress {
+            Progress::Finished(verdict) => verdicts.push(verdict),
+            _ if part.boot.is_none() && step.ending.is_some() => {}
+            _ => return None,
+        }
+    }
+    if verdicts.is_empty() {
+        return Some(Verdict::without_exit(step.ending?, ""));
+    }
+    let unlaunched = step.ending.filter(|_| verdicts.len() < step.parts.len());
+    let cause = verdicts.iter().map(|verdict| verdict.cause).find(|cause| *cause != Cause::Exited);
+    Some(Verdict {
+        cause: cause.or(unlaunched).unwrap_or(Cause::Exited),
+        exit: Exit::worst(verdicts.iter().map(|verdict| verdict.exit)),
+        detail: verdicts
+            .iter()
+            .map(|verdict| &verdict.detail)
+            .find(|detail| !detail.is_empty())
+            .cloned()
+            .unwrap_or_default(),
+    })
+}
+
+impl Cluster {
+    pub(super) fn retire_if_finished(&mut self, id: JobId, now: Now) {
+        let Some(live) = self.jobs.get(&id).filter(|live| live.steps.is_empty()) else { return };
+        let Some((ending, verdict)) =
+            live.job.run().and_then(|run| run.ending.zip(run.verdict.clone()))
+        else {
+            return;
+        };
+        let at = live.last_exit.unwrap_or(now.wall);
+        self.retire(id, Verdict { cause: ending.cause, ..verdict }, at);
+    }
+
+    /// Gives a job its final state, and takes it out of memory.
+    pub(super) fn retire(&mut self, id: JobId, verdict: Verdict, at: Timestamp) -> Option<Job> {
+        let mut job = self.jobs.remove(&id)?.job;
+        self.queue.remove(&job);
+        self.queue.stale = true;
+        self.nodes.release(id, job.shares());
+        let run = job.run().cloned().map(Box::new);
+        job.phase = Phase::Ended { outcome: Outcome { verdict, at }, run };
+        self.journal.record(&job, at, EventKind::Ended { state: job.state() });
+        self.journal.retire_job(job.clone());
+        Some(job)
+    }
+}

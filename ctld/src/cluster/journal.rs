@@ -1,0 +1,91 @@
+//! The one seam through which the core's effects leave it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crane_model::{
+    Action, Event, EventKind, Job, JobId, NodeName, Order, PayloadRef, Step, StepKey,
+};
+use jiff::Timestamp;
+
+use super::Live;
+
+/// What a batch of events did. The records go to the store in one transaction, and the orders leave
+/// only after it.
+#[derive(Debug, Default)]
+pub(crate) struct Effects {
+    pub jobs: Vec<Job>,
+    pub steps: Vec<Step>,
+    pub events: Vec<(JobId, Event)>,
+    pub orders: Vec<Dispatch>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Dispatch {
+    pub node: NodeName,
+    pub order: Order,
+    /// For a launch: the script and environment, which the sender fetches from the store.
+    pub payload: Option<PayloadRef>,
+}
+
+#[derive(Default)]
+pub(super) struct Journal {
+    /// Jobs that may be able to go further.
+    pub stirred: BTreeSet<JobId>,
+    changed_jobs: BTreeSet<JobId>,
+    changed_steps: BTreeSet<StepKey>,
+    effects: Effects,
+}
+
+impl Journal {
+    pub(super) fn job_changed(&mut self, job: JobId) {
+        self.changed_jobs.insert(job);
+        self.stirred.insert(job);
+    }
+
+    pub(super) fn step_changed(&mut self, step: StepKey) {
+        self.changed_steps.insert(step);
+        self.stirred.insert(step.job);
+    }
+
+    /// Adds to the job's history, and marks the job as changed.
+    pub(super) fn record(&mut self, job: &Job, at: Timestamp, kind: EventKind) {
+        self.job_changed(job.id);
+        self.effects.events.push((job.id, Event { at, run: job.restarts, kind }));
+    }
+
+    /// Takes the last record of something that is leaving memory.
+    pub(super) fn retire_job(&mut self, job: Job) {
+        self.effects.jobs.push(job);
+    }
+
+    pub(super) fn retire_step(&mut self, step: Step) {
+        self.stirred.insert(step.key.job);
+        self.effects.steps.push(step);
+    }
+
+    /// An order to a node that is not connected is dropped, and made good when it connects.
+    pub(super) fn order(&mut self, node: &NodeName, step: StepKey, action: Action) {
+        self.dispatch(Dispatch {
+            node: node.clone(),
+            order: Order { step, action },
+            payload: None,
+        });
+    }
+
+    pub(super) fn dispatch(&mut self, dispatch: Dispatch) {
+        self.effects.orders.push(dispatch);
+    }
+
+    /// Withdraws orders that were meant for a connection that has since closed.
+    pub(super) fn drop_orders_for(&mut self, node: &NodeName) {
+        self.effects.orders.retain(|dispatch| dispatch.node != *node);
+    }
+
+    pub(super) fn take(&mut self, jobs: &BTreeMap<JobId, Live>) -> Effects {
+        let Self { changed_jobs, changed_steps, mut effects, .. } = std::mem::take(self);
+        effects.jobs.extend(changed_jobs.iter().filter_map(|id| Some(jobs.get(id)?.job.clone())));
+        let steps = changed_steps.iter().filter_map(|key| jobs.get(&key.job)?.steps.get(&key.step));
+        effects.steps.extend(steps.cloned());
+        effects
+    }
+}

@@ -1,0 +1,162 @@
+//! Lays tasks out on nodes: a job's on a partition, or a step's within its job.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use crane_model::{Memory, MemoryRequest, Refusal, Resources, Shape};
+
+/// A shape with its gaps filled in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Demand {
+    /// `None` for as many as the tasks need.
+    pub nodes: Option<u32>,
+    pub tasks: u32,
+    pub most_per_node: u32,
+    pub task_cpus: u32,
+}
+
+impl Demand {
+    /// `named` is how many nodes `--nodelist` requires.
+    pub(super) fn new(shape: Shape, named: usize) -> Result<Self, Refusal> {
+        let Shape { nodes, tasks, tasks_per_node, cpus_per_task } = shape;
+        let named = u32::try_from(named).unwrap_or(u32::MAX);
+        let nodes = nodes
+            .or((tasks.is_none() || tasks_per_node.is_some())
+                .then(|| shape.least_nodes().max(named)));
+        let tasks = Shape { nodes, ..shape }.task_count();
+        let most_per_node = tasks_per_node.unwrap_or(u32::MAX);
+        let fault = match nodes {
+            _ if tasks == 0 || [nodes, tasks_per_node, cpus_per_task].contains(&Some(0)) => {
+                "the numbers of nodes, tasks and CPUs must be at least 1".to_owned()
+            }
+            Some(nodes) if nodes < named => {
+                format!("--nodelist names {named} nodes, but --nodes is {nodes}")
+            }
+            Some(nodes) if tasks > nodes.saturating_mul(most_per_node) => {
+                format!(
+                    "--ntasks={tasks} is more than --nodes={nodes} times --ntasks-per-node={most_per_node}"
+                )
+            }
+            _ if tasks < nodes.unwrap_or(named) => {
+                format!("--ntasks={tasks} is too few for {} nodes", nodes.unwrap_or(named))
+            }
+            _ => return Ok(Self { nodes, tasks, most_per_node, task_cpus: shape.task_cpus() }),
+        };
+        Err(Refusal::Invalid(fault))
+    }
+
+    /// Chooses nodes, and how many tasks each takes. Offers are nodes with the number of tasks that
+    /// they have room for. All of `required` are used, and `others` are read only as far as needed.
+    pub(super) fn place<K: Ord + Copy>(
+        &self,
+        required: impl IntoIterator<Item = (K, u32)>,
+        others: impl IntoIterator<Item = (K, u32)>,
+    ) -> Option<Vec<(K, u32)>> {
+        let capped = |(node, room): (K, u32)| (node, room.min(self.most_per_node).min(self.tasks));
+        let mut chosen: Vec<(K, u32)> = required.into_iter().map(capped).collect();
+        if chosen.iter().any(|(_, room)| *room == 0) {
+            return None;
+        }
+        let vacancies = self.nodes.map(|nodes| (nodes as usize).saturating_sub(chosen.len()));
+        let mut room: u64 = chosen.iter().map(|(_, room)| u64::from(*room)).sum();
+        let mut others = others.into_iter().map(capped).filter(|(_, room)| *room > 0).enumerate();
+        // The smallest is on top and, of equals, the one offered last.
+        let mut roomiest = BinaryHeap::new();
+        while room < self.tasks.into()
+            || vacancies.is_some_and(|vacancies| roomiest.len() < vacancies)
+        {
+            let (order, (node, offer)) = others.next()?;
+            roomiest.push((Reverse(offer), order, node));
+            room += u64::from(offer);
+            if vacancies.is_some_and(|vacancies| roomiest.len() > vacancies) {
+                room -= u64::from(roomiest.pop()?.0.0);
+            }
+        }
+        chosen.extend(roomiest.into_iter().map(|(Reverse(room), _, node)| (node, room)));
+        Some(spread(self.tasks, chosen))
+    }
+}
+
+/// Shares the tasks out as evenly as the nodes' room allows, and returns the nodes in order.
+fn spread<K: Ord + Copy>(mut tasks: u32, mut nodes: Vec<(K, u32)>) -> Vec<(K, u32)> {
+    nodes.sort_by_key(|(node, room)| (*room, *node));
+    for (left, (_, room)) in (1..=nodes.len() as u32).rev().zip(&mut nodes) {
+        *room = tasks.div_ceil(left).min(*room);
+        tasks -= *room;
+    }
+    nodes.sort();
+    nodes
+}
+
+/// What a job's tasks take from one node.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Appetite {
+    task_cpus: u32,
+    task_memory: u64,
+    node_memory: u64,
+}
+
+impl Appetite {
+    pub(super) fn new(
+        task_cpus: u32,
+        request: MemoryRequest,
+        default_per_cpu: Option<Memory>,
+        node: Resources,
+    ) -> Self {
+        let (per_cpu, node_memory) = match request {
+            MemoryRequest::Unstated => {
+                (default_per_cpu.map_or(node.memory.0 / u64::from(node.cpus), |memory| memory.0), 0)
+            }
+            MemoryRequest::PerCpu(memory) => (memory.0, 0),
+            MemoryRequest::PerNode(memory) => (0, memory.0),
+            MemoryRequest::WholeNode => (0, node.memory.0),
+        };
+        Self { task_cpus, task_memory: per_cpu.saturating_mul(task_cpus.into()), node_memory }
+    }
+
+    /// How many tasks fit in `free`.
+    pub(super) fn room(&self, free: Resources) -> u32 {
+        let Some(spare) = free.memory.0.checked_sub(self.node_memory) else { return 0 };
+        let by_memory =
+            spare.checked_div(self.task_memory).and_then(|tasks| u32::try_from(tasks).ok());
+        (free.cpus / self.task_cpus).min(by_memory.unwrap_or(u32::MAX))
+    }
+
+    pub(super) fn of(&self, tasks: u32) -> Resources {
+        Resources {
+            cpus: self.task_cpus.saturating_mul(tasks),
+            memory: Memory(
+                self.task_memory.saturating_mul(tasks.into()).saturating_add(self.node_memory),
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn layout(
+        nodes: Option<u32>,
+        tasks: Option<u32>,
+        tasks_per_node: Option<u32>,
+        rooms: &[u32],
+    ) -> Option<Vec<(u32, u32)>> {
+        let shape = Shape { nodes, tasks, tasks_per_node, cpus_per_task: None };
+        Demand::new(shape, 0).unwrap().place([], (1..).zip(rooms.iter().copied()))
+    }
+
+    #[test]
+    fn tasks_spread_evenly_over_the_nodes_asked_for() {
+        assert_eq!(layout(Some(2), Some(5), None, &[8, 8, 8]), Some(vec![(1, 3), (2, 2)]));
+        assert_eq!(layout(Some(2), Some(6), None, &[1, 0, 2, 4]), Some(vec![(3, 2), (4, 4)]));
+        assert_eq!(layout(Some(2), None, Some(3), &[2, 4, 4]), Some(vec![(2, 3), (3, 3)]));
+        assert_eq!(layout(Some(2), Some(6), None, &[2, 2, 2]), None);
+    }
+
+    #[test]
+    fn without_a_node_count_tasks_take_only_the_nodes_they_need() {
+        assert_eq!(layout(None, None, None, &[4, 4]), Some(vec![(1, 1)]));
+        assert_eq!(layout(None, Some(5), None, &[1, 4, 4]), Some(vec![(1, 1), (2, 4)]));
+    }
+}

@@ -1,0 +1,245 @@
+//! The one thread that owns the core: it takes a batch of requests, commits, and only then acts.
+
+mod links;
+mod watchers;
+
+use std::sync::{Arc, mpsc};
+
+use crane_model::{
+    Accepted, ChangeRequest, Changed, Config, Frame, FromNode, JobId, JobSpec, NodeName, Refusal,
+    StepSpec, SubmissionKey, User,
+};
+use crane_process::monotonic;
+use jiff::Timestamp;
+use tokio::sync::oneshot;
+use tracing::{error, info};
+
+use self::links::Links;
+pub(crate) use self::links::{Connection, Outgoing};
+pub(crate) use self::watchers::Watchers;
+use crate::cluster::{Cluster, Now};
+use crate::store::{Digested, History, Store, Submission};
+
+/// Bounds how long a request waits behind the others of its batch.
+const LARGEST_BATCH: usize = 1024;
+
+pub(crate) type Reply<T> = oneshot::Sender<Result<T, Refusal>>;
+
+pub(crate) enum Request {
+    Submit {
+        caller: User,
+        key: SubmissionKey,
+        work: Box<Work>,
+        payload: Digested,
+        reply: Reply<Accepted>,
+    },
+    Change {
+        caller: User,
+        request: ChangeRequest,
+        reply: Reply<Changed>,
+    },
+    /// Runs after the batch is committed, so it sees nothing that could still be lost.
+    Look(Box<dyn FnOnce(&Cluster) + Send>),
+    NodeOpened {
+        node: NodeName,
+        connection: Connection,
+        outgoing: Outgoing,
+    },
+    /// `at` is when it came off the socket, which is closer to the truth than when its batch runs.
+    NodeSaid {
+        node: NodeName,
+        connection: Connection,
+        frame: Box<Frame<FromNode>>,
+        at: Now,
+    },
+    NodeClosed {
+        node: NodeName,
+        connection: Connection,
+    },
+}
+
+pub(crate) enum Work {
+    Job(JobSpec),
+    Step { job: JobId, run: Option<u32>, spec: StepSpec },
+}
+
+/// How the server reaches the owner, and what it may read without it.
+#[derive(Clone)]
+pub(crate) struct Handle {
+    requests: mpsc::Sender<Request>,
+    pub history: Arc<dyn History>,
+    pub watchers: Arc<Watchers>,
+}
+
+impl Handle {
+    pub(crate) fn tell(&self, request: Request) {
+        self.requests.send(request).ok();
+    }
+
+    pub(crate) async fn ask<T>(
+        &self,
+        request: impl FnOnce(Reply<T>) -> Request,
+    ) -> Result<T, Refusal> {
+        let (reply, answer) = oneshot::channel();
+        self.tell(request(reply));
+        answer.await.map_err(|_| Refusal::Failed("the controller is stopping".to_owned()))?
+    }
+
+    pub(crate) async fn look<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Cluster) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.ask(|reply| Request::Look(Box::new(|cluster| drop(reply.send(Ok(look(cluster)))))))
+            .await
+    }
+}
+
+pub(crate) fn now() -> Now {
+    Now { wall: Timestamp::now(), monotonic: monotonic() }
+}
+
+pub(crate) fn start(
+    config: Config,
+    operator: u32,
+    mut store: Box<dyn Store>,
+) -> anyhow::Result<Handle> {
+    let tenure = store.take_over()?;
+    let snapshot = store.snapshot()?;
+    info!(epoch = tenure.epoch, jobs = snapshot.jobs.len(), "starting");
+    let (requests, inbox) = mpsc::channel();
+    let handle = Handle { requests, history: store.history(), watchers: Arc::default() };
+    let cluster = Cluster::restore(config.clone(), operator, snapshot, now());
+    let owner = Owner {
+        config,
+        operator,
+        cluster,
+        store,
+        links: Links::new(tenure),
+        watchers: handle.watchers.clone(),
+    };
+    std::thread::Builder::new().name("owner".to_owned()).spawn(move || {
+        if let Err(error) = owner.run(&inbox) {
+            error!("cannot read the store: {error:#}");
+            std::process::exit(1);
+        }
+    })?;
+    Ok(handle)
+}
+
+struct Owner {
+    config: Config,
+    operator: u32,
+    cluster: Cluster,
+    store: Box<dyn Store>,
+    links: Links,
+    watchers: Arc<Watchers>,
+}
+
+/// What waits for a batch's commit.
+#[derive(Default)]
+struct Batch {
+    submissions: Vec<Submission>,
+    replies: Vec<Box<dyn FnOnce(Option<&Refusal>)>>,
+    looks: Vec<Box<dyn FnOnce(&Cluster) + Send>>,
+}
+
+impl Batch {
+    fn reply<T: 'static>(&mut self, reply: Reply<T>, answer: Result<T, Refusal>) {
+        self.replies
+            .push(Box::new(|failure| drop(reply.send(failure.cloned().map_or(answer, Err)))));
+    }
+}
+
+impl Owner {
+    fn run(mut self, inbox: &mpsc::Receiver<Request>) -> anyhow::Result<()> {
+        while let Ok(first) = inbox.recv() {
+            let mut batch = Batch::default();
+            for request in std::iter::once(first).chain(inbox.try_iter()).take(LARGEST_BATCH) {
+                self.take(request, &mut batch);
+            }
+            self.conclude(batch)?;
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, request: Request, batch: &mut Batch) {
+        match request {
+            Request::Submit { caller, key, work, payload, reply } => {
+                let answer = self.submit(caller, key, *work, payload, batch);
+                batch.reply(reply, answer);
+            }
+            Request::Change { caller, request, reply } => {
+                batch.reply(reply, self.cluster.change(caller, &request, now()))
+            }
+            Request::Look(look) => batch.looks.push(look),
+            Request::NodeOpened { node, connection, outgoing } => {
+                self.links.open(&mut self.cluster, node, connection, outgoing)
+            }
+            Request::NodeSaid { node, connection, frame, at } => {
+                self.links.hear(&mut self.cluster, &node, connection, *frame, at)
+            }
+            Request::NodeClosed { node, connection } => {
+                self.links.close(&mut self.cluster, &node, connection)
+            }
+        }
+    }
+
+    fn submit(
+        &mut self,
+        caller: User,
+        key: SubmissionKey,
+        work: Work,
+        payload: Digested,
+        batch: &mut Batch,
+    ) -> Result<Accepted, Refusal> {
+        let in_batch =
+            batch.submissions.iter().find(|earlier| earlier.key == key).map(|earlier| earlier.step);
+        if let Some(step) = in_batch.or(self.store.submitted(key).map_err(store_failure)?) {
+            return Ok(Accepted { step, notices: Vec::new() });
+        }
+        let accepted = match work {
+            Work::Job(spec) => self.cluster.submit_job(caller, spec, payload.digests, now()),
+            Work::Step { job, run, spec } => {
+                self.cluster.submit_step(caller, (job, run), spec, payload.digests, now())
+            }
+        }?;
+        batch.submissions.push(Submission { key, step: accepted.step, payload });
+        Ok(accepted)
+    }
+
+    fn conclude(&mut self, batch: Batch) -> anyhow::Result<()> {
+        let decided = now();
+        let effects = self.cluster.settle(decided);
+        let failure = match self.store.commit(&effects, &batch.submissions) {
+            Ok(()) => {
+                let changed = effects
+                    .jobs
+                    .iter()
+                    .map(|job| job.id)
+                    .chain(effects.steps.iter().map(|step| step.key.job));
+                self.watchers.notify(changed);
+                self.links.send(effects.orders, self.store.as_mut(), decided)?;
+                None
+            }
+            // The core is ahead of the store. It goes back, and the nodes say again what it forgot.
+            Err(error) => {
+                error!("cannot commit: {error:#}");
+                self.links.close_all();
+                self.cluster = Cluster::restore(
+                    self.config.clone(),
+                    self.operator,
+                    self.store.snapshot()?,
+                    now(),
+                );
+                Some(store_failure(error))
+            }
+        };
+        batch.replies.into_iter().for_each(|reply| reply(failure.as_ref()));
+        batch.looks.into_iter().for_each(|look| look(&self.cluster));
+        Ok(())
+    }
+}
+
+pub(crate) fn store_failure(error: anyhow::Error) -> Refusal {
+    Refusal::Failed(format!("the controller's store failed: {error:#}"))
+}

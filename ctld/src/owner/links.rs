@@ -1,0 +1,126 @@
+//! Each node's current connection, and the envelopes of the frames on it.
+
+use std::collections::HashMap;
+
+use crane_model::{Action, Envelope, Frame, FromNode, NodeName, Refusal, ToNode};
+use crane_process::monotonic;
+use tokio::sync::mpsc::UnboundedSender;
+use tracing::{info, warn};
+
+use crate::cluster::{Cluster, Dispatch, Now};
+use crate::store::{Store, Tenure};
+
+/// Counts the connections that this controller has accepted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Connection(pub u32);
+
+/// Dropping it closes the connection.
+pub(crate) type Outgoing = UnboundedSender<Result<Frame<ToNode>, Refusal>>;
+
+pub(super) struct Links {
+    tenure: Tenure,
+    links: HashMap<NodeName, Link>,
+}
+
+struct Link {
+    connection: Connection,
+    outgoing: Outgoing,
+    envelope: Envelope,
+    /// The node's inventory has been compared, so orders may go.
+    compared: bool,
+}
+
+impl Link {
+    fn send(&mut self, body: ToNode) {
+        self.outgoing.send(Ok(self.envelope.seal(body))).ok();
+    }
+}
+
+impl Links {
+    pub(super) fn new(tenure: Tenure) -> Self {
+        Self { tenure, links: HashMap::new() }
+    }
+
+    /// A new connection replaces the node's last, which may not know yet that it is dead.
+    pub(super) fn open(
+        &mut self,
+        cluster: &mut Cluster,
+        node: NodeName,
+        connection: Connection,
+        outgoing: Outgoing,
+    ) {
+        if !cluster.knows(&node) {
+            outgoing
+                .send(Err(Refusal::NotFound(format!("the controller has no node {node}"))))
+                .ok();
+            return;
+        }
+        cluster.node_disconnected(&node);
+        let Tenure { identity, epoch } = self.tenure;
+        let envelope = Envelope::opening(epoch, epoch << 32 | u64::from(connection.0));
+        let mut link = Link { connection, outgoing, envelope, compared: false };
+        link.send(ToNode::Welcome { store: identity });
+        self.links.insert(node, link);
+    }
+
+    pub(super) fn hear(
+        &mut self,
+        cluster: &mut Cluster,
+        node: &NodeName,
+        connection: Connection,
+        frame: Frame<FromNode>,
+        at: Now,
+    ) {
+        let Some(link) = self.links.get_mut(node).filter(|link| link.connection == connection)
+        else {
+            return;
+        };
+        let in_session = frame.envelope.session == link.envelope.session;
+        match frame.body {
+            FromNode::Inventory { boot, steps, reports } if in_session && !link.compared => {
+                info!(%node, steps = steps.len(), "connected");
+                link.compared = true;
+                cluster.node_connected(node, boot, &steps, reports, at);
+            }
+            FromNode::Report(report) if in_session && link.compared => {
+                cluster.step_reported(node, report, at)
+            }
+            _ => {
+                warn!(%node, "it sent a frame out of turn");
+                self.close(cluster, node, connection);
+            }
+        }
+    }
+
+    pub(super) fn close(&mut self, cluster: &mut Cluster, node: &NodeName, connection: Connection) {
+        if self.links.get(node).is_some_and(|link| link.connection == connection) {
+            info!(%node, "disconnected");
+            self.links.remove(node);
+            cluster.node_disconnected(node);
+        }
+    }
+
+    pub(super) fn close_all(&mut self) {
+        self.links.clear();
+    }
+
+    /// Sends orders that the core gave at `decided`.
+    pub(super) fn send(
+        &mut self,
+        orders: Vec<Dispatch>,
+        store: &mut dyn Store,
+        decided: Now,
+    ) -> anyhow::Result<()> {
+        for Dispatch { node, mut order, payload } in orders {
+            let Some(link) = self.links.get_mut(&node).filter(|link| link.compared) else {
+                continue;
+            };
+            if let (Action::Launch(launch), Some(payload)) = (&mut order.action, payload) {
+                launch.payload = store.payload(payload)?;
+                launch.delay(monotonic().saturating_sub(decided.monotonic));
+            }
+            link.send(ToNode::Order(order));
+        }
+        Ok(())
+    }
+}

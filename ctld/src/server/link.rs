@@ -1,0 +1,52 @@
+//! Passes a node's frames to the owner.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use crane_model::{Frame, FromNode, PROTOCOL_VERSION, Refusal, ToNode};
+use crane_protos::{Message, pb};
+use tokio::sync::mpsc::unbounded_channel;
+use tokio_stream::Stream;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::Streaming;
+use tracing::warn;
+
+use crate::owner::{Connection, Handle, Request, now};
+
+pub(super) fn open(
+    owner: Handle,
+    connections: &AtomicU32,
+    mut incoming: Streaming<pb::FromNodeFrame>,
+) -> impl Stream<Item = Result<Frame<ToNode>, Refusal>> + use<> {
+    let connection = Connection(connections.fetch_add(1, Ordering::Relaxed));
+    let (outgoing, frames) = unbounded_channel();
+    tokio::spawn(async move {
+        let Some(Frame { envelope, body: FromNode::Register(node) }) = next(&mut incoming).await
+        else {
+            return;
+        };
+        if envelope.version != PROTOCOL_VERSION {
+            let why = format!(
+                "expected protocol version {PROTOCOL_VERSION}, received {}",
+                envelope.version
+            );
+            outgoing.send(Err(Refusal::Invalid(why))).ok();
+            return;
+        }
+        owner.tell(Request::NodeOpened { node: node.clone(), connection, outgoing });
+        while let Some(frame) = next(&mut incoming).await {
+            owner.tell(Request::NodeSaid {
+                node: node.clone(),
+                connection,
+                frame: Box::new(frame),
+                at: now(),
+            });
+        }
+        owner.tell(Request::NodeClosed { node, connection });
+    });
+    UnboundedReceiverStream::new(frames)
+}
+
+async fn next(incoming: &mut Streaming<pb::FromNodeFrame>) -> Option<Frame<FromNode>> {
+    let form = incoming.message().await.ok()??;
+    Frame::from_form(form).inspect_err(|error| warn!("closing a node's connection: {error}")).ok()
+}

@@ -1,0 +1,76 @@
+//! A socket that carries frames and never blocks.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+use crane_model::Frame;
+use crane_protos::{Codec, Message};
+use nix::poll::{PollFd, PollFlags};
+use tokio_util::bytes::{Buf, BytesMut};
+use tokio_util::codec::{Decoder, Encoder};
+
+pub(crate) struct Channel<In> {
+    socket: UnixStream,
+    codec: Codec<Frame<In>>,
+    incoming: BytesMut,
+    outgoing: BytesMut,
+}
+
+impl<In> Channel<In>
+where
+    Frame<In>: Message,
+{
+    pub(crate) fn new(socket: UnixStream) -> io::Result<Self> {
+        socket.set_nonblocking(true)?;
+        Ok(Self {
+            socket,
+            codec: Codec::default(),
+            incoming: BytesMut::new(),
+            outgoing: BytesMut::new(),
+        })
+    }
+
+    /// The next whole frame, if one has come. An error means that the channel is closed.
+    pub(crate) fn receive(&mut self) -> io::Result<Option<Frame<In>>> {
+        let mut buffer = [0; 8192];
+        loop {
+            if let Some(frame) = self.codec.decode(&mut self.incoming)? {
+                return Ok(Some(frame));
+            }
+            match self.socket.read(&mut buffer) {
+                Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
+                Ok(length) => self.incoming.extend_from_slice(&buffer[..length]),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Writes what the socket will take, and keeps the rest for [`Self::flush`].
+    pub(crate) fn send(&mut self, frame: impl Message) {
+        if self.codec.encode(frame, &mut self.outgoing).is_ok() {
+            self.flush();
+        }
+    }
+
+    /// A failure is left for [`Self::receive`] to report, after the frames that came before it.
+    pub(crate) fn flush(&mut self) {
+        while !self.outgoing.is_empty() {
+            match self.socket.write(&self.outgoing) {
+                Ok(length) => self.outgoing.advance(length),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                Err(_) => self.outgoing.clear(),
+            }
+        }
+    }
+
+    pub(crate) fn is_flushed(&self) -> bool {
+        self.outgoing.is_empty()
+    }
+
+    pub(crate) fn watched(&self) -> PollFd<'_> {
+        let writing = if self.is_flushed() { PollFlags::empty() } else { PollFlags::POLLOUT };
+        PollFd::new(self.socket.as_fd(), PollFlags::POLLIN | writing)
+    }
+}

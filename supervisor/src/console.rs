@@ -1,0 +1,96 @@
+//! The step's way to its user: a batch job's files, or a crun.
+
+use std::io;
+
+use crane_model::{Envelope, Exit, Files, FromCrun, Io, ToCrun, Verdict};
+use nix::poll::PollFd;
+use nix::unistd::Pid;
+
+use crate::launch::{Assignment, Plumbing};
+use crate::notices::Notice;
+use crate::scribe::Scribe;
+use crate::spawn::Account;
+use crate::streams::Streams;
+
+pub(crate) enum Console {
+    Files(Files, Scribe),
+    Crun(Streams),
+    /// The crun went before the step could start.
+    Gone,
+}
+
+impl Console {
+    pub(crate) fn open(assignment: &Assignment, envelope: Envelope) -> Self {
+        match &assignment.step.program.io {
+            Io::Files(files) => {
+                let error_file = assignment.path(files.error.as_ref().unwrap_or(&files.output));
+                Self::Files(files.clone(), Scribe::new(error_file))
+            }
+            Io::Crun(number) => {
+                Streams::connect(assignment, *number, envelope).map_or(Self::Gone, Self::Crun)
+            }
+        }
+    }
+
+    pub(crate) fn plumbing(&mut self, task: u32) -> io::Result<Plumbing<'_>> {
+        match self {
+            Self::Files(files, _) => Ok(Plumbing::Files(files)),
+            Self::Crun(streams) => streams.open(task).map(Plumbing::Pipes),
+            Self::Gone => Err(io::Error::other("crun has gone")),
+        }
+    }
+
+    pub(crate) fn tell(&mut self, Notice { topic, text }: Notice) {
+        match self {
+            Self::Files(_, scribe) => scribe.add(&text),
+            Self::Crun(streams) => streams.send(ToCrun::Notice { topic, text }),
+            Self::Gone => {}
+        }
+    }
+
+    pub(crate) fn task_exited(&mut self, task: u32, exit: Exit) {
+        if let Self::Crun(streams) = self {
+            streams.read_outputs(|chosen| chosen == task);
+            streams.send(ToCrun::TaskExited { task, exit });
+        }
+    }
+
+    /// Call it when no process is left.
+    pub(crate) fn finish(&mut self, verdict: &Verdict) {
+        if let Self::Crun(streams) = self {
+            while streams.read_outputs(|_| true) {}
+            streams.send(ToCrun::Finished(verdict.clone()));
+        }
+    }
+
+    pub(crate) fn receive(&mut self) -> Option<FromCrun> {
+        if let Self::Crun(streams) = self { streams.receive() } else { None }
+    }
+
+    pub(crate) fn pump(&mut self, account: &Account) {
+        match self {
+            Self::Files(_, scribe) => scribe.write(account),
+            Self::Crun(streams) => streams.pump(),
+            Self::Gone => {}
+        }
+    }
+
+    /// A child of the supervisor that is no part of the step.
+    pub(crate) fn helper(&self) -> Option<Pid> {
+        if let Self::Files(_, scribe) = self { scribe.writer() } else { None }
+    }
+
+    pub(crate) fn reaped(&mut self, pid: Pid) {
+        if let Self::Files(_, scribe) = self {
+            scribe.reaped(pid);
+        }
+    }
+
+    pub(crate) fn is_flushed(&self) -> bool {
+        if let Self::Crun(streams) = self { streams.is_flushed() } else { true }
+    }
+
+    pub(crate) fn watched(&self) -> Vec<PollFd<'_>> {
+        if let Self::Crun(streams) = self { streams.watched() } else { Vec::new() }
+    }
+}

@@ -1,0 +1,158 @@
+//! A task's environment: the submitter's, with what Crane says of the job laid over it.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use crane_model::{HostList, MemoryRequest, Role, Share};
+use jiff::Timestamp;
+
+use crate::launch::Assignment;
+
+const CRANE: &[&str] = &["CRANE_"];
+const SLURM: &[&str] = &["SLURM_"];
+const BOTH: &[&str] = &["CRANE_", "SLURM_"];
+const BARE: &[&str] = &[""];
+
+struct Variables(BTreeMap<OsString, OsString>);
+
+impl Variables {
+    /// `None` unsets the names, which the submitter may have inherited from another job.
+    fn put(&mut self, prefixes: &[&str], names: &[&str], value: Option<impl Into<OsString>>) {
+        let value = value.map(Into::into);
+        for name in prefixes
+            .iter()
+            .flat_map(|prefix| names.iter().map(move |name| format!("{prefix}{name}")))
+        {
+            match &value {
+                Some(value) => self.0.insert(name.into(), value.clone()),
+                None => self.0.remove(OsStr::new(&name)),
+            };
+        }
+    }
+
+    fn show(&mut self, prefixes: &[&str], names: &[&str], value: Option<impl ToString>) {
+        self.put(prefixes, names, value.map(|value| value.to_string()));
+    }
+
+    fn set(&mut self, prefixes: &[&str], names: &[&str], value: impl ToString) {
+        self.show(prefixes, names, Some(value));
+    }
+
+    fn default_to(&mut self, name: &str, value: impl Into<OsString>) {
+        self.0.entry(name.into()).or_insert_with(|| value.into());
+    }
+}
+
+/// Call it in the task's own process.
+pub(crate) fn of_task(assignment: &Assignment, rank: u32) -> BTreeMap<OsString, OsString> {
+    let entries = assignment.step.payload.environment.as_bytes().split(|byte| *byte == 0);
+    let submitted = entries.filter_map(|entry| {
+        let (name, value) = entry.split_at(entry.iter().position(|byte| *byte == b'=')?);
+        Some((OsStr::from_bytes(name).to_owned(), OsStr::from_bytes(&value[1..]).to_owned()))
+    });
+    let mut variables = Variables(submitted.collect());
+    describe_host(&mut variables, assignment);
+    describe_job(&mut variables, assignment);
+    describe_task(&mut variables, assignment, rank);
+    variables.0
+}
+
+fn describe_host(variables: &mut Variables, assignment: &Assignment) {
+    let Assignment { options, account, step, dir, .. } = assignment;
+    let mut path = options.commands.clone().into_os_string();
+    path.push(":/usr/local/bin:/usr/bin:/bin");
+    variables.default_to("PATH", path);
+    variables.default_to("HOME", &account.home);
+    variables.default_to("SHELL", &account.shell);
+    variables.default_to("USER", &account.name);
+    variables.default_to("LOGNAME", &account.name);
+    variables.put(BARE, &["PWD"], Some(&step.program.work_dir));
+    variables.put(CRANE, &["CONF"], Some(&options.config));
+    variables.put(CRANE, &["JOB_STATUS"], Some(dir.job_status()));
+    variables.set(BARE, &["CRANE_NODENAME", "SLURMD_NODENAME"], &options.node);
+}
+
+fn describe_job(variables: &mut Variables, assignment: &Assignment) {
+    let Assignment { key, account, step, .. } = assignment;
+    let job = &step.job;
+    let nodes = nodes(&job.shares);
+    let left = step.terms.end().map(|end| end.saturating_sub(step.elapsed.unwrap_or_default()));
+    let end = left.and_then(|left| Timestamp::now().checked_add(left).ok());
+    let (per_node, per_cpu) = match job.memory {
+        MemoryRequest::PerNode(memory) => (Some(memory.0), None),
+        MemoryRequest::PerCpu(memory) => (None, Some(memory.0)),
+        MemoryRequest::Unstated | MemoryRequest::WholeNode => (None, None),
+    };
+    variables.set(BOTH, &["CLUSTER_NAME"], &job.cluster);
+    variables.set(BOTH, &["JOB_ID"], key.job);
+    variables.set(SLURM, &["JOBID"], key.job);
+    variables.put(BOTH, &["JOB_NAME"], Some(&job.name));
+    variables.set(BOTH, &["JOB_PARTITION"], &job.partition);
+    variables.put(BOTH, &["JOB_ACCOUNT"], Some(&job.account).filter(|account| !account.is_empty()));
+    variables.set(BOTH, &["JOB_USER"], &account.name);
+    variables.set(BOTH, &["JOB_UID"], account.uid);
+    variables.set(BOTH, &["JOB_GID"], account.gid);
+    variables.set(
+        CRANE,
+        &["JOB_NODELIST"],
+        nodes.0.iter().map(|node| node.as_str()).collect::<Vec<_>>().join(";"),
+    );
+    variables.set(SLURM, &["JOB_NODELIST", "NODELIST"], &nodes);
+    variables.set(BOTH, &["JOB_NUM_NODES"], job.shares.len());
+    variables.set(
+        BOTH,
+        &["JOB_CPUS_PER_NODE"],
+        counts(job.shares.iter().map(|share| share.resources.cpus)),
+    );
+    variables.show(BOTH, &["JOB_END_TIME"], end.map(Timestamp::as_second));
+    variables.set(CRANE, &["TIMELIMIT"], step.terms.limit);
+    variables.set(CRANE, &["RESTART_COUNT"], key.run);
+    variables.show(SLURM, &["RESTART_COUNT"], Some(key.run).filter(|run| *run > 0));
+    variables.put(BOTH, &["SUBMIT_DIR"], Some(&job.submit_dir));
+    variables.set(BOTH, &["SUBMIT_HOST"], &job.submit_host);
+    variables.show(BOTH, &["NTASKS_PER_NODE"], job.shape.tasks_per_node);
+    variables.show(BOTH, &["MEM_PER_NODE"], per_node);
+    variables.show(BOTH, &["MEM_PER_CPU"], per_cpu);
+}
+
+fn describe_task(variables: &mut Variables, assignment: &Assignment, rank: u32) {
+    let Assignment { key, step, .. } = assignment;
+    let in_step = step.role != Role::Batch;
+    let shares = if in_step { &step.layout } else { &step.job.shares };
+    let tasks: u32 = shares.iter().map(|share| share.tasks).sum();
+    let tasks_per_node = counts(shares.iter().map(|share| share.tasks));
+    // Frameworks take NTASKS in a script to mean that they were launched by srun.
+    let tasks_stated = in_step || step.job.shape.tasks.or(step.job.shape.tasks_per_node).is_some();
+    variables.show(CRANE, &["NTASKS"], Some(tasks));
+    variables.show(SLURM, &["NTASKS", "NPROCS"], tasks_stated.then_some(tasks));
+    variables.set(SLURM, &["NNODES"], shares.len());
+    variables.set(BOTH, &["TASKS_PER_NODE"], &tasks_per_node);
+    variables.set(CRANE, &["CPUS_PER_TASK"], step.cpus_per_task.unwrap_or(1));
+    variables.show(SLURM, &["CPUS_PER_TASK"], step.cpus_per_task);
+    variables.set(BOTH, &["CPUS_ON_NODE"], assignment.share().resources.cpus);
+    variables.set(BOTH, &["NODEID"], assignment.node_index);
+    variables.set(BOTH, &["PROCID"], rank);
+    variables.set(BOTH, &["LOCALID"], rank - assignment.ranks().start);
+    variables.set(BOTH, &["TASK_PID"], std::process::id());
+    variables.show(BOTH, &["STEP_ID"], in_step.then_some(key.step));
+    variables.show(SLURM, &["STEPID"], in_step.then_some(key.step));
+    variables.show(BOTH, &["STEP_NODELIST"], in_step.then(|| nodes(shares)));
+    variables.show(BOTH, &["STEP_NUM_NODES"], in_step.then_some(shares.len()));
+    variables.show(BOTH, &["STEP_NUM_TASKS"], in_step.then_some(tasks));
+    variables.show(BOTH, &["STEP_TASKS_PER_NODE"], in_step.then_some(tasks_per_node));
+}
+
+fn nodes(shares: &[Share]) -> HostList {
+    shares.iter().map(|share| share.node.clone()).collect()
+}
+
+/// Slurm's `2(x3),1`.
+fn counts(counts: impl Iterator<Item = u32>) -> String {
+    let counts: Vec<u32> = counts.collect();
+    let runs = counts.chunk_by(u32::eq).map(|run| match run {
+        [count] => count.to_string(),
+        _ => format!("{}(x{})", run[0], run.len()),
+    });
+    runs.collect::<Vec<_>>().join(",")
+}

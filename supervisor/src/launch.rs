@@ -1,0 +1,178 @@
+//! Turns a launch into running tasks.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{File, OpenOptions};
+use std::io::{self, PipeWriter, Write};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{OpenOptionsExt, fchown};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::Context;
+use crane_model::{
+    Files, OpenMode, PatternValues, Printable, Role, Share, StepKey, StepLaunch, expand_pattern,
+};
+use crane_process::{Process, create_output};
+use crane_protos::StepDir;
+use nix::unistd::Pid;
+
+use crate::console::Console;
+use crate::spawn::{Account, fork_as};
+use crate::tasks::{Task, Tasks};
+use crate::{Options, environment};
+
+/// This supervisor's part of a step.
+pub(crate) struct Assignment {
+    pub options: Options,
+    pub key: StepKey,
+    pub dir: StepDir,
+    pub step: StepLaunch,
+    pub account: Account,
+    /// This node's place in the step's layout.
+    pub node_index: u32,
+}
+
+/// Where a new task's standard streams lead.
+pub(crate) enum Plumbing<'a> {
+    Files(&'a Files),
+    Pipes([Stdio; 3]),
+}
+
+impl Assignment {
+    pub(crate) fn new(
+        options: Options,
+        key: StepKey,
+        dir: StepDir,
+        step: StepLaunch,
+    ) -> anyhow::Result<Self> {
+        let node_index = step.layout.iter().position(|share| share.node == options.node);
+        let node_index =
+            node_index.with_context(|| format!("{key} has no tasks on {}", options.node))? as u32;
+        let account = Account::look_up(step.user, step.program.umask);
+        Ok(Self { options, key, dir, step, account, node_index })
+    }
+
+    pub(crate) fn share(&self) -> &Share {
+        &self.step.layout[self.node_index as usize]
+    }
+
+    pub(crate) fn ranks(&self) -> Range<u32> {
+        let first =
+            self.step.layout[..self.node_index as usize].iter().map(|share| share.tasks).sum();
+        first..first + self.share().tasks
+    }
+
+    /// The file that a batch script's pattern names.
+    pub(crate) fn path(&self, pattern: &OsStr) -> PathBuf {
+        let values = PatternValues {
+            step: self.key,
+            job_name: &self.step.job.name,
+            user_name: &self.account.name,
+            node: self.options.node.as_str(),
+            node_index: self.node_index,
+            task: 0,
+        };
+        self.step.program.work_dir.join(expand_pattern(pattern, &values))
+    }
+
+    /// Starts every task. On an error, `tasks` holds those that did start.
+    pub(crate) fn start(&self, console: &mut Console, tasks: &mut Tasks) -> anyhow::Result<()> {
+        let mut record = File::create(self.dir.tasks()).context("cannot write to the spool")?;
+        let mut note = |pid: Pid| -> anyhow::Result<Process> {
+            let process = Process::find(pid).context("cannot read /proc")?;
+            record
+                .write_all(format!("{process}\n").as_bytes())
+                .context("cannot write to the spool")?;
+            Ok(process)
+        };
+        note(Pid::this())?;
+        if self.step.role == Role::Batch {
+            self.write_script().context("cannot write the script to the spool")?;
+        }
+        for rank in self.ranks() {
+            let plumbing = console.plumbing(rank)?;
+            let (complaints, complaint) = io::pipe()?;
+            let pid =
+                fork_as(&self.account, |ready| self.become_task(ready, rank, plumbing, complaint))
+                    .context("cannot start a process")?;
+            tasks.add(Task::new(rank, note(pid)?, complaints)?);
+        }
+        Ok(())
+    }
+
+    fn write_script(&self) -> io::Result<()> {
+        let mut file =
+            OpenOptions::new().write(true).create_new(true).mode(0o500).open(self.dir.script())?;
+        fchown(&file, Some(self.account.uid.as_raw()), None)?;
+        file.write_all(self.step.payload.script.as_bytes())
+    }
+
+    /// Runs in the child, and returns only if the task cannot start. The exit code is the error's
+    /// number, as on Slurm.
+    fn become_task(
+        &self,
+        ready: io::Result<()>,
+        rank: u32,
+        plumbing: Plumbing<'_>,
+        mut complaint: PipeWriter,
+    ) -> i32 {
+        let Err(error) = self.exec(ready, rank, plumbing);
+        complaint.write_all(format!("{error:#}").as_bytes()).ok();
+        error.downcast_ref::<io::Error>().and_then(io::Error::raw_os_error).unwrap_or(1)
+    }
+
+    fn exec(
+        &self,
+        ready: io::Result<()>,
+        rank: u32,
+        plumbing: Plumbing<'_>,
+    ) -> anyhow::Result<std::convert::Infallible> {
+        ready.with_context(|| format!("cannot run as {}", self.account.name))?;
+        let work_dir = &self.step.program.work_dir;
+        std::env::set_current_dir(work_dir)
+            .with_context(|| format!("cannot work in {}", Printable(work_dir)))?;
+        let [input, output, error] = match plumbing {
+            Plumbing::Files(files) => self.open(files)?,
+            Plumbing::Pipes(pipes) => pipes,
+        };
+        let words = self.command_line();
+        let (program, arguments) = words.split_first().context("there is no program to run")?;
+        let mut command = Command::new(program);
+        command.args(arguments).env_clear().envs(environment::of_task(self, rank));
+        let error = command.stdin(input).stdout(output).stderr(error).exec();
+        Err(error).with_context(|| format!("cannot run {}", Printable(program)))
+    }
+
+    /// A script's `#!` line is read here, the way the kernel would, so the spool may be `noexec`.
+    fn command_line(&self) -> Vec<OsString> {
+        let command = &self.step.program.command;
+        if self.step.role != Role::Batch {
+            return command.clone();
+        }
+        let first_line = self.step.payload.script.as_bytes().split(|byte| *byte == b'\n').next();
+        let interpreter =
+            first_line.and_then(|line| line.strip_prefix(b"#!")).unwrap_or(b"/bin/bash");
+        let words = interpreter.trim_ascii().splitn(2, u8::is_ascii_whitespace);
+        let words = words.map(|word| OsStr::from_bytes(word.trim_ascii()).to_owned());
+        words.chain([self.dir.script().into()]).chain(command.iter().skip(1).cloned()).collect()
+    }
+
+    fn open(&self, files: &Files) -> anyhow::Result<[Stdio; 3]> {
+        let create = |pattern: &OsStr| {
+            let path = self.path(pattern);
+            create_output(&path, OpenMode::flags(files.open_mode, self.key.run))
+                .with_context(|| format!("cannot write to {}", Printable(&path)))
+        };
+        let output = create(&files.output)?;
+        let error = match &files.error {
+            Some(pattern) => create(pattern)?,
+            None => output.try_clone()?,
+        };
+        let path = self.path(files.input.as_deref().unwrap_or("/dev/null".as_ref()));
+        let input =
+            File::open(&path).with_context(|| format!("cannot read {}", Printable(&path)))?;
+        Ok([input, output, error].map(Stdio::from))
+    }
+}

@@ -1,0 +1,33 @@
+//! `$CRANE_JOB_STATUS`: when the job will end, and why.
+
+use std::io;
+use std::time::Duration;
+
+use crane_model::{Cause, Span, Timers};
+use crane_process::monotonic;
+use crane_protos::replace_file;
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::launch::Assignment;
+
+/// Replaces the file. Once the end has begun, that is the end that it gives.
+pub(crate) fn write(assignment: &Assignment, timers: &Timers) -> io::Result<()> {
+    let (elapsed, wall) = (timers.elapsed(monotonic()), Timestamp::now());
+    let unix_time = |span: Span| {
+        let end: Duration = timers.ending().map(|_| elapsed).or(span.end)?;
+        let end = wall.checked_add(end).ok()?.checked_sub(elapsed).ok()?;
+        Some(end.as_microsecond() as f64 / 1e6)
+    };
+    let reason = match timers.ending().unwrap_or(timers.terms().cause()) {
+        Cause::TimeLimit | Cause::StepTimeLimit => "time_limit",
+        _ => "cancelled",
+    };
+    let status = json!({
+        "job_id": assignment.key.job.0,
+        "end_time": unix_time(Span::of_job(timers.terms())),
+        "step_end_time": unix_time(timers.step_span()),
+        "reason": reason,
+    });
+    replace_file(&assignment.dir.job_status(), format!("{status}\n").as_bytes())
+}

@@ -1,0 +1,180 @@
+//! Carries the tasks' standard streams to and from crun.
+//!
+//! Output is read only while crun keeps up, so a slow reader slows the tasks and costs no memory.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::AsFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+use std::process::Stdio;
+
+use crane_model::{Envelope, FromCrun, ToCrun, crun_socket_name};
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags};
+use nix::sys::socket::{getsockopt, sockopt};
+
+use crate::channel::Channel;
+use crate::launch::Assignment;
+
+/// What a pipe holds by default.
+const CHUNK: u64 = 64 << 10;
+
+pub(crate) struct Streams {
+    /// `None` once crun has gone.
+    crun: Option<Channel<FromCrun>>,
+    envelope: Envelope,
+    outputs: Vec<Output>,
+    inputs: Vec<Input>,
+    /// Input that some task has yet to take.
+    offered: Vec<u8>,
+}
+
+struct Output {
+    task: u32,
+    is_error: bool,
+    pipe: PipeReader,
+}
+
+struct Input {
+    pipe: PipeWriter,
+    taken: usize,
+}
+
+impl Streams {
+    pub(crate) fn connect(
+        assignment: &Assignment,
+        number: u64,
+        envelope: Envelope,
+    ) -> io::Result<Self> {
+        let socket =
+            UnixStream::connect_addr(&SocketAddr::from_abstract_name(crun_socket_name(number))?)?;
+        // Anyone may take over an abstract name once its holder has gone.
+        if getsockopt(&socket, sockopt::PeerCredentials)?.uid() != assignment.step.user.uid {
+            return Err(ErrorKind::PermissionDenied.into());
+        }
+        let crun = Some(Channel::new(socket)?);
+        let mut streams =
+            Self { crun, envelope, outputs: Vec::new(), inputs: Vec::new(), offered: Vec::new() };
+        streams.send(ToCrun::Hello {
+            step: assignment.key,
+            job_name: assignment.step.job.name.clone(),
+            node: assignment.options.node.clone(),
+            node_index: assignment.node_index,
+            nodes: assignment.step.layout.len() as u32,
+            tasks: assignment.step.layout.iter().map(|share| share.tasks).sum(),
+        });
+        Ok(streams)
+    }
+
+    /// Makes a task's three pipes, and returns the task's ends.
+    pub(crate) fn open(&mut self, task: u32) -> io::Result<[Stdio; 3]> {
+        let (input, pipe) = io::pipe()?;
+        set_nonblocking(&pipe)?;
+        self.inputs.push(Input { pipe, taken: 0 });
+        let mut output = |is_error| -> io::Result<Stdio> {
+            let (pipe, end) = io::pipe()?;
+            set_nonblocking(&pipe)?;
+            self.outputs.push(Output { task, is_error, pipe });
+            Ok(end.into())
+        };
+        Ok([input.into(), output(false)?, output(true)?])
+    }
+
+    pub(crate) fn send(&mut self, message: ToCrun) {
+        if let Some(crun) = &mut self.crun {
+            crun.send(self.envelope.seal(message));
+        }
+    }
+
+    /// The next thing that crun wants of the step. Its going is an `End`.
+    pub(crate) fn receive(&mut self) -> Option<FromCrun> {
+        loop {
+            match self.crun.as_mut()?.receive().map(|frame| frame.map(|frame| frame.body)) {
+                Ok(Some(FromCrun::Input(data))) if data.is_empty() => self.inputs.clear(),
+                Ok(Some(FromCrun::Input(data))) => {
+                    self.offered = data.into_vec();
+                    self.inputs.iter_mut().for_each(|input| input.taken = 0);
+                }
+                Ok(request) => return request,
+                Err(_) => {
+                    self.crun = None;
+                    self.inputs.clear();
+                    return Some(FromCrun::End);
+                }
+            }
+        }
+    }
+
+    /// Moves whatever can be moved without waiting.
+    pub(crate) fn pump(&mut self) {
+        self.feed_inputs();
+        if let Some(crun) = &mut self.crun {
+            crun.flush();
+        }
+        if self.is_flushed() {
+            self.read_outputs(|_| true);
+        }
+    }
+
+    /// Passes on one pipeful from each of the chosen tasks, whether or not crun keeps up.
+    pub(crate) fn read_outputs(&mut self, chosen: impl Fn(u32) -> bool) -> bool {
+        let mut messages = Vec::new();
+        self.outputs.retain_mut(|Output { task, is_error, pipe }| {
+            if !chosen(*task) {
+                return true;
+            }
+            let mut data = Vec::new();
+            let closed = match pipe.take(CHUNK).read_to_end(&mut data) {
+                Ok(length) => (length as u64) < CHUNK,
+                Err(error) => error.kind() != ErrorKind::WouldBlock,
+            };
+            if !data.is_empty() {
+                messages.push(ToCrun::Output {
+                    task: *task,
+                    is_error: *is_error,
+                    data: OsString::from_vec(data),
+                });
+            }
+            !closed
+        });
+        let any = !messages.is_empty();
+        messages.into_iter().for_each(|message| self.send(message));
+        any
+    }
+
+    pub(crate) fn is_flushed(&self) -> bool {
+        self.crun.as_ref().is_none_or(Channel::is_flushed)
+    }
+
+    pub(crate) fn watched(&self) -> Vec<PollFd<'_>> {
+        let outputs = self.outputs.iter().filter(|_| self.is_flushed());
+        let inputs = self.inputs.iter().filter(|input| input.taken < self.offered.len());
+        (self.crun.iter().map(Channel::watched))
+            .chain(outputs.map(|output| PollFd::new(output.pipe.as_fd(), PollFlags::POLLIN)))
+            .chain(inputs.map(|input| PollFd::new(input.pipe.as_fd(), PollFlags::POLLOUT)))
+            .collect()
+    }
+
+    fn feed_inputs(&mut self) {
+        if self.offered.is_empty() {
+            return;
+        }
+        self.inputs.retain_mut(|input| match input.pipe.write(&self.offered[input.taken..]) {
+            Ok(length) => {
+                input.taken += length;
+                true
+            }
+            Err(error) => error.kind() == ErrorKind::WouldBlock,
+        });
+        if self.inputs.iter().all(|input| input.taken == self.offered.len()) {
+            self.offered.clear();
+            self.send(ToCrun::InputTaken);
+        }
+    }
+}
+
+pub(crate) fn set_nonblocking(pipe: &impl AsFd) -> io::Result<()> {
+    Ok(fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).map(drop)?)
+}

@@ -1,0 +1,355 @@
+//! The supervisor's loop, and what it does when each thing happens.
+
+use std::collections::HashSet;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use crane_model::{
+    Action, Alarm, Cause, Exit, FromCrun, Progress, Relay, Role, SignalNumber, StepStatus, Terms,
+    Timers, Verdict, Warning, earliest,
+};
+use crane_process::{Process, monotonic, reap_one};
+use crane_protos::{Message, replace_file};
+use nix::errno::Errno;
+use nix::unistd::Pid;
+
+use crate::audience::{Scene, handles, is_crun};
+use crate::console::Console;
+use crate::control::Control;
+use crate::launch::Assignment;
+use crate::notices::{self, Notice};
+use crate::status_file;
+use crate::tasks::{Tasks, send};
+use crate::wakeups::Wakeups;
+
+/// How often to look again for a handler, or for processes that SIGKILL missed. The kernel has no
+/// event for either.
+const HANDLER_POLL: Duration = Duration::from_millis(5);
+const KILL_POLL: Duration = Duration::from_millis(100);
+
+pub(crate) struct Supervisor {
+    assignment: Assignment,
+    control: Control,
+    console: Console,
+    tasks: Tasks,
+    timers: Timers,
+    /// The last signal of the end that has been sent.
+    ended_with: Option<SignalNumber>,
+    /// Why some task did not start.
+    failure: Option<String>,
+}
+
+impl Supervisor {
+    pub(crate) fn run(
+        assignment: Assignment,
+        received: Duration,
+        control: Control,
+        wakeups: Wakeups,
+    ) -> anyhow::Result<()> {
+        let mut supervisor = Self::launch(assignment, received, control);
+        loop {
+            let children_left = supervisor.reap();
+            let look_again = supervisor.keep_time();
+            if !children_left && supervisor.ended_with.is_some() {
+                supervisor.console.pump(&supervisor.assignment.account);
+                if supervisor.console.helper().is_none() {
+                    return supervisor.finish(&wakeups);
+                }
+            }
+            if supervisor.listen() {
+                continue;
+            }
+            supervisor.console.pump(&supervisor.assignment.account);
+            let until =
+                earliest(supervisor.timers.next_due(), look_again.map(|pause| monotonic() + pause));
+            if supervisor.wait(&wakeups, until)? {
+                supervisor.timers.end(Cause::Cancelled, monotonic());
+            }
+        }
+    }
+
+    fn launch(mut assignment: Assignment, received: Duration, control: Control) -> Self {
+        let mut console = Console::open(&assignment, control.opening());
+        let mut tasks = Tasks::default();
+        // The tasks must find a status file, but the clock should not run while they are set up.
+        let provisional = Timers::launch(&assignment.step, received, monotonic());
+        let started = status_file::write(&assignment, &provisional)
+            .map_err(|error| anyhow::Error::new(error).context("cannot write to the spool"))
+            .and_then(|()| assignment.start(&mut console, &mut tasks));
+        tasks.await_exec();
+        let timers = Timers::launch(&assignment.step, received, monotonic());
+        assignment.step.payload = Default::default();
+
+        let mut supervisor =
+            Self { assignment, control, console, tasks, timers, ended_with: None, failure: None };
+        match started {
+            Ok(()) => supervisor.launched(),
+            Err(_) if matches!(supervisor.console, Console::Gone) => {
+                supervisor.timers.end(Cause::Cancelled, monotonic())
+            }
+            Err(error) => {
+                supervisor.failed_to_launch(format!("{error:#}"));
+                supervisor.timers.end(Cause::LaunchFailure, monotonic());
+            }
+        }
+        supervisor
+    }
+
+    fn launched(&mut self) {
+        self.report();
+        self.publish();
+        let span = self.timers.step_span();
+        let own = self.assignment.step.own_signals.iter();
+        for notice in own.filter_map(|spec| Warning::new(*spec, true).notice(span)) {
+            self.console.tell(Notice::new(notice));
+        }
+        if self.timers.terms().suspended {
+            self.freeze();
+        }
+    }
+
+    fn failed_to_launch(&mut self, why: String) {
+        self.console.tell(Notice::new(why.clone()));
+        self.failure.get_or_insert(why);
+    }
+
+    /// Collects the children that have exited. Returns whether any are left.
+    fn reap(&mut self) -> bool {
+        loop {
+            match reap_one() {
+                Ok(Some((pid, status))) => self.child_exited(pid, status),
+                result => return result != Err(Errno::ECHILD),
+            }
+        }
+    }
+
+    fn child_exited(&mut self, pid: Pid, status: ExitStatus) {
+        self.console.reaped(pid);
+        let Some(task) = self.tasks.exited(pid, status) else { return };
+        let (rank, exit, complaint) = (task.rank, task.exit.unwrap_or_default(), task.complaint());
+        let fatal_warning =
+            task.unhandled.iter().find(|spec| spec.signal.get() == i32::from(exit.signal)).copied();
+        if let Some(why) = complaint {
+            self.failed_to_launch(why);
+        }
+        self.console.task_exited(rank, exit);
+        if let Some(spec) = fatal_warning {
+            self.console.tell(notices::killed_by_warning(&self.assignment, rank, spec));
+        }
+        if self.tasks.leaders().is_empty() {
+            let cause = if self.failure.is_some() { Cause::LaunchFailure } else { Cause::Exited };
+            self.timers.tasks_gone(cause, monotonic());
+            if self.ended_with.is_some() {
+                // Whatever was forked while SIGTERM was going round, or since.
+                self.tasks.terminate(self.everyone());
+            }
+        }
+    }
+
+    /// Does all that is due. Returns how soon to come back, if something must be polled.
+    fn keep_time(&mut self) -> Option<Duration> {
+        let (assignment, tasks, console) = (&self.assignment, &self.tasks, &self.console);
+        let holding = self.timers.release(|warning| {
+            with_scene(assignment, tasks, console, |scene| scene.is_ready_for(warning))
+        });
+        while let Some(alarm) = self.timers.take_due(monotonic()) {
+            match alarm {
+                Alarm::Warn { index, warning, due } => {
+                    let reached = self.warn(&warning);
+                    self.timers.sent(index, due, reached);
+                    self.report();
+                }
+                Alarm::EndBegins(cause) => self.begin_end(cause),
+                Alarm::Terminate => self.terminate(),
+                Alarm::Kill => self.ended_with = Some(SignalNumber::KILL),
+            }
+        }
+        if self.ended_with == Some(SignalNumber::KILL) {
+            send(&self.everyone(), SignalNumber::KILL);
+            return Some(KILL_POLL);
+        }
+        (holding && !self.timers.terms().suspended).then_some(HANDLER_POLL)
+    }
+
+    fn warn(&mut self, warning: &Warning) -> u32 {
+        let spec = warning.spec;
+        match with_scene(&self.assignment, &self.tasks, &self.console, |scene| {
+            scene.recipients(warning)
+        }) {
+            Ok(recipients) => {
+                for task in
+                    self.tasks.running_mut().filter(|task| recipients.contains(&task.process))
+                {
+                    if !handles(task.process, spec.signal) {
+                        task.unhandled.push(spec);
+                    }
+                }
+                send(&recipients, spec.signal)
+            }
+            Err(why) => {
+                notices::reached_nobody(spec, why)
+                    .into_iter()
+                    .for_each(|notice| self.console.tell(notice));
+                0
+            }
+        }
+    }
+
+    fn begin_end(&mut self, cause: Cause) {
+        if self.tasks.leaders().is_empty() {
+            return;
+        }
+        self.report();
+        let as_planned =
+            self.timers.step_span().end.is_some_and(|end| end <= self.timers.elapsed(monotonic()));
+        if !as_planned {
+            self.publish();
+        }
+        notices::ending(&self.assignment, cause)
+            .into_iter()
+            .for_each(|notice| self.console.tell(notice));
+    }
+
+    fn terminate(&mut self) {
+        let everyone = self.everyone();
+        if self.tasks.leaders().is_empty() && !everyone.is_empty() {
+            self.report();
+            self.console.tell(notices::leftovers(&self.assignment, &everyone));
+        }
+        self.tasks.terminate(everyone);
+        self.ended_with = Some(SignalNumber::TERM);
+    }
+
+    /// Takes one request from craned or crun. Returns whether there was one.
+    fn listen(&mut self) -> bool {
+        if let Some(Relay { order, .. }) = self.control.receive() {
+            match order.action {
+                _ if order.step != self.assignment.key => {}
+                Action::Revise { terms, anchor } => self.revise(terms, anchor),
+                Action::Signal { signal, tasks_only } => self.signal(signal, tasks_only),
+                Action::End(cause) => self.timers.end(cause, monotonic()),
+                Action::Launch(_) | Action::Forget => {}
+            }
+        } else if let Some(request) = self.console.receive() {
+            match request {
+                FromCrun::Signal(signal) => drop(send(&self.everyone(), signal)),
+                FromCrun::End => self.timers.end_for_crun(monotonic()),
+                FromCrun::Input(_) => {}
+            }
+        } else if self.control.accept() {
+            self.report();
+        } else {
+            return false;
+        }
+        true
+    }
+
+    fn revise(&mut self, terms: Terms, anchor: Option<Duration>) {
+        let was_suspended = self.timers.terms().suspended;
+        if self.timers.revise(terms, anchor, monotonic()) {
+            self.publish();
+            match (was_suspended, terms.suspended) {
+                (false, true) => self.freeze(),
+                (true, false) => drop(send(&self.everyone(), SignalNumber::CONT)),
+                _ => {}
+            }
+        }
+        self.report();
+    }
+
+    /// A signal to all of a batch step skips any crun, whose tasks are sent it directly.
+    fn signal(&self, signal: SignalNumber, tasks_only: bool) {
+        let mut recipients = if tasks_only { self.tasks.leaders() } else { self.everyone() };
+        recipients.retain(|process| {
+            tasks_only || self.assignment.step.role != Role::Batch || !is_crun(*process)
+        });
+        send(&recipients, signal);
+    }
+
+    /// Goes round until it finds no process that was forked in the meantime.
+    fn freeze(&self) {
+        let mut stopped = HashSet::new();
+        loop {
+            let mut fresh = self.everyone();
+            fresh.retain(|process| stopped.insert(*process));
+            if send(&fresh, SignalNumber::STOP) == 0 {
+                return;
+            }
+        }
+    }
+
+    /// Leaves the result in the spool, and stays only for as long as someone still needs it to.
+    fn finish(mut self, wakeups: &Wakeups) -> anyhow::Result<()> {
+        let cause = self.timers.ending().unwrap_or(Cause::Exited);
+        let exit = match self.tasks.worst_exit() {
+            Exit { code: 0, signal: 0 } if cause == Cause::LaunchFailure => Exit::code(1),
+            exit => exit,
+        };
+        let verdict = Verdict { cause, exit, detail: self.failure.take().unwrap_or_default() };
+        let status = self.status(Progress::Finished(verdict.clone()));
+        let mut delivered = replace_file(&self.assignment.dir.result(), &status.to_bytes()).is_ok();
+        self.control.report(status.clone());
+        self.console.finish(&verdict);
+        loop {
+            while self.console.receive().is_some() {}
+            self.console.pump(&self.assignment.account);
+            while let Some(Relay { order, .. }) = self.control.receive() {
+                delivered |= order.action == Action::Forget;
+            }
+            if self.control.accept() {
+                self.control.report(status.clone());
+            }
+            if (delivered && self.console.is_flushed()) || self.wait(wakeups, None)? {
+                return Ok(());
+            }
+        }
+    }
+
+    fn wait(&self, wakeups: &Wakeups, until: Option<Duration>) -> nix::Result<bool> {
+        wakeups
+            .wait(until, self.control.watched().into_iter().chain(self.console.watched()).collect())
+    }
+
+    fn everyone(&self) -> Vec<Process> {
+        everyone(&self.console)
+    }
+
+    fn status(&self, progress: Progress) -> StepStatus {
+        let taken = monotonic();
+        StepStatus { progress, timing: Some(self.timers.timing(taken)), taken }
+    }
+
+    fn report(&mut self) {
+        let status = self.status(self.timers.ending().map_or(Progress::Running, Progress::Ending));
+        self.control.report(status);
+    }
+
+    /// A status file that cannot be replaced is no reason to stop a running job.
+    fn publish(&self) {
+        if let Err(error) = status_file::write(&self.assignment, &self.timers) {
+            use std::io::Write;
+            writeln!(
+                std::io::stderr(),
+                "csupervisor: {}: cannot write its status: {error}",
+                self.assignment.key
+            )
+            .ok();
+        }
+    }
+}
+
+fn everyone(console: &Console) -> Vec<Process> {
+    let mut processes = Process::descendants(Pid::this());
+    processes.retain(|process| Some(process.pid) != console.helper());
+    processes
+}
+
+fn with_scene<T>(
+    assignment: &Assignment,
+    tasks: &Tasks,
+    console: &Console,
+    look: impl FnOnce(Scene<'_>) -> T,
+) -> T {
+    let (role, script) = (assignment.step.role, &assignment.dir.script());
+    look(Scene { role, script, leaders: tasks.leaders(), everyone: &|| everyone(console) })
+}
