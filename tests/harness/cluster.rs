@@ -1,0 +1,164 @@
+//! A personal cluster that goes with its test.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use crane_process::PidFile;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tempfile::TempDir;
+
+use super::{Job, Recording, recording, wait_until};
+
+const CRANE: &str = env!("CARGO_BIN_EXE_crane");
+
+pub struct Cluster {
+    /// Holds `cluster`, `home`, and `work`, where commands run.
+    root: TempDir,
+}
+
+/// A finished shell line.
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Cluster {
+    /// One node with four CPUs.
+    pub fn start() -> Self {
+        Self::with("--cpus 4")
+    }
+
+    /// `options` are `crane up`'s, as a shell reads them. `KillWait` is 2 s unless they set it.
+    pub fn with(options: &str) -> Self {
+        let cluster =
+            Self { root: tempfile::Builder::new().prefix("crane-test-").tempdir().unwrap() };
+        fs::set_permissions(cluster.root.path(), fs::Permissions::from_mode(0o755)).unwrap();
+        for folder in ["work", "home"] {
+            fs::create_dir(cluster.root.path().join(folder)).unwrap();
+        }
+        cluster.run(format!("\"$CRANE\" up --dir \"$DIR\" --set KillWait=2 {options}"));
+        cluster
+    }
+
+    /// The cluster's own folder.
+    pub fn dir(&self) -> PathBuf {
+        self.root.path().join("cluster")
+    }
+
+    /// A file in the folder where commands and jobs run.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join("work").join(name)
+    }
+
+    /// A bash line, with the commands and `recorder` on its `PATH`, the executable in `$CRANE` and
+    /// the cluster's folder in `$DIR`.
+    pub fn shell(&self, line: impl AsRef<str>) -> Command {
+        let path = format!(
+            "{}:{}:/usr/local/bin:/usr/bin:/bin",
+            self.dir().join("bin").display(),
+            recording::programs().display()
+        );
+        let mut command = Command::new("bash");
+        command
+            .args(["-c", line.as_ref()])
+            .current_dir(self.path(""))
+            .stdin(Stdio::null())
+            .env_clear();
+        command.env("PATH", path).env("HOME", self.root.path().join("home")).env("TZ", "UTC");
+        command
+            .env("CRANE", CRANE)
+            .env("DIR", self.dir())
+            .env("CRANE_CONF", self.dir().join("config.yaml"));
+        command
+    }
+
+    pub fn attempt(&self, line: impl AsRef<str>) -> Ran {
+        let output = self.shell(line).output().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Ran {
+            code: output.status.code().unwrap_or(-1),
+            out: text(&output.stdout),
+            err: text(&output.stderr),
+        }
+    }
+
+    /// Runs a line that must succeed, and returns its output without the last line end.
+    #[track_caller]
+    pub fn run(&self, line: impl AsRef<str>) -> String {
+        let ran = self.attempt(&line);
+        assert_eq!(ran.code, 0, "{}: {ran:?}", line.as_ref());
+        ran.out.trim_end_matches('\n').to_owned()
+    }
+
+    /// Runs a line that must fail with nothing on its output, and returns its error output.
+    #[track_caller]
+    pub fn refuse(&self, line: impl AsRef<str>) -> String {
+        let ran = self.attempt(&line);
+        assert!(ran.code != 0 && ran.out.is_empty(), "{}: {ran:?}", line.as_ref());
+        ran.err
+    }
+
+    /// Submits `body` as a bash script.
+    #[track_caller]
+    pub fn submit(&self, options: &str, body: &str) -> Job<'_> {
+        let line = format!(
+            "cbatch --parsable {options} <<'END_OF_SCRIPT'\n#!/bin/bash\n{body}\nEND_OF_SCRIPT"
+        );
+        self.job(self.run(line))
+    }
+
+    pub fn job(&self, id: impl ToString) -> Job<'_> {
+        Job::new(self, id.to_string())
+    }
+
+    /// What `recorder NAME` has seen.
+    pub fn recording(&self, name: &str) -> Recording {
+        Recording::new(self.path(name))
+    }
+
+    /// Empty if there is no such file.
+    pub fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into_owned()
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    /// `daemon` is `cranectld` or, for example, `craned-n1`.
+    pub fn pid(&self, daemon: &str) -> Option<Pid> {
+        PidFile::holder(&self.dir().join(format!("run/{daemon}.pid"))).unwrap()
+    }
+
+    /// Kills a daemon with SIGKILL, and waits until it has gone.
+    pub fn kill(&self, daemon: &str) {
+        kill(self.pid(daemon).unwrap(), Signal::SIGKILL).unwrap();
+        wait_until("the daemon to die", || self.pid(daemon).is_none());
+    }
+
+    /// Restarts whichever daemons are missing.
+    pub fn up(&self) {
+        self.run("crane up --dir \"$DIR\"");
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", self.attempt("cacct; tail -n 20 Crane-*.out \"$DIR\"/log/*.log").out);
+        }
+        // A test may have left a daemon stopped.
+        for entry in fs::read_dir(self.dir().join("run")).into_iter().flatten().flatten() {
+            if let Ok(Some(pid)) = PidFile::holder(&entry.path()) {
+                kill(pid, Signal::SIGCONT).ok();
+            }
+        }
+        let down = self.attempt("\"$CRANE\" down --dir \"$DIR\"");
+        assert!(down.code == 0 || std::thread::panicking(), "{down:?}");
+    }
+}

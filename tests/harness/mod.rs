@@ -1,0 +1,35 @@
+//! Real clusters, run through the real executable.
+//!
+//! [`Cluster`] is a personal cluster in a temporary folder, and runs shell lines against it.
+//! [`Recording`] is what a real process saw of its signals.
+
+mod cluster;
+mod job;
+mod recording;
+
+use std::time::{Duration, Instant};
+
+pub use self::cluster::{Cluster, Ran};
+pub use self::job::Job;
+pub use self::recording::Recording;
+
+/// Generous, because the machine may be busy. A passing test does not wait for it.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Polls until `look` gives `Ok`. If it never does, the panic shows the last `Err`.
+#[track_caller]
+pub fn eventually<T>(mut look: impl FnMut() -> Result<T, String>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match look() {
+            Ok(value) => return value,
+            Err(seen) => assert!(Instant::now() < deadline, "gave up waiting: {seen}"),
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(|| holds().then_some(()).ok_or_else(|| what.to_owned()));
+}
