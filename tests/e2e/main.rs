@@ -5,3 +5,5 @@
 mod harness;
 
 mod changing_limits;
+mod following_recipes;
+mod installing;
