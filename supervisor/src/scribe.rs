@@ -2,10 +2,11 @@
 //!
 //! A short-lived child does the writing, since the file may be on a server that has hung.
 
+use std::fs::File;
 use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
-use crane_process::create_output;
 use nix::libc;
 use nix::unistd::{Pid, alarm};
 
@@ -37,7 +38,10 @@ impl Scribe {
         let text = std::mem::take(&mut self.unwritten);
         let writer = fork_as(account, |ready| {
             alarm::set(PATIENCE_SECONDS);
-            let file = ready.and_then(|()| create_output(&self.path, libc::O_NONBLOCK));
+            // It makes no folder: that could be the missing working directory that it is reporting.
+            let mut options = File::options();
+            options.append(true).create(true).custom_flags(libc::O_NONBLOCK);
+            let file = ready.and_then(|()| options.open(&self.path));
             file.and_then(|mut file| file.write_all(text.as_bytes())).is_err().into()
         });
         self.writer = writer.ok();
