@@ -54,7 +54,7 @@ impl Config {
     /// Reads `text` as if it were the file at the absolute `path`.
     pub fn parse(text: &str, path: &Path) -> Result<Self, Invalid> {
         let Keys::<File>(file) = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|error| invalid!("{}", Printable(error.to_string())))?;
+            .map_err(|error| invalid!("{}{}", Printable(error.to_string()), unseen_cause(text)))?;
         let nodes = nodes(file.nodes)?;
         let partitions = partitions(file.partitions, &nodes)?;
         let usual =
@@ -81,6 +81,19 @@ impl Config {
             partitions,
         })
     }
+}
+
+/// Points out what looks like a space and is not, since the YAML parser's errors do not.
+fn unseen_cause(text: &str) -> String {
+    let found = text.lines().zip(1..).find_map(|(line, number)| {
+        let content = line.split('#').next().filter(|content| !content.trim().is_empty())?;
+        if content.trim_start_matches(' ').starts_with('\t') {
+            Some(format!(" (line {number} is indented with a tab; use spaces)"))
+        } else {
+            content.contains('\u{a0}').then(|| format!(" (line {number} has a no-break space)"))
+        }
+    });
+    found.unwrap_or_default()
 }
 
 #[derive(Deserialize)]
