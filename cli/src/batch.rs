@@ -73,6 +73,9 @@ fn prepare(
         Some(_) if !command.is_empty() => {
             return Err(Usage("give a script or --wrap, not both".to_owned()).into());
         }
+        Some(wrap) if wrap.as_encoded_bytes().trim_ascii().is_empty() => {
+            return Err(Usage("the command in --wrap is empty".to_owned()).into());
+        }
         Some(wrap) => ("wrap".into(), [b"#!/bin/sh\n", wrap.as_encoded_bytes(), b"\n"].concat()),
         None => {
             let script =

@@ -1,9 +1,12 @@
 //! ccancel: ends jobs and steps, or signals them.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use crane_model::{Change, Invalid, JobId, JobQuery, Refusal, SignalNumber, SignalTarget, StepId};
+use crane_model::{
+    Change, Invalid, JobId, JobQuery, JobState, Refusal, SignalNumber, SignalTarget, StepId,
+};
 use crane_protos::CallError;
 
 use crate::listing::Filters;
@@ -33,8 +36,9 @@ struct Options {
     filters: Filters,
 }
 
+/// `JOB` or `JOB.STEP`.
 #[derive(Clone, Copy)]
-struct Target(JobId, Option<StepId>);
+pub(crate) struct Target(pub JobId, pub Option<StepId>);
 
 impl FromStr for Target {
     type Err = Invalid;
@@ -73,16 +77,23 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
 
     let mut controller = invocation.controller()?;
     let is_filtered = filters != JobQuery::default();
-    if is_filtered {
+    // A filter that names no job and no user means only the jobs that the caller may change.
+    let is_sweep = targets.is_empty() && filters.users.is_empty();
+    if is_filtered || targets.len() > 1 {
         let ids = targets.iter().map(|target| target.0).collect();
-        let mut found = controller.jobs(&JobQuery { ids, history: false, ..filters }).await?;
-        // Pending jobs go first, or they would start in the room that the others leave.
-        found.sort_by_key(|report| report.job.state());
+        let found = controller.jobs(&JobQuery { ids, history: false, ..filters }).await?;
+        let states: BTreeMap<JobId, JobState> =
+            found.iter().map(|report| (report.job.id, report.job.state())).collect();
         if targets.is_empty() {
-            targets = found.iter().map(|report| Target(report.job.id, None)).collect();
-        } else {
-            targets.retain(|target| found.iter().any(|report| report.job.id == target.0));
+            targets = states.keys().map(|job| Target(*job, None)).collect();
+        } else if is_filtered {
+            targets.retain(|target| states.contains_key(&target.0));
         }
+        // Pending jobs go first, or they would start in the room that the others leave.
+        targets.sort_by_key(|target| states.get(&target.0));
+    }
+    if targets.is_empty() && !options.quiet && invocation.dialect == Dialect::Crane {
+        invocation.notice("no job matches");
     }
 
     let mut code = 0;
@@ -104,6 +115,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
             Some(CallError::Refused(Refusal::TooLate(_))) if !is_signal => {
                 invocation.notice(format_args!("job {job} has already ended"))
             }
+            Some(CallError::Refused(Refusal::Forbidden(_))) if is_sweep => {}
             Some(CallError::Refused(_)) => code = invocation.fail(&error),
             _ => return Err(error),
         }

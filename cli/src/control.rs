@@ -5,8 +5,11 @@ mod show;
 mod update;
 mod warnings;
 
+use std::str::FromStr;
+
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use crane_model::{Change, Changed, JobId};
+use crane_model::{Change, Changed, Invalid};
+use crane_protos::CallError;
 
 use crate::tool::{Invocation, Usage};
 
@@ -59,7 +62,10 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     for job in jobs {
         match controller.change(job, change).await {
             Ok(changed) => mention(invocation, &changed),
-            Err(error) => code = invocation.fail(&error),
+            Err(error) if matches!(error.downcast_ref(), Some(CallError::Refused(_))) => {
+                code = invocation.fail(&error);
+            }
+            Err(error) => return Err(error),
         }
     }
     Ok(code)
@@ -75,7 +81,7 @@ pub(crate) fn mention(invocation: &Invocation, changed: &Changed) {
 }
 
 /// Ids separated by commas or spaces, each perhaps written `JobId=ID`.
-fn job_ids(words: &[impl AsRef<str>]) -> Result<Vec<JobId>, Usage> {
+fn job_ids<Id: FromStr<Err = Invalid>>(words: &[impl AsRef<str>]) -> Result<Vec<Id>, Usage> {
     let lists = words.iter().map(AsRef::as_ref).map(|word| match word.split_once('=') {
         Some((key, list)) if is_job_key(key) => list,
         _ => word,

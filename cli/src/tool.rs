@@ -217,6 +217,14 @@ pub(crate) fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyh
     result
 }
 
+/// Whether this was started by `nohup` or the like. A handler for SIGHUP would undo that.
+pub(crate) fn ignores_hangup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let mask = mask.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0);
+    mask & 1 << (nix::libc::SIGHUP - 1) != 0
+}
+
 /// `println!` that returns an error, instead of panicking, when the reader has gone.
 macro_rules! say {
     ($($line:tt)*) => { std::io::Write::write_all(&mut std::io::stdout(), (format!($($line)*) + "\n").as_bytes()) };

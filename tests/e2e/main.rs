@@ -5,5 +5,14 @@
 mod harness;
 
 mod changing_limits;
+mod checks;
 mod following_recipes;
 mod installing;
+mod listing_jobs;
+mod making_mistakes;
+mod managing_jobs;
+mod reading_output;
+mod running_tasks;
+mod sharing_a_cluster;
+mod starting_clusters;
+mod submitting_scripts;

@@ -20,6 +20,7 @@ pub(super) async fn for_job(
 ) -> anyhow::Result<u8> {
     let mut watch = controller
         .watch(JobQuery { steps: StepSelection::One(StepId::Batch), ..JobQuery::of(job) });
+    let mut owes_reason = follower.is_some() && !quiet;
     let outcome = loop {
         let next = watch.next();
         tokio::pin!(next);
@@ -33,6 +34,9 @@ pub(super) async fn for_job(
             invocation.notice(format_args!("lost the controller; still waiting for job {job}"));
             continue;
         };
+        if std::mem::take(&mut owes_reason) && report.job.state() == JobState::Pending {
+            invocation.notice(format_args!("job {job} is queued ({})", report.reason()));
+        }
         if let Some(follower) = &mut follower {
             follower.learn(&report);
             follower.copy()?;

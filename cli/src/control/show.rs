@@ -1,10 +1,11 @@
 //! `ccontrol show`: records as lines of `Key=Value`.
 
 use anyhow::{Context, bail, ensure};
-use crane_model::{HostList, JobQuery, StepSelection};
+use crane_model::{HostList, JobId, JobQuery, StepSelection};
 use serde_json::json;
 
 use super::{Options, history, job_ids, warnings};
+use crate::cancel::Target;
 use crate::listing::job_fields::{self, JobRow};
 use crate::listing::node_fields::{self, NodeRow};
 use crate::listing::{Field, Value, to_json};
@@ -123,7 +124,8 @@ pub(super) async fn run(
 }
 
 async fn jobs(invocation: &Invocation, names: &[&str], steps: bool) -> anyhow::Result<Vec<Record>> {
-    let ids = job_ids(names)?;
+    let targets: Vec<Target> = job_ids(names)?;
+    let ids: Vec<JobId> = targets.iter().map(|target| target.0).collect();
     let query = JobQuery {
         history: !ids.is_empty(),
         ids,
@@ -137,8 +139,23 @@ async fn jobs(invocation: &Invocation, names: &[&str], steps: bool) -> anyhow::R
     {
         bail!("there is no job {unknown}");
     }
-    let rows =
-        reports.into_iter().flat_map(JobRow::all).filter(|row| row.step().is_some() == steps);
+    let mut rows: Vec<JobRow> = reports.into_iter().flat_map(JobRow::all).collect();
+    let is_named = |row: &JobRow, Target(job, step): &Target| {
+        row.report.job.id == *job
+            && step.is_none_or(|step| row.step().is_some_and(|own| own.key.step == step))
+    };
+    if let Some(Target(job, Some(step))) = targets
+        .iter()
+        .find(|target| target.1.is_some() && !rows.iter().any(|row| is_named(row, target)))
+    {
+        bail!("there is no step {job}.{step}");
+    }
+    rows.retain(|row| match row.step() {
+        Some(_) => {
+            steps && (targets.is_empty() || targets.iter().any(|target| is_named(row, target)))
+        }
+        None => !steps,
+    });
     let record = |row: JobRow| {
         let mut record = Record::new(job_fields::FIELDS, if steps { STEP } else { JOB }, &row);
         if !steps {
@@ -152,7 +169,7 @@ async fn jobs(invocation: &Invocation, names: &[&str], steps: bool) -> anyhow::R
         }
         record
     };
-    Ok(rows.map(record).collect())
+    Ok(rows.into_iter().map(record).collect())
 }
 
 async fn nodes(invocation: &Invocation, names: &[&str]) -> anyhow::Result<Vec<Record>> {

@@ -83,7 +83,7 @@ fn parse(words: &[String], rounding: Rounding) -> Result<(Vec<JobId>, LimitChang
             }
         };
         if is_job_key(key) {
-            jobs.extend(job_ids(&[value])?);
+            jobs.extend(job_ids::<JobId>(&[value])?);
         } else {
             changes.push(
                 limit_change(key, value, rounding)

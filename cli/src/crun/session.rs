@@ -21,7 +21,7 @@ use tokio_util::codec::{FramedRead, FramedWrite};
 use super::input::Input;
 use super::output::Output;
 use crate::controller::Controller;
-use crate::tool::Invocation;
+use crate::tool::{Invocation, ignores_hangup};
 
 /// Once the tasks are done, how long to wait for the controller to know it too, so that the next
 /// command finds their CPUs free.
@@ -40,6 +40,7 @@ impl Signals {
         ];
         let numbered = kinds
             .into_iter()
+            .chain((!ignores_hangup()).then(SignalKind::hangup))
             .filter_map(|kind| Some((SignalNumber::new(kind.as_raw_value())?, kind)));
         numbered
             .map(|(number, kind)| Ok((number, signal(kind)?)))

@@ -62,6 +62,9 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
             "there is no partition {name:?}"
         );
     }
+    for name in options.nodes.iter().flat_map(|chosen| &chosen.0) {
+        ensure!(cluster.nodes.iter().any(|node| node.name == *name), "there is no node {name}");
+    }
 
     let is_chosen = |node: &&NodeReport| {
         options.nodes.as_ref().is_none_or(|chosen| chosen.0.contains(&node.name))

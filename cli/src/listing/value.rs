@@ -35,8 +35,10 @@ impl Value {
         Self::Text(value.to_string())
     }
 
+    /// JSON can hold any text as it is, but not other bytes.
     pub(crate) fn bytes(text: impl AsRef<OsStr>) -> Self {
-        Self::Text(Printable(text).to_string())
+        let text = text.as_ref();
+        text.to_str().map_or_else(|| Self::shown(Printable(text)), Self::shown)
     }
 
     pub(crate) fn moment(moment: Option<Timestamp>) -> Self {

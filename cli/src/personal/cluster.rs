@@ -1,7 +1,7 @@
 //! Starts and stops the daemons of a cluster that lives in one folder.
 
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -17,6 +17,7 @@ use nix::sys::stat::{Mode, umask};
 use super::settings::Settings;
 use super::{CONFIG_NAME, links};
 use crate::controller::Controller;
+use crate::listing::user_name;
 use crate::tool::complain;
 
 const POLL: Duration = Duration::from_millis(5);
@@ -39,6 +40,12 @@ impl Cluster {
     /// Keeps the folder's settings unless others are given. The folder is private, unless it is
     /// `shareable` and root's: that cluster serves every user.
     pub(super) fn create(dir: &Path, settings: &Settings, shareable: bool) -> anyhow::Result<Self> {
+        ensure!(
+            !dir.as_os_str().as_encoded_bytes().contains(&b':'),
+            "{} has a colon, so its commands could not go on PATH (choose another folder)",
+            Printable(dir)
+        );
+        check_owner(dir)?;
         let path = dir.join(CONFIG_NAME);
         let wanted = (!path.exists() || *settings != Settings::default())
             .then(|| settings.to_yaml(&path))
@@ -120,6 +127,7 @@ impl Cluster {
 
     /// Cancels every job, waits for the last to end, and stops the daemons.
     pub(super) async fn stop(&mut self) -> anyhow::Result<()> {
+        check_owner(self.paths().base())?;
         let _turn = self.take_turn()?;
         // Jobs outlive the daemons, so dead ones are started again to end them.
         let mut controller = self.start_controller(Lifetime::WithThisProcess).await?;
@@ -250,6 +258,18 @@ impl Cluster {
     fn is_alive(&self, node: Option<&NodeName>) -> bool {
         PidFile::holder(&self.pid_file(node)).is_ok_and(|holder| holder.is_some())
     }
+}
+
+/// Daemons that root started in a user's folder would leave files that the user's cannot replace.
+fn check_owner(dir: &Path) -> anyhow::Result<()> {
+    let Ok(owner) = fs::metadata(dir.join("log")).map(|log| log.uid()) else { return Ok(()) };
+    ensure!(
+        owner == nix::unistd::geteuid().as_raw(),
+        "the cluster in {} belongs to {}, so start and stop it as that user",
+        Printable(dir),
+        user_name(owner)
+    );
+    Ok(())
 }
 
 /// Returns how many jobs were unfinished.

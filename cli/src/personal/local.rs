@@ -11,13 +11,13 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::cluster::{Cluster, Lifetime};
 use super::settings::Settings;
-use crate::tool::complain;
+use crate::tool::{complain, ignores_hangup};
 
 pub(super) async fn run(settings: &Settings, command: &[OsString]) -> anyhow::Result<u8> {
     // From here on, none of these can stop the clean-up. The terminal sends Ctrl-C to the command itself.
     let _interrupt = signal(SignalKind::interrupt())?;
-    let (mut terminate, mut hangup) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hangup = (!ignores_hangup()).then(|| signal(SignalKind::hangup())).transpose()?;
 
     let scratch = tempfile::Builder::new()
         .prefix("crane-")
@@ -34,7 +34,7 @@ pub(super) async fn run(settings: &Settings, command: &[OsString]) -> anyhow::Re
                     break status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8;
                 }
                 _ = terminate.recv() => Signal::SIGTERM,
-                _ = hangup.recv() => Signal::SIGHUP,
+                Some(()) = async { hangup.as_mut()?.recv().await } => Signal::SIGHUP,
             };
             child.id().map(|pid| kill(Pid::from_raw(pid as i32), forwarded));
         },

@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStringExt;
 
 use clap::Command;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
+use crane_model::Printable;
 
 use super::Request;
 use super::options::{self, Source};
@@ -40,6 +41,7 @@ pub(crate) fn apply(script: &Script, dialect: Dialect, request: &mut Request) ->
             continue;
         }
         let mut words = split_words(rest).map_err(located)?;
+        check_typing(&words).map_err(located)?;
         if let Some((before, error)) = unfinished.take() {
             if words.first().is_none_or(|word| word.as_encoded_bytes().starts_with(b"-")) {
                 return Err(error);
@@ -82,6 +84,23 @@ fn why_ignored(line: &[u8], prefix: &str, first_command: Option<usize>) -> Optio
         None if !line.starts_with(b"#") => Some("it is indented".to_owned()),
         None if !line.starts_with(prefix.as_bytes()) => Some("it is not in capitals".to_owned()),
         None => None,
+    }
+}
+
+/// Catches slips for which the parser would blame the wrong word, or one that looks right.
+fn check_typing(words: &[OsString]) -> Result<(), Usage> {
+    if let Some([option, _]) = words.windows(2).find(|pair| pair[1] == "=") {
+        return Err(Usage(format!("{} takes no spaces around its =", Printable(option))));
+    }
+    let dashes = '\u{2010}'..='\u{2015}';
+    match words
+        .first()
+        .filter(|word| word.to_string_lossy().starts_with(|first| dashes.contains(&first)))
+    {
+        Some(word) => {
+            Err(Usage(format!("{} starts with a typographic dash (type - or --)", Printable(word))))
+        }
+        None => Ok(()),
     }
 }
 

@@ -1,0 +1,80 @@
+//! What the tests of the commands ask again and again.
+
+use std::fs;
+use std::process::{Child, Stdio};
+
+use serde_json::Value;
+
+use crate::harness::{Cluster, eventually, wait_until};
+
+/// A script that runs until the file `go` exists.
+pub const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.05; done";
+
+#[track_caller]
+pub fn assert_says(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
+
+/// The line must fail with one line of error output, which has all of `parts`.
+#[track_caller]
+pub fn assert_refused(cluster: &Cluster, line: &str, parts: &[&str]) {
+    let error = cluster.refuse(line);
+    assert_eq!(error.lines().count(), 1, "{line}: {error}");
+    assert_says(&error, parts);
+}
+
+#[track_caller]
+pub fn json(cluster: &Cluster, line: &str) -> Value {
+    serde_json::from_str(&cluster.run(line)).unwrap()
+}
+
+/// The lines of `text`, sorted, for output whose order is not promised.
+pub fn sorted(text: &str) -> Vec<&str> {
+    let mut lines: Vec<&str> = text.lines().collect();
+    lines.sort_unstable();
+    lines
+}
+
+#[track_caller]
+pub fn wait_for_text(cluster: &Cluster, file: &str, part: &str) {
+    eventually(|| {
+        let text = cluster.read(file);
+        text.contains(part).then_some(()).ok_or(format!("{part:?} in {file}, which has {text:?}"))
+    });
+}
+
+/// Whether the process is there, and is not a zombie.
+pub fn is_running(pid: &str) -> bool {
+    fs::read_to_string(format!("/proc/{}/stat", pid.trim()))
+        .is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+/// One command, left running with its streams in the files `NAME.out` and `NAME.err`.
+pub struct Background(Child);
+
+impl Background {
+    pub fn start(cluster: &Cluster, name: &str, command: &str) -> Self {
+        let mut shell = cluster.shell(format!("exec {command} >{name}.out 2>{name}.err"));
+        Self(shell.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+    }
+
+    pub fn signal(&self, signal: nix::sys::signal::Signal) {
+        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.0.id() as i32), signal).unwrap();
+    }
+
+    /// Waits for it to end. There is no code if a signal killed it.
+    #[track_caller]
+    pub fn code(&mut self) -> Option<i32> {
+        wait_until("the command to end", || self.0.try_wait().unwrap().is_some());
+        self.0.wait().unwrap().code()
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
+}
