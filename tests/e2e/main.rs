@@ -4,8 +4,11 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod asking_for_warnings;
 mod changing_limits;
 mod checks;
+mod choosing_who_is_warned;
+mod ending_jobs;
 mod following_recipes;
 mod installing;
 mod listing_jobs;
@@ -13,6 +16,8 @@ mod making_mistakes;
 mod managing_jobs;
 mod reading_output;
 mod running_tasks;
+mod seeing_what_happened;
 mod sharing_a_cluster;
 mod starting_clusters;
 mod submitting_scripts;
+mod surviving_crashes;

@@ -5,12 +5,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use crane_process::PidFile;
+use crane_process::{PidFile, Process};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
-use super::{Job, Recording, recording, wait_until};
+use super::{Background, Job, Recording, recording, wait_until};
 
 const CRANE: &str = env!("CARGO_BIN_EXE_crane");
 
@@ -103,6 +103,12 @@ impl Cluster {
         ran.err
     }
 
+    /// Starts one command, with any redirections, and does not wait for it.
+    pub fn spawn(&self, command: impl AsRef<str>) -> Background {
+        let line = format!("exec >>background.out 2>&1; exec {}", command.as_ref());
+        Background(self.shell(line).spawn().unwrap())
+    }
+
     /// Submits `body` as a bash script.
     #[track_caller]
     pub fn submit(&self, options: &str, body: &str) -> Job<'_> {
@@ -121,6 +127,32 @@ impl Cluster {
         Recording::new(self.path(name))
     }
 
+    #[track_caller]
+    pub fn wait_until_ready(&self, recorders: &[&str]) {
+        recorders.iter().for_each(|name| self.recording(name).wait_until_ready());
+    }
+
+    /// Each of the recorders has had exactly these signals.
+    #[track_caller]
+    pub fn assert_signals(&self, recorders: &[&str], expected: &[&str]) {
+        for name in recorders {
+            assert_eq!(self.recording(name).signals(), expected, "in {name}");
+        }
+    }
+
+    /// Waits until the file holds a whole line, and returns it without the last line end.
+    #[track_caller]
+    pub fn wait_for_file(&self, name: &str) -> String {
+        wait_until(name, || self.read(name).ends_with('\n'));
+        self.read(name).trim_end().to_owned()
+    }
+
+    /// The living process whose pid a job writes to the file.
+    #[track_caller]
+    pub fn process(&self, file: &str) -> Process {
+        Process::find(Pid::from_raw(self.wait_for_file(file).parse().unwrap())).unwrap()
+    }
+
     /// Empty if there is no such file.
     pub fn read(&self, name: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into_owned()
@@ -137,8 +169,12 @@ impl Cluster {
 
     /// Kills a daemon with SIGKILL, and waits until it has gone.
     pub fn kill(&self, daemon: &str) {
-        kill(self.pid(daemon).unwrap(), Signal::SIGKILL).unwrap();
+        self.signal(daemon, Signal::SIGKILL);
         wait_until("the daemon to die", || self.pid(daemon).is_none());
+    }
+
+    pub fn signal(&self, daemon: &str, signal: Signal) {
+        kill(self.pid(daemon).unwrap(), signal).unwrap();
     }
 
     /// Restarts whichever daemons are missing.
@@ -150,7 +186,7 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("{}", self.attempt("cacct; tail -n 20 Crane-*.out \"$DIR\"/log/*.log").out);
+            eprintln!("{}", self.attempt("cacct; tail -n 20 *.out \"$DIR\"/log/*.log").out);
         }
         // A test may have left a daemon stopped.
         for entry in fs::read_dir(self.dir().join("run")).into_iter().flatten().flatten() {

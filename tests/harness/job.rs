@@ -2,9 +2,14 @@
 
 use std::fmt;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Cluster, eventually};
+
+/// Options that keep a job far from its end, and from a warning with a lead of `1h`, until the test
+/// brings them near. However slowly its processes start, they are ready in time.
+pub const DISTANT: &str = "--time=2h";
 
 /// It is shown as its id.
 pub struct Job<'a> {
@@ -49,6 +54,72 @@ impl<'a> Job<'a> {
                 .ok_or(format!("job {self} to end"))
         });
         format!("{state} {}", self.field("exit_code"))
+    }
+
+    /// Runs `ccontrol update`, and returns what that prints.
+    #[track_caller]
+    pub fn update(&self, change: impl fmt::Display) -> String {
+        self.cluster.run(format!("ccontrol update JobId={self} {change}"))
+    }
+
+    /// Makes a [`DISTANT`] job's warnings overdue, and leaves its end far off.
+    #[track_caller]
+    pub fn warn_now(&self) {
+        self.update("TimeLimit=30m");
+    }
+
+    /// Cuts the limit to a second, and returns the [`Self::result`].
+    #[track_caller]
+    pub fn time_out(&self) -> String {
+        self.update("TimeLimit=1s");
+        self.result()
+    }
+
+    /// The job's clock, in seconds.
+    pub fn elapsed(&self) -> f64 {
+        self.show()["elapsed"].as_f64().unwrap()
+    }
+
+    /// A whole second on the job's clock that is at least `seconds` away.
+    pub fn seconds_ahead(&self, seconds: u64) -> u64 {
+        self.elapsed().ceil() as u64 + seconds
+    }
+
+    /// When the controller started it, which is just before its clock started.
+    pub fn started(&self) -> Timestamp {
+        let shown = self.show();
+        let mut events = shown["events"].as_array().unwrap().iter();
+        let started = events.find(|event| event["event"] == "Started").unwrap();
+        started["at"].as_str().unwrap().parse().unwrap()
+    }
+
+    /// The `Warning=` lines of `ccontrol show job`, without their times.
+    pub fn warnings(&self) -> Vec<String> {
+        let shown = self.cluster.run(format!("ccontrol show job {self}"));
+        let timeless = |line: &str| {
+            let words = line.split(' ');
+            let words =
+                words.filter(|word| !word.starts_with("Due=") && !word.starts_with("Sent="));
+            words.collect::<Vec<_>>().join(" ")
+        };
+        shown
+            .lines()
+            .filter_map(|line| line.trim().strip_prefix("Warning="))
+            .map(timeless)
+            .collect()
+    }
+
+    /// The state and exit code of each step, such as `batch TIMEOUT 0:15`, sorted.
+    pub fn steps(&self) -> Vec<String> {
+        let shown = self.cluster.run(format!("ccontrol --json show step {self}"));
+        let describe = |step: &Value| {
+            let fields = ["step_id", "state", "exit_code"].map(|key| step[key].to_string());
+            fields.join(" ").replace('"', "")
+        };
+        let steps: Vec<Value> = serde_json::from_str(&shown).unwrap();
+        let mut steps: Vec<String> = steps.iter().map(describe).collect();
+        steps.sort();
+        steps
     }
 
     /// Its default output file.

@@ -3,14 +3,16 @@
 //! [`Cluster`] is a personal cluster in a temporary folder, and runs shell lines against it.
 //! [`Recording`] is what a real process saw of its signals.
 
+mod background;
 mod cluster;
 mod job;
 mod recording;
 
 use std::time::{Duration, Instant};
 
-pub use self::cluster::{Cluster, Ran};
-pub use self::job::Job;
+pub use self::background::Background;
+pub use self::cluster::Cluster;
+pub use self::job::{DISTANT, Job};
 pub use self::recording::Recording;
 
 /// Generous, because the machine may be busy. A passing test does not wait for it.
@@ -32,4 +34,9 @@ pub fn eventually<T>(mut look: impl FnMut() -> Result<T, String>) -> T {
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(|| holds().then_some(()).ok_or_else(|| what.to_owned()));
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no {part:?} in:\n{text}");
 }

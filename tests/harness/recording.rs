@@ -1,6 +1,7 @@
 //! Builds `recorder.c`, and reads what it wrote.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -10,7 +11,7 @@ use jiff::Timestamp;
 
 use super::{eventually, wait_until};
 
-/// The folder that holds `recorder`.
+/// The folder that holds `recorder`, `await` and `traps.sh`.
 pub(super) fn programs() -> &'static Path {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
     FOLDER.get_or_init(|| {
@@ -18,13 +19,17 @@ pub(super) fn programs() -> &'static Path {
         fs::create_dir_all(&folder).unwrap();
         // Another test process may be running the last build.
         let draft = folder.join(format!("recorder.{}", std::process::id()));
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/harness/recorder.c");
+        let harness = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/harness");
         let built = Command::new("cc")
-            .args(["-Wall", "-Wextra", "-Werror", source, "-o"])
-            .arg(&draft)
+            .args(["-Wall", "-Wextra", "-Werror", "-o"])
+            .args([&draft, &harness.join("recorder.c")])
             .status();
         assert!(built.unwrap().success());
-        fs::rename(draft, folder.join("recorder")).unwrap();
+        fs::rename(&draft, folder.join("recorder")).unwrap();
+        for (source, name) in [("traps.sh", "traps.sh"), ("await.sh", "await")] {
+            symlink(harness.join(source), &draft).unwrap();
+            fs::rename(&draft, folder.join(name)).unwrap();
+        }
         folder
     })
 }
@@ -65,6 +70,13 @@ impl Recording {
             .filter(|(name, _)| name == wanted)
             .map(|(_, time)| time)
             .collect()
+    }
+
+    /// The signal last came `seconds` or more after `start`.
+    #[track_caller]
+    pub fn assert_not_before(&self, signal: &str, start: Timestamp, seconds: u64) {
+        let after = self.times(signal).last().unwrap().duration_since(start).as_secs_f64();
+        assert!(after >= seconds as f64, "{signal} after {after} s, not {seconds}: {:?}", self.0);
     }
 
     #[track_caller]

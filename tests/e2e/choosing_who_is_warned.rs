@@ -1,0 +1,268 @@
+//! The flags `B`, `T` and `A`, and the lack of one, in each kind of step.
+
+use nix::sys::signal::Signal;
+
+use crate::harness::{Cluster, DISTANT, Job, assert_has};
+
+const WARNED: &[&str] = &["USR1", "TERM"];
+const UNWARNED: &[&str] = &["TERM"];
+
+/// A task with a child, a child in a session of its own, and an orphan.
+const FAMILY: &str = r#"
+recorder child$CRANE_PROCID &
+setsid recorder detached$CRANE_PROCID &
+(setsid recorder orphan$CRANE_PROCID &)
+exec recorder task$CRANE_PROCID
+"#;
+const TASKS: &[&str] = &["task0", "task1"];
+const OFFSPRING: &[&str] = &["child0", "child1", "detached0", "detached1", "orphan0", "orphan1"];
+
+fn two_nodes() -> Cluster {
+    let cluster = Cluster::with("--nodes 2 --cpus 2");
+    cluster.write("family", FAMILY);
+    cluster
+}
+
+#[track_caller]
+fn warn_and_end(cluster: &Cluster, job: &Job, recorders: &[&str]) {
+    cluster.wait_until_ready(recorders);
+    job.warn_now();
+    assert_has(&job.time_out(), "TIMEOUT");
+}
+
+/// A script that traps the signal, and runs a program and a step of two families.
+fn script_with_a_step(flag: &str) -> Cluster {
+    let cluster = two_nodes();
+    let job = cluster.submit(
+        &format!("-N2 {DISTANT} --signal={flag}USR1@1h"),
+        "source traps.sh script; recorder program & crun bash family & idle",
+    );
+    warn_and_end(&cluster, &job, &[TASKS, OFFSPRING, &["script", "program"]].concat());
+    assert!(!job.output().contains("reached nobody"), "{}", job.output());
+    cluster
+}
+
+/// A script that traps the signal, and runs a program but no step.
+fn script_alone(flag: &str) -> Cluster {
+    let cluster = Cluster::start();
+    let job = cluster.submit(
+        &format!("{DISTANT} --signal={flag}USR1@1h"),
+        "source traps.sh script; recorder program & (setsid recorder orphan &); idle",
+    );
+    warn_and_end(&cluster, &job, &["script", "program", "orphan"]);
+    assert!(!job.output().contains("reached nobody"), "{}", job.output());
+    cluster
+}
+
+fn job_made_by_crun(flag: &str) -> Cluster {
+    let cluster = two_nodes();
+    let crun = cluster.spawn(format!("crun -N2 {DISTANT} --signal={flag}USR1@1h bash family"));
+    warn_and_end(&cluster, &cluster.job(1), &[TASKS, OFFSPRING].concat());
+    crun.exit_code();
+    cluster
+}
+
+#[test]
+fn b_warns_the_script_and_not_its_children() {
+    let cluster = script_alone("B:");
+    cluster.assert_signals(&["script"], WARNED);
+    cluster.assert_signals(&["program", "orphan"], UNWARNED);
+}
+
+#[test]
+fn b_is_not_armed_on_a_common_step() {
+    let cluster = script_with_a_step("B:");
+    cluster.assert_signals(&["script"], WARNED);
+    cluster.assert_signals(&[TASKS, OFFSPRING, &["program"]].concat(), UNWARNED);
+}
+
+#[test]
+fn b_is_refused_on_crun_inside_a_job_and_outside() {
+    let cluster = Cluster::start();
+    for command in ["crun", "srun"] {
+        let error = cluster.refuse(format!("{command} --time=5 --signal=B:USR1 echo ran"));
+        assert_has(&error, "B is for a batch script");
+    }
+    let job = cluster.submit("", "crun --signal=B:USR1 touch ran");
+    assert_eq!(job.to_string(), "1");
+    assert_has(&job.result(), "FAILED");
+    assert_has(&job.output(), "B is for a batch script");
+    assert!(!cluster.path("ran").exists());
+}
+
+#[test]
+fn no_flag_warns_a_script_that_traps_the_signal_and_runs_no_step() {
+    let cluster = script_alone("");
+    cluster.assert_signals(&["script"], WARNED);
+    cluster.assert_signals(&["program", "orphan"], UNWARNED);
+}
+
+#[test]
+fn no_flag_warns_every_process_of_a_common_step_once_and_not_the_script() {
+    let cluster = script_with_a_step("");
+    cluster.assert_signals(&[TASKS, OFFSPRING].concat(), WARNED);
+    cluster.assert_signals(&["script", "program"], UNWARNED);
+}
+
+#[test]
+fn no_flag_warns_every_process_of_a_crun_job_once() {
+    job_made_by_crun("").assert_signals(&[TASKS, OFFSPRING].concat(), WARNED);
+}
+
+#[test]
+fn t_warns_a_script_that_traps_the_signal_and_runs_no_step() {
+    let cluster = script_alone("T:");
+    cluster.assert_signals(&["script"], WARNED);
+    cluster.assert_signals(&["program", "orphan"], UNWARNED);
+}
+
+#[test]
+fn t_spares_the_workers_of_a_common_steps_tasks() {
+    let cluster = script_with_a_step("T:");
+    cluster.assert_signals(TASKS, WARNED);
+    cluster.assert_signals(&[OFFSPRING, &["script", "program"]].concat(), UNWARNED);
+}
+
+#[test]
+fn t_spares_the_workers_of_a_crun_jobs_tasks() {
+    let cluster = job_made_by_crun("T:");
+    cluster.assert_signals(TASKS, WARNED);
+    cluster.assert_signals(OFFSPRING, UNWARNED);
+}
+
+#[test]
+fn a_warns_the_programs_that_the_script_runs_directly() {
+    script_alone("A:").assert_signals(&["script", "program", "orphan"], WARNED);
+}
+
+#[test]
+fn a_warns_a_common_step_once_because_it_skips_crun() {
+    let everyone = [TASKS, OFFSPRING, &["script", "program"]].concat();
+    script_with_a_step("A:").assert_signals(&everyone, WARNED);
+}
+
+#[test]
+fn a_warns_every_process_of_a_crun_job_once() {
+    job_made_by_crun("A:").assert_signals(&[TASKS, OFFSPRING].concat(), WARNED);
+}
+
+#[test]
+fn a_spares_catch_all_shells_and_programs_without_a_handler() {
+    let cluster = Cluster::start();
+    let job = cluster.submit(
+        &format!("{DISTANT} --signal=A:USR1@1h"),
+        "trap 'echo cleaning up' EXIT
+         sleep 600 & sleeper=$!
+         recorder program --exit-on 10
+         kill $sleeper; wait $sleeper; echo sleep ended with $?",
+    );
+    cluster.wait_until_ready(&["program"]);
+    job.warn_now();
+    assert_eq!(job.result(), "COMPLETED 0:0");
+    assert_has(&job.output(), "sleep ended with 143\ncleaning up\n");
+    assert_eq!(job.warnings(), ["A:USR1@3600 Status=SENT Reached=1"]);
+}
+
+#[test]
+fn a_crun_inside_a_task_does_not_repeat_the_warning() {
+    let cluster = Cluster::start();
+    let _crun = cluster.spawn(format!("crun {DISTANT} --signal=USR1@1h crun recorder inner"));
+    warn_and_end(&cluster, &cluster.job(1), &["inner"]);
+    cluster.assert_signals(&["inner"], WARNED);
+}
+
+#[test]
+fn a_warning_comes_without_sigcont() {
+    let cluster = Cluster::start();
+    let job = cluster.submit(&format!("{DISTANT} --signal=USR1@1h"), "crun recorder task");
+    let task = cluster.recording("task");
+    task.wait_until_ready();
+    job.warn_now();
+    task.wait_for_signals(["USR1"]);
+    // CONT has the lower number, so one that had been sent would be recorded before this.
+    cluster.run(format!("ccancel --signal=WINCH {job}"));
+    task.wait_for_signals(["USR1", "WINCH"]);
+    assert_eq!(task.times("CONT"), []);
+}
+
+#[test]
+fn b_reaches_the_tasks_through_exec_crun() {
+    let cluster = two_nodes();
+    let job = cluster.submit(&format!("-N2 {DISTANT} --signal=B:USR1@1h"), "exec crun bash family");
+    cluster.wait_until_ready(&[TASKS, OFFSPRING].concat());
+    job.warn_now();
+    TASKS.iter().for_each(|task| cluster.recording(task).wait_for_signals(["USR1"]));
+    assert_has(&job.time_out(), "TIMEOUT");
+    cluster.assert_signals(TASKS, WARNED);
+}
+
+#[test]
+fn crun_passes_on_usr1_and_usr2() {
+    let cluster = Cluster::start();
+    let crun = cluster.spawn("crun recorder task --exit-on 12");
+    cluster.wait_until_ready(&["task"]);
+    crun.signal(Signal::SIGUSR1);
+    cluster.recording("task").wait_for_signals(["USR1"]);
+    crun.signal(Signal::SIGUSR2);
+    assert_eq!(crun.exit_code(), 0);
+    cluster.assert_signals(&["task"], &["USR1", "USR2"]);
+}
+
+#[test]
+fn a_script_that_forgot_b_gets_only_the_signals_that_are_meant_for_users() {
+    let cluster = Cluster::start();
+    let job = cluster.submit(
+        &format!("{DISTANT} --signal=HUP@1h,USR1@1h,USR2@1h,URG@1h,XCPU@1h,RTMIN+1@1h"),
+        "source traps.sh script; sleep 600 & idle",
+    );
+    cluster.wait_until_ready(&["script"]);
+    job.warn_now();
+    cluster.recording("script").wait_for_signals(["USR1", "USR2", "URG", "XCPU", "RTMIN+1"]);
+    job.time_out();
+    assert_eq!(cluster.recording("script").times("HUP"), []);
+    assert_has(&job.output(), "to send HUP to the script, use --signal=B:HUP@3600");
+}
+
+#[test]
+fn a_script_that_forgot_b_is_warned_once_its_steps_have_ended() {
+    let cluster = Cluster::start();
+    let job = cluster.submit(
+        &format!("{DISTANT} --signal=USR1@1h"),
+        "source traps.sh script; crun true; sleep 600 & idle",
+    );
+    warn_and_end(&cluster, &job, &["script"]);
+    cluster.assert_signals(&["script"], WARNED);
+}
+
+#[test]
+fn a_script_that_forgot_b_and_became_another_program_is_not_warned() {
+    let cluster = Cluster::start();
+    let job = cluster.submit(&format!("{DISTANT} --signal=USR1@1h"), "exec recorder program");
+    warn_and_end(&cluster, &job, &["program"]);
+    cluster.assert_signals(&["program"], UNWARNED);
+}
+
+#[test]
+fn a_script_that_forgot_b_and_has_an_exit_trap_is_not_warned() {
+    let cluster = Cluster::start();
+    let job = cluster.submit(
+        &format!("{DISTANT} --signal=USR1@1h"),
+        "source traps.sh script; trap 'echo cleaning up' EXIT; sleep 600 & idle",
+    );
+    warn_and_end(&cluster, &job, &["script"]);
+    cluster.assert_signals(&["script"], UNWARNED);
+    assert_has(&job.output(), "an EXIT trap hides whether the script traps USR1");
+    assert_has(&job.output(), "--signal=B:USR1@3600");
+}
+
+#[test]
+fn b_warns_a_script_that_has_an_exit_trap_too() {
+    let cluster = Cluster::start();
+    let job = cluster.submit(
+        &format!("{DISTANT} --signal=B:USR1@1h"),
+        "source traps.sh script; trap 'echo cleaning up' EXIT; sleep 600 & idle",
+    );
+    warn_and_end(&cluster, &job, &["script"]);
+    cluster.assert_signals(&["script"], WARNED);
+    assert!(!job.output().contains("the warning"), "{}", job.output());
+}
