@@ -97,6 +97,8 @@ pub struct StepLaunch {
     pub job: JobFacts,
     /// The job's warnings.
     pub signals: Vec<SignalSpec>,
+    /// Those of them that have been sent and are not due again.
+    pub spent_signals: Vec<SignalSpec>,
     pub own_signals: Vec<SignalSpec>,
     pub own_limit: Option<Limit>,
     pub terms: Terms,
@@ -120,7 +122,7 @@ impl StepLaunch {
 }
 
 /// What tasks are told of their job.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobFacts {
     pub cluster: String,
     pub name: OsString,
@@ -227,6 +229,8 @@ pub enum FromCrun {
     /// For every process of the step.
     Signal(SignalNumber),
     End,
+    /// As `End`, when the job that crun is in has reached its limit.
+    OutOfTime,
 }
 
 /// The abstract Unix socket on which a crun waits for its step's supervisors.

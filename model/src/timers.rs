@@ -105,12 +105,13 @@ impl Timers {
         let origin = timers.elapsed(now);
         timers.origin = origin;
         timers.replan();
-        for slot in timers.slots.iter_mut().filter(|slot| slot.due.is_some_and(|due| due <= origin))
-        {
+        for slot in &mut timers.slots {
             // A step that starts after a warning was due is usually saving the checkpoint.
-            if step.role == Role::Common && slot.due < step.elapsed {
+            let is_past = slot.due.is_some_and(|due| Some(due) < step.elapsed)
+                || (!slot.warning.own && step.spent_signals.contains(&slot.warning.spec));
+            if step.role == Role::Common && is_past {
                 slot.warning.spent_at = step.elapsed;
-            } else {
+            } else if slot.due.is_some_and(|due| due <= origin) {
                 slot.held_until = Some(origin + Self::HANDLER_WAIT);
             }
         }
@@ -144,7 +145,7 @@ impl Timers {
         (self.elapsed, self.since, self.terms.suspended) = (self.elapsed(now), now, false);
         self.stage = Stage::Ordered { cause, at: self.elapsed };
         // Another node reached the job's planned end first, so what is still unsent is overdue.
-        let planned = cause == Cause::TimeLimit
+        let planned = matches!(cause, Cause::TimeLimit | Cause::StepTimeLimit)
             || (cause == self.terms.cause() && self.is_near_planned_end(now));
         for slot in &mut self.slots {
             let owed = planned && slot.warning.spent_at.is_none();
@@ -162,13 +163,14 @@ impl Timers {
     }
 
     /// Ends the step because its crun was told to end. When a job reaches its limit, crun's own
-    /// SIGTERM can outrun this step's timers, which then get the last word.
-    pub fn end_for_crun(&mut self, now: Duration) {
+    /// SIGTERM can outrun this step's timers, which then get the last word. It can also outrun a
+    /// change of limit, and then only `cause` says that warnings are owed.
+    pub fn end_for_crun(&mut self, cause: Cause, now: Duration) {
         match self.planned_end() {
             Some((at, cause)) if self.stage == Stage::Running && self.is_near_planned_end(now) => {
                 self.stage = Stage::Ordered { cause, at };
             }
-            _ => self.end(Cause::Cancelled, now),
+            _ => self.end(cause, now),
         }
     }
 

@@ -86,7 +86,7 @@ record!(Patience = pb::Patience: over_time_limit, kill_wait);
 record!(JobFacts = pb::JobFacts: cluster, name, partition, account, shape, memory, shares,
     submit_dir, submit_host);
 record!(StepLaunch = pb::StepToD: role, user, job, signals, own_signals, own_limit, terms, patience,
-    elapsed, layout, cpus_per_task, program, payload);
+    elapsed, layout, cpus_per_task, program, payload, spent_signals);
 record!(Timing = pb::Timing: terms, elapsed, end_began, origin, warnings, deliveries);
 record!(StepReport = pb::StepReport: step, progress, timing, age);
 record!(Frame<Relay> = pb::RelayFrame: envelope, body);
@@ -98,7 +98,7 @@ record!(Frame<FromCrun> = pb::FromCrunFrame: envelope, body);
 choice!(ToCrun in to_crun: Hello { step, job_name, node, node_index, nodes, tasks },
     Output { task, is_error, data }, InputTaken(), TaskExited { task, exit }, Notice { topic, text },
     Finished(_));
-choice!(FromCrun in from_crun: Input(_), Signal(_), End());
+choice!(FromCrun in from_crun: Input(_), Signal(_), End(), OutOfTime());
 record!(Allegiance = pb::Allegiance: store, epoch);
 
 impl Message for SignalSpec {

@@ -233,7 +233,9 @@ impl Supervisor {
         } else if let Some(request) = self.console.receive() {
             match request {
                 FromCrun::Signal(signal) => drop(send(&self.everyone(), signal)),
-                FromCrun::End => self.timers.end_for_crun(monotonic()),
+                FromCrun::End => self.timers.end_for_crun(Cause::Cancelled, monotonic()),
+                // Only a supervisor's own timers may end the whole job.
+                FromCrun::OutOfTime => self.timers.end_for_crun(Cause::StepTimeLimit, monotonic()),
                 FromCrun::Input(_) => {}
             }
         } else if self.control.accept() {

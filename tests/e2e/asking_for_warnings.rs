@@ -270,8 +270,7 @@ fn a_lead_of_zero_goes_just_before_sigterm() {
 }
 
 /// The script answers its warning with a step.
-const SAVES_IN_A_STEP: &str =
-    "source traps.sh script; trap 'crun recorder saver &' USR1; sleep 600 & idle";
+const SAVES_IN_A_STEP: &str = "source traps.sh script; trap 'crun recorder saver &' USR1; idle";
 
 #[test]
 fn a_step_that_starts_after_the_warning_does_not_get_it() {

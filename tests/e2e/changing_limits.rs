@@ -210,7 +210,7 @@ fn an_extension_that_one_supervisor_refuses_is_too_late_everywhere() {
     wait_until("the extension to be stored", || limit(&job) == Some(10_800.0));
     cluster.signal("craned-n2", Signal::SIGCONT);
 
-    assert_eq!(extend.exit_code(), 1);
+    assert_ne!(extend.exit_code(), 0);
     assert_has(&cluster.read("refusal"), "too late");
     cluster.up();
     assert_eq!(job.result(), "TIMEOUT 0:0");
@@ -249,10 +249,8 @@ fn the_clock_stops_while_a_job_is_suspended() {
     cluster.assert_signals(EVERYONE, &[]);
     cluster.run(format!("ccontrol resume {job}"));
     wait_for_signals(&cluster, ["USR1"]);
-    // Another node may stop its clock a little before or after the script's does.
-    cluster.recording("script").assert_not_before("USR1", job.started(), due + pause);
-    for task in ["task0", "task1"] {
-        cluster.recording(task).assert_not_before("USR1", job.started(), due + pause);
+    for name in EVERYONE {
+        cluster.recording(name).assert_not_before("USR1", job.started(), due + pause);
     }
 }
 

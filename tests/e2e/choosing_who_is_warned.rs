@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use crate::harness::{Cluster, DISTANT, Job, assert_has};
+use crate::harness::{Cluster, DISTANT, Job, assert_has, wait_until};
 
 const WARNED: &[&str] = &["USR1", "TERM"];
 const UNWARNED: &[&str] = &["TERM"];
@@ -212,24 +212,24 @@ fn crun_passes_on_usr1_and_usr2() {
 fn a_script_that_forgot_b_gets_only_the_signals_that_are_meant_for_users() {
     let cluster = Cluster::start();
     let job = cluster.submit(
-        &format!("{DISTANT} --signal=HUP@1h,USR1@1h,USR2@1h,URG@1h,XCPU@1h,RTMIN+1@1h"),
-        "source traps.sh script; sleep 600 & idle",
+        &format!("{DISTANT} --signal=HUP@1h,USR1@1h,USR2@50m,URG@40m,XCPU@30m,RTMIN+1@20m"),
+        "source traps.sh script; idle",
     );
     cluster.wait_until_ready(&["script"]);
-    job.warn_now();
-    cluster.recording("script").wait_for_signals(["USR1", "USR2", "URG", "XCPU", "RTMIN+1"]);
+    for (sent, minutes) in [60, 50, 40, 30, 20].into_iter().enumerate() {
+        job.update(format!("TimeLimit={minutes}"));
+        wait_until("the next trap", || cluster.recording("script").signals().len() > sent);
+    }
     job.time_out();
-    assert_eq!(cluster.recording("script").times("HUP"), []);
+    cluster.assert_signals(&["script"], &["USR1", "USR2", "URG", "XCPU", "RTMIN+1", "TERM"]);
     assert_has(&job.output(), "to send HUP to the script, use --signal=B:HUP@3600");
 }
 
 #[test]
 fn a_script_that_forgot_b_is_warned_once_its_steps_have_ended() {
     let cluster = Cluster::start();
-    let job = cluster.submit(
-        &format!("{DISTANT} --signal=USR1@1h"),
-        "source traps.sh script; crun true; sleep 600 & idle",
-    );
+    let job = cluster
+        .submit(&format!("{DISTANT} --signal=USR1@1h"), "source traps.sh script; crun true; idle");
     warn_and_end(&cluster, &job, &["script"]);
     cluster.assert_signals(&["script"], WARNED);
 }
@@ -247,7 +247,7 @@ fn a_script_that_forgot_b_and_has_an_exit_trap_is_not_warned() {
     let cluster = Cluster::start();
     let job = cluster.submit(
         &format!("{DISTANT} --signal=USR1@1h"),
-        "source traps.sh script; trap 'echo cleaning up' EXIT; sleep 600 & idle",
+        "source traps.sh script; trap 'echo cleaning up' EXIT; idle",
     );
     warn_and_end(&cluster, &job, &["script"]);
     cluster.assert_signals(&["script"], UNWARNED);
@@ -260,7 +260,7 @@ fn b_warns_a_script_that_has_an_exit_trap_too() {
     let cluster = Cluster::start();
     let job = cluster.submit(
         &format!("{DISTANT} --signal=B:USR1@1h"),
-        "source traps.sh script; trap 'echo cleaning up' EXIT; sleep 600 & idle",
+        "source traps.sh script; trap 'echo cleaning up' EXIT; idle",
     );
     warn_and_end(&cluster, &job, &["script"]);
     cluster.assert_signals(&["script"], WARNED);

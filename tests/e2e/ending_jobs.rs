@@ -51,7 +51,7 @@ fn a_job_that_traps_sigterm_at_its_limit_is_a_timeout_whatever_it_exits_with() {
     let cluster = Cluster::start();
     for code in [0, 3] {
         let name = format!("script{code}");
-        let script = format!("source traps.sh {name}; trap 'exit {code}' TERM; sleep 600 & idle");
+        let script = format!("source traps.sh {name}; trap 'exit {code}' TERM; idle");
         let job = cluster.submit(DISTANT, &script);
         cluster.wait_until_ready(&[&name]);
         assert_eq!(job.time_out(), format!("TIMEOUT {code}:0"));
@@ -63,7 +63,7 @@ fn a_job_that_exits_after_its_warning_is_judged_by_its_exit_code() {
     let cluster = Cluster::start();
     for (code, result) in [(0, "COMPLETED 0:0"), (3, "FAILED 3:0")] {
         let name = format!("script{code}");
-        let script = format!("source traps.sh {name}; trap 'exit {code}' USR1; sleep 600 & idle");
+        let script = format!("source traps.sh {name}; trap 'exit {code}' USR1; idle");
         let job = cluster.submit(&format!("{DISTANT} --signal=B:USR1@1h"), &script);
         cluster.wait_until_ready(&[&name]);
         job.warn_now();

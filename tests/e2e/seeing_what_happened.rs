@@ -145,7 +145,7 @@ fn a_handler_can_tell_a_time_limit_from_a_cancel() {
             &format!("{DISTANT} --signal=B:USR1@1h"),
             r#"source traps.sh script$CRANE_JOB_ID
                trap 'echo "$(<$CRANE_JOB_STATUS)" >status; exit' USR1 TERM
-               sleep 600 & idle"#,
+               idle"#,
         );
         cluster.wait_until_ready(&[&format!("script{id}")]);
         cluster.run(command);

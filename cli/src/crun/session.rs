@@ -259,7 +259,8 @@ impl<'a> Session<'a> {
         }
         let is_impatient =
             self.stopped_by.replace(signal).is_some() && signal != SignalNumber::TERM;
-        self.tell_all(FromCrun::End).await;
+        let is_out_of_time = signal == SignalNumber::TERM && job_is_out_of_time();
+        self.tell_all(if is_out_of_time { FromCrun::OutOfTime } else { FromCrun::End }).await;
         if self.accepted == 0 {
             let change = if self.made_job {
                 Change::Cancel { graceful: false }
@@ -313,6 +314,15 @@ impl<'a> Session<'a> {
         }
         code.max(1)
     }
+}
+
+/// Whether the job that crun is in has reached its limit, by the word of this node's supervisor.
+fn job_is_out_of_time() -> bool {
+    let file = std::env::var_os("CRANE_JOB_STATUS").and_then(|path| std::fs::read(path).ok());
+    let status: serde_json::Value =
+        serde_json::from_slice(&file.unwrap_or_default()).unwrap_or_default();
+    let now = jiff::Timestamp::now().as_duration().as_secs_f64();
+    status["reason"] == "time_limit" && status["end_time"].as_f64().is_some_and(|end| end <= now)
 }
 
 /// Waits when the writer is behind, which in turn makes the supervisor stop reading its tasks.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crane_model::{
-    Action, Config, Job, JobFacts, JobState, Order, Payload, Progress, Step, StepLaunch,
+    Action, Config, Job, JobFacts, JobState, Order, Payload, Plan, Progress, Step, StepLaunch,
 };
 
 use super::clock::owns_clock;
@@ -50,6 +50,7 @@ impl Live {
 
 fn launch(config: &Config, job: &Job, step: &Step, elapsed: Option<Duration>) -> StepLaunch {
     let spec = &job.spec;
+    let spent = job.warnings().into_iter().filter(|(_, plan)| *plan == Plan::Spent);
     StepLaunch {
         role: step.role,
         user: job.owner,
@@ -65,6 +66,7 @@ fn launch(config: &Config, job: &Job, step: &Step, elapsed: Option<Duration>) ->
             submit_host: spec.submit_host.clone(),
         },
         signals: spec.signals.clone(),
+        spent_signals: spent.map(|(warning, _)| warning.spec).collect(),
         own_signals: step.spec.signals.clone(),
         own_limit: step.spec.limit,
         terms: job.terms,

@@ -1,0 +1,337 @@
+//! Properties of [`Timers`] over sequences of limit changes, suspensions and cuts.
+//!
+//! [`Job`] keeps its own account of the clock and the end, in milliseconds, and checks every alarm
+//! against it. It shares no arithmetic with the code under test.
+#![allow(clippy::unwrap_used)]
+
+use std::time::Duration;
+
+use crane_model::{
+    Alarm, Audience, Cause, JobFacts, Lead, Limit, Patience, Role, SignalNumber, SignalSpec,
+    StepLaunch, Terms, Timers, User,
+};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+const KILL_WAIT: i64 = 3000;
+const HANDLER_WAIT: i64 = 1000;
+const WARNING_TO_TERM: i64 = 25;
+/// The host's monotonic clock at launch.
+const LAUNCH: i64 = 1_000_000;
+
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    /// Time passes, and the supervisor wakes exactly when it asked to.
+    Wait(i64),
+    /// Time passes while the supervisor is not scheduled.
+    Stall(i64),
+    SetLimit(Limit),
+    Suspend,
+    Resume,
+    Cut(i64),
+}
+
+struct Promise {
+    lead: i64,
+    /// Some limit has allowed it, and the job has had an end ever since.
+    made: bool,
+    last_sent: Option<i64>,
+}
+
+struct Job {
+    timers: Timers,
+    terms: Terms,
+    now: i64,
+    clock: i64,
+    cut: Option<i64>,
+    over_time: i64,
+    promises: Vec<Promise>,
+    /// The job's clock when the supervisor could first have known of what is now due.
+    informed: i64,
+    end_began: Option<i64>,
+    terminated: Option<i64>,
+    killed: bool,
+}
+
+fn duration(milliseconds: i64) -> Duration {
+    Duration::from_millis(milliseconds.try_into().unwrap())
+}
+
+fn launch(role: Role, limit: Limit, leads: &[u32], over_time: i64) -> StepLaunch {
+    let spec = |(lead, number): (&u32, i32)| SignalSpec {
+        signal: SignalNumber::new(number).unwrap(),
+        lead: Lead(*lead),
+        audience: Audience::Steps,
+        overlaps_reservation: false,
+    };
+    StepLaunch {
+        role,
+        user: User { uid: 1000, gid: 1000 },
+        job: JobFacts::default(),
+        signals: leads.iter().zip(34..).map(spec).collect(),
+        spent_signals: Vec::new(),
+        own_signals: Vec::new(),
+        own_limit: None,
+        terms: Terms::new(limit),
+        patience: Patience { over_time_limit: duration(over_time), kill_wait: duration(KILL_WAIT) },
+        elapsed: None,
+        layout: Vec::new(),
+        cpus_per_task: None,
+        program: Default::default(),
+        payload: Default::default(),
+    }
+}
+
+impl Job {
+    fn start(limit: Limit, leads: &[u32], over_time: i64) -> Self {
+        let step = launch(Role::Batch, limit, leads, over_time);
+        let mut timers = Timers::launch(&step, duration(LAUNCH), duration(LAUNCH));
+        timers.release(|_| true);
+        let promise =
+            |lead: &u32| Promise { lead: i64::from(*lead) * 1000, made: false, last_sent: None };
+        let mut job = Self {
+            timers,
+            terms: step.terms,
+            now: LAUNCH,
+            clock: 0,
+            cut: None,
+            over_time,
+            promises: leads.iter().map(promise).collect(),
+            informed: 0,
+            end_began: None,
+            terminated: None,
+            killed: false,
+        };
+        job.make_promises();
+        job
+    }
+
+    fn limit(&self) -> Option<i64> {
+        match self.terms.limit {
+            Limit::Seconds(seconds) => Some(i64::from(seconds) * 1000),
+            Limit::Unlimited => None,
+        }
+    }
+
+    fn end(&self) -> Option<i64> {
+        self.limit().into_iter().chain(self.cut).min()
+    }
+
+    fn sigterm_due(&self) -> Option<i64> {
+        self.limit().map(|limit| limit + self.over_time).into_iter().chain(self.cut).min()
+    }
+
+    fn make_promises(&mut self) {
+        let (end, is_cut) = (self.end(), self.cut.is_some());
+        for promise in &mut self.promises {
+            promise.made = end.is_some_and(|end| promise.made || is_cut || promise.lead <= end);
+        }
+    }
+
+    /// When the warning is due, if the job is owed it.
+    fn owed(&self, promise: &Promise) -> Option<i64> {
+        let due = self.end()? - promise.lead;
+        promise.last_sent.map_or(promise.made, |sent| due > sent).then_some(due)
+    }
+
+    fn take(&mut self, step: Step) {
+        let mut terms = self.terms;
+        let mut cut = self.cut;
+        match step {
+            Step::Wait(time) => return self.wait(time),
+            Step::Stall(time) => {
+                self.pass(time);
+                self.informed = self.clock;
+                return;
+            }
+            Step::SetLimit(limit) => terms.limit = limit,
+            Step::Suspend => terms.suspended = true,
+            Step::Resume => terms.suspended = false,
+            // A supervisor knows a new cut by its grace.
+            Step::Cut(grace) if terms.cut.is_some_and(|cut| cut.grace == duration(grace)) => return,
+            Step::Cut(grace) => {
+                terms.suspended = false;
+                terms.cut_short(Cause::Cancelled, duration(grace), duration(self.clock));
+                cut = self.end().into_iter().chain([self.clock + grace]).min();
+            }
+        }
+        terms.revision += 1;
+        let is_taken = self.timers.revise(terms, None, duration(self.now));
+        assert_eq!(is_taken, self.end_began.is_none(), "a change is refused once the end begins");
+        if is_taken {
+            let stale = Terms { limit: Limit::Seconds(1), ..terms };
+            assert!(!self.timers.revise(stale, None, duration(self.now)), "a stale change");
+            (self.terms, self.cut, self.informed) = (terms, cut, self.clock);
+            self.make_promises();
+        }
+    }
+
+    fn pass(&mut self, time: i64) {
+        self.now += time;
+        self.clock += if self.terms.suspended { 0 } else { time };
+        let elapsed = self.timers.elapsed(duration(self.now));
+        assert_eq!(elapsed, duration(self.clock), "the clock stops only while suspended");
+    }
+
+    fn wait(&mut self, time: i64) {
+        let until = self.now + time;
+        loop {
+            while let Some(alarm) = self.timers.take_due(duration(self.now)) {
+                self.check(alarm);
+            }
+            self.check_that_nothing_is_overdue();
+            if self.now == until {
+                return;
+            }
+            let next = self.timers.next_due().map(|due| due.as_millis() as i64);
+            assert!(next.is_none_or(|next| next > self.now), "the supervisor would spin");
+            self.pass(next.map_or(until, |next| next.min(until)) - self.now);
+        }
+    }
+
+    fn check(&mut self, alarm: Alarm) {
+        assert!(!self.terms.suspended, "{alarm:?} while suspended");
+        let (clock, informed) = (self.clock, self.informed);
+        let assert_on_time = |due: i64| assert_eq!(clock, due.max(informed), "{alarm:?}");
+        match alarm {
+            Alarm::Warn { index, due, .. } => {
+                assert_eq!(self.end_began, None, "a warning after the end");
+                assert_on_time(self.owed(&self.promises[index]).expect("it is not owed"));
+                self.promises[index].last_sent = Some(clock);
+                self.timers.sent(index, due, 1);
+            }
+            Alarm::EndBegins(cause) => {
+                assert_on_time(self.sigterm_due().expect("the job has no end"));
+                let expected = if self.cut.is_some() { Cause::Cancelled } else { Cause::TimeLimit };
+                assert_eq!(cause, expected);
+                let is_owed = |promise| self.owed(promise).is_some();
+                assert!(!self.promises.iter().any(is_owed), "a warning was dropped");
+                assert_eq!(self.end_began.replace(clock), None);
+            }
+            Alarm::Terminate => {
+                let warned = self.promises.iter().filter_map(|promise| promise.last_sent);
+                let ready = warned.map(|sent| sent + WARNING_TO_TERM);
+                assert_on_time(ready.fold(self.end_began.unwrap(), i64::max));
+                assert_eq!(self.terminated.replace(clock), None);
+            }
+            Alarm::Kill => {
+                assert_on_time(self.terminated.unwrap() + KILL_WAIT);
+                assert!(!std::mem::replace(&mut self.killed, true));
+            }
+        }
+    }
+
+    fn check_that_nothing_is_overdue(&self) {
+        if !self.terms.suspended && self.end_began.is_none() {
+            let warnings = self.promises.iter().filter_map(|promise| self.owed(promise));
+            assert!(warnings.chain(self.sigterm_due()).all(|due| due > self.clock));
+        }
+    }
+}
+
+/// Mostly whole seconds, so that changes often coincide with due times.
+fn time() -> impl Strategy<Value = i64> {
+    prop_oneof![3 => (0..6_i64).prop_map(|seconds| seconds * 1000), 1 => 0..4000_i64, 1 => 0..30_i64]
+}
+
+fn limit() -> impl Strategy<Value = Limit> {
+    prop_oneof![8 => (1..40_u32).prop_map(Limit::Seconds), 1 => Just(Limit::Unlimited)]
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    prop_oneof![
+        12 => time().prop_map(Step::Wait),
+        2 => time().prop_map(Step::Stall),
+        8 => limit().prop_map(Step::SetLimit),
+        2 => Just(Step::Suspend),
+        3 => Just(Step::Resume),
+        1 => (0..20_i64).prop_map(|seconds| Step::Cut(seconds * 1000)),
+    ]
+}
+
+/// Every alarm until there are no more, each with the milliseconds since the launch.
+fn alarms(mut timers: Timers) -> Vec<(i64, Alarm)> {
+    let next = || {
+        let now = timers.next_due()?.max(duration(LAUNCH));
+        Some((now.as_millis() as i64 - LAUNCH, timers.take_due(now).unwrap()))
+    };
+    std::iter::from_fn(next).collect()
+}
+
+fn warning_times(timers: Timers) -> Vec<i64> {
+    let warnings =
+        alarms(timers).into_iter().filter(|(_, alarm)| matches!(alarm, Alarm::Warn { .. }));
+    warnings.map(|(at, _)| at).collect()
+}
+
+proptest! {
+    #![proptest_config(Config {
+        cases: 4000,
+        rng_seed: RngSeed::Fixed(0x5167),
+        failure_persistence: None,
+        ..Config::default()
+    })]
+
+    #[test]
+    fn every_alarm_is_owed_and_exactly_on_time_and_none_is_dropped(
+        first_limit in limit(),
+        leads in prop::collection::vec(0..25_u32, 0..4),
+        over_time in prop_oneof![Just(0), Just(2000_i64)],
+        steps in prop::collection::vec(step(), 0..40),
+    ) {
+        let mut job = Job::start(first_limit, &leads, over_time);
+        let last = [Step::Resume, Step::SetLimit(Limit::Seconds(60)), Step::Wait(100_000)];
+        steps.into_iter().chain(last).for_each(|step| job.take(step));
+        prop_assert!(job.killed);
+        prop_assert!(job.promises.iter().all(|promise| !promise.made || promise.last_sent.is_some()));
+        prop_assert_eq!(job.timers.next_due(), None);
+    }
+
+    #[test]
+    fn a_later_step_gets_the_jobs_warning_unless_that_was_already_due(
+        limit in 10..30_u32,
+        lead in 0..35_u32,
+        start in 0..9000_i64,
+    ) {
+        let mut step = launch(Role::Common, Limit::Seconds(limit), &[lead], 0);
+        step.elapsed = Some(duration(start));
+        let mut timers = Timers::launch(&step, duration(LAUNCH), duration(LAUNCH));
+        timers.release(|_| true);
+        let due = (i64::from(limit) - i64::from(lead)) * 1000 - start;
+        prop_assert_eq!(warning_times(timers), Vec::from_iter((due >= 0).then_some(due)));
+    }
+
+    #[test]
+    fn a_steps_own_warning_follows_the_sooner_of_its_end_and_the_jobs(
+        (limit, own_limit) in (10..30_u32, 1..30_u32),
+        lead in 0..20_u32,
+        start in time(),
+    ) {
+        let mut step = launch(Role::Common, Limit::Seconds(limit), &[lead], 0);
+        step.own_signals = std::mem::take(&mut step.signals);
+        (step.own_limit, step.elapsed) = (Some(Limit::Seconds(own_limit)), Some(duration(start)));
+        let timers = Timers::launch(&step, duration(LAUNCH), duration(LAUNCH));
+
+        let end = (i64::from(own_limit) * 1000).min(i64::from(limit) * 1000 - start);
+        let expected = match end - i64::from(lead) * 1000 {
+            ..0 => vec![],
+            // No handler ever appears.
+            0 => vec![HANDLER_WAIT.min(end)],
+            due => vec![due],
+        };
+        prop_assert_eq!(warning_times(timers), expected);
+    }
+
+    #[test]
+    fn an_end_that_is_ordered_sends_unsent_warnings_only_for_a_time_limit(
+        leads in prop::collection::vec(0..25_u32, 0..4),
+        cause in prop::sample::select(&[Cause::TimeLimit, Cause::Cancelled, Cause::Exited][..]),
+    ) {
+        let mut timers = Job::start(Limit::Seconds(60), &leads, 0).timers;
+        timers.end(cause, duration(LAUNCH));
+        let alarms: Vec<Alarm> = alarms(timers).into_iter().map(|(_, alarm)| alarm).collect();
+        let warnings = if cause == Cause::TimeLimit { leads.len() } else { 0 };
+        let end = [Alarm::EndBegins(cause), Alarm::Terminate, Alarm::Kill];
+        prop_assert_eq!(&alarms[warnings..], end);
+    }
+}
