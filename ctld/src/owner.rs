@@ -139,9 +139,13 @@ struct Owner {
 #[derive(Default)]
 struct Batch {
     submissions: Vec<Submission>,
-    replies: Vec<Box<dyn FnOnce(Option<&Refusal>)>>,
-    looks: Vec<Box<dyn FnOnce(&Cluster) + Send>>,
+    replies: Vec<HeldReply>,
+    looks: Vec<Look>,
 }
+
+/// Sends its answer, or the commit's failure if there is one.
+type HeldReply = Box<dyn FnOnce(Option<&Refusal>)>;
+type Look = Box<dyn FnOnce(&Cluster) + Send>;
 
 impl Batch {
     fn reply<T: 'static>(&mut self, reply: Reply<T>, answer: Result<T, Refusal>) {
