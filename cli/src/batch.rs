@@ -49,6 +49,9 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         Dialect::Crane => say!("Job id allocated: {job}.")?,
         Dialect::Slurm => say!("Submitted batch job {job}")?,
     }
+    if request.wait && submission.spec.array.is_some() {
+        return wait::for_array(invocation, controller, job, request.quiet).await;
+    }
     if request.wait || request.follow {
         return wait::for_job(invocation, &controller, job, follower, request.quiet).await;
     }
@@ -95,9 +98,16 @@ fn prepare(
     if let Some(path) = command.first_mut().filter(|path| *path != "-") {
         *path = std::path::absolute(&path)?.into();
     }
+    if request.follow && request.spec.array.is_some() {
+        return Err(Usage(
+            "--follow shows one job's output, so it cannot go with --array (try --wait)".to_owned(),
+        )
+        .into());
+    }
     let mut files = request.files.clone();
     if files.output.is_empty() {
-        files.output = dialect.pick("Crane-%j.out", "slurm-%j.out").into();
+        let id = if request.spec.array.is_some() { "%A_%a" } else { "%j" };
+        files.output = format!("{}-{id}.out", dialect.pick("Crane", "slurm")).into();
     }
     let spec = request.job_spec(name, command, Io::Files(files))?;
     let submission = JobSubmission {

@@ -1,22 +1,21 @@
 //! ccancel: ends jobs and steps, or signals them.
 
-use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use crane_model::{
-    Change, Invalid, JobId, JobQuery, JobState, Refusal, SignalNumber, SignalTarget, StepId,
+    Change, Invalid, Job, JobQuery, JobRef, Refusal, SignalNumber, SignalTarget, StepId,
 };
 use crane_protos::CallError;
 
-use crate::listing::Filters;
+use crate::listing::{Filters, list_of};
 use crate::tool::{Dialect, Invocation, Usage};
 
 #[derive(Args)]
 struct Options {
-    /// Jobs, or steps as JOB.STEP
-    #[arg(value_name = "ID", value_delimiter = ',')]
-    targets: Vec<Target>,
+    /// Jobs or whole arrays, array tasks as JOB_TASK or JOB_[RANGE], or steps as JOB.STEP
+    #[arg(value_name = "ID", value_parser = list_of::<Target>)]
+    targets: Vec<std::vec::Vec<Target>>,
     /// Send the job's warnings now, and end it when the longest lead has passed
     #[arg(long, conflicts_with_all = ["signal", "batch", "full"])]
     graceful: bool,
@@ -37,8 +36,8 @@ struct Options {
 }
 
 /// `JOB` or `JOB.STEP`.
-#[derive(Clone, Copy)]
-pub(crate) struct Target(pub JobId, pub Option<StepId>);
+#[derive(Clone)]
+pub(crate) struct Target(pub JobRef, pub Option<StepId>);
 
 impl FromStr for Target {
     type Err = Invalid;
@@ -58,7 +57,7 @@ pub(crate) fn command(command: Command, _: Dialect) -> Command {
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
     let options = Options::from_arg_matches(matches)?;
     let filters = options.filters.query(invocation.dialect)?;
-    let mut targets = options.targets.clone();
+    let mut targets = options.targets.concat();
     if targets.is_empty() && filters == JobQuery::default() {
         return Err(Usage(
             "name a job, or choose some with --me, --user, --name, --partition or --states"
@@ -80,17 +79,17 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     // A filter that names no job and no user means only the jobs that the caller may change.
     let is_sweep = targets.is_empty() && filters.users.is_empty();
     if is_filtered || targets.len() > 1 {
-        let ids = targets.iter().map(|target| target.0).collect();
-        let found = controller.jobs(&JobQuery { ids, history: false, ..filters }).await?;
-        let states: BTreeMap<JobId, JobState> =
-            found.iter().map(|report| (report.job.id, report.job.state())).collect();
-        if targets.is_empty() {
-            targets = states.keys().map(|job| Target(*job, None)).collect();
-        } else if is_filtered {
-            targets.retain(|target| states.contains_key(&target.0));
-        }
+        let ids = targets.iter().map(|target| target.0.job).collect();
+        let mut found = controller.jobs(&JobQuery { ids, history: false, ..filters }).await?;
         // Pending jobs go first, or they would start in the room that the others leave.
-        targets.sort_by_key(|target| states.get(&target.0));
+        found.sort_by_key(|report| report.job.state());
+        if is_filtered {
+            targets = found.iter().flat_map(|report| narrow(&targets, &report.job)).collect();
+        } else {
+            targets.sort_by_cached_key(|target| {
+                found.iter().position(|report| report.job.is_among(&target.0))
+            });
+        }
     }
     if targets.is_empty() && !options.quiet && invocation.dialect == Dialect::Crane {
         invocation.notice("no job matches");
@@ -99,28 +98,39 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let mut code = 0;
     for Target(job, step) in targets {
         let change = options.change(step);
-        let error = match controller.change(job, change).await {
-            Ok(changed) => {
-                crate::control::mention(invocation, &changed);
-                continue;
+        for answer in controller.change_all(&job, change, false).await {
+            let error = match answer {
+                Ok(changed) => {
+                    crate::control::mention(invocation, &changed);
+                    continue;
+                }
+                Err(error) => error,
+            };
+            let is_signal = matches!(change, Change::Signal { .. });
+            match error.downcast_ref() {
+                Some(CallError::Refused(Refusal::TooLate(_) | Refusal::NotFound(_)))
+                    if options.quiet || is_filtered => {}
+                Some(CallError::Refused(Refusal::TooLate(_) | Refusal::NotFound(_)))
+                    if !is_signal && invocation.dialect == Dialect::Slurm => {}
+                Some(CallError::Refused(Refusal::TooLate(_))) if !is_signal => {
+                    invocation.notice(format_args!("job {job} has already ended"))
+                }
+                Some(CallError::Refused(Refusal::Forbidden(_))) if is_sweep => {}
+                Some(CallError::Refused(_)) => code = invocation.fail(&error),
+                _ => return Err(error),
             }
-            Err(error) => error,
-        };
-        let is_signal = matches!(change, Change::Signal { .. });
-        match error.downcast_ref() {
-            Some(CallError::Refused(Refusal::TooLate(_) | Refusal::NotFound(_)))
-                if options.quiet || is_filtered => {}
-            Some(CallError::Refused(Refusal::TooLate(_) | Refusal::NotFound(_)))
-                if !is_signal && invocation.dialect == Dialect::Slurm => {}
-            Some(CallError::Refused(Refusal::TooLate(_))) if !is_signal => {
-                invocation.notice(format_args!("job {job} has already ended"))
-            }
-            Some(CallError::Refused(Refusal::Forbidden(_))) if is_sweep => {}
-            Some(CallError::Refused(_)) => code = invocation.fail(&error),
-            _ => return Err(error),
         }
     }
     Ok(code)
+}
+
+/// What of a record that passed the filters is to be changed: all of it, if no target was named.
+fn narrow(named: &[Target], job: &Job) -> Vec<Target> {
+    let narrowed =
+        named.iter().filter(|target| job.is_among(&target.0)).map(|Target(wanted, step)| {
+            Target(if wanted.tasks.is_some() { wanted.clone() } else { job.reference() }, *step)
+        });
+    narrowed.chain(named.is_empty().then(|| Target(job.reference(), None))).collect()
 }
 
 impl Options {

@@ -1,6 +1,7 @@
 //! ccontrol: shows and changes things, in Slurm's `Key=Value` words.
 
 mod history;
+mod reserve;
 mod show;
 mod update;
 mod warnings;
@@ -8,16 +9,20 @@ mod warnings;
 use std::str::FromStr;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use crane_model::{Change, Changed, Invalid};
+use crane_model::{Change, Changed, Invalid, JobRef, ReservationVerb};
 use crane_protos::CallError;
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::tool::{Invocation, Usage};
 
 const HELP: &str = "\
 Commands:
-  show job [IDS] | step [IDS] | node [HOSTS] | partition [NAME] | hostnames [HOSTS]
+  show job [IDS] | step [IDS] | node [HOSTS] | partition [NAME] | reservation [NAME] | licenses
+  show hostnames [HOSTS]
   update JobId=IDS TimeLimit=T | TimeLimit+=T | TimeLimit-=T | EndTime=TIME
-  hold | release | suspend | resume IDS";
+  hold | release | suspend | resume | requeue | requeuehold IDS
+  create | update ReservationName=NAME StartTime=TIME Duration=T Nodes=HOSTS Users=NAMES …
+  delete ReservationName=NAME";
 
 #[derive(Args)]
 struct Options {
@@ -27,6 +32,9 @@ struct Options {
     /// Show each record on one line
     #[arg(short, long)]
     oneliner: bool,
+    /// Raise a time limit even into a reservation
+    #[arg(short, long)]
+    force: bool,
     #[arg(value_name = "COMMAND", required = true)]
     words: Vec<String>,
 }
@@ -42,6 +50,13 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let (verb, rest) = (options.words[0].to_ascii_lowercase(), &options.words[1..]);
     let change = match verb.as_str() {
         "show" => return show::run(invocation, &options, rest).await,
+        "create" => return reserve::run(invocation, &options, ReservationVerb::Create, rest).await,
+        "delete" => return reserve::run(invocation, &options, ReservationVerb::Delete, rest).await,
+        "update" if reserve::is_meant(rest) => {
+            return reserve::run(invocation, &options, ReservationVerb::Update, rest).await;
+        }
+        "requeue" => Change::Requeue { hold: false },
+        "requeuehold" => Change::Requeue { hold: true },
         "update" => return update::run(invocation, &options, rest).await,
         "hold" => Change::Hold,
         "release" => Change::Release,
@@ -49,7 +64,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         "resume" => Change::Resume,
         _ => {
             return Err(Usage(format!(
-                "unknown command {verb:?} (try show, update, hold, release, suspend or resume)"
+                "unknown command {verb:?} (try show, update, create, delete, hold, release, suspend, resume or requeue)"
             ))
             .into());
         }
@@ -59,13 +74,19 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         return Err(Usage(format!("name a job to {verb}")).into());
     }
     let (mut controller, mut code) = (invocation.controller()?, 0);
+    // A job that requeues itself sends this process SIGTERM, perhaps before the answer.
+    let _survive = matches!(change, Change::Requeue { .. })
+        .then(|| signal(SignalKind::terminate()))
+        .transpose()?;
     for job in jobs {
-        match controller.change(job, change).await {
-            Ok(changed) => mention(invocation, &changed),
-            Err(error) if matches!(error.downcast_ref(), Some(CallError::Refused(_))) => {
-                code = invocation.fail(&error);
+        for answer in controller.change_all(&job, change, false).await {
+            match answer {
+                Ok(changed) => mention(invocation, &changed),
+                Err(error) if matches!(error.downcast_ref(), Some(CallError::Refused(_))) => {
+                    code = invocation.fail(&error);
+                }
+                Err(error) => return Err(error),
             }
-            Err(error) => return Err(error),
         }
     }
     Ok(code)
@@ -86,7 +107,7 @@ fn job_ids<Id: FromStr<Err = Invalid>>(words: &[impl AsRef<str>]) -> Result<Vec<
         Some((key, list)) if is_job_key(key) => list,
         _ => word,
     });
-    let ids = lists.flat_map(|list| list.split(',')).map(str::trim).filter(|id| !id.is_empty());
+    let ids = lists.flat_map(JobRef::split_list);
     ids.map(|id| id.parse().map_err(|error| Usage(format!("{error}")))).collect()
 }
 

@@ -1,11 +1,13 @@
 //! Finds the cluster, and calls its controller through restarts where that is safe.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use crane_model::{
-    Change, ChangeRequest, Changed, ClusterReport, Config, JobId, JobQuery, JobReport, Printable,
+    Change, ChangeRequest, Changed, ClusterReport, Config, JobId, JobQuery, JobRef, JobReport,
+    Printable, Refusal, Reservation, ReservationRequest,
 };
 use crane_protos::{CallError, Client, Replies};
 use tokio::time::{Instant, sleep};
@@ -60,7 +62,65 @@ impl Controller {
     }
 
     pub(crate) async fn change(&mut self, job: JobId, change: Change) -> anyhow::Result<Changed> {
-        self.once(async |client| client.change_job(&ChangeRequest { job, change }).await).await
+        self.once(async |client| {
+            client.change_job(&ChangeRequest { job, change, force: false }).await
+        })
+        .await
+    }
+
+    /// Changes each job that `wanted` names, and returns each answer.
+    pub(crate) async fn change_all(
+        &mut self,
+        wanted: &JobRef,
+        change: Change,
+        force: bool,
+    ) -> Vec<anyhow::Result<Changed>> {
+        // An array's last task has the array's id, and by that id it means itself.
+        let is_self = wanted.tasks.is_none()
+            && std::env::var("CRANE_JOB_ID").is_ok_and(|own| own == wanted.job.to_string());
+        let is_exact = is_self && !matches!(change, Change::Cancel { .. });
+        let (mut seen, mut answers) = (BTreeSet::new(), Vec::new());
+        // A task may start between the selection and the change, so a cancel goes on until none has.
+        loop {
+            let mut jobs = match self.once(async |client| client.select_jobs(wanted).await).await {
+                _ if is_exact => vec![wanted.job],
+                Ok(selection) => selection.jobs,
+                Err(error) if seen.is_empty() => return vec![Err(error)],
+                Err(_) => break,
+            };
+            jobs.retain(|job| seen.insert(*job));
+            for &job in &jobs {
+                answers.push(
+                    self.once(async |client| {
+                        client.change_job(&ChangeRequest { job, change, force }).await
+                    })
+                    .await,
+                );
+            }
+            let is_array =
+                answers.iter().flatten().any(|changed: &Changed| changed.before.array.is_some());
+            if jobs.is_empty() || !is_array || !matches!(change, Change::Cancel { .. }) {
+                break;
+            }
+        }
+        // Of an array, it is enough that the change suited some tasks.
+        let was_unsuited = |error: &anyhow::Error| {
+            matches!(
+                error.downcast_ref(),
+                Some(CallError::Refused(Refusal::WrongState(_) | Refusal::TooLate(_)))
+            )
+        };
+        if !matches!(change, Change::Limit(_)) && answers.iter().any(Result::is_ok) {
+            answers.retain(|answer| !answer.as_ref().is_err_and(was_unsuited));
+        }
+        answers
+    }
+
+    pub(crate) async fn reserve(
+        &mut self,
+        request: &ReservationRequest,
+    ) -> anyhow::Result<Reservation> {
+        self.once(async |client| client.reserve(request).await).await
     }
 
     /// Repeats a submission whose answer was lost; its key makes that safe. Inside a job it also

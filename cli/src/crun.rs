@@ -92,12 +92,28 @@ fn step_spec(spec: JobSpec, request: &mut Request) -> StepSpec {
         ("--account", !spec.account.is_empty()),
         ("--comment", !spec.comment.is_empty()),
         ("--hold", spec.hold),
+        ("--constraint", spec.constraint.is_some()),
+        ("--licenses", !spec.licences.is_empty()),
+        ("--reservation", !spec.reservation.is_empty()),
+        ("--nice", spec.nice != 0),
+        ("--begin", spec.begin.is_some()),
+        ("--deadline", spec.deadline.is_some()),
+        ("--dependency", !spec.dependency.conditions.is_empty()),
         ("a memory request", spec.memory != MemoryRequest::Unstated),
     ] {
         if is_given {
             request.notices.push(format!("{option} is for a new job, and has no effect on a step"));
         }
     }
-    let JobSpec { name, shape, required_nodes, limit, signals, program, .. } = spec;
-    StepSpec { name, shape, required_nodes, limit, signals, overlap: request.overlap, program }
+    let JobSpec { name, shape, required_nodes, excluded_nodes, limit, signals, program, .. } = spec;
+    StepSpec {
+        name,
+        shape,
+        required_nodes,
+        excluded_nodes,
+        limit,
+        signals,
+        overlap: request.overlap,
+        program,
+    }
 }

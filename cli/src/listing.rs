@@ -15,7 +15,7 @@ use std::collections::HashMap;
 use clap::Args;
 use nix::unistd::{Uid, User};
 
-pub(crate) use self::filters::Filters;
+pub(crate) use self::filters::{Filters, Named, list_of, uid};
 pub(crate) use self::value::{Field, Value, to_json};
 
 /// How a listing is printed.

@@ -12,6 +12,7 @@ mod daemons;
 mod listing;
 mod moment;
 mod personal;
+mod simulate;
 mod submit;
 mod tool;
 

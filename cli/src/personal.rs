@@ -17,6 +17,7 @@ use crane_model::Printable;
 
 use self::cluster::{Cluster, Lifetime};
 use self::settings::Settings;
+pub(crate) use self::settings::configuration;
 use crate::daemons::short_host_name;
 use crate::tool::{Usage, block_on, complain, parse};
 
@@ -56,6 +57,8 @@ enum Command {
         #[arg(long)]
         slurm: bool,
     },
+    /// Replay a workload log through the scheduler, to try a policy
+    Simulate(crate::simulate::Options),
 }
 
 #[derive(Args)]
@@ -125,6 +128,7 @@ async fn run(command: Command) -> anyhow::Result<u8> {
             std::io::stdout().write_all(&lines.concat())?;
         }
         Command::Down(place) => Cluster::open(&place.resolve()?)?.stop().await?,
+        Command::Simulate(options) => crate::simulate::run(&options)?,
         Command::Links { dir, slurm } => links::install(&dir, slurm)?,
     }
     Ok(0)

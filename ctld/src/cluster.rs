@@ -6,37 +6,61 @@
 //! |---|---|---|
 //! | a job is submitted | `submit_job` | `admission` |
 //! | a step is submitted | `submit_step` | `steps` |
-//! | a user changes a job | `change` | `changes` |
+//! | a user changes a job | `select`, `change` | `arrays`, `changes` |
+//! | an admin reserves nodes | `reserve_nodes` | `reservations` |
 //! | a node connects or goes | `node_connected`, `node_disconnected` | `reconcile` |
 //! | a supervisor reports | `step_reported` | `reports` |
 //!
-//! After a batch of them, [`Cluster::settle`] starts what can start and returns the [`Effects`].
+//! After a batch of them, and at [`Cluster::next_wake`], [`Cluster::settle`] starts what can start
+//! (see `schedule`) and returns the [`Effects`].
 
 mod admission;
+mod arrays;
+mod census;
 mod changes;
 mod clock;
+mod dependencies;
 mod dispatch;
+mod eligibility;
 mod endings;
+mod fair_share;
+mod fit;
 mod journal;
 mod nodes;
+mod outlook;
 mod placement;
+mod plan;
+mod pool;
+mod preemption;
+#[cfg(test)]
+mod properties;
+mod queue;
 mod reconcile;
 mod reports;
+mod requeue;
+mod reservations;
 mod schedule;
 mod steps;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
-use crane_model::{ClusterReport, Config, Job, JobId, Phase, Refusal, Step, StepId, User};
+use crane_model::{
+    ClusterReport, Config, Job, JobId, JobState, Refusal, Reservation, Step, StepId, User, earliest,
+};
 use jiff::Timestamp;
 
+use self::census::Census;
 use self::clock::Anchor;
+use self::fair_share::FairShare;
+pub(crate) use self::fair_share::{Holder, Usage};
 use self::journal::Journal;
 pub(crate) use self::journal::{Dispatch, Effects};
 use self::nodes::Nodes;
-pub(crate) use self::schedule::Outlook;
-use self::schedule::Queue;
+pub(crate) use self::outlook::Outlook;
+use self::queue::{Queue, Ticket};
+use self::schedule::Findings;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Now {
@@ -53,16 +77,26 @@ pub(crate) struct Snapshot {
     pub last_job: u64,
     pub jobs: Vec<Job>,
     pub steps: Vec<Step>,
+    pub usage: Vec<Usage>,
+    pub reservations: Vec<Reservation>,
 }
 
 pub(crate) struct Cluster {
-    config: Config,
+    config: Arc<Config>,
     /// The user who runs the controller, and is an admin like root.
     operator: u32,
     nodes: Nodes,
     jobs: BTreeMap<JobId, Live>,
     last_job: u64,
+    census: Census,
     queue: Queue,
+    fair_share: Arc<FairShare>,
+    /// When to look again at a pending job. One that is no longer needed does no harm.
+    alarms: BTreeSet<(Timestamp, JobId)>,
+    /// Something has happened that may let a job start.
+    needs_pass: bool,
+    findings: Findings,
+    settled_at: Timestamp,
     journal: Journal,
 }
 
@@ -73,31 +107,60 @@ struct Live {
     anchor: Option<Anchor>,
     /// When a step last finished, which may be long before the controller heard of it.
     last_exit: Option<Timestamp>,
+    /// Its place in the queue, while it is free to start.
+    ticket: Option<Ticket>,
+    /// For a running job, what its nodes have been told.
+    gone_by: Timestamp,
+    is_evicted: bool,
 }
 
 impl Live {
     fn new(job: Job) -> Self {
-        Self { job, steps: BTreeMap::new(), anchor: None, last_exit: None }
+        Self {
+            job,
+            steps: BTreeMap::new(),
+            anchor: None,
+            last_exit: None,
+            ticket: None,
+            gone_by: Timestamp::MAX,
+            is_evicted: false,
+        }
     }
 }
 
 impl Cluster {
     /// Takes up the stored work. Every node starts out disconnected.
     pub(crate) fn restore(config: Config, operator: u32, snapshot: Snapshot, now: Now) -> Self {
+        let running = snapshot.jobs.iter().filter(|job| job.run().is_some());
         let mut cluster = Self {
             nodes: Nodes::new(&config),
-            config,
+            fair_share: Arc::new(FairShare::restore(
+                config.policy.half_life,
+                snapshot.usage,
+                running,
+                now.wall,
+            )),
+            config: Arc::new(config),
             operator,
             jobs: BTreeMap::new(),
             last_job: snapshot.last_job,
+            census: Census::default(),
             queue: Queue::default(),
+            alarms: BTreeSet::new(),
+            needs_pass: true,
+            findings: Findings::default(),
+            settled_at: now.wall,
             journal: Journal::default(),
         };
+        for reservation in snapshot.reservations {
+            cluster.nodes.set_reservation(&reservation.name.clone(), Some(reservation));
+        }
         for job in snapshot.jobs {
-            match &job.phase {
-                Phase::Pending { .. } => cluster.queue.add(&job),
-                _ => cluster.nodes.allocate(job.id, job.shares()),
+            if job.run().is_some() {
+                cluster.nodes.allocate(&job, Timestamp::MAX);
             }
+            cluster.census.set(&job, true);
+            cluster.journal.stirred.insert(job.id);
             cluster.jobs.insert(job.id, Live::new(job));
         }
         for step in snapshot.steps {
@@ -111,25 +174,73 @@ impl Cluster {
 
     /// Ends a batch of events.
     pub(crate) fn settle(&mut self, now: Now) -> Effects {
+        while let Some((_, job)) = self.alarms.first().copied().filter(|(at, _)| *at <= now.wall) {
+            self.alarms.pop_first();
+            self.journal.stirred.insert(job);
+        }
+        self.turn_reservations(now.wall);
         self.advance_stirred(now);
-        self.schedule(now);
-        self.advance_stirred(now);
+        while std::mem::take(&mut self.needs_pass) {
+            self.schedule(now);
+            self.advance_stirred(now);
+        }
+        self.settled_at = now.wall;
         self.journal.take(&self.jobs)
     }
 
-    pub(crate) fn report(&self) -> ClusterReport {
-        self.nodes.report(&self.config)
+    /// When [`Self::settle`] is next needed, if nothing happens before.
+    pub(crate) fn next_wake(&self) -> Option<Timestamp> {
+        earliest(self.alarms.first().map(|(at, _)| *at), self.next_reservation_turn())
+    }
+
+    pub(crate) fn report(&self, now: Timestamp) -> ClusterReport {
+        self.nodes.report(&self.config, now)
     }
 
     /// Takes each job that something has happened to as far as it can now go.
     fn advance_stirred(&mut self, now: Now) {
         while let Some(id) = self.journal.stirred.pop_first() {
             let Some(live) = self.jobs.get_mut(&id) else { continue };
+            if live.job.state() == JobState::Pending {
+                self.review(id, now);
+                continue;
+            }
             live.retire_finished_steps(&mut self.journal, now);
             live.start_waiting_steps(&mut self.journal, now);
             live.dispatch(&self.config, &self.nodes, &mut self.journal, now);
+            self.retime(id, now);
             self.retire_if_finished(id, now);
         }
+    }
+
+    /// Tells the job's nodes if the moment by which it is gone has moved.
+    fn retime(&mut self, id: JobId, now: Now) {
+        let Some(live) = self.jobs.get_mut(&id) else { return };
+        let (job, patience) = (&live.job, self.config.patience);
+        let end = match job.state() {
+            JobState::Suspended => None,
+            JobState::Completing => job.run().map(|run| run.clock.at),
+            _ => job.end_time(now.wall),
+        };
+        let gone_by = patience.killed_by(end.unwrap_or(Timestamp::MAX));
+        let moved =
+            std::mem::replace(&mut live.gone_by, gone_by).duration_since(gone_by).unsigned_abs();
+        if !moved.is_zero() {
+            self.nodes.retime(job, gone_by);
+            // Each report moves it by the time that the report took, which changes no plan.
+            self.needs_pass |= moved >= Duration::from_millis(500);
+        }
+    }
+
+    fn killed_by(&self, end: Timestamp) -> Timestamp {
+        self.config.patience.killed_by(end)
+    }
+
+    fn check_owner(&self, caller: User, job: &Job) -> Result<(), Refusal> {
+        if self.is_admin(caller) || caller.uid == job.owner.uid {
+            return Ok(());
+        }
+        Err(Refusal::Forbidden(format!("job {} belongs to another user", job.id)))
     }
 
     fn is_admin(&self, user: User) -> bool {

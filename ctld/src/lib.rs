@@ -6,13 +6,16 @@
 
 mod cluster;
 mod owner;
+mod rig;
 mod server;
+mod simulation;
 mod store;
 
 use anyhow::Context;
 use crane_model::{Config, Printable};
 use crane_process::PidFile;
 
+pub use crate::simulation::{Arrival, simulate};
 use crate::store::Sqlite;
 
 /// Serves the cluster until SIGTERM or SIGINT. Running jobs carry on without it.

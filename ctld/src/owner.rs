@@ -3,16 +3,18 @@
 mod links;
 mod watchers;
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use crane_model::{
-    Accepted, ChangeRequest, Changed, Config, Frame, FromNode, JobId, JobSpec, NodeName, Refusal,
-    StepSpec, SubmissionKey, User,
+    Accepted, Change, ChangeRequest, Changed, Config, Frame, FromNode, JobId, JobRef, JobSpec,
+    NodeName, Refusal, Reservation, ReservationRequest, Selection, StepSpec, SubmissionKey, User,
 };
 use crane_process::monotonic;
 use jiff::Timestamp;
 use tokio::sync::oneshot;
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use self::links::Links;
 pub(crate) use self::links::{Connection, Outgoing};
@@ -23,13 +25,20 @@ use crate::store::{Digested, History, Store, Submission};
 /// Bounds how long a request waits behind the others of its batch.
 const LARGEST_BATCH: usize = 1024;
 
+/// Begin times and reservations go by the wall clock, which may be stepped during a wait.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
 pub(crate) type Reply<T> = oneshot::Sender<Result<T, Refusal>>;
+
+type Look = Box<dyn FnOnce(&Cluster) + Send>;
+/// Sends its answer or, if the commit failed, that failure.
+type HeldReply = Box<dyn FnOnce(Option<&Refusal>)>;
 
 pub(crate) enum Request {
     Submit {
         caller: User,
         key: SubmissionKey,
-        work: Box<Work>,
+        work: Work,
         payload: Digested,
         reply: Reply<Accepted>,
     },
@@ -38,8 +47,18 @@ pub(crate) enum Request {
         request: ChangeRequest,
         reply: Reply<Changed>,
     },
+    Select {
+        caller: User,
+        jobs: JobRef,
+        reply: Reply<Selection>,
+    },
+    Reserve {
+        caller: User,
+        request: Box<ReservationRequest>,
+        reply: Reply<Reservation>,
+    },
     /// Runs after the batch is committed, so it sees nothing that could still be lost.
-    Look(Box<dyn FnOnce(&Cluster) + Send>),
+    Look(Look),
     NodeOpened {
         node: NodeName,
         connection: Connection,
@@ -59,8 +78,8 @@ pub(crate) enum Request {
 }
 
 pub(crate) enum Work {
-    Job(JobSpec),
-    Step { job: JobId, run: Option<u32>, spec: StepSpec },
+    Job(Box<JobSpec>),
+    Step { job: JobId, run: Option<u32>, spec: Box<StepSpec> },
 }
 
 /// How the server reaches the owner, and what it may read without it.
@@ -156,24 +175,52 @@ impl Batch {
 
 impl Owner {
     fn run(mut self, inbox: &mpsc::Receiver<Request>) -> anyhow::Result<()> {
-        while let Ok(first) = inbox.recv() {
+        loop {
+            let first = match self.cluster.next_wake() {
+                Some(wake) => {
+                    let left = Duration::try_from(wake.duration_since(Timestamp::now()))
+                        .unwrap_or_default();
+                    inbox.recv_timeout(left.min(LONGEST_WAIT))
+                }
+                None => inbox.recv().map_err(RecvTimeoutError::from),
+            };
+            if matches!(first, Err(RecvTimeoutError::Disconnected)) {
+                return Ok(());
+            }
             let mut batch = Batch::default();
-            for request in std::iter::once(first).chain(inbox.try_iter()).take(LARGEST_BATCH) {
+            for request in first.into_iter().chain(inbox.try_iter()).take(LARGEST_BATCH) {
                 self.take(request, &mut batch);
             }
             self.conclude(batch)?;
         }
-        Ok(())
+    }
+
+    fn change(&mut self, caller: User, request: &ChangeRequest) -> Result<Changed, Refusal> {
+        let result = self.cluster.change(caller, request, now());
+        let (Err(Refusal::TooLate(_)), Change::Requeue { hold }) = (&result, request.change) else {
+            return result;
+        };
+        let stored = self.store.history().last_runs(vec![request.job]).map_err(store_failure)?;
+        match self.cluster.ended(stored).into_iter().find(|job| job.id == request.job) {
+            Some(job) => self.cluster.requeue_ended(caller, job, hold, now()),
+            None => result,
+        }
     }
 
     fn take(&mut self, request: Request, batch: &mut Batch) {
         match request {
             Request::Submit { caller, key, work, payload, reply } => {
-                let answer = self.submit(caller, key, *work, payload, batch);
+                let answer = self.submit(caller, key, work, payload, batch);
                 batch.reply(reply, answer);
             }
             Request::Change { caller, request, reply } => {
-                batch.reply(reply, self.cluster.change(caller, &request, now()))
+                batch.reply(reply, self.change(caller, &request))
+            }
+            Request::Select { caller, jobs, reply } => {
+                batch.reply(reply, self.cluster.select(caller, &jobs))
+            }
+            Request::Reserve { caller, request, reply } => {
+                batch.reply(reply, self.cluster.reserve_nodes(caller, *request, now()))
             }
             Request::Look(look) => batch.looks.push(look),
             Request::NodeOpened { node, connection, outgoing } => {
@@ -202,9 +249,18 @@ impl Owner {
             return Ok(Accepted { step, notices: Vec::new() });
         }
         let accepted = match work {
-            Work::Job(spec) => self.cluster.submit_job(caller, spec, payload.digests, now()),
+            Work::Job(spec) => {
+                let targets = spec
+                    .dependency
+                    .conditions
+                    .iter()
+                    .filter_map(|condition| Some(condition.target.as_ref()?.job));
+                let stored =
+                    self.store.history().last_runs(targets.collect()).map_err(store_failure)?;
+                self.cluster.submit_job(caller, *spec, payload.digests, stored, now())
+            }
             Work::Step { job, run, spec } => {
-                self.cluster.submit_step(caller, (job, run), spec, payload.digests, now())
+                self.cluster.submit_step(caller, (job, run), *spec, payload.digests, now())
             }
         }?;
         batch.submissions.push(Submission { key, step: accepted.step, payload });
@@ -222,6 +278,7 @@ impl Owner {
                     .map(|job| job.id)
                     .chain(effects.steps.iter().map(|step| step.key.job));
                 self.watchers.notify(changed);
+                effects.warnings.iter().for_each(|text| warn!("{text}"));
                 self.links.send(effects.orders, self.store.as_mut(), decided)?;
                 None
             }

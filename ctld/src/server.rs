@@ -68,7 +68,7 @@ impl Controller for Service {
         request: Request<pb::JobSubmission>,
     ) -> Result<Response<pb::Accepted>, Status> {
         let (caller, JobSubmission { key, spec, payload }) = self.read(request)?;
-        self.submit(caller, key, spec.to_bytes().len(), Work::Job(spec), payload).await
+        self.submit(caller, key, spec.to_bytes().len(), Work::Job(Box::new(spec)), payload).await
     }
 
     async fn submit_step(
@@ -76,8 +76,34 @@ impl Controller for Service {
         request: Request<pb::StepSubmission>,
     ) -> Result<Response<pb::Accepted>, Status> {
         let (caller, StepSubmission { key, job, run, spec, payload }) = self.read(request)?;
-        self.submit(caller, key, spec.to_bytes().len(), Work::Step { job, run, spec }, payload)
-            .await
+        self.submit(
+            caller,
+            key,
+            spec.to_bytes().len(),
+            Work::Step { job, run, spec: Box::new(spec) },
+            payload,
+        )
+        .await
+    }
+
+    async fn select_jobs(
+        &self,
+        request: Request<pb::JobRef>,
+    ) -> Result<Response<pb::Selection>, Status> {
+        let (caller, jobs) = self.read(request)?;
+        answer(self.owner.ask(|reply| owner::Request::Select { caller, jobs, reply }).await)
+    }
+
+    async fn reserve(
+        &self,
+        request: Request<pb::ReservationRequest>,
+    ) -> Result<Response<pb::Reservation>, Status> {
+        let (caller, request) = self.read(request)?;
+        answer(
+            self.owner
+                .ask(|reply| owner::Request::Reserve { caller, request: Box::new(request), reply })
+                .await,
+        )
     }
 
     async fn change_job(
@@ -107,7 +133,7 @@ impl Controller for Service {
         request: Request<pb::Nothing>,
     ) -> Result<Response<pb::ClusterReport>, Status> {
         self.caller(&request)?;
-        answer(self.owner.look(|cluster| cluster.report()).await)
+        answer(self.owner.look(|cluster| cluster.report(jiff::Timestamp::now())).await)
     }
 
     async fn link(
@@ -168,7 +194,7 @@ impl Service {
                 )));
             }
         }
-        let (work, payload) = (Box::new(work), Digested::new(payload));
+        let payload = Digested::new(payload);
         answer(
             self.owner
                 .ask(|reply| owner::Request::Submit { caller, key, work, payload, reply })

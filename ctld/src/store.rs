@@ -31,6 +31,18 @@ pub(crate) trait Store: Send {
 /// Reads committed jobs, from any thread, without holding up the writer.
 pub(crate) trait History: Send + Sync {
     fn page(&self, query: &JobQuery, after: Option<Bookmark>) -> Result<Page>;
+
+    /// The last run of each of these jobs, and of each task of those that are arrays.
+    fn last_runs(&self, ids: Vec<JobId>) -> Result<Vec<Job>> {
+        let query = JobQuery { ids, history: true, ..JobQuery::default() };
+        let (mut jobs, mut after) = (Vec::new(), (!query.ids.is_empty()).then_some(None));
+        while let Some(bookmark) = after {
+            let page = self.page(&query, bookmark)?;
+            jobs.extend(page.jobs.into_iter().map(|(job, ..)| job));
+            after = page.next.map(Some);
+        }
+        Ok(jobs)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

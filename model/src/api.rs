@@ -5,8 +5,9 @@ use std::ffi::OsString;
 use jiff::Timestamp;
 
 use crate::{
-    Cause, Event, Exit, Hold, HostList, Job, JobId, JobSpec, JobState, Limit, NodeName, Payload,
-    Phase, Resources, SignalNumber, Step, StepId, StepKey, StepSpec, SubmissionKey,
+    Cause, ConditionState, Event, Exit, Hold, HostList, Job, JobId, JobSpec, JobState, Licence,
+    Limit, NodeName, Payload, Phase, PreemptMode, Reservation, Resources, SignalNumber, Step,
+    StepId, StepKey, StepSpec, SubmissionKey,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +39,14 @@ pub struct Accepted {
 pub struct ChangeRequest {
     pub job: JobId,
     pub change: Change,
+    /// Lets an admin raise a limit into a reservation.
+    pub force: bool,
+}
+
+/// The records that a [`crate::JobRef`] names. Pending array tasks get a record apart from the others.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Selection {
+    pub jobs: Vec<JobId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,6 +58,7 @@ pub enum Change {
     Resume,
     Cancel { graceful: bool },
     CancelStep(StepId),
+    Requeue { hold: bool },
     Signal { signal: SignalNumber, target: SignalTarget },
 }
 
@@ -109,7 +119,9 @@ pub enum Refusal {
 /// Selects jobs. An empty list selects any; a job must pass every filter.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobQuery {
+    /// An array's id selects all of its tasks, unless `exact` is set.
     pub ids: Vec<JobId>,
+    pub exact: bool,
     pub users: Vec<u32>,
     pub names: Vec<OsString>,
     pub partitions: Vec<String>,
@@ -124,6 +136,10 @@ pub struct JobQuery {
     pub until: Option<Timestamp>,
     pub steps: StepSelection,
     pub events: bool,
+    /// Also the runs before each job's last.
+    pub all_runs: bool,
+    /// Works out when pending jobs should start.
+    pub estimates: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -137,7 +153,7 @@ pub enum StepSelection {
 
 impl JobQuery {
     pub fn of(job: JobId) -> Self {
-        Self { ids: vec![job], history: true, ..Self::default() }
+        Self { ids: vec![job], exact: true, history: true, ..Self::default() }
     }
 
     /// Applies every filter but `ids`, `history` and `since`, for which the store has indexes.
@@ -147,7 +163,7 @@ impl JobQuery {
         }
         among(&self.users, &job.owner.uid)
             && among(&self.names, &job.spec.name)
-            && among(&self.partitions, &job.spec.partition)
+            && job.partition().split(',').any(|name| among(&self.partitions, &name.to_owned()))
             && among(&self.accounts, &job.spec.account)
             && among(&self.states, &job.state())
             && self.until.is_none_or(|until| job.submitted_at <= until)
@@ -163,6 +179,10 @@ pub struct JobReport {
     pub job: Job,
     /// Set for a pending job that is not held.
     pub waits_for: Option<Obstacle>,
+    /// For a pending job, when it should start if every job ahead of it runs to its limit.
+    pub expected_start: Option<Timestamp>,
+    /// Set for a pending job. Higher goes first.
+    pub priority: Option<i64>,
     pub steps: Vec<Step>,
     pub events: Vec<Event>,
 }
@@ -178,6 +198,35 @@ pub enum Obstacle {
     NodeDown,
     /// The configuration has changed, and the job no longer fits its partition.
     PartitionConfig,
+    Dependency,
+    BeginTime,
+    Licences,
+    /// Its own reservation has not begun.
+    Reservation,
+    /// Its own reservation is over.
+    ReservationGone,
+    /// Someone else's reservation.
+    NodesReserved,
+    UserJobLimit,
+    ArrayTaskLimit,
+}
+
+impl Obstacle {
+    fn reason(self) -> &'static str {
+        match self {
+            Self::Priority => "Priority",
+            Self::Resources => "Resources",
+            Self::NodeDown | Self::NodesReserved => "ReqNodeNotAvail",
+            Self::PartitionConfig => "PartitionConfig",
+            Self::Dependency => "Dependency",
+            Self::BeginTime => "BeginTime",
+            Self::Licences => "Licenses",
+            Self::Reservation => "Reservation",
+            Self::ReservationGone => "ReservationDeleted",
+            Self::UserJobLimit => "AssocMaxJobsLimit",
+            Self::ArrayTaskLimit => "JobArrayTaskLimit",
+        }
+    }
 }
 
 impl JobReport {
@@ -186,14 +235,26 @@ impl JobReport {
         match (&self.job.phase, self.waits_for) {
             (Phase::Pending { hold: Some(Hold::User) }, _) => "JobHeldUser",
             (Phase::Pending { hold: Some(Hold::Admin) }, _) => "JobHeldAdmin",
-            (Phase::Pending { .. }, Some(Obstacle::Priority)) => "Priority",
-            (Phase::Pending { .. }, Some(Obstacle::Resources)) => "Resources",
-            (Phase::Pending { .. }, Some(Obstacle::NodeDown)) => "ReqNodeNotAvail",
-            (Phase::Pending { .. }, Some(Obstacle::PartitionConfig)) => "PartitionConfig",
+            (Phase::Pending { hold: Some(Hold::RequeueLimit) }, _) => "JobHoldMaxRequeue",
+            (Phase::Pending { .. }, _)
+                if self.job.spec.dependency.state() == ConditionState::Failed =>
+            {
+                "DependencyNeverSatisfied"
+            }
+            (Phase::Pending { .. }, Some(obstacle)) => obstacle.reason(),
+
             (Phase::Pending { .. } | Phase::Running(_), _) => "None",
             (Phase::Ended { outcome, .. }, _) => {
                 match (outcome.verdict.cause, outcome.verdict.exit) {
-                    (Cause::Exited, Exit { code: 0, signal: 0 }) | (Cause::Cancelled, _) => "None",
+                    (Cause::Cancelled, _)
+                        if self.job.spec.dependency.state() == ConditionState::Failed =>
+                    {
+                        "DependencyNeverSatisfied"
+                    }
+                    (Cause::Exited, Exit { code: 0, signal: 0 })
+                    | (Cause::Cancelled | Cause::Requeued, _) => "None",
+                    (Cause::Preempted, _) => "Preempted",
+                    (Cause::Deadline, _) => "DeadLine",
                     (Cause::Exited, Exit { signal: 0, .. }) => "NonZeroExitCode",
                     (Cause::Exited, _) => "RaisedSignal",
                     (Cause::TimeLimit | Cause::StepTimeLimit, _) => "TimeLimit",
@@ -211,6 +272,9 @@ pub struct ClusterReport {
     pub name: String,
     pub nodes: Vec<NodeReport>,
     pub partitions: Vec<PartitionReport>,
+    pub reservations: Vec<Reservation>,
+    pub licences: Vec<LicenceReport>,
+    pub now: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -219,6 +283,16 @@ pub struct NodeReport {
     pub connected: bool,
     pub total: Resources,
     pub allocated: Resources,
+    pub features: Vec<String>,
+    /// It is in a reservation that has begun.
+    pub reserved: bool,
+    pub in_maintenance: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LicenceReport {
+    pub total: Licence,
+    pub used: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -228,4 +302,7 @@ pub struct PartitionReport {
     pub nodes: HostList,
     pub max_time: Limit,
     pub default_time: Limit,
+    pub tier: u32,
+    pub preempt_mode: PreemptMode,
+    pub grace_time: std::time::Duration,
 }

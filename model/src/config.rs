@@ -2,6 +2,7 @@
 
 mod lenient;
 mod paths;
+mod policy;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -11,10 +12,11 @@ use serde::Deserialize;
 
 use self::lenient::{Keys, Scalar, Text};
 pub use self::paths::Paths;
+pub use self::policy::{Policy, PreemptMode};
 use crate::ids::{PLAIN_NAME, is_plain_name};
 use crate::text::{digits, invalid};
 use crate::{
-    HostList, Invalid, Limit, Memory, NodeName, Patience, Printable, Resources, Rounding,
+    HostList, Invalid, Licence, Limit, Memory, NodeName, Patience, Printable, Resources, Rounding,
     parse_seconds,
 };
 
@@ -24,6 +26,7 @@ pub struct Config {
     pub paths: Paths,
     pub default_partition: String,
     pub patience: Patience,
+    pub policy: Policy,
     pub nodes: Vec<NodeConfig>,
     pub partitions: Vec<PartitionConfig>,
 }
@@ -32,6 +35,7 @@ pub struct Config {
 pub struct NodeConfig {
     pub name: NodeName,
     pub resources: Resources,
+    pub features: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +45,10 @@ pub struct PartitionConfig {
     pub max_time: Limit,
     pub default_time: Limit,
     pub default_memory_per_cpu: Option<Memory>,
+    pub priority: u32,
+    pub tier: u32,
+    pub preempt_mode: PreemptMode,
+    pub grace_time: Duration,
 }
 
 impl Config {
@@ -55,6 +63,7 @@ impl Config {
     pub fn parse(text: &str, path: &Path) -> Result<Self, Invalid> {
         let Keys::<File>(file) = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))
             .map_err(|error| invalid!("{}{}", Printable(error.to_string()), unseen_cause(text)))?;
+        let policy = policy(&file)?;
         let nodes = nodes(file.nodes)?;
         let partitions = partitions(file.partitions, &nodes)?;
         let usual =
@@ -77,6 +86,7 @@ impl Config {
                     .map_or(Duration::ZERO, |Text(WithUnit(time))| time),
                 kill_wait: file.kill_wait.map_or(Duration::from_secs(30), |Text(time)| time),
             },
+            policy,
             nodes,
             partitions,
         })
@@ -104,6 +114,18 @@ struct File {
     default_partition: Option<Text<Name>>,
     kill_wait: Option<Text<Duration>>,
     over_time_limit: Option<Text<WithUnit>>,
+    backfill: Option<Text<bool>>,
+    backfill_depth: Option<Text<Count>>,
+    starvation_age: Option<Text<WithUnit>>,
+    priority_weight_age: Option<Text<u32>>,
+    priority_weight_fair_share: Option<Text<u32>>,
+    priority_weight_partition: Option<Text<u32>>,
+    priority_decay_half_life: Option<Text<WithUnit>>,
+    max_jobs_per_user: Option<Text<Count>>,
+    max_submit_jobs_per_user: Option<Text<Count>>,
+    max_requeues: Option<Text<u32>>,
+    #[serde(default, alias = "Licences")]
+    licenses: Vec<Keys<LicenceEntry>>,
     nodes: Vec<Keys<NodeEntry>>,
     #[serde(default)]
     partitions: Vec<Keys<PartitionEntry>>,
@@ -115,6 +137,15 @@ struct NodeEntry {
     #[serde(alias = "cpus")]
     cpu: Text<Count>,
     memory: Text<Memory>,
+    #[serde(default)]
+    features: Vec<Text<Name>>,
+}
+
+#[derive(Deserialize)]
+struct LicenceEntry {
+    name: Text<Name>,
+    #[serde(alias = "count")]
+    quantity: Text<Count>,
 }
 
 #[derive(Deserialize)]
@@ -128,14 +159,55 @@ struct PartitionEntry {
     default_time: Option<Text<Limit>>,
     #[serde(alias = "DefMemPerCpu")]
     default_mem_per_cpu: Option<Text<Memory>>,
+    #[serde(rename = "priority")]
+    priority: Option<Text<u32>>,
+    priority_tier: Option<Text<u32>>,
+    preempt_mode: Option<Text<PreemptMode>>,
+    grace_time: Option<Text<Duration>>,
+}
+
+fn policy(file: &File) -> Result<Policy, Invalid> {
+    let number =
+        |key: &Option<Text<u32>>, default| key.as_ref().map_or(default, |Text(number)| *number);
+    let count = |key: &Option<Text<Count>>| key.as_ref().map(|Text(Count(count))| *count);
+    let days = |key: &Option<Text<WithUnit>>, default: u64| {
+        key.as_ref().map_or(Duration::from_secs(default * 86_400), |Text(WithUnit(time))| *time)
+    };
+    let mut licences: Vec<Licence> = Vec::new();
+    for Keys(LicenceEntry { name: Text(Name(name)), quantity: Text(Count(count)) }) in
+        &file.licenses
+    {
+        if licences.iter().any(|licence| licence.name == *name) {
+            return Err(invalid!("Licenses: {name} is listed twice"));
+        }
+        licences.push(Licence { name: name.clone(), count: *count });
+    }
+    Ok(Policy {
+        backfill: file.backfill.as_ref().is_none_or(|Text(backfill)| *backfill),
+        backfill_depth: count(&file.backfill_depth).unwrap_or(500),
+        starvation_age: days(&file.starvation_age, 3),
+        weight_age: number(&file.priority_weight_age, 1000),
+        weight_fair_share: number(&file.priority_weight_fair_share, 1000),
+        weight_partition: number(&file.priority_weight_partition, 1000),
+        half_life: days(&file.priority_decay_half_life, 7),
+        max_jobs_per_user: count(&file.max_jobs_per_user),
+        max_submit_jobs_per_user: count(&file.max_submit_jobs_per_user),
+        max_requeues: number(&file.max_requeues, 100),
+        licences,
+    })
 }
 
 fn nodes(entries: Vec<Keys<NodeEntry>>) -> Result<Vec<NodeConfig>, Invalid> {
     let mut nodes = Vec::new();
     let mut seen = BTreeSet::new();
-    for Keys(NodeEntry { name: Text(names), cpu: Text(Count(cpus)), memory: Text(memory) }) in
-        entries
+    for Keys(NodeEntry {
+        name: Text(names),
+        cpu: Text(Count(cpus)),
+        memory: Text(memory),
+        features,
+    }) in entries
     {
+        let features: Vec<String> = features.into_iter().map(|Text(Name(name))| name).collect();
         if memory.0 == 0 {
             return Err(invalid!("Nodes: {names} has no memory"));
         }
@@ -143,7 +215,11 @@ fn nodes(entries: Vec<Keys<NodeEntry>>) -> Result<Vec<NodeConfig>, Invalid> {
             if !seen.insert(name.clone()) {
                 return Err(invalid!("Nodes: {name} is listed twice"));
             }
-            nodes.push(NodeConfig { name, resources: Resources { cpus, memory } });
+            nodes.push(NodeConfig {
+                name,
+                resources: Resources { cpus, memory },
+                features: features.clone(),
+            });
         }
     }
     if nodes.is_empty() {
@@ -189,6 +265,10 @@ fn partitions(
             max_time,
             default_time,
             default_memory_per_cpu,
+            priority: entry.priority.map_or(0, |Text(priority)| priority),
+            tier: entry.priority_tier.map_or(1, |Text(tier)| tier),
+            preempt_mode: entry.preempt_mode.map_or(PreemptMode::Off, |Text(mode)| mode),
+            grace_time: entry.grace_time.map_or(Duration::ZERO, |Text(time)| time),
         });
     }
     if partitions.is_empty() {
@@ -198,6 +278,10 @@ fn partitions(
             max_time: Limit::Unlimited,
             default_time: Limit::Unlimited,
             default_memory_per_cpu: None,
+            priority: 0,
+            tier: 1,
+            preempt_mode: PreemptMode::Off,
+            grace_time: Duration::ZERO,
         });
     }
     Ok(partitions)

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::{Cause, Delivery, HostList, JobState, Limit, NodeName, SignalNumber, StepId};
+use crate::{Cause, Delivery, HostList, JobId, JobState, Limit, NodeName, SignalNumber, StepId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
@@ -56,6 +56,16 @@ pub enum EventKind {
     },
     EndBegan {
         cause: Cause,
+    },
+    Preempted {
+        by_job: JobId,
+    },
+    RequeueAsked {
+        by: u32,
+    },
+    /// The limit was shortened at the start, to fit a deadline or a reservation.
+    LimitFitted {
+        to: Limit,
     },
     Ended {
         state: JobState,

@@ -96,7 +96,8 @@ impl FromStr for NodeName {
 
 pub(crate) const PLAIN_NAME: &str = "use up to 64 letters, digits, dots, dashes and underscores";
 
-pub(crate) fn is_plain_name(text: &str) -> bool {
+/// Whether the text may name a node, a partition, a feature or a reservation.
+pub fn is_plain_name(text: &str) -> bool {
     text.len() <= 64
         && text.starts_with(|first: char| first.is_ascii_alphanumeric())
         && text

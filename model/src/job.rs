@@ -6,8 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::{
-    Cause, HostList, JobId, JobSpec, Limit, Outcome, PayloadRef, Plan, Share, Span, StepId,
-    StepKey, Terms, User, Verdict, Warning,
+    ArrayPart, Cause, HostList, JobId, JobRef, JobSpec, Limit, Outcome, PayloadRef, Plan, Share,
+    Span, StepId, StepKey, Terms, User, Verdict, Warning,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +17,9 @@ pub struct Job {
     pub restarts: u32,
     pub owner: User,
     pub submitted_at: Timestamp,
+    /// When it became free to start, which is what its age is counted from.
+    pub queued_at: Option<Timestamp>,
+    pub array: Option<ArrayPart>,
     /// As submitted, with the default partition filled in.
     pub spec: JobSpec,
     pub payload: PayloadRef,
@@ -41,11 +44,14 @@ pub enum Phase {
 pub enum Hold {
     User,
     Admin,
+    /// It has been requeued as often as it may be.
+    RequeueLimit,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Run {
     pub started_at: Timestamp,
+    pub partition: String,
     pub shares: Vec<Share>,
     pub clock: ClockReading,
     pub ever_suspended: bool,
@@ -56,6 +62,21 @@ pub struct Run {
     pub ending: Option<Ending>,
     /// The primary step's, once that has finished.
     pub verdict: Option<Verdict>,
+    pub sequel: Sequel,
+    /// The job's limit, if this run's was shortened to fit a deadline or a reservation.
+    pub full_limit: Option<Limit>,
+}
+
+/// What has been decided about another run. A decision gives way only to a later variant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sequel {
+    /// The job's own policy decides.
+    Undecided,
+    /// Only if the preemption that is under way is what ends it.
+    RequeueIfPreempted,
+    Requeue,
+    RequeueHeld,
+    Cancelled,
 }
 
 /// The job's clock against the controller's wall clock. It is for showing; no timer uses it.
@@ -101,6 +122,34 @@ impl Job {
             Phase::Running(_) => JobState::Running,
             Phase::Ended { outcome, .. } => outcome.state(),
         }
+    }
+
+    /// The id of its array, or else its own.
+    pub fn family(&self) -> JobId {
+        self.array.as_ref().map_or(self.id, |part| part.job)
+    }
+
+    /// How many jobs this record stands for.
+    pub fn count(&self) -> u32 {
+        self.array.as_ref().map_or(1, |part| part.tasks.len())
+    }
+
+    /// The array's id and the task's number, for a record of one task.
+    pub fn array_task(&self) -> Option<(JobId, u32)> {
+        self.array.as_ref().and_then(|part| Some((part.job, part.tasks.only()?)))
+    }
+
+    pub fn reference(&self) -> JobRef {
+        JobRef { job: self.family(), tasks: self.array.as_ref().map(|part| part.tasks.clone()) }
+    }
+
+    pub fn is_among(&self, reference: &JobRef) -> bool {
+        reference.covers(self.id, self.array.as_ref())
+    }
+
+    /// Where it runs or, until then, each partition where it might.
+    pub fn partition(&self) -> &str {
+        self.run().map_or(&self.spec.partition, |run| &run.partition)
     }
 
     pub fn step_key(&self, step: StepId) -> StepKey {
@@ -169,6 +218,10 @@ pub enum JobState {
     Timeout,
     Cancelled,
     NodeFail,
+    Preempted,
+    Deadline,
+    /// Of a run that another followed. It is never a job's last state.
+    Requeued,
 }
 
 impl JobState {
@@ -182,6 +235,9 @@ impl JobState {
         Self::Timeout,
         Self::Cancelled,
         Self::NodeFail,
+        Self::Preempted,
+        Self::Deadline,
+        Self::Requeued,
     ];
 
     fn names(self) -> (&'static str, &'static str) {
@@ -195,6 +251,9 @@ impl JobState {
             Self::Timeout => ("TIMEOUT", "TO"),
             Self::Cancelled => ("CANCELLED", "CA"),
             Self::NodeFail => ("NODE_FAIL", "NF"),
+            Self::Preempted => ("PREEMPTED", "PR"),
+            Self::Deadline => ("DEADLINE", "DL"),
+            Self::Requeued => ("REQUEUED", "RQ"),
         }
     }
 

@@ -4,13 +4,17 @@
 //! [`Timers`], which decides when a step is warned and when it ends.
 
 mod api;
+mod array;
 mod config;
+mod demands;
+mod dependency;
 mod event;
 mod hostlist;
 mod ids;
 mod job;
 mod link;
 mod pattern;
+mod reservation;
 mod resources;
 mod signal;
 mod spec;
@@ -22,13 +26,17 @@ mod timers;
 mod warning;
 
 pub use api::*;
-pub use config::{Config, NodeConfig, PartitionConfig, Paths};
+pub use array::*;
+pub use config::{Config, NodeConfig, PartitionConfig, Paths, Policy, PreemptMode};
+pub use demands::*;
+pub use dependency::*;
 pub use event::*;
 pub use hostlist::HostList;
 pub use ids::*;
 pub use job::*;
 pub use link::*;
 pub use pattern::{PatternValues, expand_pattern};
+pub use reservation::*;
 pub use resources::*;
 pub use signal::*;
 pub use spec::*;

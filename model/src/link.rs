@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::{
-    Cause, Delivery, Exit, Limit, MemoryRequest, NodeName, Patience, Payload, Program, Progress,
-    Role, Shape, Share, SignalNumber, SignalSpec, StepKey, Terms, User, Verdict, Warning,
+    ArrayPart, ArraySpec, Cause, Delivery, Exit, Limit, MemoryRequest, NodeName, Patience, Payload,
+    Program, Progress, Role, Shape, Share, SignalNumber, SignalSpec, StepKey, Terms, User, Verdict,
+    Warning,
 };
 
 /// Raised only for a change that an older peer would misread.
@@ -133,6 +134,10 @@ pub struct JobFacts {
     pub shares: Vec<Share>,
     pub submit_dir: PathBuf,
     pub submit_host: String,
+    /// This job's task, and the whole array.
+    pub array_task: Option<ArrayPart>,
+    pub array: Option<ArraySpec>,
+    pub reservation: String,
 }
 
 /// The whole state of one supervisor, sent on every change. A later one replaces all before it.

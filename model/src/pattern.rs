@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
-use crate::{StepId, StepKey};
+use crate::{JobId, StepId, StepKey};
 
 /// What Slurm writes for `%a` outside an array.
 const NO_ARRAY_TASK: u64 = 4_294_967_294;
@@ -12,6 +12,8 @@ const WIDEST: usize = 10;
 
 pub struct PatternValues<'a> {
     pub step: StepKey,
+    /// The array's id and the task's number.
+    pub array: Option<(JobId, u32)>,
     pub job_name: &'a OsStr,
     pub user_name: &'a str,
     pub node: &'a str,
@@ -55,11 +57,12 @@ impl PatternValues<'_> {
         let StepKey { job, step, .. } = self.step;
         let text = match (letter, step) {
             (b'%', _) => "%".to_owned(),
-            (b'j' | b'A', _) | (b'J', StepId::Batch) => padded(job.0),
+            (b'j', _) | (b'J', StepId::Batch) => padded(job.0),
+            (b'A', _) => padded(self.array.map_or(job, |(array, _)| array).0),
             (b'J', _) => format!("{}.{step}", padded(job.0)),
             (b's', StepId::Batch) => step.to_string(),
             (b's', StepId::Numbered(number)) => padded(number.into()),
-            (b'a', _) => padded(NO_ARRAY_TASK),
+            (b'a', _) => padded(self.array.map_or(NO_ARRAY_TASK, |(_, task)| task.into())),
             (b'n', _) => padded(self.node_index.into()),
             (b't', _) => padded(self.task.into()),
             (b'N', _) => self.node.to_owned(),
@@ -74,12 +77,12 @@ impl PatternValues<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::JobId;
 
     #[test]
     fn expands_as_slurm_does() {
         let values = PatternValues {
             step: StepKey { job: JobId(47), run: 0, step: StepId::Numbered(2) },
+            array: None,
             job_name: "%j".as_ref(),
             user_name: "ada",
             node: "n2",

@@ -76,6 +76,8 @@ impl SubAssign for Resources {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Shape {
     pub nodes: Option<u32>,
+    /// With `nodes`, a range: the job gets as many as are free when it starts.
+    pub most_nodes: Option<u32>,
     pub tasks: Option<u32>,
     pub tasks_per_node: Option<u32>,
     pub cpus_per_task: Option<u32>,

@@ -3,12 +3,17 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use crate::{Digest, HostList, Limit, MemoryRequest, Shape, SignalSpec};
+use jiff::Timestamp;
+
+use crate::{
+    ArraySpec, Constraint, Dependency, Digest, HostList, Licence, Limit, MemoryRequest,
+    RequeuePolicy, Shape, SignalSpec,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobSpec {
     pub name: OsString,
-    /// Empty for the default partition.
+    /// One name, or several separated by commas. Empty for the default partition.
     pub partition: String,
     pub account: String,
     pub comment: OsString,
@@ -20,6 +25,22 @@ pub struct JobSpec {
     pub limit: Option<Limit>,
     pub signals: Vec<SignalSpec>,
     pub hold: bool,
+    pub excluded_nodes: HostList,
+    pub constraint: Option<Constraint>,
+    /// Takes whole nodes.
+    pub exclusive: bool,
+    pub licences: Vec<Licence>,
+    /// Empty for none.
+    pub reservation: String,
+    /// Taken from the job's priority.
+    pub nice: i32,
+    pub begin: Option<Timestamp>,
+    pub deadline: Option<Timestamp>,
+    pub array: Option<ArraySpec>,
+    /// The controller keeps each condition's state up to date here.
+    pub dependency: Dependency,
+    pub kill_on_invalid_dependency: bool,
+    pub requeue: RequeuePolicy,
     pub submit_dir: PathBuf,
     pub submit_host: String,
     /// What the primary step runs.
@@ -27,6 +48,15 @@ pub struct JobSpec {
 }
 
 impl JobSpec {
+    pub fn partitions(&self) -> impl Iterator<Item = &str> {
+        self.partition.split(',')
+    }
+
+    /// A crun cannot be run again, for its user has gone.
+    pub fn may_requeue(&self) -> bool {
+        self.is_batch() && !self.requeue.never
+    }
+
     pub fn is_batch(&self) -> bool {
         matches!(self.program.io, Io::Files(_))
     }
@@ -38,6 +68,7 @@ pub struct StepSpec {
     /// What is not stated comes from the job.
     pub shape: Shape,
     pub required_nodes: HostList,
+    pub excluded_nodes: HostList,
     /// The step's own limit, counted from its launch.
     pub limit: Option<Limit>,
     /// The step's own warnings. It gets the job's as well.

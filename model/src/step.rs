@@ -116,7 +116,7 @@ pub struct Verdict {
 impl Verdict {
     /// For tasks that never ran, or whose exit nobody saw.
     pub fn without_exit(cause: Cause, detail: impl Into<String>) -> Self {
-        let exit = if cause == Cause::Cancelled { Exit::default() } else { Exit::code(1) };
+        let exit = if cause.is_failure() { Exit::code(1) } else { Exit::default() };
         Self { cause, exit, detail: detail.into() }
     }
 }
@@ -126,15 +126,20 @@ impl Verdict {
 pub struct Outcome {
     pub verdict: Verdict,
     pub at: Timestamp,
+    /// Another run of the job follows this one.
+    pub requeued: bool,
 }
 
 impl Outcome {
     pub fn state(&self) -> JobState {
         match self.verdict.cause {
+            _ if self.requeued => JobState::Requeued,
             Cause::Exited if self.verdict.exit == Exit::default() => JobState::Completed,
             Cause::Exited | Cause::LaunchFailure | Cause::SupervisorLost => JobState::Failed,
             Cause::TimeLimit | Cause::StepTimeLimit => JobState::Timeout,
-            Cause::Cancelled => JobState::Cancelled,
+            Cause::Cancelled | Cause::Requeued => JobState::Cancelled,
+            Cause::Preempted => JobState::Preempted,
+            Cause::Deadline => JobState::Deadline,
             Cause::NodeFailure => JobState::NodeFail,
         }
     }

@@ -59,6 +59,16 @@ pub enum Cause {
     LaunchFailure,
     SupervisorLost,
     NodeFailure,
+    Preempted,
+    Requeued,
+    /// It could no longer have ended by its deadline, and never started.
+    Deadline,
+}
+
+impl Cause {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::LaunchFailure | Self::SupervisorLost | Self::NodeFailure)
+    }
 }
 
 /// The cluster's settings for the end of a step.
@@ -68,6 +78,13 @@ pub struct Patience {
     pub over_time_limit: Duration,
     /// From SIGTERM to SIGKILL.
     pub kill_wait: Duration,
+}
+
+impl Patience {
+    /// When a job that reaches its limit at `end` is gone for certain.
+    pub fn killed_by(&self, end: jiff::Timestamp) -> jiff::Timestamp {
+        end.checked_add(self.over_time_limit + self.kill_wait).unwrap_or(jiff::Timestamp::MAX)
+    }
 }
 
 /// The earlier of two moments, where `None` is never.

@@ -49,6 +49,17 @@ impl Limit {
         }
     }
 
+    /// When it runs out, counted from `start`. `Timestamp::MAX` stands for never.
+    pub fn after(self, start: Timestamp) -> Timestamp {
+        self.duration().and_then(|length| start.checked_add(length).ok()).unwrap_or(Timestamp::MAX)
+    }
+
+    /// The whole seconds from `start` to `end`, and at least one.
+    pub fn between(start: Timestamp, end: Timestamp) -> Self {
+        u32::try_from(end.duration_since(start).as_secs().max(1))
+            .map_or(Self::Unlimited, Self::Seconds)
+    }
+
     pub fn duration(self) -> Option<Duration> {
         match self {
             Self::Seconds(seconds) => Some(Duration::from_secs(seconds.into())),

@@ -4,8 +4,8 @@ use std::io;
 use std::path::Path;
 
 use crane_model::{
-    Accepted, ChangeRequest, Changed, ClusterReport, Frame, FromNode, JobQuery, JobReport,
-    JobSubmission, Refusal, StepSubmission, ToNode,
+    Accepted, ChangeRequest, Changed, ClusterReport, Frame, FromNode, JobQuery, JobRef, JobReport,
+    JobSubmission, Refusal, Reservation, ReservationRequest, Selection, StepSubmission, ToNode,
 };
 use hyper_util::rt::TokioIo;
 use tokio_stream::{Stream, StreamExt};
@@ -59,6 +59,17 @@ impl Client {
 
     pub async fn submit_step(&mut self, step: &StepSubmission) -> Result<Accepted, CallError> {
         reply(self.0.submit_step(step.to_form()).await?)
+    }
+
+    pub async fn select_jobs(&mut self, jobs: &JobRef) -> Result<Selection, CallError> {
+        reply(self.0.select_jobs(jobs.to_form()).await?)
+    }
+
+    pub async fn reserve(
+        &mut self,
+        request: &ReservationRequest,
+    ) -> Result<Reservation, CallError> {
+        reply(self.0.reserve(request.to_form()).await?)
     }
 
     pub async fn change_job(&mut self, request: &ChangeRequest) -> Result<Changed, CallError> {

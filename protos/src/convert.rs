@@ -12,7 +12,7 @@ record!(StepKey = pb::StepKey: job, run, step);
 record!(User = pb::User: uid, gid);
 record!(Resources = pb::Resources: cpus, memory);
 choice!(MemoryRequest in memory_request: Unstated(), PerNode(_), PerCpu(_), WholeNode());
-record!(Shape = pb::Shape: nodes, tasks, tasks_per_node, cpus_per_task);
+record!(Shape = pb::Shape: nodes, most_nodes, tasks, tasks_per_node, cpus_per_task);
 record!(Share = pb::Share: node, tasks, resources);
 listed!(OpenMode: Append, Truncate);
 record!(Files = pb::Files: input, output, error, open_mode);
@@ -21,36 +21,53 @@ record!(Program = pb::Program: command, work_dir, umask, io);
 record!(Payload = pb::Payload: script, environment);
 record!(PayloadRef = pb::PayloadRef: script, environment);
 record!(JobSpec = pb::JobToCtld: name, partition, account, comment, shape, memory, required_nodes,
-    limit, signals, hold, submit_dir, submit_host, program);
-record!(StepSpec = pb::StepToCtld: name, shape, required_nodes, limit, signals, overlap, program);
+    limit, signals, hold, submit_dir, submit_host, program, excluded_nodes, constraint,
+    exclusive, licences, reservation, nice, begin, deadline, array, dependency,
+    kill_on_invalid_dependency, requeue);
+record!(StepSpec = pb::StepToCtld: name, shape, required_nodes, limit, signals, overlap, program,
+    excluded_nodes);
 listed!(Cause: Exited, TimeLimit, StepTimeLimit, Cancelled, LaunchFailure, SupervisorLost,
-    NodeFailure);
+    NodeFailure, Preempted, Requeued, Deadline);
 record!(Cut = pb::Cut: cause, grace, at);
 record!(Terms = pb::Terms: revision, limit, suspended, cut);
 record!(Warning = pb::Warning: spec, own, armed, spent_at);
 record!(Delivery = pb::Delivery: spec, own, due, sent, reached);
 record!(Exit = pb::Exit: code, signal);
 record!(Verdict = pb::Verdict: cause, exit, detail);
-record!(Outcome = pb::Outcome: verdict, at);
+record!(Outcome = pb::Outcome: verdict, at, requeued);
 choice!(Progress in progress: Running(), Ending(_), Finished(_));
 listed!(Role: Batch, PrimaryCrun, Common);
 record!(Part = pb::Part: share, boot, revision, deliveries, progress);
 record!(Step = pb::Step: key, role, spec, payload, started_at, origin, parts, warnings,
     ending, outcome);
-listed!(Hold: User, Admin);
+listed!(Hold: User, Admin, RequeueLimit);
 record!(ClockReading = pb::ClockReading: elapsed, at);
 record!(Ending = pb::Ending: cause, revision);
 record!(Run = pb::Run: started_at, shares, clock, ever_suspended, warnings, next_step, ending,
-    verdict);
+    verdict, partition, sequel, full_limit);
 choice!(Phase in phase: Pending { hold }, Running(_), Ended { outcome, run });
-record!(Job = pb::Job: id, restarts, owner, submitted_at, spec, payload, terms, phase);
+record!(Job = pb::Job: id, restarts, owner, submitted_at, spec, payload, terms, phase,
+    queued_at, array);
 listed!(JobState: Pending, Running, Suspended, Completing, Completed, Failed, Timeout, Cancelled,
-    NodeFail);
+    NodeFail, Preempted, Deadline, Requeued);
 choice!(EventKind in event_kind: Submitted(), Held { by }, Released { by }, Started { nodes },
     LimitChanged { by, from, to }, LimitRestored { node, limit }, Suspended { by }, Resumed { by },
     Signalled { by, signal }, Cancelled { by, graceful }, Warned { step, node, delivery },
-    EndBegan { cause }, Ended { state });
+    EndBegan { cause }, Ended { state }, Preempted { by_job }, RequeueAsked { by },
+    LimitFitted { to });
 record!(Event = pb::Event: at, run, kind);
+listed!(Sequel: Undecided, RequeueIfPreempted, Requeue, RequeueHeld, Cancelled);
+record!(ArraySpec = pb::ArraySpec: tasks, throttle);
+record!(ArrayPart = pb::ArrayPart: job, tasks);
+record!(JobRef = pb::JobRef: job, tasks);
+listed!(ConditionKind: After, AfterOk, AfterNotOk, AfterAny, AfterCorr, Singleton);
+listed!(ConditionState: Open, Met, Failed);
+record!(Condition = pb::Condition: kind, target, delay_minutes, state, saw_failure);
+record!(Dependency = pb::Dependency: any, conditions);
+record!(Licence = pb::Licence: name, count);
+record!(RequeuePolicy = pb::RequeuePolicy: never, on_timeout, on_exit_codes, most);
+record!(Reservation = pb::Reservation: name, start, duration, nodes, users, accounts, maintenance,
+    ignores_jobs, max_start_delay);
 
 // controller.proto
 
@@ -60,17 +77,27 @@ record!(Accepted = pb::Accepted: step, notices);
 choice!(LimitChange in limit_change: Set(_), Extend(_), Shorten(_), EndAt(_));
 choice!(SignalTarget in signal_target: Steps(), Batch(), Full(), Step(_));
 choice!(Change in change: Limit(_), Hold(), Release(), Suspend(), Resume(), Cancel { graceful },
-    CancelStep(_), Signal { signal, target });
-record!(ChangeRequest = pb::ChangeRequest: job, change);
+    CancelStep(_), Signal { signal, target }, Requeue { hold });
+record!(ChangeRequest = pb::ChangeRequest: job, change, force);
 record!(Changed = pb::Changed: before, after, at, unconfirmed, notices);
 choice!(StepSelection in step_selection: None(), Unfinished(), All(), One(_));
 record!(JobQuery = pb::JobQuery: ids, users, names, partitions, accounts, states, nodes, history,
-    since, until, steps, events);
-listed!(Obstacle: Priority, Resources, NodeDown, PartitionConfig);
-record!(JobReport = pb::JobReport: now, job, waits_for, steps, events);
-record!(NodeReport = pb::NodeReport: name, connected, total, allocated);
-record!(PartitionReport = pb::PartitionReport: name, is_default, nodes, max_time, default_time);
-record!(ClusterReport = pb::ClusterReport: name, nodes, partitions);
+    since, until, steps, events, exact, all_runs, estimates);
+listed!(Obstacle: Priority, Resources, NodeDown, PartitionConfig, Dependency, BeginTime, Licences,
+    Reservation, ReservationGone, NodesReserved, UserJobLimit, ArrayTaskLimit);
+record!(JobReport = pb::JobReport: now, job, waits_for, steps, events, expected_start, priority);
+record!(NodeReport = pb::NodeReport: name, connected, total, allocated, features, reserved,
+    in_maintenance);
+record!(PartitionReport = pb::PartitionReport: name, is_default, nodes, max_time, default_time,
+    tier, preempt_mode, grace_time);
+record!(ClusterReport = pb::ClusterReport: name, nodes, partitions, reservations, licences, now);
+listed!(PreemptMode: Off, Requeue, Cancel);
+record!(LicenceReport = pb::LicenceReport: total, used);
+record!(Selection = pb::Selection: jobs);
+listed!(ReservationVerb: Create, Update, Delete);
+record!(Members = pb::Members: names);
+record!(ReservationRequest = pb::ReservationRequest: verb, name, start, duration, end, nodes,
+    partition, users, accounts, maintenance, ignores_jobs, max_start_delay);
 
 // link.proto
 
@@ -84,7 +111,7 @@ choice!(Action in action: Launch(_), Revise { terms, anchor }, Signal { signal, 
     End(_), Forget());
 record!(Patience = pb::Patience: over_time_limit, kill_wait);
 record!(JobFacts = pb::JobFacts: cluster, name, partition, account, shape, memory, shares,
-    submit_dir, submit_host);
+    submit_dir, submit_host, array_task, array, reservation);
 record!(StepLaunch = pb::StepToD: role, user, job, signals, own_signals, own_limit, terms, patience,
     elapsed, layout, cpus_per_task, program, payload, spent_signals);
 record!(Timing = pb::Timing: terms, elapsed, end_began, origin, warnings, deliveries);
@@ -100,6 +127,21 @@ choice!(ToCrun in to_crun: Hello { step, job_name, node, node_index, nodes, task
     Finished(_));
 choice!(FromCrun in from_crun: Input(_), Signal(_), End(), OutOfTime());
 record!(Allegiance = pb::Allegiance: store, epoch);
+
+impl Message for TaskSet {
+    type Form = pb::TaskSet;
+
+    fn to_form(&self) -> pb::TaskSet {
+        pb::TaskSet { triples: self.to_triples() }
+    }
+
+    fn from_form(form: pb::TaskSet) -> Result<Self, Malformed> {
+        let tasks = Self::from_triples(&form.triples).filter(|tasks| !tasks.is_empty());
+        tasks.ok_or_else(|| Malformed::new("a set of array tasks is empty or out of order"))
+    }
+}
+
+as_field!(TaskSet, pb::TaskSet);
 
 impl Message for SignalSpec {
     type Form = pb::Signal;

@@ -9,7 +9,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crane_model::{
-    Digest, HostList, JobId, Limit, Memory, NodeName, SignalNumber, StepId, SubmissionKey,
+    Constraint, Digest, HostList, JobId, Limit, Memory, NodeName, SignalNumber, StepId,
+    SubmissionKey,
 };
 use jiff::Timestamp;
 
@@ -171,6 +172,11 @@ macro_rules! scalar {
 scalar!(bool = bool, |value| *value, |wire| Ok(wire));
 scalar!(u8 = u32, |value| (*value).into(), |wire| wire.try_into().map_err(Malformed::new));
 scalar!(u32 = u32, |value| *value, |wire| Ok(wire));
+scalar!(i32 = i32, |value| *value, |wire| Ok(wire));
+scalar!(i64 = i64, |value| *value, |wire| Ok(wire));
+scalar!(Constraint = String, |constraint| constraint.to_string(), |wire| wire
+    .parse()
+    .map_err(Malformed::new));
 scalar!(u64 = u64, |value| *value, |wire| Ok(wire));
 scalar!(String = String, |text| text.clone(), |wire| Ok(wire));
 scalar!(OsString = Vec<u8>, |text| text.as_bytes().to_vec(), |wire| Ok(Self::from_vec(wire)));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use crane_model::{HostList, MemoryRequest, Role, Share};
+use crane_model::{HostList, JobFacts, MemoryRequest, Role, Share};
 use jiff::Timestamp;
 
 use crate::launch::Assignment;
@@ -54,6 +54,7 @@ pub(crate) fn of_task(assignment: &Assignment, rank: u32) -> BTreeMap<OsString, 
     let mut variables = Variables(submitted.collect());
     describe_host(&mut variables, assignment);
     describe_job(&mut variables, assignment);
+    describe_array(&mut variables, &assignment.step.job);
     describe_task(&mut variables, assignment, rank);
     variables.0
 }
@@ -90,6 +91,11 @@ fn describe_job(variables: &mut Variables, assignment: &Assignment) {
     variables.put(BOTH, &["JOB_NAME"], Some(&job.name));
     variables.set(BOTH, &["JOB_PARTITION"], &job.partition);
     variables.put(BOTH, &["JOB_ACCOUNT"], Some(&job.account).filter(|account| !account.is_empty()));
+    variables.put(
+        BOTH,
+        &["JOB_RESERVATION"],
+        Some(&job.reservation).filter(|name| !name.is_empty()),
+    );
     variables.set(BOTH, &["JOB_USER"], &account.name);
     variables.set(BOTH, &["JOB_UID"], account.uid);
     variables.set(BOTH, &["JOB_GID"], account.gid);
@@ -114,6 +120,16 @@ fn describe_job(variables: &mut Variables, assignment: &Assignment) {
     variables.show(BOTH, &["NTASKS_PER_NODE"], job.shape.tasks_per_node);
     variables.show(BOTH, &["MEM_PER_NODE"], per_node);
     variables.show(BOTH, &["MEM_PER_CPU"], per_cpu);
+}
+
+fn describe_array(variables: &mut Variables, job: &JobFacts) {
+    let (task, tasks) = (job.array_task.as_ref(), job.array.as_ref().map(|array| &array.tasks));
+    variables.show(BOTH, &["ARRAY_JOB_ID"], task.map(|part| part.job));
+    variables.show(BOTH, &["ARRAY_TASK_ID"], task.map(|part| &part.tasks));
+    variables.show(BOTH, &["ARRAY_TASK_COUNT"], tasks.map(|tasks| tasks.len()));
+    variables.show(BOTH, &["ARRAY_TASK_MIN"], tasks.and_then(|tasks| tasks.first()));
+    variables.show(BOTH, &["ARRAY_TASK_MAX"], tasks.and_then(|tasks| tasks.last()));
+    variables.show(BOTH, &["ARRAY_TASK_STEP"], tasks.map(|tasks| tasks.step()));
 }
 
 fn describe_task(variables: &mut Variables, assignment: &Assignment, rank: u32) {

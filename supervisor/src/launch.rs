@@ -68,6 +68,12 @@ impl Assignment {
     pub(crate) fn path(&self, pattern: &OsStr) -> PathBuf {
         let values = PatternValues {
             step: self.key,
+            array: self
+                .step
+                .job
+                .array_task
+                .as_ref()
+                .and_then(|part| Some((part.job, part.tasks.only()?))),
             job_name: &self.step.job.name,
             user_name: &self.account.name,
             node: self.options.node.as_str(),

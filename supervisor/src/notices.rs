@@ -89,7 +89,9 @@ pub(crate) fn leftovers(assignment: &Assignment, processes: &[Process]) -> Notic
 pub(crate) fn ending(assignment: &Assignment, cause: Cause) -> Option<Notice> {
     let why = match cause {
         Cause::Exited | Cause::LaunchFailure => return None,
-        Cause::Cancelled => "",
+        Cause::Cancelled | Cause::Deadline => "",
+        Cause::Preempted => " DUE TO PREEMPTION",
+        Cause::Requeued => " DUE TO JOB REQUEUE",
         Cause::TimeLimit | Cause::StepTimeLimit => " DUE TO TIME LIMIT",
         Cause::SupervisorLost | Cause::NodeFailure => " DUE TO NODE FAILURE",
     };

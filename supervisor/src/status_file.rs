@@ -21,6 +21,7 @@ pub(crate) fn write(assignment: &Assignment, timers: &Timers) -> io::Result<()> 
     };
     let reason = match timers.ending().unwrap_or(timers.terms().cause()) {
         Cause::TimeLimit | Cause::StepTimeLimit => "time_limit",
+        Cause::Preempted => "preempted",
         _ => "cancelled",
     };
     let status = json!({

@@ -49,6 +49,10 @@ impl Follower {
             let Some(mut file) = path.is_file().then(|| File::open(path).ok()).flatten() else {
                 continue;
             };
+            // A later run may have truncated it.
+            *offset = Some(*offset)
+                .filter(|offset| file.metadata().is_ok_and(|now| *offset <= now.len()))
+                .unwrap_or(0);
             file.seek(SeekFrom::Start(*offset))?;
             *offset += io::copy(&mut file, terminal)?;
             terminal.flush()?;
@@ -60,8 +64,15 @@ impl Follower {
 fn paths(spec: &JobSpec, step: StepKey, node: &str) -> Vec<PathBuf> {
     let Io::Files(files) = &spec.program.io else { return Vec::new() };
     let user_name = &user_name(nix::unistd::getuid().as_raw());
-    let values =
-        PatternValues { step, job_name: &spec.name, user_name, node, node_index: 0, task: 0 };
+    let values = PatternValues {
+        step,
+        array: None,
+        job_name: &spec.name,
+        user_name,
+        node,
+        node_index: 0,
+        task: 0,
+    };
     let patterns = std::iter::once(&files.output).chain(&files.error);
     let mut paths: Vec<PathBuf> = patterns
         .map(|pattern| spec.program.work_dir.join(expand_pattern(pattern, &values)))

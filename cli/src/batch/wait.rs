@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crane_model::{Exit, JobId, JobQuery, JobState, StepId, StepSelection};
+use crane_model::{Exit, Hold, JobId, JobQuery, JobState, Outcome, Phase, StepId, StepSelection};
 
 use super::follow::Follower;
 use crate::controller::Controller;
@@ -11,6 +11,36 @@ use crate::tool::{Dialect, Invocation};
 /// Output files are polled, since a shared file system sends no word of a change.
 const FOLLOW_PAUSE: Duration = Duration::from_millis(50);
 
+/// Exits with the highest of the tasks' codes.
+pub(super) async fn for_array(
+    invocation: &Invocation,
+    controller: Controller,
+    array: JobId,
+    quiet: bool,
+) -> anyhow::Result<u8> {
+    // The array's own id goes to its last task, so once that has ended no more will start.
+    outcome(invocation, &controller, array, &mut None, quiet).await?;
+    let query = JobQuery { ids: vec![array], history: true, ..JobQuery::default() };
+    let tasks = controller
+        .clone()
+        .submit(async |client| client.query_jobs(&query).await?.all().await)
+        .await?;
+    let (mut code, mut failed, mut all) = (0, 0, 0);
+    for task in tasks {
+        let outcome = match task.job.outcome() {
+            Some(outcome) => outcome.clone(),
+            None => outcome(invocation, &controller, task.job.id, &mut None, quiet).await?,
+        };
+        code = code.max(exit_code(&outcome));
+        failed += if outcome.state() == JobState::Completed { 0 } else { task.job.count() };
+        all += task.job.count();
+    }
+    if failed > 0 && !quiet && invocation.dialect == Dialect::Crane {
+        invocation.notice(format_args!("{failed} of array {array}'s {all} tasks did not complete"));
+    }
+    Ok(code)
+}
+
 pub(super) async fn for_job(
     invocation: &Invocation,
     controller: &Controller,
@@ -18,10 +48,41 @@ pub(super) async fn for_job(
     mut follower: Option<Follower>,
     quiet: bool,
 ) -> anyhow::Result<u8> {
+    let outcome = outcome(invocation, controller, job, &mut follower, quiet).await?;
+    let (state, verdict) = (outcome.state(), &outcome.verdict);
+    let is_news = follower.is_some()
+        || (state != JobState::Completed && invocation.dialect == Dialect::Crane);
+    if is_news && !quiet {
+        let detail =
+            if verdict.detail.is_empty() { String::new() } else { format!(": {}", verdict.detail) };
+        invocation.notice(format_args!(
+            "job {job} ended as {state} with exit code {}{detail}",
+            verdict.exit
+        ));
+    }
+    Ok(exit_code(&outcome))
+}
+
+fn exit_code(outcome: &Outcome) -> u8 {
+    match outcome.verdict.exit {
+        Exit { code: 0, .. } if outcome.state() != JobState::Completed => 1,
+        Exit { code, .. } => code,
+    }
+}
+
+/// Waits through every requeue.
+async fn outcome(
+    invocation: &Invocation,
+    controller: &Controller,
+    job: JobId,
+    follower: &mut Option<Follower>,
+    quiet: bool,
+) -> anyhow::Result<Outcome> {
     let mut watch = controller
         .watch(JobQuery { steps: StepSelection::One(StepId::Batch), ..JobQuery::of(job) });
     let mut owes_reason = follower.is_some() && !quiet;
-    let outcome = loop {
+    let mut held_after = None;
+    loop {
         let next = watch.next();
         tokio::pin!(next);
         let report = loop {
@@ -37,28 +98,20 @@ pub(super) async fn for_job(
         if std::mem::take(&mut owes_reason) && report.job.state() == JobState::Pending {
             invocation.notice(format_args!("job {job} is queued ({})", report.reason()));
         }
-        if let Some(follower) = &mut follower {
+        if let Some(follower) = follower {
             follower.learn(&report);
             follower.copy()?;
         }
         if let Some(outcome) = report.job.outcome() {
-            break outcome.clone();
+            return Ok(outcome.clone());
         }
-    };
-
-    let (state, verdict) = (outcome.state(), outcome.verdict);
-    let is_news = follower.is_some()
-        || (state != JobState::Completed && invocation.dialect == Dialect::Crane);
-    if is_news && !quiet {
-        let detail =
-            if verdict.detail.is_empty() { String::new() } else { format!(": {}", verdict.detail) };
-        invocation.notice(format_args!(
-            "job {job} ended as {state} with exit code {}{detail}",
-            verdict.exit
-        ));
+        let runs = report.job.restarts;
+        if report.job.phase == (Phase::Pending { hold: Some(Hold::RequeueLimit) })
+            && held_after.replace(runs) != Some(runs)
+        {
+            invocation.notice(format_args!(
+                "job {job} has used up its requeues and is held; still waiting for it"
+            ));
+        }
     }
-    Ok(match verdict.exit {
-        Exit { code: 0, .. } if state != JobState::Completed => 1,
-        Exit { code, .. } => code,
-    })
 }

@@ -1,6 +1,6 @@
 //! A job's events as `Key=Value` lines.
 
-use crane_model::{Event, EventKind};
+use crane_model::{Event, EventKind, JobState};
 
 use super::show::Line;
 use crate::listing::{Value, user_name};
@@ -28,6 +28,10 @@ pub(super) fn line(event: &Event) -> Option<Line> {
         EventKind::Cancelled { by: uid, graceful } => {
             (if *graceful { "CancelledGracefully" } else { "Cancelled" }, vec![by(uid)])
         }
+        EventKind::Preempted { by_job } => ("Preempted", vec![("For", Value::Number(by_job.0))]),
+        EventKind::RequeueAsked { by: uid } => ("RequeueAsked", vec![by(uid)]),
+        EventKind::LimitFitted { to } => ("LimitFitted", vec![("To", Value::limit(*to))]),
+        EventKind::Ended { state: JobState::Requeued } => ("Requeued", vec![]),
         EventKind::EndBegan { cause } => {
             ("EndBegan", vec![("Cause", Value::Text(format!("{cause:?}")))])
         }

@@ -1,14 +1,15 @@
 //! `ccontrol show`: records as lines of `Key=Value`.
 
 use anyhow::{Context, bail, ensure};
-use crane_model::{HostList, JobId, JobQuery, StepSelection};
+use crane_model::{HostList, JobQuery, JobRef, Reservation, StepSelection};
+use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Options, history, job_ids, warnings};
+use super::{Options, history, job_ids, reserve, warnings};
 use crate::cancel::Target;
 use crate::listing::job_fields::{self, JobRow};
 use crate::listing::node_fields::{self, NodeRow};
-use crate::listing::{Field, Value, to_json};
+use crate::listing::{Field, Named, Value, to_json, user_name};
 use crate::tool::{Dialect, Invocation, Usage, say};
 
 pub(super) type Line = Vec<(&'static str, Value)>;
@@ -17,12 +18,15 @@ pub(super) type Line = Vec<(&'static str, Value)>;
 type Keys = &'static [&'static [&'static str]];
 
 const JOB: Keys = &[
-    &["JobId", "JobName"],
+    &["JobId", "ArrayJobId", "ArrayTaskId", "JobName"],
     &["UserId", "Account", "Partition"],
-    &["JobState", "Reason"],
-    &["Restarts", "ExitCode"],
+    &["Priority", "Nice"],
+    &["JobState", "Reason", "Dependency"],
+    &["Requeue", "Restarts", "ExitCode"],
     &["RunTime", "TimeLimit", "TimeLeft"],
-    &["SubmitTime", "StartTime", "EndTime"],
+    &["SubmitTime", "EligibleTime"],
+    &["StartTime", "EndTime", "Deadline"],
+    &["Features", "Licenses", "Reservation"],
     &["NodeList"],
     &["NumNodes", "NumCPUs", "NumTasks", "Memory"],
     &["Command"],
@@ -38,26 +42,44 @@ const STEP: Keys = &[
     &["NodeList", "NumNodes", "NumCPUs", "NumTasks"],
     &["Detail"],
 ];
-const NODE: Keys = &[&["NodeName", "State"], &["CPUAlloc", "CPUTot"], &["RealMemory", "AllocMem"]];
+const NODE: Keys = &[
+    &["NodeName", "State"],
+    &["CPUAlloc", "CPUTot"],
+    &["RealMemory", "AllocMem"],
+    &["AvailableFeatures"],
+];
 const PARTITION: Keys = &[
     &["PartitionName", "Default"],
     &["DefaultTime", "MaxTime"],
+    &["PriorityTier", "PreemptMode", "GraceTime"],
     &["Nodes"],
     &["TotalCPUs", "TotalNodes"],
 ];
 
 /// Keys that are shown only when they have a value.
-const OPTIONAL: [&str; 4] = ["Comment", "Detail", "StdErr", "StdOut"];
+const OPTIONAL: [&str; 9] = [
+    "ArrayJobId",
+    "ArrayTaskId",
+    "Features",
+    "Licenses",
+    "Reservation",
+    "Comment",
+    "Detail",
+    "StdErr",
+    "StdOut",
+];
 
-struct Record {
+pub(super) struct Record {
     lines: Vec<Line>,
-    json: serde_json::Value,
+    pub json: serde_json::Value,
 }
 
 impl Record {
     fn new<Row>(fields: &[Field<Row>], keys: Keys, row: &Row) -> Self {
         let pair = |key: &&'static str| {
-            let value = (Field::named(fields, key)?.get)(row);
+            // Here an array task goes by its own id, as on Slurm.
+            let value =
+                (Field::named(fields, if *key == "JobId" { "JobIDRaw" } else { key })?.get)(row);
             match value.text(false).is_empty() {
                 true if OPTIONAL.contains(key) => None,
                 true => Some((*key, Value::Missing("(null)"))),
@@ -66,6 +88,13 @@ impl Record {
         };
         let lines = keys.iter().map(|line| line.iter().filter_map(pair).collect::<Line>());
         Self { lines: lines.filter(|line| !line.is_empty()).collect(), json: to_json(fields, row) }
+    }
+
+    /// For something that no listing shows.
+    fn of_lines(lines: Vec<Line>) -> Self {
+        let json =
+            lines.iter().flatten().map(|(key, value)| (snake_case(key), value.json())).collect();
+        Self { lines, json }
     }
 
     fn add(&mut self, name: &str, lines: Vec<Line>, shown: bool) {
@@ -94,10 +123,14 @@ pub(super) async fn run(
         "step" | "steps" => jobs(invocation, &names, true).await?,
         "node" | "nodes" | "nodename" => nodes(invocation, &names).await?,
         "partition" | "partitions" | "partitionname" => partitions(invocation, &names).await?,
+        entity if reserve::is_entity(entity) => reservations(invocation, &names).await?,
+        "lic" | "license" | "licenses" | "licence" | "licences" => {
+            licences(invocation, &names).await?
+        }
         "hostname" | "hostnames" => return host_names(&names, options),
         _ => {
             return Err(Usage(format!(
-                "cannot show {entity:?} (try job, step, node, partition or hostnames)"
+                "cannot show {entity:?} (try job, step, node, partition, reservation, licenses or hostnames)"
             ))
             .into());
         }
@@ -125,23 +158,27 @@ pub(super) async fn run(
 
 async fn jobs(invocation: &Invocation, names: &[&str], steps: bool) -> anyhow::Result<Vec<Record>> {
     let targets: Vec<Target> = job_ids(names)?;
-    let ids: Vec<JobId> = targets.iter().map(|target| target.0).collect();
+    let wanted: Vec<JobRef> = targets.iter().map(|target| target.0.clone()).collect();
+    let named = Named { jobs: Vec::from_iter((!wanted.is_empty()).then(|| wanted.clone())) };
+    let ids = named.ids();
     let query = JobQuery {
         history: !ids.is_empty(),
         ids,
         steps: StepSelection::All,
         events: !steps,
+        estimates: !steps,
         ..JobQuery::default()
     };
-    let reports = invocation.controller()?.jobs(&query).await?;
+    let mut reports = invocation.controller()?.jobs(&query).await?;
+    reports.retain(|report| named.admits(report));
     if let Some(unknown) =
-        query.ids.iter().find(|id| reports.iter().all(|report| report.job.id != **id))
+        wanted.iter().find(|one| !reports.iter().any(|report| report.job.is_among(one)))
     {
         bail!("there is no job {unknown}");
     }
     let mut rows: Vec<JobRow> = reports.into_iter().flat_map(JobRow::all).collect();
     let is_named = |row: &JobRow, Target(job, step): &Target| {
-        row.report.job.id == *job
+        row.report.job.is_among(job)
             && step.is_none_or(|step| row.step().is_some_and(|own| own.key.step == step))
     };
     if let Some(Target(job, Some(step))) = targets
@@ -216,6 +253,79 @@ async fn partitions(invocation: &Invocation, names: &[&str]) -> anyhow::Result<V
     }
     rows.retain(|row| names.is_empty() || names.contains(&row.partition.name.as_str()));
     Ok(rows.iter().map(|row| Record::new(node_fields::FIELDS, PARTITION, row)).collect())
+}
+
+async fn reservations(invocation: &Invocation, names: &[&str]) -> anyhow::Result<Vec<Record>> {
+    let cluster = invocation.controller()?.cluster().await?;
+    for name in names {
+        ensure!(
+            cluster.reservations.iter().any(|known| known.name == *name),
+            "there is no reservation {name:?}"
+        );
+    }
+    let chosen = cluster
+        .reservations
+        .iter()
+        .filter(|known| names.is_empty() || names.contains(&known.name.as_str()));
+    Ok(chosen.map(|known| reservation(known, cluster.now)).collect())
+}
+
+pub(super) fn reservation(known: &Reservation, now: Timestamp) -> Record {
+    let flags = [("MAINT", known.maintenance), ("IGNORE_JOBS", known.ignores_jobs)];
+    Record::of_lines(vec![
+        vec![
+            ("ReservationName", Value::shown(&known.name)),
+            ("StartTime", Value::Moment(known.start)),
+            ("EndTime", Value::moment(Some(known.end()).filter(|end| *end < Timestamp::MAX))),
+            ("Duration", Value::limit(known.duration)),
+        ],
+        vec![
+            ("Nodes", Value::shown(&known.nodes)),
+            ("NodeCnt", Value::Number(known.nodes.0.len() as u64)),
+            (
+                "Flags",
+                Value::list(flags.iter().filter(|(_, is_set)| *is_set).map(|(name, _)| name)),
+            ),
+        ],
+        vec![
+            ("Users", Value::list(known.users.iter().map(|uid| user_name(*uid)))),
+            ("Accounts", Value::list(&known.accounts)),
+            ("State", Value::shown(if known.is_active(now) { "ACTIVE" } else { "INACTIVE" })),
+            (
+                "MaxStartDelay",
+                known.max_start_delay.map_or(Value::Missing("(null)"), Value::Length),
+            ),
+        ],
+    ])
+}
+
+async fn licences(invocation: &Invocation, names: &[&str]) -> anyhow::Result<Vec<Record>> {
+    let all = invocation.controller()?.cluster().await?.licences;
+    for name in names {
+        ensure!(all.iter().any(|known| known.total.name == *name), "there is no licence {name:?}");
+    }
+    let chosen =
+        all.iter().filter(|known| names.is_empty() || names.contains(&known.total.name.as_str()));
+    let record = |known: &crane_model::LicenceReport| {
+        let counts = [
+            ("Total", known.total.count),
+            ("Used", known.used),
+            ("Free", known.total.count.saturating_sub(known.used)),
+        ];
+        let counts = counts.map(|(key, count)| (key, Value::Number(count.into())));
+        Record::of_lines(vec![
+            vec![("LicenseName", Value::shown(&known.total.name))],
+            counts.into(),
+        ])
+    };
+    Ok(chosen.map(record).collect())
+}
+
+fn snake_case(key: &str) -> String {
+    let letters = key.chars().flat_map(|letter| {
+        letter.is_uppercase().then_some('_').into_iter().chain(letter.to_lowercase())
+    });
+    letters.skip(1).collect()
 }
 
 fn host_names(names: &[&str], options: &Options) -> anyhow::Result<u8> {

@@ -1,7 +1,7 @@
 //! `ccontrol update`: changes a time limit, and says what that does to each warning.
 
 use crane_model::{
-    Change, Changed, Invalid, Job, JobId, JobQuery, JobState, Limit, LimitChange, LocalTime, Plan,
+    Change, Changed, Invalid, Job, JobQuery, JobRef, JobState, Limit, LimitChange, LocalTime, Plan,
     Rounding, StepId, StepSelection, Warning, closest,
 };
 use serde_json::json;
@@ -21,47 +21,53 @@ pub(super) async fn run(
     for job in jobs {
         // Read first, so that a warning which the change makes overdue is still seen as unsent.
         let before = controller
-            .jobs(&JobQuery { steps: StepSelection::Unfinished, ..JobQuery::of(job) })
+            .jobs(&JobQuery {
+                steps: StepSelection::Unfinished,
+                ids: vec![job.job],
+                ..JobQuery::default()
+            })
             .await?;
-        let changed = match controller.change(job, Change::Limit(change)).await {
-            Ok(changed) => changed,
-            Err(error) => {
-                code = invocation.fail(&error);
-                continue;
+        for answer in controller.change_all(&job, Change::Limit(change), options.force).await {
+            let changed = match answer {
+                Ok(changed) => changed,
+                Err(error) => {
+                    code = invocation.fail(&error);
+                    continue;
+                }
+            };
+            let job = changed.after.reference();
+            let mut warnings: Vec<String> = changed
+                .after
+                .warnings()
+                .into_iter()
+                .map(|planned| describe(&changed, None, planned))
+                .collect();
+            for step in before.iter().flat_map(|report| &report.steps).filter(|step| {
+                step.key.job == changed.after.id && step.state() == JobState::Running
+            }) {
+                let own = step.planned_warnings(&changed.after.terms).into_iter();
+                warnings
+                    .extend(own.map(|planned| describe(&changed, Some(step.key.step), planned)));
             }
-        };
-        let mut warnings: Vec<String> = changed
-            .after
-            .warnings()
-            .into_iter()
-            .map(|planned| describe(&changed, None, planned))
-            .collect();
-        for step in before
-            .iter()
-            .flat_map(|report| &report.steps)
-            .filter(|step| step.state() == JobState::Running)
-        {
-            let own = step.planned_warnings(&changed.after.terms).into_iter();
-            warnings.extend(own.map(|planned| describe(&changed, Some(step.key.step), planned)));
+            if options.json {
+                answers.push(json!({
+                    "job_id": changed.after.id.0,
+                    "time_limit": Value::limit(changed.after.limit()).json(),
+                    "end_time": Value::moment(changed.after.end_time(changed.at)).json(),
+                    "warnings": warnings,
+                    "unconfirmed_nodes": changed.unconfirmed.to_string(),
+                }));
+            } else if invocation.dialect == Dialect::Crane {
+                say!(
+                    "Job {job}: the time limit is {} (was {}); {}",
+                    changed.after.limit(),
+                    changed.before.limit(),
+                    end(&changed)
+                )?;
+                warnings.iter().try_for_each(|line| say!("  {line}"))?;
+            }
+            mention(invocation, &changed);
         }
-        if options.json {
-            answers.push(json!({
-                "job_id": job.0,
-                "time_limit": Value::limit(changed.after.limit()).json(),
-                "end_time": Value::moment(changed.after.end_time(changed.at)).json(),
-                "warnings": warnings,
-                "unconfirmed_nodes": changed.unconfirmed.to_string(),
-            }));
-        } else if invocation.dialect == Dialect::Crane {
-            say!(
-                "Job {job}: the time limit is {} (was {}); {}",
-                changed.after.limit(),
-                changed.before.limit(),
-                end(&changed)
-            )?;
-            warnings.iter().try_for_each(|line| say!("  {line}"))?;
-        }
-        mention(invocation, &changed);
     }
     if options.json {
         say!("{:#}", json!(answers))?;
@@ -69,7 +75,7 @@ pub(super) async fn run(
     Ok(code)
 }
 
-fn parse(words: &[String], rounding: Rounding) -> Result<(Vec<JobId>, LimitChange), Usage> {
+fn parse(words: &[String], rounding: Rounding) -> Result<(Vec<JobRef>, LimitChange), Usage> {
     let (mut jobs, mut changes) = (Vec::new(), Vec::new());
     let mut words = words.iter();
     while let Some(word) = words.next() {
@@ -83,7 +89,7 @@ fn parse(words: &[String], rounding: Rounding) -> Result<(Vec<JobId>, LimitChang
             }
         };
         if is_job_key(key) {
-            jobs.extend(job_ids::<JobId>(&[value])?);
+            jobs.extend(job_ids::<JobRef>(&[value])?);
         } else {
             changes.push(
                 limit_change(key, value, rounding)

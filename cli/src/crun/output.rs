@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use crane_model::{
-    Exit, Files, NodeName, OpenMode, PatternValues, Printable, SignalNumber, StepKey, ToCrun,
-    expand_pattern,
+    Exit, Files, JobId, NodeName, OpenMode, PatternValues, Printable, SignalNumber, StepKey,
+    ToCrun, expand_pattern,
 };
 use crane_process::create_output;
 use tokio::sync::mpsc::Receiver;
@@ -27,6 +27,8 @@ pub(super) struct Output {
     invocation: Invocation,
     files: Files,
     work_dir: PathBuf,
+    /// The array task that this crun is running in.
+    array: Option<(JobId, u32)>,
     /// By the number that the session gave each connection.
     sources: HashMap<usize, Source>,
     open: HashMap<PathBuf, File>,
@@ -45,10 +47,14 @@ struct Source {
 
 impl Output {
     pub(super) fn new(invocation: &Invocation, request: &Request, work_dir: &Path) -> Self {
+        let variable = |name| std::env::var(name).ok()?.parse::<u64>().ok();
         Self {
             invocation: invocation.clone(),
             files: request.files.clone(),
             work_dir: work_dir.to_owned(),
+            array: variable("CRANE_JOB_ID")
+                .and(variable("CRANE_ARRAY_JOB_ID").map(JobId))
+                .zip(variable("CRANE_ARRAY_TASK_ID").map(|task| task as u32)),
             sources: HashMap::new(),
             open: HashMap::new(),
             unfinished: BTreeMap::new(),
@@ -132,6 +138,7 @@ impl Output {
         let user_name = &user_name(nix::unistd::getuid().as_raw());
         let values = PatternValues {
             step: *step,
+            array: self.array,
             job_name,
             user_name,
             node: node.as_str(),

@@ -1,12 +1,12 @@
 //! cacct: jobs and their steps, finished or not.
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use crane_model::{Invalid, JobId, JobQuery, StepSelection};
+use crane_model::{Invalid, JobQuery, StepSelection};
 use jiff::Timestamp;
 
 use super::job_fields::{FIELDS, JobRow};
 use super::layout::{Layout, Style};
-use super::{Filters, Presentation};
+use super::{Filters, Named, Presentation};
 use crate::moment::{self, Day};
 use crate::tool::{Dialect, Invocation};
 
@@ -16,12 +16,14 @@ const SLURM_COLUMNS: &str =
 
 #[derive(Args)]
 struct Options {
-    /// Only these jobs
-    #[arg(short, long, value_name = "IDS", value_delimiter = ',')]
-    jobs: Vec<JobId>,
+    #[command(flatten)]
+    named: Named,
     /// Leave out the steps
     #[arg(short = 'X', long)]
     allocations: bool,
+    /// List every run of a requeued job, as cacct always does
+    #[arg(short = 'D', long)]
+    duplicates: bool,
     /// Leave out jobs that ended before this
     #[arg(short = 'S', long, alias = "start-time", value_name = "TIME", value_parser = time)]
     starttime: Option<Timestamp>,
@@ -75,16 +77,21 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         style,
         dialect,
     )?;
-    let only_today = dialect == Dialect::Slurm && options.jobs.is_empty();
+    let only_today = dialect == Dialect::Slurm && options.named.jobs.is_empty();
     let query = JobQuery {
-        ids: options.jobs,
+        ids: options.named.ids(),
         history: true,
+        all_runs: options.duplicates || dialect == Dialect::Crane,
         since: options.starttime.or(only_today.then(|| time("today")).transpose()?),
         until: options.endtime,
         steps: if options.allocations { StepSelection::None } else { StepSelection::All },
         ..options.filters.query(dialect)?
     };
-    let reports = invocation.controller()?.jobs(&query).await?;
+    let mut reports = invocation.controller()?.jobs(&query).await?;
+    reports.retain(|report| options.named.admits(report));
+    reports.sort_by_key(|report| {
+        (report.job.family(), report.job.array.as_ref().and_then(|part| part.tasks.first()))
+    });
     layout.print(&reports.into_iter().flat_map(JobRow::all).collect::<Vec<_>>())?;
     Ok(0)
 }

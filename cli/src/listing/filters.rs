@@ -1,9 +1,10 @@
 //! The options that choose jobs, for cqueue, cacct and ccancel.
 
 use std::ffi::OsString;
+use std::str::FromStr;
 
 use clap::Args;
-use crane_model::{HostList, JobQuery, JobState};
+use crane_model::{HostList, Invalid, JobQuery, JobRef, JobReport, JobState};
 use nix::unistd::{User, getuid};
 
 use crate::tool::{Dialect, Usage};
@@ -36,8 +37,13 @@ pub(crate) struct Filters {
 impl Filters {
     /// History is included if a final state is asked for.
     pub(crate) fn query(&self, dialect: Dialect) -> Result<JobQuery, Usage> {
-        let mut users: Vec<u32> =
-            self.user.iter().map(|name| uid(name.trim())).collect::<Result<_, _>>()?;
+        let mut users: Vec<u32> = self
+            .user
+            .iter()
+            .map(|name| {
+                uid(name.trim()).ok_or_else(|| Usage(format!("unknown user {name:?} in --user")))
+            })
+            .collect::<Result<_, _>>()?;
         users.extend(self.me.then(|| getuid().as_raw()));
         let mut states = Vec::new();
         for word in &self.states {
@@ -56,9 +62,33 @@ impl Filters {
     }
 }
 
-fn uid(name: &str) -> Result<u32, Usage> {
-    let known = User::from_name(name).ok().flatten().map(|user| user.uid.as_raw());
-    known.or(name.parse().ok()).ok_or_else(|| Usage(format!("unknown user {name:?} in --user")))
+/// Jobs chosen by id, where an array's id stands for all of its tasks.
+#[derive(Args)]
+pub(crate) struct Named {
+    /// Only these jobs, arrays or array tasks
+    #[arg(short, long, value_name = "IDS", value_parser = list_of::<JobRef>)]
+    pub jobs: Vec<std::vec::Vec<JobRef>>,
+}
+
+impl Named {
+    pub(crate) fn ids(&self) -> Vec<crane_model::JobId> {
+        self.jobs.iter().flatten().map(|wanted| wanted.job).collect()
+    }
+
+    pub(crate) fn admits(&self, report: &JobReport) -> bool {
+        self.jobs.is_empty() || self.jobs.iter().flatten().any(|wanted| report.job.is_among(wanted))
+    }
+}
+
+/// Ids separated by commas, but for those inside brackets.
+pub(crate) fn list_of<T: FromStr<Err = Invalid>>(text: &str) -> Result<Vec<T>, Invalid> {
+    let list: Vec<T> = JobRef::split_list(text).map(str::parse).collect::<Result<_, _>>()?;
+    if list.is_empty() { Err(Invalid(format!("{text:?} is not a job id"))) } else { Ok(list) }
+}
+
+/// A user by name or by number.
+pub(crate) fn uid(name: &str) -> Option<u32> {
+    User::from_name(name).ok().flatten().map(|user| user.uid.as_raw()).or(name.parse().ok())
 }
 
 fn named_states(word: &str, dialect: Dialect) -> Result<Vec<JobState>, Usage> {

@@ -21,7 +21,7 @@ struct Options {
     /// Only these nodes
     #[arg(short, long, value_name = "HOSTS")]
     nodes: Option<HostList>,
-    /// Only nodes in these states: idle, mixed, allocated or down
+    /// Only nodes in these states: idle, mixed, allocated, reserved, maint or down
     #[arg(short = 't', long, value_name = "STATES", value_delimiter = ',', value_parser = named_state)]
     states: Vec<&'static str>,
     /// One line for each node

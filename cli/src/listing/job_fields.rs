@@ -21,21 +21,33 @@ pub(crate) struct JobRow {
 
 #[rustfmt::skip]
 pub(crate) const FIELDS: &[Field<JobRow>] = fields! { row:
-    "" ["JobID", "JobIDRaw"] "JOBID" ('j', 'i') => row.step().map_or(Value::shown(row.job().id), |step| Value::shown(step.key));
+    "" ["JobID"] "JOBID" ('j', 'i') => row.with_step(row.array_id());
+    "" ["JobIDRaw"] "JOBID" (' ', ' ') => row.with_step(row.job().id.to_string());
     "job_id" ["Job"] "JOBID" (' ', 'A') => Value::Number(row.job().id.0);
+    "array_job_id" ["ArrayJobId"] "ARRAY_JOB_ID" (' ', 'F') => row.job().array.as_ref().map_or(Value::Missing(""), |part| Value::Number(part.job.0));
+    "array_task_id" ["ArrayTaskId"] "ARRAY_TASK_ID" (' ', 'K') => row.job().array.as_ref().map_or(Value::Missing(""), |part| Value::shown(&part.tasks));
     "step_id" ["Step"] "STEP" (' ', ' ') => row.step().map_or(Value::Missing(""), |step| Value::shown(step.key.step));
     "name" ["JobName"] "NAME" ('n', 'j') => Value::bytes(row.step().map_or(&row.job().spec.name, |step| &step.spec.name));
     "user" ["User", "UserName"] "USER" ('u', 'u') => Value::Text(user_name(row.job().owner.uid));
     "uid" ["UID"] "UID" ('U', 'U') => Value::Number(row.job().owner.uid.into());
     "" ["UserId"] "USER" (' ', ' ') => Value::Text(format!("{}({})", user_name(row.job().owner.uid), row.job().owner.uid));
     "account" ["Account"] "ACCOUNT" ('a', 'a') => Value::shown(&row.job().spec.account);
-    "partition" ["Partition"] "PARTITION" ('P', 'P') => Value::shown(&row.job().spec.partition);
+    "partition" ["Partition"] "PARTITION" ('P', 'P') => Value::shown(row.job().partition());
     "state" ["State", "JobState"] "STATE" ('t', 'T') => Value::shown(row.state());
     "" ["StateCompact"] "ST" (' ', 't') => Value::shown(row.state().code());
     "reason" ["Reason"] "REASON" ('R', 'r') => Value::shown(row.report.reason());
     "detail" ["Detail"] "DETAIL" (' ', ' ') => Value::shown(row.outcome().map_or("", |outcome| &outcome.verdict.detail));
     "exit_code" ["ExitCode"] "EXIT_CODE" (' ', ' ') => Value::shown(row.outcome().map(|outcome| outcome.verdict.exit).unwrap_or_default());
     "restarts" ["Restarts"] "RESTARTS" (' ', ' ') => Value::Number(row.job().restarts.into());
+    "requeue" ["Requeue"] "REQUEUE" (' ', ' ') => Value::Number(row.job().spec.may_requeue().into());
+    "priority" ["Priority"] "PRIORITY" ('p', 'Q') => row.report.priority.map_or(Value::Missing("N/A"), Value::Signed);
+    "nice" ["Nice"] "NICE" (' ', 'y') => Value::Signed(row.job().spec.nice.into());
+    "dependency" ["Dependency"] "DEPENDENCY" (' ', 'E') => Value::shown(&row.job().spec.dependency);
+    "reservation" ["Reservation"] "RESERVATION" (' ', 'v') => Value::shown(&row.job().spec.reservation);
+    "features" ["Features", "Constraints"] "FEATURES" (' ', 'f') => row.job().spec.constraint.as_ref().map_or(Value::shown(""), Value::shown);
+    "licenses" ["Licenses"] "LICENSES" (' ', 'W') => Value::list(&row.job().spec.licences);
+    "eligible_time" ["Eligible"] "ELIGIBLE_TIME" (' ', ' ') => Value::moment(row.job().queued_at.or(row.job().spec.begin));
+    "deadline" ["Deadline"] "DEADLINE" (' ', ' ') => row.job().spec.deadline.map_or(Value::Missing("N/A"), Value::Moment);
     "elapsed" ["Elapsed", "RunTime", "TimeUsed"] "TIME" ('e', 'M') => Value::Length(row.elapsed());
     "time_limit" ["Timelimit"] "TIME_LIMIT" ('l', 'l') => Value::limit(row.limit());
     "time_left" ["TimeLeft"] "TIME_LEFT" (' ', 'L') => row.time_left().map_or(Value::Missing("UNLIMITED"), Value::Length);
@@ -74,6 +86,20 @@ impl JobRow {
         &self.report.job
     }
 
+    /// `12`, `12_3`, or `12_[4-9%2]` for tasks that wait as one record.
+    fn array_id(&self) -> String {
+        let (job, reference) = (self.job(), self.job().reference().to_string());
+        let throttle = job.spec.array.as_ref().and_then(|array| array.throttle);
+        match throttle.zip(reference.strip_suffix(']')) {
+            Some((most, open)) => format!("{open}%{most}]"),
+            None => reference,
+        }
+    }
+
+    fn with_step(&self, id: String) -> Value {
+        Value::Text(self.step().map_or(id.clone(), |step| format!("{id}.{}", step.key.step)))
+    }
+
     fn state(&self) -> JobState {
         self.step().map_or(self.job().state(), Step::state)
     }
@@ -93,7 +119,7 @@ impl JobRow {
     fn start(&self) -> Option<Timestamp> {
         match self.step() {
             Some(step) => Some(step.started_at).filter(|_| !step.parts.is_empty()),
-            None => self.job().run().map(|run| run.started_at),
+            None => self.job().run().map(|run| run.started_at).or(self.report.expected_start),
         }
     }
 
@@ -191,6 +217,7 @@ impl JobRow {
         let Io::Files(files) = &program.io else { return Value::Missing("") };
         let values = PatternValues {
             step: job.step_key(job.primary_step()),
+            array: job.array_task(),
             job_name: &job.spec.name,
             user_name: &user_name(job.owner.uid),
             node: job.shares().first().map_or("%N", |share| share.node.as_str()),

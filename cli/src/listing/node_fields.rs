@@ -19,6 +19,10 @@ pub(crate) const FIELDS: &[Field<NodeRow>] = fields! { row:
     "available" ["Avail"] "AVAIL" ('a', 'a') => Value::shown(if row.nodes.iter().any(|node| node.connected) { "up" } else { "down" });
     "max_time" ["MaxTime", "TimeLimit"] "TIMELIMIT" ('t', 'l') => Value::limit(row.partition.max_time);
     "default_time" ["DefaultTime"] "DEFAULTTIME" (' ', 'L') => Value::limit(row.partition.default_time);
+    "priority_tier" ["PriorityTier"] "PRIO_TIER" (' ', 'p') => Value::Number(row.partition.tier.into());
+    "preempt_mode" ["PreemptMode"] "PREEMPT_MODE" (' ', 'M') => Value::Text(format!("{:?}", row.partition.preempt_mode).to_uppercase());
+    "grace_time" ["GraceTime"] "GRACETIME" (' ', ' ') => Value::Number(row.partition.grace_time.as_secs());
+    "features" ["AvailableFeatures"] "AVAIL_FEATURES" (' ', 'f') => Value::list(row.nodes.iter().flat_map(|node| &node.features).collect::<std::collections::BTreeSet<_>>());
     "num_nodes" ["TotalNodes"] "NODES" ('n', 'D') => Value::Number(row.nodes.len() as u64);
     "state" ["State"] "STATE" ('s', 'T') => Value::shown(row.state());
     "node_list" ["NodeList", "Nodes", "NodeName"] "NODELIST" ('l', 'N') => Value::shown(row.nodes.iter().map(|node| node.name.clone()).collect::<HostList>());
@@ -30,11 +34,13 @@ pub(crate) const FIELDS: &[Field<NodeRow>] = fields! { row:
     "" ["MemoryState"] "MEMORY(A/T)" (' ', ' ') => Value::Text(format!("{}/{}", row.sum(|node| node.allocated).memory, row.sum(|node| node.total).memory));
 };
 
-pub(crate) const STATES: [&str; 4] = ["idle", "mixed", "allocated", "down"];
+pub(crate) const STATES: [&str; 6] = ["idle", "mixed", "allocated", "reserved", "maint", "down"];
 
 pub(crate) fn state(node: &NodeReport) -> &'static str {
     match node.allocated.cpus {
         _ if !node.connected => "down",
+        _ if node.in_maintenance => "maint",
+        0 if node.reserved => "reserved",
         0 => "idle",
         cpus if cpus < node.total.cpus => "mixed",
         _ => "allocated",

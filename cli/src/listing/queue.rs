@@ -1,25 +1,29 @@
 //! cqueue: jobs that are waiting or running.
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use crane_model::{JobId, JobQuery, StepSelection};
+use crane_model::{JobQuery, JobState, StepSelection};
 
 use super::job_fields::{FIELDS, JobRow};
 use super::layout::{Layout, Style};
-use super::{Filters, Presentation};
+use super::{Filters, Named, Presentation};
 use crate::tool::{Dialect, Invocation};
 
 const COLUMNS: &str =
     "JobID,Partition,Name,User,State,Elapsed,TimeLeft,NextWarning,NNodes,ReasonList";
 const SLURM_COLUMNS: &str = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R";
+const START_COLUMNS: &str = "JobID,Partition,Name,User,Priority,Start,NNodes,ReasonList";
+const SLURM_START_COLUMNS: &str = "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %R";
 
 #[derive(Args)]
 struct Options {
-    /// Only these jobs
-    #[arg(short, long, value_name = "IDS", value_delimiter = ',')]
-    jobs: Vec<JobId>,
+    #[command(flatten)]
+    named: Named,
     /// List steps instead of jobs
     #[arg(short, long)]
     steps: bool,
+    /// List pending jobs with when they should start, if every job runs to its limit
+    #[arg(long, conflicts_with = "steps")]
+    start: bool,
     #[command(flatten)]
     filters: Filters,
     #[command(flatten)]
@@ -34,20 +38,32 @@ pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
 
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
     let (options, dialect) = (Options::from_arg_matches(matches)?, invocation.dialect);
-    let layout = Layout::new(
-        FIELDS,
-        &options.presentation,
-        dialect.pick(COLUMNS, SLURM_COLUMNS),
-        Style::Queue,
-        dialect,
-    )?;
+    let columns = if options.start {
+        dialect.pick(START_COLUMNS, SLURM_START_COLUMNS)
+    } else {
+        dialect.pick(COLUMNS, SLURM_COLUMNS)
+    };
+    let layout = Layout::new(FIELDS, &options.presentation, columns, Style::Queue, dialect)?;
     let query = JobQuery {
-        ids: options.jobs,
+        ids: options.named.ids(),
         steps: StepSelection::Unfinished,
+        estimates: options.start,
         ..options.filters.query(dialect)?
     };
     let mut reports = invocation.controller()?.jobs(&query).await?;
-    reports.sort_by_key(|report| (report.job.state(), report.job.id));
+    reports.retain(|report| {
+        options.named.admits(report) && (!options.start || report.job.state() == JobState::Pending)
+    });
+    reports.sort_by_key(|report| {
+        let start = options.start.then(|| report.expected_start.unwrap_or(jiff::Timestamp::MAX));
+        (
+            report.job.state(),
+            start,
+            std::cmp::Reverse(report.priority),
+            report.job.family(),
+            report.job.id,
+        )
+    });
     let rows = reports
         .into_iter()
         .flat_map(JobRow::all)

@@ -22,6 +22,7 @@ pub(crate) struct Field<Row> {
 pub(crate) enum Value {
     Text(String),
     Number(u64),
+    Signed(i64),
     Moment(Timestamp),
     /// A moment that is shown to the millisecond.
     Instant(Timestamp),
@@ -41,6 +42,10 @@ impl Value {
         text.to_str().map_or_else(|| Self::shown(Printable(text)), Self::shown)
     }
 
+    pub(crate) fn list(items: impl IntoIterator<Item = impl ToString>) -> Self {
+        Self::Text(items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(","))
+    }
+
     pub(crate) fn moment(moment: Option<Timestamp>) -> Self {
         moment.map_or(Self::Missing("Unknown"), Self::Moment)
     }
@@ -54,6 +59,7 @@ impl Value {
         match self {
             Self::Text(text) => Printable(text).to_string(),
             Self::Number(number) => number.to_string(),
+            Self::Signed(number) => number.to_string(),
             Self::Moment(moment) => LocalTime(*moment).to_string(),
             Self::Instant(moment) => format!("{:#}", LocalTime(*moment)),
             Self::Length(length) if compact => format!("{:#}", ClockTime(*length)),
@@ -67,6 +73,7 @@ impl Value {
         match self {
             Self::Text(text) => json!(text),
             Self::Number(number) => json!(number),
+            Self::Signed(number) => json!(number),
             Self::Moment(moment) | Self::Instant(moment) => json!(format!("{moment:.6}")),
             Self::Length(length) => json!(length.as_millis() as f64 / 1e3),
             Self::Missing(_) => json!(null),

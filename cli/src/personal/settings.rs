@@ -24,36 +24,52 @@ pub(super) struct Settings {
 impl Settings {
     /// The text of a valid configuration that is to be kept at `path`.
     pub(super) fn to_yaml(&self, path: &Path) -> anyhow::Result<String> {
-        let names = self
-            .nodes
-            .filter(|nodes| *nodes > 1)
-            .map_or("n1".to_owned(), |nodes| format!("n[1-{nodes}]"));
+        let names_nodes = |setting: &&String| {
+            setting.split_once('=').is_some_and(|(key, _)| bare(key) == "nodes")
+        };
+        if let Some(setting) =
+            self.set.iter().find(names_nodes).filter(|_| self.nodes.or(self.cpus).is_some())
+        {
+            return Err(
+                Usage(format!("--set {setting}: it cannot go with --nodes or --cpus")).into()
+            );
+        }
         let cpus = self.cpus.map_or_else(
             || std::thread::available_parallelism().map(|cpus| cpus.get() as u32),
             Ok,
         )?;
         let memory = nix::sys::sysinfo::sysinfo()?.ram_total() >> 20;
-        let mut keys: Mapping = serde_yaml::from_str(&format!(
-            "{{CraneBaseDir: ., Nodes: [{{name: '{names}', cpu: {cpus}, memory: {memory}M}}]}}"
-        ))?;
-
-        for setting in &self.set {
-            let wrong = |why: &dyn std::fmt::Display| Usage(format!("--set {setting}: {why}"));
-            let (key, value) =
-                setting.split_once('=').ok_or_else(|| wrong(&"the form is KEY=YAML"))?;
-            let value: Value = serde_yaml::from_str(value).map_err(|error| wrong(&error))?;
-            let bare = |key: &str| key.trim().replace(['_', '-'], "").to_lowercase();
-            if bare(key) == "nodes" && self.nodes.or(self.cpus).is_some() {
-                return Err(wrong(&"it cannot go with --nodes or --cpus").into());
-            }
-            keys.retain(|other, _| other.as_str().map(bare) != Some(bare(key)));
-            keys.insert(key.trim().into(), value);
-        }
-        let text = serde_yaml::to_string(&keys)?;
-        // A line number in a file that the user never saw would only mislead.
-        Config::parse(&text, path).map_err(|error| {
-            Usage(format!("--set: {}", error.0.split(" at line ").next().unwrap_or_default()))
-        })?;
-        Ok(text)
+        configuration(self.nodes.unwrap_or(1), cpus, memory, &self.set, path)
     }
+}
+
+/// The text of a valid configuration of like nodes, with `KEY=YAML` settings laid over it.
+pub(crate) fn configuration(
+    nodes: u32,
+    cpus: u32,
+    memory_mib: u64,
+    set: &[String],
+    path: &Path,
+) -> anyhow::Result<String> {
+    let names = if nodes > 1 { format!("n[1-{nodes}]") } else { "n1".to_owned() };
+    let mut keys: Mapping = serde_yaml::from_str(&format!(
+        "{{CraneBaseDir: ., Nodes: [{{name: '{names}', cpu: {cpus}, memory: {memory_mib}M}}]}}"
+    ))?;
+    for setting in set {
+        let wrong = |why: &dyn std::fmt::Display| Usage(format!("--set {setting}: {why}"));
+        let (key, value) = setting.split_once('=').ok_or_else(|| wrong(&"the form is KEY=YAML"))?;
+        let value: Value = serde_yaml::from_str(value).map_err(|error| wrong(&error))?;
+        keys.retain(|other, _| other.as_str().map(bare) != Some(bare(key)));
+        keys.insert(key.trim().into(), value);
+    }
+    let text = serde_yaml::to_string(&keys)?;
+    // A line number in a file that the user never saw would only mislead.
+    Config::parse(&text, path).map_err(|error| {
+        Usage(format!("--set: {}", error.0.split(" at line ").next().unwrap_or_default()))
+    })?;
+    Ok(text)
+}
+
+fn bare(key: &str) -> String {
+    key.trim().replace(['_', '-'], "").to_lowercase()
 }

@@ -4,10 +4,13 @@ use std::ffi::{OsStr, OsString};
 use std::str::FromStr;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use crane_model::{Invalid, Limit, Memory, MemoryRequest, OpenMode, Printable, SignalSpec};
+use crane_model::{
+    Invalid, Licence, Limit, Memory, MemoryRequest, OpenMode, Printable, SignalSpec,
+};
 
 use super::Request;
 use super::export::Export;
+use crate::moment::{self, Day};
 use crate::tool::{Dialect, Tool, Usage};
 
 struct Opt {
@@ -15,7 +18,7 @@ struct Opt {
     names: &'static [&'static str],
     /// Under the `c` name and under the `s` name.
     shorts: (Option<char>, Option<char>),
-    /// What its value is called. Empty for a flag.
+    /// What its value is called. Empty for a flag, and in brackets if it may be left out.
     value: &'static str,
     only: Option<Tool>,
     help: &'static str,
@@ -63,8 +66,8 @@ const OPTIONS: &[Opt] = &[
     opt!(["signal"], (Some('s'), None), "[FLAGS:]SIG[@LEAD]", None,
         "Warn LEAD (60 s) before the end. Flags: B the script, T each task's first process, A also programs that the script runs",
         |request, given| add_signals(request, &given)?),
-    opt!(["nodes"], both('N'), "COUNT", None, "Number of nodes",
-        |request, given| request.spec.shape.nodes = Some(given.count()?)),
+    opt!(["nodes"], both('N'), "MIN[-MAX]", None, "Number of nodes; with a range, as many as are free when it starts",
+        |request, given| (request.spec.shape.nodes, request.spec.shape.most_nodes) = given.range()?),
     opt!(["ntasks"], both('n'), "COUNT", None, "Number of tasks",
         |request, given| request.spec.shape.tasks = Some(given.count()?)),
     opt!(["ntasks-per-node", "tasks-per-node"], NONE, "COUNT", None, "Tasks on each node; with --ntasks, the most on one",
@@ -75,10 +78,41 @@ const OPTIONS: &[Opt] = &[
         |request, given| request.spec.memory = memory(given.parse()?, MemoryRequest::PerNode)),
     opt!(["mem-per-cpu"], NONE, "SIZE", None, "Memory for each CPU",
         |request, given| request.spec.memory = memory(given.parse()?, MemoryRequest::PerCpu)),
-    opt!(["partition"], both('p'), "NAME", None, "Partition to run in",
+    opt!(["partition"], both('p'), "NAMES", None, "Partition to run in or, of several, whichever can start it first",
         |request, given| request.spec.partition = given.text()?.to_owned()),
     opt!(["nodelist"], both('w'), "HOSTS", None, "Nodes that must be among those used",
         |request, given| request.spec.required_nodes = given.parse()?),
+    opt!(["exclude"], both('x'), "HOSTS", None, "Nodes that must not be used",
+        |request, given| request.spec.excluded_nodes = given.parse_unless_empty()?.unwrap_or_default()),
+    opt!(["constraint"], (None, Some('C')), "FEATURES", None, "Features that every node must have: a, a&b, a|b or (a|b)&c",
+        |request, given| request.spec.constraint = given.parse_unless_empty()?),
+    opt!(["exclusive"], NONE, "", None, "Take whole nodes",
+        |request, _| request.spec.exclusive = true),
+    opt!(["licenses", "licences"], both('L'), "NAME[:COUNT],…", None, "Licences to hold while it runs",
+        |request, given| request.spec.licences = Licence::parse_list(given.text()?)?),
+    opt!(["reservation"], (Some('r'), None), "NAME", None, "Advance reservation to run in",
+        |request, given| request.spec.reservation = given.text()?.to_owned()),
+    opt!(["nice"], NONE, "[POINTS]", None, "Lower its priority by so much [default: 100]",
+        |request, given| request.spec.nice = nice(given.text()?)?),
+    opt!(["begin"], both('b'), "TIME", None, "Do not start before this: now+10m, 17:30 or 2030-01-31T17:30",
+        |request, given| request.spec.begin = Some(moment::parse(given.text()?, Day::Next)?)),
+    opt!(["deadline"], NONE, "TIME", None, "Give up if it could no longer end by this",
+        |request, given| request.spec.deadline = Some(moment::parse(given.text()?, Day::Next)?)),
+    opt!(["dependency"], both('d'), "CONDITIONS", None,
+        "Wait for other jobs: after, afterok, afternotok, afterany or aftercorr with :JOB, or singleton; joined by , (all) or ? (any)",
+        |request, given| request.spec.dependency = given.parse()?),
+    opt!(["kill-on-invalid-dep"], NONE, "[yes|no]", None, "Cancel the job if its dependency can never be met",
+        |request, given| request.spec.kill_on_invalid_dependency = yes_or_no(given.text()?)?),
+    opt!(["array"], both('a'), "TASKS[%MOST]", BATCH, "Submit an array, such as 0-99, 1,3,7 or 0-99:4, running at most MOST at once",
+        |request, given| request.spec.array = Some(given.parse()?)),
+    opt!(["requeue"], NONE, "", BATCH, "Let the job be requeued [default]",
+        |request, _| request.spec.requeue.never = false),
+    opt!(["no-requeue"], NONE, "", BATCH, "Never run the job a second time",
+        |request, _| request.spec.requeue.never = true),
+    opt!(["requeue-on"], NONE, "timeout,exit:CODE", BATCH, "Requeue the job whenever a run ends in one of these ways",
+        |request, given| request.spec.requeue.set_triggers(given.text()?)?),
+    opt!(["max-requeues"], NONE, "COUNT", BATCH, "Hold the job once it has been requeued this often",
+        |request, given| request.spec.requeue.most = Some(if given.text()? == "0" { 0 } else { given.count()? })),
     opt!(["job-name"], both('J'), "NAME", None, "Name to list it under",
         |request, given| request.spec.name = given.bytes.into()),
     opt!(["account"], both('A'), "NAME", None, "Account to list it under",
@@ -93,7 +127,7 @@ const OPTIONS: &[Opt] = &[
         |request, given| request.export = Export::parse(given.bytes)?),
     opt!(["input"], both('i'), "FILE", None, "File for standard input, or none",
         |request, given| request.files.input = Some(given.file()?)),
-    opt!(["output"], both('o'), "PATTERN", None, "File for standard output: %j job, %x name, %u user, %N node, %t task, %s step",
+    opt!(["output"], both('o'), "PATTERN", None, "File for standard output: %j job, %x name, %u user, %N node, %t task, %s step, %A array, %a array task",
         |request, given| request.files.output = given.file()?),
     opt!(["error"], both('e'), "PATTERN", None, "File for error output [default: the same as --output]",
         |request, given| request.files.error = Some(given.file()?)),
@@ -127,6 +161,16 @@ pub(crate) fn add_to(command: Command, tool: Tool, dialect: Dialect) -> Command 
             argument.help(help).action(ArgAction::Append).value_parser(value_parser!(OsString));
         if value.is_empty() {
             argument.num_args(0).default_missing_value("")
+        } else if let Some(value) = value
+            .strip_prefix('[')
+            .and_then(|value| value.strip_suffix(']'))
+            .filter(|value| !value.contains('['))
+        {
+            argument
+                .value_name(value)
+                .num_args(0..=1)
+                .require_equals(true)
+                .default_missing_value("")
         } else {
             argument.value_name(value).allow_hyphen_values(true)
         }
@@ -197,6 +241,26 @@ impl Given<'_> {
         count.ok_or_else(|| Invalid(format!("{text:?} is not a whole number from 1 to 10000000")))
     }
 
+    /// An empty value is what an unset shell variable leaves, and asks for nothing.
+    fn parse_unless_empty<T: FromStr<Err = Invalid>>(&self) -> Result<Option<T>, Invalid> {
+        Some(self.text()?).filter(|text| !text.is_empty()).map(str::parse).transpose()
+    }
+
+    /// The least and, if it is more, the most.
+    fn range(&self) -> Result<(Option<u32>, Option<u32>), Invalid> {
+        let text = self.text()?;
+        let (least, most) =
+            text.split_once('-').filter(|(least, _)| !least.is_empty()).unwrap_or((text, text));
+        let [least, most] =
+            [least, most].map(|text| Given { bytes: text.as_ref(), ..*self }.count());
+        match (least?, most?) {
+            (least, most) if least > most => {
+                Err(Invalid(format!("{text:?} is not a rising range")))
+            }
+            (least, most) => Ok((Some(least), Some(most).filter(|most| *most > least))),
+        }
+    }
+
     fn path(&self) -> Result<OsString, Invalid> {
         Some(self.bytes.to_owned())
             .filter(|path| !path.is_empty())
@@ -225,6 +289,22 @@ fn add_signals(request: &mut Request, given: &Given<'_>) -> Result<(), Invalid> 
 
 fn memory(amount: Memory, request: fn(Memory) -> MemoryRequest) -> MemoryRequest {
     if amount.0 == 0 { MemoryRequest::WholeNode } else { request(amount) }
+}
+
+fn nice(text: &str) -> Result<i32, Invalid> {
+    if text.is_empty() {
+        Ok(100)
+    } else {
+        text.parse().map_err(|_| Invalid(format!("{text:?} is not a whole number")))
+    }
+}
+
+fn yes_or_no(text: &str) -> Result<bool, Invalid> {
+    match text.to_ascii_lowercase().as_str() {
+        "" | "yes" => Ok(true),
+        "no" => Ok(false),
+        _ => Err(Invalid(format!("{text:?} is neither yes nor no"))),
+    }
 }
 
 fn open_mode(text: &str) -> Result<OpenMode, Invalid> {

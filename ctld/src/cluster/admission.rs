@@ -1,125 +1,276 @@
 //! Accepts a job, or refuses one that could never run and says why.
 
 use crane_model::{
-    Accepted, Audience, EventKind, Hold, HostList, Job, JobId, JobSpec, Limit, PayloadRef, Phase,
-    Refusal, Shape, SignalSpec, Span, Terms, User, Warning,
+    Accepted, ArrayPart, Audience, EventKind, Hold, HostList, Job, JobId, JobSpec, Limit,
+    LocalTime, PayloadRef, Phase, Refusal, RequeuePolicy, Shape, SignalSpec, Span, Terms, User,
+    Warning,
 };
 
-use super::nodes::{Node, Partition};
+use super::eligibility::last_start;
+use super::fit::Fit;
+use super::nodes::Node;
 use super::placement::Demand;
-use super::schedule::Fit;
-use super::{Cluster, Live, Now};
+use super::{Cluster, Now};
 
 const MOST_SIGNALS: usize = 64;
 
 impl Cluster {
+    /// `stored` is the last run of each job that the dependency names, as the store has it.
     pub(crate) fn submit_job(
         &mut self,
         owner: User,
         mut spec: JobSpec,
         payload: PayloadRef,
+        stored: Vec<Job>,
         now: Now,
     ) -> Result<Accepted, Refusal> {
-        if spec.partition.is_empty() {
-            spec.partition.clone_from(&self.config.default_partition);
-        }
         let mut notices = tidy_layout(&mut spec.shape, &mut spec.required_nodes);
         let is_batch = spec.is_batch();
         check_signals(&mut spec.signals, is_batch)?;
-        let partition = self.check_fit(&spec)?;
-        let limit = spec.limit.unwrap_or(partition.config.default_time);
-        check_limit(limit, partition)?;
+        self.check_rights(owner, &spec)?;
+        self.check_wants(&spec)?;
+        let limit = self.choose_partitions(&mut spec, &mut notices, now)?;
+        let ended =
+            if spec.dependency.conditions.is_empty() { Vec::new() } else { self.ended(stored) };
+        self.check_dependency(&mut spec.dependency, &ended)?;
 
-        let terms = Terms::new(limit);
-        notices.extend(
-            spec.signals
-                .iter()
-                .filter_map(|spec| Warning::new(*spec, false).notice(Span::of_job(&terms))),
-        );
-        self.last_job += 1;
+        let (id, terms) = (JobId(self.last_job + 1), Terms::new(limit));
         let job = Job {
-            id: JobId(self.last_job),
+            id,
             restarts: 0,
             owner,
             submitted_at: now.wall,
+            queued_at: None,
+            array: spec
+                .array
+                .as_ref()
+                .map(|array| ArrayPart { job: id, tasks: array.tasks.clone() }),
             phase: Phase::Pending { hold: spec.hold.then_some(Hold::User) },
             spec,
             payload,
             terms,
         };
+        self.check_submit_limit(owner.uid, job.count())?;
+        if let Some(deadline) =
+            job.spec.deadline.filter(|_| last_start(&job) <= job.spec.begin.max(Some(now.wall)))
+        {
+            return Err(Refusal::Invalid(format!(
+                "the job can never run: it could not end by its deadline, {}",
+                LocalTime(deadline)
+            )));
+        }
+        // Such a job's limit may be set when it starts.
+        if limit != Limit::Unlimited
+            || (job.spec.deadline.is_none() && job.spec.reservation.is_empty())
+        {
+            notices.extend(
+                job.spec
+                    .signals
+                    .iter()
+                    .filter_map(|spec| Warning::new(*spec, false).notice(Span::of_job(&terms))),
+            );
+        }
+
+        self.last_job = id.0;
         let step = job.step_key(job.primary_step());
         self.journal.record(&job, now.wall, EventKind::Submitted);
-        self.queue.add(&job);
-        self.jobs.insert(job.id, Live::new(job));
+        self.add(job);
+        ended.iter().for_each(|ended| self.tell_dependents(ended, Some(id)));
         Ok(Accepted { step, notices })
     }
 
-    /// The job's partition, if the job would fit there when nothing else is running.
-    pub(super) fn check_fit(&self, spec: &JobSpec) -> Result<&Partition, Refusal> {
-        let name = &spec.partition;
-        let partition = self.nodes.partition(name).ok_or_else(|| {
-            let known: Vec<&str> =
-                self.config.partitions.iter().map(|partition| partition.name.as_str()).collect();
-            Refusal::Invalid(format!("there is no partition {name:?} (try {})", known.join(" or ")))
-        })?;
-        let fit = Fit::new(spec, partition, &self.nodes)?;
-        match fit.place(&partition.members, |node| node.total) {
-            Some(_) => Ok(partition),
-            None => Err(Refusal::Invalid(format!(
-                "the job can never run: {}",
-                self.shortfall(&fit, partition)
+    pub(super) fn check_submit_limit(&self, uid: u32, more: u32) -> Result<(), Refusal> {
+        let has = self.census.of_user(uid).unfinished;
+        match self.config.policy.max_submit_jobs_per_user {
+            Some(most) if has + u64::from(more) > most.into() => Err(Refusal::WrongState(format!(
+                "{more} more on top of your {has} unfinished would pass MaxSubmitJobsPerUser, which is {most}"
             ))),
+            _ => Ok(()),
         }
     }
 
-    fn shortfall(&self, fit: &Fit<'_>, partition: &Partition) -> String {
+    fn check_rights(&self, owner: User, spec: &JobSpec) -> Result<(), Refusal> {
+        let name = &spec.reservation;
+        match self.nodes.reservation(name) {
+            None if !name.is_empty() => {
+                Err(Refusal::Invalid(format!("there is no reservation {name:?}")))
+            }
+            // An admin is free to test nodes that are under maintenance.
+            Some(known)
+                if !(known.admits(owner.uid, &spec.account)
+                    || known.maintenance && self.is_admin(owner)) =>
+            {
+                Err(Refusal::Forbidden(format!(
+                    "reservation {name} is for other users or accounts"
+                )))
+            }
+            _ if spec.nice < 0 && !self.is_admin(owner) => {
+                Err(Refusal::Forbidden("only an admin may give a negative --nice".to_owned()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks what does not depend on the partition.
+    fn check_wants(&self, spec: &JobSpec) -> Result<(), Refusal> {
+        let invalid = |why: String| Err(Refusal::Invalid(why));
+        for (index, licence) in spec.licences.iter().enumerate() {
+            match self.nodes.licence(&licence.name).map(|pool| pool.total.cpus) {
+                None => return invalid(format!("there is no licence {:?}", licence.name)),
+                Some(total) if total < licence.count => {
+                    return invalid(format!(
+                        "the job can never run: it needs {licence}, and there are {total}"
+                    ));
+                }
+                _ if spec.licences[..index].iter().any(|other| other.name == licence.name) => {
+                    return invalid(format!("the licence {} is asked for twice", licence.name));
+                }
+                _ => {}
+            }
+        }
+        if let Some(node) = spec.excluded_nodes.0.iter().find(|node| !self.knows(node)) {
+            return invalid(format!("--exclude names {node}, and there is no such node"));
+        }
+        if let Some(node) =
+            spec.required_nodes.0.iter().find(|node| spec.excluded_nodes.0.contains(node))
+        {
+            return invalid(format!("{node} is in both --nodelist and --exclude"));
+        }
+        let RequeuePolicy { never, on_timeout, on_exit_codes, .. } = &spec.requeue;
+        if *never && (*on_timeout || !on_exit_codes.is_empty()) {
+            return invalid("--requeue-on cannot go with --no-requeue".to_owned());
+        }
+        if spec.array.is_some() && !spec.is_batch() {
+            return invalid("only a batch job can be an array".to_owned());
+        }
+        Ok(())
+    }
+
+    /// Keeps those of the job's partitions that could run it, and returns its limit.
+    fn choose_partitions(
+        &self,
+        spec: &mut JobSpec,
+        notices: &mut Vec<String>,
+        now: Now,
+    ) -> Result<Limit, Refusal> {
+        let mut ids = Vec::new();
+        for name in spec
+            .partitions()
+            .map(str::trim)
+            .map(|name| if name.is_empty() { &self.config.default_partition } else { name })
+        {
+            let id = self.nodes.partition_id(name).ok_or_else(|| {
+                let known: Vec<&str> = self
+                    .config
+                    .partitions
+                    .iter()
+                    .map(|partition| partition.name.as_str())
+                    .collect();
+                Refusal::Invalid(format!(
+                    "there is no partition {name:?} (try {})",
+                    known.join(" or ")
+                ))
+            })?;
+            ids.extend(Some(id).filter(|id| !ids.contains(id)));
+        }
+        let shortest_default = ids.iter().map(|id| self.nodes[*id].config.default_time).min();
+        let limit = spec.limit.or(shortest_default).unwrap_or(Limit::Unlimited);
+
+        let (mut kept, mut refusals) = (Vec::new(), Vec::new());
+        for id in ids {
+            match Fit::new(self, spec, limit, id).and_then(|fit| self.check_fit(&fit).map(|()| fit))
+            {
+                Ok(fit) => kept.push((
+                    self.nodes[id].config.name.as_str(),
+                    fit.limit_at(fit.reservation.map_or(now.wall, |own| own.start.max(now.wall))),
+                )),
+                Err(refusal) => refusals.push((&self.nodes[id].config.name, refusal)),
+            }
+        }
+        let Some((_, fitted)) = kept.first() else { return Err(refusals.swap_remove(0).1) };
+        if *fitted < limit && limit != Limit::Unlimited {
+            notices.push(format!(
+                "the time limit will be shortened to end with reservation {}",
+                spec.reservation
+            ));
+        }
+        notices.extend(
+            refusals
+                .iter()
+                .map(|(name, refusal)| format!("partition {name} is left out: {refusal}")),
+        );
+        spec.partition = kept.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(",");
+        Ok(limit)
+    }
+
+    /// Whether the job would fit its partition if nothing else were running.
+    fn check_fit(&self, fit: &Fit<'_>) -> Result<(), Refusal> {
+        match fit.place(fit.partition.members.iter().copied(), |id| self.nodes[id].pool.total) {
+            Some(_) => Ok(()),
+            None => {
+                Err(Refusal::Invalid(format!("the job can never run: {}", self.shortfall(fit))))
+            }
+        }
+    }
+
+    fn shortfall(&self, fit: &Fit<'_>) -> String {
         let Demand { nodes: count, tasks, task_cpus, .. } = fit.demand;
-        let name = &partition.config.name;
-        let members = || partition.members.iter().map(|id| &self.nodes[*id]);
-        if let Some(count) = count.filter(|count| *count as usize > members().len()) {
-            return format!("it needs {count} nodes, and partition {name} has {}", members().len());
+        let name = &fit.partition.config.name;
+        let members: Vec<&Node> = fit
+            .partition
+            .members
+            .iter()
+            .filter(|id| fit.may_use(**id))
+            .map(|id| &self.nodes[*id])
+            .collect();
+        let narrowing = [
+            fit.spec.constraint.as_ref().map(|constraint| format!("--constraint={constraint}")),
+            (!fit.spec.excluded_nodes.0.is_empty()).then(|| "--exclude".to_owned()),
+            fit.reservation.map(|own| format!("--reservation={}", own.name)),
+        ];
+        let narrowing: Vec<String> = narrowing.into_iter().flatten().collect();
+        let partition = if narrowing.is_empty() {
+            format!("partition {name}")
+        } else {
+            format!("partition {name}, with {},", narrowing.join(" and "))
+        };
+        let within = partition.trim_end_matches(',');
+
+        if count.unwrap_or(1) as usize > members.len() {
+            let count = count
+                .filter(|count| *count > 1)
+                .map_or("a node".to_owned(), |count| format!("{count} nodes"));
+            return format!("it needs {count}, and {partition} has {}", members.len());
         }
         let busiest = count.map_or(1, |count| tasks.div_ceil(count));
-        let need = |node: &Node| fit.appetite(node).of(busiest);
-        if let Some(node) = members()
-            .max_by_key(|node| node.total.cpus)
-            .filter(|node| need(node).cpus > node.total.cpus)
-        {
-            let (need, most) = (need(node).cpus, node.total.cpus);
+        let (need, most) = (
+            busiest.saturating_mul(task_cpus),
+            members.iter().map(|node| node.pool.total.cpus).max().unwrap_or(0),
+        );
+        if need > most {
             return format!(
-                "it needs {need} CPUs on one node, and the most in partition {name} is {most}"
+                "it needs {need} CPUs on one node, and the most in {partition} is {most}"
             );
         }
-        if let Some(node) = members()
-            .max_by_key(|node| node.total.memory)
-            .filter(|node| need(node).memory > node.total.memory)
-        {
-            let (need, most) = (need(node).memory, node.total.memory);
+        let largest = members.iter().max_by_key(|node| node.pool.total.memory);
+        let memory =
+            largest.map(|node| (fit.appetite(node).of(busiest).memory, node.pool.total.memory));
+        if let Some((need, most)) = memory.filter(|(need, most)| need > most) {
             return format!(
-                "it needs {need} of memory on one node, and the most in partition {name} is {most}"
+                "it needs {need} of memory on one node, and the most in {partition} is {most}"
             );
         }
         let (need, cpus) = (
             u64::from(tasks) * u64::from(task_cpus),
-            members().map(|node| u64::from(node.total.cpus)).sum(),
+            members.iter().map(|node| u64::from(node.pool.total.cpus)).sum(),
         );
         if need > cpus {
-            return format!("it needs {need} CPUs, and partition {name} has {cpus}");
+            return format!("it needs {need} CPUs, and {partition} has {cpus}");
         }
         format!(
-            "too few of the nodes that it may use in partition {name} have the CPUs and memory for its {tasks} tasks"
+            "the nodes that it may use, or names, do not have the CPUs and memory for its {tasks} tasks in {within}"
         )
     }
-}
-
-pub(super) fn check_limit(limit: Limit, partition: &Partition) -> Result<(), Refusal> {
-    let (name, most) = (&partition.config.name, partition.config.max_time);
-    if limit > most {
-        return Err(Refusal::Invalid(format!(
-            "a time limit of {limit} is over partition {name}'s MaxTime of {most}"
-        )));
-    }
-    Ok(())
 }
 
 /// Mends what Slurm mends, and returns the notices for it.

@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use crane_model::{
     Action, Cause, Change, ChangeRequest, Changed, ClockReading, EventKind, Hold, HostList, Job,
-    JobId, JobState, Limit, LimitChange, Phase, Refusal, Role, SignalNumber, SignalTarget, Step,
-    StepId, User, Verdict,
+    JobId, JobState, Limit, LimitChange, Patience, Phase, Refusal, Role, Sequel, SignalNumber,
+    SignalTarget, Step, StepId, User, Verdict,
 };
+use jiff::Timestamp;
 
-use super::admission::check_limit;
 use super::journal::Journal;
 use super::nodes::Nodes;
+use super::requeue::{check_requeue, no_effect};
+use super::reservations::check_extension;
 use super::{Cluster, Live, Now, find};
 
 /// One request, with all that it may touch.
@@ -21,6 +23,7 @@ struct Edit<'a> {
     by: u32,
     is_admin: bool,
     now: Now,
+    patience: Patience,
     notices: Vec<String>,
 }
 
@@ -32,10 +35,8 @@ impl Cluster {
         now: Now,
     ) -> Result<Changed, Refusal> {
         let (id, is_admin, by) = (request.job, self.is_admin(caller), caller.uid);
+        self.jobs.get(&id).map(|live| self.check_owner(caller, &live.job)).transpose()?;
         let live = find(&mut self.jobs, self.last_job, id)?;
-        if !is_admin && by != live.job.owner.uid {
-            return Err(Refusal::Forbidden(format!("job {id} belongs to another user")));
-        }
         let before = live.job.clone();
         let mut edit = Edit {
             live,
@@ -44,10 +45,12 @@ impl Cluster {
             by,
             is_admin,
             now,
+            patience: self.config.patience,
             notices: Vec::new(),
         };
         match request.change {
-            Change::Limit(change) => edit.change_limit(change)?,
+            Change::Limit(change) => edit.change_limit(change, request.force)?,
+            Change::Requeue { hold } => edit.requeue(hold)?,
             Change::Hold => edit.hold()?,
             Change::Release => edit.release()?,
             Change::Suspend => edit.set_suspended(true)?,
@@ -58,11 +61,10 @@ impl Cluster {
         }
         let (mut after, notices) = (edit.live.job.clone(), edit.notices);
         if after.state() == JobState::Pending {
-            self.queue.remove(&after);
-            self.queue.add(&after);
+            self.needs_pass = true;
             if matches!(request.change, Change::Cancel { .. }) {
                 after = self
-                    .retire(id, Verdict::without_exit(Cause::Cancelled, ""), now.wall)
+                    .retire(id, Verdict::without_exit(Cause::Cancelled, ""), now.wall, now)
                     .unwrap_or(after);
             }
         }
@@ -71,7 +73,7 @@ impl Cluster {
 }
 
 impl Edit<'_> {
-    fn change_limit(&mut self, change: LimitChange) -> Result<(), Refusal> {
+    fn change_limit(&mut self, change: LimitChange, force: bool) -> Result<(), Refusal> {
         self.require(&[JobState::Pending, JobState::Running, JobState::Suspended])?;
         let job = &self.live.job;
         let (from, to) = (job.limit(), new_limit(job, change, self.now)?);
@@ -82,11 +84,28 @@ impl Edit<'_> {
             )));
         }
         // As on Slurm, an admin may take a running job past its partition's limit.
-        if let Some(partition) =
-            self.nodes.partition(&job.spec.partition).filter(|_| job.run().is_none())
-        {
-            check_limit(to, partition)?;
+        let most = job
+            .spec
+            .partitions()
+            .filter_map(|name| self.nodes.partition(name))
+            .map(|partition| partition.config.max_time)
+            .max();
+        if let Some(most) = most.filter(|most| job.run().is_none() && to > *most) {
+            return Err(Refusal::Invalid(format!(
+                "a time limit of {to} is over partition {}'s MaxTime of {most}",
+                job.partition()
+            )));
         }
+        if to > from && !force {
+            let end = |limit: Limit| {
+                limit
+                    .duration()
+                    .and_then(|end| job.wall_time(end, self.now.wall))
+                    .unwrap_or(Timestamp::MAX)
+            };
+            check_extension(self.nodes, job, end(from), self.patience.killed_by(end(to)))?;
+        }
+        self.live.job.running_mut().into_iter().for_each(|run| run.full_limit = None);
         self.live.job.terms.limit = to;
         self.live.revise(self.journal);
         self.record(EventKind::LimitChanged { by: self.by, from, to });
@@ -138,13 +157,31 @@ impl Edit<'_> {
         Ok(())
     }
 
+    /// It is accepted even once the end has begun, which is when a SIGTERM handler asks.
+    fn requeue(&mut self, hold: bool) -> Result<(), Refusal> {
+        let job = &self.live.job;
+        check_requeue(job)?;
+        match job.run().map(|run| run.sequel) {
+            None => return Err(Refusal::WrongState(format!("job {} is already pending", job.id))),
+            Some(Sequel::Cancelled) => self.notices.push(no_effect(job)),
+            Some(_) => {
+                self.live.decide(if hold { Sequel::RequeueHeld } else { Sequel::Requeue });
+                self.record(EventKind::RequeueAsked { by: self.by });
+                self.live.end_job_now(Cause::Requeued, self.journal, self.now);
+            }
+        }
+        Ok(())
+    }
+
     fn cancel(&mut self, graceful: bool) {
-        if self.live.job.state() == JobState::Completing {
+        let is_ending = self.live.job.state() == JobState::Completing;
+        if is_ending && self.live.job.run().is_some_and(|run| run.sequel == Sequel::Cancelled) {
             return;
         }
+        self.live.decide(Sequel::Cancelled);
         self.record(EventKind::Cancelled { by: self.by, graceful });
         match self.live.longest_lead().filter(|_| graceful) {
-            _ if self.live.job.run().is_none() => {}
+            _ if is_ending || self.live.job.run().is_none() => {}
             Some(lead) => self.live.cut_short(Cause::Cancelled, lead, self.journal, self.now),
             None => {
                 if graceful {

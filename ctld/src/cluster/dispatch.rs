@@ -57,7 +57,10 @@ fn launch(config: &Config, job: &Job, step: &Step, elapsed: Option<Duration>) ->
         job: JobFacts {
             cluster: config.cluster_name.clone(),
             name: spec.name.clone(),
-            partition: spec.partition.clone(),
+            partition: job.partition().to_owned(),
+            array_task: job.array.clone(),
+            array: spec.array.clone(),
+            reservation: spec.reservation.clone(),
             account: spec.account.clone(),
             shape: spec.shape,
             memory: spec.memory,

@@ -1,8 +1,10 @@
 //! Ends steps and jobs, and frees what they held once no process is left.
 
+use std::sync::Arc;
+
 use crane_model::{
     Action, Cause, ClockReading, Ending, EventKind, Exit, Job, JobId, Outcome, Phase, Progress,
-    Step, StepId, Verdict,
+    Sequel, Step, StepId, Verdict,
 };
 use jiff::Timestamp;
 
@@ -61,7 +63,7 @@ impl Live {
                 journal.job_changed(step.key.job);
             }
             self.last_exit = self.last_exit.max(Some(now.wall));
-            step.outcome = Some(Outcome { verdict, at: now.wall });
+            step.outcome = Some(Outcome { verdict, at: now.wall, requeued: false });
             journal.retire_step(step);
         }
     }
@@ -103,19 +105,54 @@ impl Cluster {
             return;
         };
         let at = live.last_exit.unwrap_or(now.wall);
-        self.retire(id, Verdict { cause: ending.cause, ..verdict }, at);
+        self.retire(id, Verdict { cause: ending.cause, ..verdict }, at, now);
     }
 
-    /// Gives a job its final state, and takes it out of memory.
-    pub(super) fn retire(&mut self, id: JobId, verdict: Verdict, at: Timestamp) -> Option<Job> {
+    /// Ends the job's run. Unless another follows, the job leaves memory.
+    pub(super) fn retire(
+        &mut self,
+        id: JobId,
+        mut verdict: Verdict,
+        at: Timestamp,
+        now: Now,
+    ) -> Option<Job> {
+        self.set_ticket(id, None);
         let mut job = self.jobs.remove(&id)?.job;
-        self.queue.remove(&job);
-        self.queue.stale = true;
-        self.nodes.release(id, job.shares());
+        self.census.set(&job, false);
+        self.needs_pass = true;
+        if let Some(run) = job.run() {
+            self.nodes.release(&job);
+            self.journal.usage_changed(Arc::make_mut(&mut self.fair_share).ended(&job, now.wall));
+            // A cancel that overtook a preemption or a requeue has the last word.
+            if run.sequel == Sequel::Cancelled
+                && matches!(verdict.cause, Cause::Preempted | Cause::Requeued)
+            {
+                verdict.cause = Cause::Cancelled;
+            }
+        }
+        let next = self.sequel(&job, &verdict);
         let run = job.run().cloned().map(Box::new);
-        job.phase = Phase::Ended { outcome: Outcome { verdict, at }, run };
+        job.phase =
+            Phase::Ended { outcome: Outcome { verdict, at, requeued: next.is_some() }, run };
         self.journal.record(&job, at, EventKind::Ended { state: job.state() });
         self.journal.retire_job(job.clone());
+        match next {
+            Some(next) => self.add(next),
+            None => {
+                self.tell_dependents(&job, None);
+                self.wake_namesakes(&job);
+            }
+        }
         Some(job)
+    }
+
+    /// The last runs of jobs that have ended for good: those of `stored` that still have, and those
+    /// that the store has yet to hear of.
+    pub(crate) fn ended(&self, stored: Vec<Job>) -> Vec<Job> {
+        let runs = stored.into_iter().chain(self.journal.retired().iter().cloned());
+        let last: std::collections::BTreeMap<JobId, Job> = runs.map(|job| (job.id, job)).collect();
+        last.into_values()
+            .filter(|job| job.outcome().is_some() && !self.jobs.contains_key(&job.id))
+            .collect()
     }
 }

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crane_model::{
-    Action, Event, EventKind, Job, JobId, NodeName, Order, PayloadRef, Step, StepKey,
+    Action, Event, EventKind, Job, JobId, NodeName, Order, PayloadRef, Reservation, Step, StepKey,
 };
 use jiff::Timestamp;
 
 use super::Live;
+use super::fair_share::Usage;
 
 /// What a batch of events did. The records go to the store in one transaction, and the orders leave
 /// only after it.
@@ -16,7 +17,12 @@ pub(crate) struct Effects {
     pub jobs: Vec<Job>,
     pub steps: Vec<Step>,
     pub events: Vec<(JobId, Event)>,
+    pub usage: Vec<Usage>,
+    /// By name. `None` deletes one.
+    pub reservations: Vec<(String, Option<Reservation>)>,
     pub orders: Vec<Dispatch>,
+    /// For the log.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -56,6 +62,23 @@ impl Journal {
     /// Takes the last record of something that is leaving memory.
     pub(super) fn retire_job(&mut self, job: Job) {
         self.effects.jobs.push(job);
+    }
+
+    /// The runs that have ended in this batch, which the store does not know of yet.
+    pub(super) fn retired(&self) -> &[Job] {
+        &self.effects.jobs
+    }
+
+    pub(super) fn usage_changed(&mut self, usage: Vec<Usage>) {
+        self.effects.usage.extend(usage);
+    }
+
+    pub(super) fn reservation_changed(&mut self, name: &str, reservation: Option<Reservation>) {
+        self.effects.reservations.push((name.to_owned(), reservation));
+    }
+
+    pub(super) fn warn(&mut self, text: String) {
+        self.effects.warnings.push(text);
     }
 
     pub(super) fn retire_step(&mut self, step: Step) {

@@ -1,32 +1,31 @@
-//! Nodes and partitions, and what is allocated on each node.
+//! Nodes, partitions, licences and advance reservations, and what is allocated of them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crane_model::{
-    ClusterReport, Config, JobId, NodeName, NodeReport, PartitionConfig, PartitionReport,
-    Resources, Share,
+    ClusterReport, Config, Job, Licence, LicenceReport, Memory, NodeName, NodeReport,
+    PartitionConfig, PartitionReport, PreemptMode, Reservation, Resources,
 };
+use jiff::Timestamp;
+
+use super::pool::{Pool, Tenant};
 
 /// A node's place in the configuration, which is also the order in which nodes are chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct NodeId(usize);
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct PartitionId(usize);
+
 pub(super) struct Node {
     pub name: NodeName,
-    pub total: Resources,
-    pub allocated: Resources,
+    pub features: Vec<String>,
+    pub pool: Pool,
     /// Its boot id, while it is connected.
     pub boot: Option<String>,
-    pub jobs: BTreeSet<JobId>,
-    partitions: Vec<String>,
-}
-
-impl Node {
-    pub(super) fn free(&self) -> Resources {
-        let mut free = self.total;
-        free -= self.allocated;
-        free
-    }
+    pub reservations: Vec<Arc<Reservation>>,
+    partitions: Vec<PartitionId>,
 }
 
 pub(super) struct Partition {
@@ -34,12 +33,17 @@ pub(super) struct Partition {
     pub members: BTreeSet<NodeId>,
     /// The members that are connected and have a free CPU.
     pub open: BTreeSet<NodeId>,
+    /// Some partition of a lower tier lets its jobs be preempted.
+    pub preempts: bool,
 }
 
 pub(super) struct Nodes {
     nodes: Vec<Node>,
     by_name: BTreeMap<NodeName, NodeId>,
-    partitions: BTreeMap<String, Partition>,
+    partitions: Vec<Partition>,
+    /// A licence's seats are counted as CPUs.
+    licences: BTreeMap<String, Pool>,
+    reservations: BTreeMap<String, Arc<Reservation>>,
 }
 
 impl std::ops::Index<NodeId> for Nodes {
@@ -50,39 +54,98 @@ impl std::ops::Index<NodeId> for Nodes {
     }
 }
 
+impl std::ops::Index<PartitionId> for Nodes {
+    type Output = Partition;
+
+    fn index(&self, id: PartitionId) -> &Partition {
+        &self.partitions[id.0]
+    }
+}
+
+pub(super) fn seats(licence: &Licence) -> Resources {
+    Resources { cpus: licence.count, memory: Memory(0) }
+}
+
 impl Nodes {
     pub(super) fn new(config: &Config) -> Self {
         let mut nodes: Vec<Node> = (config.nodes.iter())
             .map(|node| Node {
                 name: node.name.clone(),
-                total: node.resources,
-                allocated: Resources::default(),
+                features: node.features.clone(),
+                pool: Pool::new(node.resources),
                 boot: None,
-                jobs: BTreeSet::new(),
+                reservations: Vec::new(),
                 partitions: Vec::new(),
             })
             .collect();
         let by_name: BTreeMap<_, _> =
             nodes.iter().zip(0..).map(|(node, id)| (node.name.clone(), NodeId(id))).collect();
-        let mut partitions = BTreeMap::new();
-        for config in &config.partitions {
+        let mut partitions = Vec::new();
+        for partition in &config.partitions {
             let members: BTreeSet<NodeId> =
-                config.nodes.0.iter().map(|name| by_name[name]).collect();
-            members.iter().for_each(|id| nodes[id.0].partitions.push(config.name.clone()));
-            partitions.insert(
-                config.name.clone(),
-                Partition { config: config.clone(), members, open: BTreeSet::new() },
-            );
+                partition.nodes.0.iter().map(|name| by_name[name]).collect();
+            members
+                .iter()
+                .for_each(|id| nodes[id.0].partitions.push(PartitionId(partitions.len())));
+            let preempts = config
+                .partitions
+                .iter()
+                .any(|other| other.tier < partition.tier && other.preempt_mode != PreemptMode::Off);
+            partitions.push(Partition {
+                config: partition.clone(),
+                members,
+                open: BTreeSet::new(),
+                preempts,
+            });
         }
-        Self { nodes, by_name, partitions }
+        let licences = config
+            .policy
+            .licences
+            .iter()
+            .map(|licence| (licence.name.clone(), Pool::new(seats(licence))));
+        Self {
+            nodes,
+            by_name,
+            partitions,
+            licences: licences.collect(),
+            reservations: BTreeMap::new(),
+        }
     }
 
     pub(super) fn id(&self, name: &NodeName) -> Option<NodeId> {
         self.by_name.get(name).copied()
     }
 
+    pub(super) fn partition_id(&self, name: &str) -> Option<PartitionId> {
+        self.partitions.iter().position(|partition| partition.config.name == name).map(PartitionId)
+    }
+
     pub(super) fn partition(&self, name: &str) -> Option<&Partition> {
-        self.partitions.get(name)
+        Some(&self[self.partition_id(name)?])
+    }
+
+    pub(super) fn licence(&self, name: &str) -> Option<&Pool> {
+        self.licences.get(name)
+    }
+
+    pub(super) fn reservation(&self, name: &str) -> Option<&Reservation> {
+        self.reservations.get(name).map(Arc::as_ref)
+    }
+
+    pub(super) fn reservations(&self) -> impl Iterator<Item = &Reservation> {
+        self.reservations.values().map(Arc::as_ref)
+    }
+
+    /// `None` removes it.
+    pub(super) fn set_reservation(&mut self, name: &str, reservation: Option<Reservation>) {
+        for node in self.reservations.remove(name).iter().flat_map(|old| &old.nodes.0) {
+            self.update(node, |node| node.reservations.retain(|other| other.name != name));
+        }
+        let Some(reservation) = reservation.map(Arc::new) else { return };
+        for node in &reservation.nodes.0 {
+            self.update(node, |node| node.reservations.push(reservation.clone()));
+        }
+        self.reservations.insert(name.to_owned(), reservation);
     }
 
     /// `None` unless the node is connected.
@@ -94,46 +157,61 @@ impl Nodes {
         self.update(name, |node| node.boot = boot);
     }
 
-    pub(super) fn allocate(&mut self, job: JobId, shares: &[Share]) {
-        for share in shares {
-            self.update(&share.node, |node| {
-                node.allocated += share.resources;
-                node.jobs.insert(job);
-            });
-        }
+    pub(super) fn allocate(&mut self, job: &Job, gone_by: Timestamp) {
+        self.update_pools(job, |pool, resources| {
+            pool.add(Tenant { job: job.id, resources, gone_by })
+        });
     }
 
-    pub(super) fn release(&mut self, job: JobId, shares: &[Share]) {
-        for share in shares {
-            self.update(&share.node, |node| {
-                node.allocated -= share.resources;
-                node.jobs.remove(&job);
-            });
+    pub(super) fn retime(&mut self, job: &Job, gone_by: Timestamp) {
+        self.update_pools(job, |pool, _| pool.retime(job.id, gone_by));
+    }
+
+    pub(super) fn release(&mut self, job: &Job) {
+        self.update_pools(job, |pool, _| pool.remove(job.id));
+    }
+
+    fn update_pools(&mut self, job: &Job, change: impl Fn(&mut Pool, Resources)) {
+        for share in job.shares() {
+            self.update(&share.node, |node| change(&mut node.pool, share.resources));
+        }
+        for licence in &job.spec.licences {
+            self.licences
+                .get_mut(&licence.name)
+                .into_iter()
+                .for_each(|pool| change(pool, seats(licence)));
         }
     }
 
     fn update(&mut self, name: &NodeName, change: impl FnOnce(&mut Node)) {
         let Some(id) = self.id(name) else { return };
         let node = &mut self.nodes[id.0];
+        let is_open = |node: &Node| node.boot.is_some() && node.pool.free().cpus > 0;
+        let was_open = is_open(node);
         change(node);
-        let is_open = node.boot.is_some() && node.free().cpus > 0;
-        for name in &node.partitions {
-            if let Some(Partition { open, .. }) = self.partitions.get_mut(name) {
-                if is_open {
-                    open.insert(id)
-                } else {
-                    open.remove(&id)
-                };
-            }
+        for partition in node.partitions.iter().filter(|_| is_open(node) != was_open) {
+            let open = &mut self.partitions[partition.0].open;
+            if was_open {
+                open.remove(&id)
+            } else {
+                open.insert(id)
+            };
         }
     }
 
-    pub(super) fn report(&self, config: &Config) -> ClusterReport {
-        let nodes = self.nodes.iter().map(|node| NodeReport {
-            name: node.name.clone(),
-            connected: node.boot.is_some(),
-            total: node.total,
-            allocated: node.allocated,
+    pub(super) fn report(&self, config: &Config, now: Timestamp) -> ClusterReport {
+        let nodes = self.nodes.iter().map(|node| {
+            let mut active =
+                node.reservations.iter().filter(|reservation| reservation.is_active(now));
+            NodeReport {
+                name: node.name.clone(),
+                connected: node.boot.is_some(),
+                total: node.pool.total,
+                allocated: node.pool.allocated,
+                features: node.features.clone(),
+                reserved: active.clone().next().is_some(),
+                in_maintenance: active.any(|reservation| reservation.maintenance),
+            }
         });
         let partitions = config.partitions.iter().map(|partition| PartitionReport {
             name: partition.name.clone(),
@@ -141,11 +219,21 @@ impl Nodes {
             nodes: partition.nodes.clone(),
             max_time: partition.max_time,
             default_time: partition.default_time,
+            tier: partition.tier,
+            preempt_mode: partition.preempt_mode,
+            grace_time: partition.grace_time,
+        });
+        let licences = config.policy.licences.iter().map(|total| LicenceReport {
+            used: self.licences[&total.name].allocated.cpus,
+            total: total.clone(),
         });
         ClusterReport {
             name: config.cluster_name.clone(),
             nodes: nodes.collect(),
             partitions: partitions.collect(),
+            reservations: self.reservations().cloned().collect(),
+            licences: licences.collect(),
+            now,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crane_model::{Memory, MemoryRequest, Refusal, Resources, Shape};
+use crane_model::{JobSpec, Memory, MemoryRequest, Refusal, Resources, Shape};
 
 /// A shape with its gaps filled in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,7 +18,7 @@ pub(super) struct Demand {
 impl Demand {
     /// `named` is how many nodes `--nodelist` requires.
     pub(super) fn new(shape: Shape, named: usize) -> Result<Self, Refusal> {
-        let Shape { nodes, tasks, tasks_per_node, cpus_per_task } = shape;
+        let Shape { nodes, tasks, tasks_per_node, cpus_per_task, .. } = shape;
         let named = u32::try_from(named).unwrap_or(u32::MAX);
         let nodes = nodes
             .or((tasks.is_none() || tasks_per_node.is_some())
@@ -94,29 +94,36 @@ pub(super) struct Appetite {
     task_cpus: u32,
     task_memory: u64,
     node_memory: u64,
+    /// For an exclusive job, the node's CPUs, however few tasks it has there.
+    node_cpus: u32,
 }
 
 impl Appetite {
-    pub(super) fn new(
-        task_cpus: u32,
-        request: MemoryRequest,
-        default_per_cpu: Option<Memory>,
-        node: Resources,
-    ) -> Self {
-        let (per_cpu, node_memory) = match request {
+    pub(super) fn new(spec: &JobSpec, default_per_cpu: Option<Memory>, node: Resources) -> Self {
+        let (per_cpu, node_memory) = match spec.memory {
+            MemoryRequest::WholeNode => (0, node.memory.0),
+            MemoryRequest::Unstated if spec.exclusive => (0, node.memory.0),
             MemoryRequest::Unstated => {
                 (default_per_cpu.map_or(node.memory.0 / u64::from(node.cpus), |memory| memory.0), 0)
             }
             MemoryRequest::PerCpu(memory) => (memory.0, 0),
             MemoryRequest::PerNode(memory) => (0, memory.0),
-            MemoryRequest::WholeNode => (0, node.memory.0),
         };
-        Self { task_cpus, task_memory: per_cpu.saturating_mul(task_cpus.into()), node_memory }
+        let (task_cpus, node_cpus) =
+            (spec.shape.task_cpus(), if spec.exclusive { node.cpus } else { 0 });
+        Self {
+            task_cpus,
+            task_memory: per_cpu.saturating_mul(task_cpus.into()),
+            node_memory,
+            node_cpus,
+        }
     }
 
     /// How many tasks fit in `free`.
     pub(super) fn room(&self, free: Resources) -> u32 {
-        let Some(spare) = free.memory.0.checked_sub(self.node_memory) else { return 0 };
+        let spare =
+            free.memory.0.checked_sub(self.node_memory).filter(|_| free.cpus >= self.node_cpus);
+        let Some(spare) = spare else { return 0 };
         let by_memory =
             spare.checked_div(self.task_memory).and_then(|tasks| u32::try_from(tasks).ok());
         (free.cpus / self.task_cpus).min(by_memory.unwrap_or(u32::MAX))
@@ -124,7 +131,7 @@ impl Appetite {
 
     pub(super) fn of(&self, tasks: u32) -> Resources {
         Resources {
-            cpus: self.task_cpus.saturating_mul(tasks),
+            cpus: self.task_cpus.saturating_mul(tasks).max(self.node_cpus),
             memory: Memory(
                 self.task_memory.saturating_mul(tasks.into()).saturating_add(self.node_memory),
             ),
@@ -142,7 +149,7 @@ mod tests {
         tasks_per_node: Option<u32>,
         rooms: &[u32],
     ) -> Option<Vec<(u32, u32)>> {
-        let shape = Shape { nodes, tasks, tasks_per_node, cpus_per_task: None };
+        let shape = Shape { nodes, tasks, tasks_per_node, ..Shape::default() };
         Demand::new(shape, 0).unwrap().place([], (1..).zip(rooms.iter().copied()))
     }
 

@@ -30,7 +30,7 @@ impl Cluster {
             self.step_reported(node, report, now);
         }
         let held: BTreeSet<StepKey> = held.iter().copied().collect();
-        for job in self.nodes[id].jobs.clone() {
+        for job in self.nodes[id].pool.tenants.iter().map(|tenant| tenant.job).collect::<Vec<_>>() {
             for step in self.launched_on(node, job) {
                 if held.contains(&step) {
                     self.catch_up(node, step, now);
@@ -41,19 +41,24 @@ impl Cluster {
             self.journal.stirred.insert(job);
         }
         self.nodes.set_boot(node, Some(boot));
-        self.queue.stale = true;
+        self.needs_pass = true;
     }
 
     /// Its jobs carry on under their supervisors, and it gets no new ones.
     pub(crate) fn node_disconnected(&mut self, node: &NodeName) {
         self.nodes.set_boot(node, None);
-        self.queue.stale = true;
+        self.needs_pass = true;
     }
 
     /// The nodes where a supervisor of the job lacks this revision of its terms, and whether it is
     /// worth waiting for any of them.
-    pub(crate) fn lagging(&self, job: JobId, revision: u32) -> (HostList, bool) {
-        let parts = self.jobs.get(&job).into_iter().flat_map(|live| live.parts());
+    pub(crate) fn lagging(&self, job: JobId, run: u32, revision: u32) -> (HostList, bool) {
+        let parts = self
+            .jobs
+            .get(&job)
+            .filter(|live| live.job.restarts == run)
+            .into_iter()
+            .flat_map(|live| live.parts());
         let behind =
             parts.filter(|(_, part)| is_supervised(part) && part.revision < Some(revision));
         let nodes: BTreeSet<&NodeName> = behind.map(|(_, part)| &part.share.node).collect();

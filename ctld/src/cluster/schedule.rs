@@ -1,167 +1,252 @@
-//! First come, first served: no job starts on a partition's nodes while an older one waits there.
+//! One scheduling pass.
+//!
+//! Jobs start in priority order until one is blocked. That job, the head of its lane, reserves the
+//! nodes for its earliest start. The jobs behind it are then tried shortest first, and start only
+//! where they cannot delay it. A job that may preempt does so instead of waiting.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crane_model::{Job, JobId, JobSpec, Obstacle, Phase, Refusal, Resources, Share};
+use crane_model::{HostList, Job, JobId, LocalTime, Obstacle, Resources};
+use jiff::Timestamp;
 
-use super::nodes::{Node, NodeId, Nodes, Partition};
-use super::placement::{Appetite, Demand};
+use super::fit::{Fit, Layout};
+use super::nodes::NodeId;
+use super::plan::{Plan, Slot, nobody};
+use super::pool::Window;
+use super::queue::{Candidate, Lane, Walk};
 use super::{Cluster, Now};
 
-/// The pending jobs that are not held.
-#[derive(Default)]
-pub(super) struct Queue {
-    by_partition: BTreeMap<String, BTreeSet<JobId>>,
-    /// Something has happened that may let a job start.
-    pub stale: bool,
-    outlook: Outlook,
-}
-
-/// Why pending jobs wait, as of the last pass.
+/// What the last pass found, for queries and for the next pass.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Outlook(BTreeMap<JobId, Obstacle>);
-
-impl Outlook {
-    pub(crate) fn obstacle(&self, job: &Job) -> Option<Obstacle> {
-        let is_queued = job.phase == Phase::Pending { hold: None };
-        is_queued.then(|| self.0.get(&job.id).copied().unwrap_or(Obstacle::Priority))
-    }
+pub(super) struct Findings {
+    pub obstacles: BTreeMap<JobId, Obstacle>,
+    /// The planned start of each job that holds a reservation.
+    pub starts: BTreeMap<JobId, Timestamp>,
+    /// Heads whose idle nodes have been logged.
+    warned: BTreeSet<JobId>,
 }
 
-impl Queue {
-    /// Does nothing with a job that is held.
-    pub(super) fn add(&mut self, job: &Job) {
-        if job.phase == (Phase::Pending { hold: None }) {
-            self.by_partition.entry(job.spec.partition.clone()).or_default().insert(job.id);
-            self.stale = true;
-        }
-    }
+struct Pass {
+    now: Now,
+    plan: Plan,
+    findings: Findings,
+    heads: BTreeMap<Lane, Head>,
+    /// The jobs looked at in each lane that did not start.
+    passed_over: BTreeMap<Lane, BTreeSet<JobId>>,
+}
 
-    pub(super) fn remove(&mut self, job: &Job) {
-        self.stale |=
-            self.by_partition.get_mut(&job.spec.partition).is_some_and(|jobs| jobs.remove(&job.id));
-    }
+struct Head {
+    job: JobId,
+    /// Its reserved nodes that are running nothing.
+    idle: BTreeSet<NodeId>,
+    /// Jobs that could run on those, and the nodes that they would use.
+    kept_out: (Vec<JobId>, BTreeSet<NodeId>),
 }
 
 impl Cluster {
-    pub(crate) fn outlook(&self) -> Outlook {
-        self.queue.outlook.clone()
+    pub(super) fn schedule(&mut self, now: Now) {
+        let mut pass = Pass {
+            now,
+            plan: Plan::new(now.wall),
+            findings: Findings::default(),
+            heads: BTreeMap::new(),
+            passed_over: BTreeMap::new(),
+        };
+        let mut walk = Walk::new(self, now.wall);
+        let mut behind: Vec<Candidate> = Vec::new();
+        while let Some(candidate) =
+            walk.next(self, |lane, user| self.is_worth_trying(&pass, lane, user))
+        {
+            if behind.last().is_some_and(|last| last.class != candidate.class) {
+                self.backfill(&mut pass, std::mem::take(&mut behind));
+            }
+            let Candidate { job, lane, .. } = &candidate;
+            if self.queued(*job).is_none()
+                || pass.passed_over.get(lane).is_some_and(|seen| seen.contains(job))
+            {
+                continue;
+            }
+            let is_behind = pass.heads.contains_key(lane);
+            if is_behind || !self.try_job(&mut pass, &candidate) {
+                pass.passed_over.entry(lane.clone()).or_default().insert(*job);
+                behind.extend(is_behind.then_some(candidate));
+            }
+        }
+        self.backfill(&mut pass, behind);
+        self.warn_of_idle_nodes(&mut pass);
+        self.findings = pass.findings;
     }
 
-    pub(super) fn schedule(&mut self, now: Now) {
-        if !self.queue.stale {
+    fn is_worth_trying(&self, pass: &Pass, lane: &Lane, user: Option<u32>) -> bool {
+        let partition = &self.nodes[lane.partition];
+        let could_backfill =
+            !partition.open.is_empty() || partition.preempts || !lane.reservation.is_empty();
+        pass.passed_over.get(lane).map_or(0, BTreeSet::len)
+            < self.config.policy.backfill_depth as usize
+            && self.reservation_obstacle(&lane.reservation, pass.now.wall).is_none()
+            && user.is_none_or(|uid| !self.is_at_job_limit(uid))
+            && (!pass.heads.contains_key(lane) || (user.is_some() && could_backfill))
+    }
+
+    /// Short jobs first: they fit more gaps, and waiting costs them most.
+    fn backfill(&mut self, pass: &mut Pass, mut candidates: Vec<Candidate>) {
+        candidates.sort_by_cached_key(|candidate| self.queued(candidate.job).map(Job::limit));
+        for candidate in &candidates {
+            self.try_job(pass, candidate);
+        }
+    }
+
+    /// Starts the job or, for an array, as many tasks as will fit. Returns whether none is left waiting.
+    fn try_job(&mut self, pass: &mut Pass, Candidate { job: id, lane, .. }: &Candidate) -> bool {
+        while let Some(job) = self.queued(*id) {
+            let fit = match (
+                self.quota_obstacle(job),
+                Fit::new(self, &job.spec, job.limit(), lane.partition),
+            ) {
+                (None, Ok(fit)) => fit,
+                (obstacle, _) => {
+                    pass.findings
+                        .obstacles
+                        .entry(*id)
+                        .or_insert(obstacle.unwrap_or(Obstacle::PartitionConfig));
+                    return false;
+                }
+            };
+            let Some(layout) = pass.plan.room_now(&fit) else {
+                let victims = self.make_way(pass, job, &fit, lane);
+                victims.into_iter().for_each(|victim| self.evict(victim, *id, pass.now));
+                return false;
+            };
+            let (shares, limit, partition) = (
+                fit.shares(&layout),
+                fit.limit_at(pass.now.wall),
+                fit.partition.config.name.clone(),
+            );
+            // What it reserved in another of its partitions is free again.
+            self.needs_pass |= pass.findings.starts.remove(id).is_some();
+            let task = self.next_task(*id, pass.now);
+            self.start(task, partition, shares, limit, pass.now);
+        }
+        true
+    }
+
+    /// Does what can be done for a blocked job. Returns the jobs to evict for it.
+    fn make_way(
+        &self,
+        pass: &mut Pass,
+        job: &Job,
+        fit: &Fit<'_>,
+        lane: &Lane,
+    ) -> Vec<super::preemption::Victim> {
+        let now = pass.now.wall;
+        if pass.findings.starts.contains_key(&job.id) {
+            return Vec::new();
+        }
+        if let Some((victims, start)) = self.plan_preemption(&mut pass.plan, job, fit, now) {
+            pass.findings.obstacles.insert(job.id, Obstacle::Resources);
+            pass.findings.starts.insert(job.id, start);
+            return victims;
+        }
+        if !pass.plan.has_licences(fit, fit.window(now), &nobody) {
+            pass.findings.obstacles.insert(job.id, Obstacle::Licences);
+            pass.plan.queue_for_licences(fit);
+        } else if let Some(head) = pass.heads.get_mut(lane) {
+            if !self.findings.warned.contains(&head.job) {
+                head.note_if_kept_out(job.id, fit, now);
+            }
+        } else {
+            let obstacle = self
+                .lasting_obstacle(fit, now)
+                .unwrap_or_else(|| self.reserve(pass, job.id, fit, lane));
+            pass.findings.obstacles.insert(job.id, obstacle);
+        }
+        Vec::new()
+    }
+
+    /// What would block the job even on an empty cluster. Such a job holds nobody up.
+    fn lasting_obstacle(&self, fit: &Fit<'_>, now: Timestamp) -> Option<Obstacle> {
+        let total = |id: NodeId| self.nodes[id].pool.total;
+        let unbarred = |id: NodeId| {
+            if fit.is_barred(&self.nodes[id], fit.window(now)) {
+                Resources::default()
+            } else {
+                total(id)
+            }
+        };
+        let connected = |available: &dyn Fn(NodeId) -> Resources| {
+            fit.place(fit.usable(), |id| {
+                self.nodes[id].boot.as_ref().map(|_| available(id)).unwrap_or_default()
+            })
+        };
+        if connected(&unbarred).is_some() {
+            None
+        } else if connected(&total).is_some() {
+            Some(Obstacle::NodesReserved)
+        } else if fit.place(fit.partition.members.iter().copied(), total).is_some() {
+            Some(Obstacle::NodeDown)
+        } else {
+            Some(Obstacle::PartitionConfig)
+        }
+    }
+
+    fn reserve(&self, pass: &mut Pass, job: JobId, fit: &Fit<'_>, lane: &Lane) -> Obstacle {
+        let Some(Slot { start, layout }) = pass.plan.earliest(fit) else {
+            return Obstacle::NodesReserved;
+        };
+        if start < Timestamp::MAX && self.config.policy.backfill {
+            pass.plan.claim(fit, &layout, fit.window(start));
+        } else {
+            pass.plan.close(fit, &layout);
+        }
+        let idle = layout
+            .iter()
+            .map(|(id, _)| *id)
+            .filter(|id| self.nodes[*id].pool.tenants.is_empty())
+            .collect();
+        pass.heads.insert(lane.clone(), Head { job, idle, kept_out: Default::default() });
+        pass.findings.starts.insert(job, start);
+        Obstacle::Resources
+    }
+
+    /// An episode lasts for as long as one job is the head.
+    fn warn_of_idle_nodes(&mut self, pass: &mut Pass) {
+        for Head { job, kept_out: (waiting, idle), .. } in pass.heads.values() {
+            if !waiting.is_empty() {
+                let nodes: HostList = idle.iter().map(|id| self.nodes[*id].name.clone()).collect();
+                let waiting: Vec<String> = waiting.iter().map(JobId::to_string).collect();
+                let start =
+                    match pass.findings.starts.get(job).filter(|start| **start < Timestamp::MAX) {
+                        Some(start) => format!("planned for {}", LocalTime(*start)),
+                        None => "unknown, because a job in its way has no time limit".to_owned(),
+                    };
+                self.journal.warn(format!("{nodes} idle: reserved for job {job}, whose start is {start}; waiting for it: job {}", waiting.join(", job ")));
+            }
+            if !waiting.is_empty() || self.findings.warned.contains(job) {
+                pass.findings.warned.insert(*job);
+            }
+        }
+    }
+}
+
+impl Head {
+    fn note_if_kept_out(&mut self, job: JobId, fit: &Fit<'_>, now: Timestamp) {
+        if self.idle.is_empty() || self.kept_out.0.len() >= 8 {
             return;
         }
-        let mut outlook = Outlook::default();
-        let mut blocked: Vec<String> = Vec::new();
-        let mut heads: BTreeSet<JobId> =
-            self.queue.by_partition.values().filter_map(|jobs| jobs.first().copied()).collect();
-        while let Some(id) = heads.pop_first() {
-            let spec = &self.jobs[&id].job.spec;
-            let partition = spec.partition.clone();
-            match self.find_room(spec, &blocked) {
-                Ok(shares) => self.start(id, shares, now),
-                Err(obstacle) => {
-                    outlook.0.insert(id, obstacle);
-                    // A job that no waiting would help holds nobody up.
-                    if matches!(obstacle, Obstacle::Resources | Obstacle::Priority) {
-                        blocked.push(partition);
-                        continue;
-                    }
-                }
-            }
-            heads.extend(self.queue.by_partition[&partition].range(JobId(id.0 + 1)..).next());
-        }
-        self.queue.outlook = outlook;
-        self.queue.stale = false;
-    }
-
-    fn find_room(&self, spec: &JobSpec, blocked: &[String]) -> Result<Vec<Share>, Obstacle> {
-        let partition = self.nodes.partition(&spec.partition).ok_or(Obstacle::PartitionConfig)?;
-        let fit = Fit::new(spec, partition, &self.nodes).map_err(|_| Obstacle::PartitionConfig)?;
-        let blocked: Vec<&Partition> =
-            blocked.iter().filter_map(|name| self.nodes.partition(name)).collect();
-        let if_connected = |node: &Node, resources| {
-            if node.boot.is_some() { resources } else { Resources::default() }
-        };
-        let unclaimed = |node: &Node| {
-            let is_claimed = self
-                .nodes
-                .id(&node.name)
-                .is_some_and(|id| blocked.iter().any(|other| other.members.contains(&id)));
-            if is_claimed { Resources::default() } else { if_connected(node, node.free()) }
-        };
-        fit.place(&partition.open, unclaimed).ok_or_else(|| {
-            if fit.place(&partition.open, |node| if_connected(node, node.free())).is_some() {
-                Obstacle::Priority
-            } else if fit.place(&partition.members, |node| if_connected(node, node.total)).is_some()
-            {
-                Obstacle::Resources
-            } else if self.check_fit(spec).is_ok() {
-                Obstacle::NodeDown
-            } else {
-                Obstacle::PartitionConfig
-            }
-        })
-    }
-}
-
-/// One job's request, set against its partition.
-pub(super) struct Fit<'a> {
-    pub demand: Demand,
-    spec: &'a JobSpec,
-    partition: &'a Partition,
-    nodes: &'a Nodes,
-    required: BTreeSet<NodeId>,
-}
-
-impl<'a> Fit<'a> {
-    pub(super) fn new(
-        spec: &'a JobSpec,
-        partition: &'a Partition,
-        nodes: &'a Nodes,
-    ) -> Result<Self, Refusal> {
-        let required = spec.required_nodes.0.iter().map(|name| {
-            let outside = || {
-                Refusal::Invalid(format!(
-                    "there is no node {name} in partition {}",
-                    partition.config.name
-                ))
-            };
-            nodes.id(name).filter(|id| partition.members.contains(id)).ok_or_else(outside)
+        let (unpromised, window): (Plan, Window) = (Plan::new(now), fit.window(now));
+        let others = fit.partition.open.iter().filter(|id| !self.idle.contains(id));
+        let layout: Option<Layout> = fit.place(self.idle.iter().chain(others).copied(), |id| {
+            unpromised.available(fit, id, window, &nobody)
         });
-        let required: BTreeSet<NodeId> = required.collect::<Result<_, _>>()?;
-        Ok(Self {
-            demand: Demand::new(spec.shape, required.len())?,
-            spec,
-            partition,
-            nodes,
-            required,
-        })
-    }
-
-    pub(super) fn appetite(&self, node: &Node) -> Appetite {
-        Appetite::new(
-            self.demand.task_cpus,
-            self.spec.memory,
-            self.partition.config.default_memory_per_cpu,
-            node.total,
-        )
-    }
-
-    pub(super) fn place(
-        &self,
-        candidates: &BTreeSet<NodeId>,
-        available: impl Fn(&Node) -> Resources,
-    ) -> Option<Vec<Share>> {
-        let offer =
-            |id: &NodeId| (*id, self.appetite(&self.nodes[*id]).room(available(&self.nodes[*id])));
-        let others = candidates.iter().filter(|id| !self.required.contains(id));
-        let layout = self.demand.place(self.required.iter().map(offer), others.map(offer))?;
-        let share = |(id, tasks)| {
-            let node: &Node = &self.nodes[id];
-            Share { node: node.name.clone(), tasks, resources: self.appetite(node).of(tasks) }
-        };
-        Some(layout.into_iter().map(share).collect())
+        let idle: Vec<NodeId> = layout
+            .into_iter()
+            .flatten()
+            .map(|(id, _)| id)
+            .filter(|id| self.idle.contains(id))
+            .collect();
+        if !idle.is_empty() {
+            self.kept_out.0.push(job);
+            self.kept_out.1.extend(idle);
+        }
     }
 }

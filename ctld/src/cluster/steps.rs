@@ -1,12 +1,13 @@
 //! Makes steps: a job's primary step when the job starts, and the others as crun asks for them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crane_model::{
-    Accepted, ClockReading, EventKind, Job, JobId, JobState, Memory, NodeName, Part, PayloadRef,
-    Phase, Progress, Refusal, Resources, Role, Run, Shape, Share, Step, StepId, StepSpec, User,
-    Warning,
+    Accepted, ClockReading, EventKind, Job, JobId, JobState, Limit, Memory, NodeName, Part,
+    PayloadRef, Phase, Progress, Refusal, Resources, Role, Run, Sequel, Shape, Share, Step, StepId,
+    StepSpec, User, Warning,
 };
 
 use super::admission::{check_signals, tidy_layout};
@@ -15,10 +16,18 @@ use super::placement::Demand;
 use super::{Cluster, Live, Now, find};
 
 impl Cluster {
-    pub(super) fn start(&mut self, id: JobId, shares: Vec<Share>, now: Now) {
-        let Some(Live { job, steps, .. }) = self.jobs.get_mut(&id) else { return };
-        self.queue.remove(job);
-        self.nodes.allocate(id, &shares);
+    pub(super) fn start(
+        &mut self,
+        id: JobId,
+        partition: String,
+        shares: Vec<Share>,
+        limit: Limit,
+        now: Now,
+    ) {
+        self.set_ticket(id, None);
+        let killed_by = self.killed_by(limit.after(now.wall));
+        let Some(Live { job, steps, gone_by, .. }) = self.jobs.get_mut(&id) else { return };
+        self.census.set(job, false);
 
         let (role, name, layout) = match shares.first() {
             Some(first) if job.spec.is_batch() => {
@@ -44,7 +53,18 @@ impl Cluster {
             next_step: u32::from(role == Role::PrimaryCrun),
             ending: None,
             verdict: None,
+            partition,
+            sequel: Sequel::Undecided,
+            full_limit: Some(job.limit()).filter(|full| *full != limit),
         }));
+        if std::mem::replace(&mut job.terms.limit, limit) != limit {
+            self.journal.record(job, now.wall, EventKind::LimitFitted { to: limit });
+        }
+        *gone_by = killed_by;
+        self.nodes.allocate(job, killed_by);
+        self.census.set(job, true);
+        self.journal.usage_changed(Arc::make_mut(&mut self.fair_share).started(job, now.wall));
+        self.journal.stirred.extend(self.census.dependents(job));
         self.journal.record(job, now.wall, EventKind::Started { nodes: job.nodes() });
         self.journal.step_changed(step.key);
         steps.insert(step.key.step, step);
@@ -154,11 +174,16 @@ impl Live {
 /// A step that states no size has the job's. It always has the job's CPUs per task unless it says.
 fn inherit_shape(job: &Job, spec: &StepSpec) -> Shape {
     let (asked, shares) = (spec.shape, job.shares());
+    let usable =
+        shares.iter().filter(|share| !spec.excluded_nodes.0.contains(&share.node)).count().max(1)
+            as u32;
+    let most = asked.most_nodes.map(|most| most.min(usable).min(asked.tasks.unwrap_or(u32::MAX)));
+    let asked = Shape { nodes: asked.nodes.max(most), most_nodes: None, ..asked };
     let named = Some(spec.required_nodes.0.len() as u32).filter(|named| *named > 0);
     let mut shape =
         Shape { cpus_per_task: asked.cpus_per_task.or(job.spec.shape.cpus_per_task), ..asked };
     if asked.tasks.is_none() {
-        let nodes = asked.nodes.or(named).unwrap_or(shares.len() as u32);
+        let nodes = asked.nodes.or(named).unwrap_or(usable);
         shape.nodes = Some(nodes);
         if asked.tasks_per_node.is_none() && nodes as usize == shares.len() {
             let room = shares.iter().map(|share| {
@@ -199,16 +224,21 @@ fn check_step_fit(job: &Job, spec: &StepSpec) -> Result<(), Refusal> {
 fn lay_out(job: &Job, spec: &StepSpec, in_use: impl Fn(&NodeName) -> u32) -> Option<Vec<Share>> {
     let (shares, required) = (job.shares(), &spec.required_nodes.0);
     let demand = Demand::new(spec.shape, required.len()).ok()?;
+    let is_usable = |share: &Share| !spec.excluded_nodes.0.contains(&share.node);
     let offers = |named: bool| {
         let shares = shares
             .iter()
             .enumerate()
-            .filter(move |(_, share)| required.contains(&share.node) == named);
+            .filter(move |(_, share)| required.contains(&share.node) == named && is_usable(share));
         shares.map(|(index, share)| {
             (index, share.resources.cpus.saturating_sub(in_use(&share.node)) / demand.task_cpus)
         })
     };
-    let widest = if required.is_empty() { shares.len() } else { required.len() };
+    let widest = if required.is_empty() {
+        shares.iter().filter(|share| is_usable(share)).count()
+    } else {
+        required.len()
+    };
     let wide = Demand { nodes: demand.nodes.or(Some(demand.tasks.min(widest as u32))), ..demand };
     let layout = wide
         .place(offers(true), offers(false))

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crane_model::{Change, ChangeRequest, Changed, JobQuery, Refusal, User};
+use crane_model::{Change, ChangeRequest, Changed, Refusal, User};
 use tokio::time::{Instant, timeout_at};
 
-use super::queries::latest;
+use super::queries;
 use crate::owner::{Handle, Request};
 
 /// How long a connected node has to confirm before it is named as one that has not.
@@ -16,25 +16,24 @@ pub(super) async fn change(
     caller: User,
     request: ChangeRequest,
 ) -> Result<Changed, Refusal> {
-    let ChangeRequest { job, change } = request;
+    let ChangeRequest { job, change, .. } = request;
     let mut watch = owner.watchers.watch(job);
     let mut changed = owner.ask(|reply| Request::Change { caller, request, reply }).await?;
-    let revision = changed.after.terms.revision;
-    if revision == changed.before.terms.revision {
+    let (run, revision) = (changed.before.restarts, changed.after.terms.revision);
+    if revision <= changed.before.terms.revision {
         return Ok(changed);
     }
 
     let deadline = Instant::now() + PATIENCE;
     loop {
         let (lagging, worth_waiting) =
-            owner.look(move |cluster| cluster.lagging(job, revision)).await?;
+            owner.look(move |cluster| cluster.lagging(job, run, revision)).await?;
         changed.unconfirmed = lagging;
         if !worth_waiting || timeout_at(deadline, watch.changed()).await.is_err() {
             break;
         }
     }
-    let report = latest(owner, job, &JobQuery::of(job)).await?;
-    let ending = report.job.run().and_then(|run| run.ending);
+    let ending = queries::run(owner, job, run).await?.and_then(|report| report.job.run()?.ending);
     if ending.is_some_and(|ending| ending.revision < revision)
         && !matches!(change, Change::Cancel { .. })
     {

@@ -13,7 +13,7 @@ type Answer = Result<JobReport, Refusal>;
 
 pub(super) fn list(owner: Handle, query: JobQuery) -> ReceiverStream<Answer> {
     produce(move |reports| async move {
-        let outlook = owner.look(|cluster| cluster.outlook()).await?;
+        let outlook = outlook(&owner, query.estimates).await?;
         let mut after = None;
         loop {
             let (page, next) = page(&owner, &query, after, &outlook).await?;
@@ -49,17 +49,24 @@ pub(super) fn watch(owner: Handle, query: JobQuery) -> ReceiverStream<Answer> {
     })
 }
 
-/// The job's last run.
-pub(super) async fn latest(owner: &Handle, job: JobId, query: &JobQuery) -> Answer {
-    let outlook = owner.look(|cluster| cluster.outlook()).await?;
-    let (mut last, mut after) = (None, None);
-    loop {
-        let (mut reports, next) = page(owner, query, after, &outlook).await?;
-        (last, after) = (reports.pop().or(last), next);
-        if after.is_none() {
-            return last.ok_or_else(|| Refusal::NotFound(format!("there is no job {job}")));
-        }
-    }
+async fn latest(owner: &Handle, job: JobId, query: &JobQuery) -> Answer {
+    let (mut reports, _) = page(owner, query, None, &outlook(owner, false).await?).await?;
+    reports.pop().ok_or_else(|| Refusal::NotFound(format!("there is no job {job}")))
+}
+
+/// One run of a job.
+pub(super) async fn run(
+    owner: &Handle,
+    job: JobId,
+    run: u32,
+) -> Result<Option<JobReport>, Refusal> {
+    let query = JobQuery { all_runs: true, ..JobQuery::of(job) };
+    let before = run.checked_sub(1).map(|run| (job, run));
+    Ok(page(owner, &query, before, &outlook(owner, false).await?).await?.0.into_iter().next())
+}
+
+async fn outlook(owner: &Handle, estimates: bool) -> Result<Outlook, Refusal> {
+    owner.look(move |cluster| cluster.outlook(estimates, Timestamp::now())).await
 }
 
 async fn page(
@@ -75,6 +82,8 @@ async fn page(
     let reports = page.jobs.into_iter().map(|(job, steps, events)| JobReport {
         now,
         waits_for: outlook.obstacle(&job),
+        expected_start: outlook.expected_start(&job),
+        priority: outlook.priority(&job, now),
         job,
         steps,
         events,

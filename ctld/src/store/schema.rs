@@ -10,10 +10,12 @@ const MIGRATIONS: &[&str] = &["
     INSERT INTO cluster VALUES (random(), 0);
 
     CREATE TABLE jobs (
-        id INTEGER NOT NULL, run INTEGER NOT NULL, ended_at INTEGER, record BLOB NOT NULL,
+        id INTEGER NOT NULL, run INTEGER NOT NULL, array INTEGER, ended_at INTEGER,
+        record BLOB NOT NULL,
         PRIMARY KEY (id, run)
     ) STRICT, WITHOUT ROWID;
     CREATE INDEX unfinished_jobs ON jobs (id, run) WHERE ended_at IS NULL;
+    CREATE INDEX array_tasks ON jobs (array, id, ended_at) WHERE array IS NOT NULL;
 
     CREATE TABLE steps (
         job INTEGER NOT NULL, run INTEGER NOT NULL, step INTEGER NOT NULL,
@@ -23,6 +25,12 @@ const MIGRATIONS: &[&str] = &["
 
     CREATE TABLE events (position INTEGER PRIMARY KEY, job INTEGER NOT NULL, record BLOB NOT NULL) STRICT;
     CREATE INDEX events_by_job ON events (job);
+
+    CREATE TABLE reservations (name TEXT PRIMARY KEY, record BLOB NOT NULL) STRICT;
+    -- The holder is a uid or an account's name.
+    CREATE TABLE usage (
+        holder ANY PRIMARY KEY, cpu_seconds REAL NOT NULL, at INTEGER NOT NULL
+    ) STRICT, WITHOUT ROWID;
 
     CREATE TABLE submissions (key BLOB PRIMARY KEY, record BLOB NOT NULL) STRICT, WITHOUT ROWID;
     CREATE TABLE payloads (digest BLOB PRIMARY KEY, contents BLOB NOT NULL) STRICT;

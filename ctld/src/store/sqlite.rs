@@ -13,17 +13,19 @@ use crane_model::{
     SubmissionKey,
 };
 use crane_protos::Message;
+use jiff::Timestamp;
+use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, OpenFlags, Params, params};
 
 use super::{Bookmark, Digested, History, Page, Store, Submission, Tenure, schema};
-use crate::cluster::{Effects, Snapshot};
+use crate::cluster::{Effects, Holder, Snapshot, Usage};
 
 /// A query holds a read transaction for one page at a time, however slowly its client reads.
 const PAGE: usize = 256;
 
 pub(crate) struct Sqlite {
     connection: Connection,
-    path: PathBuf,
+    readers: Arc<Readers>,
 }
 
 impl Sqlite {
@@ -37,7 +39,10 @@ impl Sqlite {
         connection.pragma_update(None, "journal_mode", "WAL")?;
         connection.pragma_update(None, "synchronous", "FULL")?;
         schema::migrate(&mut connection)?;
-        Ok(Self { connection, path: path.to_owned() })
+        Ok(Self {
+            connection,
+            readers: Arc::new(Readers { path: path.to_owned(), idle: Mutex::default() }),
+        })
     }
 
     fn contents(&self, digest: Digest) -> Result<OsString> {
@@ -65,6 +70,11 @@ impl Store for Sqlite {
                 .query_row("SELECT coalesce(max(id), 0) FROM jobs", [], |row| row.get(0))?,
             jobs: records(connection, "SELECT record FROM jobs WHERE ended_at IS NULL", [])?,
             steps: records(connection, steps, [])?,
+            usage: connection
+                .prepare("SELECT * FROM usage")?
+                .query_and_then([], read_usage)?
+                .collect::<Result<_>>()?,
+            reservations: records(connection, "SELECT record FROM reservations", [])?,
         })
     }
 
@@ -87,8 +97,14 @@ impl Store for Sqlite {
         for job in &effects.jobs {
             let ended_at = job.outcome().map(|outcome| outcome.at.as_microsecond());
             run(
-                "REPLACE INTO jobs VALUES (?, ?, ?, ?)",
-                params![job.id.0, job.restarts, ended_at, job.to_bytes()],
+                "REPLACE INTO jobs VALUES (?, ?, ?, ?, ?)",
+                params![
+                    job.id.0,
+                    job.restarts,
+                    job.array.as_ref().map(|part| part.job.0),
+                    ended_at,
+                    job.to_bytes()
+                ],
             )?;
         }
         for step in &effects.steps {
@@ -96,6 +112,25 @@ impl Store for Sqlite {
             let values =
                 params![job.0, restarts, position(id), step.outcome.is_some(), step.to_bytes()];
             run("REPLACE INTO steps VALUES (?, ?, ?, ?, ?)", values)?;
+        }
+        for Usage { holder, cpu_seconds, at } in &effects.usage {
+            let holder = match holder {
+                Holder::User(uid) => Value::from(*uid),
+                Holder::Account(name) => Value::from(name.clone()),
+            };
+            run(
+                "REPLACE INTO usage VALUES (?, ?, ?)",
+                params![holder, cpu_seconds, at.as_microsecond()],
+            )?;
+        }
+        for (name, reservation) in &effects.reservations {
+            match reservation {
+                Some(reservation) => run(
+                    "REPLACE INTO reservations VALUES (?, ?)",
+                    params![name, reservation.to_bytes()],
+                )?,
+                None => run("DELETE FROM reservations WHERE name = ?", params![name])?,
+            };
         }
         for (job, event) in &effects.events {
             run(
@@ -119,7 +154,7 @@ impl Store for Sqlite {
     }
 
     fn history(&self) -> Arc<dyn History> {
-        Arc::new(Readers { path: self.path.clone(), idle: Mutex::default() })
+        self.readers.clone()
     }
 }
 
@@ -148,10 +183,23 @@ fn read_page(connection: &Connection, query: &JobQuery, (id, run): Bookmark) -> 
         true => ("", "(ended_at IS NULL OR ended_at >= ?3)"),
         false => ("INDEXED BY unfinished_jobs", "ended_at IS NULL"),
     };
-    let chosen =
-        if ids.is_empty() { "?4 IS NOT NULL" } else { "id IN (SELECT value FROM json_each(?4))" };
+    let named = "SELECT value FROM json_each(?4)";
+    let chosen = match (ids.is_empty(), query.exact) {
+        (true, _) => "?4 IS NOT NULL".to_owned(),
+        (false, true) => format!("id IN ({named})"),
+        (false, false) => format!(
+            "id IN ({named} UNION SELECT * FROM (SELECT DISTINCT id FROM jobs \
+             WHERE array IN ({named}) AND id >= ?1 AND {ended} ORDER BY id LIMIT {PAGE} + 1))"
+        ),
+    };
+    let runs = if query.all_runs {
+        "TRUE"
+    } else {
+        "NOT EXISTS (SELECT 1 FROM jobs AS later WHERE later.id = jobs.id AND later.run > jobs.run)"
+    };
     let sql = format!(
-        "SELECT record FROM jobs {index} WHERE (id, run) > (?1, ?2) AND {ended} AND {chosen} ORDER BY id, run LIMIT {PAGE}"
+        "SELECT record FROM jobs {index} WHERE (id, run) > (?1, ?2) AND {ended} AND {chosen} AND {runs} \
+         ORDER BY id, run LIMIT {PAGE}"
     );
     let since = query.since.map_or(i64::MIN, |since| since.as_microsecond());
     let found: Vec<Job> = records(connection, &sql, params![id.0, run, since, format!("{ids:?}")])?;
@@ -182,6 +230,14 @@ fn read_steps(connection: &Connection, job: &Job, selection: StepSelection) -> R
     };
     let sql = "SELECT record FROM steps WHERE job = ? AND run = ? AND step BETWEEN ? AND ? AND finished <= ? ORDER BY step";
     records(connection, sql, params![job.id.0, job.restarts, first, last, finished])
+}
+
+fn read_usage(row: &rusqlite::Row<'_>) -> Result<Usage> {
+    let holder = match row.get_ref(0)? {
+        ValueRef::Text(_) => Holder::Account(row.get(0)?),
+        _ => Holder::User(row.get(0)?),
+    };
+    Ok(Usage { holder, cpu_seconds: row.get(1)?, at: Timestamp::from_microsecond(row.get(2)?)? })
 }
 
 fn records<T: Message>(connection: &Connection, sql: &str, values: impl Params) -> Result<Vec<T>> {

@@ -1,0 +1,79 @@
+//! The Standard Workload Format: one job a line, as numbers in columns, with -1 for unknown.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use crane_ctld::Arrival;
+use crane_model::{Limit, Printable};
+
+// Columns, counted from 1 as the format does.
+const SUBMITTED: usize = 2;
+const RUN_TIME: usize = 4;
+const CPUS_GIVEN: usize = 5;
+const CPUS_ASKED: usize = 8;
+const TIME_ASKED: usize = 9;
+const USER: usize = 12;
+
+pub(super) struct Log {
+    /// In the order of submission.
+    pub arrivals: Vec<Arrival>,
+    /// Rows with no run time, no processors or no submission time.
+    pub skipped: usize,
+}
+
+pub(super) fn read(path: &Path) -> anyhow::Result<Log> {
+    let cannot = || format!("cannot read {}", Printable(path));
+    let mut log = Log { arrivals: Vec::new(), skipped: 0 };
+    for (line, number) in
+        BufReader::new(File::open(path).with_context(cannot)?).split(b'\n').zip(1..)
+    {
+        let line = line.with_context(cannot)?;
+        let line = String::from_utf8_lossy(&line);
+        let row = line.trim_start_matches('\u{feff}').split(';').next().unwrap_or_default().trim();
+        if !row.is_empty() {
+            match arrival(row).with_context(|| format!("{}:{number}", Printable(path)))? {
+                Some(arrival) => log.arrivals.push(arrival),
+                None => log.skipped += 1,
+            }
+        }
+    }
+    log.arrivals.sort_by_key(|arrival| arrival.submitted);
+    Ok(log)
+}
+
+fn arrival(row: &str) -> anyhow::Result<Option<Arrival>> {
+    let columns: Vec<&str> = row.split_whitespace().collect();
+    ensure!(
+        columns.len() >= USER,
+        "a job needs at least {USER} columns separated by spaces, and this row has {}",
+        columns.len()
+    );
+    let known = |column: usize| match columns[column - 1].parse::<f64>() {
+        Ok(value) if value < 0.0 => Ok(None),
+        Ok(value) if value <= u32::MAX.into() => Ok(Some(value.ceil() as u32)),
+        _ => bail!(
+            "column {column} is {:?}, which is not a number up to {}",
+            columns[column - 1],
+            u32::MAX
+        ),
+    };
+    let positive = |column: usize| known(column).map(|value| value.filter(|value| *value > 0));
+    let cpus = positive(CPUS_GIVEN)?.or(positive(CPUS_ASKED)?);
+    let (Some(submitted), Some(run_time), Some(cpus)) =
+        (known(SUBMITTED)?, positive(RUN_TIME)?, cpus)
+    else {
+        return Ok(None);
+    };
+    // A log without requests is replayed as if every user had guessed exactly.
+    let limit = positive(TIME_ASKED)?.unwrap_or(run_time);
+    Ok(Some(Arrival {
+        submitted: Duration::from_secs(submitted.into()),
+        run_time: Duration::from_secs(run_time.min(limit).into()),
+        limit: Limit::Seconds(limit),
+        cpus,
+        user: known(USER)?.unwrap_or(0),
+    }))
+}

@@ -1,0 +1,182 @@
+//! One job's request, set against one partition: which nodes it may use, and how it lies on them.
+
+use std::collections::BTreeSet;
+
+use crane_model::{JobSpec, Limit, Refusal, Reservation, Resources, Shape, Share};
+use jiff::Timestamp;
+
+use super::Cluster;
+use super::nodes::{Node, NodeId, Nodes, Partition, PartitionId};
+use super::placement::{Appetite, Demand};
+use super::pool::Window;
+
+/// Nodes in order, each with its number of tasks.
+pub(super) type Layout = Vec<(NodeId, u32)>;
+
+pub(super) struct Fit<'a> {
+    pub spec: &'a JobSpec,
+    pub partition: &'a Partition,
+    pub nodes: &'a Nodes,
+    /// The job's own, if it has one.
+    pub reservation: Option<&'a Reservation>,
+    /// For the fewest nodes that the job will take.
+    pub demand: Demand,
+    cluster: &'a Cluster,
+    limit: Limit,
+    required: BTreeSet<NodeId>,
+    excluded: BTreeSet<NodeId>,
+}
+
+impl<'a> Fit<'a> {
+    pub(super) fn new(
+        cluster: &'a Cluster,
+        spec: &'a JobSpec,
+        limit: Limit,
+        partition: PartitionId,
+    ) -> Result<Self, Refusal> {
+        let (nodes, partition) = (&cluster.nodes, &cluster.nodes[partition]);
+        let (name, most) = (&partition.config.name, partition.config.max_time);
+        if limit > most {
+            return Err(Refusal::Invalid(format!(
+                "a time limit of {limit} is over partition {name}'s MaxTime of {most}"
+            )));
+        }
+        let required = spec.required_nodes.0.iter().map(|node| {
+            let outside =
+                || Refusal::Invalid(format!("there is no node {node} in partition {name}"));
+            nodes.id(node).filter(|id| partition.members.contains(id)).ok_or_else(outside)
+        });
+        let required: BTreeSet<NodeId> = required.collect::<Result<_, _>>()?;
+        // A range of nodes stretches to hold those that are named.
+        let least = spec
+            .shape
+            .nodes
+            .map(|least| least.max(spec.shape.most_nodes.unwrap_or(0).min(required.len() as u32)));
+        Ok(Self {
+            demand: Demand::new(Shape { nodes: least, ..spec.shape }, required.len())?,
+            excluded: spec.excluded_nodes.0.iter().filter_map(|node| nodes.id(node)).collect(),
+            reservation: nodes.reservation(&spec.reservation),
+            spec,
+            partition,
+            nodes,
+            cluster,
+            limit,
+            required,
+        })
+    }
+
+    /// The limit of a run that starts then. It is shortened so that the job is warned of the end of
+    /// its reservation, or of its deadline, as of any other end.
+    pub(super) fn limit_at(&self, start: Timestamp) -> Limit {
+        let deadline = self.spec.deadline.filter(|_| self.limit == Limit::Unlimited);
+        let ends = deadline
+            .into_iter()
+            .chain(self.reservation.map(Reservation::end))
+            .filter(|end| *end < Timestamp::MAX);
+        ends.map(|end| Limit::between(start, end)).fold(self.limit, Limit::min)
+    }
+
+    /// How long a run that starts then may hold its resources.
+    pub(super) fn window(&self, from: Timestamp) -> Window {
+        Window { from, until: self.cluster.killed_by(self.limit_at(from).after(from)) }
+    }
+
+    pub(super) fn may_use(&self, id: NodeId) -> bool {
+        let node = &self.nodes[id];
+        !self.excluded.contains(&id)
+            && self
+                .spec
+                .constraint
+                .as_ref()
+                .is_none_or(|constraint| constraint.admits(&node.features))
+            && self
+                .reservation
+                .is_none_or(|own| node.reservations.iter().any(|other| other.name == own.name))
+    }
+
+    /// The nodes that the job could ever use, and that are connected.
+    pub(super) fn usable(&self) -> impl Iterator<Item = NodeId> {
+        self.partition
+            .members
+            .iter()
+            .copied()
+            .filter(|id| self.may_use(*id) && self.nodes[*id].boot.is_some())
+    }
+
+    /// Whether someone else's reservation keeps the job off the node.
+    pub(super) fn is_barred(&self, node: &Node, window: Window) -> bool {
+        let is_in_the_way = |other: &Reservation| match self.reservation {
+            Some(own) => other.name != own.name && other.maintenance && !own.maintenance,
+            None => !other.lends_to(self.spec),
+        };
+        // One with no end is still there at a moment that nobody can name.
+        let from = window.from.min(Timestamp::MAX - std::time::Duration::from_secs(1));
+        node.reservations
+            .iter()
+            .any(|other| other.overlaps(from, window.until) && is_in_the_way(other))
+    }
+
+    pub(super) fn appetite(&self, node: &Node) -> Appetite {
+        Appetite::new(self.spec, self.partition.config.default_memory_per_cpu, node.pool.total)
+    }
+
+    /// Takes `candidates` in their order, besides the nodes that the job names.
+    pub(super) fn place(
+        &self,
+        candidates: impl Iterator<Item = NodeId>,
+        available: impl Fn(NodeId) -> Resources,
+    ) -> Option<Layout> {
+        self.place_as(self.demand, candidates, &available)
+    }
+
+    /// As [`Self::place`], on as many nodes of the job's range as will do.
+    pub(super) fn place_widest(
+        &self,
+        candidates: &BTreeSet<NodeId>,
+        available: impl Fn(NodeId) -> Resources,
+    ) -> Option<Layout> {
+        let narrowest = self.place(candidates.iter().copied(), &available)?;
+        let Some(most) = self.spec.shape.most_nodes else { return Some(narrowest) };
+        let need = if self.spec.shape.tasks.is_some() {
+            1
+        } else {
+            self.spec.shape.tasks_per_node.unwrap_or(1)
+        };
+        let roomy = candidates
+            .iter()
+            .filter(|id| self.room(**id, &available) >= need)
+            .take(most as usize)
+            .count() as u32;
+        let shape = Shape {
+            nodes: Some(roomy.min(self.spec.shape.tasks.unwrap_or(u32::MAX))),
+            ..self.spec.shape
+        };
+        let wide = Demand::new(shape, self.required.len()).ok();
+        wide.and_then(|wide| self.place_as(wide, candidates.iter().copied(), &available))
+            .or(Some(narrowest))
+    }
+
+    /// How many of the job's tasks the node can take.
+    pub(super) fn room(&self, id: NodeId, available: &impl Fn(NodeId) -> Resources) -> u32 {
+        if self.may_use(id) { self.appetite(&self.nodes[id]).room(available(id)) } else { 0 }
+    }
+
+    pub(super) fn shares(&self, layout: &Layout) -> Vec<Share> {
+        let share = |&(id, tasks): &(NodeId, u32)| {
+            let node = &self.nodes[id];
+            Share { node: node.name.clone(), tasks, resources: self.appetite(node).of(tasks) }
+        };
+        layout.iter().map(share).collect()
+    }
+
+    fn place_as(
+        &self,
+        demand: Demand,
+        candidates: impl Iterator<Item = NodeId>,
+        available: &impl Fn(NodeId) -> Resources,
+    ) -> Option<Layout> {
+        let offer = |id: NodeId| (id, self.room(id, available));
+        let others = candidates.filter(|id| !self.required.contains(id));
+        demand.place(self.required.iter().copied().map(offer), others.map(offer))
+    }
+}

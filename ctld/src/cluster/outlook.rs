@@ -1,0 +1,117 @@
+//! What a query says of pending jobs: why each waits, its priority, and when it should start.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crane_model::{ConditionState, Config, Job, JobId, Obstacle, Phase};
+use jiff::Timestamp;
+
+use super::Cluster;
+use super::fair_share::FairShare;
+use super::fit::Fit;
+use super::plan::Plan;
+use super::queue::{Walk, priority};
+use super::schedule::Findings;
+
+/// How many looks at nodes one set of estimates may take, so that a query cannot stall the controller.
+const ESTIMATE_BUDGET: u64 = 500_000;
+
+/// A copy of what is needed, so that a long listing does not hold the core.
+pub(crate) struct Outlook {
+    config: Arc<Config>,
+    fair_share: Arc<FairShare>,
+    findings: Findings,
+    at_job_limit: BTreeSet<u32>,
+    /// Whether each reservation has begun.
+    reservations: BTreeMap<String, (bool, Timestamp)>,
+}
+
+impl Cluster {
+    /// Without `estimates`, only the jobs that hold a reservation have an expected start.
+    pub(crate) fn outlook(&self, estimates: bool, now: Timestamp) -> Outlook {
+        let mut findings = self.findings.clone();
+        if estimates {
+            findings.starts =
+                self.estimate_starts(now).into_iter().chain(findings.starts).collect();
+        }
+        let reservations = self
+            .nodes
+            .reservations()
+            .map(|known| (known.name.clone(), (known.is_active(now), known.start)));
+        Outlook {
+            config: self.config.clone(),
+            fair_share: self.fair_share.clone(),
+            findings,
+            at_job_limit: self.census.users().filter(|uid| self.is_at_job_limit(*uid)).collect(),
+            reservations: reservations.collect(),
+        }
+    }
+
+    /// Gives each job in turn the earliest slot that leaves those ahead of it theirs.
+    fn estimate_starts(&self, now: Timestamp) -> BTreeMap<JobId, Timestamp> {
+        let (mut plan, mut walk, mut starts) =
+            (Plan::new(now), Walk::new(self, now), BTreeMap::new());
+        let mut left = self.config.policy.backfill_depth;
+        while let Some(candidate) =
+            walk.next(self, |lane, _| self.reservation_obstacle(&lane.reservation, now).is_none())
+            && plan.work.get() < ESTIMATE_BUDGET
+            && left > 0
+        {
+            left -= 1;
+            let job = self
+                .queued(candidate.job)
+                .filter(|job| !starts.contains_key(&job.id) && self.quota(job) > 0);
+            let Some(fit) = job.and_then(|job| {
+                Fit::new(self, &job.spec, job.limit(), candidate.lane.partition).ok()
+            }) else {
+                continue;
+            };
+            let Some(slot) = plan.earliest(&fit) else { continue };
+            if slot.start < Timestamp::MAX {
+                let mut window = fit.window(slot.start);
+                window.from = if self.config.policy.backfill { window.from } else { now };
+                plan.claim(&fit, &slot.layout, window);
+            } else {
+                plan.close(&fit, &slot.layout);
+            }
+            starts.insert(candidate.job, slot.start);
+        }
+        starts
+    }
+}
+
+impl Outlook {
+    pub(crate) fn obstacle(&self, job: &Job) -> Option<Obstacle> {
+        let spec = &job.spec;
+        Some(match self.reservations.get(&spec.reservation) {
+            _ if job.phase != (Phase::Pending { hold: None }) => return None,
+            _ if spec.dependency.state() != ConditionState::Met => Obstacle::Dependency,
+            _ if job.queued_at.is_none() => Obstacle::BeginTime,
+            None if !spec.reservation.is_empty() => Obstacle::ReservationGone,
+            Some((false, _)) => Obstacle::Reservation,
+            _ if self.at_job_limit.contains(&job.owner.uid) => Obstacle::UserJobLimit,
+            _ if !spec
+                .partitions()
+                .any(|name| self.config.partitions.iter().any(|known| known.name == name)) =>
+            {
+                Obstacle::PartitionConfig
+            }
+            _ => self.findings.obstacles.get(&job.id).copied().unwrap_or(Obstacle::Priority),
+        })
+    }
+
+    pub(crate) fn expected_start(&self, job: &Job) -> Option<Timestamp> {
+        match self.obstacle(job)? {
+            Obstacle::BeginTime => job.spec.begin,
+            Obstacle::Reservation => {
+                self.reservations.get(&job.spec.reservation).map(|(_, start)| *start)
+            }
+            _ => self.findings.starts.get(&job.id).copied().filter(|start| *start < Timestamp::MAX),
+        }
+    }
+
+    pub(crate) fn priority(&self, job: &Job, now: Timestamp) -> Option<i64> {
+        matches!(job.phase, Phase::Pending { .. })
+            .then(|| priority(&self.config, &self.fair_share, job, now))
+    }
+}

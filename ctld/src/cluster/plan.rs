@@ -1,0 +1,203 @@
+//! What waiting jobs have been promised, and so when and where another job can start.
+
+use std::cell::Cell;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crane_model::{JobId, Resources};
+use jiff::Timestamp;
+
+use super::fit::{Fit, Layout};
+use super::nodes::{NodeId, seats};
+use super::pool::{Claim, Window};
+
+/// A plan lasts for one pass, so every promise is made afresh as things change.
+pub(super) struct Plan {
+    now: Timestamp,
+    nodes: BTreeMap<NodeId, Vec<Claim>>,
+    licences: BTreeMap<String, Vec<Claim>>,
+    /// How many times a node has been looked at.
+    pub work: Cell<u64>,
+}
+
+/// A start, which is `Timestamp::MAX` if a job in the way has no limit, and the nodes for it.
+pub(super) struct Slot {
+    pub start: Timestamp,
+    pub layout: Layout,
+}
+
+impl Plan {
+    pub(super) fn new(now: Timestamp) -> Self {
+        Self { now, nodes: BTreeMap::new(), licences: BTreeMap::new(), work: Cell::new(0) }
+    }
+
+    pub(super) fn available(
+        &self,
+        fit: &Fit<'_>,
+        id: NodeId,
+        window: Window,
+        absent: &dyn Fn(JobId) -> bool,
+    ) -> Resources {
+        self.work.set(self.work.get() + 1);
+        let node = &fit.nodes[id];
+        if node.boot.is_none() || fit.is_barred(node, window) {
+            return Resources::default();
+        }
+        node.pool.available(
+            window,
+            self.now,
+            self.nodes.get(&id).map_or(&[], Vec::as_slice),
+            absent,
+        )
+    }
+
+    pub(super) fn has_licences(
+        &self,
+        fit: &Fit<'_>,
+        window: Window,
+        absent: &dyn Fn(JobId) -> bool,
+    ) -> bool {
+        fit.spec.licences.iter().all(|licence| {
+            let claims = self.licences.get(&licence.name).map_or(&[][..], Vec::as_slice);
+            let pool = fit.nodes.licence(&licence.name);
+            pool.is_some_and(|pool| {
+                pool.available(window, self.now, claims, absent).cpus >= licence.count
+            })
+        })
+    }
+
+    /// Where the job can start at once, without taking anything that is promised while it runs.
+    pub(super) fn room_now(&self, fit: &Fit<'_>) -> Option<Layout> {
+        let window = fit.window(self.now);
+        let available = |id| self.available(fit, id, window, &nobody);
+        self.has_licences(fit, window, &nobody)
+            .then(|| fit.place_widest(&fit.partition.open, available))?
+    }
+
+    /// The job's earliest start after now, if every running job lasts to its limit.
+    pub(super) fn earliest(&self, fit: &Fit<'_>) -> Option<Slot> {
+        let usable: Vec<NodeId> = fit.usable().collect();
+        let pools = usable.iter().map(|id| &fit.nodes[*id].pool);
+        let claims = usable.iter().filter_map(|id| self.nodes.get(id)).flatten();
+        let reservations = usable.iter().flat_map(|id| &fit.nodes[*id].reservations);
+        let gaps: Vec<Timestamp> = claims
+            .map(|claim| claim.window.until)
+            .chain(reservations.map(|other| other.end()))
+            .collect();
+        let only_eases = gaps.is_empty() && self.licences.is_empty();
+        let ends = pools.flat_map(|pool| &pool.tenants).map(|tenant| tenant.gone_by);
+        let moments = self.in_order(ends.chain(gaps).chain(self.licence_moments(fit)));
+
+        let fits = |start: &Timestamp| {
+            let window = fit.window(*start);
+            let available = |id| self.available(fit, id, window, &nobody);
+            self.has_licences(fit, window, &nobody)
+                && fit.place(usable.iter().copied(), available).is_some()
+        };
+        let index = if only_eases {
+            moments.partition_point(|start| !fits(start))
+        } else {
+            moments.iter().position(fits)?
+        };
+        let start = *moments.get(index)?;
+        Some(Slot { start, layout: self.choose_nodes(fit, usable, start)? })
+    }
+
+    /// Of the nodes that are free by `start`, those that free up last: the others stay in use.
+    ///
+    /// With no known start that would be a trap, for each node that drained would be handed back. So
+    /// nodes that are sure to be ready are kept, and the rest are chosen the same way each time.
+    fn choose_nodes(
+        &self,
+        fit: &Fit<'_>,
+        mut usable: Vec<NodeId>,
+        start: Timestamp,
+    ) -> Option<Layout> {
+        let window = fit.window(start);
+        let available = |id| self.available(fit, id, window, &nobody);
+        if start < Timestamp::MAX {
+            let ends =
+                |id: &NodeId| fit.nodes[*id].pool.tenants.iter().map(|tenant| tenant.gone_by);
+            usable.sort_by_cached_key(|id| Reverse(ends(id).filter(|end| *end <= start).max()));
+        } else {
+            let known = Window { from: start - Duration::from_secs(1), until: start };
+            let need = fit.demand.nodes.map_or(u32::MAX, |nodes| fit.demand.tasks.div_ceil(nodes));
+            let surely = |id: NodeId| fit.nodes[id].pool.available(known, self.now, &[], &nobody);
+            usable.sort_by_cached_key(|id| {
+                fit.room(*id, &surely) < fit.room(*id, &available).min(need)
+            });
+        }
+        fit.place(usable.into_iter(), available)
+    }
+
+    /// Promises the job its share of these nodes, and its licences, throughout `window`.
+    pub(super) fn claim(&mut self, fit: &Fit<'_>, layout: &Layout, window: Window) {
+        for (&(id, _), share) in layout.iter().zip(fit.shares(layout)) {
+            self.nodes.entry(id).or_default().push(Claim { resources: share.resources, window });
+        }
+        self.claim_licences(fit, window);
+    }
+
+    /// Lets nothing else start on these nodes.
+    pub(super) fn close(&mut self, fit: &Fit<'_>, layout: &Layout) {
+        let window = Window { from: self.now, until: Timestamp::MAX };
+        for (id, _) in layout {
+            self.nodes
+                .entry(*id)
+                .or_default()
+                .push(Claim { resources: fit.nodes[*id].pool.total, window });
+        }
+        self.claim_licences(fit, window);
+    }
+
+    /// Promises the first seats that come free to a job that lacks them, unless an earlier job has.
+    pub(super) fn queue_for_licences(&mut self, fit: &Fit<'_>) {
+        if fit.spec.licences.iter().all(|licence| self.licences.contains_key(&licence.name)) {
+            return;
+        }
+        let moments = self.in_order(self.licence_moments(fit));
+        let mut windows = moments
+            .into_iter()
+            .filter(|start| *start < Timestamp::MAX)
+            .map(|start| fit.window(start));
+        let window = windows.find(|window| self.has_licences(fit, *window, &nobody));
+        self.claim_licences(
+            fit,
+            window.unwrap_or(Window { from: self.now, until: Timestamp::MAX }),
+        );
+    }
+
+    fn claim_licences(&mut self, fit: &Fit<'_>, window: Window) {
+        for licence in &fit.spec.licences {
+            self.licences
+                .entry(licence.name.clone())
+                .or_default()
+                .push(Claim { resources: seats(licence), window });
+        }
+    }
+
+    fn licence_moments(&self, fit: &Fit<'_>) -> impl Iterator<Item = Timestamp> {
+        fit.spec.licences.iter().flat_map(|licence| {
+            let tenants =
+                fit.nodes.licence(&licence.name).into_iter().flat_map(|pool| &pool.tenants);
+            let claims = self.licences.get(&licence.name).into_iter().flatten();
+            tenants.map(|tenant| tenant.gone_by).chain(claims.map(|claim| claim.window.until))
+        })
+    }
+
+    /// Each moment once, none of them as early as now, and the unknown one last.
+    fn in_order(&self, moments: impl Iterator<Item = Timestamp>) -> Vec<Timestamp> {
+        let soon = self.now + Duration::from_micros(1);
+        let mut moments: Vec<Timestamp> =
+            moments.chain([soon, Timestamp::MAX]).map(|moment| moment.max(soon)).collect();
+        moments.sort_unstable();
+        moments.dedup();
+        moments
+    }
+}
+
+/// No tenant is supposed to have gone.
+pub(super) fn nobody(_: JobId) -> bool {
+    false
+}

@@ -1,0 +1,97 @@
+//! Something that jobs share over time: a node's CPUs and memory, or the seats of a licence.
+//!
+//! `Timestamp::MAX` stands for a moment that nobody can name, such as the end of a job with no limit.
+
+use crane_model::{JobId, Resources};
+use jiff::Timestamp;
+
+#[derive(Debug)]
+pub(super) struct Pool {
+    pub total: Resources,
+    pub allocated: Resources,
+    pub tenants: Vec<Tenant>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Tenant {
+    pub job: JobId,
+    pub resources: Resources,
+    /// When SIGKILL will have ended it, at the latest.
+    pub gone_by: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Window {
+    pub from: Timestamp,
+    pub until: Timestamp,
+}
+
+/// Resources that a waiting job has been promised.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Claim {
+    pub resources: Resources,
+    pub window: Window,
+}
+
+impl Pool {
+    pub(super) fn new(total: Resources) -> Self {
+        Self { total, allocated: Resources::default(), tenants: Vec::new() }
+    }
+
+    pub(super) fn free(&self) -> Resources {
+        let mut free = self.total;
+        free -= self.allocated;
+        free
+    }
+
+    pub(super) fn add(&mut self, tenant: Tenant) {
+        self.allocated += tenant.resources;
+        self.tenants.push(tenant);
+    }
+
+    pub(super) fn remove(&mut self, job: JobId) {
+        self.tenants
+            .extract_if(.., |tenant| tenant.job == job)
+            .for_each(|tenant| self.allocated -= tenant.resources);
+    }
+
+    pub(super) fn retime(&mut self, job: JobId, gone_by: Timestamp) {
+        self.tenants
+            .iter_mut()
+            .filter(|tenant| tenant.job == job)
+            .for_each(|tenant| tenant.gone_by = gone_by);
+    }
+
+    /// What is free throughout `window`, supposing that the tenants in `absent` have gone. Others are
+    /// there `now` even if they are overdue.
+    pub(super) fn available(
+        &self,
+        window: Window,
+        now: Timestamp,
+        claims: &[Claim],
+        absent: &dyn Fn(JobId) -> bool,
+    ) -> Resources {
+        let free_at = |moment: Timestamp| {
+            let mut free = self.total;
+            let present = self
+                .tenants
+                .iter()
+                .filter(|tenant| (moment <= now || moment < tenant.gone_by) && !absent(tenant.job));
+            present.for_each(|tenant| free -= tenant.resources);
+            let in_force = claims
+                .iter()
+                .filter(|claim| claim.window.from <= moment && moment < claim.window.until);
+            in_force.for_each(|claim| free -= claim.resources);
+            free
+        };
+        // Less is free only where a claim begins.
+        let drops = claims
+            .iter()
+            .map(|claim| claim.window.from)
+            .filter(|from| window.from < *from && *from < window.until);
+        drops.map(free_at).fold(free_at(window.from), |least, free| Resources {
+            cpus: least.cpus.min(free.cpus),
+            memory: least.memory.min(free.memory),
+        })
+    }
+}

@@ -1,0 +1,171 @@
+//! `--dependency`: what must happen to other jobs before a job may start.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::text::{digits, invalid};
+use crate::{Invalid, JobRef};
+
+const MOST_CONDITIONS: usize = 10_000;
+
+/// With no conditions, it is met.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Dependency {
+    /// One condition is enough: they were joined by `?` and not by `,`.
+    pub any: bool,
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Condition {
+    pub kind: ConditionKind,
+    /// `None` for `singleton`.
+    pub target: Option<JobRef>,
+    /// For `after:JOB+MINUTES`.
+    pub delay_minutes: u32,
+    pub state: ConditionState,
+    /// Some of the target has ended badly.
+    pub saw_failure: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConditionKind {
+    After,
+    AfterOk,
+    AfterNotOk,
+    AfterAny,
+    AfterCorr,
+    Singleton,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ConditionState {
+    /// It can no longer be met.
+    Failed,
+    Open,
+    Met,
+}
+
+const KINDS: [(&str, ConditionKind); 6] = [
+    ("after", ConditionKind::After),
+    ("afterok", ConditionKind::AfterOk),
+    ("afternotok", ConditionKind::AfterNotOk),
+    ("afterany", ConditionKind::AfterAny),
+    ("aftercorr", ConditionKind::AfterCorr),
+    ("singleton", ConditionKind::Singleton),
+];
+
+impl Dependency {
+    pub fn state(&self) -> ConditionState {
+        let states = self.conditions.iter().map(|condition| condition.state);
+        if self.any { states.max() } else { states.min() }.unwrap_or(ConditionState::Met)
+    }
+}
+
+impl FromStr for Dependency {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let any = text.contains('?');
+        if any && text.contains(',') {
+            return Err(invalid!(
+                "conditions are joined by both , and ? (use , for all of them, or ? for any one)"
+            ));
+        }
+        let mut conditions = Vec::new();
+        let mut add = |kind, target, delay_minutes| {
+            conditions.push(Condition {
+                kind,
+                target,
+                delay_minutes,
+                state: ConditionState::Open,
+                saw_failure: false,
+            });
+        };
+        for clause in text.split([',', '?']).map(str::trim).filter(|clause| !clause.is_empty()) {
+            let (name, targets) = match clause.split_once(':') {
+                None if clause.starts_with(|first: char| first.is_ascii_digit()) => {
+                    ("afterany", clause)
+                }
+                parts => parts.unwrap_or((clause, "")),
+            };
+            let (_, kind) = KINDS
+                .into_iter()
+                .find(|(known, _)| known.eq_ignore_ascii_case(name.trim()))
+                .ok_or_else(|| {
+                    invalid!(
+                        "unknown condition {name:?} (try {})",
+                        KINDS.map(|(name, _)| name).join(", ")
+                    )
+                })?;
+            match (kind, targets) {
+                (ConditionKind::Singleton, "") => add(kind, None, 0),
+                (ConditionKind::Singleton, _) => return Err(invalid!("singleton takes no job")),
+                (_, "") => return Err(invalid!("{name} names no job")),
+                _ => {
+                    for target in targets.split(':') {
+                        let (target, delay) = target
+                            .split_once('+')
+                            .filter(|_| kind == ConditionKind::After)
+                            .unwrap_or((target, "0"));
+                        let delay = digits(delay)
+                            .ok_or_else(|| invalid!("{delay:?} is not a number of minutes"))?;
+                        add(kind, Some(target.parse()?), delay);
+                    }
+                }
+            }
+        }
+        if conditions.len() > MOST_CONDITIONS {
+            return Err(invalid!(
+                "there are {} conditions (the most is {MOST_CONDITIONS})",
+                conditions.len()
+            ));
+        }
+        Ok(Self { any, conditions })
+    }
+}
+
+/// Shows what is not yet met, as Slurm does.
+impl fmt::Display for Dependency {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let unmet = self
+            .conditions
+            .iter()
+            .filter(|condition| condition.state.max(self.state()) != ConditionState::Met);
+        let shown = unmet.map(|Condition { kind, target, delay_minutes, state, .. }| {
+            let name = KINDS.iter().find(|(_, known)| known == kind).map_or("", |(name, _)| name);
+            let target = target.as_ref().map(|target| format!(":{target}")).unwrap_or_default();
+            let delay =
+                if *delay_minutes > 0 { format!("+{delay_minutes}") } else { String::new() };
+            format!(
+                "{name}{target}{delay}({})",
+                if *state == ConditionState::Open { "unfulfilled" } else { "failed" }
+            )
+        });
+        f.write_str(&shown.collect::<Vec<_>>().join(if self.any { "?" } else { "," }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_slurms_forms() {
+        let shown = |text: &str| {
+            text.parse::<Dependency>().unwrap().to_string().replace("(unfulfilled)", "")
+        };
+        assert_eq!(shown("AfterOK:1:2_3, singleton"), "afterok:1,afterok:2_3,singleton");
+        assert_eq!(shown("after:1+5?7"), "after:1+5?afterany:7");
+        for text in [
+            "afterok",
+            "afterok:x",
+            "before:1",
+            "afterok:1,after:2?after:3",
+            "afterok:1+5",
+            "afterok:1:",
+        ] {
+            assert!(text.parse::<Dependency>().is_err(), "{text}");
+        }
+    }
+}
