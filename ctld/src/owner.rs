@@ -30,10 +30,6 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 pub(crate) type Reply<T> = oneshot::Sender<Result<T, Refusal>>;
 
-type Look = Box<dyn FnOnce(&Cluster) + Send>;
-/// Sends its answer or, if the commit failed, that failure.
-type HeldReply = Box<dyn FnOnce(Option<&Refusal>)>;
-
 pub(crate) enum Request {
     Submit {
         caller: User,
