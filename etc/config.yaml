@@ -15,6 +15,33 @@ KillWait: 30s
 # Anything but 0, the default, needs a unit: 30s, 5m.
 OverTimeLimit: 0
 
+# Whether a later job may use nodes that a waiting job has reserved, if it will be gone in time, and
+# how many waiting jobs of a partition are looked at each time. These are the defaults.
+Backfill: true
+BackfillDepth: 500
+
+# A job that has waited this long goes ahead of all younger ones. The default is 3d.
+StarvationAge: 3d
+
+# Points of priority: for each day of waiting, for having used nothing, and for the partition with the
+# highest priority. Past use halves every PriorityDecayHalfLife. These are the defaults.
+PriorityWeightAge: 1000
+PriorityWeightFairShare: 1000
+PriorityWeightPartition: 1000
+PriorityDecayHalfLife: 7d
+
+# One user's running jobs, and running and waiting jobs together. By default there is no cap.
+MaxJobsPerUser: 200
+MaxSubmitJobsPerUser: 100000
+
+# A job that is requeued more often than this is held, unless it has --max-requeues. The default is 100.
+MaxRequeues: 100
+
+# Counted resources, for --licenses.
+Licenses:
+  - name: solver
+    quantity: 4
+
 # Each node is one `craned --node NAME` on the controller's host. Memory is in MiB, or has K, M, G or T.
 Nodes:
   - name: n[1-2]
@@ -23,6 +50,8 @@ Nodes:
   - name: big1
     cpu: 32
     memory: 256G
+    # For --constraint.
+    features: [bigmem, avx512]
 
 # Without this key there is one partition, main, with every node and no limits.
 Partitions:
@@ -33,11 +62,18 @@ Partitions:
     MaxTime: 2-00:00:00
     # The limit of a job without --time. The default is MaxTime.
     DefaultTime: 1h
+    # A higher tier goes first, and may preempt a lower one. The default is 1.
+    PriorityTier: 2
+    # Counts towards priority, by PriorityWeightPartition. The default is 0.
+    priority: 10
   - name: short
     nodes: n[1-2]
     MaxTime: 30m
     # For a job that asks for no memory. The default is its CPUs' share of the node's.
     DefaultMemPerCpu: 1G
+    # What a higher tier may do to its jobs: off (the default), requeue or cancel, after GraceTime.
+    PreemptMode: requeue
+    GraceTime: 2m
 
 # For a job without --partition. The default is main if there is one, or else the first.
 DefaultPartition: main

@@ -30,6 +30,8 @@ pub(crate) struct Scene<'a> {
 pub(crate) enum Nobody {
     /// No fault: the steps launched from the script are warned by their own supervisors.
     StepsAreRunning,
+    /// It was due at launch, and a step that starts after a warning was due does not get it.
+    StepsStartedLater,
     /// A program that the script runs has a handler, but the warning lacks `A`.
     ProgramHasHandler,
     CatchAllShell,

@@ -29,6 +29,9 @@ pub(crate) fn reached_nobody(spec: SignalSpec, why: Nobody) -> Option<Notice> {
         [Audience::Batch, Audience::All].map(|audience| SignalSpec { audience, ..spec });
     let advice = match why {
         Nobody::StepsAreRunning => return None,
+        Nobody::StepsStartedLater => format!(
+            "it was due before any step had started; use a shorter lead, or --signal={batch}"
+        ),
         Nobody::ProgramHasHandler => {
             format!(
                 "a program that the script runs handles it, so use --signal={all}, or start the program with crun"

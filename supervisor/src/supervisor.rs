@@ -13,7 +13,7 @@ use crane_protos::{Message, replace_file};
 use nix::errno::Errno;
 use nix::unistd::Pid;
 
-use crate::audience::{Scene, handles, is_crun};
+use crate::audience::{Nobody, Scene, handles, is_crun};
 use crate::console::Console;
 use crate::control::Control;
 use crate::launch::Assignment;
@@ -155,7 +155,7 @@ impl Supervisor {
         while let Some(alarm) = self.timers.take_due(monotonic()) {
             match alarm {
                 Alarm::Warn { index, warning, due } => {
-                    let reached = self.warn(&warning);
+                    let reached = self.warn(&warning, due);
                     self.timers.sent(index, due, reached);
                     self.report();
                 }
@@ -171,7 +171,7 @@ impl Supervisor {
         (holding && !self.timers.terms().suspended).then_some(HANDLER_POLL)
     }
 
-    fn warn(&mut self, warning: &Warning) -> u32 {
+    fn warn(&mut self, warning: &Warning, due: Duration) -> u32 {
         let spec = warning.spec;
         match with_scene(&self.assignment, &self.tasks, &self.console, |scene| {
             scene.recipients(warning)
@@ -187,6 +187,15 @@ impl Supervisor {
                 send(&recipients, spec.signal)
             }
             Err(why) => {
+                let terms = self.timers.terms();
+                let was_due_at_launch = due.is_zero()
+                    && terms.limit == self.assignment.step.terms.limit
+                    && terms.cut.is_none();
+                let why = if why == Nobody::StepsAreRunning && was_due_at_launch {
+                    Nobody::StepsStartedLater
+                } else {
+                    why
+                };
                 notices::reached_nobody(spec, why)
                     .into_iter()
                     .for_each(|notice| self.console.tell(notice));

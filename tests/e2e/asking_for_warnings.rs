@@ -253,6 +253,16 @@ fn a_lead_equal_to_the_limit_goes_after_a_second_without_a_handler() {
 }
 
 #[test]
+fn a_warning_that_is_due_before_the_scripts_step_is_said_to_reach_nobody() {
+    let cluster = Cluster::start();
+    let job = cluster.submit("--time=1h --signal=USR1@1h", "crun recorder task");
+    cluster.recording("task").wait_until_ready();
+    crate::harness::wait_until("the notice", || job.output().contains("USR1@3600 reached nobody"));
+    assert_has(&job.output(), "--signal=B:USR1@3600");
+    assert!(cluster.recording("task").signals().is_empty());
+}
+
+#[test]
 fn a_lead_of_zero_goes_just_before_sigterm() {
     let cluster = Cluster::start();
     let job = cluster.submit(
