@@ -46,7 +46,7 @@ impl Uplink {
                         State::Up { connection: Box::new(connection), since: Instant::now() };
                     return Event::Connected;
                 }
-                Err(error) => error.to_string(),
+                Err(error) => format!("cannot reach the controller: {error}"),
             },
             State::Up { connection, .. } => match connection.1.next().await {
                 Ok(Some(frame)) => {

@@ -15,6 +15,7 @@ mod listing_jobs;
 mod making_mistakes;
 mod managing_jobs;
 mod reading_output;
+mod replaying_a_log;
 mod running_tasks;
 mod seeing_what_happened;
 mod sharing_a_cluster;

@@ -1,6 +1,6 @@
 //! Answers questions about jobs from the store.
 
-use crane_model::{JobId, JobQuery, JobReport, Refusal};
+use crane_model::{JobId, JobQuery, JobReport, JobState, Refusal};
 use jiff::Timestamp;
 use tokio::sync::mpsc::{Sender, channel};
 use tokio_stream::wrappers::ReceiverStream;
@@ -13,16 +13,13 @@ type Answer = Result<JobReport, Refusal>;
 
 pub(super) fn list(owner: Handle, query: JobQuery) -> ReceiverStream<Answer> {
     produce(move |reports| async move {
-        let outlook = outlook(&owner, query.estimates).await?;
-        let mut after = None;
+        let mut reader = Reader::new(&owner, query, None);
         loop {
-            let (page, next) = page(&owner, &query, after, &outlook).await?;
-            for report in page {
+            for report in reader.page().await? {
                 reports.send(Ok(report)).await.ok();
             }
-            match next.filter(|_| !reports.is_closed()) {
-                Some(next) => after = Some(next),
-                None => return Ok(()),
+            if reader.after.is_none() || reports.is_closed() {
+                return Ok(());
             }
         }
     })
@@ -36,7 +33,9 @@ pub(super) fn watch(owner: Handle, query: JobQuery) -> ReceiverStream<Answer> {
         let query = JobQuery { steps: query.steps, events: query.events, ..JobQuery::of(job) };
         let mut watch = owner.watchers.watch(job);
         loop {
-            let report = latest(&owner, job, &query).await?;
+            let report = Reader::new(&owner, query.clone(), None).page().await?.pop();
+            let report =
+                report.ok_or_else(|| Refusal::NotFound(format!("there is no job {job}")))?;
             let has_ended = report.job.outcome().is_some();
             if reports.send(Ok(report)).await.is_err() || has_ended {
                 return Ok(());
@@ -49,11 +48,6 @@ pub(super) fn watch(owner: Handle, query: JobQuery) -> ReceiverStream<Answer> {
     })
 }
 
-async fn latest(owner: &Handle, job: JobId, query: &JobQuery) -> Answer {
-    let (mut reports, _) = page(owner, query, None, &outlook(owner, false).await?).await?;
-    reports.pop().ok_or_else(|| Refusal::NotFound(format!("there is no job {job}")))
-}
-
 /// One run of a job.
 pub(super) async fn run(
     owner: &Handle,
@@ -62,33 +56,51 @@ pub(super) async fn run(
 ) -> Result<Option<JobReport>, Refusal> {
     let query = JobQuery { all_runs: true, ..JobQuery::of(job) };
     let before = run.checked_sub(1).map(|run| (job, run));
-    Ok(page(owner, &query, before, &outlook(owner, false).await?).await?.0.into_iter().next())
+    Ok(Reader::new(owner, query, before).page().await?.into_iter().next())
 }
 
-async fn outlook(owner: &Handle, estimates: bool) -> Result<Outlook, Refusal> {
-    owner.look(move |cluster| cluster.outlook(estimates, Timestamp::now())).await
-}
-
-async fn page(
-    owner: &Handle,
-    query: &JobQuery,
+struct Reader<'a> {
+    owner: &'a Handle,
+    query: JobQuery,
+    /// Where the next page begins. After a page, `None` means that it was the last.
     after: Option<Bookmark>,
-    outlook: &Outlook,
-) -> Result<(Vec<JobReport>, Option<Bookmark>), Refusal> {
-    let (history, query) = (owner.history.clone(), query.clone());
-    let page = tokio::task::spawn_blocking(move || history.page(&query, after)).await;
-    let page = page.map_err(anyhow::Error::new).flatten().map_err(store_failure)?;
-    let now = Timestamp::now();
-    let reports = page.jobs.into_iter().map(|(job, steps, events)| JobReport {
-        now,
-        waits_for: outlook.obstacle(&job),
-        expected_start: outlook.expected_start(&job),
-        priority: outlook.priority(&job, now),
-        job,
-        steps,
-        events,
-    });
-    Ok((reports.collect(), page.next))
+    /// Asked for at the first pending job, so that other queries cost the core nothing.
+    outlook: Option<Outlook>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(owner: &'a Handle, query: JobQuery, after: Option<Bookmark>) -> Self {
+        Self { owner, query, after, outlook: None }
+    }
+
+    async fn page(&mut self) -> Result<Vec<JobReport>, Refusal> {
+        let (history, query, after) = (self.owner.history.clone(), self.query.clone(), self.after);
+        let page = tokio::task::spawn_blocking(move || history.page(&query, after)).await;
+        let page = page.map_err(anyhow::Error::new).flatten().map_err(store_failure)?;
+        self.after = page.next;
+
+        if self.outlook.is_none()
+            && page.jobs.iter().any(|(job, ..)| job.state() == JobState::Pending)
+        {
+            let estimates = self.query.estimates;
+            self.outlook = Some(
+                self.owner
+                    .look(move |cluster| cluster.outlook(estimates, Timestamp::now()))
+                    .await?,
+            );
+        }
+        let (outlook, now) = (self.outlook.as_ref(), Timestamp::now());
+        let reports = page.jobs.into_iter().map(|(job, steps, events)| JobReport {
+            now,
+            waits_for: outlook.and_then(|outlook| outlook.obstacle(&job)),
+            expected_start: outlook.and_then(|outlook| outlook.expected_start(&job)),
+            priority: outlook.and_then(|outlook| outlook.priority(&job, now)),
+            job,
+            steps,
+            events,
+        });
+        Ok(reports.collect())
+    }
 }
 
 /// Runs `producer` as fast as the client reads. Its error is the stream's last item.
