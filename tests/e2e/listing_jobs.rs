@@ -113,7 +113,8 @@ fn show_node_and_partition_give_the_configuration_and_what_is_in_use() {
     wait_for_text(&cluster, "Crane-1.out", "up");
     assert_eq!(
         cluster.run("ccontrol -o show node a02"),
-        "NodeName=a02 State=mixed CPUAlloc=1 CPUTot=4 RealMemory=1024 AllocMem=100 Partitions=short"
+        "NodeName=a02 State=mixed CPUAlloc=1 CPUTot=4 RealMemory=1024 AllocMem=100 \
+         AvailableFeatures=(null) Partitions=short"
     );
     assert_says(
         &cluster.run("ccontrol show partition short"),
