@@ -18,10 +18,9 @@ count_primes() {
 
     until [[ $warned ]]; do
         ((number++))
-        for ((divisor = 2; divisor * divisor <= number; divisor++)); do
-            ((number % divisor)) || continue 2
-        done
-        ((found++))
+        # No `continue` or `break`: bash skips a trap that falls due during either.
+        for ((divisor = 2; divisor * divisor <= number && number % divisor; divisor++)); do :; done
+        ((found += divisor * divisor > number))
         if ((SECONDS > shown)); then
             shown=$SECONDS
             echo "$found primes up to $number"
