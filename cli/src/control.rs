@@ -1,6 +1,7 @@
 //! ccontrol: shows and changes things, in Slurm's `Key=Value` words.
 
 mod history;
+mod requeue;
 mod reserve;
 mod show;
 mod update;
@@ -79,7 +80,11 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         .then(|| signal(SignalKind::terminate()))
         .transpose()?;
     for job in jobs {
-        for answer in controller.change_all(&job, change, false).await {
+        let answers = match change {
+            Change::Requeue { .. } => requeue::all(&mut controller, &job, change).await?,
+            _ => controller.change_all(&job, change, false).await,
+        };
+        for answer in answers {
             match answer {
                 Ok(changed) => mention(invocation, &changed),
                 Err(error) if matches!(error.downcast_ref(), Some(CallError::Refused(_))) => {

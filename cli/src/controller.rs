@@ -38,6 +38,12 @@ pub(crate) fn find_config(given: Option<&Path>) -> anyhow::Result<Config> {
     }
 }
 
+/// An array's last task has the array's id, and by that id it means itself.
+pub(crate) fn is_own_job(wanted: &JobRef) -> bool {
+    wanted.tasks.is_none()
+        && std::env::var("CRANE_JOB_ID").is_ok_and(|own| own == wanted.job.to_string())
+}
+
 #[derive(Clone)]
 pub(crate) struct Controller {
     socket: PathBuf,
@@ -75,10 +81,7 @@ impl Controller {
         change: Change,
         force: bool,
     ) -> Vec<anyhow::Result<Changed>> {
-        // An array's last task has the array's id, and by that id it means itself.
-        let is_self = wanted.tasks.is_none()
-            && std::env::var("CRANE_JOB_ID").is_ok_and(|own| own == wanted.job.to_string());
-        let is_exact = is_self && !matches!(change, Change::Cancel { .. });
+        let is_exact = is_own_job(wanted) && !matches!(change, Change::Cancel { .. });
         let (mut seen, mut answers) = (BTreeSet::new(), Vec::new());
         // A task may start between the selection and the change, so a cancel goes on until none has.
         loop {

@@ -61,6 +61,8 @@ pub struct ReservationRequest {
     pub end: Option<Timestamp>,
     /// Empty if not given. The one name `ALL` is every node.
     pub nodes: HostList,
+    /// Takes only so many of the nodes, or of all nodes if none are named.
+    pub node_count: Option<u32>,
     /// Stands for its nodes.
     pub partition: Option<String>,
     pub users: Option<Members>,

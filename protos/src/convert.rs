@@ -97,7 +97,7 @@ record!(Selection = pb::Selection: jobs);
 listed!(ReservationVerb: Create, Update, Delete);
 record!(Members = pb::Members: names);
 record!(ReservationRequest = pb::ReservationRequest: verb, name, start, duration, end, nodes,
-    partition, users, accounts, maintenance, ignores_jobs, max_start_delay);
+    node_count, partition, users, accounts, maintenance, ignores_jobs, max_start_delay);
 
 // link.proto
 

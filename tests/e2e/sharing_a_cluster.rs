@@ -175,3 +175,16 @@ fn root_does_not_start_or_stop_another_users_cluster() {
         assert_refused(&cluster, &line, &["belongs to 61001"]);
     }
 }
+
+#[test]
+#[ignore = "needs root"]
+fn only_an_admin_reserves_nodes_and_only_the_listed_users_get_them() {
+    let cluster = shared_cluster();
+    let create = format!("ccontrol create reservation lab Nodes=ALL Duration=1h Users={ADA}");
+    assert_refused(&cluster, &by(ADA, &create), &["only an admin"]);
+    cluster.run(create);
+    assert_refused(&cluster, &by(ADA, "ccontrol delete reservation lab"), &["only an admin"]);
+    assert_refused(&cluster, &by(BOB, "crun --reservation=lab true"), &["for other users"]);
+    assert_eq!(submit(&cluster, ADA, "--reservation=lab", "true").result(), "COMPLETED 0:0");
+    assert_refused(&cluster, &by(BOB, "ccontrol requeue 1"), &["belongs to another user"]);
+}

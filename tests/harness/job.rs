@@ -45,6 +45,14 @@ impl<'a> Job<'a> {
         assert_eq!(state, wanted, "{:#}", self.show());
     }
 
+    #[track_caller]
+    pub fn wait_for_reason(&self, wanted: &str) {
+        eventually(|| match self.field("reason") {
+            reason if reason == wanted => Ok(()),
+            reason => Err(format!("job {self} to wait for {wanted}, not {reason}")),
+        });
+    }
+
     /// Waits for the job to end, and returns its state and exit code, such as `TIMEOUT 0:15`.
     #[track_caller]
     pub fn result(&self) -> String {
@@ -120,6 +128,12 @@ impl<'a> Job<'a> {
         let mut steps: Vec<String> = steps.iter().map(describe).collect();
         steps.sort();
         steps
+    }
+
+    /// The state and reason of each run, such as `REQUEUED Preempted`, oldest first.
+    pub fn runs(&self) -> Vec<String> {
+        let listed = self.cluster.run(format!("cacct -XNP -o State,Reason -j {self}"));
+        listed.lines().map(|line| line.replace('|', " ")).collect()
     }
 
     /// Its default output file.

@@ -11,12 +11,13 @@ use crate::listing::uid;
 use crate::moment::{self, Day};
 use crate::tool::{Invocation, Usage, say};
 
-const KEYS: [&str; 10] = [
+const KEYS: [&str; 11] = [
     "ReservationName",
     "StartTime",
     "EndTime",
     "Duration",
     "Nodes",
+    "NodeCnt",
     "PartitionName",
     "Users",
     "Accounts",
@@ -98,6 +99,11 @@ fn set(
         "endtime" | "end" => request.end = Some(moment::parse(value, Day::Next)?),
         "duration" => request.duration = Some(Limit::parse(value, rounding)?),
         "nodes" | "node" => request.nodes = value.parse()?,
+        "nodecnt" | "nodecount" => {
+            let count = value.parse().ok().filter(|count| *count > 0);
+            request.node_count =
+                Some(count.ok_or_else(|| Invalid("give a whole number, from 1".to_owned()))?);
+        }
         "partitionname" | "partition" => request.partition = Some(value.to_owned()),
         "users" | "user" => {
             let uids = list().map(|name| {

@@ -95,15 +95,9 @@ impl Cluster {
             None if !name.is_empty() => {
                 Err(Refusal::Invalid(format!("there is no reservation {name:?}")))
             }
-            // An admin is free to test nodes that are under maintenance.
-            Some(known)
-                if !(known.admits(owner.uid, &spec.account)
-                    || known.maintenance && self.is_admin(owner)) =>
-            {
-                Err(Refusal::Forbidden(format!(
-                    "reservation {name} is for other users or accounts"
-                )))
-            }
+            _ if self.is_shut_out(owner, spec) => Err(Refusal::Forbidden(format!(
+                "reservation {name} is for other users or accounts"
+            ))),
             _ if spec.nice < 0 && !self.is_admin(owner) => {
                 Err(Refusal::Forbidden("only an admin may give a negative --nice".to_owned()))
             }

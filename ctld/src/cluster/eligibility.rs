@@ -61,6 +61,10 @@ impl Cluster {
     }
 
     pub(super) fn quota_obstacle(&self, job: &Job) -> Option<Obstacle> {
+        // The reservation may have changed hands since the job was accepted.
+        if self.is_shut_out(job.owner, &job.spec) {
+            return Some(Obstacle::Reservation);
+        }
         let obstacle = if self.is_at_job_limit(job.owner.uid) {
             Obstacle::UserJobLimit
         } else {

@@ -80,6 +80,11 @@ impl Cluster {
 
     fn as_victim(&self, live: &Live, fit: &Fit<'_>, now: Timestamp) -> Option<Victim> {
         let job = &live.job;
+        // A reservation's own job gives way to no outsider, whom it would only evict in turn.
+        let is_in_own_reservation = self.nodes.reservation(&job.spec.reservation).is_some();
+        if is_in_own_reservation && job.spec.reservation != fit.spec.reservation {
+            return None;
+        }
         let is_borrower = fit
             .reservation
             .is_some_and(|own| own.name != job.spec.reservation && own.lends_to(&job.spec));

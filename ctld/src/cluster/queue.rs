@@ -13,7 +13,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::ops::Bound::{Excluded, Unbounded};
 
-use crane_model::{Config, Job, JobId};
+use crane_model::{Config, Job, JobId, PreemptMode};
 use jiff::Timestamp;
 
 use super::Cluster;
@@ -132,8 +132,8 @@ fn base(
 pub(super) struct Class {
     /// These have nodes of their own, which a borrower must not take first.
     in_reservation: bool,
-    starving: bool,
     tier: u32,
+    starving: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -197,8 +197,11 @@ impl Walk {
         if let Some(&(standing, job)) =
             front.filter(|(since, _)| !starving || *since <= self.starving_since)
         {
-            let tier = if starving { 0 } else { cluster.nodes[lane.partition].config.tier };
-            let class = Class { in_reservation: !lane.reservation.is_empty(), starving, tier };
+            // A job that can be preempted would only take back the nodes that it was evicted from.
+            let home = &cluster.nodes[lane.partition].config;
+            let passes_tiers = starving && home.preempt_mode == PreemptMode::Off;
+            let tier = if passes_tiers { u32::MAX } else { home.tier };
+            let class = Class { in_reservation: !lane.reservation.is_empty(), tier, starving };
             self.fronts.push((class, base - standing, Reverse(job), index));
         }
     }

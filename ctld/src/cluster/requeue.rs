@@ -53,6 +53,12 @@ impl Cluster {
             unconfirmed: HostList::default(),
             notices: Vec::new(),
         };
+        if job.state() == JobState::Deadline {
+            return Err(Refusal::TooLate(format!(
+                "too late: job {} has missed its deadline",
+                job.id
+            )));
+        }
         if job.state() == JobState::Cancelled
             || job.run().is_none_or(|run| run.sequel == Sequel::Cancelled)
         {

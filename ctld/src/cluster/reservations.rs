@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use crane_model::{
-    HostList, Job, JobId, Limit, LocalTime, Refusal, Reservation, ReservationRequest,
-    ReservationVerb, User, is_plain_name,
+    HostList, Job, JobId, JobSpec, Limit, LocalTime, NodeName, Refusal, Reservation,
+    ReservationRequest, ReservationVerb, User, is_plain_name,
 };
 use jiff::Timestamp;
 
@@ -50,6 +50,14 @@ impl Cluster {
         };
         self.set_reservation(&reservation.name, Some(reservation.clone()));
         Ok(reservation)
+    }
+
+    /// Whether the job names a reservation that is for others. An admin is free to test nodes that
+    /// are under maintenance.
+    pub(super) fn is_shut_out(&self, owner: User, spec: &JobSpec) -> bool {
+        self.nodes.reservation(&spec.reservation).is_some_and(|known| {
+            !(known.admits(owner.uid, &spec.account) || known.maintenance && self.is_admin(owner))
+        })
     }
 
     /// Notices reservations that have begun or ended since the last batch.
@@ -119,14 +127,15 @@ impl Cluster {
         let uid = |text: &String| {
             text.parse().map_err(|_| Refusal::Invalid(format!("{text:?} is not a uid")))
         };
-        let new = Reservation {
+        let named = self.named_nodes(&request)?;
+        let mut new = Reservation {
             start,
             duration: request
                 .end
                 .map(|end| Limit::between(start, end))
                 .or(request.duration)
                 .unwrap_or(old.duration),
-            nodes: self.named_nodes(&request)?.unwrap_or(old.nodes),
+            nodes: old.nodes,
             users: request
                 .users
                 .map_or(Ok(old.users), |users| users.names.iter().map(uid).collect())?,
@@ -136,12 +145,18 @@ impl Cluster {
             max_start_delay: request.max_start_delay.or(old.max_start_delay),
             name: old.name,
         };
+        new.nodes = match request.node_count {
+            Some(count) => {
+                self.free_nodes(&new, named.unwrap_or_else(|| self.all_nodes()), count, now)?
+            }
+            None => named.unwrap_or(new.nodes),
+        };
         let fault = match () {
             () if request.end.is_some_and(|end| end <= start) => {
                 "its EndTime is not after its StartTime"
             }
             () if new.end() <= now => "it would be over already",
-            () if new.nodes.0.is_empty() => "it needs Nodes or a PartitionName",
+            () if new.nodes.0.is_empty() => "it needs Nodes, a NodeCnt or a PartitionName",
             () if new.users.is_empty() && new.accounts.is_empty() && !new.maintenance => {
                 "it needs Users, Accounts or Flags=MAINT"
             }
@@ -162,9 +177,7 @@ impl Cluster {
             Some(partition) if is_all || request.nodes.0.is_empty() => {
                 Ok(Some(partition.config.nodes.clone()))
             }
-            None if is_all => {
-                Ok(Some(self.config.nodes.iter().map(|node| node.name.clone()).collect()))
-            }
+            None if is_all => Ok(Some(self.all_nodes())),
             None if request.nodes.0.is_empty() => Ok(None),
             _ => {
                 let ids = request.nodes.0.iter().map(|node| {
@@ -180,6 +193,39 @@ impl Cluster {
                 ))
             }
         }
+    }
+
+    fn all_nodes(&self) -> HostList {
+        self.config.nodes.iter().map(|node| node.name.clone()).collect()
+    }
+
+    /// So many of `among` that nothing else has at the time. It keeps those that it has, and then
+    /// prefers those that are connected.
+    fn free_nodes(
+        &self,
+        wanted: &Reservation,
+        among: HostList,
+        count: u32,
+        now: Timestamp,
+    ) -> Result<HostList, Refusal> {
+        let had: BTreeSet<&NodeName> = wanted.nodes.0.iter().collect();
+        let mut trial = wanted.clone();
+        let is_free = |(_, node): &(usize, NodeName)| {
+            trial.nodes = HostList(vec![node.clone()]);
+            self.check_overlaps(&trial, now).is_ok()
+        };
+        let mut free: Vec<_> = among.0.into_iter().enumerate().filter(is_free).collect();
+        if free.len() < count as usize {
+            return Err(Refusal::WrongState(format!(
+                "reservation {} needs {count} nodes, and {} are free at that time",
+                wanted.name,
+                free.len()
+            )));
+        }
+        free.sort_by_key(|(_, node)| (!had.contains(node), self.nodes.boot(node).is_none()));
+        free.truncate(count as usize);
+        free.sort();
+        Ok(free.into_iter().map(|(_, node)| node).collect())
     }
 
     fn check_overlaps(&self, new: &Reservation, now: Timestamp) -> Result<(), Refusal> {
@@ -202,11 +248,16 @@ impl Cluster {
                 )));
             }
         }
-        let is_in_the_way = |job: &&Job| {
-            job.spec.reservation != new.name
-                && !new.lends_to(&job.spec)
-                && new.overlaps(now, self.jobs[&job.id].gone_by.max(now))
+        let clashes = |reservation: &Reservation, job: &Job| {
+            job.spec.reservation != reservation.name
+                && !reservation.lends_to(&job.spec)
+                && reservation.overlaps(now, self.jobs[&job.id].gone_by.max(now))
+                && job.shares().iter().any(|share| reservation.nodes.0.contains(&share.node))
         };
+        // A job that an admin has already let in does not hold up a later change.
+        let old = self.nodes.reservation(&new.name);
+        let is_in_the_way =
+            |job: &&Job| clashes(new, job) && !old.is_some_and(|old| clashes(old, job));
         match self.tenants(&new.nodes).filter(|_| !new.ignores_jobs).find(is_in_the_way) {
             Some(job) => Err(Refusal::WrongState(format!(
                 "job {} may still be running on {} at that time (Flags=IGNORE_JOBS makes the reservation anyway)",
