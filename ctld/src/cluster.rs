@@ -96,6 +96,7 @@ pub(crate) struct Cluster {
     /// Something has happened that may let a job start.
     needs_pass: bool,
     findings: Findings,
+    restored_at: Timestamp,
     settled_at: Timestamp,
     journal: Journal,
 }
@@ -149,6 +150,7 @@ impl Cluster {
             alarms: BTreeSet::new(),
             needs_pass: true,
             findings: Findings::default(),
+            restored_at: now.wall,
             settled_at: now.wall,
             journal: Journal::default(),
         };
@@ -179,6 +181,7 @@ impl Cluster {
             self.journal.stirred.insert(job);
         }
         self.turn_reservations(now.wall);
+        self.needs_pass |= self.end_of_roll_call().is_some_and(|end| end <= now.wall);
         self.advance_stirred(now);
         while std::mem::take(&mut self.needs_pass) {
             self.schedule(now);
@@ -190,7 +193,8 @@ impl Cluster {
 
     /// When [`Self::settle`] is next needed, if nothing happens before.
     pub(crate) fn next_wake(&self) -> Option<Timestamp> {
-        earliest(self.alarms.first().map(|(at, _)| *at), self.next_reservation_turn())
+        let turn = earliest(self.next_reservation_turn(), self.end_of_roll_call());
+        earliest(self.alarms.first().map(|(at, _)| *at), turn)
     }
 
     pub(crate) fn report(&self, now: Timestamp) -> ClusterReport {

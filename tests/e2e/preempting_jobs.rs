@@ -1,6 +1,7 @@
 //! Jobs of a higher tier that take the place of others.
 
 use jiff::Timestamp;
+use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::harness::{Cluster, DISTANT, Job, assert_has, wait_until};
@@ -171,6 +172,7 @@ fn what_is_freed_is_kept_for_the_urgent_job_even_across_a_restart() {
     cluster.write("go2", "\n");
     quick.wait_for_state("PENDING");
     cluster.kill("cranectld");
+    cluster.kill("craned-n3");
     cluster.up();
     cluster.write("go3", "\n");
     assert_eq!([urgent.result(), quick.result(), slow.result()], ["COMPLETED 0:0"; 3]);
@@ -195,4 +197,18 @@ fn room_is_made_for_as_many_tasks_of_an_array_as_may_run() {
     cluster.submit("-p urgent --array=0-9%2", "exec recorder task$SLURM_ARRAY_TASK_ID");
     cluster.wait_until_ready(&["task0", "task1"]);
     assert_eq!(jobs.map(|job| job.field("state")), ["RUNNING", "PREEMPTED", "PREEMPTED"]);
+}
+
+#[test]
+fn a_node_that_stays_away_after_a_restart_only_delays_a_preemption() {
+    let cluster = tiers("--nodes 2 --cpus 1", "PreemptMode: cancel");
+    let victim = running(&cluster, "");
+    cluster.signal("craned-n2", Signal::SIGSTOP);
+    cluster.kill("cranectld");
+    let before = Timestamp::now();
+    let _up = cluster.spawn("crane up --dir \"$DIR\"");
+    wait_until("the controller to answer", || cluster.attempt("cinfo").code == 0);
+    assert_eq!(cluster.submit("-p urgent", "true").result(), "COMPLETED 0:0");
+    assert_eq!(victim.result(), "PREEMPTED 0:0");
+    cluster.recording("1.0").assert_not_before("TERM", before, 10);
 }

@@ -4,18 +4,23 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crane_model::{
-    Action, Cause, EventKind, Job, JobId, JobState, PreemptMode, Role, Sequel, SignalNumber,
+    Action, Cause, EventKind, Job, JobId, JobState, NodeConfig, PreemptMode, Role, Sequel,
+    SignalNumber,
 };
 use jiff::Timestamp;
 
 use super::clock::is_supervised;
 use super::fit::{Fit, Layout};
+use super::nodes::NodeId;
 use super::plan::Plan;
 use super::pool::Window;
 use super::{Cluster, Live, Now};
 
 /// The most tasks of one array that room is made for at a time.
 const MOST_TASKS: u32 = 64;
+
+/// How long after the controller starts a node that is not connected is taken to be on its way.
+const ROLL_CALL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Victim {
@@ -75,7 +80,19 @@ impl Cluster {
             candidates.retain(|victim| !absent.contains(&victim.job));
             victims.extend(chosen);
         }
+        // A node that is about to connect may have room, or a job that is already leaving.
+        let is_awaited = |id: &NodeId| fit.may_use(*id) && self.nodes[*id].boot.is_none();
+        if now < self.restored_at + ROLL_CALL && fit.partition.members.iter().any(is_awaited) {
+            victims.clear();
+        }
         Some((victims, start?))
+    }
+
+    /// When evictions stop waiting for nodes to connect, if that is still to come and may matter.
+    pub(super) fn end_of_roll_call(&self) -> Option<Timestamp> {
+        let is_absent = |node: &NodeConfig| self.nodes.boot(&node.name).is_none();
+        Some(self.restored_at + ROLL_CALL)
+            .filter(|end| self.settled_at < *end && self.config.nodes.iter().any(is_absent))
     }
 
     fn as_victim(&self, live: &Live, fit: &Fit<'_>, now: Timestamp) -> Option<Victim> {
