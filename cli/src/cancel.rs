@@ -128,7 +128,9 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
 fn narrow(named: &[Target], job: &Job) -> Vec<Target> {
     let narrowed =
         named.iter().filter(|target| job.is_among(&target.0)).map(|Target(wanted, step)| {
-            Target(if wanted.tasks.is_some() { wanted.clone() } else { job.reference() }, *step)
+            let mut part = job.array.clone();
+            part.iter_mut().for_each(|part| part.narrow(job.id, [wanted]));
+            Target(JobRef { job: job.family(), tasks: part.map(|part| part.tasks) }, *step)
         });
     narrowed.chain(named.is_empty().then(|| Target(job.reference(), None))).collect()
 }

@@ -85,9 +85,13 @@ impl Controller {
         let (mut seen, mut answers) = (BTreeSet::new(), Vec::new());
         // A task may start between the selection and the change, so a cancel goes on until none has.
         loop {
-            let mut jobs = match self.once(async |client| client.select_jobs(wanted).await).await {
-                _ if is_exact => vec![wanted.job],
-                Ok(selection) => selection.jobs,
+            let selected = if is_exact {
+                Ok(vec![wanted.job])
+            } else {
+                self.select(wanted, change, seen.is_empty()).await
+            };
+            let mut jobs = match selected {
+                Ok(jobs) => jobs,
                 Err(error) if seen.is_empty() => return vec![Err(error)],
                 Err(_) => break,
             };
@@ -116,7 +120,40 @@ impl Controller {
         if !matches!(change, Change::Limit(_)) && answers.iter().any(Result::is_ok) {
             answers.retain(|answer| !answer.as_ref().is_err_and(was_unsuited));
         }
+        let was_held = |changed: &Changed| changed.before.phase != changed.after.phase;
+        if change == Change::Release && answers.iter().flatten().any(was_held) {
+            answers.retain(|answer| answer.as_ref().map_or(true, was_held));
+        }
         answers
+    }
+
+    /// The records to change. Of tasks that have ended, which only the history knows, a requeue
+    /// takes all. Another change takes one if there is nothing else, so as to say that it is too late.
+    async fn select(
+        &mut self,
+        wanted: &JobRef,
+        change: Change,
+        with_ended: bool,
+    ) -> anyhow::Result<Vec<JobId>> {
+        let selected = self.once(async |client| client.select_jobs(wanted).await).await;
+        let selected = selected.map(|selection| selection.jobs);
+        let is_requeue = matches!(change, Change::Requeue { .. });
+        let needs_history = match selected.as_ref().map_err(anyhow::Error::downcast_ref) {
+            Ok(_) => is_requeue,
+            Err(error) => matches!(error, Some(CallError::Refused(Refusal::NotFound(_)))),
+        };
+        if !(with_ended && needs_history) {
+            return selected;
+        }
+        let query = JobQuery { ids: vec![wanted.job], history: true, ..JobQuery::default() };
+        let ended = self.jobs(&query).await?.into_iter().map(|report| report.job);
+        let ended = ended.filter(|job| job.outcome().is_some() && job.is_among(wanted));
+        let ended: Vec<JobId> =
+            ended.map(|job| job.id).take(if is_requeue { usize::MAX } else { 1 }).collect();
+        match selected {
+            Err(error) if ended.is_empty() => Err(error),
+            selected => Ok([selected.unwrap_or_default(), ended].concat()),
+        }
     }
 
     pub(crate) async fn reserve(

@@ -196,6 +196,19 @@ pub struct ArrayPart {
     pub tasks: TaskSet,
 }
 
+impl ArrayPart {
+    /// Leaves out the tasks that none of `wanted` names. `id` is the record's.
+    pub fn narrow<'a>(&mut self, id: JobId, wanted: impl IntoIterator<Item = &'a JobRef>) {
+        let mut named = Vec::new();
+        for reference in wanted.into_iter().filter(|one| one.covers(id, Some(self))) {
+            let Some(tasks) = &reference.tasks else { return };
+            named.push(tasks);
+        }
+        let is_named = |task: &u32| named.iter().any(|tasks| tasks.contains(*task));
+        self.tasks = TaskSet::from_rising(self.tasks.iter().filter(is_named));
+    }
+}
+
 /// A job, a whole array, or some of an array's tasks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct JobRef {
@@ -206,12 +219,7 @@ pub struct JobRef {
 impl JobRef {
     /// References separated by commas, which may also stand inside brackets.
     pub fn split_list(text: &str) -> impl Iterator<Item = &str> {
-        let mut bracketed = false;
-        let items = text.split(move |character| {
-            bracketed = (bracketed || character == '[') && character != ']';
-            !bracketed && character == ','
-        });
-        items.map(str::trim).filter(|item| !item.is_empty())
+        split_outside_brackets(text, &[',']).map(str::trim).filter(|item| !item.is_empty())
     }
 
     /// Whether it refers to any of the record with this id and these tasks.
@@ -222,6 +230,18 @@ impl JobRef {
             (None, tasks) => id == self.job && tasks.is_none(),
         }
     }
+}
+
+/// Splits at `marks`, but not within a set of tasks such as `[1,4-8:2]`.
+pub(crate) fn split_outside_brackets<'a>(
+    text: &'a str,
+    marks: &'static [char],
+) -> impl Iterator<Item = &'a str> {
+    let mut bracketed = false;
+    text.split(move |character| {
+        bracketed = (bracketed || character == '[') && character != ']';
+        !bracketed && marks.contains(&character)
+    })
 }
 
 impl FromStr for JobRef {

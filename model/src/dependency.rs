@@ -2,7 +2,11 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
+use jiff::Timestamp;
+
+use crate::array::split_outside_brackets;
 use crate::text::{digits, invalid};
 use crate::{Invalid, JobRef};
 
@@ -26,6 +30,8 @@ pub struct Condition {
     pub state: ConditionState,
     /// Some of the target has ended badly.
     pub saw_failure: bool,
+    /// With a delay, when that runs out after the latest start that is known.
+    pub due: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +66,26 @@ impl Dependency {
         let states = self.conditions.iter().map(|condition| condition.state);
         if self.any { states.max() } else { states.min() }.unwrap_or(ConditionState::Met)
     }
+
+    /// When it will be met, if only delays stand in the way.
+    pub fn due(&self) -> Option<Timestamp> {
+        let open = self.conditions.iter().filter(|one| one.state == ConditionState::Open);
+        let dues = open.map(|condition| condition.due);
+        match self.state() {
+            ConditionState::Open if self.any => dues.flatten().min(),
+            ConditionState::Open => dues.collect::<Option<Vec<_>>>()?.into_iter().max(),
+            _ => None,
+        }
+    }
+}
+
+impl Condition {
+    /// When the delay runs out, given that some of the target started at `start`.
+    pub fn due_after(&self, start: Timestamp) -> Option<Timestamp> {
+        let delay = Duration::from_secs(u64::from(self.delay_minutes) * 60);
+        let due = start.checked_add(delay).unwrap_or(Timestamp::MAX);
+        self.due.max((!delay.is_zero()).then_some(due))
+    }
 }
 
 impl FromStr for Dependency {
@@ -67,7 +93,7 @@ impl FromStr for Dependency {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let any = text.contains('?');
-        if any && text.contains(',') {
+        if any && split_outside_brackets(text, &[',']).count() > 1 {
             return Err(invalid!(
                 "conditions are joined by both , and ? (use , for all of them, or ? for any one)"
             ));
@@ -80,9 +106,11 @@ impl FromStr for Dependency {
                 delay_minutes,
                 state: ConditionState::Open,
                 saw_failure: false,
+                due: None,
             });
         };
-        for clause in text.split([',', '?']).map(str::trim).filter(|clause| !clause.is_empty()) {
+        let clauses = split_outside_brackets(text, &[',', '?']);
+        for clause in clauses.map(str::trim).filter(|clause| !clause.is_empty()) {
             let (name, targets) = match clause.split_once(':') {
                 None if clause.starts_with(|first: char| first.is_ascii_digit()) => {
                     ("afterany", clause)
@@ -103,7 +131,7 @@ impl FromStr for Dependency {
                 (ConditionKind::Singleton, _) => return Err(invalid!("singleton takes no job")),
                 (_, "") => return Err(invalid!("{name} names no job")),
                 _ => {
-                    for target in targets.split(':') {
+                    for target in split_outside_brackets(targets, &[':']) {
                         let (target, delay) = target
                             .split_once('+')
                             .filter(|_| kind == ConditionKind::After)

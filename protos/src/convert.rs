@@ -62,7 +62,7 @@ record!(ArrayPart = pb::ArrayPart: job, tasks);
 record!(JobRef = pb::JobRef: job, tasks);
 listed!(ConditionKind: After, AfterOk, AfterNotOk, AfterAny, AfterCorr, Singleton);
 listed!(ConditionState: Open, Met, Failed);
-record!(Condition = pb::Condition: kind, target, delay_minutes, state, saw_failure);
+record!(Condition = pb::Condition: kind, target, delay_minutes, state, saw_failure, due);
 record!(Dependency = pb::Dependency: any, conditions);
 record!(Licence = pb::Licence: name, count);
 record!(RequeuePolicy = pb::RequeuePolicy: never, on_timeout, on_exit_codes, most);

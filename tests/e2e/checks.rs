@@ -5,7 +5,7 @@ use std::process::{Child, Stdio};
 
 use serde_json::Value;
 
-use crate::harness::{Cluster, eventually, wait_until};
+use crate::harness::{Cluster, Job, eventually, wait_until};
 
 /// A script that runs until the file `go` exists.
 pub const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.05; done";
@@ -43,6 +43,23 @@ pub fn wait_for_text(cluster: &Cluster, file: &str, part: &str) {
         let text = cluster.read(file);
         text.contains(part).then_some(()).ok_or(format!("{part:?} in {file}, which has {text:?}"))
     });
+}
+
+/// Repeats a listing until it has these lines, in any order.
+#[track_caller]
+pub fn wait_for_rows(cluster: &Cluster, line: &str, rows: &[&str]) {
+    let expected = rows.join("\n");
+    eventually(|| {
+        let text = cluster.run(line);
+        (sorted(&text) == sorted(&expected)).then_some(()).ok_or(format!("{rows:?} in:\n{text}"))
+    });
+}
+
+/// The scheduler has had its say before a submission or a change is answered, so this does not wait.
+#[track_caller]
+pub fn assert_waits(job: &Job<'_>, reason: &str) {
+    let shown = job.show();
+    assert_eq!([&shown["state"], &shown["reason"]], ["PENDING", reason], "job {job}");
 }
 
 /// Whether the process is there, and is not a zombie.

@@ -5,8 +5,10 @@
 mod harness;
 
 mod asking_for_warnings;
+mod chaining_jobs;
 mod changing_limits;
 mod checks;
+mod choosing_nodes;
 mod choosing_who_is_warned;
 mod ending_jobs;
 mod following_recipes;
@@ -19,9 +21,12 @@ mod reading_output;
 mod replaying_a_log;
 mod requeueing_jobs;
 mod reserving_nodes;
+mod running_arrays;
 mod running_tasks;
 mod seeing_what_happened;
 mod sharing_a_cluster;
 mod starting_clusters;
 mod submitting_scripts;
 mod surviving_crashes;
+mod taking_turns;
+mod waiting_for_nodes;

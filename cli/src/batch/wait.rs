@@ -18,21 +18,25 @@ pub(super) async fn for_array(
     array: JobId,
     quiet: bool,
 ) -> anyhow::Result<u8> {
-    // The array's own id goes to its last task, so once that has ended no more will start.
-    outcome(invocation, &controller, array, &mut None, quiet).await?;
     let query = JobQuery { ids: vec![array], history: true, ..JobQuery::default() };
-    let tasks = controller
-        .clone()
-        .submit(async |client| client.query_jobs(&query).await?.all().await)
-        .await?;
+    // A record of several tasks keeps its id for the last to start, so others may appear meanwhile.
+    let mut awaited = vec![array];
+    let mut tasks = Vec::new();
+    while !awaited.is_empty() {
+        for record in awaited {
+            outcome(invocation, &controller, record, &mut None, quiet).await?;
+        }
+        tasks = controller
+            .clone()
+            .submit(async |client| client.query_jobs(&query).await?.all().await)
+            .await?;
+        let unfinished = tasks.iter().filter(|task| task.job.outcome().is_none());
+        awaited = unfinished.map(|task| task.job.id).collect();
+    }
     let (mut code, mut failed, mut all) = (0, 0, 0);
     for task in tasks {
-        let outcome = match task.job.outcome() {
-            Some(outcome) => outcome.clone(),
-            None => outcome(invocation, &controller, task.job.id, &mut None, quiet).await?,
-        };
-        code = code.max(exit_code(&outcome));
-        failed += if outcome.state() == JobState::Completed { 0 } else { task.job.count() };
+        code = code.max(task.job.outcome().map_or(0, exit_code));
+        failed += if task.job.state() == JobState::Completed { 0 } else { task.job.count() };
         all += task.job.count();
     }
     if failed > 0 && !quiet && invocation.dialect == Dialect::Crane {

@@ -88,7 +88,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         ..options.filters.query(dialect)?
     };
     let mut reports = invocation.controller()?.jobs(&query).await?;
-    reports.retain(|report| options.named.admits(report));
+    options.named.narrow(&mut reports);
     reports.sort_by_key(|report| {
         (report.job.family(), report.job.array.as_ref().and_then(|part| part.tasks.first()))
     });

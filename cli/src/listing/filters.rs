@@ -75,6 +75,14 @@ impl Named {
         self.jobs.iter().flatten().map(|wanted| wanted.job).collect()
     }
 
+    /// Keeps the reports of the named jobs and, of tasks that wait as one record, the named ones.
+    pub(crate) fn narrow(&self, reports: &mut Vec<JobReport>) {
+        reports.retain(|report| self.admits(report));
+        for JobReport { job, .. } in reports.iter_mut().filter(|_| !self.jobs.is_empty()) {
+            job.array.iter_mut().for_each(|part| part.narrow(job.id, self.jobs.iter().flatten()));
+        }
+    }
+
     pub(crate) fn admits(&self, report: &JobReport) -> bool {
         self.jobs.is_empty() || self.jobs.iter().flatten().any(|wanted| report.job.is_among(wanted))
     }

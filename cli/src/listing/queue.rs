@@ -51,9 +51,8 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         ..options.filters.query(dialect)?
     };
     let mut reports = invocation.controller()?.jobs(&query).await?;
-    reports.retain(|report| {
-        options.named.admits(report) && (!options.start || report.job.state() == JobState::Pending)
-    });
+    options.named.narrow(&mut reports);
+    reports.retain(|report| !options.start || report.job.state() == JobState::Pending);
     reports.sort_by_key(|report| {
         let start = options.start.then(|| report.expected_start.unwrap_or(jiff::Timestamp::MAX));
         (

@@ -89,7 +89,7 @@ const OPTIONS: &[Opt] = &[
     opt!(["exclusive"], NONE, "", None, "Take whole nodes",
         |request, _| request.spec.exclusive = true),
     opt!(["licenses", "licences"], both('L'), "NAME[:COUNT],…", None, "Licences to hold while it runs",
-        |request, given| request.spec.licences = Licence::parse_list(given.text()?)?),
+        |request, given| request.spec.licences = licences(given.text()?)?),
     opt!(["reservation"], (Some('r'), None), "NAME", None, "Advance reservation to run in",
         |request, given| request.spec.reservation = given.text()?.to_owned()),
     opt!(["nice"], NONE, "[POINTS]", None, "Lower its priority by so much [default: 100]",
@@ -115,7 +115,7 @@ const OPTIONS: &[Opt] = &[
         |request, given| request.spec.requeue.most = Some(if given.text()? == "0" { 0 } else { given.count()? })),
     opt!(["job-name"], both('J'), "NAME", None, "Name to list it under",
         |request, given| request.spec.name = given.bytes.into()),
-    opt!(["account"], both('A'), "NAME", None, "Account to list it under",
+    opt!(["account"], both('A'), "NAME", None, "Account to list it under, and to count its use against",
         |request, given| request.spec.account = given.text()?.to_owned()),
     opt!(["comment"], NONE, "TEXT", None, "Text to keep with the job",
         |request, given| request.spec.comment = given.bytes.into()),
@@ -289,6 +289,10 @@ fn add_signals(request: &mut Request, given: &Given<'_>) -> Result<(), Invalid> 
 
 fn memory(amount: Memory, request: fn(Memory) -> MemoryRequest) -> MemoryRequest {
     if amount.0 == 0 { MemoryRequest::WholeNode } else { request(amount) }
+}
+
+fn licences(text: &str) -> Result<Vec<Licence>, Invalid> {
+    if text.is_empty() { Ok(Vec::new()) } else { Licence::parse_list(text) }
 }
 
 fn nice(text: &str) -> Result<i32, Invalid> {

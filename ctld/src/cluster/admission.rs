@@ -2,8 +2,8 @@
 
 use crane_model::{
     Accepted, ArrayPart, Audience, EventKind, Hold, HostList, Job, JobId, JobSpec, Limit,
-    LocalTime, PayloadRef, Phase, Refusal, RequeuePolicy, Shape, SignalSpec, Span, Terms, User,
-    Warning,
+    LocalTime, NodeName, PayloadRef, Phase, Refusal, RequeuePolicy, Shape, SignalSpec, Span, Terms,
+    User, Warning,
 };
 
 use super::eligibility::last_start;
@@ -54,8 +54,14 @@ impl Cluster {
         if let Some(deadline) =
             job.spec.deadline.filter(|_| last_start(&job) <= job.spec.begin.max(Some(now.wall)))
         {
+            let causes = [
+                (limit != Limit::Unlimited).then(|| format!("its time limit of {limit}")),
+                job.spec.begin.map(|_| "its --begin".to_owned()),
+            ];
+            let causes = causes.into_iter().flatten().collect::<Vec<_>>().join(" and ");
+            let causes = if causes.is_empty() { causes } else { format!("with {causes}, ") };
             return Err(Refusal::Invalid(format!(
-                "the job can never run: it could not end by its deadline, {}",
+                "the job can never run: {causes}it could not end by its deadline, {}",
                 LocalTime(deadline)
             )));
         }
@@ -230,13 +236,19 @@ impl Cluster {
         };
         let within = partition.trim_end_matches(',');
 
+        let is_unusable = |node: &&NodeName| self.nodes.id(node).is_some_and(|id| !fit.may_use(id));
+        if let Some(node) = fit.spec.required_nodes.0.iter().find(is_unusable) {
+            return format!("--nodelist names {node}, which is not in {within}");
+        }
         if count.unwrap_or(1) as usize > members.len() {
             let count = count
                 .filter(|count| *count > 1)
                 .map_or("a node".to_owned(), |count| format!("{count} nodes"));
             return format!("it needs {count}, and {partition} has {}", members.len());
         }
-        let busiest = count.map_or(1, |count| tasks.div_ceil(count));
+        let widest = fit.spec.shape.most_nodes.filter(|_| fit.spec.shape.tasks.is_some());
+        let widest = widest.map(|most| most.min(members.len() as u32)).max(count);
+        let busiest = widest.map_or(1, |count| tasks.div_ceil(count));
         let (need, most) = (
             busiest.saturating_mul(task_cpus),
             members.iter().map(|node| node.pool.total.cpus).max().unwrap_or(0),

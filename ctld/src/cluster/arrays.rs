@@ -19,7 +19,7 @@ impl Cluster {
         match &wanted.tasks {
             _ if !jobs.is_empty() => Ok(Selection { jobs }),
             None => Ok(Selection { jobs: vec![wanted.job] }),
-            Some(_) => Err(Refusal::NotFound(format!("there is no unfinished job {wanted}"))),
+            Some(_) => Err(Refusal::NotFound(format!("there is no job {wanted}"))),
         }
     }
 

@@ -3,11 +3,10 @@
 //! A job that ends tells its dependents how it ended, since it then leaves memory. Whether any of a
 //! target is left, each dependent finds out for itself.
 
-use std::time::Duration;
-
 use crane_model::{
     Condition, ConditionKind, ConditionState, Dependency, Job, JobId, JobState, Refusal,
 };
+use jiff::Timestamp;
 
 use super::{Cluster, Now};
 
@@ -19,7 +18,8 @@ impl Cluster {
         ended: &[Job],
     ) -> Result<(), Refusal> {
         for condition in &mut dependency.conditions {
-            (condition.state, condition.saw_failure) = (ConditionState::Open, false);
+            (condition.state, condition.saw_failure, condition.due) =
+                (ConditionState::Open, false, None);
             let Some(target) = &condition.target else { continue };
             if self.members(target).next().is_none()
                 && !ended.iter().any(|job| job.is_among(target))
@@ -60,7 +60,16 @@ impl Cluster {
                 .iter_mut()
                 .filter(|condition| is_about(condition) && !corresponds(condition))
             {
-                if !succeeded && !std::mem::replace(&mut condition.saw_failure, true) {
+                let before = (condition.saw_failure, condition.due);
+                condition.saw_failure |= !succeeded;
+                // A job that never started counts from its cancel, and a requeue moves nothing.
+                let start = ended.run().map(|run| run.started_at);
+                if let Some(start) = start.or(ended.outcome().map(|outcome| outcome.at))
+                    && (ended.restarts == 0 || condition.due.is_none())
+                {
+                    condition.due = condition.due_after(start);
+                }
+                if (condition.saw_failure, condition.due) != before {
                     self.journal.job_changed(id);
                 }
             }
@@ -106,26 +115,40 @@ impl Cluster {
             .iter()
             .enumerate()
             .filter(|(_, condition)| is_open && condition.state == ConditionState::Open);
-        let settled: Vec<(usize, bool)> = open
-            .filter_map(|(index, condition)| Some((index, self.is_met(job, condition)?)))
+        let settled: Vec<(usize, bool, Option<Timestamp>)> = open
+            .filter_map(|(index, condition)| {
+                Some((index, self.is_met(job, condition)?, self.due(condition, now.wall)))
+            })
             .collect();
 
         let Some(job) = self.jobs.get_mut(&id).map(|live| &mut live.job) else { return };
-        for (index, is_met) in settled {
+        for (index, is_met, due) in settled {
             let condition = &mut job.spec.dependency.conditions[index];
-            condition.state = if is_met { ConditionState::Met } else { ConditionState::Failed };
-            if condition.delay_minutes > 0 {
-                let delayed = now
-                    .wall
-                    .checked_add(Duration::from_secs(u64::from(condition.delay_minutes) * 60));
-                job.spec.begin = job.spec.begin.max(delayed.ok());
+            let ahead = due.filter(|due| *due > now.wall);
+            self.alarms.extend(ahead.map(|due| (due, id)));
+            let state = match ahead {
+                Some(_) => ConditionState::Open,
+                None if is_met => ConditionState::Met,
+                None => ConditionState::Failed,
+            };
+            if (condition.state, condition.due) != (state, due) {
+                (condition.state, condition.due) = (state, due);
+                self.journal.job_changed(id);
             }
-            self.journal.job_changed(id);
         }
         self.census.set_dependent(job, true);
     }
 
-    /// `None` while it is too soon to say.
+    /// When the delay runs out, for a condition whose target has all started.
+    fn due(&self, condition: &Condition, now: Timestamp) -> Option<Timestamp> {
+        let target = condition.target.as_ref().filter(|_| condition.delay_minutes > 0)?;
+        let counted =
+            self.members(target).filter(|job| job.restarts == 0 || condition.due.is_none());
+        let start = counted.map(|job| job.run().map_or(now, |run| run.started_at)).max();
+        start.map_or(condition.due, |start| condition.due_after(start))
+    }
+
+    /// Leaving any delay aside. `None` while it is too soon to say.
     fn is_met(&self, job: &Job, condition: &Condition) -> Option<bool> {
         let Some(target) = &condition.target else {
             return (self.census.first_namesake(job) == Some(job.family())).then_some(true);

@@ -15,11 +15,13 @@ impl Cluster {
         let dependency = job.spec.dependency.state();
         let last_start = last_start(job);
         if last_start.is_some_and(|last| last <= now.wall) {
-            self.retire(id, Verdict::without_exit(Cause::Deadline, ""), now.wall, now);
+            let why = "it could no longer have ended by its deadline";
+            self.retire(id, Verdict::without_exit(Cause::Deadline, why), now.wall, now);
             return;
         }
         if dependency == ConditionState::Failed && job.spec.kill_on_invalid_dependency {
-            self.retire(id, Verdict::without_exit(Cause::Cancelled, ""), now.wall, now);
+            let why = "its dependency can never be met";
+            self.retire(id, Verdict::without_exit(Cause::Cancelled, why), now.wall, now);
             return;
         }
         let begin = job.spec.begin.filter(|begin| *begin > now.wall);

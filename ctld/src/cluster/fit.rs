@@ -47,11 +47,13 @@ impl<'a> Fit<'a> {
             nodes.id(node).filter(|id| partition.members.contains(id)).ok_or_else(outside)
         });
         let required: BTreeSet<NodeId> = required.collect::<Result<_, _>>()?;
-        // A range of nodes stretches to hold those that are named.
-        let least = spec
-            .shape
-            .nodes
-            .map(|least| least.max(spec.shape.most_nodes.unwrap_or(0).min(required.len() as u32)));
+        // A range of nodes stretches to hold those that are named, and all of the tasks.
+        let by_tasks = spec.shape.tasks.zip(spec.shape.tasks_per_node);
+        let needed = by_tasks
+            .map_or(0, |(tasks, each)| tasks.div_ceil(each.max(1)))
+            .max(required.len() as u32);
+        let least =
+            spec.shape.nodes.map(|least| least.max(spec.shape.most_nodes.unwrap_or(0).min(needed)));
         Ok(Self {
             demand: Demand::new(Shape { nodes: least, ..spec.shape }, required.len())?,
             excluded: spec.excluded_nodes.0.iter().filter_map(|node| nodes.id(node)).collect(),
@@ -126,7 +128,20 @@ impl<'a> Fit<'a> {
         candidates: impl Iterator<Item = NodeId>,
         available: impl Fn(NodeId) -> Resources,
     ) -> Option<Layout> {
-        self.place_as(self.demand, candidates, &available)
+        let Shape { most_nodes: Some(most), tasks: Some(tasks), .. } = self.spec.shape else {
+            return self.place_as(self.demand, candidates, &available);
+        };
+        // So many tasks may need more nodes than the fewest of the range.
+        let roomy: Vec<NodeId> = candidates
+            .filter(|id| !self.required.contains(id) && self.room(*id, &available) > 0)
+            .collect();
+        let most = most.min(tasks).min((roomy.len() + self.required.len()) as u32);
+        let on = |nodes: &u32| {
+            let demand = Demand { nodes: Some(*nodes), ..self.demand };
+            self.place_as(demand, roomy.iter().copied(), &available)
+        };
+        let counts: Vec<u32> = (self.demand.nodes.unwrap_or(1)..=most).collect();
+        on(counts.get(counts.partition_point(|nodes| on(nodes).is_none()))?)
     }
 
     /// As [`Self::place`], on as many nodes of the job's range as will do.

@@ -31,8 +31,13 @@ impl Cluster {
     pub(crate) fn outlook(&self, estimates: bool, now: Timestamp) -> Outlook {
         let mut findings = self.findings.clone();
         if estimates {
-            findings.starts =
-                self.estimate_starts(now).into_iter().chain(findings.starts).collect();
+            for (job, start) in self.estimate_starts(now) {
+                // A job holds a reservation in one partition, and may start sooner in another.
+                let has_choice =
+                    self.queued(job).is_some_and(|job| job.spec.partitions().count() > 1);
+                let known = findings.starts.entry(job).or_insert(start);
+                *known = if has_choice { start.min(*known) } else { *known };
+            }
         }
         let reservations = self
             .nodes
@@ -51,30 +56,42 @@ impl Cluster {
     fn estimate_starts(&self, now: Timestamp) -> BTreeMap<JobId, Timestamp> {
         let (mut plan, mut walk, mut starts) =
             (Plan::new(now), Walk::new(self, now), BTreeMap::new());
-        let mut left = self.config.policy.backfill_depth;
+        let (depth, mut placed, mut spent) = (self.config.policy.backfill_depth, 0, 0);
         while let Some(candidate) =
             walk.next(self, |lane, _| self.reservation_obstacle(&lane.reservation, now).is_none())
-            && plan.work.get() < ESTIMATE_BUDGET
-            && left > 0
+            && spent < ESTIMATE_BUDGET
+            && placed < depth
         {
-            left -= 1;
-            let job = self
-                .queued(candidate.job)
-                .filter(|job| !starts.contains_key(&job.id) && self.quota(job) > 0);
-            let Some(fit) = job.and_then(|job| {
-                Fit::new(self, &job.spec, job.limit(), candidate.lane.partition).ok()
-            }) else {
+            spent += 1;
+            let Some(job) = self.queued(candidate.job).filter(|job| !starts.contains_key(&job.id))
+            else {
                 continue;
             };
-            let Some(slot) = plan.earliest(&fit) else { continue };
-            if slot.start < Timestamp::MAX {
-                let mut window = fit.window(slot.start);
-                window.from = if self.config.policy.backfill { window.from } else { now };
-                plan.claim(&fit, &slot.layout, window);
-            } else {
-                plan.close(&fit, &slot.layout);
+            let partitions = job.spec.partitions().filter_map(|name| self.nodes.partition_id(name));
+            let fits: Vec<Fit<'_>> = partitions
+                .filter_map(|id| Fit::new(self, &job.spec, job.limit(), id).ok())
+                .collect();
+            // Every task of an array goes before the next job, as far as its quota allows.
+            for _ in 0..job.count().min(self.quota(job)).min(depth - placed) {
+                let slots = fits.iter().filter_map(|fit| Some((fit, plan.earliest(fit)?)));
+                let best = slots.min_by_key(|(_, slot)| slot.start);
+                // A look costs more the more has been promised of the node.
+                let nodes = self.nodes[candidate.lane.partition].members.len().max(1);
+                spent += plan.work.take() * (1 + u64::from(placed) / nodes as u64);
+                let Some((fit, slot)) = best else { break };
+                placed += 1;
+                starts.entry(job.id).or_insert(slot.start);
+                if slot.start < Timestamp::MAX {
+                    let mut window = fit.window(slot.start);
+                    window.from = if self.config.policy.backfill { window.from } else { now };
+                    plan.claim(fit, &slot.layout, window);
+                } else {
+                    plan.close(fit, &slot.layout);
+                }
+                if spent >= ESTIMATE_BUDGET {
+                    break;
+                }
             }
-            starts.insert(candidate.job, slot.start);
         }
         starts
     }
@@ -103,6 +120,9 @@ impl Outlook {
     pub(crate) fn expected_start(&self, job: &Job) -> Option<Timestamp> {
         match self.obstacle(job)? {
             Obstacle::BeginTime => job.spec.begin,
+            Obstacle::Dependency => {
+                job.spec.dependency.due().and_then(|due| job.spec.begin.max(Some(due)))
+            }
             Obstacle::Reservation => {
                 self.reservations.get(&job.spec.reservation).map(|(_, start)| *start)
             }

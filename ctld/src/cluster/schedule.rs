@@ -37,6 +37,8 @@ struct Pass {
 
 struct Head {
     job: JobId,
+    /// How many jobs behind it have been looked at.
+    followers: u32,
     /// Its reserved nodes that are running nothing.
     idle: BTreeSet<NodeId>,
     /// Jobs that could run on those, and the nodes that they would use.
@@ -66,7 +68,7 @@ impl Cluster {
             {
                 continue;
             }
-            let is_behind = pass.heads.contains_key(lane);
+            let is_behind = pass.heads.get_mut(lane).map(|head| head.followers += 1).is_some();
             if is_behind || !self.try_job(&mut pass, &candidate) {
                 pass.passed_over.entry(lane.clone()).or_default().insert(*job);
                 behind.extend(is_behind.then_some(candidate));
@@ -81,8 +83,7 @@ impl Cluster {
         let partition = &self.nodes[lane.partition];
         let could_backfill =
             !partition.open.is_empty() || partition.preempts || !lane.reservation.is_empty();
-        pass.passed_over.get(lane).map_or(0, BTreeSet::len)
-            < self.config.policy.backfill_depth as usize
+        pass.heads.get(lane).is_none_or(|head| head.followers < self.config.policy.backfill_depth)
             && self.reservation_obstacle(&lane.reservation, pass.now.wall).is_none()
             && user.is_none_or(|uid| !self.is_at_job_limit(uid))
             && (!pass.heads.contains_key(lane) || (user.is_some() && could_backfill))
@@ -150,11 +151,14 @@ impl Cluster {
         if !pass.plan.has_licences(fit, fit.window(now), &nobody) {
             pass.findings.obstacles.insert(job.id, Obstacle::Licences);
             pass.plan.queue_for_licences(fit);
-        } else if let Some(head) = pass.heads.get_mut(lane) {
-            if !self.findings.warned.contains(&head.job) {
-                head.note_if_kept_out(job.id, fit, now);
-            }
-        } else {
+            return Vec::new();
+        }
+        // Partitions may share nodes, so any lane's head may be what keeps it out.
+        for head in pass.heads.values_mut().filter(|head| !self.findings.warned.contains(&head.job))
+        {
+            head.note_if_kept_out(job.id, fit, now);
+        }
+        if !pass.heads.contains_key(lane) {
             let obstacle = self
                 .lasting_obstacle(fit, now)
                 .unwrap_or_else(|| self.reserve(pass, job.id, fit, lane));
@@ -203,7 +207,8 @@ impl Cluster {
             .map(|(id, _)| *id)
             .filter(|id| self.nodes[*id].pool.tenants.is_empty())
             .collect();
-        pass.heads.insert(lane.clone(), Head { job, idle, kept_out: Default::default() });
+        pass.heads
+            .insert(lane.clone(), Head { job, followers: 0, idle, kept_out: Default::default() });
         pass.findings.starts.insert(job, start);
         Obstacle::Resources
     }
@@ -230,14 +235,14 @@ impl Cluster {
 
 impl Head {
     fn note_if_kept_out(&mut self, job: JobId, fit: &Fit<'_>, now: Timestamp) {
-        if self.idle.is_empty() || self.kept_out.0.len() >= 8 {
+        if self.idle.is_empty() || self.kept_out.0.len() >= 8 || self.kept_out.0.contains(&job) {
             return;
         }
         let (unpromised, window): (Plan, Window) = (Plan::new(now), fit.window(now));
         let others = fit.partition.open.iter().filter(|id| !self.idle.contains(id));
-        let layout: Option<Layout> = fit.place(self.idle.iter().chain(others).copied(), |id| {
-            unpromised.available(fit, id, window, &nobody)
-        });
+        let own = self.idle.iter().filter(|id| fit.partition.open.contains(id));
+        let layout: Option<Layout> = fit
+            .place(own.chain(others).copied(), |id| unpromised.available(fit, id, window, &nobody));
         let idle: Vec<NodeId> = layout
             .into_iter()
             .flatten()

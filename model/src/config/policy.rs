@@ -9,7 +9,7 @@ use crate::{Invalid, Licence};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
     pub backfill: bool,
-    /// How many waiting jobs of one partition a pass looks at.
+    /// How many jobs behind a partition's blocked job a pass looks at.
     pub backfill_depth: u32,
     /// After this long, the oldest waiting job goes first whatever its priority.
     pub starvation_age: Duration,
