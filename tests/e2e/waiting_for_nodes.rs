@@ -1,7 +1,9 @@
 //! A blocked job reserves its nodes, and later jobs go round it.
 
+use nix::sys::signal::Signal;
+
 use crate::checks::{assert_says, assert_waits};
-use crate::harness::{Cluster, Job, eventually};
+use crate::harness::{Cluster, Job, eventually, wait_until};
 
 const DONE: &str = "COMPLETED 0:0";
 
@@ -180,13 +182,17 @@ fn a_group_that_waits_for_a_lost_node_holds_nobody_up() {
 }
 
 #[test]
-fn a_reservation_holds_across_a_controller_restart() {
+fn a_reservation_holds_while_the_nodes_come_back_after_a_controller_restart() {
     let cluster = Cluster::with("--nodes 2 --cpus 1");
     running(&cluster, "-t 1h", "await go");
     cluster.submit("-N2", "echo group >marker");
     let later = cluster.submit("-t 2h", "cat marker");
+    cluster.signal("craned-n1", Signal::SIGSTOP);
     cluster.kill("cranectld");
-    cluster.up();
+    let up = cluster.spawn("crane up --dir \"$DIR\"");
+    wait_until("n2 to connect", || cluster.attempt("ccontrol show node n2").out.contains("=idle"));
+    cluster.signal("craned-n1", Signal::SIGCONT);
+    assert_eq!(up.exit_code(), 0);
     assert_waits(&later, "Priority");
     cluster.write("go", "\n");
     assert_eq!(later.result(), DONE);

@@ -81,14 +81,19 @@ impl Cluster {
             victims.extend(chosen);
         }
         // A node that is about to connect may have room, or a job that is already leaving.
-        let is_awaited = |id: &NodeId| fit.may_use(*id) && self.nodes[*id].boot.is_none();
-        if now < self.restored_at + ROLL_CALL && fit.partition.members.iter().any(is_awaited) {
+        if self.awaits_nodes(fit, now) {
             victims.clear();
         }
         Some((victims, start?))
     }
 
-    /// When evictions stop waiting for nodes to connect, if that is still to come and may matter.
+    /// Whether a node that the job may use is still expected back after the controller's start.
+    pub(super) fn awaits_nodes(&self, fit: &Fit<'_>, now: Timestamp) -> bool {
+        let is_awaited = |id: &NodeId| fit.may_use(*id) && self.nodes[*id].boot.is_none();
+        now < self.restored_at + ROLL_CALL && fit.partition.members.iter().any(is_awaited)
+    }
+
+    /// When jobs stop waiting for nodes to connect, if that is still to come and may matter.
     pub(super) fn end_of_roll_call(&self) -> Option<Timestamp> {
         let is_absent = |node: &NodeConfig| self.nodes.boot(&node.name).is_none();
         Some(self.restored_at + ROLL_CALL)

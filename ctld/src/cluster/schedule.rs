@@ -159,6 +159,10 @@ impl Cluster {
             head.note_if_kept_out(job.id, fit, now);
         }
         if !pass.heads.contains_key(lane) {
+            if job.submitted_at < self.restored_at && self.awaits_nodes(fit, now) {
+                // Until the rest are back, any node may be one that it reserved before the restart.
+                pass.plan.close(fit, &fit.usable().map(|id| (id, 1)).collect());
+            }
             let obstacle = self
                 .lasting_obstacle(fit, now)
                 .unwrap_or_else(|| self.reserve(pass, job.id, fit, lane));
