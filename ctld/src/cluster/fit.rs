@@ -107,6 +107,9 @@ impl<'a> Fit<'a> {
 
     /// Whether someone else's reservation keeps the job off the node.
     pub(super) fn is_barred(&self, node: &Node, window: Window) -> bool {
+        if node.reservations.is_empty() {
+            return false;
+        }
         let is_in_the_way = |other: &Reservation| match self.reservation {
             Some(own) => other.name != own.name && other.maintenance && !own.maintenance,
             None => !other.lends_to(self.spec),

@@ -10,7 +10,7 @@ use crane_model::{HostList, Job, JobId, LocalTime, Obstacle, Resources};
 use jiff::Timestamp;
 
 use super::fit::{Fit, Layout};
-use super::nodes::NodeId;
+use super::nodes::{NodeId, PartitionId};
 use super::plan::{Plan, Slot, nobody};
 use super::pool::Window;
 use super::queue::{Candidate, Lane, Walk};
@@ -33,6 +33,8 @@ struct Pass {
     heads: BTreeMap<Lane, Head>,
     /// The jobs looked at in each lane that did not start.
     passed_over: BTreeMap<Lane, BTreeSet<JobId>>,
+    /// Jobs that found no room. Room only shrinks during a pass, so their like need not look.
+    roomless: Vec<(PartitionId, JobId)>,
 }
 
 struct Head {
@@ -53,6 +55,7 @@ impl Cluster {
             findings: Findings::default(),
             heads: BTreeMap::new(),
             passed_over: BTreeMap::new(),
+            roomless: Vec::new(),
         };
         let mut walk = Walk::new(self, now.wall);
         let mut behind: Vec<Candidate> = Vec::new();
@@ -113,7 +116,12 @@ impl Cluster {
                     return false;
                 }
             };
-            let Some(layout) = pass.plan.room_now(&fit) else {
+            let is_hopeless = pass.roomless.iter().rev().any(|(partition, other)| {
+                *partition == lane.partition
+                    && self.queued(*other).is_some_and(|other| asks_as_much(job, other))
+            });
+            let Some(layout) = (!is_hopeless).then(|| pass.plan.room_now(&fit)).flatten() else {
+                pass.roomless.extend((!is_hopeless).then_some((lane.partition, *id)));
                 let victims = self.make_way(pass, job, &fit, lane);
                 victims.into_iter().for_each(|victim| self.evict(victim, *id, pass.now));
                 return false;
@@ -235,6 +243,16 @@ impl Cluster {
             }
         }
     }
+}
+
+/// Whether `job` asks for the same as `other`, for at least as long.
+fn asks_as_much(job: &Job, other: &Job) -> bool {
+    let (a, b) = (&job.spec, &other.spec);
+    (a.shape, a.memory, a.exclusive, a.deadline) == (b.shape, b.memory, b.exclusive, b.deadline)
+        && (job.limit() == other.limit() || (job.limit() > other.limit() && a.deadline.is_none()))
+        && (&a.required_nodes, &a.excluded_nodes, &a.constraint)
+            == (&b.required_nodes, &b.excluded_nodes, &b.constraint)
+        && (&a.licences, &a.reservation, &a.signals) == (&b.licences, &b.reservation, &b.signals)
 }
 
 impl Head {
