@@ -16,7 +16,7 @@ KillWait: 30s
 OverTimeLimit: 0
 
 # Whether a later job may use nodes that a waiting job has reserved, if it will be gone in time, and
-# how many waiting jobs of a partition are looked at each time. These are the defaults.
+# how many of the jobs behind it are looked at each time. These are the defaults.
 Backfill: true
 BackfillDepth: 500
 

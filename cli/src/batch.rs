@@ -38,7 +38,8 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
 
     let mut controller = invocation.controller()?;
     let follower = request.follow.then(|| Follower::new(&submission.spec));
-    let accepted = controller.submit(async |client| client.submit_job(&submission).await).await?;
+    let accepted = controller.submit(async |client| client.submit_job(&submission).await).await;
+    let accepted = accepted.map_err(|refusal| request.locate(refusal))?;
     notify(&accepted.notices);
 
     let job = accepted.step.job;
@@ -64,7 +65,7 @@ fn prepare(
 ) -> anyhow::Result<(Request, JobSubmission)> {
     let dialect = invocation.dialect;
     let apply_command_line =
-        |request: &mut Request| Source::new(Tool::Batch, dialect).apply(matches, request);
+        |request: &mut Request| Source::new(Tool::Batch, dialect).apply(matches, None, request);
     let mut command: Vec<OsString> =
         matches.get_many("script").into_iter().flatten().cloned().collect();
 

@@ -38,7 +38,7 @@ pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
     let signals = Signals::listen()?;
     let mut request = Request::default();
-    Source::new(Tool::Run, invocation.dialect).apply(matches, &mut request)?;
+    Source::new(Tool::Run, invocation.dialect).apply(matches, None, &mut request)?;
     let command: Vec<OsString> =
         matches.get_many("program").into_iter().flatten().cloned().collect();
 

@@ -5,6 +5,7 @@ mod export;
 pub(crate) mod options;
 pub(crate) mod script;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -30,6 +31,8 @@ pub(crate) struct Request {
     pub wait: bool,
     pub follow: bool,
     pub notices: Vec<String>,
+    /// The `file:line` of each option that a directive had the last word on.
+    pub places: BTreeMap<&'static str, String>,
 }
 
 impl Request {
@@ -56,6 +59,17 @@ impl Request {
             },
             ..self.spec.clone()
         })
+    }
+
+    /// Puts the directive's place before a refusal that names its option.
+    pub(crate) fn locate(&self, refusal: anyhow::Error) -> anyhow::Error {
+        let text = refusal.to_string();
+        let mut words =
+            text.split(|character: char| !character.is_ascii_lowercase() && character != '-');
+        match words.find_map(|word| self.places.get(word.strip_prefix("--")?)) {
+            Some(place) => refusal.context(place.clone()),
+            None => refusal,
+        }
     }
 
     pub(crate) fn payload(&self, script: OsString) -> Payload {

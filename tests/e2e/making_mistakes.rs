@@ -108,6 +108,20 @@ fn a_request_that_no_node_can_ever_meet_is_refused_with_the_limit() {
 }
 
 #[test]
+fn a_directive_that_no_node_can_meet_is_named_with_its_line() {
+    let cluster = Cluster::start();
+    for option in
+        ["-N9", "-c99", "-n99", "--mem=99T", "--mem-per-cpu=99T", "-p gpu", "-w n7", "-L x"]
+    {
+        cluster.write("big.sh", format!("#!/bin/sh\n#CBATCH -J big\n#SBATCH {option}\ntrue\n"));
+        assert_refused(&cluster, "cbatch big.sh", &["cbatch: big.sh:3: "]);
+        assert!(!cluster.refuse(format!("cbatch {option} big.sh")).contains("big.sh"));
+    }
+    assert_eq!(cluster.attempt("cbatch big.sh").code, 4);
+    assert_no_job(&cluster);
+}
+
+#[test]
 fn a_bad_configuration_is_named_with_its_line_by_commands_and_daemons() {
     let cluster = Cluster::start();
     let nodes = "CraneBaseDir: .\nNodes:\n  - {name: n1, cpu: 1, memory: 1G}\n";

@@ -51,7 +51,7 @@ pub(crate) fn apply(script: &Script, dialect: Dialect, request: &mut Request) ->
         let parser =
             Command::new(prefix).no_binary_name(true).infer_long_args(true).disable_help_flag(true);
         match options::add_to(parser, Tool::Batch, shorts).try_get_matches_from(&words) {
-            Ok(matches) => source.apply(&matches, request).map_err(located)?,
+            Ok(matches) => source.apply(&matches, Some(place()), request).map_err(located)?,
             Err(error) if lacks_value(&error) => unfinished = Some((words, located(error.into()))),
             Err(error) => return Err(located(error.into())),
         }

@@ -189,9 +189,11 @@ impl Source {
         Self { tool, dialect, seen: Vec::new() }
     }
 
+    /// `directive` is the place in the script, and `None` for the command line.
     pub(crate) fn apply(
         &mut self,
         matches: &ArgMatches,
+        directive: Option<String>,
         request: &mut Request,
     ) -> Result<(), Usage> {
         let mut uses: Vec<(usize, &Opt, &OsString)> = Vec::new();
@@ -208,6 +210,8 @@ impl Source {
             (option.apply)(request, given)
                 .map_err(|Invalid(why)| Usage(locate(&why, name, bytes)))?;
             self.seen.push(name);
+            request.places.remove(name);
+            request.places.extend(directive.clone().map(|place| (name, place)));
         }
         if self.seen.contains(&"mem") && self.seen.contains(&"mem-per-cpu") {
             return Err(Usage("--mem and --mem-per-cpu cannot both be given".to_owned()));

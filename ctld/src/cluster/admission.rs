@@ -2,8 +2,8 @@
 
 use crane_model::{
     Accepted, ArrayPart, Audience, EventKind, Hold, HostList, Job, JobId, JobSpec, Limit,
-    LocalTime, NodeName, PayloadRef, Phase, Refusal, RequeuePolicy, Shape, SignalSpec, Span, Terms,
-    User, Warning,
+    LocalTime, MemoryRequest, NodeName, PayloadRef, Phase, Refusal, RequeuePolicy, Shape,
+    SignalSpec, Span, Terms, User, Warning,
 };
 
 use super::eligibility::last_start;
@@ -61,7 +61,7 @@ impl Cluster {
             let causes = causes.into_iter().flatten().collect::<Vec<_>>().join(" and ");
             let causes = if causes.is_empty() { causes } else { format!("with {causes}, ") };
             return Err(Refusal::Invalid(format!(
-                "the job can never run: {causes}it could not end by its deadline, {}",
+                "the job can never run: {causes}it could not end by its deadline, {} (see --deadline)",
                 LocalTime(deadline)
             )));
         }
@@ -99,7 +99,7 @@ impl Cluster {
         let name = &spec.reservation;
         match self.nodes.reservation(name) {
             None if !name.is_empty() => {
-                Err(Refusal::Invalid(format!("there is no reservation {name:?}")))
+                Err(Refusal::Invalid(format!("--reservation: there is no reservation {name:?}")))
             }
             _ if self.is_shut_out(owner, spec) => Err(Refusal::Forbidden(format!(
                 "reservation {name} is for other users or accounts"
@@ -116,10 +116,12 @@ impl Cluster {
         let invalid = |why: String| Err(Refusal::Invalid(why));
         for (index, licence) in spec.licences.iter().enumerate() {
             match self.nodes.licence(&licence.name).map(|pool| pool.total.cpus) {
-                None => return invalid(format!("there is no licence {:?}", licence.name)),
+                None => {
+                    return invalid(format!("--licenses: there is no licence {:?}", licence.name));
+                }
                 Some(total) if total < licence.count => {
                     return invalid(format!(
-                        "the job can never run: it needs {licence}, and there are {total}"
+                        "the job can never run: it needs {licence}, and there are {total} (see --licenses)"
                     ));
                 }
                 _ if spec.licences[..index].iter().any(|other| other.name == licence.name) => {
@@ -167,7 +169,7 @@ impl Cluster {
                     .map(|partition| partition.name.as_str())
                     .collect();
                 Refusal::Invalid(format!(
-                    "there is no partition {name:?} (try {})",
+                    "--partition: there is no partition {name:?} (try {})",
                     known.join(" or ")
                 ))
             })?;
@@ -236,6 +238,24 @@ impl Cluster {
         };
         let within = partition.trim_end_matches(',');
 
+        let shape = fit.spec.shape;
+        let see = |options: &[(&str, Option<u32>)]| {
+            let given: Vec<&str> = options
+                .iter()
+                .filter(|(_, value)| value.is_some())
+                .map(|(name, _)| *name)
+                .collect();
+            if given.is_empty() { String::new() } else { format!(" (see {})", given.join(" and ")) }
+        };
+        let for_nodes = [("--nodes", shape.nodes), ("--ntasks-per-node", shape.tasks_per_node)];
+        let for_cpus =
+            [("--cpus-per-task", shape.cpus_per_task), for_nodes[1], ("--ntasks", shape.tasks)];
+        let for_memory = match fit.spec.memory {
+            MemoryRequest::PerNode(_) => " (see --mem)",
+            MemoryRequest::PerCpu(_) => " (see --mem-per-cpu)",
+            MemoryRequest::Unstated | MemoryRequest::WholeNode => "",
+        };
+
         let is_unusable = |node: &&NodeName| self.nodes.id(node).is_some_and(|id| !fit.may_use(id));
         if let Some(node) = fit.spec.required_nodes.0.iter().find(is_unusable) {
             return format!("--nodelist names {node}, which is not in {within}");
@@ -244,7 +264,11 @@ impl Cluster {
             let count = count
                 .filter(|count| *count > 1)
                 .map_or("a node".to_owned(), |count| format!("{count} nodes"));
-            return format!("it needs {count}, and {partition} has {}", members.len());
+            return format!(
+                "it needs {count}, and {partition} has {}{}",
+                members.len(),
+                see(&for_nodes)
+            );
         }
         let widest = fit.spec.shape.most_nodes.filter(|_| fit.spec.shape.tasks.is_some());
         let widest = widest.map(|most| most.min(members.len() as u32)).max(count);
@@ -255,7 +279,8 @@ impl Cluster {
         );
         if need > most {
             return format!(
-                "it needs {need} CPUs on one node, and the most in {partition} is {most}"
+                "it needs {need} CPUs on one node, and the most in {partition} is {most}{}",
+                see(&for_cpus)
             );
         }
         let largest = members.iter().max_by_key(|node| node.pool.total.memory);
@@ -263,7 +288,7 @@ impl Cluster {
             largest.map(|node| (fit.appetite(node).of(busiest).memory, node.pool.total.memory));
         if let Some((need, most)) = memory.filter(|(need, most)| need > most) {
             return format!(
-                "it needs {need} of memory on one node, and the most in {partition} is {most}"
+                "it needs {need} of memory on one node, and the most in {partition} is {most}{for_memory}"
             );
         }
         let (need, cpus) = (
@@ -271,7 +296,7 @@ impl Cluster {
             members.iter().map(|node| u64::from(node.pool.total.cpus)).sum(),
         );
         if need > cpus {
-            return format!("it needs {need} CPUs, and {partition} has {cpus}");
+            return format!("it needs {need} CPUs, and {partition} has {cpus}{}", see(&for_cpus));
         }
         format!(
             "the nodes that it may use, or names, do not have the CPUs and memory for its {tasks} tasks in {within}"

@@ -38,12 +38,15 @@ impl<'a> Fit<'a> {
         let (name, most) = (&partition.config.name, partition.config.max_time);
         if limit > most {
             return Err(Refusal::Invalid(format!(
-                "a time limit of {limit} is over partition {name}'s MaxTime of {most}"
+                "a time limit of {limit} is over partition {name}'s MaxTime of {most} (see --time)"
             )));
         }
         let required = spec.required_nodes.0.iter().map(|node| {
-            let outside =
-                || Refusal::Invalid(format!("there is no node {node} in partition {name}"));
+            let outside = || {
+                Refusal::Invalid(format!(
+                    "there is no node {node} in partition {name} (see --nodelist)"
+                ))
+            };
             nodes.id(node).filter(|id| partition.members.contains(id)).ok_or_else(outside)
         });
         let required: BTreeSet<NodeId> = required.collect::<Result<_, _>>()?;
