@@ -102,7 +102,10 @@ pub(crate) fn mention(invocation: &Invocation, changed: &Changed) {
     changed.notices.iter().for_each(|notice| invocation.notice(notice));
     if !changed.unconfirmed.0.is_empty() {
         let (job, nodes) = (changed.after.id, &changed.unconfirmed);
-        invocation.notice(format_args!("job {job}: the change is stored, but has not reached {nodes} yet; until it does, the old terms hold there"));
+        invocation.notice(format_args!(
+            "job {job}: the change is stored, but has not reached {nodes} yet; until it does, \
+             the old terms hold there"
+        ));
     }
 }
 

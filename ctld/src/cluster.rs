@@ -25,6 +25,7 @@ mod eligibility;
 mod endings;
 mod fair_share;
 mod fit;
+mod idle;
 mod journal;
 mod nodes;
 mod outlook;

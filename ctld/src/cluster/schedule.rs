@@ -6,13 +6,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crane_model::{HostList, Job, JobId, LocalTime, Obstacle, Resources};
+use crane_model::{Job, JobId, Obstacle, Resources};
 use jiff::Timestamp;
 
-use super::fit::{Fit, Layout};
+use super::fit::Fit;
+use super::idle::IdleNodes;
 use super::nodes::{NodeId, PartitionId};
 use super::plan::{Plan, Slot, nobody};
-use super::pool::Window;
+use super::preemption::Victim;
 use super::queue::{Candidate, Lane, Walk};
 use super::{Cluster, Now};
 
@@ -41,10 +42,8 @@ struct Head {
     job: JobId,
     /// How many jobs behind it have been looked at.
     followers: u32,
-    /// Its reserved nodes that are running nothing.
-    idle: BTreeSet<NodeId>,
-    /// Jobs that could run on those, and the nodes that they would use.
-    kept_out: (Vec<JobId>, BTreeSet<NodeId>),
+    start: Timestamp,
+    idle: IdleNodes,
 }
 
 impl Cluster {
@@ -140,13 +139,7 @@ impl Cluster {
     }
 
     /// Does what can be done for a blocked job. Returns the jobs to evict for it.
-    fn make_way(
-        &self,
-        pass: &mut Pass,
-        job: &Job,
-        fit: &Fit<'_>,
-        lane: &Lane,
-    ) -> Vec<super::preemption::Victim> {
+    fn make_way(&self, pass: &mut Pass, job: &Job, fit: &Fit<'_>, lane: &Lane) -> Vec<Victim> {
         let now = pass.now.wall;
         if pass.findings.starts.contains_key(&job.id) {
             return Vec::new();
@@ -164,7 +157,7 @@ impl Cluster {
         // Partitions may share nodes, so any lane's head may be what keeps it out.
         for head in pass.heads.values_mut().filter(|head| !self.findings.warned.contains(&head.job))
         {
-            head.note_if_kept_out(job.id, fit, now);
+            head.idle.consider(job.id, fit, now);
         }
         if !pass.heads.contains_key(lane) {
             if job.submitted_at < self.restored_at && self.awaits_nodes(fit, now) {
@@ -214,33 +207,20 @@ impl Cluster {
         } else {
             pass.plan.close(fit, &layout);
         }
-        let idle = layout
-            .iter()
-            .map(|(id, _)| *id)
-            .filter(|id| self.nodes[*id].pool.tenants.is_empty())
-            .collect();
-        pass.heads
-            .insert(lane.clone(), Head { job, followers: 0, idle, kept_out: Default::default() });
+        let idle = IdleNodes::among(&layout, &self.nodes);
+        pass.heads.insert(lane.clone(), Head { job, followers: 0, start, idle });
         pass.findings.starts.insert(job, start);
         Obstacle::Resources
     }
 
     /// An episode lasts for as long as one job is the head.
     fn warn_of_idle_nodes(&mut self, pass: &mut Pass) {
-        for Head { job, kept_out: (waiting, idle), .. } in pass.heads.values() {
-            if !waiting.is_empty() {
-                let nodes: HostList = idle.iter().map(|id| self.nodes[*id].name.clone()).collect();
-                let waiting: Vec<String> = waiting.iter().map(JobId::to_string).collect();
-                let start =
-                    match pass.findings.starts.get(job).filter(|start| **start < Timestamp::MAX) {
-                        Some(start) => format!("planned for {}", LocalTime(*start)),
-                        None => "unknown, because a job in its way has no time limit".to_owned(),
-                    };
-                self.journal.warn(format!("{nodes} idle: reserved for job {job}, whose start is {start}; waiting for it: job {}", waiting.join(", job ")));
-            }
-            if !waiting.is_empty() || self.findings.warned.contains(job) {
+        for Head { job, start, idle, .. } in pass.heads.values() {
+            let warning = idle.warning(*job, *start, &self.nodes);
+            if warning.is_some() || self.findings.warned.contains(job) {
                 pass.findings.warned.insert(*job);
             }
+            warning.into_iter().for_each(|text| self.journal.warn(text));
         }
     }
 }
@@ -253,27 +233,4 @@ fn asks_as_much(job: &Job, other: &Job) -> bool {
         && (&a.required_nodes, &a.excluded_nodes, &a.constraint)
             == (&b.required_nodes, &b.excluded_nodes, &b.constraint)
         && (&a.licences, &a.reservation, &a.signals) == (&b.licences, &b.reservation, &b.signals)
-}
-
-impl Head {
-    fn note_if_kept_out(&mut self, job: JobId, fit: &Fit<'_>, now: Timestamp) {
-        if self.idle.is_empty() || self.kept_out.0.len() >= 8 || self.kept_out.0.contains(&job) {
-            return;
-        }
-        let (unpromised, window): (Plan, Window) = (Plan::new(now), fit.window(now));
-        let others = fit.partition.open.iter().filter(|id| !self.idle.contains(id));
-        let own = self.idle.iter().filter(|id| fit.partition.open.contains(id));
-        let layout: Option<Layout> = fit
-            .place(own.chain(others).copied(), |id| unpromised.available(fit, id, window, &nobody));
-        let idle: Vec<NodeId> = layout
-            .into_iter()
-            .flatten()
-            .map(|(id, _)| id)
-            .filter(|id| self.idle.contains(id))
-            .collect();
-        if !idle.is_empty() {
-            self.kept_out.0.push(job);
-            self.kept_out.1.extend(idle);
-        }
-    }
 }

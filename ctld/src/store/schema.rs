@@ -55,3 +55,29 @@ pub(super) fn migrate(connection: &mut Connection) -> Result<()> {
     transaction.pragma_update(None, "user_version", MIGRATIONS.len())?;
     Ok(transaction.commit()?)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::{Sqlite, Store};
+
+    #[test]
+    fn a_store_keeps_its_identity_and_counts_its_controllers() {
+        let folder = tempfile::tempdir().unwrap();
+        let take_over =
+            |name| Sqlite::open(&folder.path().join(name)).unwrap().take_over().unwrap();
+        let (first, second, other) = (take_over("a.db"), take_over("a.db"), take_over("b.db"));
+        assert_eq!((second.identity, second.epoch), (first.identity, first.epoch + 1));
+        assert_ne!(other.identity, first.identity);
+    }
+
+    #[test]
+    fn a_store_of_a_later_format_is_refused_untouched() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("crane.db");
+        Connection::open(&path).unwrap().pragma_update(None, "user_version", 99).unwrap();
+        let before = std::fs::read(&path).unwrap();
+        assert!(Sqlite::open(&path).err().unwrap().to_string().contains("it has format 99"));
+        assert_eq!(std::fs::read(&path).unwrap(), before);
+    }
+}
