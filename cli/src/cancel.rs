@@ -8,6 +8,7 @@ use crane_model::{
 };
 use crane_protos::CallError;
 
+use crate::controller::includes_own_job;
 use crate::listing::{Filters, list_of};
 use crate::tool::{Dialect, Invocation, Usage};
 
@@ -95,6 +96,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         invocation.notice("no job matches");
     }
 
+    targets.sort_by_cached_key(|target| includes_own_job(&target.0));
     let mut code = 0;
     for Target(job, step) in targets {
         let change = options.change(step);

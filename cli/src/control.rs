@@ -1,7 +1,6 @@
 //! ccontrol: shows and changes things, in Slurm's `Key=Value` words.
 
 mod history;
-mod requeue;
 mod reserve;
 mod show;
 mod update;
@@ -12,8 +11,8 @@ use std::str::FromStr;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use crane_model::{Change, Changed, Invalid, JobRef, ReservationVerb};
 use crane_protos::CallError;
-use tokio::signal::unix::{SignalKind, signal};
 
+use crate::controller::includes_own_job;
 use crate::tool::{Invocation, Usage};
 
 const HELP: &str = "\
@@ -70,21 +69,14 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
             .into());
         }
     };
-    let jobs = job_ids(rest)?;
+    let mut jobs = job_ids(rest)?;
     if jobs.is_empty() {
         return Err(Usage(format!("name a job to {verb}")).into());
     }
     let (mut controller, mut code) = (invocation.controller()?, 0);
-    // A job that requeues itself sends this process SIGTERM, perhaps before the answer.
-    let _survive = matches!(change, Change::Requeue { .. })
-        .then(|| signal(SignalKind::terminate()))
-        .transpose()?;
+    jobs.sort_by_cached_key(includes_own_job);
     for job in jobs {
-        let answers = match change {
-            Change::Requeue { .. } => requeue::all(&mut controller, &job, change).await?,
-            _ => controller.change_all(&job, change, false).await,
-        };
-        for answer in answers {
+        for answer in controller.change_all(&job, change, false).await {
             match answer {
                 Ok(changed) => mention(invocation, &changed),
                 Err(error) if matches!(error.downcast_ref(), Some(CallError::Refused(_))) => {

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use crane_model::{
-    Change, ChangeRequest, Changed, ClusterReport, Config, JobId, JobQuery, JobRef, JobReport,
-    Printable, Refusal, Reservation, ReservationRequest,
+    ArrayPart, Change, ChangeRequest, Changed, ClusterReport, Config, JobId, JobQuery, JobRef,
+    JobReport, Printable, Refusal, Reservation, ReservationRequest,
 };
 use crane_protos::{CallError, Client, Replies};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
 use crate::personal;
@@ -39,9 +40,20 @@ pub(crate) fn find_config(given: Option<&Path>) -> anyhow::Result<Config> {
 }
 
 /// An array's last task has the array's id, and by that id it means itself.
-pub(crate) fn is_own_job(wanted: &JobRef) -> bool {
+fn is_own_job(wanted: &JobRef) -> bool {
     wanted.tasks.is_none()
         && std::env::var("CRANE_JOB_ID").is_ok_and(|own| own == wanted.job.to_string())
+}
+
+/// Whether this process is in one of the jobs, which should therefore be changed last.
+pub(crate) fn includes_own_job(wanted: &JobRef) -> bool {
+    let task = variable("CRANE_ARRAY_JOB_ID").zip(variable("CRANE_ARRAY_TASK_ID"));
+    let part = task.map(|(job, tasks)| ArrayPart { job, tasks });
+    variable("CRANE_JOB_ID").is_some_and(|own| wanted.covers(own, part.as_ref()))
+}
+
+pub(crate) fn variable<T: std::str::FromStr>(name: &str) -> Option<T> {
+    std::env::var(name).ok()?.parse().ok()
 }
 
 #[derive(Clone)]
@@ -82,6 +94,8 @@ impl Controller {
         force: bool,
     ) -> Vec<anyhow::Result<Changed>> {
         let is_exact = is_own_job(wanted) && !matches!(change, Change::Cancel { .. });
+        // Ending its own job sends this process SIGTERM, perhaps before it is done.
+        let _survive = includes_own_job(wanted).then(|| signal(SignalKind::terminate()));
         let (mut seen, mut answers) = (BTreeSet::new(), Vec::new());
         // A task may start between the selection and the change, so a cancel goes on until none has.
         loop {
@@ -96,6 +110,7 @@ impl Controller {
                 Err(_) => break,
             };
             jobs.retain(|job| seen.insert(*job));
+            jobs.sort_by_cached_key(|job| Some(*job) == variable("CRANE_JOB_ID"));
             for &job in &jobs {
                 answers.push(
                     self.once(async |client| {

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use crane_model::{CRUN_PROCESS_NAME, Printable, Rounding};
+use crane_model::{CRUN_PROCESS_NAMES, Printable, Rounding};
 use crane_protos::CallError;
 
 use crate::controller::Controller;
@@ -102,7 +102,8 @@ impl Tool {
 
     pub(crate) fn main(self, dialect: Dialect, arguments: &[OsString]) -> ExitCode {
         if self == Self::Run {
-            nix::sys::prctl::set_name(CRUN_PROCESS_NAME).ok();
+            let [crane, slurm] = CRUN_PROCESS_NAMES;
+            nix::sys::prctl::set_name(dialect.pick(crane, slurm)).ok();
         }
         let mut invocation = Invocation { tool: self, dialect, config: None };
         let result = parse(self.command(dialect), arguments).and_then(|matches| {

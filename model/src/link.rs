@@ -100,6 +100,9 @@ pub struct StepLaunch {
     pub signals: Vec<SignalSpec>,
     /// Those of them that have been sent and are not due again.
     pub spent_signals: Vec<SignalSpec>,
+    /// The job's limit, if this run's was shortened to fit a deadline or a reservation. Warnings
+    /// that it allowed are still owed.
+    pub full_limit: Option<Limit>,
     pub own_signals: Vec<SignalSpec>,
     pub own_limit: Option<Limit>,
     pub terms: Terms,
@@ -243,8 +246,8 @@ pub fn crun_socket_name(number: u64) -> String {
     format!("crane-crun-{number:016x}")
 }
 
-/// The process name that crun gives itself, by which a supervisor knows it.
-pub const CRUN_PROCESS_NAME: &std::ffi::CStr = c"crun";
+/// The process names that crun gives itself in its two dialects, by which a supervisor knows it.
+pub const CRUN_PROCESS_NAMES: [&std::ffi::CStr; 2] = [c"crun", c"srun"];
 
 /// The store whose steps a node's spool holds, and the highest epoch heard from its controllers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

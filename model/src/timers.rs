@@ -86,7 +86,10 @@ impl Timers {
     pub fn launch(step: &StepLaunch, received: Duration, now: Duration) -> Self {
         let wanted =
             |spec: &&crate::SignalSpec| spec.audience != Audience::Batch || step.role.is_primary();
-        let jobs = step.signals.iter().filter(wanted).map(|spec| Warning::new(*spec, false));
+        let jobs = step.signals.iter().filter(wanted).map(|spec| Warning {
+            armed: step.full_limit >= Some(Limit::Seconds(spec.lead.0)),
+            ..Warning::new(*spec, false)
+        });
         let own = step.own_signals.iter().map(|spec| Warning::new(*spec, true));
         let mut timers = Self {
             terms: step.terms,

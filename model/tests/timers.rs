@@ -70,6 +70,7 @@ fn launch(role: Role, limit: Limit, leads: &[u32], over_time: i64) -> StepLaunch
         job: JobFacts::default(),
         signals: leads.iter().zip(34..).map(spec).collect(),
         spent_signals: Vec::new(),
+        full_limit: None,
         own_signals: Vec::new(),
         own_limit: None,
         terms: Terms::new(limit),

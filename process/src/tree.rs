@@ -65,6 +65,17 @@ impl Process {
         self.stat().map(|stat| stat.name)
     }
 
+    /// Whether its executable has the same file name as this process's. Either may since have been
+    /// replaced by an upgrade.
+    pub fn runs_this_program(self) -> bool {
+        let program = |pid: Pid| {
+            let name =
+                fs::read_link(format!("/proc/{pid}/exe")).ok()?.file_name()?.as_bytes().to_vec();
+            Some(name.strip_suffix(b" (deleted)").unwrap_or(&name).to_vec())
+        };
+        program(self.pid) == program(Pid::this())
+    }
+
     pub fn has_argument(self, argument: &OsStr) -> bool {
         let arguments = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
         arguments.split(|byte| *byte == 0).any(|word| word == argument.as_bytes())

@@ -113,7 +113,7 @@ record!(Patience = pb::Patience: over_time_limit, kill_wait);
 record!(JobFacts = pb::JobFacts: cluster, name, partition, account, shape, memory, shares,
     submit_dir, submit_host, array_task, array, reservation);
 record!(StepLaunch = pb::StepToD: role, user, job, signals, own_signals, own_limit, terms, patience,
-    elapsed, layout, cpus_per_task, program, payload, spent_signals);
+    elapsed, layout, cpus_per_task, program, payload, spent_signals, full_limit);
 record!(Timing = pb::Timing: terms, elapsed, end_began, origin, warnings, deliveries);
 record!(StepReport = pb::StepReport: step, progress, timing, age);
 record!(Frame<Relay> = pb::RelayFrame: envelope, body);

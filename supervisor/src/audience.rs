@@ -11,7 +11,7 @@
 
 use std::path::Path;
 
-use crane_model::{Audience, CRUN_PROCESS_NAME, Role, SignalNumber, Warning};
+use crane_model::{Audience, CRUN_PROCESS_NAMES, Role, SignalNumber, Warning};
 use crane_process::Process;
 use nix::sys::signal::Signal::{self, *};
 
@@ -103,8 +103,12 @@ impl Scene<'_> {
     }
 }
 
+/// The name is not enough, for a container runtime has it too.
 pub(crate) fn is_crun(process: Process) -> bool {
-    process.name().is_some_and(|name| name == CRUN_PROCESS_NAME.to_bytes())
+    process
+        .name()
+        .is_some_and(|name| CRUN_PROCESS_NAMES.iter().any(|known| known.to_bytes() == name))
+        && process.runs_this_program()
 }
 
 /// Whether the process has a handler for the signal that says something about its intent.

@@ -266,3 +266,15 @@ fn b_warns_a_script_that_has_an_exit_trap_too() {
     cluster.assert_signals(&["script"], WARNED);
     assert!(!job.output().contains("the warning"), "{}", job.output());
 }
+
+#[test]
+fn another_program_that_is_called_crun_is_warned_like_any_other() {
+    let cluster = Cluster::start();
+    let job = cluster.submit(
+        "--time=1h --signal=USR1@10m",
+        "cp \"$(command -v recorder)\" ./crun; srun ./crun task",
+    );
+    cluster.wait_until_ready(&["task"]);
+    cluster.run(format!("ccontrol update JobId={job} TimeLimit=10m"));
+    cluster.recording("task").wait_for_signals(["USR1"]);
+}

@@ -131,3 +131,28 @@ fn memory_may_be_asked_for_by_cpu_by_node_or_whole() {
         assert_eq!(job.show()["memory_mib"], memory, "{options}");
     }
 }
+
+#[test]
+fn a_job_that_cancels_itself_among_others_cancels_them_all() {
+    let cluster = Cluster::with("--cpus 8 --set KillWait=0");
+    cluster.submit(
+        "--array=0-5",
+        "[ $CRANE_ARRAY_TASK_ID = 0 ] && await go && scancel $SLURM_ARRAY_JOB_ID; sleep 600",
+    );
+    cluster.write("go", "\n");
+    crate::checks::wait_for_rows(&cluster, "cacct -XNP -o State", &["CANCELLED"; 6]);
+
+    let first = cluster.submit("-J group", "await again; scancel --name group; sleep 600");
+    let others = [(); 3].map(|()| cluster.submit("-J group", "exec sleep 600"));
+    cluster.write("again", "\n");
+    others.iter().chain([&first]).for_each(|job| job.wait_for_state("CANCELLED"));
+}
+
+#[test]
+fn a_suspended_job_cannot_be_continued_behind_its_clocks_back() {
+    let cluster = Cluster::start();
+    let job = cluster.submit("", "exec recorder script");
+    cluster.wait_until_ready(&["script"]);
+    cluster.run(format!("ccontrol suspend {job}"));
+    assert!(cluster.refuse(format!("ccancel -s CONT --full {job}")).contains("ccontrol resume"));
+}

@@ -212,3 +212,23 @@ fn a_node_that_stays_away_after_a_restart_only_delays_a_preemption() {
     assert_eq!(victim.result(), "PREEMPTED 0:0");
     cluster.recording("1.0").assert_not_before("TERM", before, 10);
 }
+
+#[test]
+fn a_job_that_was_extended_past_the_partitions_limit_runs_again_within_it() {
+    let cluster = tiers("--cpus 1", "PreemptMode: requeue, MaxTime: 10m");
+    let victim = running(&cluster, "");
+    cluster.run("ccontrol update JobId=1 TimeLimit=20m; cbatch --wait -p urgent --wrap true");
+    cluster.wait_until_ready(&["1.1"]);
+    assert_eq!(victim.show()["time_limit"], 600.0);
+}
+
+#[test]
+fn a_job_of_several_partitions_preempts_in_whichever_it_can() {
+    let cluster = Cluster::with(
+        "--nodes 2 --cpus 1 --set 'Partitions=[{name: main, nodes: n2, PreemptMode: cancel}, \
+         {name: high, nodes: n2, PriorityTier: 2}, {name: top, nodes: n1, PriorityTier: 3}]'",
+    );
+    let (spared, victim) = (running(&cluster, "-p top"), running(&cluster, ""));
+    assert_eq!(cluster.submit("-p top,high", "true").result(), "COMPLETED 0:0");
+    assert_eq!([spared.field("state"), victim.field("state")], ["RUNNING", "PREEMPTED"]);
+}

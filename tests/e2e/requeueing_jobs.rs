@@ -340,3 +340,26 @@ fn the_chain_example_finishes_its_count_over_several_runs() {
         vec!["REQUEUED NonZeroExitCode"; output.matches("starts from").count() - 1]
     );
 }
+
+#[test]
+fn requeueing_an_array_gives_finished_and_running_tasks_one_more_run_each() {
+    let cluster = Cluster::start();
+    cluster.submit("--array=0-1", "[ $CRANE_ARRAY_TASK_ID = 0 ] || await go");
+    let runs = "cacct -XNP -o JobID,State";
+    crate::checks::wait_for_rows(&cluster, runs, &["1_0|COMPLETED", "1_1|RUNNING"]);
+    cluster.run("ccontrol requeuehold 1");
+    let held = ["1_0|COMPLETED", "1_0|PENDING", "1_1|REQUEUED", "1_1|PENDING"];
+    crate::checks::wait_for_rows(&cluster, runs, &held);
+}
+
+#[test]
+fn following_a_job_shows_each_run_although_it_truncates_the_output() {
+    let cluster = Cluster::start();
+    // Each run stays until its line has been shown.
+    let body = "echo run $CRANE_RESTART_COUNT; until grep -q \"run $CRANE_RESTART_COUNT\" shown; \
+                do sleep 0.05; done; [ $CRANE_RESTART_COUNT = 2 ] || exit 75";
+    cluster.run(format!(
+        "cbatch -Q -t1 --follow --open-mode=truncate --requeue-on=exit:75 --wrap '{body}' > shown"
+    ));
+    assert_eq!(cluster.read("shown"), "run 0\nrun 1\nrun 2\n");
+}

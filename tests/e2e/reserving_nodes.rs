@@ -251,3 +251,13 @@ fn a_borrower_of_a_higher_tier_does_not_preempt_the_owner() {
     cluster.write("go", "\n");
     assert_eq!(owner.result(), "COMPLETED 0:0");
 }
+
+#[test]
+fn a_warning_is_still_sent_when_the_limit_is_shortened_to_less_than_its_lead() {
+    let cluster = Cluster::start();
+    cluster.run("ccontrol create reservation brief duration=10m nodes=ALL user=$(id -u)");
+    for options in ["--reservation=brief --time=1h", "--reservation=brief --deadline=now+5m"] {
+        let job = cluster.submit(&format!("{options} --signal=B:USR1@20m"), "exec sleep 600");
+        assert_eq!(job.result(), "FAILED 0:10");
+    }
+}

@@ -11,10 +11,12 @@ use crane_model::{
 use crate::listing::user_name;
 
 pub(super) struct Follower {
-    /// Files that the job will append to, with the length they had before it was submitted.
+    /// Files that the job will append to, with how much of each is not to be shown again.
     earlier: Vec<(PathBuf, u64)>,
     /// The output, then the error file if that is another. Empty until the job has opened them.
     tails: Vec<(PathBuf, u64)>,
+    /// The run that opened them.
+    run: Option<u32>,
 }
 
 impl Follower {
@@ -25,13 +27,19 @@ impl Follower {
         let earlier = paths
             .filter_map(|path| Some((path.metadata().ok()?.len(), path)))
             .map(|(length, path)| (path, length));
-        Self { earlier: earlier.collect(), tails: Vec::new() }
+        Self { earlier: earlier.collect(), tails: Vec::new(), run: None }
     }
 
     /// Starts once the supervisor has reported, for by then any old contents are gone.
     pub(super) fn learn(&mut self, report: &JobReport) {
-        let Some(step) = report.steps.first().filter(|_| self.tails.is_empty()) else { return };
+        let Some(step) = report.steps.first().filter(|step| self.run != Some(step.key.run)) else {
+            return;
+        };
         let Some(part) = step.parts.first().filter(|part| part.revision.is_some()) else { return };
+        let truncates = matches!(&report.job.spec.program.io, Io::Files(files) if files.open_mode == Some(OpenMode::Truncate));
+        let followed = std::mem::take(&mut self.tails).into_iter().filter(|_| !truncates);
+        self.earlier.splice(0..0, followed);
+        self.run = Some(step.key.run);
         for path in paths(&report.job.spec, step.key, part.share.node.as_str()) {
             let start = self
                 .earlier
@@ -49,10 +57,6 @@ impl Follower {
             let Some(mut file) = path.is_file().then(|| File::open(path).ok()).flatten() else {
                 continue;
             };
-            // A later run may have truncated it.
-            *offset = Some(*offset)
-                .filter(|offset| file.metadata().is_ok_and(|now| *offset <= now.len()))
-                .unwrap_or(0);
             file.seek(SeekFrom::Start(*offset))?;
             *offset += io::copy(&mut file, terminal)?;
             terminal.flush()?;

@@ -16,6 +16,7 @@ use crane_model::{
 use crane_process::create_output;
 use tokio::sync::mpsc::Receiver;
 
+use crate::controller::variable;
 use crate::listing::user_name;
 use crate::submit::Request;
 use crate::tool::Invocation;
@@ -47,14 +48,13 @@ struct Source {
 
 impl Output {
     pub(super) fn new(invocation: &Invocation, request: &Request, work_dir: &Path) -> Self {
-        let variable = |name| std::env::var(name).ok()?.parse::<u64>().ok();
         Self {
             invocation: invocation.clone(),
             files: request.files.clone(),
             work_dir: work_dir.to_owned(),
-            array: variable("CRANE_JOB_ID")
-                .and(variable("CRANE_ARRAY_JOB_ID").map(JobId))
-                .zip(variable("CRANE_ARRAY_TASK_ID").map(|task| task as u32)),
+            array: variable::<JobId>("CRANE_JOB_ID")
+                .and(variable("CRANE_ARRAY_JOB_ID"))
+                .zip(variable("CRANE_ARRAY_TASK_ID")),
             sources: HashMap::new(),
             open: HashMap::new(),
             unfinished: BTreeMap::new(),

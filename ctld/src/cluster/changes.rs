@@ -84,12 +84,7 @@ impl Edit<'_> {
             )));
         }
         // As on Slurm, an admin may take a running job past its partition's limit.
-        let most = job
-            .spec
-            .partitions()
-            .filter_map(|name| self.nodes.partition(name))
-            .map(|partition| partition.config.max_time)
-            .max();
+        let most = self.nodes.max_time(&job.spec);
         if let Some(most) = most.filter(|most| job.run().is_none() && to > *most) {
             return Err(Refusal::Invalid(format!(
                 "a time limit of {to} is over partition {}'s MaxTime of {most}",
@@ -214,6 +209,12 @@ impl Edit<'_> {
     fn signal(&mut self, signal: SignalNumber, target: SignalTarget) -> Result<(), Refusal> {
         let id = self.id();
         self.require(&[JobState::Running, JobState::Suspended, JobState::Completing])?;
+        // Its processes would run on with its clock stopped.
+        if signal == SignalNumber::CONT && self.live.job.state() == JobState::Suspended {
+            return Err(Refusal::WrongState(format!(
+                "job {id} is suspended (`ccontrol resume` continues it)"
+            )));
+        }
         match target {
             SignalTarget::Step(step) => drop(self.step(step)?),
             SignalTarget::Batch if !self.live.job.spec.is_batch() => {

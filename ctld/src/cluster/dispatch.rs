@@ -69,6 +69,7 @@ fn launch(config: &Config, job: &Job, step: &Step, elapsed: Option<Duration>) ->
             submit_host: spec.submit_host.clone(),
         },
         signals: spec.signals.clone(),
+        full_limit: job.run().and_then(|run| run.full_limit),
         spent_signals: spent.map(|(warning, _)| warning.spec).collect(),
         own_signals: step.spec.signals.clone(),
         own_limit: step.spec.limit,

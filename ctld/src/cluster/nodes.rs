@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crane_model::{
-    ClusterReport, Config, Job, Licence, LicenceReport, Memory, NodeName, NodeReport,
-    PartitionConfig, PartitionReport, PreemptMode, Reservation, Resources,
+    ClusterReport, Config, Job, JobSpec, Licence, LicenceReport, Limit, Memory, NodeName,
+    NodeReport, PartitionConfig, PartitionReport, PreemptMode, Reservation, Resources,
 };
 use jiff::Timestamp;
 
@@ -122,6 +122,14 @@ impl Nodes {
 
     pub(super) fn partition(&self, name: &str) -> Option<&Partition> {
         Some(&self[self.partition_id(name)?])
+    }
+
+    /// The longest limit that any of the job's partitions allows.
+    pub(super) fn max_time(&self, job: &JobSpec) -> Option<Limit> {
+        job.partitions()
+            .filter_map(|name| self.partition(name))
+            .map(|partition| partition.config.max_time)
+            .max()
     }
 
     pub(super) fn licence(&self, name: &str) -> Option<&Pool> {

@@ -75,10 +75,13 @@ impl Cluster {
     fn next_run(&self, job: &Job, hold: bool) -> Job {
         let is_over_cap =
             job.restarts >= job.spec.requeue.most.unwrap_or(self.config.policy.max_requeues);
+        // An admin may have extended the last run past what any partition would now start.
+        let limit = job.run().and_then(|run| run.full_limit).unwrap_or(job.limit());
+        let most = self.nodes.max_time(&job.spec).unwrap_or(limit);
         Job {
             restarts: job.restarts + 1,
             queued_at: None,
-            terms: Terms::new(job.run().and_then(|run| run.full_limit).unwrap_or(job.limit())),
+            terms: Terms::new(limit.min(most)),
             phase: Phase::Pending {
                 hold: is_over_cap.then_some(Hold::RequeueLimit).or(hold.then_some(Hold::User)),
             },

@@ -36,6 +36,8 @@ struct Pass {
     passed_over: BTreeMap<Lane, BTreeSet<JobId>>,
     /// Jobs that found no room. Room only shrinks during a pass, so their like need not look.
     roomless: Vec<(PartitionId, JobId)>,
+    /// Jobs that room is being made for, in one of their partitions.
+    preempting: BTreeSet<JobId>,
 }
 
 struct Head {
@@ -55,6 +57,7 @@ impl Cluster {
             heads: BTreeMap::new(),
             passed_over: BTreeMap::new(),
             roomless: Vec::new(),
+            preempting: BTreeSet::new(),
         };
         let mut walk = Walk::new(self, now.wall);
         let mut behind: Vec<Candidate> = Vec::new();
@@ -141,13 +144,18 @@ impl Cluster {
     /// Does what can be done for a blocked job. Returns the jobs to evict for it.
     fn make_way(&self, pass: &mut Pass, job: &Job, fit: &Fit<'_>, lane: &Lane) -> Vec<Victim> {
         let now = pass.now.wall;
-        if pass.findings.starts.contains_key(&job.id) {
+        if pass.preempting.contains(&job.id) {
             return Vec::new();
         }
         if let Some((victims, start)) = self.plan_preemption(&mut pass.plan, job, fit, now) {
             pass.findings.obstacles.insert(job.id, Obstacle::Resources);
             pass.findings.starts.insert(job.id, start);
+            pass.preempting.insert(job.id);
             return victims;
+        }
+        // It reserves in only one of its partitions.
+        if pass.findings.starts.contains_key(&job.id) {
+            return Vec::new();
         }
         if !pass.plan.has_licences(fit, fit.window(now), &nobody) {
             pass.findings.obstacles.insert(job.id, Obstacle::Licences);
