@@ -67,6 +67,7 @@ impl Cluster {
         if fs::read_dir(dir).with_context(cannot)?.next().is_none() {
             fs::set_permissions(dir, Permissions::from_mode(mode)).with_context(cannot)?;
         }
+        let _turn = take_turn(dir).with_context(cannot)?;
         if let Some(text) =
             wanted.filter(|text| !fs::read_to_string(&path).is_ok_and(|kept| kept == *text))
         {
@@ -112,7 +113,7 @@ impl Cluster {
 
     /// Starts whichever daemons are missing, and returns once every node is connected.
     pub(super) async fn start(&mut self, lifetime: Lifetime) -> anyhow::Result<()> {
-        let _turn = self.take_turn()?;
+        let _turn = take_turn(self.paths().base())?;
         let mut controller = self.start_controller(lifetime).await?;
         let deadline = Instant::now() + PATIENCE;
         loop {
@@ -128,7 +129,7 @@ impl Cluster {
     /// Cancels every job, waits for the last to end, and stops the daemons.
     pub(super) async fn stop(&mut self) -> anyhow::Result<()> {
         check_owner(self.paths().base())?;
-        let _turn = self.take_turn()?;
+        let _turn = take_turn(self.paths().base())?;
         // Jobs outlive the daemons, so dead ones are started again to end them.
         let mut controller = self.start_controller(Lifetime::WithThisProcess).await?;
         let cancelled = cancel_all(&mut controller).await?;
@@ -239,13 +240,6 @@ impl Cluster {
         Ok(())
     }
 
-    /// Keeps two `crane up`s or `down`s from working on one folder at once.
-    fn take_turn(&self) -> anyhow::Result<File> {
-        let lock = crane_process::create_output(&self.paths().base().join("log/.lock"), 0)?;
-        lock.lock()?;
-        Ok(lock)
-    }
-
     /// Each node, and `None` for the controller.
     fn daemons(&self) -> impl Iterator<Item = Option<&NodeName>> {
         self.config.nodes.iter().map(|node| Some(&node.name)).chain([None])
@@ -282,4 +276,11 @@ async fn cancel_all(controller: &mut Controller) -> anyhow::Result<usize> {
         controller.change(report.job.id, Change::Cancel { graceful: false }).await.ok();
     }
     Ok(reports.len())
+}
+
+/// Keeps two `crane up`s or `down`s from working on one folder at once.
+fn take_turn(dir: &Path) -> std::io::Result<File> {
+    let lock = crane_process::create_output(&dir.join(".lock"), 0)?;
+    lock.lock()?;
+    Ok(lock)
 }
