@@ -41,8 +41,7 @@ pub(crate) fn find_config(given: Option<&Path>) -> anyhow::Result<Config> {
 
 /// An array's last task has the array's id, and by that id it means itself.
 fn is_own_job(wanted: &JobRef) -> bool {
-    wanted.tasks.is_none()
-        && std::env::var("CRANE_JOB_ID").is_ok_and(|own| own == wanted.job.to_string())
+    wanted.tasks.is_none() && variable("CRANE_JOB_ID") == Some(wanted.job)
 }
 
 /// Whether this process is in one of the jobs, which should therefore be changed last.

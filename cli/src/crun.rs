@@ -20,6 +20,7 @@ use crane_model::{
 use self::input::Input;
 use self::output::Output;
 use self::session::{Session, Signals};
+use crate::controller::variable;
 use crate::submit::options::{self, Source};
 use crate::submit::{Request, base_name, random_key};
 use crate::tool::{Dialect, Invocation, Tool};
@@ -82,7 +83,7 @@ fn enclosing_job() -> anyhow::Result<Option<(JobId, Option<u32>)>> {
     let Some(job) = std::env::var("CRANE_JOB_ID").ok().filter(|job| !job.is_empty()) else {
         return Ok(None);
     };
-    let run = std::env::var("CRANE_RESTART_COUNT").ok().and_then(|run| run.parse().ok());
+    let run = variable("CRANE_RESTART_COUNT");
     Ok(Some((job.parse().context("CRANE_JOB_ID")?, run)))
 }
 

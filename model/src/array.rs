@@ -197,6 +197,11 @@ pub struct ArrayPart {
 }
 
 impl ArrayPart {
+    /// The array's id and the task's number, for a record of one task.
+    pub fn task(&self) -> Option<(JobId, u32)> {
+        Some((self.job, self.tasks.only()?))
+    }
+
     /// Leaves out the tasks that none of `wanted` names. `id` is the record's.
     pub fn narrow<'a>(&mut self, id: JobId, wanted: impl IntoIterator<Item = &'a JobRef>) {
         let mut named = Vec::new();

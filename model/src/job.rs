@@ -136,7 +136,7 @@ impl Job {
 
     /// The array's id and the task's number, for a record of one task.
     pub fn array_task(&self) -> Option<(JobId, u32)> {
-        self.array.as_ref().and_then(|part| Some((part.job, part.tasks.only()?)))
+        self.array.as_ref().and_then(ArrayPart::task)
     }
 
     pub fn reference(&self) -> JobRef {

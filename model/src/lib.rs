@@ -42,7 +42,7 @@ pub use signal::*;
 pub use spec::*;
 pub use step::*;
 pub use terms::*;
-pub use text::{Invalid, Printable, closest};
+pub use text::{Invalid, Printable, suggestions};
 pub use time::{ClockTime, Limit, LocalTime, Rounding, parse_seconds};
 pub use timers::{Alarm, Timers};
 pub use warning::*;

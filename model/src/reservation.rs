@@ -46,8 +46,8 @@ impl Reservation {
 
     /// Whether a job that is not its own may use its nodes until they are wanted.
     pub fn lends_to(&self, job: &JobSpec) -> bool {
-        let longest = job.signals.iter().map(|spec| spec.lead.duration()).max();
-        job.signals.iter().any(|spec| spec.overlaps_reservation) && longest <= self.max_start_delay
+        job.signals.iter().any(|spec| spec.overlaps_reservation)
+            && job.longest_lead() <= self.max_start_delay
     }
 }
 

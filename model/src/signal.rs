@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal as Named;
 
-use crate::text::{digits, invalid};
-use crate::{Invalid, closest, parse_seconds};
+use crate::text::{closest, digits, invalid};
+use crate::{Invalid, parse_seconds};
 
 /// A Linux signal, from 1 to 64.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

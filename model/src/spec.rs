@@ -52,6 +52,10 @@ impl JobSpec {
         self.partition.split(',')
     }
 
+    pub fn longest_lead(&self) -> Option<std::time::Duration> {
+        self.signals.iter().map(|spec| spec.lead.duration()).max()
+    }
+
     /// A crun cannot be run again, for its user has gone.
     pub fn may_requeue(&self) -> bool {
         self.is_batch() && !self.requeue.never

@@ -35,7 +35,10 @@ impl<T: AsRef<OsStr>> fmt::Display for Printable<T> {
 }
 
 /// The candidates that `word` is most likely a slip for, whatever its letter case.
-pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+pub(crate) fn closest<'a>(
+    word: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Vec<&'a str> {
     let word = word.to_lowercase();
     let near: Vec<(usize, &str)> = candidates
         .into_iter()
@@ -44,6 +47,12 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .collect();
     let best = near.iter().map(|(distance, _)| *distance).min();
     near.into_iter().filter(|(distance, _)| Some(*distance) == best).map(|(_, name)| name).collect()
+}
+
+/// What to suggest for an unknown `word`: the closest candidates or, if none is close, all of them.
+pub fn suggestions<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    let all: Vec<&str> = candidates.into_iter().collect();
+    Some(closest(word, all.iter().copied())).filter(|near| !near.is_empty()).unwrap_or(all)
 }
 
 /// A number made of digits alone: no sign, and no space.

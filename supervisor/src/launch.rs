@@ -12,7 +12,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::Context;
 use crane_model::{
-    Files, OpenMode, PatternValues, Printable, Role, Share, StepKey, StepLaunch, expand_pattern,
+    ArrayPart, Files, OpenMode, PatternValues, Printable, Role, Share, StepKey, StepLaunch,
+    expand_pattern,
 };
 use crane_process::{Process, create_output};
 use crane_protos::StepDir;
@@ -68,12 +69,7 @@ impl Assignment {
     pub(crate) fn path(&self, pattern: &OsStr) -> PathBuf {
         let values = PatternValues {
             step: self.key,
-            array: self
-                .step
-                .job
-                .array_task
-                .as_ref()
-                .and_then(|part| Some((part.job, part.tasks.only()?))),
+            array: self.step.job.array_task.as_ref().and_then(ArrayPart::task),
             job_name: &self.step.job.name,
             user_name: &self.account.name,
             node: self.options.node.as_str(),

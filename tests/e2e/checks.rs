@@ -5,7 +5,7 @@ use std::process::{Child, Stdio};
 
 use serde_json::Value;
 
-use crate::harness::{Cluster, Job, eventually, wait_until};
+use crate::harness::{Cluster, Job, assert_has, eventually, wait_until};
 
 /// A script that runs until the file `go` exists.
 pub const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.05; done";
@@ -13,7 +13,7 @@ pub const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.05; done";
 #[track_caller]
 pub fn assert_says(text: &str, parts: &[&str]) {
     for part in parts {
-        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+        assert_has(text, part);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crane_model::{
-    Invalid, Limit, Members, ReservationRequest, ReservationVerb, Rounding, closest,
+    Invalid, Limit, Members, ReservationRequest, ReservationVerb, Rounding, suggestions,
 };
 
 use super::{Options, show};
@@ -148,8 +148,7 @@ fn set(
                 Some(delay.ok_or_else(|| Invalid("the delay must have an end".to_owned()))?);
         }
         _ => {
-            let near =
-                Some(closest(key, KEYS)).filter(|near| !near.is_empty()).unwrap_or(KEYS.to_vec());
+            let near = suggestions(key, KEYS);
             return Err(Invalid(format!("unknown key {key:?} (try {})", near.join(", "))));
         }
     }

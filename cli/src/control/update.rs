@@ -2,7 +2,7 @@
 
 use crane_model::{
     Change, Changed, Invalid, Job, JobQuery, JobRef, JobState, Limit, LimitChange, LocalTime, Plan,
-    Rounding, StepId, StepSelection, Warning, closest,
+    Rounding, StepId, StepSelection, Warning, suggestions,
 };
 use serde_json::json;
 
@@ -119,8 +119,7 @@ fn limit_change(key: &str, value: &str, rounding: Rounding) -> Result<LimitChang
         ("endtime", ..) => moment::parse(value, Day::Next).map(LimitChange::EndAt),
         _ => {
             let keys = ["JobId", "TimeLimit", "EndTime"];
-            let near =
-                Some(closest(key, keys)).filter(|near| !near.is_empty()).unwrap_or(keys.to_vec());
+            let near = suggestions(key, keys);
             Err(Invalid(format!("unknown key {key:?} (try {})", near.join(" or "))))
         }
     }

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
-use crane_model::closest;
+use crane_model::suggestions;
 
 use super::{Field, Presentation, to_json};
 use crate::tool::{Dialect, Usage};
@@ -80,10 +80,7 @@ impl<Row> Layout<Row> {
             let (name, width) =
                 entry.split_once('%').map_or((entry, None), |(name, width)| (name, Some(width)));
             let field = Field::named(self.fields, name).ok_or_else(|| {
-                let names = || self.fields.iter().map(|field| field.names[0]);
-                let near = Some(closest(name, names()))
-                    .filter(|near| !near.is_empty())
-                    .unwrap_or_else(|| names().collect());
+                let near = suggestions(name, self.fields.iter().map(|field| field.names[0]));
                 Usage(format!("unknown field {name:?} in --format (try {})", near.join(", ")))
             })?;
             let width = match width.map(str::parse::<i16>) {

@@ -111,7 +111,7 @@ impl Cluster {
             .reservation
             .is_some_and(|own| own.name != job.spec.reservation && own.lends_to(&job.spec));
         let (grace, mode) = if is_borrower {
-            (job.spec.signals.iter().map(|spec| spec.lead.duration()).max()?, PreemptMode::Requeue)
+            (job.spec.longest_lead()?, PreemptMode::Requeue)
         } else {
             let home = &self.nodes.partition(job.partition())?.config;
             (

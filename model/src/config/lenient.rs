@@ -8,8 +8,8 @@ use serde::de::{
     self, Deserialize, DeserializeSeed, Deserializer, IntoDeserializer, MapAccess, Visitor,
 };
 
-use crate::text::invalid;
-use crate::{Invalid, closest};
+use crate::Invalid;
+use crate::text::{closest, invalid};
 
 /// A value that is written as one YAML scalar, quoted or not.
 pub(super) trait Scalar: Sized {
