@@ -4,20 +4,18 @@
 //! neither daemon. The controller is watched only to learn of what never reaches a supervisor.
 
 mod input;
+mod listener;
 mod output;
 mod session;
 
 use std::ffi::OsString;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener};
 
 use anyhow::Context;
 use clap::{Arg, ArgMatches, Command, value_parser};
-use crane_model::{
-    Io, JobId, JobSpec, JobSubmission, MemoryRequest, StepSpec, StepSubmission, crun_socket_name,
-};
+use crane_model::{JobId, JobSpec, JobSubmission, MemoryRequest, StepSpec, StepSubmission};
 
 use self::input::Input;
+use self::listener::Listener;
 use self::output::Output;
 use self::session::{Session, Signals};
 use crate::controller::variable;
@@ -43,13 +41,10 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let command: Vec<OsString> =
         matches.get_many("program").into_iter().flatten().cloned().collect();
 
-    let key = random_key()?;
-    let number = key.0.iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte));
-    let listener =
-        UnixListener::bind_addr(&SocketAddr::from_abstract_name(crun_socket_name(number))?)?;
+    let (key, listener) = (random_key()?, Listener::open()?);
     crane_process::allow_many_files();
 
-    let spec = request.job_spec(base_name(&command[0]), command, Io::Crun(number))?;
+    let spec = request.job_spec(base_name(&command[0]), command, listener.io())?;
     let payload = request.payload(OsString::new());
     let input = Input::open(&request.files, &spec.program.work_dir)?;
     let output = Output::new(invocation, &request, &spec.program.work_dir);

@@ -11,14 +11,14 @@ use crane_model::{
 };
 use crane_protos::Codec;
 use futures_util::{SinkExt, StreamExt};
-use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
-use tokio::net::{UnixListener, UnixStream};
+use tokio::io::{ReadHalf, WriteHalf};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedSender};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::codec::{FramedRead, FramedWrite};
 
 use super::input::Input;
+use super::listener::{Connection, Listener};
 use super::output::Output;
 use crate::controller::Controller;
 use crate::tool::{Invocation, ignores_hangup};
@@ -71,7 +71,7 @@ enum News {
 }
 
 struct Peer {
-    frames: FramedWrite<OwnedWriteHalf, Codec<()>>,
+    frames: FramedWrite<WriteHalf<Connection>, Codec<()>>,
     envelope: Envelope,
     owes_input: bool,
 }
@@ -128,13 +128,11 @@ impl<'a> Session<'a> {
 
     pub(super) async fn run(
         mut self,
-        listener: std::os::unix::net::UnixListener,
+        mut listener: Listener,
         mut signals: Signals,
         input: Input,
         output: Output,
     ) -> anyhow::Result<u8> {
-        listener.set_nonblocking(true)?;
-        let arrivals = UnixListener::from_std(listener.try_clone()?)?;
         let (news_sender, mut news) = mpsc::unbounded_channel();
         let (messages, to_write) = mpsc::channel(16);
         let mut writer = tokio::task::spawn_blocking(move || output.write_all(to_write));
@@ -148,9 +146,8 @@ impl<'a> Session<'a> {
         let (mut controller_is_up, mut give_up) = (true, None);
 
         loop {
-            // A supervisor connects before it reports, so none can come after the controller's word.
-            while let Ok((socket, _)) = listener.accept() {
-                self.admit(socket, &news_sender, &messages)?;
+            while let Some(connection) = listener.accept_waiting()? {
+                self.admit(connection, &news_sender, &messages);
             }
             let all_greeted = Some(self.greeted) == self.nodes;
             if self.peers.is_empty()
@@ -165,7 +162,7 @@ impl<'a> Session<'a> {
             let wants_input = chunks.is_some() && self.peers.values().all(|peer| !peer.owes_input);
 
             tokio::select! {
-                arrival = arrivals.accept() => self.admit(arrival?.0.into_std()?, &news_sender, &messages)?,
+                arrival = listener.accept() => self.admit(arrival?, &news_sender, &messages),
                 Some(news) = news.recv() => self.hear(news).await,
                 Some(report) = reports.next(), if self.recorded.is_none() => {
                     let report = report?;
@@ -190,16 +187,11 @@ impl<'a> Session<'a> {
 
     fn admit(
         &mut self,
-        socket: std::os::unix::net::UnixStream,
+        connection: Connection,
         news: &UnboundedSender<News>,
         messages: &Sender<(usize, ToCrun)>,
-    ) -> std::io::Result<()> {
-        socket.set_nonblocking(true)?;
-        let socket = UnixStream::from_std(socket)?;
-        if ![0, nix::unistd::geteuid().as_raw()].contains(&socket.peer_cred()?.uid()) {
-            return Ok(());
-        }
-        let (reader, writer) = socket.into_split();
+    ) {
+        let (reader, writer) = tokio::io::split(connection);
         self.accepted += 1;
         let frames = FramedWrite::new(writer, Codec::default());
         self.peers.insert(
@@ -207,7 +199,6 @@ impl<'a> Session<'a> {
             Peer { frames, envelope: Envelope::opening(0, 0), owes_input: false },
         );
         tokio::spawn(read_supervisor(self.accepted, reader, news.clone(), messages.clone()));
-        Ok(())
     }
 
     async fn hear(&mut self, news: News) {
@@ -328,7 +319,7 @@ fn job_is_out_of_time() -> bool {
 /// Waits when the writer is behind, which in turn makes the supervisor stop reading its tasks.
 async fn read_supervisor(
     source: usize,
-    reader: OwnedReadHalf,
+    reader: ReadHalf<Connection>,
     news: UnboundedSender<News>,
     messages: Sender<(usize, ToCrun)>,
 ) {
