@@ -10,7 +10,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use crane_model::{Files, Io, JobSpec, Payload, Program, SubmissionKey};
+use crane_model::{Attachment, Files, Io, JobSpec, Payload, Program, SubmissionKey};
 use nix::sys::stat::{Mode, umask};
 
 use self::export::Export;
@@ -26,6 +26,7 @@ pub(crate) struct Request {
     pub export: Export,
     pub wrap: Option<OsString>,
     pub overlap: bool,
+    pub attachment: Option<Attachment>,
     pub parsable: bool,
     pub quiet: bool,
     pub wait: bool,
@@ -56,6 +57,7 @@ impl Request {
                 work_dir: work_dir.components().collect(),
                 umask: mask.bits(),
                 io,
+                attachment: self.attachment.clone(),
             },
             ..self.spec.clone()
         })

@@ -29,6 +29,8 @@ impl FromStr for JobId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum StepId {
     Batch,
+    /// What holds a job for calloc.
+    Extern,
     Numbered(u32),
 }
 
@@ -36,6 +38,7 @@ impl fmt::Display for StepId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Batch => f.write_str("batch"),
+            Self::Extern => f.write_str("extern"),
             Self::Numbered(number) => number.fmt(f),
         }
     }
@@ -45,10 +48,11 @@ impl FromStr for StepId {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        if text.eq_ignore_ascii_case("batch") {
-            return Ok(Self::Batch);
-        }
-        digits(text).map(Self::Numbered).ok_or_else(|| invalid!("{text:?} is not a step id"))
+        let mut named = [Self::Batch, Self::Extern].into_iter();
+        let named = named.find(|step| step.to_string().eq_ignore_ascii_case(text));
+        named
+            .or(digits(text).map(Self::Numbered))
+            .ok_or_else(|| invalid!("{text:?} is not a step id"))
     }
 }
 

@@ -157,7 +157,13 @@ impl Job {
     }
 
     pub fn primary_step(&self) -> StepId {
-        if self.spec.is_batch() { StepId::Batch } else { StepId::Numbered(0) }
+        if self.spec.is_batch() {
+            StepId::Batch
+        } else if self.spec.is_allocation() {
+            StepId::Extern
+        } else {
+            StepId::Numbered(0)
+        }
     }
 
     pub fn shares(&self) -> &[Share] {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::{
     ArrayPart, ArraySpec, Cause, Delivery, Exit, Limit, MemoryRequest, NodeName, Patience, Payload,
     Program, Progress, Role, Shape, Share, SignalNumber, SignalSpec, StepKey, Terms, User, Verdict,
-    Warning,
+    Warning, Window,
 };
 
 /// Raised only for a change that an older peer would misread.
@@ -224,6 +224,9 @@ pub enum ToCrun {
         topic: String,
         text: String,
     },
+    /// To calloc: the job is running, and its command is to have this environment, in the form of
+    /// [`Payload::environment`].
+    Granted(OsString),
     /// The last frame: no process is left on this node.
     Finished(Verdict),
 }
@@ -239,6 +242,12 @@ pub enum FromCrun {
     End,
     /// As `End`, when the job that crun is in has reached its limit.
     OutOfTime,
+    /// The step's result is this: calloc's command has exited, or a task's failure ends the rest.
+    Conclude(Exit),
+    /// The user's terminal has changed size.
+    Resize(Window),
+    /// From calloc: the job is to outlive the connection.
+    Detach,
 }
 
 /// The abstract Unix socket on which a crun waits for its step's supervisors.

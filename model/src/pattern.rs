@@ -60,7 +60,7 @@ impl PatternValues<'_> {
             (b'j', _) | (b'J', StepId::Batch) => padded(job.0),
             (b'A', _) => padded(self.array.map_or(job, |(array, _)| array).0),
             (b'J', _) => format!("{}.{step}", padded(job.0)),
-            (b's', StepId::Batch) => step.to_string(),
+            (b's', StepId::Batch | StepId::Extern) => step.to_string(),
             (b's', StepId::Numbered(number)) => padded(number.into()),
             (b'a', _) => padded(self.array.map_or(NO_ARRAY_TASK, |(_, task)| task.into())),
             (b'n', _) => padded(self.node_index.into()),

@@ -64,6 +64,11 @@ impl JobSpec {
     pub fn is_batch(&self) -> bool {
         matches!(self.program.io, Io::Files(_))
     }
+
+    /// Whether calloc made the job.
+    pub fn is_allocation(&self) -> bool {
+        self.program.attachment == Some(Attachment::NoTasks)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -90,6 +95,28 @@ pub struct Program {
     pub work_dir: PathBuf,
     pub umask: u32,
     pub io: Io,
+    /// `None` for a script, and for a crun whose input goes to every task.
+    pub attachment: Option<Attachment>,
+}
+
+/// How a step's tasks are joined to the command that waits for them.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Attachment {
+    /// Only this task gets crun's input.
+    InputTask(u32),
+    /// Each task reads the file that this pattern names on its node.
+    InputFiles(OsString),
+    /// Task 0 has a terminal of this size, and the others have `/dev/null`.
+    Terminal(Window),
+    /// calloc runs the command itself.
+    NoTasks,
+}
+
+/// A terminal's size, in characters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    pub rows: u16,
+    pub columns: u16,
 }
 
 /// Where the tasks' standard streams lead.

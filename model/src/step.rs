@@ -16,6 +16,8 @@ pub enum Role {
     Batch,
     /// The tasks of the crun that made the job.
     PrimaryCrun,
+    /// No tasks. It keeps the clock of a job that calloc holds.
+    Allocation,
     Common,
 }
 

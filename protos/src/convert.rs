@@ -17,7 +17,9 @@ record!(Share = pb::Share: node, tasks, resources);
 listed!(OpenMode: Append, Truncate);
 record!(Files = pb::Files: input, output, error, open_mode);
 choice!(Io in io: Files(_), Crun(_));
-record!(Program = pb::Program: command, work_dir, umask, io);
+record!(Program = pb::Program: command, work_dir, umask, io, attachment);
+choice!(Attachment in attachment: InputTask(_), InputFiles(_), Terminal(_), NoTasks());
+record!(Window = pb::Window: rows, columns);
 record!(Payload = pb::Payload: script, environment);
 record!(PayloadRef = pb::PayloadRef: script, environment);
 record!(JobSpec = pb::JobToCtld: name, partition, account, comment, shape, memory, required_nodes,
@@ -36,7 +38,7 @@ record!(Exit = pb::Exit: code, signal);
 record!(Verdict = pb::Verdict: cause, exit, detail);
 record!(Outcome = pb::Outcome: verdict, at, requeued);
 choice!(Progress in progress: Running(), Ending(_), Finished(_));
-listed!(Role: Batch, PrimaryCrun, Common);
+listed!(Role: Batch, PrimaryCrun, Allocation, Common);
 record!(Part = pb::Part: share, boot, revision, deliveries, progress);
 record!(Step = pb::Step: key, role, spec, payload, started_at, origin, parts, warnings,
     ending, outcome);
@@ -124,8 +126,9 @@ record!(Frame<ToCrun> = pb::ToCrunFrame: envelope, body);
 record!(Frame<FromCrun> = pb::FromCrunFrame: envelope, body);
 choice!(ToCrun in to_crun: Hello { step, job_name, node, node_index, nodes, tasks },
     Output { task, is_error, data }, InputTaken(), TaskExited { task, exit }, Notice { topic, text },
-    Finished(_));
-choice!(FromCrun in from_crun: Input(_), Signal(_), End(), OutOfTime());
+    Granted(_), Finished(_));
+choice!(FromCrun in from_crun: Input(_), Signal(_), End(), OutOfTime(), Conclude(_), Resize(_),
+    Detach());
 record!(Allegiance = pb::Allegiance: store, epoch);
 
 impl Message for TaskSet {

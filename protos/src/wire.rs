@@ -171,6 +171,7 @@ macro_rules! scalar {
 
 scalar!(bool = bool, |value| *value, |wire| Ok(wire));
 scalar!(u8 = u32, |value| (*value).into(), |wire| wire.try_into().map_err(Malformed::new));
+scalar!(u16 = u32, |value| (*value).into(), |wire| wire.try_into().map_err(Malformed::new));
 scalar!(u32 = u32, |value| *value, |wire| Ok(wire));
 scalar!(i32 = i32, |value| *value, |wire| Ok(wire));
 scalar!(i64 = i64, |value| *value, |wire| Ok(wire));
@@ -203,8 +204,16 @@ scalar!(
 );
 scalar!(
     StepId = u32,
-    |step| if let Self::Numbered(number) = step { number.saturating_add(1) } else { 0 },
-    |wire| Ok(wire.checked_sub(1).map_or(Self::Batch, Self::Numbered))
+    |step| match step {
+        Self::Batch => 0,
+        Self::Numbered(number) => number.saturating_add(1).min(u32::MAX - 1),
+        Self::Extern => u32::MAX,
+    },
+    |wire| Ok(match wire {
+        0 => Self::Batch,
+        u32::MAX => Self::Extern,
+        _ => Self::Numbered(wire - 1),
+    })
 );
 
 impl<T: Field<W>, W> Field<Option<W>> for Option<T> {

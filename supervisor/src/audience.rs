@@ -58,6 +58,7 @@ impl Scene<'_> {
     pub(crate) fn is_ready_for(&self, warning: &Warning) -> bool {
         let signal = warning.spec.signal;
         match (self.role, warning.spec.audience) {
+            (Role::Allocation, _) => true,
             (Role::Batch, Audience::Batch) | (Role::PrimaryCrun | Role::Common, _) => {
                 self.leaders.iter().all(|leader| leader.caught_signals() & bit(signal.get()) != 0)
             }

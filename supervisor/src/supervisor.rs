@@ -37,6 +37,8 @@ pub(crate) struct Supervisor {
     ended_with: Option<SignalNumber>,
     /// Why some task did not start.
     failure: Option<String>,
+    /// The result that crun or calloc gave the step, in place of its tasks' own.
+    concluded: Option<Exit>,
 }
 
 impl Supervisor {
@@ -80,8 +82,16 @@ impl Supervisor {
         let timers = Timers::launch(&assignment.step, received, monotonic());
         assignment.step.payload = Default::default();
 
-        let mut supervisor =
-            Self { assignment, control, console, tasks, timers, ended_with: None, failure: None };
+        let mut supervisor = Self {
+            assignment,
+            control,
+            console,
+            tasks,
+            timers,
+            ended_with: None,
+            failure: None,
+            concluded: None,
+        };
         match started {
             Ok(()) => supervisor.launched(),
             Err(_) if matches!(supervisor.console, Console::Gone) => {
@@ -245,7 +255,8 @@ impl Supervisor {
                 FromCrun::End => self.timers.end_for_crun(Cause::Cancelled, monotonic()),
                 // Only a supervisor's own timers may end the whole job.
                 FromCrun::OutOfTime => self.timers.end_for_crun(Cause::StepTimeLimit, monotonic()),
-                FromCrun::Input(_) => {}
+                FromCrun::Conclude(exit) => self.conclude(exit),
+                FromCrun::Input(_) | FromCrun::Resize(_) | FromCrun::Detach => {}
             }
         } else if self.control.accept() {
             self.report();
@@ -253,6 +264,13 @@ impl Supervisor {
             return false;
         }
         true
+    }
+
+    fn conclude(&mut self, exit: Exit) {
+        if self.timers.ending().is_none() {
+            self.concluded = Some(exit);
+            self.timers.end(Cause::Exited, monotonic());
+        }
     }
 
     fn revise(&mut self, terms: Terms, anchor: Option<Duration>) {
@@ -292,7 +310,7 @@ impl Supervisor {
     /// Leaves the result in the spool, and stays only for as long as someone still needs it to.
     fn finish(mut self, wakeups: &Wakeups) -> anyhow::Result<()> {
         let cause = self.timers.ending().unwrap_or(Cause::Exited);
-        let exit = match self.tasks.worst_exit() {
+        let exit = match self.concluded.unwrap_or_else(|| self.tasks.worst_exit()) {
             Exit { code: 0, signal: 0 } if cause == Cause::LaunchFailure => Exit::code(1),
             exit => exit,
         };

@@ -223,7 +223,7 @@ impl Edit<'_> {
             _ => {}
         }
         let is_target = |step: &Step| match target {
-            SignalTarget::Steps => step.role != Role::Batch,
+            SignalTarget::Steps => matches!(step.role, Role::PrimaryCrun | Role::Common),
             SignalTarget::Batch => step.role == Role::Batch,
             SignalTarget::Full => true,
             SignalTarget::Step(chosen) => step.key.step == chosen,

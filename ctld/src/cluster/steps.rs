@@ -33,6 +33,9 @@ impl Cluster {
             Some(first) if job.spec.is_batch() => {
                 (Role::Batch, "batch".into(), vec![Share { tasks: 1, ..first.clone() }])
             }
+            Some(first) if job.spec.is_allocation() => {
+                (Role::Allocation, "extern".into(), vec![Share { tasks: 0, ..first.clone() }])
+            }
             _ => (Role::PrimaryCrun, job.spec.name.clone(), shares.clone()),
         };
         let spec = StepSpec {

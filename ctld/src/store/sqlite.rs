@@ -247,9 +247,10 @@ fn records<T: Message>(connection: &Connection, sql: &str, values: impl Params) 
         .collect()
 }
 
+/// A job has a script or is held by calloc, never both.
 fn position(step: StepId) -> i64 {
     match step {
-        StepId::Batch => -1,
+        StepId::Batch | StepId::Extern => -1,
         StepId::Numbered(number) => number.into(),
     }
 }
