@@ -60,6 +60,10 @@ struct Supervisor {
     commands: PathBuf,
 }
 
+pub(crate) fn commands() -> [clap::Command; NAMES.len()] {
+    [Controller::command(), Node::command(), Supervisor::command()]
+}
+
 pub(crate) fn main(name: &str, arguments: &[OsString]) -> ExitCode {
     match run(name, arguments) {
         Ok(()) => ExitCode::SUCCESS,

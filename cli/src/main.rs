@@ -12,7 +12,9 @@ mod daemons;
 mod listing;
 mod moment;
 mod personal;
+mod reference;
 mod simulate;
+mod subcommands;
 mod submit;
 mod tool;
 
@@ -34,5 +36,5 @@ fn main() -> ExitCode {
             return daemons::main(name, rest);
         }
     }
-    personal::main(&arguments)
+    subcommands::main(&arguments)
 }

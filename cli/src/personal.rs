@@ -9,34 +9,27 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{Args, CommandFactory, FromArgMatches, Parser};
+use clap::{Args, Subcommand};
 use crane_model::Printable;
 
 use self::cluster::{Cluster, Lifetime};
 use self::settings::Settings;
 pub(crate) use self::settings::configuration;
 use crate::daemons::short_host_name;
-use crate::tool::{Usage, block_on, complain, parse};
+use crate::tool::complain;
 
 const CONFIG_NAME: &str = "config.yaml";
 
-/// A batch job scheduler for Linux clusters
-#[derive(Parser)]
-#[command(
-    name = "crane",
-    version,
-    after_help = "Jobs are run with cbatch, crun, cqueue, cinfo, cacct, ccancel and ccontrol, or their Slurm names.\n\
-                  Each is this executable under another name, and `crane cbatch …` works too."
-)]
-enum Command {
+#[derive(Subcommand)]
+pub(crate) enum Command {
     /// Run a command against a throw-away cluster, and exit as it did
     Local {
         #[command(flatten)]
         settings: Settings,
-        #[arg(required = true, trailing_var_arg = true)]
+        /// The command and its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
         command: Vec<OsString>,
     },
     /// Start a personal cluster, or restart whichever of its daemons is missing
@@ -52,17 +45,16 @@ enum Command {
     Down(Place),
     /// Install the command names in a folder
     Links {
+        /// The folder, such as ~/.local/bin
         dir: PathBuf,
         /// Slurm's names too: sbatch, srun and the rest
         #[arg(long)]
         slurm: bool,
     },
-    /// Replay a workload log through the scheduler, to try a policy
-    Simulate(crate::simulate::Options),
 }
 
 #[derive(Args)]
-struct Place {
+pub(crate) struct Place {
     /// The cluster's folder [default: ~/.local/state/crane/HOST]
     #[arg(long)]
     dir: Option<PathBuf>,
@@ -89,16 +81,7 @@ pub(crate) fn default_config() -> anyhow::Result<PathBuf> {
     Ok(default_dir()?.join(CONFIG_NAME))
 }
 
-pub(crate) fn main(arguments: &[OsString]) -> ExitCode {
-    let command = parse(Command::command(), arguments)
-        .and_then(|matches| Ok(Command::from_arg_matches(&matches)?));
-    ExitCode::from(command.and_then(|command| block_on(run(command))).unwrap_or_else(|error| {
-        complain("crane", format_args!("{error:#}"));
-        if error.is::<Usage>() { 2 } else { 1 }
-    }))
-}
-
-async fn run(command: Command) -> anyhow::Result<u8> {
+pub(crate) async fn run(command: Command) -> anyhow::Result<u8> {
     match command {
         Command::Local { settings, command } => return local::run(&settings, &command).await,
         Command::Up { place, settings } => {
@@ -128,7 +111,6 @@ async fn run(command: Command) -> anyhow::Result<u8> {
             std::io::stdout().write_all(&lines.concat())?;
         }
         Command::Down(place) => Cluster::open(&place.resolve()?)?.stop().await?,
-        Command::Simulate(options) => crate::simulate::run(&options)?,
         Command::Links { dir, slurm } => links::install(&dir, slurm)?,
     }
     Ok(0)

@@ -113,7 +113,7 @@ impl Tool {
         ExitCode::from(result.unwrap_or_else(|error| invocation.fail(&error)))
     }
 
-    fn command(self, dialect: Dialect) -> Command {
+    pub(crate) fn command(self, dialect: Dialect) -> Command {
         let help = Arg::new("help").long("help").action(ArgAction::Help).help("Print this help");
         let version = Arg::new("version")
             .long("version")

@@ -9,7 +9,7 @@ use serde_yaml::{Mapping, Value};
 use crate::tool::Usage;
 
 #[derive(Args, Default, PartialEq)]
-pub(super) struct Settings {
+pub(crate) struct Settings {
     /// Number of nodes, named n1 to nN [default: 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1000))]
     nodes: Option<u32>,

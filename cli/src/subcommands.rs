@@ -1,0 +1,48 @@
+//! The `crane` command, and the table of its subcommands.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use crate::reference::{completions, manuals};
+use crate::tool::{Usage, block_on, complain, parse};
+use crate::{personal, simulate};
+
+/// A batch job scheduler for Linux clusters
+#[derive(Parser)]
+#[command(
+    name = "crane",
+    version,
+    after_help = "Jobs are run with cbatch, crun, cqueue, cinfo, cacct, ccancel and ccontrol, or their Slurm names.\n\
+                  Each is this executable under another name, and `crane cbatch …` works too."
+)]
+pub(crate) enum Command {
+    #[command(flatten)]
+    Personal(personal::Command),
+    /// Replay a workload log through the scheduler, to try a policy
+    Simulate(simulate::Options),
+    /// Print a script that makes a shell complete the commands
+    Completions(completions::Options),
+    /// Write the manual pages
+    Manuals(manuals::Options),
+}
+
+pub(crate) fn main(arguments: &[OsString]) -> ExitCode {
+    let command = parse(Command::command(), arguments)
+        .and_then(|matches| Ok(Command::from_arg_matches(&matches)?));
+    ExitCode::from(command.and_then(|command| block_on(run(command))).unwrap_or_else(|error| {
+        complain("crane", format_args!("{error:#}"));
+        if error.is::<Usage>() { 2 } else { 1 }
+    }))
+}
+
+async fn run(command: Command) -> anyhow::Result<u8> {
+    match command {
+        Command::Personal(command) => return personal::run(command).await,
+        Command::Simulate(options) => simulate::run(&options)?,
+        Command::Completions(options) => completions::print(&options)?,
+        Command::Manuals(options) => manuals::write(&options)?,
+    }
+    Ok(0)
+}
