@@ -12,7 +12,7 @@ use std::ffi::OsString;
 
 use anyhow::Context;
 use clap::{Arg, ArgMatches, Command, value_parser};
-use crane_model::{JobId, JobSpec, JobSubmission, MemoryRequest, StepSpec, StepSubmission};
+use crane_model::{JobId, JobSpec, JobSubmission, StepSpec, StepSubmission};
 
 use self::input::Input;
 use self::listener::Listener;
@@ -95,13 +95,23 @@ fn step_spec(spec: JobSpec, request: &mut Request) -> StepSpec {
         ("--begin", spec.begin.is_some()),
         ("--deadline", spec.deadline.is_some()),
         ("--dependency", !spec.dependency.conditions.is_empty()),
-        ("a memory request", spec.memory != MemoryRequest::Unstated),
     ] {
         if is_given {
             request.notices.push(format!("{option} is for a new job, and has no effect on a step"));
         }
     }
-    let JobSpec { name, shape, required_nodes, excluded_nodes, limit, signals, program, .. } = spec;
+    let JobSpec {
+        name,
+        shape,
+        required_nodes,
+        excluded_nodes,
+        limit,
+        signals,
+        program,
+        memory,
+        gres,
+        ..
+    } = spec;
     StepSpec {
         name,
         shape,
@@ -110,6 +120,9 @@ fn step_spec(spec: JobSpec, request: &mut Request) -> StepSpec {
         limit,
         signals,
         overlap: request.overlap,
+        exact: request.exact || spec.exclusive || shape.cpus_per_task.is_some(),
+        memory,
+        gres,
         program,
     }
 }

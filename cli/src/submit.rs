@@ -26,6 +26,7 @@ pub(crate) struct Request {
     pub export: Export,
     pub wrap: Option<OsString>,
     pub overlap: bool,
+    pub exact: bool,
     pub attachment: Option<Attachment>,
     pub parsable: bool,
     pub quiet: bool,

@@ -24,6 +24,7 @@ mod dispatch;
 mod eligibility;
 mod endings;
 mod fair_share;
+mod fence;
 mod fit;
 mod idle;
 mod journal;

@@ -5,9 +5,9 @@ use std::ffi::OsString;
 use jiff::Timestamp;
 
 use crate::{
-    Cause, ConditionState, Event, Exit, Hold, HostList, Job, JobId, JobSpec, JobState, Licence,
-    Limit, NodeName, Payload, Phase, PreemptMode, Reservation, Resources, SignalNumber, Step,
-    StepId, StepKey, StepSpec, SubmissionKey,
+    Cause, ConditionState, DeviceSet, Event, Exit, Hold, HostList, Job, JobId, JobSpec, JobState,
+    Licence, Limit, NodeName, Payload, Phase, PreemptMode, Reservation, Resources, SignalNumber,
+    Step, StepId, StepKey, StepSpec, SubmissionKey,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -283,6 +283,9 @@ pub struct NodeReport {
     pub connected: bool,
     pub total: Resources,
     pub allocated: Resources,
+    pub devices: Vec<DeviceSet>,
+    /// For each of `devices`, those that jobs hold.
+    pub devices_used: Vec<DeviceSet>,
     pub features: Vec<String>,
     /// It is in a reservation that has begun.
     pub reserved: bool,

@@ -1,5 +1,6 @@
 //! `config.yaml`: the cluster's nodes, partitions and settings.
 
+mod gres;
 mod lenient;
 mod paths;
 mod policy;
@@ -16,8 +17,8 @@ pub use self::policy::{Policy, PreemptMode};
 use crate::ids::{PLAIN_NAME, is_plain_name};
 use crate::text::{digits, invalid};
 use crate::{
-    HostList, Invalid, Licence, Limit, Memory, NodeName, Patience, Printable, Resources, Rounding,
-    parse_seconds,
+    Device, HostList, Invalid, Licence, Limit, Memory, NodeName, Patience, Printable, Resources,
+    Rounding, parse_seconds,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,6 +37,8 @@ pub struct NodeConfig {
     pub name: NodeName,
     pub resources: Resources,
     pub features: Vec<String>,
+    /// See [`Device::check_all`] for a list that does not come from the file.
+    pub devices: Vec<Device>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -139,6 +142,8 @@ struct NodeEntry {
     memory: Text<Memory>,
     #[serde(default)]
     features: Vec<Text<Name>>,
+    #[serde(default)]
+    gres: Vec<Keys<gres::GresEntry>>,
 }
 
 #[derive(Deserialize)]
@@ -205,12 +210,15 @@ fn nodes(entries: Vec<Keys<NodeEntry>>) -> Result<Vec<NodeConfig>, Invalid> {
         cpu: Text(Count(cpus)),
         memory: Text(memory),
         features,
+        gres,
     }) in entries
     {
         let features: Vec<String> = features.into_iter().map(|Text(Name(name))| name).collect();
         if memory.0 == 0 {
             return Err(invalid!("Nodes: {names} has no memory"));
         }
+        let devices =
+            gres::devices(gres).map_err(|why| invalid!("Nodes: the gres of {names}: {why}"))?;
         for name in names.0 {
             if !seen.insert(name.clone()) {
                 return Err(invalid!("Nodes: {name} is listed twice"));
@@ -219,6 +227,7 @@ fn nodes(entries: Vec<Keys<NodeEntry>>) -> Result<Vec<NodeConfig>, Invalid> {
                 name,
                 resources: Resources { cpus, memory },
                 features: features.clone(),
+                devices: devices.clone(),
             });
         }
     }

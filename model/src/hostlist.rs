@@ -23,15 +23,10 @@ impl FromStr for HostList {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let mut bracketed = false;
-        let patterns = text.split(|character: char| {
-            bracketed = (bracketed || character == '[') && character != ']';
-            !bracketed && (character == ',' || character == ';' || character.is_whitespace())
-        });
         let mut names = Vec::new();
-        for pattern in patterns.filter(|pattern| !pattern.is_empty()) {
+        for pattern in patterns(text) {
             let room = MOST_NAMES - names.len();
-            for name in expand(pattern, room)? {
+            for name in expand(pattern, room, |name| name.parse::<NodeName>().map(drop))? {
                 names.push(name.parse()?);
             }
         }
@@ -42,7 +37,21 @@ impl FromStr for HostList {
     }
 }
 
-fn expand(pattern: &str, room: usize) -> Result<Vec<String>, Invalid> {
+/// Splits a list at the separators that are outside brackets.
+pub(crate) fn patterns(text: &str) -> impl Iterator<Item = &str> {
+    let mut bracketed = false;
+    let patterns = text.split(move |character: char| {
+        bracketed = (bracketed || character == '[') && character != ']';
+        !bracketed && (character == ',' || character == ';' || character.is_whitespace())
+    });
+    patterns.filter(|pattern| !pattern.is_empty())
+}
+
+pub(crate) fn expand(
+    pattern: &str,
+    room: usize,
+    check: impl Fn(&str) -> Result<(), Invalid>,
+) -> Result<Vec<String>, Invalid> {
     let too_many = || invalid!("{pattern:?} takes the host list past {MOST_NAMES} names");
     let mut names = vec![String::new()];
     let mut rest = pattern;
@@ -63,14 +72,14 @@ fn expand(pattern: &str, room: usize) -> Result<Vec<String>, Invalid> {
             numbers.extend((low..=high).map(|number| format!("{number:00$}", first.len())));
         }
         // Checked on one name, before a long one is multiplied.
-        format!("{}{literal}0", names[0]).parse::<NodeName>()?;
+        check(&format!("{}{literal}0", names[0]))?;
         names = names
             .iter()
             .flat_map(|name| numbers.iter().map(move |number| format!("{name}{literal}{number}")))
             .collect();
         rest = after;
     }
-    format!("{}{rest}", names[0]).parse::<NodeName>()?;
+    check(&format!("{}{rest}", names[0]))?;
     if names.len() > room {
         return Err(too_many());
     }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::{
-    ArrayPart, ArraySpec, Cause, Delivery, Exit, Limit, MemoryRequest, NodeName, Patience, Payload,
-    Program, Progress, Role, Shape, Share, SignalNumber, SignalSpec, StepKey, Terms, User, Verdict,
-    Warning, Window,
+    ArrayPart, ArraySpec, Cause, Delivery, Exit, Fence, Gres, Limit, MemoryRequest, NodeName,
+    Patience, Payload, Program, Progress, Role, Shape, Share, SignalNumber, SignalSpec, StepKey,
+    Terms, User, Verdict, Warning, Window,
 };
 
 /// Raised only for a change that an older peer would misread.
@@ -112,6 +112,9 @@ pub struct StepLaunch {
     /// The step's nodes, in the order of their tasks' ranks.
     pub layout: Vec<Share>,
     pub cpus_per_task: Option<u32>,
+    /// What the step asked of devices or, if nothing, what it has of the job's request.
+    pub gres: Gres,
+    pub fence: Fence,
     pub program: Program,
     pub payload: Payload,
 }
@@ -134,6 +137,7 @@ pub struct JobFacts {
     pub account: String,
     pub shape: Shape,
     pub memory: MemoryRequest,
+    pub gres: Gres,
     pub shares: Vec<Share>,
     pub submit_dir: PathBuf,
     pub submit_host: String,

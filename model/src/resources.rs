@@ -5,7 +5,7 @@ use std::ops::{AddAssign, SubAssign};
 use std::str::FromStr;
 
 use crate::text::{digits, invalid, split_unit};
-use crate::{Invalid, NodeName};
+use crate::{Holding, Invalid, NodeName};
 
 /// An amount of memory, in MiB.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +47,7 @@ pub enum MemoryRequest {
     Unstated,
     PerNode(Memory),
     PerCpu(Memory),
+    PerGpu(Memory),
     /// `--mem=0`.
     WholeNode,
 }
@@ -105,7 +106,10 @@ impl Shape {
 pub struct Share {
     pub node: NodeName,
     pub tasks: u32,
+    /// For a step other than the primary, the memory is its own limit, and zero for none.
     pub resources: Resources,
+    /// Empty in a run that was stored before CPUs were numbered.
+    pub holding: Holding,
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 
 use crate::{
-    ArraySpec, Constraint, Dependency, Digest, HostList, Licence, Limit, MemoryRequest,
+    ArraySpec, Constraint, Dependency, Digest, Gres, HostList, Licence, Limit, MemoryRequest,
     RequeuePolicy, Shape, SignalSpec,
 };
 
@@ -19,6 +19,7 @@ pub struct JobSpec {
     pub comment: OsString,
     pub shape: Shape,
     pub memory: MemoryRequest,
+    pub gres: Gres,
     /// Nodes that must be among the job's.
     pub required_nodes: HostList,
     /// `None` for the partition's default.
@@ -84,6 +85,12 @@ pub struct StepSpec {
     pub signals: Vec<SignalSpec>,
     /// Shares CPUs with the job's other steps instead of waiting for them.
     pub overlap: bool,
+    /// Is confined to the CPUs that it holds, instead of to all of the job's.
+    pub exact: bool,
+    /// The step's own limit.
+    pub memory: MemoryRequest,
+    /// A step that wants nothing sees all of the job's devices, and holds none.
+    pub gres: Gres,
     pub program: Program,
 }
 

@@ -78,6 +78,8 @@ fn launch(role: Role, limit: Limit, leads: &[u32], over_time: i64) -> StepLaunch
         elapsed: None,
         layout: Vec::new(),
         cpus_per_task: None,
+        gres: Default::default(),
+        fence: Default::default(),
         program: Default::default(),
         payload: Default::default(),
     }

@@ -11,9 +11,16 @@ use crate::{Malformed, Message, pb};
 record!(StepKey = pb::StepKey: job, run, step);
 record!(User = pb::User: uid, gid);
 record!(Resources = pb::Resources: cpus, memory);
-choice!(MemoryRequest in memory_request: Unstated(), PerNode(_), PerCpu(_), WholeNode());
+choice!(MemoryRequest in memory_request, or default: Unstated(), PerNode(_), PerCpu(_), PerGpu(_),
+    WholeNode());
 record!(Shape = pb::Shape: nodes, most_nodes, tasks, tasks_per_node, cpus_per_task);
-record!(Share = pb::Share: node, tasks, resources);
+record!(DeviceSet = pb::DeviceSet: name, model, indexes);
+record!(Device = pb::Device: set, files);
+record!(NodeConfig = pb::NodeConfig: name, resources, features, devices);
+record!(Holding = pb::Holding, or default: cpus, devices);
+record!(Want = pb::Want: name, model, count);
+record!(Gres = pb::Gres, or default: per_node, gpus, gpus_per_task, cpus_per_gpu, tasks_per_gpu);
+record!(Share = pb::Share: node, tasks, resources, holding);
 listed!(OpenMode: Append, Truncate);
 record!(Files = pb::Files: input, output, error, open_mode);
 choice!(Io in io: Files(_), Crun(_));
@@ -25,9 +32,9 @@ record!(PayloadRef = pb::PayloadRef: script, environment);
 record!(JobSpec = pb::JobToCtld: name, partition, account, comment, shape, memory, required_nodes,
     limit, signals, hold, submit_dir, submit_host, program, excluded_nodes, constraint,
     exclusive, licences, reservation, nice, begin, deadline, array, dependency,
-    kill_on_invalid_dependency, requeue);
+    kill_on_invalid_dependency, requeue, gres);
 record!(StepSpec = pb::StepToCtld: name, shape, required_nodes, limit, signals, overlap, program,
-    excluded_nodes);
+    excluded_nodes, exact, memory, gres);
 listed!(Cause: Exited, TimeLimit, StepTimeLimit, Cancelled, LaunchFailure, SupervisorLost,
     NodeFailure, Preempted, Requeued, Deadline);
 record!(Cut = pb::Cut: cause, grace, at);
@@ -89,7 +96,7 @@ listed!(Obstacle: Priority, Resources, NodeDown, PartitionConfig, Dependency, Be
     Reservation, ReservationGone, NodesReserved, UserJobLimit, ArrayTaskLimit);
 record!(JobReport = pb::JobReport: now, job, waits_for, steps, events, expected_start, priority);
 record!(NodeReport = pb::NodeReport: name, connected, total, allocated, features, reserved,
-    in_maintenance);
+    in_maintenance, devices, devices_used);
 record!(PartitionReport = pb::PartitionReport: name, is_default, nodes, max_time, default_time,
     tier, preempt_mode, grace_time);
 record!(ClusterReport = pb::ClusterReport: name, nodes, partitions, reservations, licences, now);
@@ -113,9 +120,11 @@ choice!(Action in action: Launch(_), Revise { terms, anchor }, Signal { signal, 
     End(_), Forget());
 record!(Patience = pb::Patience: over_time_limit, kill_wait);
 record!(JobFacts = pb::JobFacts: cluster, name, partition, account, shape, memory, shares,
-    submit_dir, submit_host, array_task, array, reservation);
+    submit_dir, submit_host, array_task, array, reservation, gres);
+record!(Fence = pb::Fence, or default: node_cpus, job_cpus, step_cpus, job_memory, step_memory,
+    denied_devices);
 record!(StepLaunch = pb::StepToD: role, user, job, signals, own_signals, own_limit, terms, patience,
-    elapsed, layout, cpus_per_task, program, payload, spent_signals, full_limit);
+    elapsed, layout, cpus_per_task, program, payload, spent_signals, full_limit, gres, fence);
 record!(Timing = pb::Timing: terms, elapsed, end_began, origin, warnings, deliveries);
 record!(StepReport = pb::StepReport: step, progress, timing, age);
 record!(Frame<Relay> = pb::RelayFrame: envelope, body);

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crane_model::{
-    Constraint, Digest, HostList, JobId, Limit, Memory, NodeName, SignalNumber, StepId,
+    Constraint, Digest, HostList, Indexes, JobId, Limit, Memory, NodeName, SignalNumber, StepId,
     SubmissionKey,
 };
 use jiff::Timestamp;
@@ -53,9 +53,12 @@ pub(crate) trait Field<W>: Sized {
     fn take(wire: W) -> Result<Self, Malformed>;
 }
 
-/// Makes a [`Message`] usable as a field. prost wraps even a required one in `Option`.
+/// Makes a [`Message`] usable as a field. prost wraps even a required one in `Option`. One that
+/// older records and peers lack is marked `or default`.
 macro_rules! as_field {
-    ($model:ty, $form:ty) => {
+    (@absent $model:ty) => { Err($crate::Malformed::new(concat!("no ", stringify!($model)))) };
+    (@absent $model:ty, $default:ident) => { Ok(Self::$default()) };
+    ($model:ty, $form:ty $(, or $default:ident)?) => {
         impl $crate::wire::Field<$form> for $model {
             fn put(&self) -> $form {
                 $crate::Message::to_form(self)
@@ -69,8 +72,10 @@ macro_rules! as_field {
                 Some($crate::Message::to_form(self))
             }
             fn take(form: Option<$form>) -> Result<Self, $crate::Malformed> {
-                let missing = || $crate::Malformed::new(concat!("no ", stringify!($model)));
-                $crate::Message::from_form(form.ok_or_else(missing)?)
+                match form {
+                    Some(form) => $crate::Message::from_form(form),
+                    None => $crate::wire::as_field!(@absent $model $(, $default)?),
+                }
             }
         }
     };
@@ -78,7 +83,7 @@ macro_rules! as_field {
 
 /// A struct and a message with the same fields.
 macro_rules! record {
-    ($model:ty = $form:ty: $($field:ident),*) => {
+    ($model:ty = $form:ty $(, or $default:ident)?: $($field:ident),*) => {
         impl $crate::Message for $model {
             type Form = $form;
             fn to_form(&self) -> $form {
@@ -89,14 +94,14 @@ macro_rules! record {
                 Ok(Self { $($field: $crate::wire::Field::take(form.$field)?),* })
             }
         }
-        $crate::wire::as_field!($model, $form);
+        $crate::wire::as_field!($model, $form $(, or $default)?);
     };
 }
 
 /// An enum and a message with one `oneof kind`. A variant is written `Unit()`, `Wrapper(_)` or
 /// `Struct { fields }`, the last matching a nested message of its own name.
 macro_rules! choice {
-    ($model:ident in $module:ident: $($variant:ident $shape:tt),*) => {
+    ($model:ident in $module:ident $(, or $default:ident)?: $($variant:ident $shape:tt),*) => {
         impl $crate::Message for $model {
             type Form = $crate::pb::$model;
             fn to_form(&self) -> Self::Form {
@@ -117,7 +122,7 @@ macro_rules! choice {
                 })
             }
         }
-        $crate::wire::as_field!($model, $crate::pb::$model);
+        $crate::wire::as_field!($model, $crate::pb::$model $(, or $default)?);
     };
 }
 
@@ -214,6 +219,11 @@ scalar!(
         u32::MAX => Self::Extern,
         _ => Self::Numbered(wire - 1),
     })
+);
+scalar!(
+    Indexes = Vec<u32>,
+    |indexes| indexes.ranges().iter().flat_map(|range| [range.start, range.end]).collect(),
+    |wire| Ok(Self::from_ranges(wire.chunks_exact(2).map(|pair| pair[0]..pair[1])))
 );
 
 impl<T: Field<W>, W> Field<Option<W>> for Option<T> {

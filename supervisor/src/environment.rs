@@ -83,7 +83,9 @@ fn describe_job(variables: &mut Variables, assignment: &Assignment) {
     let (per_node, per_cpu) = match job.memory {
         MemoryRequest::PerNode(memory) => (Some(memory.0), None),
         MemoryRequest::PerCpu(memory) => (None, Some(memory.0)),
-        MemoryRequest::Unstated | MemoryRequest::WholeNode => (None, None),
+        MemoryRequest::PerGpu(_) | MemoryRequest::Unstated | MemoryRequest::WholeNode => {
+            (None, None)
+        }
     };
     variables.set(BOTH, &["CLUSTER_NAME"], &job.cluster);
     variables.set(BOTH, &["JOB_ID"], key.job);

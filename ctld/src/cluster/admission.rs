@@ -253,6 +253,7 @@ impl Cluster {
         let for_memory = match fit.spec.memory {
             MemoryRequest::PerNode(_) => " (see --mem)",
             MemoryRequest::PerCpu(_) => " (see --mem-per-cpu)",
+            MemoryRequest::PerGpu(_) => " (see --mem-per-gpu)",
             MemoryRequest::Unstated | MemoryRequest::WholeNode => "",
         };
 

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use crane_model::{
-    Action, Config, Job, JobFacts, JobState, Order, Payload, Plan, Progress, Step, StepLaunch,
+    Action, Config, Fence, Job, JobFacts, JobState, Order, Payload, Plan, Progress, Step,
+    StepLaunch,
 };
 
 use super::clock::owns_clock;
+use super::fence::fence;
 use super::journal::{Dispatch, Journal};
 use super::nodes::Nodes;
 use super::{Live, Now};
@@ -35,7 +37,11 @@ impl Live {
                     continue;
                 };
 
-                let launch = launch(config, &self.job, step, clock.filter(|_| !starts_clock));
+                let fence = nodes
+                    .id(&part.share.node)
+                    .map(|id| fence(&nodes[id], &self.job, step, &part.share));
+                let elapsed = clock.filter(|_| !starts_clock);
+                let launch = launch(config, &self.job, step, fence.unwrap_or_default(), elapsed);
                 journal.dispatch(Dispatch {
                     node: part.share.node.clone(),
                     order: Order { step: step.key, action: Action::Launch(Box::new(launch)) },
@@ -48,7 +54,13 @@ impl Live {
     }
 }
 
-fn launch(config: &Config, job: &Job, step: &Step, elapsed: Option<Duration>) -> StepLaunch {
+fn launch(
+    config: &Config,
+    job: &Job,
+    step: &Step,
+    fence: Fence,
+    elapsed: Option<Duration>,
+) -> StepLaunch {
     let spec = &job.spec;
     let spent = job.warnings().into_iter().filter(|(_, plan)| *plan == Plan::Spent);
     StepLaunch {
@@ -64,6 +76,7 @@ fn launch(config: &Config, job: &Job, step: &Step, elapsed: Option<Duration>) ->
             account: spec.account.clone(),
             shape: spec.shape,
             memory: spec.memory,
+            gres: spec.gres.clone(),
             shares: job.shares().to_vec(),
             submit_dir: spec.submit_dir.clone(),
             submit_host: spec.submit_host.clone(),
@@ -78,6 +91,8 @@ fn launch(config: &Config, job: &Job, step: &Step, elapsed: Option<Duration>) ->
         elapsed,
         layout: step.parts.iter().map(|part| part.share.clone()).collect(),
         cpus_per_task: step.spec.shape.cpus_per_task,
+        gres: step.spec.gres.clone(),
+        fence,
         program: step.spec.program.clone(),
         payload: Payload::default(),
     }

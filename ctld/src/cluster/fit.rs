@@ -185,7 +185,12 @@ impl<'a> Fit<'a> {
     pub(super) fn shares(&self, layout: &Layout) -> Vec<Share> {
         let share = |&(id, tasks): &(NodeId, u32)| {
             let node = &self.nodes[id];
-            Share { node: node.name.clone(), tasks, resources: self.appetite(node).of(tasks) }
+            Share {
+                node: node.name.clone(),
+                tasks,
+                resources: self.appetite(node).of(tasks),
+                holding: Default::default(),
+            }
         };
         layout.iter().map(share).collect()
     }

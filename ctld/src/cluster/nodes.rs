@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crane_model::{
-    ClusterReport, Config, Job, JobSpec, Licence, LicenceReport, Limit, Memory, NodeName,
+    ClusterReport, Config, Device, Job, JobSpec, Licence, LicenceReport, Limit, Memory, NodeName,
     NodeReport, PartitionConfig, PartitionReport, PreemptMode, Reservation, Resources,
 };
 use jiff::Timestamp;
@@ -21,6 +21,7 @@ pub(super) struct PartitionId(usize);
 pub(super) struct Node {
     pub name: NodeName,
     pub features: Vec<String>,
+    pub devices: Vec<Device>,
     pub pool: Pool,
     /// Its boot id, while it is connected.
     pub boot: Option<String>,
@@ -72,6 +73,7 @@ impl Nodes {
             .map(|node| Node {
                 name: node.name.clone(),
                 features: node.features.clone(),
+                devices: node.devices.clone(),
                 pool: Pool::new(node.resources),
                 boot: None,
                 reservations: Vec::new(),
@@ -216,6 +218,8 @@ impl Nodes {
                 connected: node.boot.is_some(),
                 total: node.pool.total,
                 allocated: node.pool.allocated,
+                devices: Device::kinds(&node.devices),
+                devices_used: Vec::new(),
                 features: node.features.clone(),
                 reserved: active.clone().next().is_some(),
                 in_maintenance: active.any(|reservation| reservation.maintenance),

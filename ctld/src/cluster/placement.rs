@@ -107,6 +107,7 @@ impl Appetite {
                 (default_per_cpu.map_or(node.memory.0 / u64::from(node.cpus), |memory| memory.0), 0)
             }
             MemoryRequest::PerCpu(memory) => (memory.0, 0),
+            MemoryRequest::PerGpu(_) => (0, 0),
             MemoryRequest::PerNode(memory) => (0, memory.0),
         };
         let (task_cpus, node_cpus) =

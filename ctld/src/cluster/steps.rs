@@ -41,6 +41,7 @@ impl Cluster {
         let spec = StepSpec {
             name,
             shape: job.spec.shape,
+            gres: job.spec.gres.clone(),
             program: job.spec.program.clone(),
             ..StepSpec::default()
         };
@@ -250,6 +251,7 @@ fn lay_out(job: &Job, spec: &StepSpec, in_use: impl Fn(&NodeName) -> u32) -> Opt
         node: shares[index].node.clone(),
         tasks,
         resources: Resources { cpus: tasks * demand.task_cpus, memory: Memory(0) },
+        holding: Default::default(),
     };
     Some(layout.into_iter().map(share).collect())
 }

@@ -1,0 +1,95 @@
+//! A node's `gres` list in the configuration.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::Name;
+use super::lenient::{Keys, Scalar, Text};
+use crate::hostlist::{expand, patterns};
+use crate::text::{digits, invalid};
+use crate::{Device, DeviceSet, Invalid};
+
+const MOST_FILES: usize = 1024;
+const LONGEST_PATH: usize = 4096;
+
+#[derive(Deserialize)]
+pub(super) struct GresEntry {
+    name: Text<Name>,
+    #[serde(rename = "type")]
+    model: Option<Text<Name>>,
+    count: Option<Text<Quantity>>,
+    /// Each file is a device.
+    #[serde(rename = "DeviceFileRegex", alias = "File")]
+    single_files: Option<Text<Files>>,
+    /// Each item is a device, with all the files that it names.
+    #[serde(rename = "DeviceFileList", default)]
+    file_lists: Vec<Text<Files>>,
+    #[serde(rename = "FirstIndex")]
+    first_index: Option<Text<u32>>,
+}
+
+pub(super) fn devices(entries: Vec<Keys<GresEntry>>) -> Result<Vec<Device>, Invalid> {
+    let mut devices: Vec<Device> = Vec::new();
+    for Keys(entry) in entries {
+        let lower = |Text(Name(name)): Text<Name>| name.to_ascii_lowercase();
+        let (name, model) = (lower(entry.name), entry.model.map(lower).unwrap_or_default());
+        let singles = entry.single_files.into_iter().flat_map(|Text(Files(files))| files);
+        let lists = entry.file_lists.into_iter().map(|Text(Files(files))| files);
+        let listed: Vec<(u32, Vec<PathBuf>)> =
+            singles.map(|file| vec![file]).chain(lists).map(|files| (1, files)).collect();
+        let runs = match (entry.count.map(|Text(Quantity(count))| count), listed.len()) {
+            (None, 0) => {
+                return Err(invalid!("{name} needs DeviceFileRegex, DeviceFileList or count"));
+            }
+            (Some(count), 0) => vec![(count, Vec::new())],
+            (Some(count), found) if count as usize != found => {
+                return Err(invalid!("{name} has a count of {count}, but files for {found}"));
+            }
+            _ => listed,
+        };
+        for ((count, files), place) in runs.into_iter().zip(0..) {
+            let earlier = devices.iter().filter(|device| device.set.name == name);
+            let next = earlier.flat_map(|device| device.set.indexes.ranges()).map(|run| run.end);
+            let stated = entry.first_index.as_ref().map(|Text(first)| first.saturating_add(place));
+            let first = stated.or_else(|| nvidia_number(&files)).or(next.max()).unwrap_or(0);
+            let end = first.checked_add(count).ok_or_else(|| invalid!("{name} has too many"))?;
+            let (name, model, indexes) = (name.clone(), model.clone(), (first..end).into());
+            devices.push(Device { set: DeviceSet { name, model, indexes }, files });
+        }
+    }
+    Device::check_all(&devices).map(|()| devices)
+}
+
+/// A node may offer `/dev/nvidia2` without the two before it, and CUDA still calls it 2.
+fn nvidia_number(files: &[PathBuf]) -> Option<u32> {
+    digits(files.first()?.file_name()?.to_str()?.strip_prefix("nvidia")?)
+}
+
+struct Quantity(u32);
+
+impl Scalar for Quantity {
+    fn read(text: &str) -> Result<Self, Invalid> {
+        let count = crate::gres::count(text).filter(|count| *count > 0);
+        count.map(Self).ok_or_else(|| invalid!("{text:?} is not a count (try 4 or 2K)"))
+    }
+}
+
+/// Paths with a host list's brackets and commas.
+struct Files(Vec<PathBuf>);
+
+impl Scalar for Files {
+    fn read(text: &str) -> Result<Self, Invalid> {
+        let is_path = |path: &str| {
+            path.starts_with('/') && path.len() < LONGEST_PATH && !path.contains(['*', '?', ']'])
+        };
+        let wrong = || invalid!("{text:?} is not a list of device files (try /dev/nvidia[0-3])");
+        let check = |path: &str| is_path(path).then_some(()).ok_or_else(wrong);
+        let mut files = Vec::new();
+        for pattern in patterns(text) {
+            let paths = expand(pattern, MOST_FILES - files.len(), check).map_err(|_| wrong())?;
+            files.extend(paths.into_iter().map(PathBuf::from));
+        }
+        if files.is_empty() { Err(wrong()) } else { Ok(Self(files)) }
+    }
+}

@@ -1,0 +1,97 @@
+//! GPUs and other devices: those that a node has, and those that a job or a step holds.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::path::PathBuf;
+
+use crate::ids::{PLAIN_NAME, is_plain_name};
+use crate::text::invalid;
+use crate::{Indexes, Invalid};
+
+/// The name of the devices that the `--gpus` options ask for.
+pub const GPU: &str = "gpu";
+
+/// The most pairs of name and type on one node.
+pub const MOST_DEVICE_KINDS: usize = 8;
+
+/// Some of a node's devices of one name and type.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DeviceSet {
+    pub name: String,
+    /// Their type, such as `a100`. Empty for none.
+    pub model: String,
+    /// Unique among the node's devices of this name. A GPU's is the one that its driver gives it.
+    pub indexes: Indexes,
+}
+
+/// Slurm's `gpu:a100:2`, or with `{:#}` its `gpu:a100:2(IDX:0-1)`.
+impl fmt::Display for DeviceSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let colon = if self.model.is_empty() { "" } else { ":" };
+        write!(f, "{}{colon}{}:{}", self.name, self.model, self.indexes.len())?;
+        if f.alternate() { write!(f, "(IDX:{})", self.indexes) } else { Ok(()) }
+    }
+}
+
+/// One device of a node with its files, or any number that have none.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Device {
+    pub set: DeviceSet,
+    pub files: Vec<PathBuf>,
+}
+
+impl Device {
+    /// Whether these can be one node's devices.
+    pub fn check_all(devices: &[Self]) -> Result<(), Invalid> {
+        let mut numbered: BTreeMap<&str, Indexes> = BTreeMap::new();
+        let mut seen = BTreeSet::new();
+        for Self { set: DeviceSet { name, model, indexes }, files } in devices {
+            if !is_plain_name(name) || !(model.is_empty() || is_plain_name(model)) {
+                return Err(invalid!("{name:?} and {model:?} are not both names ({PLAIN_NAME})"));
+            }
+            if let Some(file) = files.iter().find(|file| !file.is_absolute()) {
+                return Err(invalid!("the device file {file:?} does not begin with /"));
+            }
+            if !files.is_empty() && !seen.insert((name, files)) {
+                return Err(invalid!("the device file {:?} is listed twice", files[0]));
+            }
+            let taken = numbered.entry(name).or_default();
+            let twice = taken.intersection(indexes);
+            if !twice.is_empty() {
+                return Err(invalid!("two {name} devices have the index {twice} (see FirstIndex)"));
+            }
+            *taken = taken.union(indexes);
+        }
+        if Self::kinds(devices).len() > MOST_DEVICE_KINDS {
+            return Err(invalid!("there are more than {MOST_DEVICE_KINDS} kinds of device"));
+        }
+        Ok(())
+    }
+
+    /// One set for each name and type, in the order in which they first come.
+    pub fn kinds(devices: &[Self]) -> Vec<DeviceSet> {
+        let mut kinds: Vec<DeviceSet> = Vec::new();
+        for Self { set, .. } in devices {
+            match kinds.iter_mut().find(|kind| kind.name == set.name && kind.model == set.model) {
+                Some(kind) => kind.indexes = kind.indexes.union(&set.indexes),
+                None => kinds.push(set.clone()),
+            }
+        }
+        kinds
+    }
+}
+
+/// Particular CPUs and devices of one node.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Holding {
+    pub cpus: Indexes,
+    pub devices: Vec<DeviceSet>,
+}
+
+impl Holding {
+    /// The devices of this name, whatever their type.
+    pub fn named(&self, name: &str) -> Indexes {
+        let sets = self.devices.iter().filter(|set| set.name == name);
+        Indexes::from_ranges(sets.flat_map(|set| set.indexes.ranges()).cloned())
+    }
+}
