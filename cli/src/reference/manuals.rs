@@ -57,7 +57,11 @@ impl<'a> Page<'a> {
         let usage = usage.trim_start_matches("Usage: ").to_owned();
         let about = command.get_about().map(ToString::to_string).unwrap_or_default();
         let summary = about.split(". ").next().unwrap_or_default().to_owned();
-        let manual = Man::new(command.clone().override_usage(usage).about(summary));
+        let command = &command.clone().override_usage(usage).about(summary).mut_args(|argument| {
+            let is_only_a_name = argument.is_positional() && argument.get_help().is_none();
+            if is_only_a_name { argument.hide(true) } else { argument }
+        });
+        let manual = Man::new(command.clone());
 
         let mut text = Vec::new();
         manual.render_name_section(&mut text)?;
@@ -90,7 +94,7 @@ impl<'a> Page<'a> {
         let page = format!(
             ".\\\" -*- coding: UTF-8 -*-\n\
              .TH {title} {section} \"\" \"Crane {version}\" \"Crane Manual\"\n\
-             .nh\n.ad l\n{text}{closing}"
+             .nr HY 0\n.nh\n.ad l\n{text}{closing}"
         );
         let path = dir.join(format!("man{section}/{name}.{section}"));
         fs::create_dir_all(path.parent().unwrap_or(dir))
