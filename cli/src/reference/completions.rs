@@ -43,6 +43,12 @@ pub(crate) fn print(Options { shell, names }: &Options) -> anyhow::Result<()> {
         }
         if names.is_empty() || names.contains(name) {
             clap_complete::generate(generator, &mut outline(&command), name, &mut script);
+            // The generator for fish knows only options and subcommands.
+            if matches!(shell, Shell::Fish) {
+                for word in keywords(&command) {
+                    writeln!(script, "complete -c {name} -f -a {word}")?;
+                }
+            }
         }
     }
     match io::stdout().write_all(&script) {
@@ -53,13 +59,11 @@ pub(crate) fn print(Options { shell, names }: &Options) -> anyhow::Result<()> {
 
 /// What a shell should know of a command. The generators would offer hidden options too.
 fn outline(command: &Command) -> Command {
-    let forms = forms(command);
-    let words = forms.iter().flat_map(|form| form.split(' '));
-    let words: BTreeSet<&str> = words.filter(|word| is_keyword(word)).collect();
+    let words = keywords(command);
     let arguments = command.get_arguments().filter(|argument| !argument.is_hide_set());
     let arguments = arguments.cloned().map(|argument| {
         if argument.is_positional() && !words.is_empty() {
-            offering(argument, words.iter().copied())
+            offering(argument, words.iter().map(String::as_str))
         } else {
             hinted(argument)
         }
@@ -102,6 +106,11 @@ fn hinted(argument: Arg) -> Arg {
 
 fn offering<'a>(argument: Arg, words: impl Iterator<Item = &'a str>) -> Arg {
     argument.value_parser(PossibleValuesParser::new(words.map(str::to_owned)))
+}
+
+fn keywords(command: &Command) -> BTreeSet<String> {
+    let forms = forms(command).join(" ");
+    forms.split(' ').filter(|word| is_keyword(word)).map(str::to_owned).collect()
 }
 
 fn is_keyword(word: &str) -> bool {
