@@ -9,6 +9,7 @@ mod control;
 mod controller;
 mod crun;
 mod daemons;
+mod hardware;
 mod listing;
 mod moment;
 mod personal;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use clap::{Args, value_parser};
 use crane_ctld::Arrival;
-use crane_model::{Config, Printable};
+use crane_model::{Config, Memory, Printable, Resources};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
@@ -51,7 +51,13 @@ struct Served {
 pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
     let nowhere = Path::new("/config.yaml");
     let config = Config::parse(
-        &configuration(options.nodes, options.cpus, 1 << 20, &options.set, nowhere)?,
+        &configuration(
+            options.nodes,
+            Resources { cpus: options.cpus, memory: Memory(1 << 20) },
+            &[],
+            &options.set,
+            nowhere,
+        )?,
         nowhere,
     )?;
     let cpus: f64 = config.nodes.iter().map(|node| f64::from(node.resources.cpus)).sum();

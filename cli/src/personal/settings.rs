@@ -3,9 +3,11 @@
 use std::path::Path;
 
 use clap::{Args, value_parser};
-use crane_model::Config;
+use crane_model::{Config, Device, HostList, Resources};
+use serde_json::json;
 use serde_yaml::{Mapping, Value};
 
+use crate::hardware;
 use crate::tool::Usage;
 
 #[derive(Args, Default, PartialEq)]
@@ -34,27 +36,38 @@ impl Settings {
                 Usage(format!("--set {setting}: it cannot go with --nodes or --cpus")).into()
             );
         }
-        let cpus = self.cpus.map_or_else(
-            || std::thread::available_parallelism().map(|cpus| cpus.get() as u32),
-            Ok,
-        )?;
-        let memory = nix::sys::sysinfo::sysinfo()?.ram_total() >> 20;
-        configuration(self.nodes.unwrap_or(1), cpus, memory, &self.set, path)
+        let mut machine = hardware::detect("n1".parse()?)?;
+        machine.resources.cpus = self.cpus.unwrap_or(machine.resources.cpus);
+        configuration(self.nodes.unwrap_or(1), machine.resources, &machine.devices, &self.set, path)
     }
 }
 
-/// The text of a valid configuration of like nodes, with `KEY=YAML` settings laid over it.
+/// The text of a valid configuration of like nodes, with `KEY=YAML` settings laid over it. The
+/// devices are shared out, so that none belongs to two nodes.
 pub(crate) fn configuration(
     nodes: u32,
-    cpus: u32,
-    memory_mib: u64,
+    Resources { cpus, memory }: Resources,
+    devices: &[Device],
     set: &[String],
     path: &Path,
 ) -> anyhow::Result<String> {
-    let names = if nodes > 1 { format!("n[1-{nodes}]") } else { "n1".to_owned() };
-    let mut keys: Mapping = serde_yaml::from_str(&format!(
-        "{{CraneBaseDir: ., Nodes: [{{name: '{names}', cpu: {cpus}, memory: {memory_mib}M}}]}}"
-    ))?;
+    let entry =
+        |names: String| json!({"name": names, "cpu": cpus, "memory": format!("{}M", memory.0)});
+    let mut entries = Vec::new();
+    let mut rest = devices;
+    while !rest.is_empty() {
+        let own;
+        (own, rest) = rest.split_at(rest.len().div_ceil(nodes as usize - entries.len()));
+        let mut node = entry(format!("n{}", entries.len() + 1));
+        node["gres"] = own.iter().map(gres_entry).collect();
+        entries.push(node);
+    }
+    let plain = (entries.len() as u32 + 1..=nodes).map(|number| format!("n{number}").parse());
+    let plain: HostList = plain.collect::<Result<_, _>>()?;
+    entries.extend((!plain.0.is_empty()).then(|| entry(plain.to_string())));
+    let mut keys: Mapping = serde_yaml::from_value(serde_yaml::to_value(
+        json!({"CraneBaseDir": ".", "Nodes": entries}),
+    )?)?;
     for setting in set {
         let wrong = |why: &dyn std::fmt::Display| Usage(format!("--set {setting}: {why}"));
         let (key, value) = setting.split_once('=').ok_or_else(|| wrong(&"the form is KEY=YAML"))?;
@@ -70,6 +83,42 @@ pub(crate) fn configuration(
     Ok(text)
 }
 
+fn gres_entry(Device { set, files }: &Device) -> serde_json::Value {
+    let first = set.indexes.iter().next();
+    let mut entry = json!({"name": set.name, "DeviceFileList": files, "FirstIndex": first});
+    if !set.model.is_empty() {
+        entry["type"] = json!(set.model);
+    }
+    entry
+}
+
 fn bare(key: &str) -> String {
     key.trim().replace(['_', '-'], "").to_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use crane_model::{DeviceSet, Memory};
+
+    use super::*;
+
+    #[test]
+    fn each_gpu_goes_to_one_node_and_keeps_its_index() {
+        let gpu = |index: u32| Device {
+            set: DeviceSet {
+                name: "gpu".into(),
+                model: "a100".into(),
+                indexes: (index..index + 1).into(),
+            },
+            files: vec![format!("/dev/nvidia{}", 2 - index).into()],
+        };
+        let (gpus, path) = ([0, 1, 2].map(gpu), Path::new("/config.yaml"));
+        for (nodes, counts) in [(1, &[3][..]), (2, &[2, 1]), (5, &[1, 1, 1, 0, 0])] {
+            let size = Resources { cpus: 1, memory: Memory(1) };
+            let text = configuration(nodes, size, &gpus, &[], path).unwrap();
+            let nodes = Config::parse(&text, path).unwrap().nodes;
+            assert_eq!(nodes.iter().map(|node| node.devices.len()).collect::<Vec<_>>(), counts);
+            assert!(nodes.iter().flat_map(|node| &node.devices).eq(&gpus));
+        }
+    }
 }
