@@ -77,3 +77,15 @@ Partitions:
 
 # For a job without --partition. The default is main if there is one, or else the first.
 DefaultPartition: main
+
+# Where other hosts reach the controller, as HOST or HOST:PORT. `crane init` sets it. Without it the
+# cluster is one host, and opens no port.
+# ControllerAddress: head1:10011
+# Admins besides root, by name or uid.
+Admins: []
+# The login hosts from which admins have their rights, besides the controller's own.
+AdminHosts: []
+# How long a host's certificate lasts. craned renews it after a third of this.
+CertificateLifetime: 90d
+# The ports on which crun listens for its tasks' nodes. The default is any.
+CrunPortRange: 60001-63000

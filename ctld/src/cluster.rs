@@ -72,6 +72,21 @@ pub(crate) struct Now {
     pub monotonic: Duration,
 }
 
+/// Who is asking, as a kernel or a host's certificate vouched.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Caller {
+    pub user: User,
+    /// Elsewhere an admin is an ordinary user.
+    pub on_admin_host: bool,
+}
+
+impl From<User> for Caller {
+    /// On the controller's own host.
+    fn from(user: User) -> Self {
+        Self { user, on_admin_host: true }
+    }
+}
+
 /// What the store holds of unfinished work.
 #[derive(Debug, Default)]
 pub(crate) struct Snapshot {
@@ -242,15 +257,19 @@ impl Cluster {
         self.config.patience.killed_by(end)
     }
 
-    fn check_owner(&self, caller: User, job: &Job) -> Result<(), Refusal> {
-        if self.is_admin(caller) || caller.uid == job.owner.uid {
+    fn check_owner(&self, caller: Caller, job: &Job) -> Result<(), Refusal> {
+        if self.is_admin(caller) || caller.user.uid == job.owner.uid {
             return Ok(());
         }
         Err(Refusal::Forbidden(format!("job {} belongs to another user", job.id)))
     }
 
-    fn is_admin(&self, user: User) -> bool {
-        user.uid == 0 || user.uid == self.operator
+    fn is_admin(&self, caller: Caller) -> bool {
+        caller.on_admin_host && self.is_among_admins(caller.user)
+    }
+
+    fn is_among_admins(&self, User { uid, .. }: User) -> bool {
+        uid == 0 || uid == self.operator || self.config.access.admins.contains(&uid)
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use crane_model::{
     Accepted, Change, ChangeRequest, Changed, Config, Frame, FromNode, JobId, JobRef, JobSpec,
-    NodeName, Refusal, Reservation, ReservationRequest, Selection, StepSpec, SubmissionKey, User,
+    NodeName, Refusal, Reservation, ReservationRequest, Selection, StepSpec, SubmissionKey,
 };
 use crane_process::monotonic;
 use jiff::Timestamp;
@@ -19,7 +19,7 @@ use tracing::{error, info, warn};
 use self::links::Links;
 pub(crate) use self::links::{Connection, Outgoing};
 pub(crate) use self::watchers::Watchers;
-use crate::cluster::{Cluster, Now};
+use crate::cluster::{Caller, Cluster, Now};
 use crate::store::{Digested, History, Store, Submission};
 
 /// Bounds how long a request waits behind the others of its batch.
@@ -32,24 +32,24 @@ pub(crate) type Reply<T> = oneshot::Sender<Result<T, Refusal>>;
 
 pub(crate) enum Request {
     Submit {
-        caller: User,
+        caller: Caller,
         key: SubmissionKey,
         work: Work,
         payload: Digested,
         reply: Reply<Accepted>,
     },
     Change {
-        caller: User,
+        caller: Caller,
         request: ChangeRequest,
         reply: Reply<Changed>,
     },
     Select {
-        caller: User,
+        caller: Caller,
         jobs: JobRef,
         reply: Reply<Selection>,
     },
     Reserve {
-        caller: User,
+        caller: Caller,
         request: Box<ReservationRequest>,
         reply: Reply<Reservation>,
     },
@@ -191,7 +191,7 @@ impl Owner {
         }
     }
 
-    fn change(&mut self, caller: User, request: &ChangeRequest) -> Result<Changed, Refusal> {
+    fn change(&mut self, caller: Caller, request: &ChangeRequest) -> Result<Changed, Refusal> {
         let result = self.cluster.change(caller, request, now());
         let (Err(Refusal::TooLate(_)), Change::Requeue { hold }) = (&result, request.change) else {
             return result;
@@ -233,7 +233,7 @@ impl Owner {
 
     fn submit(
         &mut self,
-        caller: User,
+        caller: Caller,
         key: SubmissionKey,
         work: Work,
         payload: Digested,

@@ -71,7 +71,7 @@ impl Rig {
     ) -> Result<JobId, Refusal> {
         let nothing = PayloadRef { script: Digest([0; 32]), environment: Digest([0; 32]) };
         let accepted = self.cluster.submit_job(
-            User { uid, gid: uid },
+            User { uid, gid: uid }.into(),
             spec,
             nothing,
             Vec::new(),

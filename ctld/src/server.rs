@@ -23,6 +23,7 @@ use tokio_stream::{Stream, StreamExt};
 use tonic::transport::server::UdsConnectInfo;
 use tonic::{Request, Response, Status, Streaming};
 
+use crate::cluster::Caller;
 use crate::owner::{self, Handle, Work};
 use crate::store::Digested;
 
@@ -165,8 +166,8 @@ impl Service {
         })
     }
 
-    fn read<T: Message>(&self, request: Request<T::Form>) -> Result<(User, T), Status> {
-        let caller = self.caller(&request)?;
+    fn read<T: Message>(&self, request: Request<T::Form>) -> Result<(Caller, T), Status> {
+        let caller = self.caller(&request)?.into();
         Ok((
             caller,
             T::from_form(request.into_inner())
@@ -176,7 +177,7 @@ impl Service {
 
     async fn submit(
         &self,
-        caller: User,
+        caller: Caller,
         key: SubmissionKey,
         spec_size: usize,
         work: Work,

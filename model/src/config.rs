@@ -1,9 +1,11 @@
 //! `config.yaml`: the cluster's nodes, partitions and settings.
 
+mod access;
 mod gres;
 mod lenient;
 mod paths;
 mod policy;
+mod site;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -11,14 +13,17 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+pub use self::access::Access;
+use self::access::{CERTIFICATE_LIFETIME, Lifetime, Uid};
 use self::lenient::{Keys, Scalar, Text};
 pub use self::paths::Paths;
 pub use self::policy::{Policy, PreemptMode};
+pub use self::site::{Reach, Site};
 use crate::ids::{PLAIN_NAME, is_plain_name};
 use crate::text::{digits, invalid};
 use crate::{
-    Device, HostList, Invalid, Licence, Limit, Memory, NodeName, Patience, Printable, Resources,
-    Rounding, parse_seconds,
+    Address, Device, HostList, Invalid, Licence, Limit, Memory, NodeName, Patience, Ports,
+    Printable, Resources, Rounding, parse_seconds,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +33,7 @@ pub struct Config {
     pub default_partition: String,
     pub patience: Patience,
     pub policy: Policy,
+    pub access: Access,
     pub nodes: Vec<NodeConfig>,
     pub partitions: Vec<PartitionConfig>,
 }
@@ -56,17 +62,13 @@ pub struct PartitionConfig {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, Invalid> {
-        let located = |error: &dyn std::fmt::Display| invalid!("{}: {error}", Printable(path));
-        let path = std::path::absolute(path).map_err(|error| located(&error))?;
-        let text = std::fs::read_to_string(&path).map_err(|error| located(&error))?;
-        Self::parse(&text, &path).map_err(|error| located(&error))
+        read_file(path, Self::parse)
     }
 
     /// Reads `text` as if it were the file at the absolute `path`.
     pub fn parse(text: &str, path: &Path) -> Result<Self, Invalid> {
-        let Keys::<File>(file) = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|error| invalid!("{}{}", Printable(error.to_string()), unseen_cause(text)))?;
-        let policy = policy(&file)?;
+        let Keys::<File>(file) = read_yaml(text)?;
+        let (policy, access) = (policy(&file)?, access(&file));
         let nodes = nodes(file.nodes)?;
         let partitions = partitions(file.partitions, &nodes)?;
         let usual =
@@ -76,12 +78,11 @@ impl Config {
         if !partitions.iter().any(|partition| partition.name == default_partition) {
             return Err(invalid!("DefaultPartition: there is no partition {default_partition:?}"));
         }
-        let base = file.crane_base_dir.unwrap_or_else(|| "/var/lib/crane".into());
         Ok(Self {
             cluster_name: file
                 .cluster_name
                 .map_or_else(|| "crane".to_owned(), |Text(Name(name))| name),
-            paths: Paths::new(path, &base),
+            paths: Paths::new(path, file.crane_base_dir.as_deref()),
             default_partition,
             patience: Patience {
                 over_time_limit: file
@@ -90,10 +91,23 @@ impl Config {
                 kill_wait: file.kill_wait.map_or(Duration::from_secs(30), |Text(time)| time),
             },
             policy,
+            access,
             nodes,
             partitions,
         })
     }
+}
+
+fn read_file<T>(path: &Path, parse: fn(&str, &Path) -> Result<T, Invalid>) -> Result<T, Invalid> {
+    let located = |error: &dyn std::fmt::Display| invalid!("{}: {error}", Printable(path));
+    let path = std::path::absolute(path).map_err(|error| located(&error))?;
+    let text = std::fs::read_to_string(&path).map_err(|error| located(&error))?;
+    parse(&text, &path).map_err(|error| located(&error))
+}
+
+fn read_yaml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, Invalid> {
+    serde_yaml::from_str(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| invalid!("{}{}", Printable(error.to_string()), unseen_cause(text)))
 }
 
 /// Points out what looks like a space and is not, since the YAML parser's errors do not.
@@ -127,6 +141,14 @@ struct File {
     max_jobs_per_user: Option<Text<Count>>,
     max_submit_jobs_per_user: Option<Text<Count>>,
     max_requeues: Option<Text<u32>>,
+    controller_address: Option<Text<Address>>,
+    #[serde(default)]
+    admins: Vec<Text<Uid>>,
+    #[serde(default)]
+    admin_hosts: Vec<Text<HostList>>,
+    certificate_lifetime: Option<Text<Lifetime>>,
+    #[serde(alias = "SrunPortRange")]
+    crun_port_range: Option<Text<Ports>>,
     #[serde(default, alias = "Licences")]
     licenses: Vec<Keys<LicenceEntry>>,
     nodes: Vec<Keys<NodeEntry>>,
@@ -169,6 +191,17 @@ struct PartitionEntry {
     priority_tier: Option<Text<u32>>,
     preempt_mode: Option<Text<PreemptMode>>,
     grace_time: Option<Text<Duration>>,
+}
+
+fn access(file: &File) -> Access {
+    Access {
+        controller: file.controller_address.as_ref().map(|Text(address)| address.clone()),
+        admins: file.admins.iter().map(|Text(Uid(uid))| *uid).collect(),
+        admin_hosts: file.admin_hosts.iter().flat_map(|Text(hosts)| hosts.0.clone()).collect(),
+        certificate_lifetime: (file.certificate_lifetime.as_ref())
+            .map_or(CERTIFICATE_LIFETIME, |Text(Lifetime(time))| *time),
+        crun_ports: file.crun_port_range.as_ref().map(|Text(ports)| *ports).unwrap_or_default(),
+    }
 }
 
 fn policy(file: &File) -> Result<Policy, Invalid> {

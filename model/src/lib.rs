@@ -3,6 +3,7 @@
 //! Start with [`Job`], which is what the controller stores and what queries return, and with
 //! [`Timers`], which decides when a step is warned and when it ends.
 
+mod address;
 mod api;
 mod array;
 mod config;
@@ -17,6 +18,7 @@ mod ids;
 mod indexes;
 mod job;
 mod link;
+mod membership;
 mod pattern;
 mod reservation;
 mod resources;
@@ -29,9 +31,12 @@ mod time;
 mod timers;
 mod warning;
 
+pub use address::*;
 pub use api::*;
 pub use array::*;
-pub use config::{Config, NodeConfig, PartitionConfig, Paths, Policy, PreemptMode};
+pub use config::{
+    Access, Config, NodeConfig, PartitionConfig, Paths, Policy, PreemptMode, Reach, Site,
+};
 pub use demands::*;
 pub use dependency::*;
 pub use devices::*;
@@ -43,6 +48,7 @@ pub use ids::*;
 pub use indexes::Indexes;
 pub use job::*;
 pub use link::*;
+pub use membership::*;
 pub use pattern::{PatternValues, expand_pattern};
 pub use reservation::*;
 pub use resources::*;

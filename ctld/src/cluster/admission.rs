@@ -3,14 +3,14 @@
 use crane_model::{
     Accepted, ArrayPart, Audience, EventKind, Hold, HostList, Job, JobId, JobSpec, Limit,
     LocalTime, MemoryRequest, NodeName, PayloadRef, Phase, Refusal, RequeuePolicy, Shape,
-    SignalSpec, Span, Terms, User, Warning,
+    SignalSpec, Span, Terms, Warning,
 };
 
 use super::eligibility::last_start;
 use super::fit::Fit;
 use super::nodes::Node;
 use super::placement::Demand;
-use super::{Cluster, Now};
+use super::{Caller, Cluster, Now};
 
 const MOST_SIGNALS: usize = 64;
 
@@ -18,7 +18,7 @@ impl Cluster {
     /// `stored` is the last run of each job that the dependency names, as the store has it.
     pub(crate) fn submit_job(
         &mut self,
-        owner: User,
+        caller: Caller,
         mut spec: JobSpec,
         payload: PayloadRef,
         stored: Vec<Job>,
@@ -27,7 +27,8 @@ impl Cluster {
         let mut notices = tidy_layout(&mut spec.shape, &mut spec.required_nodes);
         let is_batch = spec.is_batch();
         check_signals(&mut spec.signals, is_batch)?;
-        self.check_rights(owner, &spec)?;
+        let owner = caller.user;
+        self.check_rights(caller, &spec)?;
         self.check_wants(&spec)?;
         let limit = self.choose_partitions(&mut spec, &mut notices, now)?;
         let ended =
@@ -95,16 +96,16 @@ impl Cluster {
         }
     }
 
-    fn check_rights(&self, owner: User, spec: &JobSpec) -> Result<(), Refusal> {
+    fn check_rights(&self, caller: Caller, spec: &JobSpec) -> Result<(), Refusal> {
         let name = &spec.reservation;
         match self.nodes.reservation(name) {
             None if !name.is_empty() => {
                 Err(Refusal::Invalid(format!("--reservation: there is no reservation {name:?}")))
             }
-            _ if self.is_shut_out(owner, spec) => Err(Refusal::Forbidden(format!(
+            _ if self.is_shut_out(caller.user, spec) => Err(Refusal::Forbidden(format!(
                 "reservation {name} is for other users or accounts"
             ))),
-            _ if spec.nice < 0 && !self.is_admin(owner) => {
+            _ if spec.nice < 0 && !self.is_admin(caller) => {
                 Err(Refusal::Forbidden("only an admin may give a negative --nice".to_owned()))
             }
             _ => Ok(()),

@@ -1,13 +1,13 @@
 //! An array waits as one record. Tasks are split off it as they start, or as they are singled out.
 
-use crane_model::{ArrayPart, Job, JobId, JobRef, JobState, Refusal, Selection, TaskSet, User};
+use crane_model::{ArrayPart, Job, JobId, JobRef, JobState, Refusal, Selection, TaskSet};
 
-use super::{Cluster, Live, Now};
+use super::{Caller, Cluster, Live, Now};
 
 impl Cluster {
     /// The unfinished records that `wanted` names, pending ones first. If there are none, an id
     /// stands for itself, so that a change to it can say what became of it.
-    pub(crate) fn select(&mut self, caller: User, wanted: &JobRef) -> Result<Selection, Refusal> {
+    pub(crate) fn select(&mut self, caller: Caller, wanted: &JobRef) -> Result<Selection, Refusal> {
         let mut found: Vec<(JobState, JobId)> =
             self.members(wanted).map(|job| (job.state(), job.id)).collect();
         found.sort();

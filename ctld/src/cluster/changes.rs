@@ -5,7 +5,7 @@ use std::time::Duration;
 use crane_model::{
     Action, Cause, Change, ChangeRequest, Changed, ClockReading, EventKind, Hold, HostList, Job,
     JobId, JobState, Limit, LimitChange, Patience, Phase, Refusal, Role, Sequel, SignalNumber,
-    SignalTarget, Step, StepId, User, Verdict,
+    SignalTarget, Step, StepId, Verdict,
 };
 use jiff::Timestamp;
 
@@ -13,7 +13,7 @@ use super::journal::Journal;
 use super::nodes::Nodes;
 use super::requeue::{check_requeue, no_effect};
 use super::reservations::check_extension;
-use super::{Cluster, Live, Now, find};
+use super::{Caller, Cluster, Live, Now, find};
 
 /// One request, with all that it may touch.
 struct Edit<'a> {
@@ -30,11 +30,11 @@ struct Edit<'a> {
 impl Cluster {
     pub(crate) fn change(
         &mut self,
-        caller: User,
+        caller: Caller,
         request: &ChangeRequest,
         now: Now,
     ) -> Result<Changed, Refusal> {
-        let (id, is_admin, by) = (request.job, self.is_admin(caller), caller.uid);
+        let (id, is_admin, by) = (request.job, self.is_admin(caller), caller.user.uid);
         self.jobs.get(&id).map(|live| self.check_owner(caller, &live.job)).transpose()?;
         let live = find(&mut self.jobs, self.last_job, id)?;
         let before = live.job.clone();

@@ -1,11 +1,11 @@
 //! Whether a run is followed by another, and the making of that run.
 
 use crane_model::{
-    Cause, Changed, EventKind, Hold, HostList, Job, JobState, Phase, Refusal, Sequel, Terms, User,
+    Cause, Changed, EventKind, Hold, HostList, Job, JobState, Phase, Refusal, Sequel, Terms,
     Verdict,
 };
 
-use super::{Cluster, Live, Now};
+use super::{Caller, Cluster, Live, Now};
 
 impl Live {
     pub(super) fn decide(&mut self, sequel: Sequel) {
@@ -39,7 +39,7 @@ impl Cluster {
     /// Requeues a job that has left memory. `job` is its last run.
     pub(crate) fn requeue_ended(
         &mut self,
-        caller: User,
+        caller: Caller,
         job: Job,
         hold: bool,
         now: Now,
@@ -67,7 +67,7 @@ impl Cluster {
         }
         self.check_submit_limit(job.owner.uid, 1)?;
         changed.after = self.next_run(&job, hold);
-        self.journal.record(&job, now.wall, EventKind::RequeueAsked { by: caller.uid });
+        self.journal.record(&job, now.wall, EventKind::RequeueAsked { by: caller.user.uid });
         self.add(changed.after.clone());
         Ok(changed)
     }

@@ -9,13 +9,13 @@ use crane_model::{
 use jiff::Timestamp;
 
 use super::nodes::Nodes;
-use super::{Cluster, Now};
+use super::{Caller, Cluster, Now};
 
 impl Cluster {
     /// Returns the reservation as it now is or, after a deletion, as it was.
     pub(crate) fn reserve_nodes(
         &mut self,
-        caller: User,
+        caller: Caller,
         request: ReservationRequest,
         now: Now,
     ) -> Result<Reservation, Refusal> {
@@ -56,7 +56,8 @@ impl Cluster {
     /// are under maintenance.
     pub(super) fn is_shut_out(&self, owner: User, spec: &JobSpec) -> bool {
         self.nodes.reservation(&spec.reservation).is_some_and(|known| {
-            !(known.admits(owner.uid, &spec.account) || known.maintenance && self.is_admin(owner))
+            !(known.admits(owner.uid, &spec.account)
+                || known.maintenance && self.is_among_admins(owner))
         })
     }
 

@@ -7,13 +7,13 @@ use std::time::Duration;
 use crane_model::{
     Accepted, ClockReading, EventKind, Job, JobId, JobState, Limit, Memory, NodeName, Part,
     PayloadRef, Phase, Progress, Refusal, Resources, Role, Run, Sequel, Shape, Share, Step, StepId,
-    StepSpec, User, Warning,
+    StepSpec, Warning,
 };
 
 use super::admission::{check_signals, tidy_layout};
 use super::journal::Journal;
 use super::placement::Demand;
-use super::{Cluster, Live, Now, find};
+use super::{Caller, Cluster, Live, Now, find};
 
 impl Cluster {
     pub(super) fn start(
@@ -76,7 +76,7 @@ impl Cluster {
 
     pub(crate) fn submit_step(
         &mut self,
-        caller: User,
+        caller: Caller,
         (id, run): (JobId, Option<u32>),
         mut spec: StepSpec,
         payload: PayloadRef,
@@ -84,7 +84,7 @@ impl Cluster {
     ) -> Result<Accepted, Refusal> {
         let live = find(&mut self.jobs, self.last_job, id)?;
         let job = &mut live.job;
-        if caller.uid != job.owner.uid {
+        if caller.user.uid != job.owner.uid {
             return Err(Refusal::Forbidden(format!("job {id} belongs to another user")));
         }
         match job.state() {

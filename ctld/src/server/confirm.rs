@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use crane_model::{Change, ChangeRequest, Changed, Refusal, User};
+use crane_model::{Change, ChangeRequest, Changed, Refusal};
 use tokio::time::{Instant, timeout_at};
 
 use super::queries;
+use crate::cluster::Caller;
 use crate::owner::{Handle, Request};
 
 /// How long a connected node has to confirm before it is named as one that has not.
@@ -13,7 +14,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) async fn change(
     owner: &Handle,
-    caller: User,
+    caller: Caller,
     request: ChangeRequest,
 ) -> Result<Changed, Refusal> {
     let ChangeRequest { job, change, .. } = request;

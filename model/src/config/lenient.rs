@@ -43,7 +43,16 @@ pub(super) struct Keys<T>(pub T);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Keys<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        T::deserialize(Matching { inner: deserializer, keys: &[] }).map(Keys)
+        T::deserialize(Matching { inner: deserializer, keys: &[], strict: true }).map(Keys)
+    }
+}
+
+/// As [`Keys`], but other keys are passed over.
+pub(super) struct SomeKeys<T>(pub T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for SomeKeys<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        T::deserialize(Matching { inner: deserializer, keys: &[], strict: false }).map(SomeKeys)
     }
 }
 
@@ -51,6 +60,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Keys<T> {
 struct Matching<T> {
     inner: T,
     keys: &'static [&'static str],
+    strict: bool,
 }
 
 impl<'de, D: Deserializer<'de>> Deserializer<'de> for Matching<D> {
@@ -62,7 +72,11 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Matching<D> {
         keys: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, D::Error> {
-        self.inner.deserialize_struct(name, keys, Matching { inner: visitor, keys })
+        self.inner.deserialize_struct(
+            name,
+            keys,
+            Matching { inner: visitor, keys, strict: self.strict },
+        )
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
@@ -83,7 +97,7 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Matching<V> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<V::Value, A::Error> {
-        self.inner.visit_map(Matching { inner: map, keys: self.keys })
+        self.inner.visit_map(Matching { inner: map, keys: self.keys, strict: self.strict })
     }
 }
 
@@ -94,7 +108,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Matching<A> {
         &mut self,
         seed: K,
     ) -> Result<Option<K::Value>, A::Error> {
-        let key = self.inner.next_key_seed(OneOf(self.keys))?;
+        let key = self.inner.next_key_seed(OneOf { keys: self.keys, strict: self.strict })?;
         key.map(|key| seed.deserialize(key.into_deserializer())).transpose()
     }
 
@@ -103,19 +117,26 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Matching<A> {
     }
 }
 
-struct OneOf(&'static [&'static str]);
+struct OneOf {
+    keys: &'static [&'static str],
+    strict: bool,
+}
 
 impl<'de> DeserializeSeed<'de> for OneOf {
     type Value = &'static str;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<&'static str, D::Error> {
-        let keys = self.0.iter().copied();
+        let keys = self.keys.iter().copied();
         let read = |text: &str| {
             let bare = text.replace(['_', '-'], "");
-            keys.clone().find(|key| key.eq_ignore_ascii_case(&bare)).ok_or_else(|| {
+            let known = keys.clone().find(|key| key.eq_ignore_ascii_case(&bare));
+            known.or((!self.strict).then_some("")).ok_or_else(|| {
                 match closest(&bare, keys.clone()).as_slice() {
                     [] => {
-                        invalid!("unknown key {text:?} (the keys here are {})", self.0.join(", "))
+                        invalid!(
+                            "unknown key {text:?} (the keys here are {})",
+                            self.keys.join(", ")
+                        )
                     }
                     near => invalid!("unknown key {text:?} (try {})", near.join(" or ")),
                 }

@@ -12,7 +12,8 @@ pub struct Paths {
 
 impl Paths {
     /// A relative `base` is taken from the folder of the configuration file.
-    pub(super) fn new(config: &Path, base: &Path) -> Self {
+    pub(super) fn new(config: &Path, base: Option<&Path>) -> Self {
+        let base = base.unwrap_or(Path::new("/var/lib/crane"));
         let base = config.parent().unwrap_or(config).join(base).components().collect();
         Self { config: config.to_owned(), base }
     }
@@ -32,6 +33,21 @@ impl Paths {
 
     pub fn controller_socket(&self) -> PathBuf {
         self.base.join("run/cranectld.sock")
+    }
+
+    /// Where craned takes the calls of commands on a joined host.
+    pub fn relay_socket(&self) -> PathBuf {
+        self.base.join("run/craned.sock")
+    }
+
+    /// The cluster's CA, with its key. Only the controller has it.
+    pub fn authority(&self) -> PathBuf {
+        self.base.join("state/authority.pem")
+    }
+
+    /// A joined host's key and certificate, with the CA's certificate.
+    pub fn credentials(&self) -> PathBuf {
+        self.base.join("state/host.pem")
     }
 
     pub fn controller_pid(&self) -> PathBuf {

@@ -1,0 +1,53 @@
+//! The settings that say who may reach the cluster, and who runs it.
+
+use std::time::Duration;
+
+use super::lenient::Scalar;
+use crate::text::{digits, invalid};
+use crate::{Address, HostList, Invalid, Ports};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Access {
+    /// Without one, the cluster is this host alone and opens no port.
+    pub controller: Option<Address>,
+    /// Besides root and the controller's own user.
+    pub admins: Vec<u32>,
+    /// The login hosts from which admins have their rights, besides the controller's.
+    pub admin_hosts: HostList,
+    pub certificate_lifetime: Duration,
+    pub crun_ports: Ports,
+}
+
+pub(super) const CERTIFICATE_LIFETIME: Duration = Duration::from_secs(90 * 86_400);
+
+/// A user's name or number.
+pub(super) struct Uid(pub u32);
+
+impl Scalar for Uid {
+    fn read(text: &str) -> Result<Self, Invalid> {
+        let named = || Some(nix::unistd::User::from_name(text).ok()??.uid.as_raw());
+        digits(text).or_else(named).map(Self).ok_or_else(|| invalid!("there is no user {text:?}"))
+    }
+}
+
+pub(super) struct Lifetime(pub Duration);
+
+impl Scalar for Lifetime {
+    fn read(text: &str) -> Result<Self, Invalid> {
+        let super::WithUnit(time) = Scalar::read(text)?;
+        let is_usable = time >= Duration::from_secs(5);
+        is_usable.then_some(Self(time)).ok_or_else(|| invalid!("{text} leaves no time to renew"))
+    }
+}
+
+impl Scalar for Address {
+    fn read(text: &str) -> Result<Self, Invalid> {
+        text.parse()
+    }
+}
+
+impl Scalar for Ports {
+    fn read(text: &str) -> Result<Self, Invalid> {
+        text.parse()
+    }
+}

@@ -1,0 +1,57 @@
+//! What commands and craned read of a host's file: only the way to the cluster. So a mistake
+//! elsewhere in `config.yaml` stops nobody but whoever applies it.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::lenient::{SomeKeys, Text};
+use super::{Paths, read_file, read_yaml};
+use crate::{Address, Invalid};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Site {
+    pub paths: Paths,
+    pub reach: Reach,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reach {
+    /// The whole cluster is on this host.
+    OneHost,
+    /// This is the controller's host, and others may join it.
+    Controller,
+    /// This host has joined the controller at that address.
+    Joined(Address),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct File {
+    crane_base_dir: Option<PathBuf>,
+    controller_address: Option<Text<Address>>,
+    joined_to: Option<Text<Address>>,
+}
+
+impl Site {
+    /// `path` is a controller's `config.yaml`, or the `host.yaml` that `crane join` wrote.
+    pub fn load(path: &Path) -> Result<Self, Invalid> {
+        read_file(path, |text, path| {
+            let SomeKeys::<File>(file) = read_yaml(text)?;
+            let reach = match (file.joined_to, file.controller_address) {
+                (Some(Text(address)), _) => Reach::Joined(address),
+                (None, Some(_)) => Reach::Controller,
+                (None, None) => Reach::OneHost,
+            };
+            Ok(Self { paths: Paths::new(path, file.crane_base_dir.as_deref()), reach })
+        })
+    }
+
+    /// Where commands call: the controller itself, or the craned that speaks for them.
+    pub fn socket(&self) -> PathBuf {
+        match self.reach {
+            Reach::Joined(_) => self.paths.relay_socket(),
+            Reach::OneHost | Reach::Controller => self.paths.controller_socket(),
+        }
+    }
+}

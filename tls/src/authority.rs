@@ -1,0 +1,107 @@
+//! Makes keys and certificates.
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use crane_model::{Certified, Fingerprint, PublicKey};
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    PKCS_ED25519, PublicKeyData, SignatureAlgorithm,
+};
+use sha2::{Digest, Sha256};
+
+use crate::credentials::Credentials;
+use crate::subject::Subject;
+
+const LIFETIME: Duration = Duration::from_secs(30 * 365 * 86_400);
+
+/// Certificates are dated back by this much, for hosts whose clocks are behind.
+const SKEW: Duration = Duration::from_secs(86_400);
+
+/// A private key. It never leaves the host that made it.
+pub struct Key(pub(crate) KeyPair);
+
+impl Key {
+    pub fn generate() -> Result<Self> {
+        Ok(Self(KeyPair::generate_for(&PKCS_ED25519)?))
+    }
+
+    pub fn public(&self) -> PublicKey {
+        PublicKey(self.0.public_key_raw().try_into().expect("an Ed25519 key has 32 bytes"))
+    }
+}
+
+pub struct Authority {
+    issuer: Issuer<'static, KeyPair>,
+    certificate: Vec<u8>,
+}
+
+impl Authority {
+    /// Makes a new one, in a file that only its owner can read.
+    pub fn create(path: &Path) -> Result<()> {
+        let key = Key::generate()?;
+        let certificate = own_parameters().self_signed(&key.0)?.der().to_vec();
+        Credentials::new(key, Certified { authority: certificate.clone(), certificate }).save(path)
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        let Credentials { key, certified } = Credentials::load(path)?;
+        Ok(Self { issuer: Issuer::new(own_parameters(), key.0), certificate: certified.authority })
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        fingerprint(&self.certificate)
+    }
+
+    pub fn certify(
+        &self,
+        subject: &Subject<'_>,
+        key: &PublicKey,
+        lifetime: Duration,
+    ) -> Result<Certified> {
+        let mut parameters = parameters("Crane", lifetime);
+        parameters.subject_alt_names = subject.names()?;
+        parameters.extended_key_usages = vec![subject.purpose()];
+        let certificate = parameters.signed_by(&Ed25519(key), &self.issuer)?.der().to_vec();
+        Ok(Certified { certificate, authority: self.certificate.clone() })
+    }
+
+    /// They are made afresh at each start and never stored, so they need no renewal.
+    pub fn controller(&self) -> Result<Credentials> {
+        let key = Key::generate()?;
+        let certified = self.certify(&Subject::Controller, &key.public(), LIFETIME)?;
+        Ok(Credentials::new(key, certified))
+    }
+}
+
+pub(crate) fn fingerprint(certificate: &[u8]) -> Fingerprint {
+    Fingerprint(std::array::from_fn(|index| Sha256::digest(certificate)[index]))
+}
+
+fn own_parameters() -> CertificateParams {
+    let mut parameters = parameters("Crane cluster CA", LIFETIME);
+    parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+    parameters
+}
+
+fn parameters(name: &str, lifetime: Duration) -> CertificateParams {
+    let (mut parameters, now) = (CertificateParams::default(), SystemTime::now());
+    parameters.distinguished_name.push(DnType::CommonName, name);
+    parameters.not_before = (now - SKEW).into();
+    parameters.not_after = (now + lifetime).into();
+    parameters
+}
+
+struct Ed25519<'a>(&'a PublicKey);
+
+impl PublicKeyData for Ed25519<'_> {
+    fn der_bytes(&self) -> &[u8] {
+        &self.0.0
+    }
+
+    fn algorithm(&self) -> &'static SignatureAlgorithm {
+        &PKCS_ED25519
+    }
+}

@@ -1,0 +1,37 @@
+//! Opens a connection to the controller.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crane_model::Address;
+use rustls::pki_types::ServerName;
+use rustls::{CertificateError, ClientConfig};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+/// How long either side waits for a connection to be made and secured.
+pub const HANDSHAKE: Duration = Duration::from_secs(10);
+
+/// `name` is the one that the listener's certificate must have.
+pub async fn dial(
+    address: &Address,
+    name: &'static str,
+    config: Arc<ClientConfig>,
+) -> io::Result<TlsStream<TcpStream>> {
+    let dialling = async {
+        let socket = TcpStream::connect(address.target()).await?;
+        socket.set_nodelay(true)?;
+        let name = ServerName::try_from(name).map_err(io::Error::other)?;
+        TlsConnector::from(config).connect(name, socket).await
+    };
+    tokio::time::timeout(HANDSHAKE, dialling).await.map_err(|_| io::ErrorKind::TimedOut)?
+}
+
+/// Whether a handshake failed because the other side's certificate is from another CA.
+pub fn is_strangers(error: &io::Error) -> bool {
+    use CertificateError::{BadSignature, UnknownIssuer};
+    let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
+    matches!(cause, Some(rustls::Error::InvalidCertificate(UnknownIssuer | BadSignature)))
+}

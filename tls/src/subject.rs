@@ -1,0 +1,60 @@
+//! Whom a certificate names. A host's is good only for dialling, and the others' only for
+//! listening, so a user's crun cannot pass for a host.
+
+use crane_model::HostIdentity;
+use rcgen::{ExtendedKeyUsagePurpose, SanType};
+use rustls::pki_types::CertificateDer;
+
+/// The name by which hosts call the controller, wherever it is.
+pub const CONTROLLER: &str = "controller.crane";
+/// The name by which a host that has no certificate yet calls it.
+pub const JOINING: &str = "join.crane";
+
+const HOST_PREFIX: &str = "crane://host/";
+
+pub enum Subject<'a> {
+    Controller,
+    Host(&'a HostIdentity),
+    /// Any crun or calloc of this uid.
+    Crun(u32),
+}
+
+pub fn crun_name(uid: u32) -> String {
+    format!("uid-{uid}.crun.crane")
+}
+
+impl Subject<'_> {
+    pub(crate) fn names(&self) -> Result<Vec<SanType>, rcgen::Error> {
+        Ok(match self {
+            Self::Controller => {
+                vec![
+                    SanType::DnsName(CONTROLLER.try_into()?),
+                    SanType::DnsName(JOINING.try_into()?),
+                ]
+            }
+            Self::Host(HostIdentity { name, role, enrolment }) => {
+                vec![SanType::URI(format!("{HOST_PREFIX}{role}/{name}/{enrolment}").try_into()?)]
+            }
+            Self::Crun(uid) => vec![SanType::DnsName(crun_name(*uid).try_into()?)],
+        })
+    }
+
+    pub(crate) fn purpose(&self) -> ExtendedKeyUsagePurpose {
+        match self {
+            Self::Host(_) => ExtendedKeyUsagePurpose::ClientAuth,
+            Self::Controller | Self::Crun(_) => ExtendedKeyUsagePurpose::ServerAuth,
+        }
+    }
+}
+
+/// Reads the name only: the handshake is what checks the certificate.
+pub fn host_of(certificate: &CertificateDer<'_>) -> Option<HostIdentity> {
+    let certificate = webpki::EndEntityCert::try_from(certificate).ok()?;
+    let path = certificate.valid_uri_names().find_map(|uri| uri.strip_prefix(HOST_PREFIX))?;
+    let [role, name, enrolment] = path.split('/').collect::<Vec<_>>()[..] else { return None };
+    Some(HostIdentity {
+        name: name.parse().ok()?,
+        role: role.parse().ok()?,
+        enrolment: enrolment.parse().ok()?,
+    })
+}
