@@ -15,17 +15,20 @@
 //! (see `schedule`) and returns the [`Effects`].
 
 mod admission;
+mod appetite;
 mod arrays;
 mod census;
 mod changes;
 mod clock;
 mod dependencies;
+mod device_limits;
 mod dispatch;
 mod eligibility;
 mod endings;
 mod fair_share;
 mod fence;
 mod fit;
+mod gpu_spread;
 mod idle;
 mod journal;
 mod nodes;
@@ -42,7 +45,9 @@ mod reports;
 mod requeue;
 mod reservations;
 mod schedule;
+mod step_layout;
 mod steps;
+mod stock;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

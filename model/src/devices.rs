@@ -24,12 +24,26 @@ pub struct DeviceSet {
     pub indexes: Indexes,
 }
 
+impl DeviceSet {
+    pub fn label(&self) -> String {
+        label(&self.name, &self.model)
+    }
+}
+
+/// `gpu`, or `gpu:a100`.
+pub(crate) fn label(name: &str, model: &str) -> String {
+    if model.is_empty() { name.to_owned() } else { format!("{name}:{model}") }
+}
+
 /// Slurm's `gpu:a100:2`, or with `{:#}` its `gpu:a100:2(IDX:0-1)`.
 impl fmt::Display for DeviceSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let colon = if self.model.is_empty() { "" } else { ":" };
-        write!(f, "{}{colon}{}:{}", self.name, self.model, self.indexes.len())?;
-        if f.alternate() { write!(f, "(IDX:{})", self.indexes) } else { Ok(()) }
+        write!(f, "{}:{}", self.label(), self.indexes.len())?;
+        match f.alternate() {
+            true if self.indexes.is_empty() => f.write_str("(IDX:N/A)"),
+            true => write!(f, "(IDX:{})", self.indexes),
+            false => Ok(()),
+        }
     }
 }
 
@@ -89,6 +103,24 @@ pub struct Holding {
 }
 
 impl Holding {
+    /// Each set of devices keeps its place, even if it is emptied.
+    pub fn without(&self, other: &Self) -> Self {
+        self.combine(other, Indexes::without)
+    }
+
+    /// What both have. Each set of devices keeps its place, even if it is emptied.
+    pub fn within(&self, other: &Self) -> Self {
+        self.combine(other, Indexes::intersection)
+    }
+
+    fn combine(&self, other: &Self, by: fn(&Indexes, &Indexes) -> Indexes) -> Self {
+        let devices = self.devices.iter().map(|set| DeviceSet {
+            indexes: by(&set.indexes, &other.named(&set.name)),
+            ..set.clone()
+        });
+        Self { cpus: by(&self.cpus, &other.cpus), devices: devices.collect() }
+    }
+
     /// The devices of this name, whatever their type.
     pub fn named(&self, name: &str) -> Indexes {
         let sets = self.devices.iter().filter(|set| set.name == name);

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::devices::label;
 use crate::ids::is_plain_name;
 use crate::text::{digits, invalid};
 use crate::{DeviceSet, GPU, Invalid, Shape};
@@ -64,9 +65,8 @@ impl Want {
         self.name == GPU
     }
 
-    /// `gpu`, or `gpu:a100`.
     pub fn label(&self) -> String {
-        if self.model.is_empty() { self.name.clone() } else { [&*self.name, &self.model].join(":") }
+        label(&self.name, &self.model)
     }
 }
 
@@ -102,6 +102,11 @@ pub struct Gres {
 impl Gres {
     pub fn wants(&self) -> impl Iterator<Item = &Want> {
         self.per_node.iter().chain(&self.gpus).chain(&self.gpus_per_task)
+    }
+
+    /// Whether it says nothing of devices, not even that it wants none.
+    pub fn is_unstated(&self) -> bool {
+        self.per_node.is_empty() && self.gpus.is_none() && self.gpus_per_task.is_none()
     }
 
     /// How many GPUs each node must have, if that is stated.

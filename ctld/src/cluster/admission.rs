@@ -6,6 +6,7 @@ use crane_model::{
     SignalSpec, Span, Terms, Warning,
 };
 
+use super::device_limits::{self, tidy_gres};
 use super::eligibility::last_start;
 use super::fit::Fit;
 use super::nodes::Node;
@@ -24,6 +25,7 @@ impl Cluster {
         stored: Vec<Job>,
         now: Now,
     ) -> Result<Accepted, Refusal> {
+        tidy_gres(&mut spec.gres, &mut spec.shape, spec.memory)?;
         let mut notices = tidy_layout(&mut spec.shape, &mut spec.required_nodes);
         let is_batch = spec.is_batch();
         check_signals(&mut spec.signals, is_batch)?;
@@ -249,8 +251,12 @@ impl Cluster {
             if given.is_empty() { String::new() } else { format!(" (see {})", given.join(" and ")) }
         };
         let for_nodes = [("--nodes", shape.nodes), ("--ntasks-per-node", shape.tasks_per_node)];
-        let for_cpus =
-            [("--cpus-per-task", shape.cpus_per_task), for_nodes[1], ("--ntasks", shape.tasks)];
+        let for_cpus = [
+            ("--cpus-per-task", shape.cpus_per_task),
+            for_nodes[1],
+            ("--ntasks", shape.tasks),
+            ("--cpus-per-gpu", fit.spec.gres.cpus_per_gpu),
+        ];
         let for_memory = match fit.spec.memory {
             MemoryRequest::PerNode(_) => " (see --mem)",
             MemoryRequest::PerCpu(_) => " (see --mem-per-cpu)",
@@ -272,11 +278,15 @@ impl Cluster {
                 see(&for_nodes)
             );
         }
+        let devices: Vec<_> = members.iter().map(|node| &node.all.devices[..]).collect();
+        if let Some(why) = device_limits::shortfall(&fit.spec.gres, shape, &devices, &partition) {
+            return why;
+        }
         let widest = fit.spec.shape.most_nodes.filter(|_| fit.spec.shape.tasks.is_some());
         let widest = widest.map(|most| most.min(members.len() as u32)).max(count);
         let busiest = widest.map_or(1, |count| tasks.div_ceil(count));
         let (need, most) = (
-            busiest.saturating_mul(task_cpus),
+            members.first().map_or(0, |node| fit.appetite(node).needs(busiest).cpus),
             members.iter().map(|node| node.pool.total.cpus).max().unwrap_or(0),
         );
         if need > most {
@@ -287,7 +297,7 @@ impl Cluster {
         }
         let largest = members.iter().max_by_key(|node| node.pool.total.memory);
         let memory =
-            largest.map(|node| (fit.appetite(node).of(busiest).memory, node.pool.total.memory));
+            largest.map(|node| (fit.appetite(node).needs(busiest).memory, node.pool.total.memory));
         if let Some((need, most)) = memory.filter(|(need, most)| need > most) {
             return format!(
                 "it needs {need} of memory on one node, and the most in {partition} is {most}{for_memory}"
@@ -300,8 +310,9 @@ impl Cluster {
         if need > cpus {
             return format!("it needs {need} CPUs, and {partition} has {cpus}{}", see(&for_cpus));
         }
+        let devices = if fit.spec.gres.is_unstated() { "" } else { "devices, " };
         format!(
-            "the nodes that it may use, or names, do not have the CPUs and memory for its {tasks} tasks in {within}"
+            "the nodes that it may use, or names, do not have the {devices}CPUs and memory for its {tasks} tasks in {within}"
         )
     }
 }

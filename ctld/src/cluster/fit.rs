@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use crane_model::{JobSpec, Limit, Refusal, Reservation, Resources, Shape, Share};
+use crane_model::{JobSpec, Limit, Refusal, Reservation, Shape, Share};
 use jiff::Timestamp;
 
 use super::Cluster;
+use super::appetite::Appetite;
+use super::gpu_spread::{self, Offer};
 use super::nodes::{Node, NodeId, Nodes, Partition, PartitionId};
-use super::placement::{Appetite, Demand};
+use super::placement::Demand;
 use super::pool::Window;
+use super::stock::Stock;
 
 /// Nodes in order, each with its number of tasks.
 pub(super) type Layout = Vec<(NodeId, u32)>;
@@ -124,16 +127,23 @@ impl<'a> Fit<'a> {
             .any(|other| other.overlaps(from, window.until) && is_in_the_way(other))
     }
 
-    pub(super) fn appetite(&self, node: &Node) -> Appetite {
-        Appetite::new(self.spec, self.partition.config.default_memory_per_cpu, node.pool.total)
+    pub(super) fn appetite(&self, node: &'a Node) -> Appetite<'a> {
+        let default = self.partition.config.default_memory_per_cpu;
+        Appetite::of_job(self.spec, default, node.pool.total, &node.all.devices)
     }
 
     /// Takes `candidates` in their order, besides the nodes that the job names.
     pub(super) fn place(
         &self,
         candidates: impl Iterator<Item = NodeId>,
-        available: impl Fn(NodeId) -> Resources,
+        available: impl Fn(NodeId) -> Stock,
     ) -> Option<Layout> {
+        if let Some(gpus) = self.spec.gres.gpus_anywhere() {
+            let required = Vec::from_iter(self.required.iter().copied());
+            let others = candidates.filter(|id| !self.required.contains(id));
+            let offer = |id| self.offer(id, &available);
+            return gpu_spread::place(self.spec.shape, gpus.count, &required, others, offer);
+        }
         let Shape { most_nodes: Some(most), tasks: Some(tasks), .. } = self.spec.shape else {
             return self.place_as(self.demand, candidates, &available);
         };
@@ -154,10 +164,11 @@ impl<'a> Fit<'a> {
     pub(super) fn place_widest(
         &self,
         candidates: &BTreeSet<NodeId>,
-        available: impl Fn(NodeId) -> Resources,
+        available: impl Fn(NodeId) -> Stock,
     ) -> Option<Layout> {
         let narrowest = self.place(candidates.iter().copied(), &available)?;
-        let Some(most) = self.spec.shape.most_nodes else { return Some(narrowest) };
+        let most = self.spec.shape.most_nodes.filter(|_| self.spec.gres.gpus_anywhere().is_none());
+        let Some(most) = most else { return Some(narrowest) };
         let need = if self.spec.shape.tasks.is_some() {
             1
         } else {
@@ -178,28 +189,48 @@ impl<'a> Fit<'a> {
     }
 
     /// How many of the job's tasks the node can take.
-    pub(super) fn room(&self, id: NodeId, available: &impl Fn(NodeId) -> Resources) -> u32 {
-        if self.may_use(id) { self.appetite(&self.nodes[id]).room(available(id)) } else { 0 }
+    pub(super) fn room(&self, id: NodeId, available: &impl Fn(NodeId) -> Stock) -> u32 {
+        self.offer(id, available).room()
     }
 
-    pub(super) fn shares(&self, layout: &Layout) -> Vec<Share> {
-        let share = |&(id, tasks): &(NodeId, u32)| {
-            let node = &self.nodes[id];
+    /// What the job takes of each of its nodes. Which types of device depends on what is available.
+    pub(super) fn portions(
+        &self,
+        layout: &Layout,
+        available: impl Fn(NodeId) -> Stock,
+    ) -> Vec<Stock> {
+        let offers = layout.iter().map(|&(id, tasks)| (self.offer(id, &available), tasks));
+        gpu_spread::portions(&self.spec.gres, &offers.collect::<Vec<_>>())
+    }
+
+    /// The particular CPUs and devices of a job that starts now.
+    pub(super) fn shares(
+        &self,
+        layout: &Layout,
+        available: impl Fn(NodeId) -> Stock,
+    ) -> Vec<Share> {
+        let share = |(&(id, tasks), portion): (&(NodeId, u32), Stock)| {
+            let Node { name, free, .. } = &self.nodes[id];
             Share {
-                node: node.name.clone(),
+                node: name.clone(),
                 tasks,
-                resources: self.appetite(node).of(tasks),
-                holding: Default::default(),
+                resources: portion.resources(),
+                holding: portion.pick(free),
             }
         };
-        layout.iter().map(share).collect()
+        layout.iter().zip(self.portions(layout, available)).map(share).collect()
+    }
+
+    fn offer(&self, id: NodeId, available: &impl Fn(NodeId) -> Stock) -> Offer<'a> {
+        let free = if self.may_use(id) { available(id) } else { Stock::default() };
+        Offer { appetite: self.appetite(&self.nodes[id]), free }
     }
 
     fn place_as(
         &self,
         demand: Demand,
         candidates: impl Iterator<Item = NodeId>,
-        available: &impl Fn(NodeId) -> Resources,
+        available: &impl Fn(NodeId) -> Stock,
     ) -> Option<Layout> {
         let offer = |id: NodeId| (id, self.room(id, available));
         let others = candidates.filter(|id| !self.required.contains(id));

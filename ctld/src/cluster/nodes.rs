@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crane_model::{
-    ClusterReport, Config, Device, Job, JobSpec, Licence, LicenceReport, Limit, Memory, NodeName,
-    NodeReport, PartitionConfig, PartitionReport, PreemptMode, Reservation, Resources,
+    ClusterReport, Config, Device, Holding, Job, JobSpec, Licence, LicenceReport, Limit,
+    NodeConfig, NodeName, NodeReport, PartitionConfig, PartitionReport, PreemptMode, Reservation,
 };
 use jiff::Timestamp;
 
 use super::pool::{Pool, Tenant};
+use super::stock::Stock;
 
 /// A node's place in the configuration, which is also the order in which nodes are chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +23,10 @@ pub(super) struct Node {
     pub name: NodeName,
     pub features: Vec<String>,
     pub devices: Vec<Device>,
+    /// Every CPU and device, with the devices in the order in which the pool counts them.
+    pub all: Holding,
+    /// Those that no job holds.
+    pub free: Holding,
     pub pool: Pool,
     /// Its boot id, while it is connected.
     pub boot: Option<String>,
@@ -63,8 +68,12 @@ impl std::ops::Index<PartitionId> for Nodes {
     }
 }
 
-pub(super) fn seats(licence: &Licence) -> Resources {
-    Resources { cpus: licence.count, memory: Memory(0) }
+pub(super) fn seats(licence: &Licence) -> Stock {
+    Stock { cpus: licence.count, ..Stock::default() }
+}
+
+fn everything(node: &NodeConfig) -> Holding {
+    Holding { cpus: (0..node.resources.cpus).into(), devices: Device::kinds(&node.devices) }
 }
 
 impl Nodes {
@@ -74,7 +83,9 @@ impl Nodes {
                 name: node.name.clone(),
                 features: node.features.clone(),
                 devices: node.devices.clone(),
-                pool: Pool::new(node.resources),
+                all: everything(node),
+                free: everything(node),
+                pool: Pool::new(Stock::new(node.resources, &Device::kinds(&node.devices))),
                 boot: None,
                 reservations: Vec::new(),
                 partitions: Vec::new(),
@@ -171,6 +182,9 @@ impl Nodes {
         self.update_pools(job, |pool, resources| {
             pool.add(Tenant { job: job.id, resources, gone_by })
         });
+        for share in job.shares() {
+            self.update(&share.node, |node| node.free = node.free.without(&share.holding));
+        }
     }
 
     pub(super) fn retime(&mut self, job: &Job, gone_by: Timestamp) {
@@ -179,11 +193,20 @@ impl Nodes {
 
     pub(super) fn release(&mut self, job: &Job) {
         self.update_pools(job, |pool, _| pool.remove(job.id));
+        for share in job.shares() {
+            self.update(&share.node, |node| {
+                let held = node.all.without(&node.free).without(&share.holding);
+                node.free = node.all.without(&held);
+            });
+        }
     }
 
-    fn update_pools(&mut self, job: &Job, change: impl Fn(&mut Pool, Resources)) {
+    fn update_pools(&mut self, job: &Job, change: impl Fn(&mut Pool, Stock)) {
         for share in job.shares() {
-            self.update(&share.node, |node| change(&mut node.pool, share.resources));
+            self.update(&share.node, |node| {
+                let held = node.all.within(&share.holding);
+                change(&mut node.pool, Stock::new(share.resources, &held.devices));
+            });
         }
         for licence in &job.spec.licences {
             self.licences
@@ -216,10 +239,10 @@ impl Nodes {
             NodeReport {
                 name: node.name.clone(),
                 connected: node.boot.is_some(),
-                total: node.pool.total,
-                allocated: node.pool.allocated,
-                devices: Device::kinds(&node.devices),
-                devices_used: Vec::new(),
+                total: node.pool.total.resources(),
+                allocated: node.pool.allocated.resources(),
+                devices: node.all.devices.clone(),
+                devices_used: node.all.without(&node.free).devices,
                 features: node.features.clone(),
                 reserved: active.clone().next().is_some(),
                 in_maintenance: active.any(|reservation| reservation.maintenance),

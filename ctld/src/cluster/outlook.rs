@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::Cluster;
 use super::fair_share::FairShare;
 use super::fit::Fit;
-use super::plan::Plan;
+use super::plan::{Plan, nobody};
 use super::queue::{Walk, priority};
 use super::schedule::Findings;
 
@@ -84,7 +84,7 @@ impl Cluster {
                 if slot.start < Timestamp::MAX {
                     let mut window = fit.window(slot.start);
                     window.from = if self.config.policy.backfill { window.from } else { now };
-                    plan.claim(fit, &slot.layout, window);
+                    plan.claim(fit, &slot.layout, window, &nobody);
                 } else {
                     plan.close(fit, &slot.layout);
                 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crane_model::{JobSpec, Memory, MemoryRequest, Refusal, Resources, Shape};
+use crane_model::{Refusal, Shape};
 
 /// A shape with its gaps filled in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,7 +78,7 @@ impl Demand {
 }
 
 /// Shares the tasks out as evenly as the nodes' room allows, and returns the nodes in order.
-fn spread<K: Ord + Copy>(mut tasks: u32, mut nodes: Vec<(K, u32)>) -> Vec<(K, u32)> {
+pub(super) fn spread<K: Ord + Copy>(mut tasks: u32, mut nodes: Vec<(K, u32)>) -> Vec<(K, u32)> {
     nodes.sort_by_key(|(node, room)| (*room, *node));
     for (left, (_, room)) in (1..=nodes.len() as u32).rev().zip(&mut nodes) {
         *room = tasks.div_ceil(left).min(*room);
@@ -86,58 +86,6 @@ fn spread<K: Ord + Copy>(mut tasks: u32, mut nodes: Vec<(K, u32)>) -> Vec<(K, u3
     }
     nodes.sort();
     nodes
-}
-
-/// What a job's tasks take from one node.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Appetite {
-    task_cpus: u32,
-    task_memory: u64,
-    node_memory: u64,
-    /// For an exclusive job, the node's CPUs, however few tasks it has there.
-    node_cpus: u32,
-}
-
-impl Appetite {
-    pub(super) fn new(spec: &JobSpec, default_per_cpu: Option<Memory>, node: Resources) -> Self {
-        let (per_cpu, node_memory) = match spec.memory {
-            MemoryRequest::WholeNode => (0, node.memory.0),
-            MemoryRequest::Unstated if spec.exclusive => (0, node.memory.0),
-            MemoryRequest::Unstated => {
-                (default_per_cpu.map_or(node.memory.0 / u64::from(node.cpus), |memory| memory.0), 0)
-            }
-            MemoryRequest::PerCpu(memory) => (memory.0, 0),
-            MemoryRequest::PerGpu(_) => (0, 0),
-            MemoryRequest::PerNode(memory) => (0, memory.0),
-        };
-        let (task_cpus, node_cpus) =
-            (spec.shape.task_cpus(), if spec.exclusive { node.cpus } else { 0 });
-        Self {
-            task_cpus,
-            task_memory: per_cpu.saturating_mul(task_cpus.into()),
-            node_memory,
-            node_cpus,
-        }
-    }
-
-    /// How many tasks fit in `free`.
-    pub(super) fn room(&self, free: Resources) -> u32 {
-        let spare =
-            free.memory.0.checked_sub(self.node_memory).filter(|_| free.cpus >= self.node_cpus);
-        let Some(spare) = spare else { return 0 };
-        let by_memory =
-            spare.checked_div(self.task_memory).and_then(|tasks| u32::try_from(tasks).ok());
-        (free.cpus / self.task_cpus).min(by_memory.unwrap_or(u32::MAX))
-    }
-
-    pub(super) fn of(&self, tasks: u32) -> Resources {
-        Resources {
-            cpus: self.task_cpus.saturating_mul(tasks).max(self.node_cpus),
-            memory: Memory(
-                self.task_memory.saturating_mul(tasks.into()).saturating_add(self.node_memory),
-            ),
-        }
-    }
 }
 
 #[cfg(test)]

@@ -5,12 +5,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crane_model::{JobId, Resources};
+use crane_model::{JobId, Share};
 use jiff::Timestamp;
 
 use super::fit::{Fit, Layout};
 use super::nodes::{NodeId, seats};
 use super::pool::{Claim, Window};
+use super::stock::Stock;
 
 /// A plan lasts for one pass, so every promise is made afresh as things change.
 pub(super) struct Plan {
@@ -38,11 +39,11 @@ impl Plan {
         id: NodeId,
         window: Window,
         absent: &dyn Fn(JobId) -> bool,
-    ) -> Resources {
+    ) -> Stock {
         self.work.set(self.work.get() + 1);
         let node = &fit.nodes[id];
         if node.boot.is_none() || fit.is_barred(node, window) {
-            return Resources::default();
+            return Stock::default();
         }
         node.pool.available(
             window,
@@ -68,11 +69,13 @@ impl Plan {
     }
 
     /// Where the job can start at once, without taking anything that is promised while it runs.
-    pub(super) fn room_now(&self, fit: &Fit<'_>) -> Option<Layout> {
+    pub(super) fn room_now(&self, fit: &Fit<'_>) -> Option<Vec<Share>> {
         let window = fit.window(self.now);
         let available = |id| self.available(fit, id, window, &nobody);
-        self.has_licences(fit, window, &nobody)
-            .then(|| fit.place_widest(&fit.partition.open, available))?
+        let layout = self
+            .has_licences(fit, window, &nobody)
+            .then(|| fit.place_widest(&fit.partition.open, available))??;
+        Some(fit.shares(&layout, available))
     }
 
     /// The job's earliest start after now, if every running job lasts to its limit.
@@ -132,21 +135,33 @@ impl Plan {
     }
 
     /// Promises the job its share of these nodes, and its licences, throughout `window`.
-    pub(super) fn claim(&mut self, fit: &Fit<'_>, layout: &Layout, window: Window) {
-        for (&(id, _), share) in layout.iter().zip(fit.shares(layout)) {
-            self.nodes.entry(id).or_default().push(Claim { resources: share.resources, window });
-        }
-        self.claim_licences(fit, window);
+    pub(super) fn claim(
+        &mut self,
+        fit: &Fit<'_>,
+        layout: &Layout,
+        window: Window,
+        absent: &dyn Fn(JobId) -> bool,
+    ) {
+        let portions = fit.portions(layout, |id| self.available(fit, id, window, absent));
+        self.promise(fit, layout, portions, window);
+    }
+
+    /// Promises its share, from now on, to a job whose start is not known.
+    pub(super) fn set_aside(&mut self, fit: &Fit<'_>, layout: &Layout) {
+        let then = fit.window(Timestamp::MAX);
+        let portions = fit.portions(layout, |id| self.available(fit, id, then, &nobody));
+        self.promise(fit, layout, portions, Window { from: self.now, until: Timestamp::MAX });
     }
 
     /// Lets nothing else start on these nodes.
     pub(super) fn close(&mut self, fit: &Fit<'_>, layout: &Layout) {
-        let window = Window { from: self.now, until: Timestamp::MAX };
-        for (id, _) in layout {
-            self.nodes
-                .entry(*id)
-                .or_default()
-                .push(Claim { resources: fit.nodes[*id].pool.total, window });
+        let totals = layout.iter().map(|(id, _)| fit.nodes[*id].pool.total).collect();
+        self.promise(fit, layout, totals, Window { from: self.now, until: Timestamp::MAX });
+    }
+
+    fn promise(&mut self, fit: &Fit<'_>, layout: &Layout, portions: Vec<Stock>, window: Window) {
+        for (&(id, _), resources) in layout.iter().zip(portions) {
+            self.nodes.entry(id).or_default().push(Claim { resources, window });
         }
         self.claim_licences(fit, window);
     }

@@ -1,21 +1,23 @@
-//! Something that jobs share over time: a node's CPUs and memory, or the seats of a licence.
+//! Something that jobs share over time: a node's CPUs, memory and devices, or the seats of a licence.
 //!
 //! `Timestamp::MAX` stands for a moment that nobody can name, such as the end of a job with no limit.
 
-use crane_model::{JobId, Resources};
+use crane_model::JobId;
 use jiff::Timestamp;
+
+use super::stock::Stock;
 
 #[derive(Debug)]
 pub(super) struct Pool {
-    pub total: Resources,
-    pub allocated: Resources,
+    pub total: Stock,
+    pub allocated: Stock,
     pub tenants: Vec<Tenant>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Tenant {
     pub job: JobId,
-    pub resources: Resources,
+    pub resources: Stock,
     /// When SIGKILL will have ended it, at the latest.
     pub gone_by: Timestamp,
 }
@@ -29,16 +31,16 @@ pub(super) struct Window {
 /// Resources that a waiting job has been promised.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Claim {
-    pub resources: Resources,
+    pub resources: Stock,
     pub window: Window,
 }
 
 impl Pool {
-    pub(super) fn new(total: Resources) -> Self {
-        Self { total, allocated: Resources::default(), tenants: Vec::new() }
+    pub(super) fn new(total: Stock) -> Self {
+        Self { total, allocated: Stock::default(), tenants: Vec::new() }
     }
 
-    pub(super) fn free(&self) -> Resources {
+    pub(super) fn free(&self) -> Stock {
         let mut free = self.total;
         free -= self.allocated;
         free
@@ -70,7 +72,7 @@ impl Pool {
         now: Timestamp,
         claims: &[Claim],
         absent: &dyn Fn(JobId) -> bool,
-    ) -> Resources {
+    ) -> Stock {
         let free_at = |moment: Timestamp| {
             let mut free = self.total;
             let present = self
@@ -89,9 +91,6 @@ impl Pool {
             .iter()
             .map(|claim| claim.window.from)
             .filter(|from| window.from < *from && *from < window.until);
-        drops.map(free_at).fold(free_at(window.from), |least, free| Resources {
-            cpus: least.cpus.min(free.cpus),
-            memory: least.memory.min(free.memory),
-        })
+        drops.map(free_at).fold(free_at(window.from), Stock::least)
     }
 }

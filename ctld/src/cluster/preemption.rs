@@ -70,7 +70,9 @@ impl Cluster {
             let Some((chosen, layout)) = cheapest(plan, fit, window, &absent, &candidates) else {
                 break;
             };
-            plan.claim(fit, &layout, window);
+            let is_absent =
+                |job| absent.contains(&job) || chosen.iter().any(|victim| victim.job == job);
+            plan.claim(fit, &layout, window, &is_absent);
             let on_its_nodes = layout.iter().flat_map(|(id, _)| &self.nodes[*id].pool.tenants);
             let ends = on_its_nodes
                 .filter(|tenant| absent.contains(&tenant.job))

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crane_model::{Job, JobId, Obstacle, Resources};
+use crane_model::{Job, JobId, Obstacle};
 use jiff::Timestamp;
 
 use super::fit::Fit;
@@ -15,6 +15,7 @@ use super::nodes::{NodeId, PartitionId};
 use super::plan::{Plan, Slot, nobody};
 use super::preemption::Victim;
 use super::queue::{Candidate, Lane, Walk};
+use super::stock::Stock;
 use super::{Cluster, Now};
 
 /// What the last pass found, for queries and for the next pass.
@@ -122,17 +123,14 @@ impl Cluster {
                 *partition == lane.partition
                     && self.queued(*other).is_some_and(|other| asks_as_much(job, other))
             });
-            let Some(layout) = (!is_hopeless).then(|| pass.plan.room_now(&fit)).flatten() else {
+            let Some(shares) = (!is_hopeless).then(|| pass.plan.room_now(&fit)).flatten() else {
                 pass.roomless.extend((!is_hopeless).then_some((lane.partition, *id)));
                 let victims = self.make_way(pass, job, &fit, lane);
                 victims.into_iter().for_each(|victim| self.evict(victim, *id, pass.now));
                 return false;
             };
-            let (shares, limit, partition) = (
-                fit.shares(&layout),
-                fit.limit_at(pass.now.wall),
-                fit.partition.config.name.clone(),
-            );
+            let (limit, partition) =
+                (fit.limit_at(pass.now.wall), fit.partition.config.name.clone());
             // What it reserved in another of its partitions is free again.
             self.needs_pass |= pass.findings.starts.remove(id).is_some();
             let task = self.next_task(*id, pass.now);
@@ -185,12 +183,12 @@ impl Cluster {
         let total = |id: NodeId| self.nodes[id].pool.total;
         let unbarred = |id: NodeId| {
             if fit.is_barred(&self.nodes[id], fit.window(now)) {
-                Resources::default()
+                Stock::default()
             } else {
                 total(id)
             }
         };
-        let connected = |available: &dyn Fn(NodeId) -> Resources| {
+        let connected = |available: &dyn Fn(NodeId) -> Stock| {
             fit.place(fit.usable(), |id| {
                 self.nodes[id].boot.as_ref().map(|_| available(id)).unwrap_or_default()
             })
@@ -211,7 +209,10 @@ impl Cluster {
             return Obstacle::NodesReserved;
         };
         if start < Timestamp::MAX && self.config.policy.backfill {
-            pass.plan.claim(fit, &layout, fit.window(start));
+            pass.plan.claim(fit, &layout, fit.window(start), &nobody);
+        } else if self.config.policy.backfill && !fit.spec.gres.is_unstated() {
+            // Closing the nodes would idle their CPUs for as long as it waits for a device.
+            pass.plan.set_aside(fit, &layout);
         } else {
             pass.plan.close(fit, &layout);
         }
@@ -240,5 +241,6 @@ fn asks_as_much(job: &Job, other: &Job) -> bool {
         && (job.limit() == other.limit() || (job.limit() > other.limit() && a.deadline.is_none()))
         && (&a.required_nodes, &a.excluded_nodes, &a.constraint)
             == (&b.required_nodes, &b.excluded_nodes, &b.constraint)
+        && a.gres == b.gres
         && (&a.licences, &a.reservation, &a.signals) == (&b.licences, &b.reservation, &b.signals)
 }

@@ -1,0 +1,131 @@
+//! What a job's or a step's tasks take from one node.
+
+use crane_model::{DeviceSet, Gres, JobSpec, Memory, MemoryRequest, Resources, StepSpec, Want};
+
+use super::stock::{DeviceCounts, NO_DEVICES, Stock};
+
+/// Below, `shared` is the node's part of the GPUs that may lie anywhere: see `gpu_spread`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Appetite<'a> {
+    task_cpus: u32,
+    memory: MemoryRequest,
+    gres: &'a Gres,
+    /// What the counts of devices in a [`Stock`] stand for.
+    kinds: &'a [DeviceSet],
+    /// For an exclusive job, the node's CPUs and devices, however few tasks it has there.
+    whole: Option<Stock>,
+}
+
+impl<'a> Appetite<'a> {
+    pub(super) fn of_job(
+        spec: &'a JobSpec,
+        default_per_cpu: Option<Memory>,
+        node: Stock,
+        kinds: &'a [DeviceSet],
+    ) -> Self {
+        let memory = match spec.memory {
+            MemoryRequest::WholeNode => MemoryRequest::PerNode(node.memory),
+            MemoryRequest::Unstated if spec.exclusive => MemoryRequest::PerNode(node.memory),
+            MemoryRequest::Unstated => MemoryRequest::PerCpu(
+                default_per_cpu.unwrap_or(Memory(node.memory.0 / u64::from(node.cpus.max(1)))),
+            ),
+            stated => stated,
+        };
+        let whole = spec.exclusive.then_some(node);
+        Self { task_cpus: spec.shape.task_cpus(), memory, gres: &spec.gres, kinds, whole }
+    }
+
+    pub(super) fn of_step(spec: &'a StepSpec, kinds: &'a [DeviceSet]) -> Self {
+        let task_cpus = spec.shape.task_cpus().max(1);
+        Self { task_cpus, memory: spec.memory, gres: &spec.gres, kinds, whole: None }
+    }
+
+    /// The least that so many tasks need.
+    pub(super) fn needs(&self, tasks: u32) -> Resources {
+        self.resources(tasks, self.least_shared())
+    }
+
+    /// How many tasks fit in `free`.
+    pub(super) fn room(&self, free: Stock) -> u32 {
+        let for_tasks = self.gres.gpus_per_task.as_ref().map(|want| want.count);
+        let by_gpus = self.gres.gpus_per_node().zip(for_tasks).map(|(all, each)| all / each.max(1));
+        let most = (free.cpus / self.task_cpus).min(by_gpus.unwrap_or(u32::MAX));
+        largest(most, |tasks| self.take(tasks, self.least_shared(), free).is_some())
+    }
+
+    /// How many of the shared GPUs fit in `free`, beside so many tasks.
+    pub(super) fn gpu_room(&self, tasks: u32, free: Stock) -> u32 {
+        let most = self.gres.gpus_anywhere().map_or(0, |want| want.count);
+        largest(most, |shared| self.take(tasks, shared, free).is_some())
+    }
+
+    /// What the tasks would have of `free`, if it is enough.
+    pub(super) fn take(&self, tasks: u32, shared: u32, free: Stock) -> Option<Stock> {
+        let Resources { cpus, memory } = self.resources(tasks, shared);
+        let mut taken = Stock { cpus, memory, devices: self.devices(tasks, shared, free.devices)? };
+        if let Some(whole) = self.whole {
+            taken = Stock { cpus: cpus.max(whole.cpus), memory, ..whole };
+        }
+        (taken.cpus <= free.cpus && memory <= free.memory).then_some(taken)
+    }
+
+    fn least_shared(&self) -> u32 {
+        self.gres.gpus_anywhere().is_some().into()
+    }
+
+    fn wants(&self, tasks: u32, shared: u32) -> impl Iterator<Item = (&Want, u32)> {
+        (self.gres.per_node.iter().map(|want| (want, want.count)))
+            .chain(self.gres.gpus_by_task().map(|want| (want, want.count.saturating_mul(tasks))))
+            .chain(self.gres.gpus_anywhere().map(|want| (want, shared)))
+    }
+
+    fn resources(&self, tasks: u32, shared: u32) -> Resources {
+        let gpus = || {
+            let wants = self.wants(tasks, shared).filter(|(want, _)| want.is_for_gpus());
+            wants.map(|(_, count)| count).fold(0, u32::saturating_add)
+        };
+        let for_gpus = self.gres.cpus_per_gpu.map_or(0, |each| each.saturating_mul(gpus()));
+        let cpus = self.task_cpus.saturating_mul(tasks).max(for_gpus);
+        let memory = match self.memory {
+            MemoryRequest::PerNode(memory) => memory.0,
+            MemoryRequest::PerCpu(memory) => memory.0.saturating_mul(cpus.into()),
+            MemoryRequest::PerGpu(memory) => memory.0.saturating_mul(gpus().into()),
+            MemoryRequest::Unstated | MemoryRequest::WholeNode => 0,
+        };
+        Resources { cpus, memory: Memory(memory) }
+    }
+
+    /// Wants that name a type are served first, so that the others cannot take what they need.
+    fn devices(&self, tasks: u32, shared: u32, free: DeviceCounts) -> Option<DeviceCounts> {
+        let mut taken = NO_DEVICES;
+        if self.gres.is_unstated() {
+            return Some(taken);
+        }
+        let typed = self.wants(tasks, shared).filter(|(want, _)| !want.model.is_empty());
+        let untyped = self.wants(tasks, shared).filter(|(want, _)| want.model.is_empty());
+        for (want, mut lacking) in typed.chain(untyped) {
+            for ((kind, free), taken) in self.kinds.iter().zip(free).zip(&mut taken) {
+                let more = if want.is_met_by(kind) { lacking.min(free - *taken) } else { 0 };
+                *taken += more;
+                lacking -= more;
+            }
+            if lacking > 0 {
+                return None;
+            }
+        }
+        Some(taken)
+    }
+}
+
+/// The largest number up to `most` that fits, or 0. Most often `most` itself does.
+fn largest(most: u32, fits: impl Fn(u32) -> bool) -> u32 {
+    if most == 0 || fits(most) {
+        return most;
+    }
+    let (mut fitting, mut too_many) = (0, most);
+    while too_many - fitting > 1 {
+        let middle = fitting.midpoint(too_many);
+        if fits(middle) { fitting = middle } else { too_many = middle }
+    }
+    fitting
+}
