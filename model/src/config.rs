@@ -1,13 +1,15 @@
 //! `config.yaml`: the cluster's nodes, partitions and settings.
 
 mod access;
+mod fault;
 mod gres;
 mod lenient;
+mod nodes;
+mod partitions;
 mod paths;
 mod policy;
 mod site;
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -15,15 +17,20 @@ use serde::Deserialize;
 
 pub use self::access::Access;
 use self::access::{CERTIFICATE_LIFETIME, Lifetime, Uid};
+use self::fault::{Fault, Place};
 use self::lenient::{Keys, Scalar, Text};
+pub use self::nodes::NodeConfig;
+use self::nodes::NodeEntry;
+pub use self::partitions::PartitionConfig;
+use self::partitions::PartitionEntry;
 pub use self::paths::Paths;
 pub use self::policy::{Policy, PreemptMode};
 pub use self::site::{Reach, Site};
 use crate::ids::{PLAIN_NAME, is_plain_name};
 use crate::text::{digits, invalid};
 use crate::{
-    Address, Device, HostList, Invalid, Licence, Limit, Memory, NodeName, Patience, Ports,
-    Printable, Resources, Rounding, parse_seconds,
+    Address, HostList, Invalid, Licence, Limit, Memory, Patience, Ports, Printable, Rounding,
+    parse_seconds,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,28 +45,6 @@ pub struct Config {
     pub partitions: Vec<PartitionConfig>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct NodeConfig {
-    pub name: NodeName,
-    pub resources: Resources,
-    pub features: Vec<String>,
-    /// See [`Device::check_all`] for a list that does not come from the file.
-    pub devices: Vec<Device>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct PartitionConfig {
-    pub name: String,
-    pub nodes: HostList,
-    pub max_time: Limit,
-    pub default_time: Limit,
-    pub default_memory_per_cpu: Option<Memory>,
-    pub priority: u32,
-    pub tier: u32,
-    pub preempt_mode: PreemptMode,
-    pub grace_time: Duration,
-}
-
 impl Config {
     pub fn load(path: &Path) -> Result<Self, Invalid> {
         read_file(path, Self::parse)
@@ -68,15 +53,21 @@ impl Config {
     /// Reads `text` as if it were the file at the absolute `path`.
     pub fn parse(text: &str, path: &Path) -> Result<Self, Invalid> {
         let Keys::<File>(file) = read_yaml(text)?;
+        Self::check(file, path).map_err(|fault| fault.locate(without_mark(text)))
+    }
+
+    fn check(file: File, path: &Path) -> Result<Self, Fault> {
         let (policy, access) = (policy(&file)?, access(&file));
-        let nodes = nodes(file.nodes)?;
-        let partitions = partitions(file.partitions, &nodes)?;
+        let can_join = access.controller.is_some();
+        let nodes = nodes::read(file.nodes, can_join)?;
+        let partitions = partitions::read(file.partitions, &nodes, can_join)?;
         let usual =
             partitions.iter().find(|partition| partition.name == "main").unwrap_or(&partitions[0]);
         let default_partition =
             file.default_partition.map_or_else(|| usual.name.clone(), |Text(Name(name))| name);
         if !partitions.iter().any(|partition| partition.name == default_partition) {
-            return Err(invalid!("DefaultPartition: there is no partition {default_partition:?}"));
+            let place = Place { key: "DefaultPartition", entry: None };
+            return Err(place.fault(format_args!("there is no partition {default_partition:?}")));
         }
         Ok(Self {
             cluster_name: file
@@ -106,8 +97,12 @@ fn read_file<T>(path: &Path, parse: fn(&str, &Path) -> Result<T, Invalid>) -> Re
 }
 
 fn read_yaml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, Invalid> {
-    serde_yaml::from_str(text.trim_start_matches('\u{feff}'))
+    serde_yaml::from_str(without_mark(text))
         .map_err(|error| invalid!("{}{}", Printable(error.to_string()), unseen_cause(text)))
+}
+
+fn without_mark(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}')
 }
 
 /// Points out what looks like a space and is not, since the YAML parser's errors do not.
@@ -149,23 +144,12 @@ struct File {
     certificate_lifetime: Option<Text<Lifetime>>,
     #[serde(alias = "SrunPortRange")]
     crun_port_range: Option<Text<Ports>>,
-    #[serde(default, alias = "Licences")]
+    #[serde(default)]
     licenses: Vec<Keys<LicenceEntry>>,
+    #[serde(default)]
     nodes: Vec<Keys<NodeEntry>>,
     #[serde(default)]
     partitions: Vec<Keys<PartitionEntry>>,
-}
-
-#[derive(Deserialize)]
-struct NodeEntry {
-    name: Text<HostList>,
-    #[serde(alias = "cpus")]
-    cpu: Text<Count>,
-    memory: Text<Memory>,
-    #[serde(default)]
-    features: Vec<Text<Name>>,
-    #[serde(default)]
-    gres: Vec<Keys<gres::GresEntry>>,
 }
 
 #[derive(Deserialize)]
@@ -173,24 +157,6 @@ struct LicenceEntry {
     name: Text<Name>,
     #[serde(alias = "count")]
     quantity: Text<Count>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct PartitionEntry {
-    #[serde(rename = "name")]
-    name: Text<Name>,
-    #[serde(rename = "nodes")]
-    nodes: Text<HostList>,
-    max_time: Option<Text<Limit>>,
-    default_time: Option<Text<Limit>>,
-    #[serde(alias = "DefMemPerCpu")]
-    default_mem_per_cpu: Option<Text<Memory>>,
-    #[serde(rename = "priority")]
-    priority: Option<Text<u32>>,
-    priority_tier: Option<Text<u32>>,
-    preempt_mode: Option<Text<PreemptMode>>,
-    grace_time: Option<Text<Duration>>,
 }
 
 fn access(file: &File) -> Access {
@@ -204,7 +170,7 @@ fn access(file: &File) -> Access {
     }
 }
 
-fn policy(file: &File) -> Result<Policy, Invalid> {
+fn policy(file: &File) -> Result<Policy, Fault> {
     let number =
         |key: &Option<Text<u32>>, default| key.as_ref().map_or(default, |Text(number)| *number);
     let count = |key: &Option<Text<Count>>| key.as_ref().map(|Text(Count(count))| *count);
@@ -216,7 +182,8 @@ fn policy(file: &File) -> Result<Policy, Invalid> {
         &file.licenses
     {
         if licences.iter().any(|licence| licence.name == *name) {
-            return Err(invalid!("Licenses: {name} is listed twice"));
+            let place = Place { key: "Licenses", entry: Some(licences.len()) };
+            return Err(place.fault(format_args!("{name} is listed twice")));
         }
         licences.push(Licence { name: name.clone(), count: *count });
     }
@@ -233,100 +200,6 @@ fn policy(file: &File) -> Result<Policy, Invalid> {
         max_requeues: number(&file.max_requeues, 100),
         licences,
     })
-}
-
-fn nodes(entries: Vec<Keys<NodeEntry>>) -> Result<Vec<NodeConfig>, Invalid> {
-    let mut nodes = Vec::new();
-    let mut seen = BTreeSet::new();
-    for Keys(NodeEntry {
-        name: Text(names),
-        cpu: Text(Count(cpus)),
-        memory: Text(memory),
-        features,
-        gres,
-    }) in entries
-    {
-        let features: Vec<String> = features.into_iter().map(|Text(Name(name))| name).collect();
-        if memory.0 == 0 {
-            return Err(invalid!("Nodes: {names} has no memory"));
-        }
-        let devices =
-            gres::devices(gres).map_err(|why| invalid!("Nodes: the gres of {names}: {why}"))?;
-        for name in names.0 {
-            if !seen.insert(name.clone()) {
-                return Err(invalid!("Nodes: {name} is listed twice"));
-            }
-            nodes.push(NodeConfig {
-                name,
-                resources: Resources { cpus, memory },
-                features: features.clone(),
-                devices: devices.clone(),
-            });
-        }
-    }
-    if nodes.is_empty() {
-        return Err(invalid!("Nodes: there are none"));
-    }
-    Ok(nodes)
-}
-
-fn partitions(
-    entries: Vec<Keys<PartitionEntry>>,
-    nodes: &[NodeConfig],
-) -> Result<Vec<PartitionConfig>, Invalid> {
-    let known: BTreeSet<&NodeName> = nodes.iter().map(|node| &node.name).collect();
-    let all = || nodes.iter().map(|node| node.name.clone()).collect::<HostList>();
-    let mut partitions: Vec<PartitionConfig> = Vec::new();
-    for Keys(entry) in entries {
-        let (Text(Name(name)), Text(members)) = (entry.name, entry.nodes);
-        if partitions.iter().any(|partition| partition.name == name) {
-            return Err(invalid!("Partitions: {name} is listed twice"));
-        }
-        let members = match members.0.as_slice() {
-            [word] if word.as_str().eq_ignore_ascii_case("all") => all(),
-            _ => members,
-        };
-        let mut seen = BTreeSet::new();
-        let members: HostList =
-            members.0.into_iter().filter(|node| seen.insert(node.clone())).collect();
-        if let Some(stranger) = members.0.iter().find(|node| !known.contains(node)) {
-            return Err(invalid!(
-                "Partitions: {name} has the node {stranger}, which is not under Nodes"
-            ));
-        }
-        let max_time = entry.max_time.map_or(Limit::Unlimited, |Text(limit)| limit);
-        let default_time = entry.default_time.map_or(max_time, |Text(limit)| limit);
-        if default_time > max_time {
-            return Err(invalid!("Partitions: {name} has a DefaultTime longer than its MaxTime"));
-        }
-        let default_memory_per_cpu =
-            entry.default_mem_per_cpu.map(|Text(memory)| memory).filter(|memory| memory.0 > 0);
-        partitions.push(PartitionConfig {
-            name,
-            nodes: members,
-            max_time,
-            default_time,
-            default_memory_per_cpu,
-            priority: entry.priority.map_or(0, |Text(priority)| priority),
-            tier: entry.priority_tier.map_or(1, |Text(tier)| tier),
-            preempt_mode: entry.preempt_mode.map_or(PreemptMode::Off, |Text(mode)| mode),
-            grace_time: entry.grace_time.map_or(Duration::ZERO, |Text(time)| time),
-        });
-    }
-    if partitions.is_empty() {
-        partitions.push(PartitionConfig {
-            name: "main".to_owned(),
-            nodes: all(),
-            max_time: Limit::Unlimited,
-            default_time: Limit::Unlimited,
-            default_memory_per_cpu: None,
-            priority: 0,
-            tier: 1,
-            preempt_mode: PreemptMode::Off,
-            grace_time: Duration::ZERO,
-        });
-    }
-    Ok(partitions)
 }
 
 struct Name(String);
@@ -408,9 +281,10 @@ mod tests {
             ("killwait: 3", ["duplicate", "KillWait"]),
             ("OverTimeLimit: 5", ["line 6", "write 5s or 5m"]),
             ("  - {name: n3, cpu: 0, memory: 1G}", ["line 6", "whole number"]),
-            ("  - {name: n2, cpu: 1, memory: 1G}", ["Nodes", "n2 is listed twice"]),
-            ("Partitions: [{name: a, nodes: n9}]", ["Partitions", "n9, which is not under Nodes"]),
-            ("DefaultPartition: gpu", ["DefaultPartition", "no partition"]),
+            ("  - {name: n2, cpu: 1, memory: 1G}", ["Nodes", "n2 is listed twice at line 6"]),
+            ("Partitions: [{name: a, nodes: n9}]", ["Partitions", "not under Nodes at line 6"]),
+            ("DefaultPartition: gpu", ["line 6", "no partition"]),
+            ("licences: [{name: a, count: 1},\n  {name: a, count: 2}]", ["line 7", "twice"]),
         ] {
             let error = parse(&format!("{CLEAN}{addition}\n")).unwrap_err().to_string();
             assert!(expected.iter().all(|part| error.contains(part)), "{addition}: {error}");

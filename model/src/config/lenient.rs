@@ -117,6 +117,12 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Matching<A> {
     }
 }
 
+/// Whatever the letter case, the dashes and underscores, and the side of the Atlantic.
+pub(super) fn is_spelling_of(text: &str, key: &str) -> bool {
+    let bare = text.replace(['_', '-'], "").to_ascii_lowercase();
+    key.eq_ignore_ascii_case(&bare.replace("licence", "license"))
+}
+
 struct OneOf {
     keys: &'static [&'static str],
     strict: bool,
@@ -129,7 +135,7 @@ impl<'de> DeserializeSeed<'de> for OneOf {
         let keys = self.keys.iter().copied();
         let read = |text: &str| {
             let bare = text.replace(['_', '-'], "");
-            let known = keys.clone().find(|key| key.eq_ignore_ascii_case(&bare));
+            let known = keys.clone().find(|key| is_spelling_of(text, key));
             known.or((!self.strict).then_some("")).ok_or_else(|| {
                 match closest(&bare, keys.clone()).as_slice() {
                     [] => {

@@ -1,0 +1,80 @@
+//! A mistake that shows only once the whole file has been read, and the line that it is on.
+
+use std::fmt;
+
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+
+use crate::Invalid;
+use crate::text::invalid;
+
+pub(super) struct Fault {
+    place: Place,
+    why: String,
+}
+
+/// A top-level key's value, or an entry of it.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub key: &'static str,
+    pub entry: Option<usize>,
+}
+
+impl Place {
+    pub(super) fn fault(self, why: impl fmt::Display) -> Fault {
+        Fault { place: self, why: why.to_string() }
+    }
+}
+
+impl Fault {
+    /// The YAML parser tells where a value is only by failing on it, so that is what this makes it do.
+    pub(super) fn locate(self, text: &str) -> Invalid {
+        let failure = serde_yaml::Deserializer::from_str(text).deserialize_map(self.place).err();
+        let location = failure.and_then(|error| error.location());
+        let line = location.map(|at| format!(" at line {}", at.line())).unwrap_or_default();
+        invalid!("{}: {}{line}", self.place.key, self.why)
+    }
+}
+
+impl<'de> Visitor<'de> for Place {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.key)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            if super::lenient::is_spelling_of(&key, self.key) {
+                return map.next_value_seed(Entry(self.entry));
+            }
+            map.next_value::<IgnoredAny>()?;
+        }
+        Ok(())
+    }
+}
+
+/// Fails at that entry of a list or, with none, at once.
+struct Entry(Option<usize>);
+
+impl<'de> DeserializeSeed<'de> for Entry {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Entry {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        for _ in 0..self.0.unwrap_or(0) {
+            entries.next_element::<IgnoredAny>()?;
+        }
+        entries.next_element_seed(Self(None)).map(drop)
+    }
+}
