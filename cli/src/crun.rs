@@ -4,20 +4,28 @@
 //! neither daemon. The controller is watched only to learn of what never reaches a supervisor.
 
 mod input;
-mod listener;
+mod lines;
+pub(crate) mod listener;
+mod manner;
 mod output;
+pub(crate) mod peer;
 mod session;
+pub(crate) mod signals;
+mod terminal;
+pub(crate) mod watch;
 
 use std::ffi::OsString;
 
 use anyhow::Context;
-use clap::{Arg, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, value_parser};
 use crane_model::{JobId, JobSpec, JobSubmission, StepSpec, StepSubmission};
 
 use self::input::Input;
 use self::listener::Listener;
+use self::manner::Manner;
 use self::output::Output;
-use self::session::{Session, Signals};
+use self::signals::Signals;
+use self::watch::Watch;
 use crate::controller::variable;
 use crate::submit::options::{self, Source};
 use crate::submit::{Request, base_name, random_key};
@@ -29,7 +37,7 @@ pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
         .required(true)
         .num_args(1..)
         .trailing_var_arg(true);
-    options::add_to(command, Tool::Run, dialect)
+    Manner::augment_args(options::add_to(command, Tool::Run, dialect))
         .about("Run tasks: as a step of the job that this is in, or else as a new job")
         .arg(program.value_parser(value_parser!(OsString)).help("The program and its arguments"))
 }
@@ -38,18 +46,27 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let signals = Signals::listen()?;
     let mut request = Request::default();
     Source::new(Tool::Run, invocation.dialect).apply(matches, None, &mut request)?;
+    let manner = Manner::from_arg_matches(matches)?;
+    if manner.pty && manner.label {
+        request.notices.push("--label has no effect with --pty".to_owned());
+    }
     let command: Vec<OsString> =
         matches.get_many("program").into_iter().flatten().cloned().collect();
 
     let (key, listener) = (random_key()?, Listener::open()?);
     crane_process::allow_many_files();
 
-    let spec = request.job_spec(base_name(&command[0]), command, listener.io())?;
+    let mut spec = request.job_spec(base_name(&command[0]), command, listener.io())?;
     let payload = request.payload(OsString::new());
-    let input = Input::open(&request.files, &spec.program.work_dir)?;
-    let output = Output::new(invocation, &request, &spec.program.work_dir);
+    let input = Input::open(request.files.input.as_ref(), manner.pty, &spec.program.work_dir)?;
+    spec.program.attachment.clone_from(&input.attachment);
+    let output = Output::new(invocation, &request, manner, &spec.program.work_dir);
     let mut controller = invocation.controller()?;
-    let enclosing = enclosing_job()?;
+    let enclosing = match (manner.jobid, enclosing_job()) {
+        (None, enclosing) => enclosing?,
+        (Some(job), Ok(Some((own, run)))) if job == own => Some((job, run)),
+        (Some(job), _) => Some((job, None)),
+    };
     let accepted = match enclosing {
         Some((job, run)) => {
             let step =
@@ -61,16 +78,8 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
             controller.submit(async |client| client.submit_job(&job).await).await?
         }
     };
-    request
-        .notices
-        .iter()
-        .chain(&accepted.notices)
-        .filter(|_| !request.quiet)
-        .for_each(|notice| invocation.notice(notice));
-
-    let session =
-        Session::new(invocation, controller, accepted.step, enclosing.is_none(), request.quiet);
-    session.run(listener, signals, input, output).await
+    let watch = Watch::begin(invocation, controller, &request, accepted, enclosing.is_none());
+    session::run(watch, manner, listener, signals, (input, output)).await
 }
 
 /// The job and the run that this process belongs to.

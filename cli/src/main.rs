@@ -4,6 +4,7 @@
 //! implementation.
 
 mod batch;
+mod calloc;
 mod cancel;
 mod control;
 mod controller;

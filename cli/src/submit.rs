@@ -1,4 +1,4 @@
-//! What cbatch and crun share: from options to a submission.
+//! What cbatch, crun and calloc share: from options to a submission.
 
 pub(crate) mod directives;
 mod export;

@@ -3,21 +3,23 @@
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use crane_model::{CRUN_PROCESS_NAMES, Printable, Rounding};
 use crane_protos::CallError;
+use rustix::termios::{OutputModes, tcgetattr};
 
 use crate::controller::Controller;
-use crate::{batch, cancel, control, crun, listing};
+use crate::{batch, calloc, cancel, control, crun, listing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tool {
     Batch,
     Run,
+    Alloc,
     Queue,
     Info,
     Acct,
@@ -79,13 +81,22 @@ pub(crate) struct Invocation {
 }
 
 impl Tool {
-    pub(crate) const ALL: [Self; 7] =
-        [Self::Batch, Self::Run, Self::Queue, Self::Info, Self::Acct, Self::Cancel, Self::Control];
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Batch,
+        Self::Run,
+        Self::Alloc,
+        Self::Queue,
+        Self::Info,
+        Self::Acct,
+        Self::Cancel,
+        Self::Control,
+    ];
 
     pub(crate) fn name(self, dialect: Dialect) -> &'static str {
         match self {
             Self::Batch => dialect.pick("cbatch", "sbatch"),
             Self::Run => dialect.pick("crun", "srun"),
+            Self::Alloc => dialect.pick("calloc", "salloc"),
             Self::Queue => dialect.pick("cqueue", "squeue"),
             Self::Info => dialect.pick("cinfo", "sinfo"),
             Self::Acct => dialect.pick("cacct", "sacct"),
@@ -133,6 +144,7 @@ impl Tool {
         let command = match self {
             Self::Batch => batch::command(command, dialect),
             Self::Run => crun::command(command, dialect),
+            Self::Alloc => calloc::command(command, dialect),
             Self::Queue => listing::queue::command(command, dialect),
             Self::Info => listing::info::command(command, dialect),
             Self::Acct => listing::acct::command(command, dialect),
@@ -154,6 +166,7 @@ impl Tool {
         match self {
             Self::Batch => batch::run(invocation, matches).await,
             Self::Run => crun::run(invocation, matches).await,
+            Self::Alloc => calloc::run(invocation, matches).await,
             Self::Queue => listing::queue::run(invocation, matches).await,
             Self::Info => listing::info::run(invocation, matches).await,
             Self::Acct => listing::acct::run(invocation, matches).await,
@@ -172,6 +185,11 @@ impl Invocation {
         Controller::find(self.config.as_deref())
     }
 
+    /// The file that `--config` named.
+    pub(crate) fn config(&self) -> Option<&Path> {
+        self.config.as_deref()
+    }
+
     pub(crate) fn notice(&self, text: impl Display) {
         complain(self.name(), text);
     }
@@ -186,7 +204,11 @@ impl Invocation {
         }
         self.notice(format_args!("{}{error:#}", self.dialect.pick("", "error: ")));
         match (self.dialect, error.is::<Usage>(), error.downcast_ref::<CallError>()) {
-            (Dialect::Slurm, true, _) if matches!(self.tool, Tool::Batch | Tool::Run) => 255,
+            (Dialect::Slurm, true, _)
+                if matches!(self.tool, Tool::Batch | Tool::Run | Tool::Alloc) =>
+            {
+                255
+            }
             (Dialect::Crane, true, _) => 2,
             (Dialect::Crane, _, Some(CallError::Refused(_))) => 4,
             (Dialect::Crane, _, Some(_)) => 3,
@@ -197,7 +219,11 @@ impl Invocation {
 
 /// Writes one line to the error output, whatever users' text it holds.
 pub(crate) fn complain(name: &str, text: impl Display) {
-    io::stderr().write_all(format!("{name}: {}\n", Printable(text.to_string())).as_bytes()).ok();
+    // Under `crun --pty`, the terminal no longer goes back to the margin by itself.
+    let is_raw =
+        tcgetattr(io::stderr()).is_ok_and(|modes| !modes.output_modes.contains(OutputModes::OPOST));
+    let end = if is_raw { "\r\n" } else { "\n" };
+    io::stderr().write_all(format!("{name}: {}{end}", Printable(text.to_string())).as_bytes()).ok();
 }
 
 /// Exits if help or the version was asked for.

@@ -254,6 +254,9 @@ pub enum FromCrun {
     Detach,
 }
 
+/// The topic of the [`ToCrun::Notice`] that a supervisor sends before it ends running tasks.
+pub const ENDING_TOPIC: &str = "ending";
+
 /// The abstract Unix socket on which a crun waits for its step's supervisors.
 pub fn crun_socket_name(number: u64) -> String {
     format!("crane-crun-{number:016x}")

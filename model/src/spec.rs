@@ -1,6 +1,8 @@
 //! What a user submits: a job or a step, and the program that it runs.
 
-use std::ffi::OsString;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -174,6 +176,21 @@ pub struct Payload {
     pub script: OsString,
     /// `NAME=value` entries, each followed by a NUL.
     pub environment: OsString,
+}
+
+/// The names and values in an environment that has the form of [`Payload::environment`].
+pub fn environment_entries(environment: &OsStr) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+    environment.as_bytes().split(|byte| *byte == 0).filter_map(|entry| {
+        let (name, value) = entry.split_at(entry.iter().position(|byte| *byte == b'=')?);
+        Some((OsStr::from_bytes(name), OsStr::from_bytes(&value[1..])))
+    })
+}
+
+/// The inverse of [`environment_entries`].
+pub fn join_environment(variables: &BTreeMap<OsString, OsString>) -> OsString {
+    let entries =
+        variables.iter().map(|(name, value)| [name, OsStr::new("="), value, OsStr::new("\0")]);
+    entries.flatten().collect()
 }
 
 /// Where the store holds a [`Payload`].

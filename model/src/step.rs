@@ -1,6 +1,8 @@
 //! A step as the controller records it.
 
 use std::fmt;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -166,6 +168,12 @@ impl Exit {
 
     pub fn worst(exits: impl IntoIterator<Item = Self>) -> Self {
         exits.into_iter().max_by_key(|exit| exit.shell_code()).unwrap_or_default()
+    }
+}
+
+impl From<ExitStatus> for Exit {
+    fn from(status: ExitStatus) -> Self {
+        Self { code: status.code().unwrap_or(0) as u8, signal: status.signal().unwrap_or(0) as u8 }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The step's way to its user: a batch job's files, or a crun.
 
+use std::ffi::OsString;
 use std::io;
 
 use crane_model::{Envelope, Exit, Files, FromCrun, Io, ToCrun, Verdict};
@@ -35,9 +36,16 @@ impl Console {
     pub(crate) fn plumbing(&mut self, task: u32) -> io::Result<Plumbing<'_>> {
         match self {
             Self::Files(files, _) => Ok(Plumbing::Files(files)),
-            Self::Crun(streams) => streams.open(task).map(Plumbing::Pipes),
+            Self::Crun(streams) => streams.open(task),
             Self::Gone => Err(io::Error::other("crun has gone")),
         }
+    }
+
+    /// Lets calloc start its command.
+    pub(crate) fn grant(&mut self, environment: OsString) -> io::Result<()> {
+        let Self::Crun(streams) = self else { return Err(io::Error::other("calloc has gone")) };
+        streams.send(ToCrun::Granted(environment));
+        Ok(())
     }
 
     pub(crate) fn tell(&mut self, Notice { topic, text }: Notice) {

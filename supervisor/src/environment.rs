@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 
-use crane_model::{HostList, JobFacts, MemoryRequest, Role, Share};
+use crane_model::{
+    HostList, JobFacts, MemoryRequest, Role, Share, environment_entries, join_environment,
+};
 use jiff::Timestamp;
 
 use crate::launch::Assignment;
@@ -17,6 +18,19 @@ const BARE: &[&str] = &[""];
 struct Variables(BTreeMap<OsString, OsString>);
 
 impl Variables {
+    /// All that holds on any host. calloc's command has no rank.
+    fn of_step(assignment: &Assignment, rank: Option<u32>) -> Self {
+        let step = &assignment.step;
+        let submitted = environment_entries(&step.payload.environment);
+        let mut variables =
+            Self(submitted.map(|(name, value)| (name.into(), value.into())).collect());
+        variables.put(BARE, &["PWD"], Some(&step.program.work_dir));
+        describe_job(&mut variables, assignment);
+        describe_array(&mut variables, &step.job);
+        describe_task(&mut variables, assignment, rank);
+        variables
+    }
+
     /// `None` unsets the names, which the submitter may have inherited from another job.
     fn put(&mut self, prefixes: &[&str], names: &[&str], value: Option<impl Into<OsString>>) {
         let value = value.map(Into::into);
@@ -46,21 +60,20 @@ impl Variables {
 
 /// Call it in the task's own process.
 pub(crate) fn of_task(assignment: &Assignment, rank: u32) -> BTreeMap<OsString, OsString> {
-    let entries = assignment.step.payload.environment.as_bytes().split(|byte| *byte == 0);
-    let submitted = entries.filter_map(|entry| {
-        let (name, value) = entry.split_at(entry.iter().position(|byte| *byte == b'=')?);
-        Some((OsStr::from_bytes(name).to_owned(), OsStr::from_bytes(&value[1..]).to_owned()))
-    });
-    let mut variables = Variables(submitted.collect());
+    let mut variables = Variables::of_step(assignment, Some(rank));
     describe_host(&mut variables, assignment);
-    describe_job(&mut variables, assignment);
-    describe_array(&mut variables, &assignment.step.job);
-    describe_task(&mut variables, assignment, rank);
     variables.0
 }
 
+/// For calloc's command, which runs on no node of the job.
+pub(crate) fn of_allocation(assignment: &Assignment) -> OsString {
+    let mut variables = Variables::of_step(assignment, None);
+    variables.show(BARE, &["CRANE_JOB_STATUS", "CRANE_NODENAME", "SLURMD_NODENAME"], None::<&str>);
+    join_environment(&variables.0)
+}
+
 fn describe_host(variables: &mut Variables, assignment: &Assignment) {
-    let Assignment { options, account, step, dir, .. } = assignment;
+    let Assignment { options, account, dir, .. } = assignment;
     let mut path = options.commands.clone().into_os_string();
     path.push(":/usr/local/bin:/usr/bin:/bin");
     variables.default_to("PATH", path);
@@ -68,7 +81,6 @@ fn describe_host(variables: &mut Variables, assignment: &Assignment) {
     variables.default_to("SHELL", &account.shell);
     variables.default_to("USER", &account.name);
     variables.default_to("LOGNAME", &account.name);
-    variables.put(BARE, &["PWD"], Some(&step.program.work_dir));
     variables.put(CRANE, &["CONF"], Some(&options.config));
     variables.put(CRANE, &["JOB_STATUS"], Some(dir.job_status()));
     variables.set(BARE, &["CRANE_NODENAME", "SLURMD_NODENAME"], &options.node);
@@ -134,9 +146,9 @@ fn describe_array(variables: &mut Variables, job: &JobFacts) {
     variables.show(BOTH, &["ARRAY_TASK_STEP"], tasks.map(|tasks| tasks.step()));
 }
 
-fn describe_task(variables: &mut Variables, assignment: &Assignment, rank: u32) {
+fn describe_task(variables: &mut Variables, assignment: &Assignment, rank: Option<u32>) {
     let Assignment { key, step, .. } = assignment;
-    let in_step = step.role != Role::Batch;
+    let in_step = matches!(step.role, Role::PrimaryCrun | Role::Common);
     let shares = if in_step { &step.layout } else { &step.job.shares };
     let tasks: u32 = shares.iter().map(|share| share.tasks).sum();
     let tasks_per_node = counts(shares.iter().map(|share| share.tasks));
@@ -148,11 +160,11 @@ fn describe_task(variables: &mut Variables, assignment: &Assignment, rank: u32) 
     variables.set(BOTH, &["TASKS_PER_NODE"], &tasks_per_node);
     variables.set(CRANE, &["CPUS_PER_TASK"], step.cpus_per_task.unwrap_or(1));
     variables.show(SLURM, &["CPUS_PER_TASK"], step.cpus_per_task);
-    variables.set(BOTH, &["CPUS_ON_NODE"], assignment.share().resources.cpus);
-    variables.set(BOTH, &["NODEID"], assignment.node_index);
-    variables.set(BOTH, &["PROCID"], rank);
-    variables.set(BOTH, &["LOCALID"], rank - assignment.ranks().start);
-    variables.set(BOTH, &["TASK_PID"], std::process::id());
+    variables.show(BOTH, &["CPUS_ON_NODE"], rank.and(Some(assignment.share().resources.cpus)));
+    variables.show(BOTH, &["NODEID"], rank.and(Some(assignment.node_index)));
+    variables.show(BOTH, &["PROCID"], rank);
+    variables.show(BOTH, &["LOCALID"], rank.map(|rank| rank - assignment.ranks().start));
+    variables.show(BOTH, &["TASK_PID"], rank.and(Some(std::process::id())));
     variables.show(BOTH, &["STEP_ID"], in_step.then_some(key.step));
     variables.show(SLURM, &["STEPID"], in_step.then_some(key.step));
     variables.show(BOTH, &["STEP_NODELIST"], in_step.then(|| nodes(shares)));

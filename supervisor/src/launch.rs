@@ -12,8 +12,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::Context;
 use crane_model::{
-    ArrayPart, Files, OpenMode, PatternValues, Printable, Role, Share, StepKey, StepLaunch,
-    expand_pattern,
+    ArrayPart, Attachment, Files, OpenMode, PatternValues, Printable, Role, Share, StepKey,
+    StepLaunch, expand_pattern,
 };
 use crane_process::{Process, create_output};
 use crane_protos::StepDir;
@@ -22,7 +22,7 @@ use nix::unistd::Pid;
 use crate::console::Console;
 use crate::spawn::{Account, fork_as};
 use crate::tasks::{Task, Tasks};
-use crate::{Options, environment};
+use crate::{Options, environment, terminal};
 
 /// This supervisor's part of a step.
 pub(crate) struct Assignment {
@@ -39,6 +39,7 @@ pub(crate) struct Assignment {
 pub(crate) enum Plumbing<'a> {
     Files(&'a Files),
     Pipes([Stdio; 3]),
+    Terminal(File),
 }
 
 impl Assignment {
@@ -67,6 +68,10 @@ impl Assignment {
 
     /// The file that a batch script's pattern names.
     pub(crate) fn path(&self, pattern: &OsStr) -> PathBuf {
+        self.task_path(pattern, 0)
+    }
+
+    fn task_path(&self, pattern: &OsStr, task: u32) -> PathBuf {
         let values = PatternValues {
             step: self.key,
             array: self.step.job.array_task.as_ref().and_then(ArrayPart::task),
@@ -74,7 +79,7 @@ impl Assignment {
             user_name: &self.account.name,
             node: self.options.node.as_str(),
             node_index: self.node_index,
-            task: 0,
+            task,
         };
         self.step.program.work_dir.join(expand_pattern(pattern, &values))
     }
@@ -92,6 +97,9 @@ impl Assignment {
         note(Pid::this())?;
         if self.step.role == Role::Batch {
             self.write_script().context("cannot write the script to the spool")?;
+        }
+        if self.step.role == Role::Allocation {
+            console.grant(environment::of_allocation(self))?;
         }
         for rank in self.ranks() {
             let plumbing = console.plumbing(rank)?;
@@ -137,7 +145,15 @@ impl Assignment {
             .with_context(|| format!("cannot work in {}", Printable(work_dir)))?;
         let [input, output, error] = match plumbing {
             Plumbing::Files(files) => self.open(files)?,
-            Plumbing::Pipes(pipes) => pipes,
+            Plumbing::Pipes([input, output, error]) => match &self.step.program.attachment {
+                Some(Attachment::InputFiles(pattern)) => {
+                    [self.read(pattern, rank)?.into(), output, error]
+                }
+                _ => [input, output, error],
+            },
+            Plumbing::Terminal(slave) => {
+                terminal::adopt(slave).context("cannot take the terminal")?
+            }
         };
         let words = self.command_line();
         let (program, arguments) = words.split_first().context("there is no program to run")?;
@@ -172,9 +188,12 @@ impl Assignment {
             Some(pattern) => create(pattern)?,
             None => output.try_clone()?,
         };
-        let path = self.path(files.input.as_deref().unwrap_or("/dev/null".as_ref()));
-        let input =
-            File::open(&path).with_context(|| format!("cannot read {}", Printable(&path)))?;
+        let input = self.read(files.input.as_deref().unwrap_or("/dev/null".as_ref()), 0)?;
         Ok([input, output, error].map(Stdio::from))
+    }
+
+    fn read(&self, pattern: &OsStr, task: u32) -> anyhow::Result<File> {
+        let path = self.task_path(pattern, task);
+        File::open(&path).with_context(|| format!("cannot read {}", Printable(&path)))
     }
 }

@@ -17,6 +17,7 @@ mod status_file;
 mod streams;
 mod supervisor;
 mod tasks;
+mod terminal;
 mod wakeups;
 
 use std::path::PathBuf;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use crane_model::{Audience, Cause, LocalTime, Printable, Role, SignalSpec};
+use crane_model::{Audience, Cause, ENDING_TOPIC, LocalTime, Printable, Role, SignalSpec};
 use crane_process::Process;
 use jiff::Timestamp;
 
@@ -106,7 +106,7 @@ pub(crate) fn ending(assignment: &Assignment, cause: Cause) -> Option<Notice> {
     };
     let (node, now) = (&assignment.options.node, LocalTime(Timestamp::now()));
     Some(Notice {
-        topic: "ending".to_owned(),
+        topic: ENDING_TOPIC.to_owned(),
         text: format!("*** {what} ON {node} CANCELLED AT {now}{why} ***"),
     })
 }

@@ -3,20 +3,22 @@
 //! Output is read only while crun keeps up, so a slow reader slows the tasks and costs no memory.
 
 use std::ffi::OsString;
-use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::AsFd;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::process::Stdio;
 
-use crane_model::{Envelope, FromCrun, ToCrun, crun_socket_name};
+use crane_model::{Attachment, Envelope, FromCrun, ToCrun, crun_socket_name};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags};
 use nix::sys::socket::{getsockopt, sockopt};
 
 use crate::channel::Channel;
-use crate::launch::Assignment;
+use crate::launch::{Assignment, Plumbing};
+use crate::terminal::Terminal;
 
 /// What a pipe holds by default.
 const CHUNK: u64 = 64 << 10;
@@ -25,6 +27,11 @@ pub(crate) struct Streams {
     /// `None` once crun has gone.
     crun: Option<Channel<FromCrun>>,
     envelope: Envelope,
+    attachment: Option<Attachment>,
+    user: u32,
+    /// In the whole step.
+    tasks: u32,
+    terminal: Option<Terminal>,
     outputs: Vec<Output>,
     inputs: Vec<Input>,
     /// Input that some task has yet to take.
@@ -34,11 +41,11 @@ pub(crate) struct Streams {
 struct Output {
     task: u32,
     is_error: bool,
-    pipe: PipeReader,
+    pipe: File,
 }
 
 struct Input {
-    pipe: PipeWriter,
+    pipe: File,
     taken: usize,
 }
 
@@ -55,31 +62,57 @@ impl Streams {
             return Err(ErrorKind::PermissionDenied.into());
         }
         let crun = Some(Channel::new(socket)?);
-        let mut streams =
-            Self { crun, envelope, outputs: Vec::new(), inputs: Vec::new(), offered: Vec::new() };
+        let mut streams = Self {
+            crun,
+            envelope,
+            attachment: assignment.step.program.attachment.clone(),
+            user: assignment.step.user.uid,
+            tasks: assignment.step.layout.iter().map(|share| share.tasks).sum(),
+            terminal: None,
+            outputs: Vec::new(),
+            inputs: Vec::new(),
+            offered: Vec::new(),
+        };
         streams.send(ToCrun::Hello {
             step: assignment.key,
             job_name: assignment.step.job.name.clone(),
             node: assignment.options.node.clone(),
             node_index: assignment.node_index,
             nodes: assignment.step.layout.len() as u32,
-            tasks: assignment.step.layout.iter().map(|share| share.tasks).sum(),
+            tasks: streams.tasks,
         });
         Ok(streams)
     }
 
-    /// Makes a task's three pipes, and returns the task's ends.
-    pub(crate) fn open(&mut self, task: u32) -> io::Result<[Stdio; 3]> {
-        let (input, pipe) = io::pipe()?;
-        set_nonblocking(&pipe)?;
-        self.inputs.push(Input { pipe, taken: 0 });
+    /// Makes a task's three streams, and returns the task's ends.
+    pub(crate) fn open(&mut self, task: u32) -> io::Result<Plumbing<'static>> {
+        let input = match self.attachment {
+            Some(Attachment::Terminal(window)) if task == 0 => {
+                let terminal = self.terminal.insert(Terminal::open(self.user, window)?);
+                self.inputs.push(Input { pipe: terminal.master()?, taken: 0 });
+                self.outputs.push(Output { task, is_error: false, pipe: terminal.master()? });
+                return terminal.slave().map(Plumbing::Terminal);
+            }
+            Some(Attachment::Terminal(_)) => {
+                return Ok(Plumbing::Pipes(std::array::from_fn(|_| Stdio::null())));
+            }
+            Some(Attachment::InputTask(chosen)) if chosen >= self.tasks => {
+                let last = self.tasks.saturating_sub(1);
+                return Err(io::Error::other(format!("--input={chosen}: the last task is {last}")));
+            }
+            Some(Attachment::InputTask(chosen)) if chosen != task => Stdio::null(),
+            _ => {
+                let (end, pipe) = io::pipe()?;
+                self.inputs.push(Input { pipe: own_end(pipe)?, taken: 0 });
+                end.into()
+            }
+        };
         let mut output = |is_error| -> io::Result<Stdio> {
             let (pipe, end) = io::pipe()?;
-            set_nonblocking(&pipe)?;
-            self.outputs.push(Output { task, is_error, pipe });
+            self.outputs.push(Output { task, is_error, pipe: own_end(pipe)? });
             Ok(end.into())
         };
-        Ok([input.into(), output(false)?, output(true)?])
+        Ok(Plumbing::Pipes([input, output(false)?, output(true)?]))
     }
 
     pub(crate) fn send(&mut self, message: ToCrun) {
@@ -97,13 +130,31 @@ impl Streams {
                     self.offered = data.into_vec();
                     self.inputs.iter_mut().for_each(|input| input.taken = 0);
                 }
+                Ok(Some(FromCrun::Resize(window))) => {
+                    self.terminal.as_ref().map(|terminal| terminal.resize(window));
+                }
+                Ok(Some(FromCrun::Detach)) => self.crun = None,
+                Ok(Some(FromCrun::End)) => {
+                    self.hang_up();
+                    return Some(FromCrun::End);
+                }
                 Ok(request) => return request,
                 Err(_) => {
                     self.crun = None;
                     self.inputs.clear();
+                    self.hang_up();
                     return Some(FromCrun::End);
                 }
             }
+        }
+    }
+
+    /// Closes the task's terminal. A shell ignores SIGTERM, and would hold the job until SIGKILL.
+    fn hang_up(&mut self) {
+        if self.terminal.take().is_some() {
+            self.read_outputs(|_| true);
+            self.outputs.clear();
+            self.inputs.clear();
         }
     }
 
@@ -173,6 +224,12 @@ impl Streams {
             self.send(ToCrun::InputTaken);
         }
     }
+}
+
+fn own_end(pipe: impl Into<OwnedFd>) -> io::Result<File> {
+    let pipe = File::from(pipe.into());
+    set_nonblocking(&pipe)?;
+    Ok(pipe)
 }
 
 pub(crate) fn set_nonblocking(pipe: &impl AsFd) -> io::Result<()> {

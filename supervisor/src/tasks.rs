@@ -6,7 +6,6 @@
 use std::collections::HashSet;
 use std::io::{self, PipeReader, Read};
 use std::os::fd::AsFd;
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
@@ -67,10 +66,7 @@ impl Tasks {
     /// Records an exit, and returns the task if the process was one.
     pub(crate) fn exited(&mut self, pid: Pid, status: ExitStatus) -> Option<&mut Task> {
         let task = self.running_mut().find(|task| task.process.pid == pid)?;
-        task.exit = Some(Exit {
-            code: status.code().unwrap_or(0) as u8,
-            signal: status.signal().unwrap_or(0) as u8,
-        });
+        task.exit = Some(status.into());
         Some(task)
     }
 

@@ -1,39 +1,89 @@
 //! Reads crun's standard input, no faster than the tasks take it.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Context;
-use crane_model::{Files, Printable};
+use crane_model::{Attachment, Printable};
 use nix::sys::signal::{SigSet, Signal};
 use tokio::sync::mpsc::{Receiver, channel};
 
-pub(super) struct Input(Box<dyn Read + Send>);
+use super::terminal;
+use crate::tool::Usage;
+
+/// A terminal's input has no end but Ctrl-D. Each ends one read, and one that is typed ahead is
+/// lost when a shell changes the terminal's mode, so it is repeated.
+const CTRL_D: u8 = 4;
+const CTRL_D_PAUSE: Duration = Duration::from_millis(200);
+
+pub(super) struct Input {
+    /// `None` for crun's own.
+    file: Option<File>,
+    pub attachment: Option<Attachment>,
+}
 
 impl Input {
-    pub(super) fn open(files: &Files, work_dir: &Path) -> anyhow::Result<Self> {
-        let Some(name) = &files.input else { return Ok(Self(Box::new(io::stdin()))) };
-        let file = File::open(work_dir.join(name))
-            .with_context(|| format!("cannot read {}", Printable(name)))?;
-        Ok(Self(Box::new(file)))
+    /// `choice` is the value of `--input`.
+    pub(super) fn open(
+        choice: Option<&OsString>,
+        pty: bool,
+        work_dir: &Path,
+    ) -> anyhow::Result<Self> {
+        let choice = choice.filter(|choice| !choice.eq_ignore_ascii_case("all"));
+        let task = choice.and_then(|choice| choice.to_str()?.parse().ok());
+        let (name, mut attachment) = match (choice, task) {
+            (_, Some(task)) => (None, Some(Attachment::InputTask(task))),
+            (Some(pattern), _) if pattern.as_encoded_bytes().contains(&b'%') => {
+                (Some("/dev/null".as_ref()), Some(Attachment::InputFiles(pattern.clone())))
+            }
+            (name, _) => (name.map(Path::new), None),
+        };
+        if pty {
+            let other = attachment.replace(Attachment::Terminal(terminal::window()));
+            if other.is_some_and(|other| other != Attachment::InputTask(0)) {
+                let why = "with --pty only task 0 has input (drop --input, or name one file)";
+                return Err(Usage(why.to_owned()).into());
+            }
+        }
+        let open = |name| {
+            File::open(work_dir.join(name))
+                .with_context(|| format!("cannot read {}", Printable(name)))
+        };
+        Ok(Self { file: name.map(open).transpose()?, attachment })
     }
 
-    /// Starts reading. The last chunk is empty.
-    pub(super) fn chunks(mut self) -> Receiver<Vec<u8>> {
+    pub(super) fn is_standard(&self) -> bool {
+        self.file.is_none()
+    }
+
+    /// Starts reading. Unless they go to a terminal, the last chunk is empty.
+    pub(super) fn chunks(self) -> Receiver<Vec<u8>> {
         let (sender, chunks) = channel(1);
+        let to_terminal = matches!(self.attachment, Some(Attachment::Terminal(_)));
         std::thread::spawn(move || {
             // In the background, reading the terminal then fails instead of stopping crun.
             SigSet::from(Signal::SIGTTIN).thread_block().ok();
+            let mut source: Box<dyn Read> = match self.file {
+                Some(file) => Box::new(file),
+                None => Box::new(io::stdin()),
+            };
             let mut buffer = vec![0; 32 << 10];
             loop {
-                let length = match self.0.read(&mut buffer) {
-                    Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                    result => result.unwrap_or(0),
-                };
-                if sender.blocking_send(buffer[..length].to_vec()).is_err() || length == 0 {
-                    return;
+                match source.read(&mut buffer) {
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    Ok(0) | Err(_) => break,
+                    Ok(length) => sender.blocking_send(buffer[..length].to_vec()).ok()?,
                 }
+            }
+            if !to_terminal {
+                return sender.blocking_send(Vec::new()).ok();
+            }
+            loop {
+                sender.blocking_send(vec![CTRL_D]).ok()?;
+                std::thread::sleep(CTRL_D_PAUSE);
             }
         });
         chunks

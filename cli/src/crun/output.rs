@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -16,27 +16,30 @@ use crane_model::{
 use crane_process::create_output;
 use tokio::sync::mpsc::Receiver;
 
+use super::lines::Lines;
+use super::manner::Manner;
 use crate::controller::variable;
 use crate::listing::user_name;
 use crate::submit::Request;
 use crate::tool::Invocation;
 
-/// A line that grows past this is written without waiting for its end.
-const LONGEST_LINE: usize = 64 << 10;
-
 pub(super) struct Output {
     invocation: Invocation,
     files: Files,
+    manner: Manner,
     work_dir: PathBuf,
     /// The array task that this crun is running in.
     array: Option<(JobId, u32)>,
     /// By the number that the session gave each connection.
     sources: HashMap<usize, Source>,
     open: HashMap<PathBuf, File>,
-    /// With several tasks, the start of a line that its task has not finished.
-    unfinished: BTreeMap<(usize, u32, bool), Vec<u8>>,
+    /// The streams that are written only in whole lines.
+    lines: BTreeMap<Stream, Lines>,
     topics: HashSet<String>,
 }
+
+/// A connection, a task, and whether this is its error output.
+type Stream = (usize, u32, bool);
 
 struct Source {
     step: StepKey,
@@ -47,17 +50,24 @@ struct Source {
 }
 
 impl Output {
-    pub(super) fn new(invocation: &Invocation, request: &Request, work_dir: &Path) -> Self {
+    pub(super) fn new(
+        invocation: &Invocation,
+        request: &Request,
+        manner: Manner,
+        work_dir: &Path,
+    ) -> Self {
         Self {
             invocation: invocation.clone(),
             files: request.files.clone(),
+            manner,
             work_dir: work_dir.to_owned(),
             array: variable::<JobId>("CRANE_JOB_ID")
+                .filter(|own| manner.jobid.is_none_or(|job| job == *own))
                 .and(variable("CRANE_ARRAY_JOB_ID"))
                 .zip(variable("CRANE_ARRAY_TASK_ID")),
             sources: HashMap::new(),
             open: HashMap::new(),
-            unfinished: BTreeMap::new(),
+            lines: BTreeMap::new(),
             topics: HashSet::new(),
         }
     }
@@ -70,9 +80,9 @@ impl Output {
         while let Some((source, message)) = messages.blocking_recv() {
             self.take(source, message)?;
         }
-        std::mem::take(&mut self.unfinished)
+        std::mem::take(&mut self.lines)
             .into_iter()
-            .try_for_each(|(stream, data)| self.write(stream, &data))
+            .try_for_each(|(stream, mut lines)| self.write(stream, &lines.flush()))
     }
 
     fn take(&mut self, source: usize, message: ToCrun) -> anyhow::Result<()> {
@@ -82,22 +92,14 @@ impl Output {
             }
             ToCrun::Output { task, is_error, data } => {
                 let stream = (source, task, is_error);
-                let mut data =
-                    [self.unfinished.remove(&stream).unwrap_or_default(), data.into_vec()].concat();
-                let whole_lines =
-                    data.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
-                let shares_stream =
-                    self.sources.get(&source).is_some_and(|source| source.tasks > 1);
-                if shares_stream && (1..LONGEST_LINE).contains(&(data.len() - whole_lines)) {
-                    self.unfinished.insert(stream, data.split_off(whole_lines));
-                }
-                self.write(stream, &data)?;
+                let ready = self.lines_of(stream).map(|lines| lines.push(data.as_bytes()));
+                self.write(stream, ready.as_deref().unwrap_or(data.as_bytes()))?;
             }
             ToCrun::TaskExited { task, exit } => {
                 // This also makes the files of a task that wrote nothing.
                 for stream in [(source, task, false), (source, task, true)] {
-                    let data = self.unfinished.remove(&stream).unwrap_or_default();
-                    self.write(stream, &data)?;
+                    let rest = self.lines.remove(&stream).map(|mut lines| lines.flush());
+                    self.write(stream, &rest.unwrap_or_default())?;
                 }
                 self.report_exit(source, task, exit);
             }
@@ -107,6 +109,18 @@ impl Output {
             _ => {}
         }
         Ok(())
+    }
+
+    /// `None` if the stream is passed on as it comes.
+    fn lines_of(&mut self, stream @ (source, task, _): Stream) -> Option<&mut Lines> {
+        let Manner { pty, label, unbuffered, .. } = self.manner;
+        let tasks = self.sources.get(&source)?.tasks;
+        let needs_lines = !pty && (label || (tasks > 1 && !unbuffered));
+        let new = || {
+            let width = tasks.saturating_sub(1).to_string().len();
+            Lines::new(label.then(|| format!("{task:width$}: ")))
+        };
+        needs_lines.then(|| self.lines.entry(stream).or_insert_with(new))
     }
 
     fn report_exit(&self, source: usize, task: u32, exit: Exit) {
@@ -122,14 +136,16 @@ impl Output {
         }
     }
 
-    fn write(
-        &mut self,
-        (source, task, is_error): (usize, u32, bool),
-        data: &[u8],
-    ) -> anyhow::Result<()> {
+    fn write(&mut self, (source, task, is_error): Stream, data: &[u8]) -> anyhow::Result<()> {
         let pattern = self.files.error.as_ref().filter(|_| is_error).unwrap_or(&self.files.output);
+        let only_task = pattern.to_str().and_then(|text| text.parse::<u32>().ok());
+        if only_task.is_some_and(|only| only != task) {
+            return Ok(());
+        }
+        let is_file =
+            only_task.is_none() && !pattern.is_empty() && !pattern.eq_ignore_ascii_case("all");
         let Some(Source { step, job_name, node, node_index, .. }) =
-            self.sources.get(&source).filter(|_| !pattern.is_empty())
+            self.sources.get(&source).filter(|_| is_file)
         else {
             let terminal: &mut dyn Write =
                 if is_error { &mut io::stderr() } else { &mut io::stdout() };

@@ -3,202 +3,191 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
-use std::time::Duration;
 
-use crane_model::{
-    Cause, Change, Envelope, Exit, Frame, FromCrun, JobQuery, JobReport, JobState, SignalNumber,
-    StepKey, StepSelection, ToCrun, Verdict,
-};
-use crane_protos::Codec;
-use futures_util::{SinkExt, StreamExt};
-use tokio::io::{ReadHalf, WriteHalf};
-use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedSender};
+use crane_model::{Cause, ENDING_TOPIC, Exit, FromCrun, SignalNumber, ToCrun, Verdict};
+use nix::sys::signal::Signal;
+use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSender};
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
-use tokio_util::codec::{FramedRead, FramedWrite};
 
 use super::input::Input;
 use super::listener::{Connection, Listener};
+use super::manner::Manner;
 use super::output::Output;
-use crate::controller::Controller;
-use crate::tool::{Invocation, ignores_hangup};
+use super::peer::{self, Inbox, Outbox};
+use super::signals::{self, Signals};
+use super::terminal::{self, RawMode};
+use super::watch::{SETTLING, Watch};
 
-/// Once the tasks are done, how long to wait for the controller to know it too, so that the next
-/// command finds their CPUs free.
-const SETTLING: Duration = Duration::from_secs(2);
-
-/// The signals that crun passes on, and those that make it end its step.
-pub(super) struct Signals(Vec<(SignalNumber, Signal)>);
-
-impl Signals {
-    pub(super) fn listen() -> std::io::Result<Self> {
-        let kinds = [
-            SignalKind::user_defined1(),
-            SignalKind::user_defined2(),
-            SignalKind::interrupt(),
-            SignalKind::terminate(),
-        ];
-        let numbered = kinds
-            .into_iter()
-            .chain((!ignores_hangup()).then(SignalKind::hangup))
-            .filter_map(|kind| Some((SignalNumber::new(kind.as_raw_value())?, kind)));
-        numbered
-            .map(|(number, kind)| Ok((number, signal(kind)?)))
-            .collect::<Result<_, _>>()
-            .map(Self)
-    }
-
-    async fn next(&mut self) -> SignalNumber {
-        std::future::poll_fn(|context| {
-            let mut all = self.0.iter_mut();
-            let arrived = all.find_map(|(number, signal)| {
-                signal.poll_recv(context).is_ready().then_some(*number)
-            });
-            arrived.map_or(std::task::Poll::Pending, std::task::Poll::Ready)
-        })
-        .await
-    }
-}
-
+/// What the session must know of the frames on their way to the writer.
 enum News {
     Hello {
         source: usize,
         nodes: u32,
     },
     InputTaken(usize),
+    TaskExited(u32, Exit),
+    /// A supervisor is ending its tasks, so their exits are no fault of theirs.
+    Ending,
     /// The verdict is missing if the supervisor died.
     Closed(usize, Option<Verdict>),
 }
 
 struct Peer {
-    frames: FramedWrite<WriteHalf<Connection>, Codec<()>>,
-    envelope: Envelope,
+    outbox: Outbox,
     owes_input: bool,
 }
 
-impl Peer {
-    /// A failure shows when the connection's reader closes.
-    async fn send(&mut self, message: FromCrun) {
-        self.frames.send(self.envelope.seal(message)).await.ok();
-    }
-}
-
 pub(super) struct Session<'a> {
-    invocation: &'a Invocation,
-    controller: Controller,
-    step: StepKey,
-    made_job: bool,
-    quiet: bool,
+    watch: Watch<'a>,
+    manner: Manner,
+    /// To the thread that writes, by the number that each connection is given.
+    messages: Sender<(usize, ToCrun)>,
+    news: UnboundedSender<News>,
     peers: HashMap<usize, Peer>,
+    readers: JoinSet<()>,
     accepted: usize,
     greeted: u32,
     /// How many supervisors the step has, once one has said.
     nodes: Option<u32>,
     verdicts: Vec<Verdict>,
-    /// The controller's word on how the step ended.
-    recorded: Option<Verdict>,
-    was_queued: bool,
-    stopped_by: Option<SignalNumber>,
+    /// How crun has ended the step. Supervisors that come later are told the same.
+    last_order: Option<FromCrun>,
+    is_ending: bool,
+    was_interrupted: bool,
+    /// When `--wait` runs out.
+    stragglers_due: Option<Instant>,
+    raw_mode: Option<RawMode>,
 }
 
-impl<'a> Session<'a> {
-    pub(super) fn new(
-        invocation: &'a Invocation,
-        controller: Controller,
-        step: StepKey,
-        made_job: bool,
-        quiet: bool,
-    ) -> Self {
-        Self {
-            invocation,
-            controller,
-            step,
-            made_job,
-            quiet,
-            peers: HashMap::new(),
-            accepted: 0,
-            greeted: 0,
-            nodes: None,
-            verdicts: Vec::new(),
-            recorded: None,
-            was_queued: false,
-            stopped_by: None,
+pub(super) async fn run(
+    watch: Watch<'_>,
+    manner: Manner,
+    listener: Listener,
+    mut signals: Signals,
+    (input, output): (Input, Output),
+) -> anyhow::Result<u8> {
+    let (news, heard) = mpsc::unbounded_channel();
+    let (messages, to_write) = mpsc::channel(16);
+    let mut writer = tokio::task::spawn_blocking(move || output.write_all(to_write));
+    let mut session = Session {
+        watch,
+        manner,
+        messages,
+        news,
+        peers: HashMap::new(),
+        readers: JoinSet::new(),
+        accepted: 0,
+        greeted: 0,
+        nodes: None,
+        verdicts: Vec::new(),
+        last_order: None,
+        is_ending: false,
+        was_interrupted: false,
+        stragglers_due: None,
+        raw_mode: None,
+    };
+    tokio::select! {
+        left = session.relay(listener, &mut signals, input, heard) => {
+            if let Some(code) = left? {
+                return Ok(code);
+            }
         }
+        // It ends early only when it cannot write. Leaving closes the connections, which ends the step.
+        result = &mut writer => return result?.map(|()| 1),
     }
+    let Session { watch, messages, readers, nodes, verdicts, last_order, raw_mode, .. } = session;
+    drop((messages, readers));
+    tokio::select! {
+        result = writer => result??,
+        signal = signals.next_stop() => return Ok(signals::exit_code(signal)),
+    }
+    drop(raw_mode);
 
-    pub(super) async fn run(
-        mut self,
+    let exit = match last_order {
+        Some(FromCrun::Conclude(exit)) => exit,
+        _ => Exit::worst(verdicts.iter().map(|verdict| verdict.exit)),
+    };
+    if Some(verdicts.len() as u32) == nodes {
+        return Ok(exit.shell_code());
+    }
+    let detail = watch.verdict.as_ref().map(|verdict| &verdict.detail);
+    if !verdicts.iter().any(|seen| !seen.detail.is_empty() && Some(&seen.detail) == detail) {
+        watch.explain_loss();
+    }
+    Ok(exit.shell_code().max(1))
+}
+
+impl Session<'_> {
+    /// Returns when the step is over, or with an exit code if crun should leave at once.
+    async fn relay(
+        &mut self,
         mut listener: Listener,
-        mut signals: Signals,
+        signals: &mut Signals,
         input: Input,
-        output: Output,
-    ) -> anyhow::Result<u8> {
-        let (news_sender, mut news) = mpsc::unbounded_channel();
-        let (messages, to_write) = mpsc::channel(16);
-        let mut writer = tokio::task::spawn_blocking(move || output.write_all(to_write));
-        let query =
-            JobQuery { steps: StepSelection::One(self.step.step), ..JobQuery::of(self.step.job) };
-        let mut reports = Box::pin(futures_util::stream::unfold(
-            self.controller.watch(query),
-            async |mut watch| Some((watch.next().await, watch)),
-        ));
+        mut news: UnboundedReceiver<News>,
+    ) -> anyhow::Result<Option<u8>> {
         let (mut input, mut chunks): (_, Option<Receiver<Vec<u8>>>) = (Some(input), None);
-        let (mut controller_is_up, mut give_up) = (true, None);
-
+        let mut give_up = None;
         loop {
             while let Some(connection) = listener.accept_waiting()? {
-                self.admit(connection, &news_sender, &messages);
+                self.admit(connection);
             }
             let all_greeted = Some(self.greeted) == self.nodes;
-            if self.peers.is_empty()
-                && (self.recorded.is_some() || (all_greeted && !controller_is_up))
-            {
-                break;
+            if self.peers.is_empty() {
+                if self.watch.verdict.is_some() || (all_greeted && !self.watch.controller_is_up) {
+                    return Ok(None);
+                }
+                give_up = give_up.or(all_greeted.then(|| Instant::now() + SETTLING));
             }
-            if all_greeted && self.peers.is_empty() {
+            // A node that has fallen silent never closes its connection.
+            if self
+                .watch
+                .verdict
+                .as_ref()
+                .is_some_and(|verdict| verdict.cause == Cause::NodeFailure)
+            {
                 give_up.get_or_insert(Instant::now() + SETTLING);
             }
-            chunks = chunks.or_else(|| input.take_if(|_| all_greeted).map(Input::chunks));
-            let wants_input = chunks.is_some() && self.peers.values().all(|peer| !peer.owes_input);
+            if let Some(input) = input.take_if(|_| all_greeted) {
+                // Not before, so that Ctrl-C still withdraws a step that is waiting.
+                if self.manner.pty && input.is_standard() {
+                    self.raw_mode = RawMode::enter().ok();
+                }
+                self.resize().await;
+                chunks = Some(input.chunks());
+            }
+            let wants_input = self.peers.values().all(|peer| !peer.owes_input);
 
             tokio::select! {
-                arrival = listener.accept() => self.admit(arrival?, &news_sender, &messages),
+                arrival = listener.accept() => self.admit(arrival?),
                 Some(news) = news.recv() => self.hear(news).await,
-                Some(report) = reports.next(), if self.recorded.is_none() => {
-                    let report = report?;
-                    controller_is_up = report.is_some();
-                    report.into_iter().for_each(|report| self.learn(&report));
-                }
+                advanced = self.watch.advance() => advanced?,
                 signal = signals.next() => {
                     if let Some(code) = self.signalled(signal).await {
-                        return Ok(code);
+                        return Ok(Some(code));
                     }
                 }
                 Some(chunk) = async { chunks.as_mut()?.recv().await }, if wants_input => self.feed(chunk).await,
-                // It ends early only when it cannot write. Leaving closes the connections, which ends the step.
-                result = &mut writer => return result?.map(|()| 1),
-                () = sleep_until(give_up.unwrap_or_else(Instant::now)), if give_up.is_some() => break,
+                Some(()) = at(self.stragglers_due), if !self.is_ending && !self.peers.is_empty() => {
+                    self.end(FromCrun::End).await;
+                    self.notice("ending the tasks that have outlasted the first by --wait".to_owned());
+                }
+                Some(()) = at(give_up) => return Ok(None),
             }
         }
-        drop(messages);
-        writer.await??;
-        Ok(self.conclude())
     }
 
-    fn admit(
-        &mut self,
-        connection: Connection,
-        news: &UnboundedSender<News>,
-        messages: &Sender<(usize, ToCrun)>,
-    ) {
-        let (reader, writer) = tokio::io::split(connection);
+    fn admit(&mut self, connection: Connection) {
+        let (inbox, outbox) = peer::split(connection);
         self.accepted += 1;
-        let frames = FramedWrite::new(writer, Codec::default());
-        self.peers.insert(
+        self.peers.insert(self.accepted, Peer { outbox, owes_input: false });
+        self.readers.spawn(read_supervisor(
             self.accepted,
-            Peer { frames, envelope: Envelope::opening(0, 0), owes_input: false },
-        );
-        tokio::spawn(read_supervisor(self.accepted, reader, news.clone(), messages.clone()));
+            inbox,
+            self.news.clone(),
+            self.messages.clone(),
+        ));
     }
 
     async fn hear(&mut self, news: News) {
@@ -206,15 +195,17 @@ impl<'a> Session<'a> {
             News::Hello { source, nodes } => {
                 self.nodes = Some(nodes);
                 self.greeted += 1;
-                if let Some(peer) =
-                    self.peers.get_mut(&source).filter(|_| self.stopped_by.is_some())
+                if let Some((peer, order)) =
+                    self.peers.get_mut(&source).zip(self.last_order.clone())
                 {
-                    peer.send(FromCrun::End).await;
+                    peer.outbox.send(order).await;
                 }
             }
             News::InputTaken(source) => {
                 self.peers.get_mut(&source).into_iter().for_each(|peer| peer.owes_input = false)
             }
+            News::TaskExited(task, exit) => self.task_exited(task, exit).await,
+            News::Ending => self.is_ending = true,
             News::Closed(source, verdict) => {
                 self.peers.remove(&source);
                 self.verdicts.extend(verdict);
@@ -222,46 +213,48 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn learn(&mut self, report: &JobReport) {
-        let is_queued = report.job.state() == JobState::Pending;
-        if std::mem::replace(&mut self.was_queued, is_queued) != is_queued && !self.quiet {
-            match report.job.run() {
-                Some(_) => {
-                    self.invocation.notice(format_args!("job {} has started", self.step.job))
-                }
-                None if is_queued => self.invocation.notice(format_args!(
-                    "job {} is queued ({})",
-                    self.step.job,
-                    report.reason()
-                )),
-                None => {}
-            }
+    async fn task_exited(&mut self, task: u32, exit: Exit) {
+        let due = self.manner.wait().map(|wait| Instant::now() + wait);
+        self.stragglers_due = self.stragglers_due.or(due);
+        if self.manner.kills_on_bad_exit() && exit != Exit::default() && !self.is_ending {
+            self.end(FromCrun::Conclude(exit)).await;
+            self.notice(format!("ending step {} because task {task} failed", self.watch.step));
         }
-        let of_step = report.steps.iter().find(|step| step.key == self.step && !self.made_job);
-        let outcome = of_step.and_then(|step| step.outcome.as_ref()).or(report.job.outcome());
-        self.recorded = outcome.map(|outcome| outcome.verdict.clone());
     }
 
     /// Returns an exit code if crun should leave at once.
-    async fn signalled(&mut self, signal: SignalNumber) -> Option<u8> {
-        if [SignalNumber::USR1, SignalNumber::USR2].contains(&signal) {
-            self.tell_all(FromCrun::Signal(signal)).await;
-            return None;
+    async fn signalled(&mut self, signal: Signal) -> Option<u8> {
+        match signal {
+            Signal::SIGUSR1 => self.tell_all(FromCrun::Signal(SignalNumber::USR1)).await,
+            Signal::SIGUSR2 => self.tell_all(FromCrun::Signal(SignalNumber::USR2)).await,
+            Signal::SIGWINCH => self.resize().await,
+            _ => return self.stop(signal).await.then(|| signals::exit_code(signal)),
         }
-        let is_impatient =
-            self.stopped_by.replace(signal).is_some() && signal != SignalNumber::TERM;
-        let is_out_of_time = signal == SignalNumber::TERM && job_is_out_of_time();
-        self.tell_all(if is_out_of_time { FromCrun::OutOfTime } else { FromCrun::End }).await;
+        None
+    }
+
+    /// Ends the step. Returns whether to leave without waiting for that.
+    async fn stop(&mut self, signal: Signal) -> bool {
+        let is_term = signal == Signal::SIGTERM;
+        let is_impatient = std::mem::replace(&mut self.was_interrupted, true) && !is_term;
+        let is_out_of_time = is_term && job_is_out_of_time();
+        self.end(if is_out_of_time { FromCrun::OutOfTime } else { FromCrun::End }).await;
         if self.accepted == 0 {
-            let change = if self.made_job {
-                Change::Cancel { graceful: false }
-            } else {
-                Change::CancelStep(self.step.step)
-            };
-            // If this fails, the step ends anyway when it finds no crun.
-            self.controller.change(self.step.job, change).await.ok();
+            self.watch.cancel().await;
         }
-        (self.accepted == 0 || is_impatient).then_some(128 + signal.get() as u8)
+        self.accepted == 0 || is_impatient
+    }
+
+    async fn end(&mut self, order: FromCrun) {
+        self.is_ending = true;
+        self.last_order.get_or_insert(order.clone());
+        self.tell_all(order).await;
+    }
+
+    async fn resize(&mut self) {
+        if self.manner.pty {
+            self.tell_all(FromCrun::Resize(terminal::window())).await;
+        }
     }
 
     async fn feed(&mut self, chunk: Vec<u8>) {
@@ -271,40 +264,21 @@ impl<'a> Session<'a> {
 
     async fn tell_all(&mut self, message: FromCrun) {
         for peer in self.peers.values_mut() {
-            peer.send(message.clone()).await;
+            peer.outbox.send(message.clone()).await;
         }
     }
 
-    /// The highest of the tasks' codes. If some tasks were never heard of, it is not 0.
-    fn conclude(&self) -> u8 {
-        let code = Exit::worst(self.verdicts.iter().map(|verdict| verdict.exit)).shell_code();
-        if Some(self.verdicts.len() as u32) == self.nodes {
-            return code;
-        }
-        let what = if self.made_job {
-            format!("job {}", self.step.job)
-        } else {
-            format!("step {}", self.step)
-        };
-        match &self.recorded {
-            Some(verdict)
-                if self
-                    .verdicts
-                    .iter()
-                    .any(|seen| !seen.detail.is_empty() && seen.detail == verdict.detail) => {}
-            Some(Verdict { detail, .. }) if !detail.is_empty() => {
-                self.invocation.notice(format_args!("{what} failed: {detail}"))
-            }
-            Some(Verdict { cause: Cause::Cancelled, .. }) => {
-                self.invocation.notice(format_args!("{what} was cancelled"))
-            }
-            Some(_) => {
-                self.invocation.notice(format_args!("{what} ended before all of its tasks started"))
-            }
-            None => self.invocation.notice(format_args!("lost a supervisor of {what}")),
-        }
-        code.max(1)
+    /// Takes its turn with the output, so that a slow reader cannot hold up the session.
+    fn notice(&self, text: String) {
+        let (messages, notice) =
+            (self.messages.clone(), ToCrun::Notice { topic: text.clone(), text });
+        tokio::spawn(async move { messages.send((0, notice)).await.ok() });
     }
+}
+
+async fn at(moment: Option<Instant>) -> Option<()> {
+    sleep_until(moment?).await;
+    Some(())
 }
 
 /// Whether the job that crun is in has reached its limit, by the word of this node's supervisor.
@@ -319,22 +293,24 @@ fn job_is_out_of_time() -> bool {
 /// Waits when the writer is behind, which in turn makes the supervisor stop reading its tasks.
 async fn read_supervisor(
     source: usize,
-    reader: ReadHalf<Connection>,
+    mut inbox: Inbox,
     news: UnboundedSender<News>,
     messages: Sender<(usize, ToCrun)>,
 ) {
-    let mut frames = FramedRead::new(reader, Codec::<Frame<ToCrun>>::default());
     let mut verdict = None;
     while verdict.is_none()
-        && let Some(Ok(Frame { body, .. })) = frames.next().await
+        && let Some(message) = inbox.next().await
     {
-        match &body {
-            ToCrun::Hello { nodes, .. } => drop(news.send(News::Hello { source, nodes: *nodes })),
-            ToCrun::InputTaken => drop(news.send(News::InputTaken(source))),
+        let tell = |item| drop(news.send(item));
+        match &message {
+            ToCrun::Hello { nodes, .. } => tell(News::Hello { source, nodes: *nodes }),
+            ToCrun::InputTaken => tell(News::InputTaken(source)),
+            ToCrun::TaskExited { task, exit } => tell(News::TaskExited(*task, *exit)),
+            ToCrun::Notice { topic, .. } if topic == ENDING_TOPIC => tell(News::Ending),
             ToCrun::Finished(finished) => verdict = Some(finished.clone()),
             _ => {}
         }
-        messages.send((source, body)).await.ok();
+        messages.send((source, message)).await.ok();
     }
     news.send(News::Closed(source, verdict)).ok();
 }

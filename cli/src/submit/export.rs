@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use crane_model::{Invalid, Printable};
+use crane_model::{Invalid, Printable, join_environment};
 
 #[derive(Debug, Default)]
 pub(crate) struct Export {
@@ -57,10 +57,7 @@ impl Export {
         variables.extend(
             self.listed.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))),
         );
-        variables
-            .iter()
-            .flat_map(|(name, value)| [name, OsStr::new("="), value, OsStr::new("\0")])
-            .collect()
+        join_environment(&variables)
     }
 }
 

@@ -20,7 +20,7 @@ struct Opt {
     shorts: (Option<char>, Option<char>),
     /// What its value is called. Empty for a flag, and in brackets if it may be left out.
     value: &'static str,
-    only: Option<Tool>,
+    only: Option<&'static [Tool]>,
     help: &'static str,
     apply: fn(&mut Request, Given<'_>) -> Result<(), Invalid>,
 }
@@ -39,8 +39,10 @@ const fn both(letter: char) -> (Option<char>, Option<char>) {
     (Some(letter), Some(letter))
 }
 
-const BATCH: Option<Tool> = Some(Tool::Batch);
-const RUN: Option<Tool> = Some(Tool::Run);
+const BATCH: Option<&[Tool]> = Some(&[Tool::Batch]);
+const RUN: Option<&[Tool]> = Some(&[Tool::Run]);
+/// The commands whose programs run on the nodes.
+const REMOTE: Option<&[Tool]> = Some(&[Tool::Batch, Tool::Run]);
 
 /// An option that stores its value: `|request, given| place = value`.
 macro_rules! opt {
@@ -123,15 +125,15 @@ const OPTIONS: &[Opt] = &[
         |request, _| request.spec.hold = true),
     opt!(["chdir"], both('D'), "DIR", None, "Working directory",
         |request, given| request.chdir = Some(given.path()?.into())),
-    opt!(["export"], NONE, "LIST", None, "Environment: ALL, NONE, NAME and NAME=VALUE, separated by commas",
+    opt!(["export"], NONE, "LIST", REMOTE, "Environment: ALL, NONE, NAME and NAME=VALUE, separated by commas",
         |request, given| request.export = Export::parse(given.bytes)?),
-    opt!(["input"], both('i'), "FILE", None, "File for standard input, or none",
+    opt!(["input"], both('i'), "FILE", REMOTE, "File for standard input, or none; for crun also all or a task's number",
         |request, given| request.files.input = Some(given.file()?)),
-    opt!(["output"], both('o'), "PATTERN", None, "File for standard output: %j job, %x name, %u user, %N node, %t task, %s step, %A array, %a array task",
+    opt!(["output"], both('o'), "PATTERN", REMOTE, "File for standard output: %j job, %x name, %u user, %N node, %t task, %s step, %A array, %a array task",
         |request, given| request.files.output = given.file()?),
-    opt!(["error"], both('e'), "PATTERN", None, "File for error output [default: the same as --output]",
+    opt!(["error"], both('e'), "PATTERN", REMOTE, "File for error output [default: the same as --output]",
         |request, given| request.files.error = Some(given.file()?)),
-    opt!(["open-mode"], NONE, "append|truncate", None, "What to do with output files that exist",
+    opt!(["open-mode"], NONE, "append|truncate", REMOTE, "What to do with output files that exist",
         |request, given| request.files.open_mode = Some(open_mode(given.text()?)?)),
     opt!(["quiet"], both('Q'), "", None, "Print nothing but errors",
         |request, _| request.quiet = true),
@@ -148,7 +150,7 @@ const OPTIONS: &[Opt] = &[
 ];
 
 fn of(tool: Tool) -> impl Iterator<Item = &'static Opt> {
-    OPTIONS.iter().filter(move |option| option.only.is_none_or(|only| only == tool))
+    OPTIONS.iter().filter(move |option| option.only.is_none_or(|only| only.contains(&tool)))
 }
 
 pub(crate) fn add_to(command: Command, tool: Tool, dialect: Dialect) -> Command {

@@ -1,0 +1,62 @@
+//! The command that calloc runs.
+//!
+//! It stays in calloc's process group, so Ctrl-Z stops both and `fg` resumes both. An interactive
+//! shell makes a group of its own and takes the terminal, as it would anywhere.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use anyhow::Context;
+use crane_model::{Exit, Printable, environment_entries};
+use crane_process::Process;
+use nix::sys::signal::Signal;
+use nix::unistd::{Pid, User, getpgrp, getuid, tcgetpgrp};
+use tokio::process::{Child, Command};
+
+pub(super) fn shell() -> OsString {
+    let named = std::env::var_os("SHELL").filter(|shell| !shell.is_empty());
+    let registered = || Some(User::from_uid(getuid()).ok()??.shell.into_os_string());
+    named.or_else(registered).unwrap_or_else(|| "/bin/sh".into())
+}
+
+pub(super) struct Program(Child);
+
+impl Program {
+    /// `config` is calloc's `--config`, which the commands inside need too.
+    pub(super) fn start(
+        program: &crane_model::Program,
+        environment: &OsStr,
+        config: Option<&Path>,
+    ) -> anyhow::Result<Self> {
+        let (name, arguments) = program.command.split_first().context("there is no command")?;
+        let mut command = Command::new(name);
+        command.args(arguments).current_dir(&program.work_dir);
+        command.env_clear().envs(environment_entries(environment));
+        if let Some(config) = config {
+            command.env("CRANE_CONF", std::path::absolute(config)?);
+        }
+        command.spawn().map(Self).with_context(|| format!("cannot run {}", Printable(name)))
+    }
+
+    pub(super) async fn exit(&mut self) -> io::Result<Exit> {
+        self.0.wait().await.map(Exit::from)
+    }
+
+    pub(super) fn signal(&self, signal: i32) {
+        if let Some(process) = self.0.id().and_then(|id| Process::find(Pid::from_raw(id as i32))) {
+            process.signal(signal);
+        }
+    }
+
+    /// Passes on a signal that calloc got, unless the terminal has sent it to the whole group.
+    pub(super) fn pass_on(&self, signal: Signal) {
+        let is_from_terminal = [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGWINCH]
+            .contains(&signal)
+            && File::open("/dev/tty").is_ok_and(|terminal| tcgetpgrp(terminal) == Ok(getpgrp()));
+        if !is_from_terminal {
+            self.signal(signal as i32);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The pseudo-terminal of `crun --pty`.
+
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{OpenOptionsExt, fchown};
+use std::process::Stdio;
+
+use crane_model::Window;
+use nix::fcntl::OFlag;
+use nix::pty::{PtyMaster, grantpt, posix_openpt, ptsname_r, unlockpt};
+use rustix::termios::{InputModes, OptionalActions, Winsize, tcgetattr, tcsetattr, tcsetwinsize};
+
+/// The task is hung up on when this and every [`Self::master`] have been dropped.
+pub(crate) struct Terminal {
+    master: PtyMaster,
+    /// Held so that the master does not read as closed while the task reopens `/dev/tty`.
+    slave: File,
+}
+
+impl Terminal {
+    pub(crate) fn open(owner: u32, window: Window) -> io::Result<Self> {
+        let flags = OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK;
+        let master = posix_openpt(flags)?;
+        grantpt(&master)?;
+        unlockpt(&master)?;
+        let slave = OpenOptions::new()
+            .read(true)
+            .write(true)
+            .custom_flags(nix::libc::O_NOCTTY)
+            .open(ptsname_r(&master)?)?;
+        // Programs such as tmux and gpg open their terminal by name.
+        fchown(&slave, Some(owner), None)?;
+        let mut modes = tcgetattr(&slave)?;
+        modes.input_modes |= InputModes::IUTF8;
+        tcsetattr(&slave, OptionalActions::Now, &modes)?;
+        let terminal = Self { master, slave };
+        terminal.resize(window)?;
+        Ok(terminal)
+    }
+
+    pub(crate) fn master(&self) -> io::Result<File> {
+        Ok(self.master.as_fd().try_clone_to_owned()?.into())
+    }
+
+    pub(crate) fn slave(&self) -> io::Result<File> {
+        self.slave.try_clone()
+    }
+
+    /// The kernel sends SIGWINCH to the foreground job.
+    pub(crate) fn resize(&self, Window { rows, columns }: Window) -> io::Result<()> {
+        let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+        Ok(tcsetwinsize(&self.master, size)?)
+    }
+}
+
+/// Makes `slave` the controlling terminal of this process, which must lead a session.
+pub(crate) fn adopt(slave: File) -> io::Result<[Stdio; 3]> {
+    rustix::process::ioctl_tiocsctty(&slave)?;
+    Ok([slave.try_clone()?, slave.try_clone()?, slave].map(Stdio::from))
+}
