@@ -10,7 +10,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use crane_model::{Attachment, Files, Io, JobSpec, Payload, Program, SubmissionKey};
+use crane_model::{
+    Attachment, Files, Io, JobSpec, Payload, Program, Propagate, SubmissionKey, Ulimit, UlimitKind,
+};
+use nix::sys::resource::getrlimit;
 use nix::sys::stat::{Mode, umask};
 
 use self::export::Export;
@@ -24,6 +27,7 @@ pub(crate) struct Request {
     pub files: Files,
     pub chdir: Option<PathBuf>,
     pub export: Export,
+    pub propagate: Propagate,
     pub wrap: Option<OsString>,
     pub overlap: bool,
     pub exact: bool,
@@ -57,6 +61,7 @@ impl Request {
                 command,
                 work_dir: work_dir.components().collect(),
                 umask: mask.bits(),
+                ulimits: self.propagate.0.iter().filter_map(own_limit).collect(),
                 io,
                 attachment: self.attachment.clone(),
             },
@@ -78,6 +83,10 @@ impl Request {
     pub(crate) fn payload(&self, script: OsString) -> Payload {
         Payload { script, environment: self.export.environment(std::env::vars_os()) }
     }
+}
+
+fn own_limit(&kind: &UlimitKind) -> Option<Ulimit> {
+    getrlimit(kind.resource()).ok().map(|(soft, _)| Ulimit { kind, soft })
 }
 
 pub(crate) fn random_key() -> anyhow::Result<SubmissionKey> {

@@ -169,6 +169,7 @@ impl Ledger {
             boot: self.boot.clone(),
             steps: self.steps.keys().copied().collect(),
             reports: heard.collect(),
+            enforcement: None,
         };
         self.effects.push(Effect::Send(envelope.seal(inventory)));
         self.link = Link::Open(envelope);

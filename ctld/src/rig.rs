@@ -136,7 +136,12 @@ impl Rig {
             self.report(
                 step,
                 &script,
-                Progress::Finished(Verdict { cause, exit: Exit::default(), detail: String::new() }),
+                Progress::Finished(Verdict {
+                    cause,
+                    exit: Exit::default(),
+                    detail: String::new(),
+                    used: None,
+                }),
             );
         }
     }

@@ -5,9 +5,9 @@ use std::ffi::OsString;
 use jiff::Timestamp;
 
 use crate::{
-    Cause, ConditionState, DeviceSet, Event, Exit, Hold, HostList, Job, JobId, JobSpec, JobState,
-    Licence, Limit, NodeName, Payload, Phase, PreemptMode, Reservation, Resources, SignalNumber,
-    Step, StepId, StepKey, StepSpec, SubmissionKey,
+    Cause, ConditionState, DeviceSet, Enforcement, Event, Exit, Hold, HostList, Job, JobId,
+    JobSpec, JobState, Licence, Limit, NodeName, Payload, Phase, PreemptMode, Reservation,
+    Resources, SignalNumber, Step, StepId, StepKey, StepSpec, SubmissionKey,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -246,6 +246,7 @@ impl JobReport {
             (Phase::Pending { .. } | Phase::Running(_), _) => "None",
             (Phase::Ended { outcome, .. }, _) => {
                 match (outcome.verdict.cause, outcome.verdict.exit) {
+                    _ if outcome.verdict.is_out_of_memory() => "OutOfMemory",
                     (Cause::Cancelled, _)
                         if self.job.spec.dependency.state() == ConditionState::Failed =>
                     {
@@ -290,6 +291,8 @@ pub struct NodeReport {
     /// It is in a reservation that has begun.
     pub reserved: bool,
     pub in_maintenance: bool,
+    /// As of its last connection.
+    pub enforcement: Option<Enforcement>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -6,8 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::{
-    ArrayPart, Cause, HostList, JobId, JobRef, JobSpec, Limit, Outcome, PayloadRef, Plan, Share,
-    Span, StepId, StepKey, Terms, User, Verdict, Warning,
+    ArrayPart, Cause, Consumption, HostList, JobId, JobRef, JobSpec, Limit, Outcome, PayloadRef,
+    Plan, Share, Span, StepId, StepKey, Terms, User, Verdict, Warning,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -65,6 +65,8 @@ pub struct Run {
     pub sequel: Sequel,
     /// The job's limit, if this run's was shortened to fit a deadline or a reservation.
     pub full_limit: Option<Limit>,
+    /// By the steps that have finished.
+    pub used: Option<Consumption>,
 }
 
 /// What has been decided about another run. A decision gives way only to a later variant.
@@ -226,6 +228,7 @@ pub enum JobState {
     NodeFail,
     Preempted,
     Deadline,
+    OutOfMemory,
     /// Of a run that another followed. It is never a job's last state.
     Requeued,
 }
@@ -243,6 +246,7 @@ impl JobState {
         Self::NodeFail,
         Self::Preempted,
         Self::Deadline,
+        Self::OutOfMemory,
         Self::Requeued,
     ];
 
@@ -259,6 +263,7 @@ impl JobState {
             Self::NodeFail => ("NODE_FAIL", "NF"),
             Self::Preempted => ("PREEMPTED", "PR"),
             Self::Deadline => ("DEADLINE", "DL"),
+            Self::OutOfMemory => ("OUT_OF_MEMORY", "OOM"),
             Self::Requeued => ("REQUEUED", "RQ"),
         }
     }

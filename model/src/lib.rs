@@ -7,9 +7,11 @@ mod address;
 mod api;
 mod array;
 mod config;
+mod consumption;
 mod demands;
 mod dependency;
 mod devices;
+mod enforcement;
 mod event;
 mod fence;
 mod gres;
@@ -29,6 +31,7 @@ mod terms;
 mod text;
 mod time;
 mod timers;
+mod ulimit;
 mod warning;
 
 pub use address::*;
@@ -37,9 +40,11 @@ pub use array::*;
 pub use config::{
     Access, Config, NodeConfig, PartitionConfig, Paths, Policy, PreemptMode, Reach, Site,
 };
+pub use consumption::*;
 pub use demands::*;
 pub use dependency::*;
 pub use devices::*;
+pub use enforcement::*;
 pub use event::*;
 pub use fence::Fence;
 pub use gres::{Gres, Want};
@@ -59,4 +64,5 @@ pub use terms::*;
 pub use text::{Invalid, Printable, suggestions};
 pub use time::{ClockTime, Limit, LocalTime, Rounding, parse_seconds};
 pub use timers::{Alarm, Timers};
+pub use ulimit::*;
 pub use warning::*;

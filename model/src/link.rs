@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::{
-    ArrayPart, ArraySpec, Cause, Delivery, Exit, Fence, Gres, Limit, MemoryRequest, NodeName,
-    Patience, Payload, Program, Progress, Role, Shape, Share, SignalNumber, SignalSpec, StepKey,
-    Terms, User, Verdict, Warning, Window,
+    ArrayPart, ArraySpec, Cause, Delivery, Enforcement, Exit, Fence, Gres, Limit, MemoryRequest,
+    NodeName, Patience, Payload, Program, Progress, Role, Shape, Share, SignalNumber, SignalSpec,
+    StepKey, Terms, User, Verdict, Warning, Window,
 };
 
 /// Raised only for a change that an older peer would misread.
@@ -62,6 +62,7 @@ pub enum FromNode {
         boot: String,
         steps: Vec<StepKey>,
         reports: Vec<StepReport>,
+        enforcement: Option<Enforcement>,
     },
     Report(StepReport),
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use crate::{
     ArraySpec, Constraint, Dependency, Digest, Gres, HostList, Licence, Limit, MemoryRequest,
-    RequeuePolicy, Shape, SignalSpec,
+    RequeuePolicy, Shape, SignalSpec, Ulimit,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -106,6 +106,8 @@ pub struct Program {
     pub io: Io,
     /// `None` for a script, and for a crun whose input goes to every task.
     pub attachment: Option<Attachment>,
+    /// The submitter's, for the tasks.
+    pub ulimits: Vec<Ulimit>,
 }
 
 /// How a step's tasks are joined to the command that waits for them.

@@ -8,7 +8,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::{
-    Cause, HostList, JobState, PayloadRef, Plan, Share, Span, StepKey, StepSpec, Terms, Warning,
+    Cause, Consumption, HostList, JobState, PayloadRef, Plan, Share, Span, StepKey, StepSpec,
+    Terms, Warning,
 };
 
 /// A step's role decides who gets a warning.
@@ -115,13 +116,20 @@ pub struct Verdict {
     pub exit: Exit,
     /// What went wrong, when the cause is a failure. Otherwise empty.
     pub detail: String,
+    /// `None` if nothing was measured.
+    pub used: Option<Consumption>,
 }
 
 impl Verdict {
     /// For tasks that never ran, or whose exit nobody saw.
     pub fn without_exit(cause: Cause, detail: impl Into<String>) -> Self {
         let exit = if cause.is_failure() { Exit::code(1) } else { Exit::default() };
-        Self { cause, exit, detail: detail.into() }
+        Self { cause, exit, detail: detail.into(), used: None }
+    }
+
+    /// The processes ended by themselves, but not before the kernel had killed one for its memory.
+    pub fn is_out_of_memory(&self) -> bool {
+        self.cause == Cause::Exited && self.used.is_some_and(|used| used.oom_kills > 0)
     }
 }
 
@@ -138,6 +146,7 @@ impl Outcome {
     pub fn state(&self) -> JobState {
         match self.verdict.cause {
             _ if self.requeued => JobState::Requeued,
+            _ if self.verdict.is_out_of_memory() => JobState::OutOfMemory,
             Cause::Exited if self.verdict.exit == Exit::default() => JobState::Completed,
             Cause::Exited | Cause::LaunchFailure | Cause::SupervisorLost => JobState::Failed,
             Cause::TimeLimit | Cause::StepTimeLimit => JobState::Timeout,

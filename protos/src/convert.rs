@@ -20,11 +20,15 @@ record!(NodeConfig = pb::NodeConfig: name, resources, features, devices);
 record!(Holding = pb::Holding, or default: cpus, devices);
 record!(Want = pb::Want: name, model, count);
 record!(Gres = pb::Gres, or default: per_node, gpus, gpus_per_task, cpus_per_gpu, tasks_per_gpu);
+record!(Gap = pb::Gap: what, why);
+record!(Enforcement = pb::Enforcement: cgroup_version, host_cpus, gaps);
 record!(Share = pb::Share: node, tasks, resources, holding);
 listed!(OpenMode: Append, Truncate);
 record!(Files = pb::Files: input, output, error, open_mode);
 choice!(Io in io: Files(_), Crun(_));
-record!(Program = pb::Program: command, work_dir, umask, io, attachment);
+listed!(UlimitKind: As, Core, Cpu, Data, Fsize, Memlock, Nofile, Nproc, Rss, Stack);
+record!(Ulimit = pb::Ulimit: kind, soft);
+record!(Program = pb::Program: command, work_dir, umask, io, attachment, ulimits);
 choice!(Attachment in attachment: InputTask(_), InputFiles(_), Terminal(_), NoTasks());
 record!(Window = pb::Window: rows, columns);
 record!(Payload = pb::Payload: script, environment);
@@ -42,7 +46,8 @@ record!(Terms = pb::Terms: revision, limit, suspended, cut);
 record!(Warning = pb::Warning: spec, own, armed, spent_at);
 record!(Delivery = pb::Delivery: spec, own, due, sent, reached);
 record!(Exit = pb::Exit: code, signal);
-record!(Verdict = pb::Verdict: cause, exit, detail);
+record!(Consumption = pb::Consumption: user_cpu, system_cpu, peak_memory, oom_kills);
+record!(Verdict = pb::Verdict: cause, exit, detail, used);
 record!(Outcome = pb::Outcome: verdict, at, requeued);
 choice!(Progress in progress: Running(), Ending(_), Finished(_));
 listed!(Role: Batch, PrimaryCrun, Allocation, Common);
@@ -53,12 +58,12 @@ listed!(Hold: User, Admin, RequeueLimit);
 record!(ClockReading = pb::ClockReading: elapsed, at);
 record!(Ending = pb::Ending: cause, revision);
 record!(Run = pb::Run: started_at, shares, clock, ever_suspended, warnings, next_step, ending,
-    verdict, partition, sequel, full_limit);
+    verdict, partition, sequel, full_limit, used);
 choice!(Phase in phase: Pending { hold }, Running(_), Ended { outcome, run });
 record!(Job = pb::Job: id, restarts, owner, submitted_at, spec, payload, terms, phase,
     queued_at, array);
 listed!(JobState: Pending, Running, Suspended, Completing, Completed, Failed, Timeout, Cancelled,
-    NodeFail, Preempted, Deadline, Requeued);
+    NodeFail, Preempted, Deadline, Requeued, OutOfMemory);
 choice!(EventKind in event_kind: Submitted(), Held { by }, Released { by }, Started { nodes },
     LimitChanged { by, from, to }, LimitRestored { node, limit }, Suspended { by }, Resumed { by },
     Signalled { by, signal }, Cancelled { by, graceful }, Warned { step, node, delivery },
@@ -96,7 +101,7 @@ listed!(Obstacle: Priority, Resources, NodeDown, PartitionConfig, Dependency, Be
     Reservation, ReservationGone, NodesReserved, UserJobLimit, ArrayTaskLimit);
 record!(JobReport = pb::JobReport: now, job, waits_for, steps, events, expected_start, priority);
 record!(NodeReport = pb::NodeReport: name, connected, total, allocated, features, reserved,
-    in_maintenance, devices, devices_used);
+    in_maintenance, devices, devices_used, enforcement);
 record!(PartitionReport = pb::PartitionReport: name, is_default, nodes, max_time, default_time,
     tier, preempt_mode, grace_time);
 record!(ClusterReport = pb::ClusterReport: name, nodes, partitions, reservations, licences, now);
@@ -114,7 +119,7 @@ record!(Envelope = pb::Envelope: version, epoch, session, sequence);
 record!(Frame<ToNode> = pb::ToNodeFrame: envelope, body);
 record!(Frame<FromNode> = pb::FromNodeFrame: envelope, body);
 choice!(ToNode in to_node: Welcome { store }, Order(_));
-choice!(FromNode in from_node: Register(_), Inventory { boot, steps, reports }, Report(_));
+choice!(FromNode in from_node: Register(_), Inventory { boot, steps, reports, enforcement }, Report(_));
 record!(Order = pb::Order: step, action);
 choice!(Action in action: Launch(_), Revise { terms, anchor }, Signal { signal, tasks_only },
     End(_), Forget());

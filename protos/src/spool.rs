@@ -48,6 +48,11 @@ impl StepDir {
         self.0.join("tasks")
     }
 
+    /// Where the step's cgroup is. craned writes it before it spawns the supervisor.
+    pub fn cgroup(&self) -> PathBuf {
+        self.0.join("cgroup")
+    }
+
     pub fn script(&self) -> PathBuf {
         self.0.join("script")
     }

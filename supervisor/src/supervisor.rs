@@ -314,7 +314,8 @@ impl Supervisor {
             Exit { code: 0, signal: 0 } if cause == Cause::LaunchFailure => Exit::code(1),
             exit => exit,
         };
-        let verdict = Verdict { cause, exit, detail: self.failure.take().unwrap_or_default() };
+        let verdict =
+            Verdict { cause, exit, detail: self.failure.take().unwrap_or_default(), used: None };
         let status = self.status(Progress::Finished(verdict.clone()));
         let mut delivered = replace_file(&self.assignment.dir.result(), &status.to_bytes()).is_ok();
         self.control.report(status.clone());

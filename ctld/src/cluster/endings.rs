@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crane_model::{
-    Action, Cause, ClockReading, Ending, EventKind, Exit, Job, JobId, Outcome, Phase, Progress,
-    Sequel, Step, StepId, Verdict,
+    Action, Cause, ClockReading, Consumption, Ending, EventKind, Exit, Job, JobId, Outcome, Phase,
+    Progress, Sequel, Step, StepId, Verdict,
 };
 use jiff::Timestamp;
 
@@ -58,8 +58,11 @@ impl Live {
             self.steps.iter().filter_map(|(id, step)| Some((*id, verdict(step)?))).collect();
         for (id, verdict) in finished {
             let Some(mut step) = self.steps.remove(&id) else { continue };
-            if let Some(run) = self.job.running_mut().filter(|_| step.role.is_primary()) {
-                run.verdict = Some(verdict.clone());
+            if let Some(run) = self.job.running_mut() {
+                run.used = Consumption::total([run.used, verdict.used]);
+                if step.role.is_primary() {
+                    run.verdict = Some(verdict.clone());
+                }
                 journal.job_changed(step.key.job);
             }
             self.last_exit = self.last_exit.max(Some(now.wall));
@@ -87,6 +90,7 @@ fn verdict(step: &Step) -> Option<Verdict> {
     Some(Verdict {
         cause: cause.or(unlaunched).unwrap_or(Cause::Exited),
         exit: Exit::worst(verdicts.iter().map(|verdict| verdict.exit)),
+        used: Consumption::total(verdicts.iter().map(|verdict| verdict.used)),
         detail: verdicts
             .iter()
             .map(|verdict| &verdict.detail)
@@ -121,6 +125,7 @@ impl Cluster {
         self.census.set(&job, false);
         self.needs_pass = true;
         if let Some(run) = job.run() {
+            verdict.used = run.used;
             self.nodes.release(&job);
             self.journal.usage_changed(Arc::make_mut(&mut self.fair_share).ended(&job, now.wall));
             // A cancel that overtook a preemption or a requeue has the last word.

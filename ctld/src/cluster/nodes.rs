@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crane_model::{
-    ClusterReport, Config, Device, Holding, Job, JobSpec, Licence, LicenceReport, Limit,
-    NodeConfig, NodeName, NodeReport, PartitionConfig, PartitionReport, PreemptMode, Reservation,
+    ClusterReport, Config, Device, Enforcement, Holding, Job, JobSpec, Licence, LicenceReport,
+    Limit, NodeConfig, NodeName, NodeReport, PartitionConfig, PartitionReport, PreemptMode,
+    Reservation,
 };
 use jiff::Timestamp;
 
@@ -30,6 +31,7 @@ pub(super) struct Node {
     pub pool: Pool,
     /// Its boot id, while it is connected.
     pub boot: Option<String>,
+    enforcement: Option<Enforcement>,
     pub reservations: Vec<Arc<Reservation>>,
     partitions: Vec<PartitionId>,
 }
@@ -87,6 +89,7 @@ impl Nodes {
                 free: everything(node),
                 pool: Pool::new(Stock::new(node.resources, &Device::kinds(&node.devices))),
                 boot: None,
+                enforcement: None,
                 reservations: Vec::new(),
                 partitions: Vec::new(),
             })
@@ -178,6 +181,10 @@ impl Nodes {
         self.update(name, |node| node.boot = boot);
     }
 
+    pub(super) fn set_enforcement(&mut self, name: &NodeName, enforcement: Option<Enforcement>) {
+        self.update(name, |node| node.enforcement = enforcement);
+    }
+
     pub(super) fn allocate(&mut self, job: &Job, gone_by: Timestamp) {
         self.update_pools(job, |pool, resources| {
             pool.add(Tenant { job: job.id, resources, gone_by })
@@ -244,6 +251,7 @@ impl Nodes {
                 devices: node.all.devices.clone(),
                 devices_used: node.all.without(&node.free).devices,
                 features: node.features.clone(),
+                enforcement: node.enforcement.clone(),
                 reserved: active.clone().next().is_some(),
                 in_maintenance: active.any(|reservation| reservation.maintenance),
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crane_model::{
-    Action, Cause, HostList, JobId, NodeName, Progress, StepKey, StepReport, Verdict,
+    Action, Cause, Enforcement, HostList, JobId, NodeName, Progress, StepKey, StepReport, Verdict,
 };
 
 use super::clock::{is_supervised, owns_clock};
@@ -13,6 +13,10 @@ use super::{Cluster, Now};
 impl Cluster {
     pub(crate) fn knows(&self, node: &NodeName) -> bool {
         self.nodes.id(node).is_some()
+    }
+
+    pub(crate) fn node_enforces(&mut self, node: &NodeName, enforcement: Option<Enforcement>) {
+        self.nodes.set_enforcement(node, enforcement);
     }
 
     /// `held` is every step that the node has a record of. Some may not have reported yet.

@@ -55,6 +55,7 @@ impl Cluster {
             next_step: u32::from(role == Role::PrimaryCrun),
             ending: None,
             verdict: None,
+            used: None,
             partition,
             sequel: Sequel::Undecided,
             full_limit: Some(job.limit()).filter(|full| *full != limit),

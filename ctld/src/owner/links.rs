@@ -77,9 +77,12 @@ impl Links {
         };
         let in_session = frame.envelope.session == link.envelope.session;
         match frame.body {
-            FromNode::Inventory { boot, steps, reports } if in_session && !link.compared => {
+            FromNode::Inventory { boot, steps, reports, enforcement }
+                if in_session && !link.compared =>
+            {
                 info!(%node, steps = steps.len(), "connected");
                 link.compared = true;
+                cluster.node_enforces(node, enforcement);
                 cluster.node_connected(node, boot, &steps, reports, at);
             }
             FromNode::Report(report) if in_session && link.compared => {
