@@ -7,6 +7,7 @@ mod background;
 mod cluster;
 mod job;
 mod recording;
+mod terminal;
 
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,7 @@ pub use self::background::Background;
 pub use self::cluster::Cluster;
 pub use self::job::{DISTANT, Job};
 pub use self::recording::Recording;
+pub use self::terminal::Terminal;
 
 /// Generous, because the machine may be busy. A passing test does not wait for it.
 const PATIENCE: Duration = Duration::from_secs(60);
