@@ -1,6 +1,7 @@
 //! ccontrol: shows and changes things, in Slurm's `Key=Value` words.
 
 mod history;
+mod holdings;
 mod reserve;
 mod show;
 mod update;
@@ -29,6 +30,9 @@ struct Options {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Show which CPUs and devices each job has, as ccontrol always does
+    #[arg(short, long)]
+    details: bool,
     /// Show each record on one line
     #[arg(short, long)]
     oneliner: bool,

@@ -2,6 +2,7 @@
 
 pub(crate) mod directives;
 mod export;
+mod gres;
 pub(crate) mod options;
 pub(crate) mod script;
 
@@ -31,6 +32,8 @@ pub(crate) struct Request {
     pub wrap: Option<OsString>,
     pub overlap: bool,
     pub exact: bool,
+    /// The GPUs on each node come from `--gpus-per-node`, and not from `--gres`.
+    pub has_gpus_per_node: bool,
     pub attachment: Option<Attachment>,
     pub parsable: bool,
     pub quiet: bool,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Indexes, Memory};
+use crate::{Device, Indexes, Memory};
 
 /// The default enforces nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,4 +18,6 @@ pub struct Fence {
     pub step_memory: Option<Memory>,
     /// The files of the node's devices that are not the step's.
     pub denied_devices: Vec<PathBuf>,
+    /// All of the node's GPUs. Those that are denied change the numbers that the others go by.
+    pub node_gpus: Vec<Device>,
 }

@@ -127,6 +127,11 @@ impl Gres {
             .filter(|_| self.gpus_per_node().is_none() && self.gpus_per_task.is_none())
     }
 
+    /// The CPUs for so many GPUs, beside tasks that need `for_tasks`.
+    pub fn cpus(&self, for_tasks: u32, gpus: u32) -> u32 {
+        self.cpus_per_gpu.unwrap_or(0).saturating_mul(gpus).max(for_tasks)
+    }
+
     /// What it comes to on so many nodes with so many tasks.
     pub fn totals(&self, nodes: u32, tasks: u32) -> Vec<Want> {
         let times =

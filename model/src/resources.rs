@@ -52,6 +52,19 @@ pub enum MemoryRequest {
     WholeNode,
 }
 
+impl MemoryRequest {
+    /// What it comes to, or zero if that depends on the nodes.
+    pub fn total(self, nodes: u32, cpus: u32, gpus: u32) -> Memory {
+        let (each, count) = match self {
+            Self::PerNode(each) => (each, nodes),
+            Self::PerCpu(each) => (each, cpus),
+            Self::PerGpu(each) => (each, gpus),
+            Self::Unstated | Self::WholeNode => return Memory(0),
+        };
+        Memory(each.0.saturating_mul(count.into()))
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Resources {
     pub cpus: u32,

@@ -127,7 +127,7 @@ record!(Patience = pb::Patience: over_time_limit, kill_wait);
 record!(JobFacts = pb::JobFacts: cluster, name, partition, account, shape, memory, shares,
     submit_dir, submit_host, array_task, array, reservation, gres);
 record!(Fence = pb::Fence, or default: node_cpus, job_cpus, step_cpus, job_memory, step_memory,
-    denied_devices);
+    denied_devices, node_gpus);
 record!(StepLaunch = pb::StepToD: role, user, job, signals, own_signals, own_limit, terms, patience,
     elapsed, layout, cpus_per_task, program, payload, spent_signals, full_limit, gres, fence);
 record!(Timing = pb::Timing: terms, elapsed, end_began, origin, warnings, deliveries);

@@ -1,5 +1,7 @@
 //! A task's environment: the submitter's, with what Crane says of the job laid over it.
 
+mod gpus;
+
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 
@@ -28,6 +30,7 @@ impl Variables {
         describe_job(&mut variables, assignment);
         describe_array(&mut variables, &step.job);
         describe_task(&mut variables, assignment, rank);
+        gpus::describe(&mut variables, assignment, rank);
         variables
     }
 

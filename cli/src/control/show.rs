@@ -5,7 +5,7 @@ use crane_model::{HostList, JobQuery, JobRef, Reservation, StepSelection};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Options, history, job_ids, reserve, warnings};
+use super::{Options, history, holdings, job_ids, reserve, warnings};
 use crate::cancel::Target;
 use crate::listing::job_fields::{self, JobRow};
 use crate::listing::node_fields::{self, NodeRow};
@@ -29,6 +29,9 @@ const JOB: Keys = &[
     &["Features", "Licenses", "Reservation"],
     &["NodeList"],
     &["NumNodes", "NumCPUs", "NumTasks", "Memory"],
+    &["ReqTRES"],
+    &["AllocTRES"],
+    &["TresPerJob", "TresPerNode", "TresPerTask"],
     &["Command"],
     &["WorkDir"],
     &["StdErr"],
@@ -40,6 +43,7 @@ const STEP: Keys = &[
     &["JobId", "Name"],
     &["State", "ExitCode", "StartTime", "RunTime", "TimeLimit"],
     &["NodeList", "NumNodes", "NumCPUs", "NumTasks"],
+    &["AllocTRES"],
     &["Detail"],
 ];
 const NODE: Keys = &[
@@ -47,6 +51,7 @@ const NODE: Keys = &[
     &["CPUAlloc", "CPUTot"],
     &["RealMemory", "AllocMem"],
     &["AvailableFeatures"],
+    &["Gres", "GresUsed"],
 ];
 const PARTITION: Keys = &[
     &["PartitionName", "Default"],
@@ -57,7 +62,7 @@ const PARTITION: Keys = &[
 ];
 
 /// Keys that are shown only when they have a value.
-const OPTIONAL: [&str; 9] = [
+const OPTIONAL: &[&str] = &[
     "ArrayJobId",
     "ArrayTaskId",
     "Features",
@@ -67,6 +72,9 @@ const OPTIONAL: [&str; 9] = [
     "Detail",
     "StdErr",
     "StdOut",
+    "TresPerJob",
+    "TresPerNode",
+    "TresPerTask",
 ];
 
 pub(super) struct Record {
@@ -80,7 +88,8 @@ impl Record {
             // Here an array task goes by its own id, as on Slurm.
             let value =
                 (Field::named(fields, if *key == "JobId" { "JobIDRaw" } else { key })?.get)(row);
-            match value.text(false).is_empty() {
+            let is_absent = matches!(value, Value::Missing(_)) && OPTIONAL.contains(key);
+            match is_absent || value.text(false).is_empty() {
                 true if OPTIONAL.contains(key) => None,
                 true => Some((*key, Value::Missing("(null)"))),
                 false => Some((*key, value)),
@@ -119,8 +128,8 @@ pub(super) async fn run(
     let names: Vec<&str> =
         named.into_iter().chain(words.iter().skip(1).map(String::as_str)).collect();
     let records = match entity.to_ascii_lowercase().as_str() {
-        "job" | "jobs" | "jobid" => jobs(invocation, &names, false).await?,
-        "step" | "steps" => jobs(invocation, &names, true).await?,
+        "job" | "jobs" | "jobid" => jobs(invocation, options, &names, false).await?,
+        "step" | "steps" => jobs(invocation, options, &names, true).await?,
         "node" | "nodes" | "nodename" => nodes(invocation, &names).await?,
         "partition" | "partitions" | "partitionname" => partitions(invocation, &names).await?,
         entity if reserve::is_entity(entity) => reservations(invocation, &names).await?,
@@ -156,7 +165,12 @@ pub(super) async fn run(
     Ok(0)
 }
 
-async fn jobs(invocation: &Invocation, names: &[&str], steps: bool) -> anyhow::Result<Vec<Record>> {
+async fn jobs(
+    invocation: &Invocation,
+    options: &Options,
+    names: &[&str],
+    steps: bool,
+) -> anyhow::Result<Vec<Record>> {
     let targets: Vec<Target> = job_ids(names)?;
     let wanted: Vec<JobRef> = targets.iter().map(|target| target.0.clone()).collect();
     let named = Named { jobs: Vec::from_iter((!wanted.is_empty()).then(|| wanted.clone())) };
@@ -195,8 +209,9 @@ async fn jobs(invocation: &Invocation, names: &[&str], steps: bool) -> anyhow::R
     });
     let record = |row: JobRow| {
         let mut record = Record::new(job_fields::FIELDS, if steps { STEP } else { JOB }, &row);
+        let shown = invocation.dialect == Dialect::Crane;
+        record.add("allocation", holdings::lines(&row.shares()), shown || options.details);
         if !steps {
-            let shown = invocation.dialect == Dialect::Crane;
             record.add("warnings", warnings::lines(&row.report), shown);
             record.add(
                 "events",

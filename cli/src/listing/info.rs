@@ -85,10 +85,26 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
                 .filter(|node| state(node) == wanted)
                 .cloned()
                 .collect();
-            let group = if options.by_node { 1 } else { nodes.len().max(1) };
-            rows.extend(nodes.chunks(group).map(|nodes| whole.with(nodes.to_vec())));
+            let mut groups: Vec<Vec<NodeReport>> = Vec::new();
+            for node in nodes {
+                match groups
+                    .iter_mut()
+                    .filter(|_| !options.by_node)
+                    .find(|group| look_alike(&layout, &group[0], &node))
+                {
+                    Some(group) => group.push(node),
+                    None => groups.push(vec![node]),
+                }
+            }
+            rows.extend(groups.into_iter().map(|nodes| whole.with(nodes)));
         }
     }
     layout.print(&rows)?;
     Ok(0)
+}
+
+/// Whether two nodes can share a row, by the devices that the format shows.
+fn look_alike(layout: &Layout<NodeRow>, a: &NodeReport, b: &NodeReport) -> bool {
+    (!layout.shows("gres") || a.devices == b.devices)
+        && (!layout.shows("gres_used") || a.devices_used == b.devices_used)
 }

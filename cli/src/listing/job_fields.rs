@@ -5,13 +5,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crane_model::{
-    ClockTime, Files, HostList, Io, Job, JobReport, JobState, Limit, Outcome, PatternValues,
+    ClockTime, Files, Gres, HostList, Io, Job, JobReport, JobState, Limit, Outcome, PatternValues,
     Program, Resources, Share, Step, expand_pattern,
 };
 use jiff::Timestamp;
 
 use super::value::fields;
-use super::{Field, Value, user_name};
+use super::{Field, Value, tres, user_name};
 
 /// A job, or one of its steps.
 pub(crate) struct JobRow {
@@ -61,6 +61,11 @@ pub(crate) const FIELDS: &[Field<JobRow>] = fields! { row:
     "" ["AllocCPUS"] "CPUS" ('c', ' ') => Value::Number(row.allocated().cpus.into());
     "memory_mib" ["MemoryMiB"] "MEMORY_MIB" (' ', ' ') => Value::Number(row.allocated().memory.0);
     "" ["AllocMem", "Memory"] "MEMORY" ('m', ' ') => Value::shown(row.allocated().memory);
+    "requested_tres" ["ReqTRES"] "REQ_TRES" (' ', ' ') => row.requested();
+    "allocated_tres" ["AllocTRES"] "TRES_ALLOC" (' ', ' ') => tres::allocated(row.allocated(), &row.shares());
+    "tres_per_node" ["TresPerNode", "Gres"] "TRES_PER_NODE" ('b', 'b') => tres::wants(&row.gres().per_node);
+    "tres_per_job" ["TresPerJob"] "TRES_PER_JOB" (' ', ' ') => tres::wants(&row.gres().gpus);
+    "tres_per_task" ["TresPerTask"] "TRES_PER_TASK" (' ', ' ') => tres::wants(&row.gres().gpus_per_task);
     "node_list" ["NodeList"] "NODELIST" ('L', 'N') => Value::shown(row.nodes());
     "" ["ReasonList"] "NODELIST(REASON)" (' ', 'R') => row.nodes_or_reason();
     "command" ["Command"] "COMMAND" ('o', 'o') => Value::bytes(row.program().command.join(" ".as_ref()));
@@ -164,7 +169,20 @@ impl JobRow {
         ))
     }
 
-    fn shares(&self) -> Vec<&Share> {
+    fn gres(&self) -> &Gres {
+        self.step().map_or(&self.job().spec.gres, |step| &step.spec.gres)
+    }
+
+    /// Only a job has one, as on Slurm.
+    fn requested(&self) -> Value {
+        let spec = &self.job().spec;
+        self.step().map_or_else(
+            || tres::requested(spec.shape, spec.memory, &spec.gres),
+            |_| Value::shown(""),
+        )
+    }
+
+    pub(crate) fn shares(&self) -> Vec<&Share> {
         self.step().map_or(self.job().shares().iter().collect(), |step| {
             step.parts.iter().map(|part| &part.share).collect()
         })

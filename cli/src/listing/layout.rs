@@ -74,6 +74,11 @@ impl<Row> Layout<Row> {
         Ok(layout)
     }
 
+    /// Whether the field with this JSON key is printed.
+    pub(super) fn shows(&self, key: &str) -> bool {
+        self.json || self.columns.iter().any(|column| column.field.key == key)
+    }
+
     /// `JobID,State%20,NodeList%-30`.
     fn read_names(&mut self, format: &str) -> Result<(), Usage> {
         for entry in format.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {

@@ -23,6 +23,8 @@ pub(crate) const FIELDS: &[Field<NodeRow>] = fields! { row:
     "preempt_mode" ["PreemptMode"] "PREEMPT_MODE" (' ', 'M') => Value::Text(format!("{:?}", row.partition.preempt_mode).to_uppercase());
     "grace_time" ["GraceTime"] "GRACETIME" (' ', ' ') => Value::Number(row.partition.grace_time.as_secs());
     "features" ["AvailableFeatures"] "AVAIL_FEATURES" (' ', 'f') => Value::list(row.nodes.iter().flat_map(|node| &node.features).collect::<std::collections::BTreeSet<_>>());
+    "gres" ["Gres"] "GRES" ('G', 'G') => row.devices(|node| node.devices.iter().map(ToString::to_string).collect());
+    "gres_used" ["GresUsed"] "GRES_USED" (' ', ' ') => row.devices(|node| node.devices_used.iter().map(|set| format!("{set:#}")).collect());
     "num_nodes" ["TotalNodes"] "NODES" ('n', 'D') => Value::Number(row.nodes.len() as u64);
     "state" ["State"] "STATE" ('s', 'T') => Value::shown(row.state());
     "node_list" ["NodeList", "Nodes", "NodeName"] "NODELIST" ('l', 'N') => Value::shown(row.nodes.iter().map(|node| node.name.clone()).collect::<HostList>());
@@ -70,6 +72,12 @@ impl NodeRow {
         let mut states = self.nodes.iter().map(state);
         let first = states.next().unwrap_or("n/a");
         if states.all(|state| state == first) { first } else { "mixed" }
+    }
+
+    /// cinfo puts nodes whose devices differ in rows of their own.
+    fn devices(&self, describe: fn(&NodeReport) -> Vec<String>) -> Value {
+        let sets = self.nodes.first().map(describe).filter(|sets| !sets.is_empty());
+        sets.map_or(Value::Missing("(null)"), Value::list)
     }
 
     fn sum(&self, part: fn(&NodeReport) -> Resources) -> Resources {

@@ -10,6 +10,7 @@ use crane_model::{
 
 use super::Request;
 use super::export::Export;
+use super::gres;
 use crate::moment::{self, Day};
 use crate::tool::{Dialect, Tool, Usage};
 
@@ -38,6 +39,8 @@ const NONE: (Option<char>, Option<char>) = (None, None);
 const fn both(letter: char) -> (Option<char>, Option<char>) {
     (Some(letter), Some(letter))
 }
+
+const MEMORY_OPTIONS: [&str; 3] = ["mem", "mem-per-cpu", "mem-per-gpu"];
 
 const BATCH: Option<&[Tool]> = Some(&[Tool::Batch]);
 const RUN: Option<&[Tool]> = Some(&[Tool::Run]);
@@ -80,6 +83,20 @@ const OPTIONS: &[Opt] = &[
         |request, given| request.spec.memory = memory(given.parse()?, MemoryRequest::PerNode)),
     opt!(["mem-per-cpu"], NONE, "SIZE", None, "Memory for each CPU",
         |request, given| request.spec.memory = memory(given.parse()?, MemoryRequest::PerCpu)),
+    opt!(["mem-per-gpu"], NONE, "SIZE", None, "Memory for each GPU",
+        |request, given| request.spec.memory = memory(given.parse()?, MemoryRequest::PerGpu)),
+    opt!(["gres"], NONE, "NAME[:TYPE][:COUNT],…", None, "Devices on each node, such as gpu, gpu:2 or gpu:a100:2; or none",
+        |request, given| gres::set_gres(request, given.text()?)?),
+    opt!(["gpus"], both('G'), "[TYPE:]COUNT", None, "GPUs in all, with at least one on each node",
+        |request, given| request.spec.gres.gpus = gres::of_one_type(given.text()?)?),
+    opt!(["gpus-per-node"], NONE, "[TYPE:]COUNT,…", None, "GPUs on each node",
+        |request, given| gres::set_gpus_per_node(request, given.text()?)?),
+    opt!(["gpus-per-task"], NONE, "[TYPE:]COUNT", None, "GPUs for each task, which is told of only its own",
+        |request, given| request.spec.gres.gpus_per_task = gres::of_one_type(given.text()?)?),
+    opt!(["cpus-per-gpu"], NONE, "COUNT", None, "CPUs for each GPU",
+        |request, given| request.spec.gres.cpus_per_gpu = Some(given.count()?)),
+    opt!(["ntasks-per-gpu"], NONE, "COUNT", None, "Tasks that share each GPU",
+        |request, given| request.spec.gres.tasks_per_gpu = Some(given.count()?)),
     opt!(["partition"], both('p'), "NAMES", None, "Partition to run in or, of several, whichever can start it first",
         |request, given| request.spec.partition = given.text()?.to_owned()),
     opt!(["nodelist"], both('w'), "HOSTS", None, "Nodes that must be among those used",
@@ -147,6 +164,8 @@ const OPTIONS: &[Opt] = &[
         |request, _| request.follow = true),
     opt!(["overlap"], NONE, "", RUN, "Share CPUs with the job's other steps instead of waiting for them",
         |request, _| request.overlap = true),
+    opt!(["exact"], NONE, "", RUN, "Confine the step to the CPUs that it asks for, instead of to all of the job's",
+        |request, _| request.exact = true),
 ];
 
 fn of(tool: Tool) -> impl Iterator<Item = &'static Opt> {
@@ -215,8 +234,9 @@ impl Source {
             request.places.remove(name);
             request.places.extend(directive.clone().map(|place| (name, place)));
         }
-        if self.seen.contains(&"mem") && self.seen.contains(&"mem-per-cpu") {
-            return Err(Usage("--mem and --mem-per-cpu cannot both be given".to_owned()));
+        let mut sizes = MEMORY_OPTIONS.iter().filter(|name| self.seen.contains(name));
+        if let Some((one, other)) = sizes.next().zip(sizes.next()) {
+            return Err(Usage(format!("--{one} and --{other} cannot both be given")));
         }
         Ok(())
     }

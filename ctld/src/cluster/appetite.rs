@@ -80,19 +80,10 @@ impl<'a> Appetite<'a> {
     }
 
     fn resources(&self, tasks: u32, shared: u32) -> Resources {
-        let gpus = || {
-            let wants = self.wants(tasks, shared).filter(|(want, _)| want.is_for_gpus());
-            wants.map(|(_, count)| count).fold(0, u32::saturating_add)
-        };
-        let for_gpus = self.gres.cpus_per_gpu.map_or(0, |each| each.saturating_mul(gpus()));
-        let cpus = self.task_cpus.saturating_mul(tasks).max(for_gpus);
-        let memory = match self.memory {
-            MemoryRequest::PerNode(memory) => memory.0,
-            MemoryRequest::PerCpu(memory) => memory.0.saturating_mul(cpus.into()),
-            MemoryRequest::PerGpu(memory) => memory.0.saturating_mul(gpus().into()),
-            MemoryRequest::Unstated | MemoryRequest::WholeNode => 0,
-        };
-        Resources { cpus, memory: Memory(memory) }
+        let gpus = self.wants(tasks, shared).filter(|(want, _)| want.is_for_gpus());
+        let gpus = gpus.map(|(_, count)| count).fold(0, u32::saturating_add);
+        let cpus = self.gres.cpus(self.task_cpus.saturating_mul(tasks), gpus);
+        Resources { cpus, memory: self.memory.total(1, cpus, gpus) }
     }
 
     /// Wants that name a type are served first, so that the others cannot take what they need.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use crane_model::{Device, Fence, Holding, Job, Share, Step};
+use crane_model::{Device, Fence, GPU, Holding, Job, Share, Step};
 
 use super::nodes::Node;
 
@@ -21,6 +21,7 @@ pub(super) fn fence(node: &Node, job: &Job, step: &Step, share: &Share) -> Fence
         step_memory: Some(share.resources.memory)
             .filter(|memory| memory.0 > 0 && !step.role.is_primary()),
         denied_devices: denied(&node.devices, &share.holding),
+        node_gpus: node.devices.iter().filter(|one| one.set.name == GPU).cloned().collect(),
     }
 }
 

@@ -81,12 +81,12 @@ impl Cluster {
                 let Some((fit, slot)) = best else { break };
                 placed += 1;
                 starts.entry(job.id).or_insert(slot.start);
-                if slot.start < Timestamp::MAX {
-                    let mut window = fit.window(slot.start);
-                    window.from = if self.config.policy.backfill { window.from } else { now };
-                    plan.claim(fit, &slot.layout, window, &nobody);
-                } else {
+                if slot.start == Timestamp::MAX {
                     plan.close(fit, &slot.layout);
+                } else if self.config.policy.backfill {
+                    plan.claim(fit, &slot.layout, fit.window(slot.start), &nobody);
+                } else {
+                    plan.set_aside(fit, &slot.layout, slot.start);
                 }
                 if spent >= ESTIMATE_BUDGET {
                     break;

@@ -146,11 +146,11 @@ impl Plan {
         self.promise(fit, layout, portions, window);
     }
 
-    /// Promises its share, from now on, to a job whose start is not known.
-    pub(super) fn set_aside(&mut self, fit: &Fit<'_>, layout: &Layout) {
-        let then = fit.window(Timestamp::MAX);
+    /// Promises the job what it will have at `start`, and keeps others off it from now on.
+    pub(super) fn set_aside(&mut self, fit: &Fit<'_>, layout: &Layout, start: Timestamp) {
+        let then = fit.window(start);
         let portions = fit.portions(layout, |id| self.available(fit, id, then, &nobody));
-        self.promise(fit, layout, portions, Window { from: self.now, until: Timestamp::MAX });
+        self.promise(fit, layout, portions, Window { from: self.now, ..then });
     }
 
     /// Lets nothing else start on these nodes.

@@ -212,7 +212,7 @@ impl Cluster {
             pass.plan.claim(fit, &layout, fit.window(start), &nobody);
         } else if self.config.policy.backfill && !fit.spec.gres.is_unstated() {
             // Closing the nodes would idle their CPUs for as long as it waits for a device.
-            pass.plan.set_aside(fit, &layout);
+            pass.plan.set_aside(fit, &layout, start);
         } else {
             pass.plan.close(fit, &layout);
         }
