@@ -32,5 +32,6 @@ mod starting_clusters;
 mod submitting_scripts;
 mod surviving_crashes;
 mod taking_turns;
+mod using_gpus;
 mod waiting_for_nodes;
 mod working_interactively;
