@@ -218,7 +218,11 @@ impl Allocation<'_> {
         self.outbox.send(FromCrun::Conclude(exit)).await;
         self.announce("Relinquishing");
         let settled = async {
-            self.end().await;
+            // The command may have exited because the job's end had killed its steps.
+            match self.end().await {
+                Cause::Exited => {}
+                cause => self.revoked(cause),
+            }
             let watch = &mut self.watch;
             while watch.verdict.is_none() && watch.controller_is_up && watch.advance().await.is_ok()
             {

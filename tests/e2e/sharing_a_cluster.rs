@@ -57,6 +57,23 @@ fn a_job_cannot_open_a_file_that_its_user_could_not() {
 
 #[test]
 #[ignore = "needs root"]
+fn the_files_and_the_terminal_of_a_step_are_its_users() {
+    let cluster = shared_cluster();
+    cluster.run("umask 077; echo kept >roots0");
+    for option in ["-i roots0", "-o roots0", "-e roots0", "-i roots%t", "-o roots%t", "-e roots%t"]
+    {
+        let error = cluster.refuse(by(ADA, &format!("crun {option} cat")));
+        assert_says(&error, &["roots0", "Permission denied"]);
+    }
+    assert_eq!(cluster.read("roots0"), "kept\n");
+    cluster.run(by(ADA, "calloc crun -o logs/%t true"));
+    assert_eq!(cluster.run("stat -c %u logs logs/0"), format!("{ADA}\n{ADA}"));
+    let owner = cluster.run(by(ADA, "crun --pty sh -c 'stat -c %u $(tty)'"));
+    assert_eq!(owner.trim(), ADA.to_string());
+}
+
+#[test]
+#[ignore = "needs root"]
 fn an_owner_may_lower_a_limit_and_only_an_admin_may_raise_it() {
     let cluster = shared_cluster();
     let job = submit(&cluster, ADA, "-t 60", UNTIL_GO);
@@ -100,6 +117,7 @@ fn nobody_but_an_admin_changes_another_users_job() {
         "ccontrol hold 2",
         "ccontrol release 2",
         "env CRANE_JOB_ID=1 crun true",
+        "crun --jobid=1 true",
     ] {
         assert_refused(&cluster, &by(BOB, command), &["belongs to another user"]);
     }
