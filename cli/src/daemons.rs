@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
+use crane_craned::{CgroupChoices, CgroupHome};
 use crane_model::{Config, NodeName};
 use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, umask};
@@ -29,6 +30,13 @@ struct Node {
     /// This node's name in the configuration [default: the host's name, up to its first dot]
     #[arg(long, value_name = "NAME")]
     node: Option<NodeName>,
+    /// Put jobs and supervisors beneath this cgroup, which is craned's to manage, or with `none` use
+    /// no cgroups [default: beneath craned's own]
+    #[arg(long, value_name = "PATH")]
+    cgroup: Option<CgroupHome>,
+    /// Other nodes have this host's CPUs too, so pin no job
+    #[arg(long)]
+    shared_host: bool,
     #[command(flatten)]
     daemon: Daemon,
 }
@@ -80,9 +88,11 @@ fn run(name: &str, arguments: &[OsString]) -> anyhow::Result<()> {
             crane_ctld::run(read::<Controller>(arguments)?.daemon.prepare(c"cranectld")?)
         }
         "craned" => {
-            let Node { node, daemon } = read(arguments)?;
+            let Node { node, cgroup, shared_host, daemon } = read(arguments)?;
             let node = node.map_or_else(|| short_host_name().parse(), Ok)?;
-            crane_craned::run(daemon.prepare(c"craned")?, node)
+            let cgroups =
+                CgroupChoices { home: cgroup.unwrap_or_default(), shares_host: shared_host };
+            crane_craned::run(daemon.prepare(c"craned")?, node, cgroups)
         }
         _ => {
             let Supervisor { node, spool, config, commands } = read(arguments)?;

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use crane_cgroup::{Choices, Site};
 use crane_model::{NodeName, Paths, Printable, StepKey};
 use crane_process::monotonic;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::unbounded_channel;
 use tracing::{info, warn};
 
+use crate::cgroups::Cgroups;
 use crate::ledger::{Effect, Event, Ledger};
 use crate::spool::Spool;
 use crate::supervisors::{Orders, Supervisors};
@@ -26,7 +28,7 @@ struct Daemon {
     uplink: Uplink,
 }
 
-pub(crate) async fn serve(paths: Paths, node: NodeName) -> anyhow::Result<()> {
+pub(crate) async fn serve(paths: Paths, node: NodeName, choices: Choices) -> anyhow::Result<()> {
     let mut child_exits = signal(SignalKind::child())?;
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -38,11 +40,17 @@ pub(crate) async fn serve(paths: Paths, node: NodeName) -> anyhow::Result<()> {
     let allegiance = spool.allegiance().with_context(in_spool)?;
     info!(%node, steps = held.len(), "starting");
 
+    let (site, enforcement) = Site::survey(&node, &choices);
+    if !enforcement.gaps.is_empty() {
+        info!("not enforced: {}", enforcement.describe_gaps(0));
+    }
+    let cgroups = Cgroups::new(site, &spool, &held);
+
     let (events, mut from_supervisors) = unbounded_channel();
-    let ledger = Ledger::new(node.clone(), spool.boot().to_owned(), allegiance, &held);
+    let ledger = Ledger::new(node.clone(), spool.boot().to_owned(), allegiance, enforcement, &held);
     let uplink = Uplink::new(paths.controller_socket());
     let supervisors =
-        Arc::new(Supervisors { node, paths, spool, children: Default::default(), events });
+        Arc::new(Supervisors { node, paths, spool, cgroups, children: Default::default(), events });
     let orders = held.iter().map(|step| (*step, supervisors.adopt(*step))).collect();
     let mut daemon = Daemon { ledger, supervisors, orders, uplink };
 

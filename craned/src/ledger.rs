@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crane_model::{
-    Action, Allegiance, Cause, Envelope, Frame, FromNode, NodeName, Order, PROTOCOL_VERSION, Relay,
-    StepKey, StepReport, StepStatus, ToNode,
+    Action, Allegiance, Cause, Enforcement, Envelope, Frame, FromNode, NodeName, Order,
+    PROTOCOL_VERSION, Relay, StepKey, StepReport, StepStatus, ToNode,
 };
 
 #[derive(Debug)]
@@ -49,6 +49,7 @@ pub(crate) struct Ledger {
     node: NodeName,
     boot: String,
     allegiance: Allegiance,
+    enforcement: Enforcement,
     /// Each step in the spool, with the last that was heard from it.
     steps: BTreeMap<StepKey, Option<StepStatus>>,
     link: Link,
@@ -62,11 +63,21 @@ impl Ledger {
         node: NodeName,
         boot: String,
         allegiance: Allegiance,
+        enforcement: Enforcement,
         held: &[StepKey],
     ) -> Self {
         let steps = held.iter().map(|step| (*step, None)).collect();
         let relayed = Envelope::opening(allegiance.epoch, 0);
-        Self { node, boot, allegiance, steps, link: Link::Down, relayed, effects: Vec::new() }
+        Self {
+            node,
+            boot,
+            allegiance,
+            enforcement,
+            steps,
+            link: Link::Down,
+            relayed,
+            effects: Vec::new(),
+        }
     }
 
     pub(crate) fn has_heard_from_all(&self) -> bool {
@@ -169,7 +180,7 @@ impl Ledger {
             boot: self.boot.clone(),
             steps: self.steps.keys().copied().collect(),
             reports: heard.collect(),
-            enforcement: None,
+            enforcement: Some(self.enforcement.clone()),
         };
         self.effects.push(Effect::Send(envelope.seal(inventory)));
         self.link = Link::Open(envelope);
@@ -245,6 +256,7 @@ mod tests {
             "n1".parse().unwrap(),
             "boot".into(),
             Allegiance { store: 1, epoch: 5 },
+            Enforcement::default(),
             &[STEP],
         );
         ledger.handle(Event::Connected, NOW);

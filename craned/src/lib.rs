@@ -3,6 +3,7 @@
 //!
 //! [`ledger::Ledger`] makes every decision, with no sockets and no clock. [`daemon`] feeds it.
 
+mod cgroups;
 mod daemon;
 mod ledger;
 mod spool;
@@ -11,11 +12,12 @@ mod sweep;
 mod uplink;
 
 use anyhow::{Context, ensure};
+pub use crane_cgroup::{Choices as CgroupChoices, Home as CgroupHome};
 use crane_model::{Config, NodeName, Printable};
 use crane_process::PidFile;
 
 /// Serves as `node` until SIGTERM or SIGINT. Running steps carry on without it.
-pub fn run(config: Config, node: NodeName) -> anyhow::Result<()> {
+pub fn run(config: Config, node: NodeName, cgroups: CgroupChoices) -> anyhow::Result<()> {
     ensure!(
         config.nodes.iter().any(|known| known.name == node),
         "{node} is not under Nodes in {}",
@@ -27,5 +29,5 @@ pub fn run(config: Config, node: NodeName) -> anyhow::Result<()> {
     nix::sys::prctl::set_child_subreaper(true)?;
     crane_process::allow_many_files();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(daemon::serve(config.paths, node))
+    runtime.block_on(daemon::serve(config.paths, node, cgroups))
 }

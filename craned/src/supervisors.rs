@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crane_model::{Cause, Frame, NodeName, Paths, Relay, StepKey, StepStatus};
+use crane_model::{Cause, Frame, NodeName, Paths, Progress, Relay, StepKey, StepStatus, Verdict};
 use crane_process::monotonic;
 use crane_protos::{Codec, socket};
 use futures_util::{SinkExt, StreamExt};
@@ -16,6 +16,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::codec::Framed;
 use tracing::warn;
 
+use crate::cgroups::{self, Cgroups};
 use crate::ledger::Event;
 use crate::spool::{Remains, Spool};
 use crate::sweep::Children;
@@ -27,6 +28,7 @@ pub(crate) struct Supervisors {
     pub node: NodeName,
     pub paths: Paths,
     pub spool: Spool,
+    pub cgroups: Cgroups,
     pub children: Children,
     pub events: UnboundedSender<Event>,
 }
@@ -58,6 +60,7 @@ impl Supervisors {
     /// The connection is made first, so a supervisor always learns if craned dies before the launch.
     async fn start(&self, step: StepKey) -> io::Result<UnixStream> {
         let listener = self.spool.admit(step)?;
+        self.cgroups.record(step, &self.spool.dir(step))?;
         let socket = socket::connect(&self.spool.dir(step).socket()).await?;
         // This path works even after an upgrade has replaced the executable.
         let mut command = Command::new("/proc/self/exe");
@@ -131,7 +134,12 @@ impl Supervisors {
 
     async fn inquest(&self, step: StepKey) -> Event {
         let node = &self.node;
-        let (cause, detail) = match self.spool.remains(step) {
+        let remains = self.spool.remains(step);
+        let used = match remains {
+            Remains::Result(_) | Remains::Rebooted => None,
+            _ => cgroups::clear(step, &self.spool.dir(step)).await,
+        };
+        let (cause, detail) = match remains {
             Remains::Result(status) => return Event::Status(step, status),
             Remains::NeverStarted => {
                 return Event::NeverStarted(
@@ -146,7 +154,8 @@ impl Supervisors {
                 (Cause::SupervisorLost, format!("the supervisor on {node} died"))
             }
         };
-        Event::Status(step, StepStatus::failed(cause, detail, monotonic()))
+        let progress = Progress::Finished(Verdict { used, ..Verdict::without_exit(cause, detail) });
+        Event::Status(step, StepStatus { progress, timing: None, taken: monotonic() })
     }
 
     fn tell(&self, event: Event) {

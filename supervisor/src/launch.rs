@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::Context;
+use crane_cgroup::Group;
 use crane_model::{
     ArrayPart, Attachment, Files, OpenMode, PatternValues, Printable, Role, Share, StepKey,
     StepLaunch, expand_pattern,
@@ -20,9 +21,9 @@ use crane_protos::StepDir;
 use nix::unistd::Pid;
 
 use crate::console::Console;
-use crate::spawn::{Account, fork_as};
+use crate::spawn::{Account, fork_into};
 use crate::tasks::{Task, Tasks};
-use crate::{Options, environment, terminal};
+use crate::{Options, environment, terminal, ulimits};
 
 /// This supervisor's part of a step.
 pub(crate) struct Assignment {
@@ -33,6 +34,8 @@ pub(crate) struct Assignment {
     pub account: Account,
     /// This node's place in the step's layout.
     pub node_index: u32,
+    /// Empty until the launch has made it, and where there are no cgroups.
+    pub group: Group,
 }
 
 /// Where a new task's standard streams lead.
@@ -53,7 +56,7 @@ impl Assignment {
         let node_index =
             node_index.with_context(|| format!("{key} has no tasks on {}", options.node))? as u32;
         let account = Account::look_up(step.user, step.program.umask);
-        Ok(Self { options, key, dir, step, account, node_index })
+        Ok(Self { options, key, dir, step, account, node_index, group: Group::default() })
     }
 
     pub(crate) fn share(&self) -> &Share {
@@ -104,9 +107,10 @@ impl Assignment {
         for rank in self.ranks() {
             let plumbing = console.plumbing(rank)?;
             let (complaints, complaint) = io::pipe()?;
-            let pid =
-                fork_as(&self.account, |ready| self.become_task(ready, rank, plumbing, complaint))
-                    .context("cannot start a process")?;
+            let pid = fork_into(&self.group, &self.account, |ready| {
+                self.become_task(ready, rank, plumbing, complaint)
+            })
+            .context("cannot start a process")?;
             tasks.add(Task::new(rank, note(pid)?, complaints)?);
         }
         Ok(())
@@ -159,6 +163,7 @@ impl Assignment {
         let (program, arguments) = words.split_first().context("there is no program to run")?;
         let mut command = Command::new(program);
         command.args(arguments).env_clear().envs(environment::of_task(self, rank));
+        ulimits::adopt(&self.step.program.ulimits).context("cannot set its limits")?;
         let error = command.stdin(input).stdout(output).stderr(error).exec();
         Err(error).with_context(|| format!("cannot run {}", Printable(program)))
     }

@@ -6,6 +6,7 @@
 
 mod audience;
 mod channel;
+mod confinement;
 mod console;
 mod control;
 mod environment;
@@ -18,6 +19,7 @@ mod streams;
 mod supervisor;
 mod tasks;
 mod terminal;
+mod ulimits;
 mod wakeups;
 
 use std::path::PathBuf;

@@ -77,15 +77,27 @@ pub(crate) fn leftovers(assignment: &Assignment, processes: &[Process]) -> Notic
     let text = format!(
         "{who} ended and left {} running ({}); sending SIGTERM now and SIGKILL in {} s. To let them finish, \
          wait for them, and wait again after a trap",
-        if processes.len() == 1 {
-            "1 process".to_owned()
-        } else {
-            format!("{} processes", processes.len())
-        },
+        count(processes.len() as u64),
         names.join(", "),
         assignment.step.patience.kill_wait.as_secs(),
     );
     Notice { topic: "leftovers".to_owned(), text }
+}
+
+pub(crate) fn out_of_memory(assignment: &Assignment, kills: u64) -> Notice {
+    let (key, node) = (assignment.key, &assignment.options.node);
+    let limit = assignment.group.memory_limit();
+    let advice = limit.map(|limit| format!("; its limit is {limit} (ask for more with --mem)"));
+    let text = format!(
+        "out of memory: the kernel killed {} of step {key} on {node}{}",
+        count(kills),
+        advice.unwrap_or_default()
+    );
+    Notice { topic: "out of memory".to_owned(), text }
+}
+
+fn count(processes: u64) -> String {
+    format!("{processes} process{}", if processes == 1 { "" } else { "es" })
 }
 
 /// In Slurm's words, which people and tools search logs for.

@@ -6,13 +6,17 @@
 
 use std::ffi::CString;
 use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::PathBuf;
 
+use crane_cgroup::Group;
 use crane_model::User;
 use nix::libc;
 use nix::sys::signal::SigSet;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{self, ForkResult, Gid, Pid, Uid};
+
+use crate::ulimits::drop_oom_shield;
 
 /// The job's user, as this node knows it.
 pub(crate) struct Account {
@@ -52,15 +56,45 @@ pub(crate) fn fork_as(
     account: &Account,
     child: impl FnOnce(io::Result<()>) -> i32,
 ) -> io::Result<Pid> {
+    fork_into(&Group::default(), account, child)
+}
+
+/// As [`fork_as`], for a process that belongs in `group`.
+pub(crate) fn fork_into(
+    group: &Group,
+    account: &Account,
+    child: impl FnOnce(io::Result<()>) -> i32,
+) -> io::Result<Pid> {
+    let born_inside = group.birthplace().and_then(clone_into);
     // SAFETY: a supervisor has one thread, so the child may allocate and take locks.
-    match unsafe { unistd::fork() }? {
+    match born_inside.map_or_else(|| unsafe { unistd::fork() }, Ok)? {
         ForkResult::Parent { child } => Ok(child),
         ForkResult::Child => {
+            let joined = if born_inside.is_some() { Ok(()) } else { group.join() };
+            drop_oom_shield();
             let ready = reset_signals().and(unistd::setsid()).map_err(io::Error::from);
-            let code = child(ready.and_then(|_| account.assume()));
+            let code = child(ready.and(joined).and_then(|()| account.assume()));
             // SAFETY: it never returns, and it leaves the parent's buffers and files alone.
             unsafe { libc::_exit(code) }
         }
+    }
+}
+
+/// Forks straight into a v2 group, which is milliseconds quicker than moving there. It fails before
+/// Linux 5.7, and in containers that forbid `clone3`.
+fn clone_into(group: BorrowedFd<'_>) -> Option<ForkResult> {
+    const CLONE_INTO_CGROUP: u64 = 1 << 33;
+    // The kernel's `clone_args`.
+    let mut arguments = [0_u64; 11];
+    let [flags, _, _, _, exit_signal, .., cgroup] = &mut arguments;
+    (*flags, *exit_signal, *cgroup) =
+        (CLONE_INTO_CGROUP, libc::SIGCHLD as u64, group.as_raw_fd() as u64);
+    // SAFETY: with no stack and nothing shared this is a `fork`, less the C library's handlers,
+    // which only mend what other threads were doing. A supervisor has one thread.
+    match unsafe { libc::syscall(libc::SYS_clone3, arguments.as_ptr(), size_of_val(&arguments)) } {
+        ..0 => None,
+        0 => Some(ForkResult::Child),
+        child => Some(ForkResult::Parent { child: Pid::from_raw(child as i32) }),
     }
 }
 

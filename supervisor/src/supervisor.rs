@@ -5,8 +5,8 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use crane_model::{
-    Action, Alarm, Cause, Exit, FromCrun, Progress, Relay, Role, SignalNumber, StepStatus, Terms,
-    Timers, Verdict, Warning, earliest,
+    Action, Alarm, Cause, Consumption, Exit, FromCrun, Progress, Relay, Role, SignalNumber,
+    StepStatus, Terms, Timers, Verdict, Warning, earliest,
 };
 use crane_process::{Process, monotonic, reap_one};
 use crane_protos::{Message, replace_file};
@@ -14,6 +14,7 @@ use nix::errno::Errno;
 use nix::unistd::Pid;
 
 use crate::audience::{Nobody, Scene, handles, is_crun};
+use crate::confinement;
 use crate::console::Console;
 use crate::control::Control;
 use crate::launch::Assignment;
@@ -26,6 +27,8 @@ use crate::wakeups::Wakeups;
 /// event for either.
 const HANDLER_POLL: Duration = Duration::from_millis(5);
 const KILL_POLL: Duration = Duration::from_millis(100);
+/// How soon to try again to remove a group that the last of its processes is still leaving.
+const GROUP_POLL: Duration = Duration::from_millis(5);
 
 pub(crate) struct Supervisor {
     assignment: Assignment,
@@ -39,6 +42,8 @@ pub(crate) struct Supervisor {
     failure: Option<String>,
     /// The result that crun or calloc gave the step, in place of its tasks' own.
     concluded: Option<Exit>,
+    /// Measured when the last child has gone.
+    used: Option<Consumption>,
 }
 
 impl Supervisor {
@@ -51,10 +56,13 @@ impl Supervisor {
         let mut supervisor = Self::launch(assignment, received, control);
         loop {
             let children_left = supervisor.reap();
-            let look_again = supervisor.keep_time();
+            let mut look_again = supervisor.keep_time();
             if !children_left && supervisor.ended_with.is_some() {
+                let is_empty = supervisor.close_group();
                 supervisor.console.pump(&supervisor.assignment.account);
-                if supervisor.console.helper().is_none() {
+                if !is_empty {
+                    look_again = Some(GROUP_POLL);
+                } else if supervisor.console.helper().is_none() {
                     return supervisor.finish(&wakeups);
                 }
             }
@@ -77,7 +85,11 @@ impl Supervisor {
         let provisional = Timers::launch(&assignment.step, received, monotonic());
         let started = status_file::write(&assignment, &provisional)
             .map_err(|error| anyhow::Error::new(error).context("cannot write to the spool"))
-            .and_then(|()| assignment.start(&mut console, &mut tasks));
+            .and_then(|()| confinement::fence_in(&assignment))
+            .and_then(|group| {
+                assignment.group = group;
+                assignment.start(&mut console, &mut tasks)
+            });
         tasks.await_exec();
         let timers = Timers::launch(&assignment.step, received, monotonic());
         assignment.step.payload = Default::default();
@@ -91,6 +103,7 @@ impl Supervisor {
             ended_with: None,
             failure: None,
             concluded: None,
+            used: None,
         };
         match started {
             Ok(()) => supervisor.launched(),
@@ -175,6 +188,7 @@ impl Supervisor {
             }
         }
         if self.ended_with == Some(SignalNumber::KILL) {
+            self.assignment.group.kill();
             send(&self.everyone(), SignalNumber::KILL);
             return Some(KILL_POLL);
         }
@@ -236,6 +250,7 @@ impl Supervisor {
             self.console.tell(notices::leftovers(&self.assignment, &everyone));
         }
         self.tasks.terminate(everyone);
+        self.assignment.group.thaw();
         self.ended_with = Some(SignalNumber::TERM);
     }
 
@@ -279,7 +294,7 @@ impl Supervisor {
             self.publish();
             match (was_suspended, terms.suspended) {
                 (false, true) => self.freeze(),
-                (true, false) => drop(send(&self.everyone(), SignalNumber::CONT)),
+                (true, false) => self.resume(),
                 _ => {}
             }
         }
@@ -293,10 +308,17 @@ impl Supervisor {
             tasks_only || self.assignment.step.role != Role::Batch || !is_crun(*process)
         });
         send(&recipients, signal);
+        // On cgroups v1, not even SIGKILL reaches a frozen process.
+        if signal == SignalNumber::KILL {
+            self.assignment.group.thaw();
+        }
     }
 
-    /// Goes round until it finds no process that was forked in the meantime.
+    /// Without a freezer, it goes round until it finds no process that was forked in the meantime.
     fn freeze(&self) {
+        if self.assignment.group.freeze() {
+            return;
+        }
         let mut stopped = HashSet::new();
         loop {
             let mut fresh = self.everyone();
@@ -307,6 +329,29 @@ impl Supervisor {
         }
     }
 
+    /// SIGCONT follows a thaw too, so that a program can tell on any node that it was resumed.
+    fn resume(&self) {
+        send(&self.everyone(), SignalNumber::CONT);
+        self.assignment.group.thaw();
+    }
+
+    /// Takes the step's measure and removes its group. Returns false while a process is left there,
+    /// which can only be one that was put in from outside, or one on its way out.
+    fn close_group(&mut self) -> bool {
+        let group = &self.assignment.group;
+        if self.used.is_none() {
+            let used = self.used.insert(confinement::measure(group));
+            if used.oom_kills > 0 {
+                self.console.tell(notices::out_of_memory(&self.assignment, used.oom_kills));
+            }
+        }
+        let is_empty = group.remove();
+        if !is_empty {
+            group.kill();
+        }
+        is_empty
+    }
+
     /// Leaves the result in the spool, and stays only for as long as someone still needs it to.
     fn finish(mut self, wakeups: &Wakeups) -> anyhow::Result<()> {
         let cause = self.timers.ending().unwrap_or(Cause::Exited);
@@ -314,8 +359,12 @@ impl Supervisor {
             Exit { code: 0, signal: 0 } if cause == Cause::LaunchFailure => Exit::code(1),
             exit => exit,
         };
-        let verdict =
-            Verdict { cause, exit, detail: self.failure.take().unwrap_or_default(), used: None };
+        let verdict = Verdict {
+            cause,
+            exit,
+            detail: self.failure.take().unwrap_or_default(),
+            used: self.used,
+        };
         let status = self.status(Progress::Finished(verdict.clone()));
         let mut delivered = replace_file(&self.assignment.dir.result(), &status.to_bytes()).is_ok();
         self.control.report(status.clone());

@@ -200,6 +200,7 @@ impl Cluster {
         command
             .args(node.into_iter().flat_map(|node| ["--node", node.as_str()]))
             .arg("--own-session");
+        command.args((node.is_some() && self.config.nodes.len() > 1).then_some("--shared-host"));
         command.args((lifetime == Lifetime::WithThisProcess).then_some("--with-parent"));
         command.current_dir("/").stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
         self.started.push((command.spawn().context("cannot start a daemon")?, log));

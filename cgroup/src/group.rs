@@ -1,0 +1,252 @@
+//! One step's group, beneath its job's.
+//!
+//! A job's steps come and go without a lock. The kernel will not remove a group that has a child,
+//! so a step that has made its own has pinned the job's, and only then sets the job's limits. Each
+//! step that leaves tries to remove the job's, and the last succeeds.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use cgroups_rs::fs::Controller;
+use cgroups_rs::fs::cpu::CpuController;
+use cgroups_rs::fs::cpuacct::CpuAcctController;
+use cgroups_rs::fs::cpuset::CpuSetController;
+use cgroups_rs::fs::freezer::FreezerController;
+use cgroups_rs::fs::memory::MemController;
+use crane_model::{Consumption, Memory, Printable, SignalNumber};
+use crane_process::Process;
+use nix::unistd::Pid;
+
+use crate::devices::{self, Device};
+use crate::{Control, write};
+
+/// How often a step tries to make its group while the job's other steps remove the parent.
+const ATTEMPTS: usize = 16;
+
+pub(crate) struct Limits {
+    pub job_memory: Option<Memory>,
+    pub step_memory: Option<Memory>,
+    /// The host's numbers. Empty for no pinning.
+    pub cpus: Vec<u32>,
+    pub denied: Vec<Device>,
+}
+
+#[derive(Default)]
+pub struct Group {
+    is_v2: bool,
+    /// On v2 these are all one folder.
+    folders: BTreeMap<Control, PathBuf>,
+    /// The folder, held open on v2.
+    birthplace: Option<File>,
+    memory_limit: Option<Memory>,
+}
+
+impl Group {
+    pub(crate) fn new(is_v2: bool, folders: BTreeMap<Control, PathBuf>) -> Self {
+        Self { is_v2, folders, ..Self::default() }
+    }
+
+    pub(crate) fn create(&mut self, limits: &Limits) -> anyhow::Result<()> {
+        // Each hierarchy that is left out makes a launch quicker.
+        if limits.denied.is_empty() {
+            self.folders.remove(&Control::Devices);
+        }
+        let cpuset = self.folders.remove(&Control::Cpus);
+        let is_pinned = !limits.cpus.is_empty();
+        // On v1, a group that is made for a controller mounted with cpuset needs CPUs too.
+        let cpuset =
+            cpuset.filter(|folder| is_pinned || (!self.is_v2 && self.places().contains(folder)));
+        self.folders.extend(cpuset.map(|folder| (Control::Cpus, folder)));
+
+        for folder in self.places() {
+            make(folder).with_context(|| format!("cannot make {}", Printable(folder)))?;
+        }
+        if self.is_v2 {
+            self.ready_v2()?;
+        }
+        if let Some(folder) = self.folders.get(&Control::Memory) {
+            self.limit_memory(job_of(folder), limits.job_memory)?;
+            self.limit_memory(folder, limits.step_memory)?;
+            self.memory_limit = limits.job_memory.into_iter().chain(limits.step_memory).min();
+        }
+        if let Some(cpuset) = self.controller(Control::Cpus, CpuSetController::new) {
+            // On v1 this fills in the CPUs and memory nodes, without which nothing can join.
+            cpuset.create()?;
+            if is_pinned {
+                let cpus: Vec<String> = limits.cpus.iter().map(u32::to_string).collect();
+                cpuset.set_cpus(&cpus.join(","))?;
+            }
+        }
+        if let Some(folder) = self.folders.get(&Control::Devices) {
+            devices::deny(folder, self.is_v2, &limits.denied)?;
+        }
+        Ok(())
+    }
+
+    fn ready_v2(&mut self) -> anyhow::Result<()> {
+        let Some(folder) = self.folders.values().next() else { return Ok(()) };
+        let needed = self.folders.keys().filter(|control| control.needs_enabling_on_v2());
+        let names: Vec<String> =
+            needed.map(|control| format!("+{}", control.controller())).collect();
+        write(&job_of(folder).join("cgroup.subtree_control"), &names.join(" "))?;
+        self.birthplace = Some(File::open(folder)?);
+        Ok(())
+    }
+
+    fn limit_memory(&self, folder: &Path, limit: Option<Memory>) -> anyhow::Result<()> {
+        let Some(Memory(mib)) = limit else { return Ok(()) };
+        let bytes = i64::try_from(mib.saturating_mul(1 << 20)).unwrap_or(i64::MAX);
+        let memory = MemController::new(folder.into(), PathBuf::new(), self.is_v2);
+        memory.set_limit(bytes)?;
+        if self.folders.contains_key(&Control::Swap) {
+            // v1 limits memory and swap together, and v2 limits swap alone.
+            memory
+                .set_memswap_limit(if self.is_v2 { 0 } else { bytes })
+                .map_err(|_| anyhow::anyhow!("the kernel does not account for swap"))?;
+        }
+        Ok(())
+    }
+
+    /// The lower of the job's and the step's, as enforced.
+    pub fn memory_limit(&self) -> Option<Memory> {
+        self.memory_limit
+    }
+
+    /// What `CLONE_INTO_CGROUP` takes. A process that is not born in the group must [`Self::join`].
+    pub fn birthplace(&self) -> Option<BorrowedFd<'_>> {
+        self.birthplace.as_ref().map(File::as_fd)
+    }
+
+    /// Moves in the calling process, which must have one thread. On v1 it moves just that thread,
+    /// which spares the kernel a wait of several milliseconds.
+    pub fn join(&self) -> io::Result<()> {
+        let door = if self.is_v2 { "cgroup.procs" } else { "tasks" };
+        self.places().into_iter().try_for_each(|folder| fs::write(folder.join(door), "0"))
+    }
+
+    /// Returns false if there is no freezer to do it.
+    pub fn freeze(&self) -> bool {
+        let freezer = self.controller(Control::Freezer, FreezerController::new);
+        freezer.is_some_and(|freezer| freezer.freeze().is_ok())
+    }
+
+    pub fn thaw(&self) {
+        if let Some(freezer) = self.controller(Control::Freezer, FreezerController::new) {
+            freezer.thaw().ok();
+        }
+    }
+
+    /// Sends SIGKILL to every process in the group, and in any that the step has made beneath it.
+    pub fn kill(&self) {
+        let kill_all = |folder: &&PathBuf| fs::write(folder.join("cgroup.kill"), "1").is_ok();
+        if self.is_v2 && self.places().iter().all(kill_all) {
+            return;
+        }
+        let tree: Vec<PathBuf> = self.places().into_iter().flat_map(|top| subtree(top)).collect();
+        // Frozen processes cannot fork ahead of the list, but on v1 they die only once thawed.
+        self.freeze();
+        let groups = tree
+            .into_iter()
+            .map(|folder| FreezerController::new(folder, PathBuf::new(), self.is_v2));
+        let groups: Vec<FreezerController> = groups.collect();
+        let pids: BTreeSet<u64> =
+            groups.iter().flat_map(Controller::procs).map(|pid| pid.pid).collect();
+        for process in pids.into_iter().filter_map(|pid| Process::find(Pid::from_raw(pid as i32))) {
+            process.signal(SignalNumber::KILL.get());
+        }
+        groups.iter().for_each(|group| _ = group.thaw());
+    }
+
+    /// What the group has counted, laid over `reaped`, which stands in for what it cannot count.
+    pub fn consumption(&self, reaped: Option<Consumption>) -> Option<Consumption> {
+        let exists = |control| self.folders.get(&control).filter(|folder| folder.is_dir());
+        let mut used = reaped;
+        if let Some(folder) = exists(Control::CpuTime) {
+            let used = used.get_or_insert_default();
+            (used.user_cpu, used.system_cpu) = self.cpu_time(folder);
+        }
+        if let Some(folder) = exists(Control::Memory) {
+            let used = used.get_or_insert_default();
+            let memory =
+                MemController::new(folder.clone(), PathBuf::new(), self.is_v2).memory_stat();
+            // v2 has kept a peak only since Linux 5.19.
+            if memory.max_usage_in_bytes > 0 {
+                used.peak_memory = memory.max_usage_in_bytes;
+            }
+            used.oom_kills = if self.is_v2 {
+                count(
+                    &fs::read_to_string(folder.join("memory.events")).unwrap_or_default(),
+                    "oom_kill",
+                )
+            } else {
+                memory.oom_control.oom_kill
+            };
+        }
+        used
+    }
+
+    /// User and system time. The total is exact, and the split is by sampling.
+    fn cpu_time(&self, folder: &Path) -> (Duration, Duration) {
+        let [total, system] = if self.is_v2 {
+            let stat = CpuController::new(folder.into(), PathBuf::new(), true).cpu().stat;
+            ["usage_usec", "system_usec"].map(|key| Duration::from_micros(count(&stat, key)))
+        } else {
+            let account = CpuAcctController::new(folder.into(), PathBuf::new()).cpuacct();
+            [account.usage, account.usage_sys].map(Duration::from_nanos)
+        };
+        (total.saturating_sub(system), system.min(total))
+    }
+
+    /// Removes the group, and the job's if this step was its last. Returns false while a process is
+    /// left. cgroups-rs would sleep between tries, and take other steps' groups with the job's.
+    pub fn remove(&self) -> bool {
+        let mut is_empty = true;
+        for folder in self.places() {
+            for group in subtree(folder) {
+                let is_busy = |error: io::Error| error.kind() == ErrorKind::ResourceBusy;
+                is_empty &= !fs::remove_dir(group).is_err_and(is_busy);
+            }
+            fs::remove_dir(job_of(folder)).ok();
+        }
+        is_empty
+    }
+
+    fn places(&self) -> BTreeSet<&PathBuf> {
+        self.folders.values().collect()
+    }
+
+    fn controller<T>(&self, control: Control, new: fn(PathBuf, PathBuf, bool) -> T) -> Option<T> {
+        Some(new(self.folders.get(&control)?.clone(), PathBuf::new(), self.is_v2))
+    }
+}
+
+fn job_of(step: &Path) -> &Path {
+    step.parent().unwrap_or(step)
+}
+
+/// cgroups-rs would also make the folders above, and on v2 enable controllers in all of them.
+fn make(step: &Path) -> io::Result<()> {
+    let attempt = || match fs::create_dir(job_of(step)) {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
+        _ => fs::create_dir(step),
+    };
+    (1..ATTEMPTS).fold(attempt(), |outcome, _| outcome.or_else(|_| attempt()))
+}
+
+/// A group and all beneath it, children first.
+fn subtree(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let children = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    children.flat_map(|child| subtree(&child.path())).chain([folder.into()]).collect()
+}
+
+/// The number after `key` in lines of `key number`.
+fn count(text: &str, key: &str) -> u64 {
+    let value = text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '));
+    value.and_then(|value| value.parse().ok()).unwrap_or(0)
+}

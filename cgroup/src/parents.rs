@@ -1,0 +1,134 @@
+//! Finds the groups beneath which jobs' groups go, and readies them to be parents.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use cgroups_rs::fs::cgroup::{UNIFIED_MOUNTPOINT, get_cgroups_relative_paths};
+use cgroups_rs::fs::hierarchies::{V1, is_cgroup2_unified_mode};
+use cgroups_rs::fs::{Hierarchy, Subsystem};
+use crane_model::Printable;
+
+use crate::{Control, write};
+
+/// On v2, a group whose children hold controllers can have no process of its own. They go here.
+const LEAF: &str = "supervisors";
+
+pub(crate) struct Parents {
+    pub is_v2: bool,
+    /// The group that was handed over to craned, as a path from each hierarchy's root.
+    delegated: Option<PathBuf>,
+    /// This process's group under each controller. The v2 one has the empty name.
+    own: HashMap<String, String>,
+    v1: Vec<Subsystem>,
+}
+
+impl Parents {
+    pub(crate) fn find(delegated: Option<&Path>) -> anyhow::Result<Self> {
+        let parents = Self {
+            is_v2: is_cgroup2_unified_mode(),
+            delegated: delegated.map(|path| relative(path, "/").into()),
+            own: get_cgroups_relative_paths()?,
+            v1: V1::new().subsystems(),
+        };
+        if let Some(path) = delegated {
+            let exists = !parents.delegated_folders().is_empty();
+            ensure!(exists, "there is no cgroup {}", Printable(path));
+        }
+        Ok(parents)
+    }
+
+    /// The folder in which groups that have `control` can be made.
+    pub(crate) fn prepare(&self, control: Control) -> anyhow::Result<PathBuf> {
+        if self.is_v2 { self.prepare_v2(control) } else { self.prepare_v1(control.controller()) }
+    }
+
+    /// The files through which a supervisor moves out of craned's group, into the delegated one.
+    pub(crate) fn shelter(&self) -> anyhow::Result<Vec<PathBuf>> {
+        let door = |folder: PathBuf| {
+            let folder = if self.is_v2 { leaf(&folder)? } else { folder };
+            // Moving one thread is much quicker than moving a process, but only v1 allows it.
+            let tasks = Some(folder.join("tasks")).filter(|tasks| tasks.exists());
+            Ok(tasks.unwrap_or_else(|| folder.join("cgroup.procs")))
+        };
+        self.delegated_folders().into_iter().map(door).collect()
+    }
+
+    /// On v1 these include the hierarchies with no controller, by which systemd knows its units.
+    fn delegated_folders(&self) -> Vec<PathBuf> {
+        let Some(path) = &self.delegated else { return Vec::new() };
+        let mounts: Vec<PathBuf> = if self.is_v2 {
+            vec![UNIFIED_MOUNTPOINT.into()]
+        } else {
+            let entries = fs::read_dir(UNIFIED_MOUNTPOINT).into_iter().flatten().flatten();
+            entries.map(|entry| entry.path()).filter(|mount| !mount.is_symlink()).collect()
+        };
+        mounts.iter().map(|mount| mount.join(path)).filter(|folder| folder.is_dir()).collect()
+    }
+
+    fn own(&self, controller: &str) -> anyhow::Result<&Path> {
+        self.own.get(controller).map(Path::new).context("craned is in no cgroup")
+    }
+
+    fn prepare_v1(&self, name: &str) -> anyhow::Result<PathBuf> {
+        let root = self.v1.iter().find(|root| root.controller_name() == name);
+        let root = root.with_context(|| format!("the {name} controller is not mounted"))?;
+        let path = match &self.delegated {
+            Some(path) => path,
+            // A container may have only its own part of the hierarchy mounted.
+            None => relative(self.own(name)?, root.to_controller().base()),
+        };
+        let parent = root.to_controller().path().join(path);
+        // systemd gives a unit no group in the hierarchies that it does not use.
+        make_all(&parent)?;
+        Ok(parent)
+    }
+
+    fn prepare_v2(&self, control: Control) -> anyhow::Result<PathBuf> {
+        let path = match &self.delegated {
+            Some(path) => path,
+            None => relative(self.own("")?, "/"),
+        };
+        let (parent, name) = (Path::new(UNIFIED_MOUNTPOINT).join(path), control.controller());
+        let lists_it = |file: &str| {
+            let names = fs::read_to_string(parent.join(file)).unwrap_or_default();
+            names.split_whitespace().any(|listed| listed == name)
+        };
+        if control.needs_enabling_on_v2() && !lists_it("cgroup.subtree_control") {
+            let shown = Printable(&parent);
+            ensure!(lists_it("cgroup.controllers"), "{shown} was not given the {name} controller");
+            // Only the true root lacks this file, and it may keep its processes.
+            if parent.join("cgroup.type").exists() {
+                self.vacate(&parent)?;
+            }
+            write(&parent.join("cgroup.subtree_control"), &format!("+{name}"))?;
+        }
+        Ok(parent)
+    }
+
+    /// Other programs' processes are moved only in a group that was handed over.
+    fn vacate(&self, parent: &Path) -> anyhow::Result<()> {
+        let residents = fs::read_to_string(parent.join("cgroup.procs"))?;
+        let this = std::process::id().to_string();
+        ensure!(
+            self.delegated.is_some() || residents.lines().all(|pid| pid == this),
+            "other processes share {}; give craned a group of its own with --cgroup",
+            Printable(parent)
+        );
+        residents.lines().try_for_each(|pid| write(&leaf(parent)?.join("cgroup.procs"), pid))
+    }
+}
+
+fn leaf(parent: &Path) -> anyhow::Result<PathBuf> {
+    let leaf = parent.join(LEAF);
+    make_all(&leaf).map(|()| leaf)
+}
+
+fn make_all(folder: &Path) -> anyhow::Result<()> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot make {}", Printable(folder)))
+}
+
+fn relative(path: &Path, root: impl AsRef<Path>) -> &Path {
+    path.strip_prefix(root).or(path.strip_prefix("/")).unwrap_or(path)
+}
