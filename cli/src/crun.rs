@@ -54,9 +54,10 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         matches.get_many("program").into_iter().flatten().cloned().collect();
 
     let (key, listener) = (random_key()?, Listener::open()?);
-    crane_process::allow_many_files();
 
     let mut spec = request.job_spec(base_name(&command[0]), command, listener.io())?;
+    // Only now, or the tasks would get the raised limit as their submitter's.
+    crane_process::allow_many_files();
     let payload = request.payload(OsString::new());
     let input = Input::open(request.files.input.as_ref(), manner.pty, &spec.program.work_dir)?;
     spec.program.attachment.clone_from(&input.attachment);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use nix::sys::signal::Signal;
 
-use crate::harness::{Cluster, DISTANT, Job, assert_has, wait_until};
+use crate::harness::{Cluster, DISTANT, Job, assert_has, cgroups, wait_until};
 
 const EVERYONE: &[&str] = &["script", "task0", "task1"];
 
@@ -259,8 +259,9 @@ fn suspending_stops_even_detached_processes_until_the_job_is_resumed() {
     let cluster = Cluster::start();
     let job = cluster.submit("", "(setsid recorder orphan & echo $! >pid); exec sleep 600");
     cluster.wait_until_ready(&["orphan"]);
-    let status = format!("/proc/{}/status", cluster.process("pid").pid);
-    let is_stopped = || std::fs::read_to_string(&status).unwrap().contains("T (stopped)");
+    let orphan = cluster.process("pid").pid;
+    let status = || std::fs::read_to_string(format!("/proc/{orphan}/status")).unwrap();
+    let is_stopped = || status().contains("T (stopped)") || cgroups::is_frozen(orphan);
     cluster.run(format!("ccontrol suspend {job}"));
     wait_until("the orphan to stop", is_stopped);
     cluster.run(format!("ccontrol resume {job}"));

@@ -10,6 +10,7 @@ mod changing_limits;
 mod checks;
 mod choosing_nodes;
 mod choosing_who_is_warned;
+mod confining_jobs;
 mod ending_jobs;
 mod following_recipes;
 mod getting_help;

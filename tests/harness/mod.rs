@@ -4,6 +4,7 @@
 //! [`Recording`] is what a real process saw of its signals.
 
 mod background;
+pub mod cgroups;
 mod cluster;
 mod job;
 mod recording;

@@ -17,9 +17,13 @@ pub(super) fn programs() -> &'static Path {
     FOLDER.get_or_init(|| {
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("programs");
         fs::create_dir_all(&folder).unwrap();
+        let harness = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/harness");
+        // The virtual machine of `qemu.sh` is given the programs, and neither sources nor compiler.
+        if !harness.exists() {
+            return folder;
+        }
         // Another test process may be running the last build.
         let draft = folder.join(format!("recorder.{}", std::process::id()));
-        let harness = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/harness");
         let built = Command::new("cc")
             .args(["-Wall", "-Wextra", "-Werror", "-o"])
             .args([&draft, &harness.join("recorder.c")])

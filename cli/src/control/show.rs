@@ -52,6 +52,8 @@ const NODE: Keys = &[
     &["RealMemory", "AllocMem"],
     &["AvailableFeatures"],
     &["Gres", "GresUsed"],
+    &["Cgroups"],
+    &["NotEnforced"],
 ];
 const PARTITION: Keys = &[
     &["PartitionName", "Default"],
@@ -63,6 +65,8 @@ const PARTITION: Keys = &[
 
 /// Keys that are shown only when they have a value.
 const OPTIONAL: &[&str] = &[
+    "Cgroups",
+    "NotEnforced",
     "ArrayJobId",
     "ArrayTaskId",
     "Features",

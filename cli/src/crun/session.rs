@@ -109,7 +109,7 @@ pub(super) async fn run(
         _ => Exit::worst(verdicts.iter().map(|verdict| verdict.exit)),
     };
     if Some(verdicts.len() as u32) == nodes {
-        return Ok(exit.shell_code());
+        return Ok(exit.shell_code().max(verdicts.iter().any(Verdict::is_out_of_memory).into()));
     }
     let detail = watch.verdict.as_ref().map(|verdict| &verdict.detail);
     if !verdicts.iter().any(|seen| !seen.detail.is_empty() && Some(&seen.detail) == detail) {

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crane_model::{
-    ClockTime, Files, Gres, HostList, Io, Job, JobReport, JobState, Limit, Outcome, PatternValues,
-    Program, Resources, Share, Step, expand_pattern,
+    ClockTime, Consumption, Files, Gres, HostList, Io, Job, JobReport, JobState, Limit, Outcome,
+    PatternValues, Program, Resources, Share, Step, expand_pattern,
 };
 use jiff::Timestamp;
 
@@ -66,6 +66,10 @@ pub(crate) const FIELDS: &[Field<JobRow>] = fields! { row:
     "tres_per_node" ["TresPerNode", "Gres"] "TRES_PER_NODE" ('b', 'b') => tres::wants(&row.gres().per_node);
     "tres_per_job" ["TresPerJob"] "TRES_PER_JOB" (' ', ' ') => tres::wants(&row.gres().gpus);
     "tres_per_task" ["TresPerTask"] "TRES_PER_TASK" (' ', ' ') => tres::wants(&row.gres().gpus_per_task);
+    "total_cpu" ["TotalCPU"] "TOTAL_CPU" (' ', ' ') => Value::CpuTime(row.used().unwrap_or_default().cpu());
+    "user_cpu" ["UserCPU"] "USER_CPU" (' ', ' ') => Value::CpuTime(row.used().unwrap_or_default().user_cpu);
+    "system_cpu" ["SystemCPU"] "SYSTEM_CPU" (' ', ' ') => Value::CpuTime(row.used().unwrap_or_default().system_cpu);
+    "max_rss_bytes" ["MaxRSS"] "MAX_RSS" (' ', ' ') => row.used().map_or(Value::Missing(""), |used| Value::Bytes(used.peak_memory));
     "node_list" ["NodeList"] "NODELIST" ('L', 'N') => Value::shown(row.nodes());
     "" ["ReasonList"] "NODELIST(REASON)" (' ', 'R') => row.nodes_or_reason();
     "command" ["Command"] "COMMAND" ('o', 'o') => Value::bytes(row.program().command.join(" ".as_ref()));
@@ -111,6 +115,13 @@ impl JobRow {
 
     fn outcome(&self) -> Option<&Outcome> {
         self.step().map_or(self.job().outcome(), |step| step.outcome.as_ref())
+    }
+
+    fn used(&self) -> Option<Consumption> {
+        match self.step() {
+            Some(_) => self.outcome()?.verdict.used,
+            None => self.job().run()?.used,
+        }
     }
 
     fn program(&self) -> &Program {

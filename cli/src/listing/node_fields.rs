@@ -1,6 +1,6 @@
 //! The one table of what can be shown of nodes and partitions.
 
-use crane_model::{ClusterReport, HostList, NodeReport, PartitionReport, Resources};
+use crane_model::{ClusterReport, Enforcement, HostList, NodeReport, PartitionReport, Resources};
 
 use super::value::fields;
 use super::{Field, Value};
@@ -33,6 +33,8 @@ pub(crate) const FIELDS: &[Field<NodeRow>] = fields! { row:
     "" ["CPUsState"] "CPUS(A/I/O/T)" (' ', 'C') => row.cpus_by_state();
     "memory_mib" ["RealMemory"] "MEMORY" (' ', ' ') => Value::Number(row.sum(|node| node.total).memory.0);
     "allocated_memory_mib" ["AllocMem"] "ALLOCMEM" (' ', ' ') => Value::Number(row.sum(|node| node.allocated).memory.0);
+    "cgroups" ["Cgroups"] "CGROUPS" (' ', ' ') => row.enforced(|enforcement, _| enforcement.cgroup_version.map_or("none".to_owned(), |version| format!("v{version}")));
+    "not_enforced" ["NotEnforced"] "NOT_ENFORCED" (' ', ' ') => row.enforced(|enforcement, node| enforcement.describe_gaps(node.total.cpus));
     "" ["MemoryState"] "MEMORY(A/T)" (' ', ' ') => Value::Text(format!("{}/{}", row.sum(|node| node.allocated).memory, row.sum(|node| node.total).memory));
 };
 
@@ -78,6 +80,12 @@ impl NodeRow {
     fn devices(&self, describe: fn(&NodeReport) -> Vec<String>) -> Value {
         let sets = self.nodes.first().map(describe).filter(|sets| !sets.is_empty());
         sets.map_or(Value::Missing("(null)"), Value::list)
+    }
+
+    /// Each different answer of the nodes that have connected.
+    fn enforced(&self, say: fn(&Enforcement, &NodeReport) -> String) -> Value {
+        let said = self.nodes.iter().filter_map(|node| Some(say(node.enforcement.as_ref()?, node)));
+        Value::list(said.filter(|text| !text.is_empty()).collect::<std::collections::BTreeSet<_>>())
     }
 
     fn sum(&self, part: fn(&NodeReport) -> Resources) -> Resources {

@@ -27,6 +27,10 @@ pub(crate) enum Value {
     /// A moment that is shown to the millisecond.
     Instant(Timestamp),
     Length(Duration),
+    /// A length that is shown to the millisecond while it is under an hour, as sacct does.
+    CpuTime(Duration),
+    /// Shown in KiB.
+    Bytes(u64),
     /// `null` in JSON, and this word in text.
     Missing(&'static str),
 }
@@ -64,6 +68,13 @@ impl Value {
             Self::Instant(moment) => format!("{:#}", LocalTime(*moment)),
             Self::Length(length) if compact => format!("{:#}", ClockTime(*length)),
             Self::Length(length) => ClockTime(*length).to_string(),
+            Self::CpuTime(time) => match time.as_secs() {
+                seconds @ ..3600 if !time.is_zero() => {
+                    format!("{:02}:{:02}.{:03}", seconds / 60, seconds % 60, time.subsec_millis())
+                }
+                _ => ClockTime(*time).to_string(),
+            },
+            Self::Bytes(bytes) => format!("{}K", bytes >> 10),
             Self::Missing(word) => (*word).to_owned(),
         }
     }
@@ -72,10 +83,10 @@ impl Value {
     pub(crate) fn json(&self) -> serde_json::Value {
         match self {
             Self::Text(text) => json!(text),
-            Self::Number(number) => json!(number),
+            Self::Number(number) | Self::Bytes(number) => json!(number),
             Self::Signed(number) => json!(number),
             Self::Moment(moment) | Self::Instant(moment) => json!(format!("{moment:.6}")),
-            Self::Length(length) => json!(length.as_millis() as f64 / 1e3),
+            Self::Length(length) | Self::CpuTime(length) => json!(length.as_millis() as f64 / 1e3),
             Self::Missing(_) => json!(null),
         }
     }

@@ -144,6 +144,8 @@ const OPTIONS: &[Opt] = &[
         |request, given| request.chdir = Some(given.path()?.into())),
     opt!(["export"], NONE, "LIST", REMOTE, "Environment: ALL, NONE, NAME and NAME=VALUE, separated by commas",
         |request, given| request.export = Export::parse(given.bytes)?),
+    opt!(["propagate"], NONE, "[LIMITS]", None, "Soft limits (ulimit) to pass on: ALL [default], NONE, or a list such as NOFILE,STACK",
+        |request, given| request.propagate = given.parse()?),
     opt!(["input"], both('i'), "FILE", REMOTE, "File for standard input, or none; for crun also all or a task's number",
         |request, given| request.files.input = Some(given.file()?)),
     opt!(["output"], both('o'), "PATTERN", REMOTE, "File for standard output: %j job, %x name, %u user, %N node, %t task, %s step, %A array, %a array task",
