@@ -34,3 +34,25 @@ fn denied(devices: &[Device], holding: &Holding) -> Vec<PathBuf> {
     };
     files(false).difference(&files(true)).map(|file| (*file).clone()).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use crane_model::DeviceSet;
+
+    use super::*;
+
+    #[test]
+    fn a_shared_file_is_denied_only_to_a_step_with_none_of_its_devices() {
+        let gpus = [0, 1].map(|index| Device {
+            set: DeviceSet {
+                name: GPU.into(),
+                model: "".into(),
+                indexes: (index..index + 1).into(),
+            },
+            files: vec![format!("/dev/card{index}").into(), "/dev/kfd".into()],
+        });
+        let second = Holding { devices: vec![gpus[1].set.clone()], ..Holding::default() };
+        assert_eq!(denied(&gpus, &second), [PathBuf::from("/dev/card0")]);
+        assert_eq!(denied(&gpus, &Holding::default()).len(), 3);
+    }
+}

@@ -1,11 +1,12 @@
 //! Seeded property tests of the scheduler, on the real core with imaginary nodes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
 use crane_model::{
-    Config, Job, JobId, JobSpec, JobState, Licence, Limit, Memory, MemoryRequest, Resources, Shape,
+    Config, GPU, Job, JobId, JobSpec, JobState, Licence, Limit, Memory, MemoryRequest, Resources,
+    Shape, Share, Want,
 };
 use jiff::Timestamp;
 use proptest::prelude::*;
@@ -15,13 +16,14 @@ use crate::rig::Rig;
 
 const NODES: u32 = 5;
 const CPUS: u32 = 4;
+const GRES: &str = "[{name: gpu, type: a, count: 2}, {name: gpu, type: b, count: 2}]";
 const SEATS: u32 = 3;
 const KILL_WAIT: u64 = 5;
 
 fn rig(settings: &str) -> Rig {
     let text = format!(
         "KillWait: {KILL_WAIT}\nLicenses: [{{name: seat, quantity: {SEATS}}}]\n\
-         Nodes: [{{name: 'n[1-{NODES}]', cpu: {CPUS}, memory: 4G}}]\n{settings}"
+         Nodes: [{{name: 'n[1-{NODES}]', cpu: {CPUS}, memory: 4G, gres: {GRES}}}]\n{settings}"
     );
     Rig::new(Config::parse(&text, Path::new("/config.yaml")).unwrap())
 }
@@ -56,12 +58,21 @@ prop_compose! {
         gigabytes in prop::option::weighted(0.3, 1..=4_u64),
         limit in prop::option::weighted(0.9, 1..300_u32),
         work in 1..200_u64,
+        gpus in prop::option::weighted(0.5, (0..3, prop::sample::select(vec!["1", "2", "a:1", "b:2"]))),
     ) -> Submission {
         let mut spec = JobSpec { exclusive, ..spec(nodes, cpus, limit.map_or(Limit::Unlimited, Limit::Seconds)) };
         if is_flexible {
             spec.shape = Shape { tasks: Some(nodes * cpus), ..Shape::default() };
         }
         spec.memory = gigabytes.map_or(MemoryRequest::Unstated, |amount| MemoryRequest::PerNode(Memory(amount << 10)));
+        if let Some((option, gpus)) = gpus {
+            let want = Want::parse_gpus(gpus).unwrap().remove(0);
+            match option {
+                0 => spec.gres.gpus = Some(Want { count: want.count * nodes, ..want }),
+                1 if !is_flexible => spec.gres.gpus_per_task = Some(want),
+                _ => spec.gres.per_node = vec![want],
+            }
+        }
         Submission { gap, user, spec, work }
     }
 }
@@ -157,6 +168,25 @@ proptest! {
             }
             assert!(used.values().all(|used| used.cpus <= CPUS && used.memory <= Memory(4096)), "{used:?}");
             assert!(running(rig).flat_map(|job| &job.spec.licences).map(|licence| licence.count).sum::<u32>() <= SEATS);
+        });
+    }
+
+    #[test]
+    fn every_job_holds_the_cpus_and_gpus_that_it_asked_for_and_none_is_held_twice(workload in prop::collection::vec(unruly_submission(), 1..30)) {
+        play(&mut rig(TIERS), &workload, |rig| {
+            let mut held = BTreeSet::new();
+            for Share { node, resources, holding, .. } in running(rig).flat_map(Job::shares) {
+                assert_eq!(holding.cpus.len(), resources.cpus);
+                assert!(holding.cpus.iter().all(|index| index < CPUS && held.insert((node, "cpu", index))));
+                assert!(holding.named(GPU).iter().all(|index| index < 4 && held.insert((node, GPU, index))));
+            }
+            for job in running(rig).filter(|job| !job.spec.exclusive) {
+                let sets = || job.shares().iter().flat_map(|share| &share.holding.devices);
+                let asked = job.spec.gres.totals(job.shares().len() as u32, job.spec.shape.task_count());
+                assert!(sets().all(|set| asked[0].is_met_by(set)));
+                assert_eq!(sets().map(|set| set.indexes.len()).sum::<u32>(), asked.first().map_or(0, |want| want.count));
+                assert!(job.shares().iter().all(|share| share.holding.devices.is_empty() == asked.is_empty()));
+            }
         });
     }
 

@@ -93,3 +93,44 @@ impl Scalar for Files {
         if files.is_empty() { Err(wrong()) } else { Ok(Self(files)) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(list: &str) -> Result<Vec<String>, String> {
+        let entries = serde_yaml::from_str(list).map_err(|error| error.to_string())?;
+        let shown = |device: &Device| format!("{:#} {}", device.set, device.files.len());
+        Ok(devices(entries).map_err(|why| why.0)?.iter().map(shown).collect())
+    }
+
+    #[test]
+    fn devices_are_numbered_as_their_drivers_number_them() {
+        let list = "[{Name: GPU, Type: A100, File: '/dev/nvidia[2,5]'}, {name: gpu, count: 2}, \
+            {name: nic, device_file_list: ['/dev/a[0-1], /dev/b', /dev/c], FirstIndex: 4}]";
+        let expected = [
+            "gpu:a100:1(IDX:2) 1",
+            "gpu:a100:1(IDX:5) 1",
+            "gpu:2(IDX:6-7) 0",
+            "nic:1(IDX:4) 3",
+            "nic:1(IDX:5) 1",
+        ];
+        assert_eq!(read(list).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_list_that_cannot_be_meant_is_refused() {
+        for (list, expected) in [
+            ("[{name: gpu}]", "needs DeviceFileRegex"),
+            ("[{name: gpu, count: 0}]", "not a count"),
+            ("[{name: gpu, count: 3, File: '/dev/a[0-1]'}]", "files for 2"),
+            ("[{name: gpu, File: '/dev/nvidia*'}]", "try /dev/nvidia[0-3]"),
+            ("[{name: gpu, File: nvidia0}]", "try /dev/nvidia[0-3]"),
+            ("[{name: gpu, File: '/dev/a,/dev/a'}]", "listed twice"),
+            ("[{name: gpu, count: 2}, {name: gpu, File: /dev/nvidia1}]", "the index 1"),
+        ] {
+            let error = read(list).unwrap_err();
+            assert!(error.contains(expected), "{list}: {error}");
+        }
+    }
+}
