@@ -52,6 +52,19 @@ Nodes:
     memory: 256G
     # For --constraint.
     features: [bigmem, avx512]
+    # For --gres and --gpus.
+    gres:
+      # One device for each file.
+      - name: gpu
+        type: a100
+        DeviceFileRegex: /dev/nvidia[0-3]
+      # One device for each item, with all of its files. The indexes start at 0 by default.
+      - name: fpga
+        DeviceFileList: ["/dev/xdma1_user,/dev/xdma1_h2c_[0-3]"]
+        FirstIndex: 1
+      # These have no file, and are only counted.
+      - name: scratch
+        count: 100
 
 # Without this key there is one partition, main, with every node and no limits.
 Partitions:
