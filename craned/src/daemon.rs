@@ -13,6 +13,7 @@ use tokio::sync::mpsc::unbounded_channel;
 use tracing::{info, warn};
 
 use crate::cgroups::Cgroups;
+use crate::hooks::Hooks;
 use crate::ledger::{Effect, Event, Ledger};
 use crate::spool::Spool;
 use crate::supervisors::{Orders, Supervisors};
@@ -26,6 +27,7 @@ struct Daemon {
     supervisors: Arc<Supervisors>,
     orders: HashMap<StepKey, Orders>,
     uplink: Uplink,
+    hooks: Hooks,
 }
 
 pub(crate) async fn serve(paths: Paths, node: NodeName, choices: Choices) -> anyhow::Result<()> {
@@ -52,7 +54,8 @@ pub(crate) async fn serve(paths: Paths, node: NodeName, choices: Choices) -> any
     let supervisors =
         Arc::new(Supervisors { node, paths, spool, cgroups, children: Default::default(), events });
     let orders = held.iter().map(|step| (*step, supervisors.adopt(*step))).collect();
-    let mut daemon = Daemon { ledger, supervisors, orders, uplink };
+    let hooks = Hooks::new(supervisors.clone());
+    let mut daemon = Daemon { hooks, ledger, supervisors, orders, uplink };
 
     let roll_call = async {
         while !daemon.ledger.has_heard_from_all()
@@ -81,6 +84,7 @@ impl Daemon {
                 Effect::Send(frame) => self.uplink.send(frame),
                 Effect::Hangup(why) => self.uplink.hang_up(why),
                 Effect::Swear(allegiance) => {
+                    self.hooks.connected(allegiance.store);
                     if let Err(error) = self.supervisors.spool.swear(allegiance) {
                         self.uplink.hang_up(format!("cannot write to the spool: {error}"));
                         self.handle(Event::Disconnected);
@@ -94,6 +98,9 @@ impl Daemon {
                         orders.send(frame).ok();
                     }
                 }
+                Effect::Configure(settings) => self.hooks.configure(*settings),
+                Effect::RunHook(order) => self.hooks.run(order),
+                Effect::ForgetHook(key) => self.hooks.forget(key),
                 Effect::Remove(step) => {
                     self.orders.remove(&step);
                     if let Err(error) = self.supervisors.spool.remove(step) {

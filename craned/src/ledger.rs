@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crane_model::{
-    Action, Allegiance, Cause, Enforcement, Envelope, Frame, FromNode, NodeName, Order,
-    PROTOCOL_VERSION, Relay, StepKey, StepReport, StepStatus, ToNode,
+    Action, Allegiance, Cause, Enforcement, Envelope, Frame, FromNode, HookKey, HookOrder,
+    NodeName, NodeSettings, Order, PROTOCOL_VERSION, Relay, StepKey, StepReport, StepStatus,
+    ToNode,
 };
 
 #[derive(Debug)]
@@ -19,6 +20,8 @@ pub(crate) enum Event {
     Status(StepKey, StepStatus),
     /// The step's supervisor went without starting anything, for this reason.
     NeverStarted(StepKey, String),
+    /// For the controller, if it is listening.
+    Say(FromNode),
 }
 
 #[derive(Debug, PartialEq)]
@@ -31,6 +34,9 @@ pub(crate) enum Effect {
     Spawn(Frame<Relay>),
     Relay(Frame<Relay>),
     Remove(StepKey),
+    Configure(Box<NodeSettings>),
+    RunHook(HookOrder),
+    ForgetHook(HookKey),
 }
 
 #[derive(Debug)]
@@ -106,6 +112,7 @@ impl Ledger {
                 self.heard(step, StepStatus::failed(Cause::LaunchFailure, why, now), now);
             }
             Event::NeverStarted(step, _) => self.remove(step),
+            Event::Say(news) => self.say(news),
         }
         self.finish_purge(now);
         std::mem::take(&mut self.effects)
@@ -127,16 +134,28 @@ impl Ledger {
             (Link::Registered, ToNode::Welcome { store }) => {
                 self.welcomed(store, Envelope::opening(epoch, session), now)
             }
-            (Link::Open(ours), ToNode::Order(order))
-                if (ours.epoch, ours.session) == (epoch, session) =>
-            {
+            (Link::Open(ours), _) if (ours.epoch, ours.session) != (epoch, session) => {
+                Err(format!(
+                    "expected epoch {} and session {}, received epoch {epoch} and session {session}",
+                    ours.epoch, ours.session
+                ))
+            }
+            (Link::Open(_), ToNode::Order(order)) => {
                 self.obey(envelope, order, now);
                 Ok(())
             }
-            (Link::Open(ours), ToNode::Order(_)) => Err(format!(
-                "expected epoch {} and session {}, received epoch {epoch} and session {session}",
-                ours.epoch, ours.session
-            )),
+            (Link::Open(_) | Link::Purging { .. }, ToNode::Settings(settings)) => {
+                self.effects.push(Effect::Configure(settings));
+                Ok(())
+            }
+            (Link::Open(_), ToNode::RunHook(order)) => {
+                self.effects.push(Effect::RunHook(order));
+                Ok(())
+            }
+            (Link::Open(_), ToNode::ForgetHook(key)) => {
+                self.effects.push(Effect::ForgetHook(key));
+                Ok(())
+            }
             _ => Err("a frame arrived out of turn".to_owned()),
         }
     }
@@ -206,11 +225,14 @@ impl Ledger {
             return;
         }
         let Some(last) = self.steps.get_mut(&step) else { return };
+        let report = report(step, last.insert(status), now);
+        self.say(FromNode::Report(report));
+    }
+
+    fn say(&mut self, news: FromNode) {
         if let Link::Open(envelope) = &mut self.link {
-            self.effects
-                .push(Effect::Send(envelope.seal(FromNode::Report(report(step, &status, now)))));
+            self.effects.push(Effect::Send(envelope.seal(news)));
         }
-        *last = Some(status);
     }
 
     fn relay(&mut self, order: Order, now: Duration) {

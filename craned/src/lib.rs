@@ -5,6 +5,7 @@
 
 mod cgroups;
 mod daemon;
+mod hooks;
 mod ledger;
 mod spool;
 mod supervisors;

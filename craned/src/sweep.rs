@@ -1,30 +1,33 @@
 //! Reaps craned's children, and kills what a dead supervisor left behind.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io;
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crane_model::SignalNumber;
 use crane_process::{Process, reap_one};
 use nix::unistd::Pid;
+use tokio::sync::oneshot::{Receiver, Sender, channel};
 
 /// craned is a subreaper, so any child that it did not spawn is a dead supervisor's orphan.
 #[derive(Default)]
 pub(crate) struct Children {
-    supervisors: Mutex<HashSet<Pid>>,
+    spawned: Mutex<HashMap<Pid, Sender<ExitStatus>>>,
 }
 
 impl Children {
-    pub(crate) fn spawn(&self, command: &mut Command) -> io::Result<()> {
-        self.supervisors().insert(Pid::from_raw(command.spawn()?.id() as i32));
-        Ok(())
+    /// Returns the child, and where its exit will be told.
+    pub(crate) fn spawn(&self, command: &mut Command) -> io::Result<(Pid, Receiver<ExitStatus>)> {
+        let (pid, (tell, exit)) = (Pid::from_raw(command.spawn()?.id() as i32), channel());
+        self.spawned().insert(pid, tell);
+        Ok((pid, exit))
     }
 
     pub(crate) fn reap(&self) {
-        while let Ok(Some((pid, _))) = reap_one() {
-            self.supervisors().remove(&pid);
+        while let Ok(Some((pid, status))) = reap_one() {
+            self.spawned().remove(&pid).map(|tell| tell.send(status));
         }
     }
 
@@ -32,7 +35,7 @@ impl Children {
     pub(crate) async fn sweep(&self, recorded: &[Process]) {
         loop {
             let mut roots = Process::own_children();
-            roots.retain(|child| !self.supervisors().contains(&child.pid));
+            roots.retain(|child| !self.spawned().contains_key(&child.pid));
             roots.extend(Process::in_sessions_of(recorded));
             roots.extend(recorded.iter().filter(|process| process.is_alive()));
             if roots.is_empty() {
@@ -48,7 +51,7 @@ impl Children {
         }
     }
 
-    fn supervisors(&self) -> MutexGuard<'_, HashSet<Pid>> {
-        self.supervisors.lock().unwrap_or_else(PoisonError::into_inner)
+    fn spawned(&self) -> MutexGuard<'_, HashMap<Pid, Sender<ExitStatus>>> {
+        self.spawned.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

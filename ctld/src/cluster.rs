@@ -9,6 +9,8 @@
 //! | a user changes a job | `select`, `change` | `arrays`, `changes` |
 //! | an admin reserves nodes | `reserve_nodes` | `reservations` |
 //! | a node connects or goes | `node_connected`, `node_disconnected` | `reconcile` |
+//! | an admin drains a node, or it falls silent | `update_nodes`, `node_fell_silent` | `health` |
+//! | a site's hook ends | `hook_ended`, `health_checked` | `hooks` |
 //! | a supervisor reports | `step_reported` | `reports` |
 //!
 //! After a batch of them, and at [`Cluster::next_wake`], [`Cluster::settle`] starts what can start
@@ -29,8 +31,11 @@ mod fair_share;
 mod fence;
 mod fit;
 mod gpu_spread;
+mod health;
+mod hooks;
 mod idle;
 mod journal;
+mod mail;
 mod nodes;
 mod outlook;
 mod placement;
@@ -54,7 +59,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crane_model::{
-    ClusterReport, Config, Job, JobId, JobState, Refusal, Reservation, Step, StepId, User, earliest,
+    ClusterReport, Config, HookKind, Job, JobId, JobState, NodeRecord, Refusal, Reservation, Step,
+    StepId, User, earliest,
 };
 use jiff::Timestamp;
 
@@ -64,6 +70,7 @@ use self::fair_share::FairShare;
 pub(crate) use self::fair_share::{Holder, Usage};
 use self::journal::Journal;
 pub(crate) use self::journal::{Dispatch, Effects};
+pub(crate) use self::mail::Mail;
 use self::nodes::Nodes;
 pub(crate) use self::outlook::Outlook;
 use self::queue::{Queue, Ticket};
@@ -101,6 +108,7 @@ pub(crate) struct Snapshot {
     pub steps: Vec<Step>,
     pub usage: Vec<Usage>,
     pub reservations: Vec<Reservation>,
+    pub nodes: Vec<NodeRecord>,
 }
 
 pub(crate) struct Cluster {
@@ -120,6 +128,8 @@ pub(crate) struct Cluster {
     findings: Findings,
     restored_at: Timestamp,
     settled_at: Timestamp,
+    /// When jobs next stop waiting for a node, by the wall clock.
+    next_write_off: Option<Timestamp>,
     journal: Journal,
 }
 
@@ -135,6 +145,8 @@ struct Live {
     /// For a running job, what its nodes have been told.
     gone_by: Timestamp,
     is_evicted: bool,
+    /// The last that its nodes were told to run.
+    ordered_hook: Option<HookKind>,
 }
 
 impl Live {
@@ -147,6 +159,7 @@ impl Live {
             ticket: None,
             gone_by: Timestamp::MAX,
             is_evicted: false,
+            ordered_hook: None,
         }
     }
 }
@@ -174,8 +187,14 @@ impl Cluster {
             findings: Findings::default(),
             restored_at: now.wall,
             settled_at: now.wall,
+            next_write_off: None,
             journal: Journal::default(),
         };
+        for record in snapshot.nodes {
+            if let Some(id) = cluster.nodes.id(&record.name) {
+                cluster.nodes.set_status(id, |status| status.record = record);
+            }
+        }
         for reservation in snapshot.reservations {
             cluster.nodes.set_reservation(&reservation.name.clone(), Some(reservation));
         }
@@ -193,6 +212,7 @@ impl Cluster {
             }
         }
         cluster.abandon_unknown_nodes(now);
+        cluster.expect_nodes(now);
         cluster
     }
 
@@ -202,6 +222,7 @@ impl Cluster {
             self.alarms.pop_first();
             self.journal.stirred.insert(job);
         }
+        self.write_off_overdue(now);
         self.turn_reservations(now.wall);
         self.needs_pass |= self.end_of_roll_call().is_some_and(|end| end <= now.wall);
         self.advance_stirred(now);
@@ -216,6 +237,7 @@ impl Cluster {
     /// When [`Self::settle`] is next needed, if nothing happens before.
     pub(crate) fn next_wake(&self) -> Option<Timestamp> {
         let turn = earliest(self.next_reservation_turn(), self.end_of_roll_call());
+        let turn = earliest(turn, self.next_write_off);
         earliest(self.alarms.first().map(|(at, _)| *at), turn)
     }
 
@@ -229,11 +251,14 @@ impl Cluster {
             let Some(live) = self.jobs.get_mut(&id) else { continue };
             if live.job.state() == JobState::Pending {
                 self.review(id, now);
+                self.mail_news(id, now);
                 continue;
             }
             live.retire_finished_steps(&mut self.journal, now);
             live.start_waiting_steps(&mut self.journal, now);
             live.dispatch(&self.config, &self.nodes, &mut self.journal, now);
+            live.order_hooks(&self.config, &mut self.journal);
+            self.mail_news(id, now);
             self.retime(id, now);
             self.retire_if_finished(id, now);
         }

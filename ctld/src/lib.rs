@@ -5,6 +5,7 @@
 //! [`server`] speaks gRPC, and answers queries from the store so that none can stall the owner.
 
 mod cluster;
+mod mailer;
 mod owner;
 mod rig;
 mod server;

@@ -9,17 +9,19 @@ use std::time::Duration;
 
 use crane_model::{
     Accepted, Change, ChangeRequest, Changed, Config, Frame, FromNode, JobId, JobRef, JobSpec,
-    NodeName, Refusal, Reservation, ReservationRequest, Selection, StepSpec, SubmissionKey,
+    NodeName, NodeSettings, NodeUpdate, NodesUpdated, Refusal, Reservation, ReservationRequest,
+    Selection, StepSpec, SubmissionKey,
 };
 use crane_process::monotonic;
 use jiff::Timestamp;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tracing::{error, info, warn};
 
 use self::links::Links;
 pub(crate) use self::links::{Connection, Outgoing};
 pub(crate) use self::watchers::Watchers;
 use crate::cluster::{Caller, Cluster, Now};
+use crate::mailer::Mailer;
 use crate::store::{Digested, History, Store, Submission};
 
 /// Bounds how long a request waits behind the others of its batch.
@@ -53,6 +55,11 @@ pub(crate) enum Request {
         request: Box<ReservationRequest>,
         reply: Reply<Reservation>,
     },
+    UpdateNodes {
+        caller: Caller,
+        update: NodeUpdate,
+        reply: Reply<NodesUpdated>,
+    },
     /// Runs after the batch is committed, so it sees nothing that could still be lost.
     Look(Look),
     NodeOpened {
@@ -71,6 +78,11 @@ pub(crate) enum Request {
         node: NodeName,
         connection: Connection,
     },
+    /// Nothing has come from it for the whole of `NodeTimeout`.
+    NodeSilent {
+        node: NodeName,
+        connection: Connection,
+    },
 }
 
 pub(crate) enum Work {
@@ -84,6 +96,7 @@ pub(crate) struct Handle {
     requests: mpsc::Sender<Request>,
     pub history: Arc<dyn History>,
     pub watchers: Arc<Watchers>,
+    pub node_settings: watch::Receiver<NodeSettings>,
 }
 
 impl Handle {
@@ -122,14 +135,17 @@ pub(crate) fn start(
     let snapshot = store.snapshot()?;
     info!(epoch = tenure.epoch, jobs = snapshot.jobs.len(), "starting");
     let (requests, inbox) = mpsc::channel();
-    let handle = Handle { requests, history: store.history(), watchers: Arc::default() };
+    let (settings, node_settings) = watch::channel(config.node_settings.clone());
+    let handle =
+        Handle { requests, history: store.history(), watchers: Arc::default(), node_settings };
     let cluster = Cluster::restore(config.clone(), operator, snapshot, now());
     let owner = Owner {
         config,
         operator,
         cluster,
         store,
-        links: Links::new(tenure),
+        links: Links::new(tenure, settings),
+        mailer: Mailer::start(handle.history.clone())?,
         watchers: handle.watchers.clone(),
     };
     std::thread::Builder::new().name("owner".to_owned()).spawn(move || {
@@ -147,6 +163,7 @@ struct Owner {
     cluster: Cluster,
     store: Box<dyn Store>,
     links: Links,
+    mailer: Mailer,
     watchers: Arc<Watchers>,
 }
 
@@ -218,12 +235,18 @@ impl Owner {
             Request::Reserve { caller, request, reply } => {
                 batch.reply(reply, self.cluster.reserve_nodes(caller, *request, now()))
             }
+            Request::UpdateNodes { caller, update, reply } => {
+                batch.reply(reply, self.cluster.update_nodes(caller, update, now()))
+            }
             Request::Look(look) => batch.looks.push(look),
             Request::NodeOpened { node, connection, outgoing } => {
                 self.links.open(&mut self.cluster, node, connection, outgoing)
             }
             Request::NodeSaid { node, connection, frame, at } => {
                 self.links.hear(&mut self.cluster, &node, connection, *frame, at)
+            }
+            Request::NodeSilent { node, connection } => {
+                self.links.give_up(&mut self.cluster, &node, connection)
             }
             Request::NodeClosed { node, connection } => {
                 self.links.close(&mut self.cluster, &node, connection)
@@ -276,6 +299,8 @@ impl Owner {
                 self.watchers.notify(changed);
                 effects.warnings.iter().for_each(|text| warn!("{text}"));
                 self.links.send(effects.orders, self.store.as_mut(), decided)?;
+                self.links.send_hook_orders(effects.hook_orders);
+                effects.mail.into_iter().for_each(|mail| self.mailer.post(mail));
                 None
             }
             // The core is ahead of the store. It goes back, and the nodes say again what it forgot.

@@ -2,6 +2,7 @@
 
 mod confirm;
 mod link;
+mod pulse;
 mod queries;
 
 use std::fs::{self, Permissions};
@@ -105,6 +106,14 @@ impl Controller for Service {
                 .ask(|reply| owner::Request::Reserve { caller, request: Box::new(request), reply })
                 .await,
         )
+    }
+
+    async fn update_nodes(
+        &self,
+        request: Request<pb::NodeUpdate>,
+    ) -> Result<Response<pb::NodesUpdated>, Status> {
+        let (caller, update) = self.read(request)?;
+        answer(self.owner.ask(|reply| owner::Request::UpdateNodes { caller, update, reply }).await)
     }
 
     async fn change_job(

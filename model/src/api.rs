@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     Cause, ConditionState, DeviceSet, Enforcement, Event, Exit, Hold, HostList, Job, JobId,
-    JobSpec, JobState, Licence, Limit, NodeName, Payload, Phase, PreemptMode, Reservation,
+    JobSpec, JobState, Licence, Limit, NodeName, Outage, Payload, Phase, PreemptMode, Reservation,
     Resources, SignalNumber, Step, StepId, StepKey, StepSpec, SubmissionKey,
 };
 
@@ -194,7 +194,7 @@ pub enum Obstacle {
     Priority,
     /// Running jobs.
     Resources,
-    /// Nodes that are not connected.
+    /// Nodes that are not connected, or are out of service.
     NodeDown,
     /// The configuration has changed, and the job no longer fits its partition.
     PartitionConfig,
@@ -243,6 +243,7 @@ impl JobReport {
             }
             (Phase::Pending { .. }, Some(obstacle)) => obstacle.reason(),
 
+            (Phase::Running(run), _) if !run.prologs.0.is_empty() => "Prolog",
             (Phase::Pending { .. } | Phase::Running(_), _) => "None",
             (Phase::Ended { outcome, .. }, _) => {
                 match (outcome.verdict.cause, outcome.verdict.exit) {
@@ -293,6 +294,9 @@ pub struct NodeReport {
     pub in_maintenance: bool,
     /// As of its last connection.
     pub enforcement: Option<Enforcement>,
+    pub outage: Option<Outage>,
+    /// It has yet to clear up after jobs that ended without it.
+    pub clearing: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

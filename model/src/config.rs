@@ -3,6 +3,7 @@
 mod access;
 mod fault;
 mod gres;
+mod hooks;
 mod lenient;
 mod nodes;
 mod partitions;
@@ -18,6 +19,7 @@ use serde::Deserialize;
 pub use self::access::Access;
 use self::access::{CERTIFICATE_LIFETIME, Lifetime, Uid};
 use self::fault::{Fault, Place};
+use self::hooks::{Period, ProgramPath};
 use self::lenient::{Keys, Scalar, Text};
 pub use self::nodes::NodeConfig;
 use self::nodes::NodeEntry;
@@ -29,8 +31,8 @@ pub use self::site::{Reach, Site};
 use crate::ids::{PLAIN_NAME, is_plain_name};
 use crate::text::{digits, invalid};
 use crate::{
-    Address, HostList, Invalid, Licence, Limit, Memory, Patience, Ports, Printable, Rounding,
-    parse_seconds,
+    Address, Hook, HostList, Invalid, Licence, Limit, Memory, NodeSettings, Patience, Ports,
+    Printable, Rounding, parse_seconds,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +42,8 @@ pub struct Config {
     pub default_partition: String,
     pub patience: Patience,
     pub policy: Policy,
+    pub node_settings: NodeSettings,
+    pub mail_program: Option<Hook>,
     pub access: Access,
     pub nodes: Vec<NodeConfig>,
     pub partitions: Vec<PartitionConfig>,
@@ -58,6 +62,8 @@ impl Config {
 
     fn check(file: File, path: &Path) -> Result<Self, Fault> {
         let (policy, access) = (policy(&file)?, access(&file));
+        let (node_settings, mail_program) =
+            (hooks::node_settings(&file), hooks::mail_program(&file));
         let can_join = access.controller.is_some();
         let nodes = nodes::read(file.nodes, can_join)?;
         let partitions = partitions::read(file.partitions, &nodes, can_join)?;
@@ -82,6 +88,8 @@ impl Config {
                 kill_wait: file.kill_wait.map_or(Duration::from_secs(30), |Text(time)| time),
             },
             policy,
+            node_settings,
+            mail_program,
             access,
             nodes,
             partitions,
@@ -136,6 +144,17 @@ struct File {
     max_jobs_per_user: Option<Text<Count>>,
     max_submit_jobs_per_user: Option<Text<Count>>,
     max_requeues: Option<Text<u32>>,
+    #[serde(alias = "SlurmdTimeout")]
+    node_timeout: Option<Text<Duration>>,
+    prolog: Option<Text<ProgramPath>>,
+    prolog_timeout: Option<Text<Period>>,
+    epilog: Option<Text<ProgramPath>>,
+    epilog_timeout: Option<Text<Period>>,
+    health_check_program: Option<Text<ProgramPath>>,
+    health_check_interval: Option<Text<Period>>,
+    health_check_timeout: Option<Text<Period>>,
+    mail_prog: Option<Text<ProgramPath>>,
+    mail_timeout: Option<Text<Period>>,
     controller_address: Option<Text<Address>>,
     #[serde(default)]
     admins: Vec<Text<Uid>>,

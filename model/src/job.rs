@@ -6,8 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::{
-    ArrayPart, Cause, Consumption, HostList, JobId, JobRef, JobSpec, Limit, Outcome, PayloadRef,
-    Plan, Share, Span, StepId, StepKey, Terms, User, Verdict, Warning,
+    ArrayPart, Cause, Consumption, HostList, JobId, JobRef, JobSpec, Limit, MailTypes, Outcome,
+    PayloadRef, Plan, Share, Span, StepId, StepKey, Terms, User, Verdict, Warning,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,6 +25,8 @@ pub struct Job {
     pub payload: PayloadRef,
     pub terms: Terms,
     pub phase: Phase,
+    /// The occasions on which this run has caused mail.
+    pub mailed: MailTypes,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,6 +69,11 @@ pub struct Run {
     pub full_limit: Option<Limit>,
     /// By the steps that have finished.
     pub used: Option<Consumption>,
+    /// The nodes that have yet to finish the prolog, and the epilog.
+    pub prologs: HostList,
+    pub epilogs: HostList,
+    /// What went wrong, if the controller ended the run for a node's failure.
+    pub fault: String,
 }
 
 /// What has been decided about another run. A decision gives way only to a later variant.
@@ -180,18 +187,24 @@ impl Job {
         self.terms.limit
     }
 
+    /// Whether its clock is running.
+    pub fn is_ticking(&self) -> bool {
+        self.state() == JobState::Running && self.run().is_some_and(|run| run.prologs.0.is_empty())
+    }
+
     /// The job's clock when the controller's wall clock reads `now`.
     pub fn elapsed(&self, now: Timestamp) -> Duration {
         let Some(Run { clock, .. }) = self.run() else { return Duration::ZERO };
-        let ticking = self.state() == JobState::Running;
-        let since = now.duration_since(clock.at).try_into().ok().filter(|_| ticking);
+
+        let since = now.duration_since(clock.at).try_into().ok().filter(|_| self.is_ticking());
         clock.elapsed + since.unwrap_or_default()
     }
 
-    /// When the job's clock reads `moment`, supposing that a suspended job resumed `now`.
+    /// When the job's clock reads `moment`, supposing that a clock which waits ran from `now`.
     pub fn wall_time(&self, moment: Duration, now: Timestamp) -> Option<Timestamp> {
         let clock = self.run()?.clock;
-        let at = if self.state() == JobState::Suspended { now } else { clock.at };
+        let waits = self.state() < JobState::Completing && !self.is_ticking();
+        let at = if waits { now } else { clock.at };
         at.checked_add(moment).ok()?.checked_sub(clock.elapsed).ok()
     }
 

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::{
-    ArrayPart, ArraySpec, Cause, Delivery, Enforcement, Exit, Fence, Gres, Limit, MemoryRequest,
-    NodeName, Patience, Payload, Program, Progress, Role, Shape, Share, SignalNumber, SignalSpec,
-    StepKey, Terms, User, Verdict, Warning, Window,
+    ArrayPart, ArraySpec, Cause, Delivery, Enforcement, Exit, Fence, Gres, HookKey, HookOrder,
+    Limit, MemoryRequest, NodeName, NodeSettings, Patience, Payload, Program, Progress, Role,
+    Shape, Share, SignalNumber, SignalSpec, StepKey, Terms, User, Verdict, Warning, Window,
 };
 
 /// Raised only for a change that an older peer would misread.
@@ -51,6 +51,11 @@ pub enum ToNode {
         store: u64,
     },
     Order(Order),
+    /// Follows each `Welcome`, and each change of the configuration.
+    Settings(Box<NodeSettings>),
+    RunHook(HookOrder),
+    /// The hook's result is stored.
+    ForgetHook(HookKey),
 }
 
 /// From craned to the controller.
@@ -65,6 +70,15 @@ pub enum FromNode {
         enforcement: Option<Enforcement>,
     },
     Report(StepReport),
+    Heartbeat,
+    /// `failure` says how, in words that can follow "the prolog".
+    HookEnded {
+        key: HookKey,
+        failure: Option<String>,
+    },
+    HealthChecked {
+        failure: Option<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 
 use crate::{
-    ArraySpec, Constraint, Dependency, Digest, Gres, HostList, Licence, Limit, MemoryRequest,
-    RequeuePolicy, Shape, SignalSpec, Ulimit,
+    ArraySpec, Constraint, Dependency, Digest, Gres, HostList, Licence, Limit, MailTypes,
+    MemoryRequest, RequeuePolicy, Shape, SignalSpec, Ulimit,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -44,6 +44,9 @@ pub struct JobSpec {
     pub dependency: Dependency,
     pub kill_on_invalid_dependency: bool,
     pub requeue: RequeuePolicy,
+    pub mail_types: MailTypes,
+    /// Addresses, separated by commas. Empty for the job's owner.
+    pub mail_user: String,
     pub submit_dir: PathBuf,
     pub submit_host: String,
     /// What the primary step runs.
@@ -62,6 +65,11 @@ impl JobSpec {
     /// A crun cannot be run again, for its user has gone.
     pub fn may_requeue(&self) -> bool {
         self.is_batch() && !self.requeue.never
+    }
+
+    /// Whether it is an array whose mail is about all of its tasks together.
+    pub fn mails_as_array(&self) -> bool {
+        self.array.is_some() && !self.mail_types.has(MailTypes::ARRAY_TASKS)
     }
 
     pub fn is_batch(&self) -> bool {

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use crane_model::{
     Accepted, ChangeRequest, Changed, ClusterReport, Frame, FromNode, JobQuery, JobRef, JobReport,
-    JobSubmission, Refusal, Reservation, ReservationRequest, Selection, StepSubmission, ToNode,
+    JobSubmission, NodeUpdate, NodesUpdated, Refusal, Reservation, ReservationRequest, Selection,
+    StepSubmission, ToNode,
 };
 use hyper_util::rt::TokioIo;
 use tokio_stream::{Stream, StreamExt};
@@ -70,6 +71,10 @@ impl Client {
         request: &ReservationRequest,
     ) -> Result<Reservation, CallError> {
         reply(self.0.reserve(request.to_form()).await?)
+    }
+
+    pub async fn update_nodes(&mut self, update: &NodeUpdate) -> Result<NodesUpdated, CallError> {
+        reply(self.0.update_nodes(update.to_form()).await?)
     }
 
     pub async fn change_job(&mut self, request: &ChangeRequest) -> Result<Changed, CallError> {

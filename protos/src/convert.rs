@@ -36,7 +36,8 @@ record!(PayloadRef = pb::PayloadRef: script, environment);
 record!(JobSpec = pb::JobToCtld: name, partition, account, comment, shape, memory, required_nodes,
     limit, signals, hold, submit_dir, submit_host, program, excluded_nodes, constraint,
     exclusive, licences, reservation, nice, begin, deadline, array, dependency,
-    kill_on_invalid_dependency, requeue, gres);
+    kill_on_invalid_dependency, requeue, gres,
+    mail_types, mail_user);
 record!(StepSpec = pb::StepToCtld: name, shape, required_nodes, limit, signals, overlap, program,
     excluded_nodes, exact, memory, gres);
 listed!(Cause: Exited, TimeLimit, StepTimeLimit, Cancelled, LaunchFailure, SupervisorLost,
@@ -58,10 +59,12 @@ listed!(Hold: User, Admin, RequeueLimit);
 record!(ClockReading = pb::ClockReading: elapsed, at);
 record!(Ending = pb::Ending: cause, revision);
 record!(Run = pb::Run: started_at, shares, clock, ever_suspended, warnings, next_step, ending,
-    verdict, partition, sequel, full_limit, used);
+    verdict, partition, sequel, full_limit, used,
+    prologs, epilogs, fault);
 choice!(Phase in phase: Pending { hold }, Running(_), Ended { outcome, run });
 record!(Job = pb::Job: id, restarts, owner, submitted_at, spec, payload, terms, phase,
-    queued_at, array);
+    queued_at, array,
+    mailed);
 listed!(JobState: Pending, Running, Suspended, Completing, Completed, Failed, Timeout, Cancelled,
     NodeFail, Preempted, Deadline, Requeued, OutOfMemory);
 choice!(EventKind in event_kind: Submitted(), Held { by }, Released { by }, Started { nodes },
@@ -101,7 +104,8 @@ listed!(Obstacle: Priority, Resources, NodeDown, PartitionConfig, Dependency, Be
     Reservation, ReservationGone, NodesReserved, UserJobLimit, ArrayTaskLimit);
 record!(JobReport = pb::JobReport: now, job, waits_for, steps, events, expected_start, priority);
 record!(NodeReport = pb::NodeReport: name, connected, total, allocated, features, reserved,
-    in_maintenance, devices, devices_used, enforcement);
+    in_maintenance, devices, devices_used, enforcement,
+    outage, clearing);
 record!(PartitionReport = pb::PartitionReport: name, is_default, nodes, max_time, default_time,
     tier, preempt_mode, grace_time);
 record!(ClusterReport = pb::ClusterReport: name, nodes, partitions, reservations, licences, now);
@@ -113,13 +117,31 @@ record!(Members = pb::Members: names);
 record!(ReservationRequest = pb::ReservationRequest: verb, name, start, duration, end, nodes,
     node_count, partition, users, accounts, maintenance, ignores_jobs, max_start_delay);
 
+// health.proto
+
+listed!(OutageKind: Drained, Unhealthy, Down, Silent);
+record!(Outage = pb::Outage: kind, reason, by, since);
+record!(NodeRecord = pb::NodeRecord: name, last_boot, outage, owed_epilogs);
+listed!(NodeChange: Drain, Down, Resume, Undrain, Reword);
+record!(NodeUpdate = pb::NodeUpdate: nodes, change, reason);
+record!(NodesUpdated = pb::NodesUpdated: notices);
+record!(Hook = pb::Hook: program, timeout);
+record!(NodeSettings = pb::NodeSettings: timeout, prolog, epilog, health_check,
+    health_check_interval);
+listed!(HookKind: Prolog, Epilog);
+record!(HookKey = pb::HookKey: job, run, kind);
+record!(JobBrief = pb::JobBrief: uid, variables);
+record!(HookOrder = pb::HookOrder: key, job);
+
 // link.proto
 
 record!(Envelope = pb::Envelope: version, epoch, session, sequence);
 record!(Frame<ToNode> = pb::ToNodeFrame: envelope, body);
 record!(Frame<FromNode> = pb::FromNodeFrame: envelope, body);
-choice!(ToNode in to_node: Welcome { store }, Order(_));
-choice!(FromNode in from_node: Register(_), Inventory { boot, steps, reports, enforcement }, Report(_));
+choice!(ToNode in to_node: Welcome { store }, Order(_),
+    Settings(_), RunHook(_), ForgetHook(_));
+choice!(FromNode in from_node: Register(_), Inventory { boot, steps, reports, enforcement }, Report(_),
+    Heartbeat(), HookEnded { key, failure }, HealthChecked { failure });
 record!(Order = pb::Order: step, action);
 choice!(Action in action: Launch(_), Revise { terms, anchor }, Signal { signal, tasks_only },
     End(_), Forget());

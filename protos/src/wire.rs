@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crane_model::{
-    Constraint, Digest, HostList, Indexes, JobId, Limit, Memory, NodeName, SignalNumber, StepId,
-    SubmissionKey,
+    Constraint, Digest, HostList, Indexes, JobId, Limit, MailTypes, Memory, NodeName, SignalNumber,
+    StepId, SubmissionKey,
 };
 use jiff::Timestamp;
 
@@ -195,6 +195,7 @@ scalar!(Timestamp = i64, |time| time.as_microsecond(), |wire| Self::from_microse
 scalar!(JobId = u64, |id| id.0, |wire| i64::try_from(wire)
     .map(|_| Self(wire))
     .map_err(Malformed::new));
+scalar!(MailTypes = u32, |types| types.0, |wire| Ok(Self(wire)));
 scalar!(Memory = u64, |memory| memory.0, |wire| Ok(Self(wire)));
 scalar!(NodeName = String, |name| name.to_string(), |wire| wire.parse().map_err(Malformed::new));
 scalar!(HostList = Vec<String>, |list| list.0.put(), |wire| Field::take(wire).map(Self));

@@ -2,8 +2,8 @@
 
 use crane_model::{
     Accepted, ArrayPart, Audience, EventKind, Hold, HostList, Job, JobId, JobSpec, Limit,
-    LocalTime, MemoryRequest, NodeName, PayloadRef, Phase, Refusal, RequeuePolicy, Shape,
-    SignalSpec, Span, Terms, Warning,
+    LocalTime, MailTypes, MemoryRequest, NodeName, PayloadRef, Phase, Refusal, RequeuePolicy,
+    Shape, SignalSpec, Span, Terms, Warning,
 };
 
 use super::device_limits::{self, tidy_gres};
@@ -32,6 +32,7 @@ impl Cluster {
         let owner = caller.user;
         self.check_rights(caller, &spec)?;
         self.check_wants(&spec)?;
+        notices.extend(self.check_mail(&mut spec)?);
         let limit = self.choose_partitions(&mut spec, &mut notices, now)?;
         let ended =
             if spec.dependency.conditions.is_empty() { Vec::new() } else { self.ended(stored) };
@@ -44,6 +45,7 @@ impl Cluster {
             owner,
             submitted_at: now.wall,
             queued_at: None,
+            mailed: MailTypes::NONE,
             array: spec
                 .array
                 .as_ref()

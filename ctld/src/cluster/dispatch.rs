@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use crane_model::{
-    Action, Config, Fence, Job, JobFacts, JobState, Order, Payload, Plan, Progress, Step,
-    StepLaunch,
+    Action, Config, Fence, Job, JobFacts, Order, Payload, Plan, Progress, Step, StepLaunch,
 };
 
 use super::clock::owns_clock;
@@ -22,7 +21,7 @@ impl Live {
         journal: &mut Journal,
         now: Now,
     ) {
-        if self.job.state() != JobState::Running {
+        if !self.job.is_ticking() {
             return;
         }
         let clock = self.launch_clock(now);

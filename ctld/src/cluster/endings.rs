@@ -42,6 +42,21 @@ impl Live {
         self.end_job(Ending { cause, revision: self.job.terms.revision }, clock, journal)
     }
 
+    /// As [`Self::end_job_now`], for a fault that the job's owner is told of.
+    pub(super) fn fail(
+        &mut self,
+        cause: Cause,
+        why: &str,
+        journal: &mut Journal,
+        now: Now,
+    ) -> bool {
+        let began = self.end_job_now(cause, journal, now);
+        if let Some(run) = self.job.running_mut().filter(|_| began) {
+            why.clone_into(&mut run.fault);
+        }
+        began
+    }
+
     pub(super) fn end_step(&mut self, id: StepId, cause: Cause, journal: &mut Journal) {
         let Some(step) = self.steps.get_mut(&id).filter(|step| step.ending.is_none()) else {
             return;
@@ -102,7 +117,11 @@ fn verdict(step: &Step) -> Option<Verdict> {
 
 impl Cluster {
     pub(super) fn retire_if_finished(&mut self, id: JobId, now: Now) {
-        let Some(live) = self.jobs.get(&id).filter(|live| live.steps.is_empty()) else { return };
+        let Some(live) =
+            self.jobs.get(&id).filter(|live| live.steps.is_empty() && live.due_hook().is_none())
+        else {
+            return;
+        };
         let Some((ending, verdict)) =
             live.job.run().and_then(|run| run.ending.zip(run.verdict.clone()))
         else {
@@ -127,6 +146,9 @@ impl Cluster {
         if let Some(run) = job.run() {
             verdict.used = run.used;
             self.nodes.release(&job);
+            if !run.fault.is_empty() {
+                verdict.detail.clone_from(&run.fault);
+            }
             self.journal.usage_changed(Arc::make_mut(&mut self.fair_share).ended(&job, now.wall));
             // A cancel that overtook a preemption or a requeue has the last word.
             if run.sequel == Sequel::Cancelled
@@ -148,6 +170,7 @@ impl Cluster {
                 self.wake_namesakes(&job);
             }
         }
+        self.mail_end(&job, now);
         Some(job)
     }
 

@@ -102,13 +102,13 @@ impl<'a> Fit<'a> {
                 .is_none_or(|own| node.reservations.iter().any(|other| other.name == own.name))
     }
 
-    /// The nodes that the job could ever use, and that are connected.
+    /// The nodes that the job could ever use, and that take work.
     pub(super) fn usable(&self) -> impl Iterator<Item = NodeId> {
         self.partition
             .members
             .iter()
             .copied()
-            .filter(|id| self.may_use(*id) && self.nodes[*id].boot.is_some())
+            .filter(|id| self.may_use(*id) && self.nodes[*id].status.takes_work())
     }
 
     /// Whether someone else's reservation keeps the job off the node.

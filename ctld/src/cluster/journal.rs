@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crane_model::{
-    Action, Event, EventKind, Job, JobId, NodeName, Order, PayloadRef, Reservation, Step, StepKey,
+    Action, Event, EventKind, HookKey, HookOrder, Job, JobId, NodeName, NodeRecord, Order,
+    PayloadRef, Reservation, Step, StepKey, ToNode,
 };
 use jiff::Timestamp;
 
 use super::Live;
 use super::fair_share::Usage;
+use super::mail::Mail;
 
 /// What a batch of events did. The records go to the store in one transaction, and the orders leave
 /// only after it.
@@ -20,7 +22,10 @@ pub(crate) struct Effects {
     pub usage: Vec<Usage>,
     /// By name. `None` deletes one.
     pub reservations: Vec<(String, Option<Reservation>)>,
+    pub nodes: Vec<NodeRecord>,
     pub orders: Vec<Dispatch>,
+    pub hook_orders: Vec<(NodeName, ToNode)>,
+    pub mail: Vec<Mail>,
     /// For the log.
     pub warnings: Vec<String>,
 }
@@ -75,6 +80,22 @@ impl Journal {
 
     pub(super) fn reservation_changed(&mut self, name: &str, reservation: Option<Reservation>) {
         self.effects.reservations.push((name.to_owned(), reservation));
+    }
+
+    pub(super) fn node_changed(&mut self, record: NodeRecord) {
+        self.effects.nodes.push(record);
+    }
+
+    pub(super) fn run_hook(&mut self, node: &NodeName, order: HookOrder) {
+        self.effects.hook_orders.push((node.clone(), ToNode::RunHook(order)));
+    }
+
+    pub(super) fn forget_hook(&mut self, node: &NodeName, key: HookKey) {
+        self.effects.hook_orders.push((node.clone(), ToNode::ForgetHook(key)));
+    }
+
+    pub(super) fn mail(&mut self, mail: Mail) {
+        self.effects.mail.push(mail);
     }
 
     pub(super) fn warn(&mut self, text: String) {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use crane_model::{
     ClusterReport, Config, Device, Enforcement, Holding, Job, JobSpec, Licence, LicenceReport,
@@ -10,6 +11,7 @@ use crane_model::{
 };
 use jiff::Timestamp;
 
+use super::health::NodeStatus;
 use super::pool::{Pool, Tenant};
 use super::stock::Stock;
 
@@ -29,8 +31,7 @@ pub(super) struct Node {
     /// Those that no job holds.
     pub free: Holding,
     pub pool: Pool,
-    /// Its boot id, while it is connected.
-    pub boot: Option<String>,
+    pub status: NodeStatus,
     enforcement: Option<Enforcement>,
     pub reservations: Vec<Arc<Reservation>>,
     partitions: Vec<PartitionId>,
@@ -39,7 +40,7 @@ pub(super) struct Node {
 pub(super) struct Partition {
     pub config: PartitionConfig,
     pub members: BTreeSet<NodeId>,
-    /// The members that are connected and have a free CPU.
+    /// The members that take work and have a free CPU.
     pub open: BTreeSet<NodeId>,
     /// Some partition of a lower tier lets its jobs be preempted.
     pub preempts: bool,
@@ -52,6 +53,8 @@ pub(super) struct Nodes {
     /// A licence's seats are counted as CPUs.
     licences: BTreeMap<String, Pool>,
     reservations: BTreeMap<String, Arc<Reservation>>,
+    /// Each node's `write_off_at`.
+    write_offs: BTreeSet<(Duration, NodeId)>,
 }
 
 impl std::ops::Index<NodeId> for Nodes {
@@ -88,7 +91,7 @@ impl Nodes {
                 all: everything(node),
                 free: everything(node),
                 pool: Pool::new(Stock::new(node.resources, &Device::kinds(&node.devices))),
-                boot: None,
+                status: NodeStatus::new(node.name.clone()),
                 enforcement: None,
                 reservations: Vec::new(),
                 partitions: Vec::new(),
@@ -125,11 +128,16 @@ impl Nodes {
             partitions,
             licences: licences.collect(),
             reservations: BTreeMap::new(),
+            write_offs: BTreeSet::new(),
         }
     }
 
     pub(super) fn id(&self, name: &NodeName) -> Option<NodeId> {
         self.by_name.get(name).copied()
+    }
+
+    pub(super) fn ids(&self) -> impl Iterator<Item = NodeId> + use<> {
+        (0..self.nodes.len()).map(NodeId)
     }
 
     pub(super) fn partition_id(&self, name: &str) -> Option<PartitionId> {
@@ -174,11 +182,17 @@ impl Nodes {
 
     /// `None` unless the node is connected.
     pub(super) fn boot(&self, name: &NodeName) -> Option<&String> {
-        self[self.id(name)?].boot.as_ref()
+        self[self.id(name)?].status.boot.as_ref()
     }
 
-    pub(super) fn set_boot(&mut self, name: &NodeName, boot: Option<String>) {
-        self.update(name, |node| node.boot = boot);
+    pub(super) fn set_status(&mut self, id: NodeId, change: impl FnOnce(&mut NodeStatus)) {
+        self[id].status.write_off_at.map(|at| self.write_offs.remove(&(at, id)));
+        self.update(&self[id].name.clone(), |node| change(&mut node.status));
+        self.write_offs.extend(self[id].status.write_off_at.map(|at| (at, id)));
+    }
+
+    pub(super) fn next_write_off(&self) -> Option<(Duration, NodeId)> {
+        self.write_offs.first().copied()
     }
 
     pub(super) fn set_enforcement(&mut self, name: &NodeName, enforcement: Option<Enforcement>) {
@@ -226,7 +240,7 @@ impl Nodes {
     fn update(&mut self, name: &NodeName, change: impl FnOnce(&mut Node)) {
         let Some(id) = self.id(name) else { return };
         let node = &mut self.nodes[id.0];
-        let is_open = |node: &Node| node.boot.is_some() && node.pool.free().cpus > 0;
+        let is_open = |node: &Node| node.status.takes_work() && node.pool.free().cpus > 0;
         let was_open = is_open(node);
         change(node);
         for partition in node.partitions.iter().filter(|_| is_open(node) != was_open) {
@@ -245,7 +259,9 @@ impl Nodes {
                 node.reservations.iter().filter(|reservation| reservation.is_active(now));
             NodeReport {
                 name: node.name.clone(),
-                connected: node.boot.is_some(),
+                connected: node.status.boot.is_some(),
+                outage: node.status.record.outage.clone(),
+                clearing: node.status.is_clearing(),
                 total: node.pool.total.resources(),
                 allocated: node.pool.allocated.resources(),
                 devices: node.all.devices.clone(),

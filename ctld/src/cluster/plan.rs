@@ -42,7 +42,7 @@ impl Plan {
     ) -> Stock {
         self.work.set(self.work.get() + 1);
         let node = &fit.nodes[id];
-        if node.boot.is_none() || fit.is_barred(node, window) {
+        if !node.status.takes_work() || fit.is_barred(node, window) {
             return Stock::default();
         }
         node.pool.available(

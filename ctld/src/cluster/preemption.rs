@@ -91,7 +91,7 @@ impl Cluster {
 
     /// Whether a node that the job may use is still expected back after the controller's start.
     pub(super) fn awaits_nodes(&self, fit: &Fit<'_>, now: Timestamp) -> bool {
-        let is_awaited = |id: &NodeId| fit.may_use(*id) && self.nodes[*id].boot.is_none();
+        let is_awaited = |id: &NodeId| fit.may_use(*id) && self.nodes[*id].status.is_awaited();
         now < self.restored_at + ROLL_CALL && fit.partition.members.iter().any(is_awaited)
     }
 

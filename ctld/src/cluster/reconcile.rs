@@ -30,13 +30,17 @@ impl Cluster {
     ) {
         let Some(id) = self.nodes.id(node) else { return };
         self.journal.drop_orders_for(node);
+        let mut stale: BTreeSet<StepKey> = held.iter().copied().collect();
         for report in reports {
+            if report.progress.verdict().is_some() {
+                stale.remove(&report.step);
+            }
             self.step_reported(node, report, now);
         }
-        let held: BTreeSet<StepKey> = held.iter().copied().collect();
-        for job in self.nodes[id].pool.tenants.iter().map(|tenant| tenant.job).collect::<Vec<_>>() {
+
+        for job in self.jobs_on(id) {
             for step in self.launched_on(node, job) {
-                if held.contains(&step) {
+                if stale.remove(&step) {
                     self.catch_up(node, step, now);
                 } else {
                     self.account_for_missing(node, &boot, step, now);
@@ -44,13 +48,15 @@ impl Cluster {
             }
             self.journal.stirred.insert(job);
         }
-        self.nodes.set_boot(node, Some(boot));
+        self.admit(id, boot, stale, now);
         self.needs_pass = true;
     }
 
     /// Its jobs carry on under their supervisors, and it gets no new ones.
-    pub(crate) fn node_disconnected(&mut self, node: &NodeName) {
-        self.nodes.set_boot(node, None);
+    pub(crate) fn node_disconnected(&mut self, node: &NodeName, now: Now) {
+        let Some(id) = self.nodes.id(node) else { return };
+        self.nodes.set_status(id, |status| status.boot = None);
+        self.expect(id, now);
         self.needs_pass = true;
     }
 
@@ -81,16 +87,18 @@ impl Cluster {
             .map(|(job, node)| (job, node.clone()))
             .collect();
         for (job, node) in lost {
+            let why = format!("{node} is no longer in the configuration");
             for step in self.launched_on(&node, job) {
-                self.lose(&node, step, format!("{node} is no longer in the configuration"), now);
+                self.lose(&node, step, why.clone(), now);
             }
             if let Some(live) = self.jobs.get_mut(&job) {
-                live.end_job_now(Cause::NodeFailure, &mut self.journal, now);
+                live.fail(Cause::NodeFailure, &why, &mut self.journal, now);
             }
+            self.excuse_from_hooks(&node, job);
         }
     }
 
-    fn launched_on(&self, node: &NodeName, job: JobId) -> Vec<StepKey> {
+    pub(super) fn launched_on(&self, node: &NodeName, job: JobId) -> Vec<StepKey> {
         let parts = self.jobs.get(&job).into_iter().flat_map(|live| live.parts());
         parts
             .filter(|(_, part)| {
@@ -140,7 +148,7 @@ impl Cluster {
         }
     }
 
-    fn lose(&mut self, node: &NodeName, step: StepKey, why: String, now: Now) {
+    pub(super) fn lose(&mut self, node: &NodeName, step: StepKey, why: String, now: Now) {
         let progress = Progress::Finished(Verdict::without_exit(Cause::NodeFailure, why));
         self.step_reported(
             node,

@@ -17,6 +17,7 @@ impl Cluster {
         let is_finished = report.progress.verdict().is_some();
         if is_finished {
             self.journal.order(node, key, Action::Forget);
+            self.step_cleared(node, key);
         }
         let live = self.jobs.get_mut(&key.job).filter(|live| live.job.restarts == key.run);
         match live.and_then(|live| Some((live.unfinished_part(key.step, node)?, live))) {

@@ -1,8 +1,8 @@
 //! Whether a run is followed by another, and the making of that run.
 
 use crane_model::{
-    Cause, Changed, EventKind, Hold, HostList, Job, JobState, Phase, Refusal, Sequel, Terms,
-    Verdict,
+    Cause, Changed, EventKind, Hold, HostList, Job, JobState, MailTypes, Phase, Refusal, Sequel,
+    Terms, Verdict,
 };
 
 use super::{Caller, Cluster, Live, Now};
@@ -30,9 +30,9 @@ impl Cluster {
         let mut next = (is_wanted && job.spec.may_requeue())
             .then(|| self.next_run(job, sequel == Sequel::RequeueHeld))?;
         // A job that lost its nodes through no choice of its own keeps its place in the queue.
-        next.queued_at = job
-            .queued_at
-            .filter(|_| matches!(verdict.cause, Cause::Preempted | Cause::NodeFailure));
+        next.queued_at = job.queued_at.filter(|_| {
+            matches!(verdict.cause, Cause::Preempted | Cause::NodeFailure | Cause::LaunchFailure)
+        });
         Some(next)
     }
 
@@ -69,6 +69,7 @@ impl Cluster {
         changed.after = self.next_run(&job, hold);
         self.journal.record(&job, now.wall, EventKind::RequeueAsked { by: caller.user.uid });
         self.add(changed.after.clone());
+        self.mail_once(&job, MailTypes::REQUEUE, now);
         Ok(changed)
     }
 
@@ -81,6 +82,7 @@ impl Cluster {
         Job {
             restarts: job.restarts + 1,
             queued_at: None,
+            mailed: if job.spec.mails_as_array() { job.mailed } else { MailTypes::NONE },
             terms: Terms::new(limit.min(most)),
             phase: Phase::Pending {
                 hold: is_over_cap.then_some(Hold::RequeueLimit).or(hold.then_some(Hold::User)),

@@ -181,17 +181,8 @@ impl Cluster {
             None if is_all => Ok(Some(self.all_nodes())),
             None if request.nodes.0.is_empty() => Ok(None),
             _ => {
-                let ids = request.nodes.0.iter().map(|node| {
-                    self.nodes
-                        .id(node)
-                        .ok_or_else(|| Refusal::Invalid(format!("there is no node {node}")))
-                });
-                Ok(Some(
-                    ids.collect::<Result<BTreeSet<_>, _>>()?
-                        .into_iter()
-                        .map(|id| self.nodes[id].name.clone())
-                        .collect(),
-                ))
+                let ids = self.node_ids(&request.nodes)?;
+                Ok(Some(ids.into_iter().map(|id| self.nodes[id].name.clone()).collect()))
             }
         }
     }
@@ -201,7 +192,7 @@ impl Cluster {
     }
 
     /// So many of `among` that nothing else has at the time. It keeps those that it has, and then
-    /// prefers those that are connected.
+    /// prefers those that take work.
     fn free_nodes(
         &self,
         wanted: &Reservation,
@@ -223,7 +214,10 @@ impl Cluster {
                 free.len()
             )));
         }
-        free.sort_by_key(|(_, node)| (!had.contains(node), self.nodes.boot(node).is_none()));
+        let takes_work = |node: &NodeName| {
+            self.nodes.id(node).is_some_and(|id| self.nodes[id].status.takes_work())
+        };
+        free.sort_by_key(|(_, node)| (!had.contains(node), !takes_work(node)));
         free.truncate(count as usize);
         free.sort();
         Ok(free.into_iter().map(|(_, node)| node).collect())

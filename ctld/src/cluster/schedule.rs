@@ -188,14 +188,14 @@ impl Cluster {
                 total(id)
             }
         };
-        let connected = |available: &dyn Fn(NodeId) -> Stock| {
+        let in_service = |available: &dyn Fn(NodeId) -> Stock| {
             fit.place(fit.usable(), |id| {
-                self.nodes[id].boot.as_ref().map(|_| available(id)).unwrap_or_default()
+                if self.nodes[id].status.takes_work() { available(id) } else { Default::default() }
             })
         };
-        if connected(&unbarred).is_some() {
+        if in_service(&unbarred).is_some() {
             None
-        } else if connected(&total).is_some() {
+        } else if in_service(&total).is_some() {
             Some(Obstacle::NodesReserved)
         } else if fit.place(fit.partition.members.iter().copied(), total).is_some() {
             Some(Obstacle::NodeDown)

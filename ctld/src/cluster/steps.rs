@@ -46,6 +46,10 @@ impl Cluster {
         let mut step = new_step(job, job.primary_step(), role, spec, job.payload, now);
         step.parts = layout.into_iter().map(new_part).collect();
 
+        let settings = &self.config.node_settings;
+        let [prologs, epilogs] = [&settings.prolog, &settings.epilog].map(|hook| {
+            hook.iter().flat_map(|_| &shares).map(|share| share.node.clone()).collect()
+        });
         job.phase = Phase::Running(Box::new(Run {
             started_at: now.wall,
             shares,
@@ -58,6 +62,9 @@ impl Cluster {
             used: None,
             partition,
             sequel: Sequel::Undecided,
+            prologs,
+            epilogs,
+            fault: String::new(),
             full_limit: Some(job.limit()).filter(|full| *full != limit),
         }));
         if std::mem::replace(&mut job.terms.limit, limit) != limit {

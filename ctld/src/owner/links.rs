@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 
-use crane_model::{Action, Envelope, Frame, FromNode, NodeName, Refusal, ToNode};
+use crane_model::{Action, Envelope, Frame, FromNode, NodeName, NodeSettings, Refusal, ToNode};
 use crane_process::monotonic;
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::watch;
 use tracing::{info, warn};
 
+use super::now;
 use crate::cluster::{Cluster, Dispatch, Now};
 use crate::store::{Store, Tenure};
 
@@ -20,6 +22,8 @@ pub(crate) type Outgoing = UnboundedSender<Result<Frame<ToNode>, Refusal>>;
 pub(super) struct Links {
     tenure: Tenure,
     links: HashMap<NodeName, Link>,
+    /// The server's tasks watch it, for the timeout.
+    settings: watch::Sender<NodeSettings>,
 }
 
 struct Link {
@@ -37,8 +41,17 @@ impl Link {
 }
 
 impl Links {
-    pub(super) fn new(tenure: Tenure) -> Self {
-        Self { tenure, links: HashMap::new() }
+    pub(super) fn new(tenure: Tenure, settings: watch::Sender<NodeSettings>) -> Self {
+        Self { tenure, links: HashMap::new(), settings }
+    }
+
+    /// Sends new settings to every node, now and on each later connection.
+    #[expect(dead_code, reason = "nothing changes the configuration yet")]
+    pub(super) fn configure(&mut self, settings: NodeSettings) {
+        for link in self.links.values_mut() {
+            link.send(ToNode::Settings(Box::new(settings.clone())));
+        }
+        self.settings.send_replace(settings);
     }
 
     /// A new connection replaces the node's last, which may not know yet that it is dead.
@@ -55,11 +68,12 @@ impl Links {
                 .ok();
             return;
         }
-        cluster.node_disconnected(&node);
+        cluster.node_disconnected(&node, now());
         let Tenure { identity, epoch } = self.tenure;
         let envelope = Envelope::opening(epoch, epoch << 32 | u64::from(connection.0));
         let mut link = Link { connection, outgoing, envelope, compared: false };
         link.send(ToNode::Welcome { store: identity });
+        link.send(ToNode::Settings(Box::new(self.settings.borrow().clone())));
         self.links.insert(node, link);
     }
 
@@ -88,6 +102,12 @@ impl Links {
             FromNode::Report(report) if in_session && link.compared => {
                 cluster.step_reported(node, report, at)
             }
+            FromNode::HookEnded { key, failure } if in_session && link.compared => {
+                cluster.hook_ended(node, key, failure, at)
+            }
+            FromNode::HealthChecked { failure } if in_session && link.compared => {
+                cluster.health_checked(node, failure, at)
+            }
             _ => {
                 warn!(%node, "it sent a frame out of turn");
                 self.close(cluster, node, connection);
@@ -99,7 +119,28 @@ impl Links {
         if self.links.get(node).is_some_and(|link| link.connection == connection) {
             info!(%node, "disconnected");
             self.links.remove(node);
-            cluster.node_disconnected(node);
+            cluster.node_disconnected(node, now());
+        }
+    }
+
+    /// Closes a connection that has been silent for too long.
+    pub(super) fn give_up(
+        &mut self,
+        cluster: &mut Cluster,
+        node: &NodeName,
+        connection: Connection,
+    ) {
+        if self.links.get(node).is_some_and(|link| link.connection == connection) {
+            self.close(cluster, node, connection);
+            cluster.node_fell_silent(node, now());
+        }
+    }
+
+    pub(super) fn send_hook_orders(&mut self, orders: Vec<(NodeName, ToNode)>) {
+        for (node, order) in orders {
+            if let Some(link) = self.links.get_mut(&node).filter(|link| link.compared) {
+                link.send(order);
+            }
         }
     }
 

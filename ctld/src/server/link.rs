@@ -10,6 +10,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Streaming;
 use tracing::warn;
 
+use super::pulse::{Silence, listen};
 use crate::owner::{Connection, Handle, Request, now};
 
 pub(super) fn open(
@@ -33,7 +34,12 @@ pub(super) fn open(
             return;
         }
         owner.tell(Request::NodeOpened { node: node.clone(), connection, outgoing });
-        while let Some(frame) = next(&mut incoming).await {
+        loop {
+            let frame = match listen(&owner.node_settings, &mut incoming).await {
+                Ok(Some(frame)) => frame,
+                Ok(None) => break,
+                Err(Silence) => return owner.tell(Request::NodeSilent { node, connection }),
+            };
             owner.tell(Request::NodeSaid {
                 node: node.clone(),
                 connection,
@@ -46,7 +52,7 @@ pub(super) fn open(
     UnboundedReceiverStream::new(frames)
 }
 
-async fn next(incoming: &mut Streaming<pb::FromNodeFrame>) -> Option<Frame<FromNode>> {
+pub(super) async fn next(incoming: &mut Streaming<pb::FromNodeFrame>) -> Option<Frame<FromNode>> {
     let form = incoming.message().await.ok()??;
     Frame::from_form(form).inspect_err(|error| warn!("closing a node's connection: {error}")).ok()
 }

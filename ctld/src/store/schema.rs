@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use rusqlite::Connection;
 
 /// Entry `n` takes a store from format `n` to format `n + 1`. A released entry never changes.
-/// Each `record` is a message of job.proto, and the columns beside it exist only to find it.
+/// Each `record` is a protobuf message, and the columns beside it exist only to find it.
 const MIGRATIONS: &[&str] = &["
     CREATE TABLE cluster (identity INTEGER NOT NULL, epoch INTEGER NOT NULL) STRICT;
     INSERT INTO cluster VALUES (random(), 0);
@@ -34,7 +34,8 @@ const MIGRATIONS: &[&str] = &["
 
     CREATE TABLE submissions (key BLOB PRIMARY KEY, record BLOB NOT NULL) STRICT, WITHOUT ROWID;
     CREATE TABLE payloads (digest BLOB PRIMARY KEY, contents BLOB NOT NULL) STRICT;
-"];
+",
+"CREATE TABLE nodes (name TEXT PRIMARY KEY, record BLOB NOT NULL) STRICT;"];
 
 /// Refuses a store from a later Crane before anything has written to it.
 pub(super) fn check(connection: &Connection) -> Result<usize> {

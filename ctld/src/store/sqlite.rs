@@ -75,6 +75,7 @@ impl Store for Sqlite {
                 .query_and_then([], read_usage)?
                 .collect::<Result<_>>()?,
             reservations: records(connection, "SELECT record FROM reservations", [])?,
+            nodes: records(connection, "SELECT record FROM nodes", [])?,
         })
     }
 
@@ -131,6 +132,9 @@ impl Store for Sqlite {
                 )?,
                 None => run("DELETE FROM reservations WHERE name = ?", params![name])?,
             };
+        }
+        for node in &effects.nodes {
+            run("REPLACE INTO nodes VALUES (?, ?)", params![node.name.as_str(), node.to_bytes()])?;
         }
         for (job, event) in &effects.events {
             run(
