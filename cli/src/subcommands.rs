@@ -14,7 +14,7 @@ use crate::{personal, simulate};
 #[command(
     name = "crane",
     version,
-    after_help = "Jobs are run with cbatch, crun, cqueue, cinfo, cacct, ccancel and ccontrol, or their Slurm names.\n\
+    after_help = "Jobs are run with cbatch, crun, calloc, cqueue, cinfo, cacct, ccancel and ccontrol, or their Slurm names.\n\
                   Each is this executable under another name, and `crane cbatch …` works too."
 )]
 pub(crate) enum Command {
