@@ -4,6 +4,7 @@ mod history;
 mod holdings;
 mod reserve;
 mod show;
+mod tend;
 mod update;
 mod warnings;
 
@@ -21,6 +22,7 @@ Commands:
   show job [IDS] | step [IDS] | node [HOSTS] | partition [NAME] | reservation [NAME] | licenses
   show hostnames [HOSTS]
   update JobId=IDS TimeLimit=T | TimeLimit+=T | TimeLimit-=T | EndTime=TIME
+  update NodeName=HOSTS State=drain|down|resume Reason=TEXT
   hold | release | suspend | resume | requeue | requeuehold IDS
   create | update ReservationName=NAME StartTime=TIME Duration=T Nodes=HOSTS Users=NAMES …
   delete ReservationName=NAME";
@@ -59,6 +61,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         "update" if reserve::is_meant(rest) => {
             return reserve::run(invocation, &options, ReservationVerb::Update, rest).await;
         }
+        "update" if tend::is_meant(rest) => return tend::run(invocation, rest).await,
         "requeue" => Change::Requeue { hold: false },
         "requeuehold" => Change::Requeue { hold: true },
         "update" => return update::run(invocation, &options, rest).await,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use crane_model::{
     ArrayPart, Change, ChangeRequest, Changed, ClusterReport, Config, JobId, JobQuery, JobRef,
-    JobReport, Printable, Refusal, Reservation, ReservationRequest,
+    JobReport, NodeUpdate, NodesUpdated, Printable, Refusal, Reservation, ReservationRequest,
 };
 use crane_protos::{CallError, Client, Replies};
 use tokio::signal::unix::{SignalKind, signal};
@@ -175,6 +175,13 @@ impl Controller {
         request: &ReservationRequest,
     ) -> anyhow::Result<Reservation> {
         self.once(async |client| client.reserve(request).await).await
+    }
+
+    pub(crate) async fn update_nodes(
+        &mut self,
+        update: &NodeUpdate,
+    ) -> anyhow::Result<NodesUpdated> {
+        self.once(async |client| client.update_nodes(update).await).await
     }
 
     /// Repeats a submission whose answer was lost; its key makes that safe. Inside a job it also

@@ -54,6 +54,8 @@ const NODE: Keys = &[
     &["Gres", "GresUsed"],
     &["Cgroups"],
     &["NotEnforced"],
+    &["Reason"],
+    &["ReasonUser", "ReasonTime"],
 ];
 const PARTITION: Keys = &[
     &["PartitionName", "Default"],
@@ -65,6 +67,9 @@ const PARTITION: Keys = &[
 
 /// Keys that are shown only when they have a value.
 const OPTIONAL: &[&str] = &[
+    "Reason",
+    "ReasonUser",
+    "ReasonTime",
     "Cgroups",
     "NotEnforced",
     "ArrayJobId",

@@ -1,17 +1,22 @@
 //! cinfo: partitions, with their nodes grouped by state.
 
+use std::collections::{BTreeMap, HashSet};
+
 use anyhow::ensure;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use crane_model::{HostList, NodeReport};
 
 use super::Presentation;
 use super::layout::{Layout, Style};
-use super::node_fields::{FIELDS, NodeRow, STATES, state};
+use super::node_fields::{FIELDS, NodeRow};
+use super::node_state::{State, label};
 use crate::tool::{Dialect, Invocation};
 
 const COLUMNS: &str =
     "PartitionMarked,Avail,MaxTime,TotalNodes,State,CPUsState,MemoryState,NodeList";
-const SLURM_COLUMNS: &str = "%9P %.5a %.10l %.6D %.9T %N";
+const SLURM_COLUMNS: &str = "%9P %.5a %.10l %.6D %.6t %N";
+const REASON_COLUMNS: &str = "Reason,ReasonUser,ReasonTime,State,NodeList";
+const SLURM_REASON_COLUMNS: &str = "%20E %9u %19H %N";
 
 #[derive(Args)]
 struct Options {
@@ -21,9 +26,12 @@ struct Options {
     /// Only these nodes
     #[arg(short, long, value_name = "HOSTS")]
     nodes: Option<HostList>,
-    /// Only nodes in these states: idle, mixed, allocated, reserved, maint or down
-    #[arg(short = 't', long, value_name = "STATES", value_delimiter = ',', value_parser = named_state)]
-    states: Vec<&'static str>,
+    /// Only nodes in these states: idle, mixed, allocated, completing, reserved, maint, drain or down
+    #[arg(short = 't', long, value_name = "STATES", value_delimiter = ',', value_parser = State::named)]
+    states: Vec<Named>,
+    /// Only nodes that are drained or down, and why
+    #[arg(short = 'R', long)]
+    list_reasons: bool,
     /// One line for each node
     #[arg(long = "Node")]
     by_node: bool,
@@ -31,13 +39,8 @@ struct Options {
     presentation: Presentation,
 }
 
-fn named_state(word: &str) -> Result<&'static str, String> {
-    let word = word.trim().to_ascii_lowercase();
-    STATES
-        .into_iter()
-        .find(|state| !word.is_empty() && state.starts_with(&word))
-        .ok_or_else(|| format!("try {}", STATES.join(", ")))
-}
+/// The states that one word stands for.
+type Named = Vec<State>;
 
 pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
     Options::augment_args(command)
@@ -51,7 +54,10 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let layout = Layout::new(
         FIELDS,
         &options.presentation,
-        dialect.pick(COLUMNS, SLURM_COLUMNS),
+        match options.list_reasons {
+            true => dialect.pick(REASON_COLUMNS, SLURM_REASON_COLUMNS),
+            false => dialect.pick(COLUMNS, SLURM_COLUMNS),
+        },
         Style::Queue,
         dialect,
     )?;
@@ -68,23 +74,27 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
 
     let is_chosen = |node: &&NodeReport| {
         options.nodes.as_ref().is_none_or(|chosen| chosen.0.contains(&node.name))
+            && (options.states.is_empty()
+                || options.states.iter().flatten().any(|state| *state == State::of(node)))
+            && (node.outage.is_some() || !options.list_reasons)
     };
+    // A reason is given once, however many partitions have the node.
+    let mut listed = HashSet::new();
     let mut rows = Vec::new();
     for whole in NodeRow::by_partition(&cluster) {
         if !options.partition.is_empty() && !options.partition.contains(&whole.partition.name) {
             continue;
         }
-        for wanted in STATES
-            .into_iter()
-            .filter(|state| options.states.is_empty() || options.states.contains(state))
-        {
-            let nodes: Vec<NodeReport> = whole
-                .nodes
-                .iter()
-                .filter(is_chosen)
-                .filter(|node| state(node) == wanted)
-                .cloned()
-                .collect();
+        let mut by_state: BTreeMap<_, Vec<NodeReport>> = BTreeMap::new();
+        for node in whole.nodes.iter().filter(is_chosen) {
+            if !options.list_reasons || listed.insert(node.name.clone()) {
+                by_state
+                    .entry((State::of(node), label(node, false)))
+                    .or_default()
+                    .push(node.clone());
+            }
+        }
+        for nodes in by_state.into_values() {
             let mut groups: Vec<Vec<NodeReport>> = Vec::new();
             for node in nodes {
                 match groups
@@ -103,8 +113,10 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     Ok(0)
 }
 
-/// Whether two nodes can share a row, by the devices that the format shows.
+/// Whether two nodes can share a row, by the devices and the reasons that the format shows.
 fn look_alike(layout: &Layout<NodeRow>, a: &NodeReport, b: &NodeReport) -> bool {
     (!layout.shows("gres") || a.devices == b.devices)
         && (!layout.shows("gres_used") || a.devices_used == b.devices_used)
+        && (a.outage == b.outage
+            || !["reason", "reason_user", "reason_time"].iter().any(|key| layout.shows(key)))
 }

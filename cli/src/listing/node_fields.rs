@@ -1,9 +1,12 @@
 //! The one table of what can be shown of nodes and partitions.
 
-use crane_model::{ClusterReport, Enforcement, HostList, NodeReport, PartitionReport, Resources};
+use crane_model::{
+    ClusterReport, Enforcement, HostList, NodeReport, Outage, PartitionReport, Resources,
+};
 
+use super::node_state::label;
 use super::value::fields;
-use super::{Field, Value};
+use super::{Field, Value, user_name};
 
 /// Some of one partition's nodes.
 pub(crate) struct NodeRow {
@@ -26,7 +29,11 @@ pub(crate) const FIELDS: &[Field<NodeRow>] = fields! { row:
     "gres" ["Gres"] "GRES" ('G', 'G') => row.devices(|node| node.devices.iter().map(ToString::to_string).collect());
     "gres_used" ["GresUsed"] "GRES_USED" (' ', ' ') => row.devices(|node| node.devices_used.iter().map(|set| format!("{set:#}")).collect());
     "num_nodes" ["TotalNodes"] "NODES" ('n', 'D') => Value::Number(row.nodes.len() as u64);
-    "state" ["State"] "STATE" ('s', 'T') => Value::shown(row.state());
+    "state" ["State"] "STATE" ('s', 'T') => Value::Text(row.state(false));
+    "" ["StateCompact"] "STATE" (' ', 't') => Value::Text(row.state(true));
+    "reason" ["Reason"] "REASON" ('E', 'E') => row.outage(|outage| Value::shown(&outage.reason));
+    "reason_user" ["ReasonUser", "User"] "USER" ('u', 'u') => row.outage(|outage| Value::Text(outage.by.map_or_else(|| "crane".to_owned(), user_name)));
+    "reason_time" ["ReasonTime", "TimeStamp"] "TIMESTAMP" ('H', 'H') => row.outage(|outage| Value::Moment(outage.since));
     "node_list" ["NodeList", "Nodes", "NodeName"] "NODELIST" ('l', 'N') => Value::shown(row.nodes.iter().map(|node| node.name.clone()).collect::<HostList>());
     "cpus" ["CPUTot", "TotalCPUs"] "CPUS" (' ', ' ') => Value::Number(row.sum(|node| node.total).cpus.into());
     "allocated_cpus" ["CPUAlloc"] "CPUS_ALLOC" (' ', ' ') => Value::Number(row.sum(|node| node.allocated).cpus.into());
@@ -37,19 +44,6 @@ pub(crate) const FIELDS: &[Field<NodeRow>] = fields! { row:
     "not_enforced" ["NotEnforced"] "NOT_ENFORCED" (' ', ' ') => row.enforced(|enforcement, node| enforcement.describe_gaps(node.total.cpus));
     "" ["MemoryState"] "MEMORY(A/T)" (' ', ' ') => Value::Text(format!("{}/{}", row.sum(|node| node.allocated).memory, row.sum(|node| node.total).memory));
 };
-
-pub(crate) const STATES: [&str; 6] = ["idle", "mixed", "allocated", "reserved", "maint", "down"];
-
-pub(crate) fn state(node: &NodeReport) -> &'static str {
-    match node.allocated.cpus {
-        _ if !node.connected => "down",
-        _ if node.in_maintenance => "maint",
-        0 if node.reserved => "reserved",
-        0 => "idle",
-        cpus if cpus < node.total.cpus => "mixed",
-        _ => "allocated",
-    }
-}
 
 impl NodeRow {
     /// One row for each partition, with all of its nodes.
@@ -70,10 +64,17 @@ impl NodeRow {
         Self { partition: self.partition.clone(), nodes }
     }
 
-    fn state(&self) -> &'static str {
-        let mut states = self.nodes.iter().map(state);
-        let first = states.next().unwrap_or("n/a");
-        if states.all(|state| state == first) { first } else { "mixed" }
+    fn state(&self, is_short: bool) -> String {
+        let mut states = self.nodes.iter().map(|node| label(node, is_short));
+        let first = states.next().unwrap_or_else(|| "n/a".to_owned());
+        if states.all(|state| state == first) { first } else { "mixed".to_owned() }
+    }
+
+    fn outage(&self, part: fn(&Outage) -> Value) -> Value {
+        self.nodes
+            .first()
+            .and_then(|node| node.outage.as_ref())
+            .map_or(Value::Missing("none"), part)
     }
 
     /// cinfo puts nodes whose devices differ in rows of their own.
@@ -100,7 +101,7 @@ impl NodeRow {
         let idle = self
             .nodes
             .iter()
-            .filter(|node| node.connected)
+            .filter(|node| node.connected && node.outage.is_none() && !node.clearing)
             .map(|node| node.total.cpus.saturating_sub(node.allocated.cpus));
         let idle = idle.fold(0, u32::saturating_add);
         Value::Text(format!(

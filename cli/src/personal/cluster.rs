@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
-use crane_model::{Change, Config, JobQuery, NodeName, Paths, Printable};
+use crane_model::{Change, Config, JobQuery, NodeName, NodeReport, Paths, Printable};
 use crane_process::PidFile;
 use crane_protos::replace_file;
 use nix::sys::signal::{Signal, kill};
@@ -150,6 +150,21 @@ impl Cluster {
                 none_left,
             )
             .await?;
+        }
+
+        // A job that ended without its node still has processes there, until the node is back.
+        let is_littered =
+            |node: &NodeReport| node.clearing || (node.outage.is_some() && !node.connected);
+        if controller.cluster().await?.nodes.iter().any(is_littered) {
+            self.start_nodes(Lifetime::WithThisProcess)?;
+            let are_clear = async |_: &Self| {
+                controller
+                    .cluster()
+                    .await
+                    .is_ok_and(|cluster| !cluster.nodes.iter().any(is_littered))
+            };
+            let patience = self.config.patience.kill_wait + PATIENCE;
+            self.wait_until("the nodes to clear up", patience, are_clear).await?;
         }
 
         let mut started = std::mem::take(&mut self.started);

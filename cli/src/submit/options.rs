@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use crane_model::{
-    Invalid, Licence, Limit, Memory, MemoryRequest, OpenMode, Printable, SignalSpec,
+    Invalid, Licence, Limit, MailTypes, Memory, MemoryRequest, OpenMode, Printable, SignalSpec,
+    mail_addresses,
 };
 
 use super::Request;
@@ -138,6 +139,11 @@ const OPTIONS: &[Opt] = &[
         |request, given| request.spec.account = given.text()?.to_owned()),
     opt!(["comment"], NONE, "TEXT", None, "Text to keep with the job",
         |request, given| request.spec.comment = given.bytes.into()),
+    opt!(["mail-type"], NONE, "TYPES", None,
+        "When to send mail: BEGIN, END, FAIL, REQUEUE, INVALID_DEPEND, ALL, NONE, TIME_LIMIT, TIME_LIMIT_50, _80 or _90; ARRAY_TASKS for each task",
+        |request, given| request.spec.mail_types = if given.is_first { MailTypes::NONE } else { request.spec.mail_types }.with(given.text()?)?),
+    opt!(["mail-user"], NONE, "ADDRESSES", None, "Whom to send it to [default: you]",
+        |request, given| request.spec.mail_user = mail_addresses(given.text()?)?),
     opt!(["hold"], both('H'), "", None, "Keep the job pending until it is released",
         |request, _| request.spec.hold = true),
     opt!(["chdir"], both('D'), "DIR", None, "Working directory",
