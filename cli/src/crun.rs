@@ -18,7 +18,9 @@ use std::ffi::OsString;
 
 use anyhow::Context;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, value_parser};
-use crane_model::{JobId, JobSpec, JobSubmission, StepSpec, StepSubmission};
+use crane_model::{
+    Files, JobId, JobSpec, JobSubmission, StepSpec, StepSubmission, TaskFiles, names_each_task,
+};
 
 use self::input::Input;
 use self::listener::Listener;
@@ -58,6 +60,9 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let mut spec = request.job_spec(base_name(&command[0]), command, listener.io())?;
     // Only now, or the tasks would get the raised limit as their submitter's.
     crane_process::allow_many_files();
+    if !manner.pty {
+        spec.program.task_files = take_task_files(&mut request.files, manner.label);
+    }
     let payload = request.payload(OsString::new());
     let input = Input::open(request.files.input.as_ref(), manner.pty, &spec.program.work_dir)?;
     spec.program.attachment.clone_from(&input.attachment);
@@ -81,6 +86,22 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     };
     let watch = Watch::begin(invocation, controller, &request, accepted, enclosing.is_none());
     session::run(watch, manner, listener, signals, (input, output)).await
+}
+
+/// Leaves to the tasks the files that they can open for themselves, so that what is in them need
+/// not pass through crun. Labels are crun's work.
+fn take_task_files(files: &mut Files, is_labelled: bool) -> Option<TaskFiles> {
+    let take = |pattern: &mut OsString| std::mem::replace(pattern, "/dev/null".into());
+    let is_own = |pattern: &&mut OsString| !is_labelled && names_each_task(pattern);
+    let is_pattern = |name: &&mut OsString| name.as_encoded_bytes().contains(&b'%');
+    let error = files.error.get_or_insert_with(|| files.output.clone());
+    let own = TaskFiles {
+        error: Some(error).filter(is_own).map(take),
+        output: Some(&mut files.output).filter(is_own).map(take),
+        input: files.input.as_mut().filter(is_pattern).map(take),
+        open_mode: files.open_mode,
+    };
+    (own.input.is_some() || own.output.is_some() || own.error.is_some()).then_some(own)
 }
 
 /// The job and the run that this process belongs to.

@@ -67,6 +67,7 @@ impl Request {
                 ulimits: self.propagate.0.iter().filter_map(own_limit).collect(),
                 io,
                 attachment: self.attachment.clone(),
+                task_files: None,
             },
             ..self.spec.clone()
         })

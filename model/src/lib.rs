@@ -60,7 +60,7 @@ pub use job::*;
 pub use link::*;
 pub use mail::*;
 pub use membership::*;
-pub use pattern::{PatternValues, expand_pattern};
+pub use pattern::{PatternValues, expand_pattern, names_each_task};
 pub use reservation::*;
 pub use resources::*;
 pub use signal::*;

@@ -51,6 +51,18 @@ pub fn expand_pattern(pattern: &OsStr, values: &PatternValues<'_>) -> PathBuf {
     OsString::from_vec(path).into()
 }
 
+/// Whether the pattern gives each task a file of its own.
+pub fn names_each_task(pattern: &OsStr) -> bool {
+    let step = StepKey { job: JobId(0), run: 0, step: StepId::Batch };
+    let [first, second] = [0, 1].map(|task| {
+        let (job_name, user_name, node) = ("".as_ref(), "", "");
+        let values =
+            PatternValues { step, array: None, job_name, user_name, node, node_index: 0, task };
+        expand_pattern(pattern, &values)
+    });
+    first != second
+}
+
 impl PatternValues<'_> {
     fn get(&self, letter: u8, width: usize) -> Option<Vec<u8>> {
         let padded = |number: u64| format!("{number:0width$}");

@@ -114,8 +114,18 @@ pub struct Program {
     pub io: Io,
     /// `None` for a script, and for a crun whose input goes to every task.
     pub attachment: Option<Attachment>,
+    pub task_files: Option<TaskFiles>,
     /// The submitter's, for the tasks.
     pub ulimits: Vec<Ulimit>,
+}
+
+/// Patterns for files that each task opens on its node, in place of its streams to crun.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TaskFiles {
+    pub input: Option<OsString>,
+    pub output: Option<OsString>,
+    pub error: Option<OsString>,
+    pub open_mode: Option<OpenMode>,
 }
 
 /// How a step's tasks are joined to the command that waits for them.
@@ -123,8 +133,6 @@ pub struct Program {
 pub enum Attachment {
     /// Only this task gets crun's input.
     InputTask(u32),
-    /// Each task reads the file that this pattern names on its node.
-    InputFiles(OsString),
     /// Task 0 has a terminal of this size, and the others have `/dev/null`.
     Terminal(Window),
     /// calloc runs the command itself.

@@ -13,8 +13,8 @@ use std::process::{Command, Stdio};
 use anyhow::Context;
 use crane_cgroup::Group;
 use crane_model::{
-    ArrayPart, Attachment, Files, OpenMode, PatternValues, Printable, Role, Share, StepKey,
-    StepLaunch, expand_pattern,
+    ArrayPart, Files, OpenMode, PatternValues, Printable, Role, Share, StepKey, StepLaunch,
+    expand_pattern,
 };
 use crane_process::{Process, create_output};
 use crane_protos::StepDir;
@@ -149,12 +149,7 @@ impl Assignment {
             .with_context(|| format!("cannot work in {}", Printable(work_dir)))?;
         let [input, output, error] = match plumbing {
             Plumbing::Files(files) => self.open(files)?,
-            Plumbing::Pipes([input, output, error]) => match &self.step.program.attachment {
-                Some(Attachment::InputFiles(pattern)) => {
-                    [self.read(pattern, rank)?.into(), output, error]
-                }
-                _ => [input, output, error],
-            },
+            Plumbing::Pipes(pipes) => self.divert(pipes, rank)?,
             Plumbing::Terminal(slave) => {
                 terminal::adopt(slave).context("cannot take the terminal")?
             }
@@ -183,18 +178,34 @@ impl Assignment {
     }
 
     fn open(&self, files: &Files) -> anyhow::Result<[Stdio; 3]> {
-        let create = |pattern: &OsStr| {
-            let path = self.path(pattern);
-            create_output(&path, OpenMode::flags(files.open_mode, self.key.run))
-                .with_context(|| format!("cannot write to {}", Printable(&path)))
-        };
-        let output = create(&files.output)?;
+        let output = self.create(&files.output, 0, files.open_mode)?;
         let error = match &files.error {
-            Some(pattern) => create(pattern)?,
+            Some(pattern) => self.create(pattern, 0, files.open_mode)?,
             None => output.try_clone()?,
         };
         let input = self.read(files.input.as_deref().unwrap_or("/dev/null".as_ref()), 0)?;
         Ok([input, output, error].map(Stdio::from))
+    }
+
+    /// Puts the task's own files in place of its pipes to crun.
+    fn divert(&self, pipes: [Stdio; 3], task: u32) -> anyhow::Result<[Stdio; 3]> {
+        let Some(files) = &self.step.program.task_files else { return Ok(pipes) };
+        let create = |pattern| self.create(pattern, task, files.open_mode);
+        let or = |file: Option<anyhow::Result<File>>, pipe| {
+            file.map_or(Ok(pipe), |file| file.map(Stdio::from))
+        };
+        let [input, output, error] = pipes;
+        Ok([
+            or(files.input.as_deref().map(|pattern| self.read(pattern, task)), input)?,
+            or(files.output.as_deref().map(create), output)?,
+            or(files.error.as_deref().map(create), error)?,
+        ])
+    }
+
+    fn create(&self, pattern: &OsStr, task: u32, mode: Option<OpenMode>) -> anyhow::Result<File> {
+        let path = self.task_path(pattern, task);
+        create_output(&path, OpenMode::flags(mode, self.key.run))
+            .with_context(|| format!("cannot write to {}", Printable(&path)))
     }
 
     fn read(&self, pattern: &OsStr, task: u32) -> anyhow::Result<File> {

@@ -158,6 +158,19 @@ fn input_and_output_can_be_one_tasks_or_a_file_for_each() {
 }
 
 #[test]
+fn a_task_writes_its_own_file_itself_unless_it_is_to_be_labelled() {
+    let cluster = Cluster::with("--nodes 2");
+    let task = "sh -c 'test -f /dev/stdout && echo direct; echo error >&2'";
+    cluster
+        .run(format!("crun -N2 -o %t.log {task}; crun -N2 -o %t.log --open-mode=append echo more"));
+    assert_eq!(cluster.read("1.log"), "direct\nerror\nmore\n");
+    assert_eq!(cluster.attempt(format!("crun -N2 -o %t.log -e all {task}")).err, "error\nerror\n");
+    assert_eq!(cluster.read("1.log"), "direct\n");
+    cluster.run(format!("crun -N2 -l -o %t.log {task}"));
+    assert_eq!(cluster.read("1.log"), "1: error\n");
+}
+
+#[test]
 fn a_failed_task_ends_those_on_every_node_if_asked() {
     let cluster = Cluster::with("--nodes 2");
     let tasks = |others| format!("-N2 -n4 sh -c '[ $CRANE_PROCID = 3 ] && exit 7; {others}'");

@@ -34,19 +34,14 @@ impl Input {
     ) -> anyhow::Result<Self> {
         let choice = choice.filter(|choice| !choice.eq_ignore_ascii_case("all"));
         let task = choice.and_then(|choice| choice.to_str()?.parse().ok());
-        let (name, mut attachment) = match (choice, task) {
-            (_, Some(task)) => (None, Some(Attachment::InputTask(task))),
-            (Some(pattern), _) if pattern.as_encoded_bytes().contains(&b'%') => {
-                (Some("/dev/null".as_ref()), Some(Attachment::InputFiles(pattern.clone())))
-            }
-            (name, _) => (name.map(Path::new), None),
-        };
+        let name = choice.filter(|_| task.is_none()).map(Path::new);
+        let mut attachment = task.map(Attachment::InputTask);
         if pty {
-            let other = attachment.replace(Attachment::Terminal(terminal::window()));
-            if other.is_some_and(|other| other != Attachment::InputTask(0)) {
-                let why = "with --pty only task 0 has input (drop --input, or name one file)";
+            if task.is_some_and(|task| task != 0) {
+                let why = "with --pty only task 0 has input (drop --input, or name a file)";
                 return Err(Usage(why.to_owned()).into());
             }
+            attachment = Some(Attachment::Terminal(terminal::window()));
         }
         let open = |name| {
             File::open(work_dir.join(name))
