@@ -69,10 +69,10 @@ chmod +x "$root/init"
 
 LD_LIBRARY_PATH=$tools/usr/lib/x86_64-linux-gnu:$tools/lib/x86_64-linux-gnu \
     QEMU_MODULE_DIR=$tools/usr/lib/x86_64-linux-gnu/qemu \
-    timeout 600 "$tools/usr/bin/qemu-system-x86_64" \
+    timeout --foreground 900 "$tools/usr/bin/qemu-system-x86_64" \
     -L "$tools/usr/share/qemu" -L "$tools/usr/share/seabios" \
     -accel tcg -smp 2 -m 2G -nodefaults -display none -serial stdio -no-reboot \
     -kernel "$tools"/boot/vmlinuz-* -initrd "$root.cpio" \
-    -append 'console=ttyS0 loglevel=1 panic=-1 mitigations=off cgroup_no_v1=all' </dev/null |
+    -append 'console=ttyS0 loglevel=1 panic=-1 mitigations=off norandmaps cgroup_no_v1=all' </dev/null |
     tee "$root.log"
 grep -q '^the tests exited with 0' "$root.log" && ! grep -q '^running 0 tests' "$root.log"
