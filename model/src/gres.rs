@@ -166,6 +166,12 @@ impl Gres {
                 return Err(invalid!("--gpus={total} is not {each} on each of the nodes"));
             }
             (shape.nodes, shape.most_nodes) = (Some(total / each), None);
+            if let Some(tasks) = shape.tasks.filter(|tasks| *tasks < total / each) {
+                return Err(invalid!(
+                    "--ntasks={tasks} is too few for the {} nodes that --gpus={total} needs",
+                    total / each
+                ));
+            }
         }
         if let Some((total, each)) = total.zip(per_task) {
             let by_nodes = shape.nodes.zip(shape.tasks_per_node).map(|_| shape.task_count());

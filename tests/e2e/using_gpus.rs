@@ -66,6 +66,7 @@ fn a_request_that_no_nodes_could_meet_is_refused_with_the_limit() {
         ("--gpus=7", &["gpu:7 in all", "has 6", "--gpus"]),
         ("--gpus=1 -N2", &["--gpus=1", "too few for 2 nodes"]),
         ("--gpus=3 --gpus-per-node=2", &["--gpus=3", "2 on each"]),
+        ("--gpus=4 --gpus-per-node=2 -n1", &["--ntasks=1", "2 nodes"]),
         ("--gpus=a100:2 --gpus-per-task=v100:1", &["both a100 and v100"]),
         ("--gpus-per-task=2 -n4", &["gpu:8 in all", "--gpus-per-task"]),
         ("--gres=gpu:2 --cpus-per-gpu=5", &["10 CPUs", "--cpus-per-gpu"]),

@@ -47,8 +47,12 @@ impl<'a> Appetite<'a> {
 
     /// How many tasks fit in `free`.
     pub(super) fn room(&self, free: Stock) -> u32 {
-        let for_tasks = self.gres.gpus_per_task.as_ref().map(|want| want.count);
-        let by_gpus = self.gres.gpus_per_node().zip(for_tasks).map(|(all, each)| all / each.max(1));
+        // Most of the nodes that a plan looks at are full.
+        if free.cpus < self.task_cpus {
+            return 0;
+        }
+        let per_task = self.gres.gpus_per_task.as_ref();
+        let by_gpus = per_task.and_then(|each| self.gres.gpus_per_node()?.checked_div(each.count));
         let most = (free.cpus / self.task_cpus).min(by_gpus.unwrap_or(u32::MAX));
         largest(most, |tasks| self.take(tasks, self.least_shared(), free).is_some())
     }
@@ -79,9 +83,13 @@ impl<'a> Appetite<'a> {
             .chain(self.gres.gpus_anywhere().map(|want| (want, shared)))
     }
 
+    fn gpus(&self, tasks: u32, shared: u32) -> u32 {
+        let wants = self.wants(tasks, shared).filter(|(want, _)| want.is_for_gpus());
+        wants.map(|(_, count)| count).fold(0, u32::saturating_add)
+    }
+
     fn resources(&self, tasks: u32, shared: u32) -> Resources {
-        let gpus = self.wants(tasks, shared).filter(|(want, _)| want.is_for_gpus());
-        let gpus = gpus.map(|(_, count)| count).fold(0, u32::saturating_add);
+        let gpus = if self.gres.is_unstated() { 0 } else { self.gpus(tasks, shared) };
         let cpus = self.gres.cpus(self.task_cpus.saturating_mul(tasks), gpus);
         Resources { cpus, memory: self.memory.total(1, cpus, gpus) }
     }

@@ -44,7 +44,7 @@ pub(super) fn describe(variables: &mut Variables, assignment: &Assignment, rank:
 fn describe_request(variables: &mut Variables, step: &StepLaunch, in_step: bool) {
     let job = &step.job;
     let gres = if in_step && step.gres.asks_for_gpus() { &step.gres } else { &job.gres };
-    let as_typed = |want: &Want| want.to_string().split_off(GPU.len() + 1);
+    let as_typed = |want: &Want| want.to_string().replacen("gpu:", "", 1);
     let per_node = job.gres.per_node.iter().filter(|want| want.is_for_gpus() && want.count > 0);
     let per_node = Some(list(per_node.map(as_typed))).filter(|text| !text.is_empty());
     let total: u32 = job.shares.iter().map(|share| share.holding.named(GPU).len()).sum();
