@@ -196,6 +196,15 @@ fn root_does_not_start_or_stop_another_users_cluster() {
 
 #[test]
 #[ignore = "needs root"]
+fn only_an_admin_changes_a_nodes_state() {
+    let cluster = shared_cluster();
+    let drain = by(ADA, "ccontrol update NodeName=n1 State=drain Reason=mine");
+    assert_refused(&cluster, &drain, &["only an admin"]);
+    assert_eq!(cluster.node_state("n1"), "idle");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn only_an_admin_reserves_nodes_and_only_the_listed_users_get_them() {
     let cluster = shared_cluster();
     let create = format!("ccontrol create reservation lab Nodes=ALL Duration=1h Users={ADA}");

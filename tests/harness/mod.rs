@@ -8,6 +8,7 @@ pub mod cgroups;
 mod cluster;
 mod job;
 mod recording;
+mod site;
 mod terminal;
 
 use std::time::{Duration, Instant};

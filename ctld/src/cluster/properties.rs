@@ -1,5 +1,7 @@
 //! Seeded property tests of the scheduler, on the real core with imaginary nodes.
 
+mod outages;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
@@ -96,22 +98,26 @@ prop_compose! {
 
 /// Runs the workload to its end, and calls `check` after every batch of events.
 fn play(rig: &mut Rig, workload: &[Submission], mut check: impl FnMut(&Rig)) {
-    let mut run_until = |rig: &mut Rig, until: Duration| {
+    workload.iter().for_each(|submission| arrive(rig, submission, &mut check));
+    run_until(rig, Duration::MAX, &mut check);
+}
+
+fn arrive(rig: &mut Rig, submission: &Submission, check: &mut impl FnMut(&Rig)) {
+    let Submission { gap, user, spec, work } = submission;
+    let arrival = rig.clock + seconds(*gap);
+    run_until(rig, arrival, check);
+    rig.advance(arrival);
+    rig.submit(*user, spec.clone(), seconds(*work)).unwrap();
+}
+
+fn run_until(rig: &mut Rig, until: Duration, check: &mut impl FnMut(&Rig)) {
+    rig.settle();
+    check(rig);
+    while let Some(moment) = rig.next_event().filter(|moment| *moment <= until) {
+        rig.advance(moment);
         rig.settle();
         check(rig);
-        while let Some(moment) = rig.next_event().filter(|moment| *moment <= until) {
-            rig.advance(moment);
-            rig.settle();
-            check(rig);
-        }
-    };
-    for Submission { gap, user, spec, work } in workload {
-        let arrival = rig.clock + seconds(*gap);
-        run_until(rig, arrival);
-        rig.advance(arrival);
-        rig.submit(*user, spec.clone(), seconds(*work)).unwrap();
     }
-    run_until(rig, Duration::MAX);
 }
 
 fn running(rig: &Rig) -> impl Iterator<Item = &Job> {
@@ -156,8 +162,17 @@ fn wait_under_stream(
     None
 }
 
+fn seeded() -> ProptestConfig {
+    ProptestConfig {
+        cases: 150,
+        rng_seed: RngSeed::Fixed(1996),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 150, rng_seed: RngSeed::Fixed(1996), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn nothing_is_allocated_twice(workload in prop::collection::vec(unruly_submission(), 1..30)) {
