@@ -37,6 +37,23 @@ MaxSubmitJobsPerUser: 100000
 # A job that is requeued more often than this is held, unless it has --max-requeues. The default is 100.
 MaxRequeues: 100
 
+# A node that is silent for this long is down, and its jobs fail. 0 is never. The default is 300s.
+NodeTimeout: 300s
+
+# Absolute paths of programs that craned runs before each job, after it, and at intervals. One that
+# fails or reaches its timeout drains the node. By default there are none, and the times are these.
+Prolog: ""
+PrologTimeout: 5m
+Epilog: ""
+EpilogTimeout: 5m
+HealthCheckProgram: ""
+HealthCheckInterval: 5m
+HealthCheckTimeout: 1m
+
+# The program that the controller runs for --mail-type, such as /usr/bin/mail. By default there is none.
+MailProg: ""
+MailTimeout: 1m
+
 # Counted resources, for --licenses.
 Licenses:
   - name: solver
