@@ -116,7 +116,7 @@ impl Site {
         let outcome = group.create(&limits);
         group.remove();
         if outcome.as_ref().is_err_and(is_forbidden) {
-            return Err(anyhow!("craned's user may not do that in its cgroup"));
+            return Err(anyhow!("craned is not root, and may not do that in its cgroup"));
         }
         outcome?;
         self.parents.insert(control, parent);
