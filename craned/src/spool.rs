@@ -22,6 +22,7 @@ pub(crate) struct Spool {
 }
 
 /// What a supervisor that is no longer listening has left.
+#[allow(clippy::large_enum_variant, reason = "one is made at a time, and taken apart at once")]
 pub(crate) enum Remains {
     Result(StepStatus),
     NeverStarted,
