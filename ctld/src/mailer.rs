@@ -39,9 +39,9 @@ impl Mailer {
         Ok(Self { lanes })
     }
 
-    /// A job always has the same lane, so its mails keep their order.
+    /// A job or an array always has the same lane, so its mails keep their order.
     pub(crate) fn post(&self, mail: Mail) {
-        let job = mail.job.id;
+        let job = mail.job.family();
         if self.lanes[(job.0 % LANES) as usize].try_send(Box::new(mail)).is_err() {
             warn!(%job, "dropping a mail, because too many are waiting for MailProg");
         }
