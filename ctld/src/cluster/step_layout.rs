@@ -168,3 +168,57 @@ fn shortfall(job: &Job, spec: &StepSpec, demand: Demand) -> String {
         list(&|share| share.resources.cpus.to_string())
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::time::Duration;
+
+    use crane_model::{Config, GPU, JobSpec, Want};
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::rig::Rig;
+
+    const NODE: &str = "Nodes: [{name: n1, cpu: 8, memory: 1G, \
+        gres: [{name: gpu, type: a, count: 2}, {name: gpu, type: b, count: 2}]}]";
+
+    proptest! {
+        #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+
+        /// Each step starts if it can, and before it the oldest may end.
+        #[test]
+        fn no_two_steps_hold_one_cpu_or_gpu(
+            steps in prop::collection::vec((1..=3_u32, prop::sample::select(vec!["", "none", "gpu", "gpu:3", "gpu:b:2"]), any::<bool>()), 1..12),
+        ) {
+            let mut rig = Rig::new(Config::parse(NODE, "/config.yaml".as_ref()).unwrap());
+            let id = rig.submit(1, JobSpec { exclusive: true, ..JobSpec::default() }, Duration::from_secs(9)).unwrap();
+            rig.settle();
+            let (live, mut running) = (&rig.cluster.jobs[&id], Vec::<Step>::new());
+            for (cpus, gres, oldest_ends) in steps {
+                running.drain(..running.len().min(oldest_ends.into()));
+                let mut step = live.steps.values().next().unwrap().clone();
+                step.spec.shape.cpus_per_task = Some(cpus);
+                step.spec.gres.per_node = Want::parse_gres(gres).unwrap();
+                let mut left = Leftovers::all_of(&live.job);
+                running.iter().for_each(|other| left.remove(other));
+                let Some(mut shares) = left.lay_out(&step.spec) else {
+                    prop_assert!(!running.is_empty());
+                    continue;
+                };
+                step.parts[0].share = shares.remove(0);
+                running.push(step);
+
+                let mut held = BTreeSet::new();
+                for Step { spec, parts, .. } in &running {
+                    let holding = &parts[0].share.holding;
+                    let gpus = if spec.gres.is_unstated() { Default::default() } else { holding.named(GPU) };
+                    prop_assert_eq!(holding.cpus.len(), spec.shape.task_cpus());
+                    prop_assert_eq!(gpus.len(), spec.gres.gpus_per_node().unwrap_or(0));
+                    prop_assert!(holding.cpus.iter().all(|index| held.insert(("cpu", index))));
+                    prop_assert!(gpus.iter().all(|index| held.insert((GPU, index))));
+                }
+            }
+        }
+    }
+}
