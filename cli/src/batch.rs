@@ -112,7 +112,7 @@ fn prepare(
     }
     let spec = request.job_spec(name, command, Io::Files(files))?;
     let submission = JobSubmission {
-        key: random_key()?,
+        key: random_key(),
         spec,
         payload: request.payload(OsString::from_vec(script)),
     };

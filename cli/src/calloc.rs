@@ -64,12 +64,12 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         None => ("interactive".into(), vec![program::shell()]),
     };
 
-    let listener = Listener::open()?;
+    let mut controller = invocation.controller()?;
+    let listener = Listener::open(&mut controller).await?;
     let spec = request.job_spec(name, words, listener.io())?;
     let work_dir = &spec.program.work_dir;
     ensure!(work_dir.is_dir(), "cannot work in {}: it is not a folder", Printable(work_dir));
-    let job = JobSubmission { key: random_key()?, spec, payload: request.payload(OsString::new()) };
-    let mut controller = invocation.controller()?;
+    let job = JobSubmission { key: random_key(), spec, payload: request.payload(OsString::new()) };
     let accepted = controller.submit(async |client| client.submit_job(&job).await).await?;
     let mut watch = Watch::begin(invocation, controller, &request, accepted, true);
 

@@ -2,6 +2,7 @@
 
 mod history;
 mod holdings;
+mod membership;
 mod reserve;
 mod show;
 mod tend;
@@ -20,12 +21,13 @@ use crate::tool::{Invocation, Usage};
 const HELP: &str = "\
 Commands:
   show job [IDS] | step [IDS] | node [HOSTS] | partition [NAME] | reservation [NAME] | licenses
-  show hostnames [HOSTS]
+  show members | hostnames [HOSTS]
   update JobId=IDS TimeLimit=T | TimeLimit+=T | TimeLimit-=T | EndTime=TIME
   update NodeName=HOSTS State=drain|down|resume Reason=TEXT
   hold | release | suspend | resume | requeue | requeuehold IDS
   create | update ReservationName=NAME StartTime=TIME Duration=T Nodes=HOSTS Users=NAMES …
-  delete ReservationName=NAME";
+  delete ReservationName=NAME | NodeName=HOSTS
+  reconfigure";
 
 #[derive(Args)]
 struct Options {
@@ -57,6 +59,10 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let change = match verb.as_str() {
         "show" => return show::run(invocation, &options, rest).await,
         "create" => return reserve::run(invocation, &options, ReservationVerb::Create, rest).await,
+        "delete" if let Some(hosts) = membership::hosts_among(rest) => {
+            return membership::delete(invocation, hosts).await;
+        }
+        "reconfigure" | "reconfig" => return membership::reconfigure(invocation, rest).await,
         "delete" => return reserve::run(invocation, &options, ReservationVerb::Delete, rest).await,
         "update" if reserve::is_meant(rest) => {
             return reserve::run(invocation, &options, ReservationVerb::Update, rest).await;
@@ -71,7 +77,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         "resume" => Change::Resume,
         _ => {
             return Err(Usage(format!(
-                "unknown command {verb:?} (try show, update, create, delete, hold, release, suspend, resume or requeue)"
+                "unknown command {verb:?} (try show, update, create, delete, hold, release, suspend, resume, requeue or reconfigure)"
             ))
             .into());
         }

@@ -1,43 +1,23 @@
 //! Finds the cluster, and calls its controller through restarts where that is safe.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use crane_model::{
-    ArrayPart, Change, ChangeRequest, Changed, ClusterReport, Config, JobId, JobQuery, JobRef,
-    JobReport, NodeUpdate, NodesUpdated, Printable, Refusal, Reservation, ReservationRequest,
+    ArrayPart, Change, ChangeRequest, Changed, ClusterReport, JobId, JobQuery, JobRef, JobReport,
+    NodeUpdate, NodesUpdated, Printable, Reach, Refusal, Reservation, ReservationRequest, Site,
 };
 use crane_protos::{CallError, Client, Replies};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
-use crate::personal;
+use crate::discovery::{self, FOR_COMMANDS};
 
-const SYSTEM_CONFIG: &str = "/etc/crane/config.yaml";
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How long a submission waits for a controller that has gone.
 const PATIENCE: Duration = Duration::from_secs(60);
-
-/// `--config`, then `CRANE_CONF`, then the system's configuration, then the personal cluster's.
-pub(crate) fn find_config(given: Option<&Path>) -> anyhow::Result<Config> {
-    let named = given.map(PathBuf::from).or_else(|| {
-        std::env::var_os("CRANE_CONF").filter(|path| !path.is_empty()).map(PathBuf::from)
-    });
-    let usual = || {
-        [Some(SYSTEM_CONFIG.into()), personal::default_config().ok()]
-            .into_iter()
-            .flatten()
-            .find(|path: &PathBuf| path.exists())
-    };
-    match named.or_else(usual) {
-        Some(path) => Ok(Config::load(&path)?),
-        None => bail!(
-            "there is no cluster: start one with `crane up`, or set CRANE_CONF to a cluster's config.yaml"
-        ),
-    }
-}
 
 /// An array's last task has the array's id, and by that id it means itself.
 fn is_own_job(wanted: &JobRef) -> bool {
@@ -57,17 +37,21 @@ pub(crate) fn variable<T: std::str::FromStr>(name: &str) -> Option<T> {
 
 #[derive(Clone)]
 pub(crate) struct Controller {
-    socket: PathBuf,
+    site: Site,
     client: Option<Client>,
 }
 
 impl Controller {
     pub(crate) fn find(config: Option<&Path>) -> anyhow::Result<Self> {
-        Ok(Self::of(&find_config(config)?))
+        Ok(Self::of(&Site::load(&discovery::find(config, FOR_COMMANDS)?)?))
     }
 
-    pub(crate) fn of(config: &Config) -> Self {
-        Self { socket: config.paths.controller_socket(), client: None }
+    pub(crate) fn of(site: &Site) -> Self {
+        Self { site: site.clone(), client: None }
+    }
+
+    pub(crate) fn site(&self) -> &Site {
+        &self.site
     }
 
     pub(crate) async fn jobs(&mut self, query: &JobQuery) -> anyhow::Result<Vec<JobReport>> {
@@ -209,7 +193,7 @@ impl Controller {
         JobWatch { controller: self.clone(), query, reports: None }
     }
 
-    async fn once<T>(
+    pub(crate) async fn once<T>(
         &mut self,
         call: impl AsyncFnOnce(&mut Client) -> Result<T, CallError>,
     ) -> anyhow::Result<T> {
@@ -223,7 +207,7 @@ impl Controller {
     ) -> Result<T, CallError> {
         let mut client = match self.client.take() {
             Some(client) => client,
-            None => Client::connect(&self.socket).await?,
+            None => Client::connect(&self.site.socket()).await?,
         };
         let result = call(&mut client).await;
         self.client = Some(client).filter(|_| !matches!(result, Err(CallError::Lost(_))));
@@ -233,10 +217,16 @@ impl Controller {
     fn explain<T>(&self, result: Result<T, CallError>) -> anyhow::Result<T> {
         match result {
             Err(CallError::Unreachable(_)) => result.with_context(|| {
-                format!(
-                    "no controller answers at {} (`crane up` restarts a personal cluster)",
-                    Printable(&self.socket)
-                )
+                let socket = Printable(self.site.socket());
+                match self.site.reach {
+                    Reach::OneHost => format!(
+                        "no controller answers at {socket} (`crane up` restarts a personal cluster)"
+                    ),
+                    Reach::Controller(_) => format!("no controller answers at {socket}"),
+                    Reach::Joined(_) => {
+                        format!("no controller answers through this host's craned, at {socket}")
+                    }
+                }
             }),
             result => Ok(result?),
         }
@@ -260,7 +250,7 @@ impl JobWatch {
                 {
                     Ok(reports) => self.reports = Some(reports),
                     Err(CallError::Lost(_) | CallError::Unreachable(_))
-                        if self.controller.socket.parent().is_some_and(Path::exists) =>
+                        if self.controller.site.socket().parent().is_some_and(Path::exists) =>
                     {
                         sleep(RETRY_PAUSE).await
                     }

@@ -9,6 +9,7 @@ pub(crate) mod listener;
 mod manner;
 mod output;
 pub(crate) mod peer;
+mod port;
 mod session;
 pub(crate) mod signals;
 mod terminal;
@@ -55,7 +56,8 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let command: Vec<OsString> =
         matches.get_many("program").into_iter().flatten().cloned().collect();
 
-    let (key, listener) = (random_key()?, Listener::open()?);
+    let mut controller = invocation.controller()?;
+    let (key, listener) = (random_key(), Listener::open(&mut controller).await?);
 
     let mut spec = request.job_spec(base_name(&command[0]), command, listener.io())?;
     // Only now, or the tasks would get the raised limit as their submitter's.
@@ -67,7 +69,6 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let input = Input::open(request.files.input.as_ref(), manner.pty, &spec.program.work_dir)?;
     spec.program.attachment.clone_from(&input.attachment);
     let output = Output::new(invocation, &request, manner, &spec.program.work_dir);
-    let mut controller = invocation.controller()?;
     let enclosing = match (manner.jobid, enclosing_job()) {
         (None, enclosing) => enclosing?,
         (Some(job), Ok(Some((own, run)))) if job == own => Some((job, run)),

@@ -4,13 +4,15 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::ensure;
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use crane_craned::{CgroupChoices, CgroupHome};
-use crane_model::{Config, NodeName};
+use crane_model::{Config, HostIdentity, HostRole, NodeName, Printable, Reach, Site};
+use crane_tls::Credentials;
 use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, umask};
 
-use crate::controller::find_config;
+use crate::discovery::{self, CONFIG_NAME, HOST_NAME};
 use crate::tool::{complain, parse};
 
 pub(crate) const NAMES: [&str; 3] = ["cranectld", "craned", "csupervisor"];
@@ -27,7 +29,8 @@ struct Controller {
 #[derive(Parser)]
 #[command(name = "craned", version)]
 struct Node {
-    /// This node's name in the configuration [default: the host's name, up to its first dot]
+    /// This node's name in the configuration [default: the one that it joined under, or the host's
+    /// name up to its first dot]
     #[arg(long, value_name = "NAME")]
     node: Option<NodeName>,
     /// Put jobs and supervisors beneath this cgroup, which is craned's to manage, or with `none` use
@@ -43,7 +46,8 @@ struct Node {
 
 #[derive(Args)]
 struct Daemon {
-    /// The cluster's configuration [default: $CRANE_CONF, then /etc/crane/config.yaml]
+    /// The cluster's configuration [default: $CRANE_CONF, then /etc/crane/config.yaml or, for craned
+    /// on a joined host, host.yaml]
     #[arg(short = 'C', long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Leave the terminal's session
@@ -66,6 +70,8 @@ struct Supervisor {
     config: PathBuf,
     #[arg(long)]
     commands: PathBuf,
+    #[arg(long)]
+    credentials: PathBuf,
 }
 
 pub(crate) fn commands() -> [clap::Command; NAMES.len()] {
@@ -85,20 +91,43 @@ pub(crate) fn main(name: &str, arguments: &[OsString]) -> ExitCode {
 fn run(name: &str, arguments: &[OsString]) -> anyhow::Result<()> {
     match name {
         "cranectld" => {
-            crane_ctld::run(read::<Controller>(arguments)?.daemon.prepare(c"cranectld")?)
+            let path =
+                read::<Controller>(arguments)?.daemon.prepare(c"cranectld", &[CONFIG_NAME])?;
+            crane_ctld::run(Config::load(&path)?)
         }
         "craned" => {
             let Node { node, cgroup, shared_host, daemon } = read(arguments)?;
-            let node = node.map_or_else(|| short_host_name().parse(), Ok)?;
+            let site = Site::load(&daemon.prepare(c"craned", &[HOST_NAME, CONFIG_NAME])?)?;
+            let (node, role) = identify(&site, node)?;
             let cgroups =
                 CgroupChoices { home: cgroup.unwrap_or_default(), shares_host: shared_host };
-            crane_craned::run(daemon.prepare(c"craned")?, node, cgroups)
+            crane_craned::run(&site, node, role, cgroups)
         }
         _ => {
-            let Supervisor { node, spool, config, commands } = read(arguments)?;
-            crane_supervisor::run(crane_supervisor::Options { node, spool, config, commands })
+            let Supervisor { node, spool, config, commands, credentials } = read(arguments)?;
+            crane_supervisor::run(crane_supervisor::Options {
+                node,
+                spool,
+                config,
+                commands,
+                credentials,
+            })
         }
     }
+}
+
+/// On a joined host the certificate says who craned is. On the controller's it is one of the Nodes.
+fn identify(site: &Site, given: Option<NodeName>) -> anyhow::Result<(NodeName, HostRole)> {
+    if let Reach::Joined(_) = site.reach {
+        let HostIdentity { name, role, .. } =
+            Credentials::load(&site.paths.credentials())?.host()?;
+        ensure!(given.is_none_or(|given| given == name), "--node: this host has joined as {name}");
+        return Ok((name, role));
+    }
+    let name = given.map_or_else(|| short_host_name().parse(), Ok)?;
+    let is_listed = Config::load(site.paths.config())?.nodes.iter().any(|node| node.name == name);
+    ensure!(is_listed, "{name} is not under Nodes in {}", Printable(site.paths.config()));
+    Ok((name, HostRole::Compute))
 }
 
 fn read<T: CommandFactory + FromArgMatches>(arguments: &[OsString]) -> anyhow::Result<T> {
@@ -106,7 +135,8 @@ fn read<T: CommandFactory + FromArgMatches>(arguments: &[OsString]) -> anyhow::R
 }
 
 impl Daemon {
-    fn prepare(self, name: &std::ffi::CStr) -> anyhow::Result<Config> {
+    /// Returns the daemon's file, which by default has one of the names in `files`.
+    fn prepare(self, name: &std::ffi::CStr, files: &[&str]) -> anyhow::Result<PathBuf> {
         nix::sys::prctl::set_name(name)?;
         if self.own_session {
             nix::unistd::setsid()?;
@@ -122,7 +152,7 @@ impl Daemon {
             .with_target(false)
             .log_internal_errors(false)
             .init();
-        find_config(self.config.as_deref())
+        discovery::find(self.config.as_deref(), files)
     }
 }
 

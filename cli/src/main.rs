@@ -3,6 +3,7 @@
 //! [`tool::Tool`] lists the commands. Each has two dialects, Crane's and Slurm's, over one
 //! implementation.
 
+mod background;
 mod batch;
 mod calloc;
 mod cancel;
@@ -10,7 +11,9 @@ mod control;
 mod controller;
 mod crun;
 mod daemons;
+mod discovery;
 mod hardware;
+mod hosts;
 mod listing;
 mod moment;
 mod personal;

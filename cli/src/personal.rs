@@ -1,7 +1,7 @@
 //! `crane local`, `up`, `env`, `down` and `links`: a cluster of one's own, without root.
 
 mod cluster;
-mod links;
+pub(crate) mod links;
 mod local;
 mod settings;
 
@@ -12,15 +12,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::{Args, Subcommand};
-use crane_model::Printable;
+use crane_model::{Printable, Site};
 
-use self::cluster::{Cluster, Lifetime};
+use self::cluster::Cluster;
 use self::settings::Settings;
 pub(crate) use self::settings::configuration;
+use crate::background::Lifetime;
 use crate::daemons::short_host_name;
+use crate::discovery::{self, CONFIG_NAME, FOR_COMMANDS};
 use crate::tool::complain;
-
-const CONFIG_NAME: &str = "config.yaml";
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -103,9 +103,11 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<u8> {
             );
         }
         Command::Env(place) => {
-            let cluster = Cluster::open(&place.resolve()?)?;
-            let (config, commands) =
-                (quoted(cluster.paths().config()), quoted(&cluster.paths().commands()));
+            let dir = place.resolve()?;
+            let file =
+                discovery::find_in(&dir, FOR_COMMANDS).ok_or_else(|| cluster::absent(&dir))?;
+            let paths = Site::load(&file)?.paths;
+            let (config, commands) = (quoted(paths.config()), quoted(&paths.commands()));
             let lines =
                 [b"export CRANE_CONF=", &config[..], b"\nexport PATH=", &commands, b":\"$PATH\"\n"];
             std::io::stdout().write_all(&lines.concat())?;

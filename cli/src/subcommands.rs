@@ -7,7 +7,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::reference::{completions, manuals};
 use crate::tool::{Usage, block_on, complain, parse};
-use crate::{personal, simulate};
+use crate::{hosts, personal, simulate};
 
 /// A batch job scheduler for Linux clusters
 #[derive(Parser)]
@@ -20,6 +20,8 @@ use crate::{personal, simulate};
 pub(crate) enum Command {
     #[command(flatten)]
     Personal(personal::Command),
+    #[command(flatten)]
+    Hosts(hosts::Command),
     /// Replay a workload log through the scheduler, to try a policy
     Simulate(simulate::Options),
     /// Print a script that makes a shell complete the commands
@@ -40,6 +42,7 @@ pub(crate) fn main(arguments: &[OsString]) -> ExitCode {
 async fn run(command: Command) -> anyhow::Result<u8> {
     match command {
         Command::Personal(command) => return personal::run(command).await,
+        Command::Hosts(command) => hosts::run(command).await?,
         Command::Simulate(options) => simulate::run(&options)?,
         Command::Completions(options) => completions::print(&options)?,
         Command::Manuals(options) => manuals::write(&options)?,

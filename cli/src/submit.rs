@@ -93,11 +93,8 @@ fn own_limit(&kind: &UlimitKind) -> Option<Ulimit> {
     getrlimit(kind.resource()).ok().map(|(soft, _)| Ulimit { kind, soft })
 }
 
-pub(crate) fn random_key() -> anyhow::Result<SubmissionKey> {
-    let mut key = [0; 16];
-    getrandom::fill(&mut key)
-        .map_err(|error| anyhow::anyhow!("cannot get random bytes: {error}"))?;
-    Ok(SubmissionKey(key))
+pub(crate) fn random_key() -> SubmissionKey {
+    SubmissionKey(crane_process::random())
 }
 
 /// The last part of a path, which is what a job is called by default.

@@ -15,6 +15,7 @@ use tracing::{info, warn};
 use crate::cgroups::Cgroups;
 use crate::hooks::Hooks;
 use crate::ledger::{Effect, Event, Ledger};
+use crate::route::Route;
 use crate::spool::Spool;
 use crate::supervisors::{Orders, Supervisors};
 use crate::uplink::Uplink;
@@ -30,10 +31,13 @@ struct Daemon {
     hooks: Hooks,
 }
 
-pub(crate) async fn serve(paths: Paths, node: NodeName, choices: Choices) -> anyhow::Result<()> {
+pub(crate) async fn serve(
+    paths: Paths,
+    route: Route,
+    node: NodeName,
+    choices: Choices,
+) -> anyhow::Result<()> {
     let mut child_exits = signal(SignalKind::child())?;
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
     let path = paths.spool(&node);
     let in_spool = || format!("cannot use the spool {}", Printable(&path));
@@ -50,7 +54,7 @@ pub(crate) async fn serve(paths: Paths, node: NodeName, choices: Choices) -> any
 
     let (events, mut from_supervisors) = unbounded_channel();
     let ledger = Ledger::new(node.clone(), spool.boot().to_owned(), allegiance, enforcement, &held);
-    let uplink = Uplink::new(paths.controller_socket());
+    let uplink = Uplink::new(route);
     let supervisors =
         Arc::new(Supervisors { node, paths, spool, cgroups, children: Default::default(), events });
     let orders = held.iter().map(|step| (*step, supervisors.adopt(*step))).collect();
@@ -71,8 +75,6 @@ pub(crate) async fn serve(paths: Paths, node: NodeName, choices: Choices) -> any
             event = daemon.uplink.next() => daemon.handle(event),
             Some(event) = from_supervisors.recv() => daemon.handle(event),
             _ = child_exits.recv() => daemon.supervisors.children.reap(),
-            _ = terminate.recv() => return Ok(()),
-            _ = interrupt.recv() => return Ok(()),
         }
     }
 }

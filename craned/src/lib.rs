@@ -1,34 +1,58 @@
 //! craned, the node daemon. It relays between the controller and the node's supervisors, and keeps
 //! the record that lets each step start at most once.
 //!
-//! [`ledger::Ledger`] makes every decision, with no sockets and no clock. [`daemon`] feeds it.
+//! [`ledger::Ledger`] makes every decision, with no sockets and no clock. [`daemon`] feeds it. On a joined
+//! host, [`relay`] also speaks for the users there.
 
 mod cgroups;
 mod daemon;
 mod hooks;
 mod ledger;
+mod relay;
+mod renewal;
+mod route;
 mod spool;
 mod supervisors;
 mod sweep;
 mod uplink;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 pub use crane_cgroup::{Choices as CgroupChoices, Home as CgroupHome};
-use crane_model::{Config, NodeName, Printable};
+use crane_model::{HostRole, NodeName, Printable, Site};
 use crane_process::PidFile;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::route::Route;
 
 /// Serves as `node` until SIGTERM or SIGINT. Running steps carry on without it.
-pub fn run(config: Config, node: NodeName, cgroups: CgroupChoices) -> anyhow::Result<()> {
-    ensure!(
-        config.nodes.iter().any(|known| known.name == node),
-        "{node} is not under Nodes in {}",
-        Printable(config.paths.config())
-    );
-    let pid_file = config.paths.node_pid(&node);
+pub fn run(
+    site: &Site,
+    node: NodeName,
+    role: HostRole,
+    cgroups: CgroupChoices,
+) -> anyhow::Result<()> {
+    let pid_file = site.paths.node_pid(&node);
     let _alive = PidFile::claim(&pid_file)
         .with_context(|| format!("cannot claim {}", Printable(&pid_file)))?;
     nix::sys::prctl::set_child_subreaper(true)?;
     crane_process::allow_many_files();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(daemon::serve(config.paths, node, cgroups))
+    let route = Route::of(site);
+    let for_jobs = daemon::serve(site.paths.clone(), route.clone(), node, cgroups);
+    let for_users = async {
+        let Route::Remote(remote) = &route else { return std::future::pending().await };
+        tokio::select! {
+            result = relay::serve(&site.paths, remote.clone()) => result,
+            never = renewal::keep_fresh(remote) => never,
+        }
+    };
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        tokio::select! {
+            result = for_jobs, if role == HostRole::Compute => result,
+            result = for_users => result,
+            _ = terminate.recv() => Ok(()),
+            _ = interrupt.recv() => Ok(()),
+        }
+    })
 }

@@ -66,6 +66,7 @@ impl Supervisors {
         let mut command = Command::new("/proc/self/exe");
         command.arg0("csupervisor").arg("--node").arg(self.node.as_str());
         command.arg("--spool").arg(self.spool.path());
+        command.arg("--credentials").arg(self.paths.credentials());
         command
             .arg("--config")
             .arg(self.paths.config())

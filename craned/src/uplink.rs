@@ -1,16 +1,16 @@
 //! The connection to the controller, made again whenever it breaks.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use crane_model::{Frame, FromNode, ToNode};
-use crane_protos::{CallError, Client, Replies};
+use crane_protos::{CallError, Replies};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::Instant;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tracing::{info, warn};
 
 use crate::ledger::Event;
+use crate::route::Route;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
@@ -19,7 +19,7 @@ type Connection = (UnboundedSender<Frame<FromNode>>, Replies<Frame<ToNode>>);
 type Dialling = std::pin::Pin<Box<dyn Future<Output = Result<Connection, CallError>>>>;
 
 pub(crate) struct Uplink {
-    socket: PathBuf,
+    route: Route,
     state: State,
     pause: Duration,
     /// The last trouble that was logged, so that an outage takes one line.
@@ -32,9 +32,9 @@ enum State {
 }
 
 impl Uplink {
-    pub(crate) fn new(socket: PathBuf) -> Self {
-        let state = State::Dialling(Box::pin(dial(socket.clone(), Duration::ZERO)));
-        Self { socket, state, pause: SHORTEST_PAUSE, trouble: String::new() }
+    pub(crate) fn new(route: Route) -> Self {
+        let state = State::Dialling(Box::pin(dial(route.clone(), Duration::ZERO)));
+        Self { route, state, pause: SHORTEST_PAUSE, trouble: String::new() }
     }
 
     /// Dropping the future loses no event.
@@ -79,15 +79,14 @@ impl Uplink {
             warn!("{why}; trying again");
             self.trouble = why;
         }
-        self.state = State::Dialling(Box::pin(dial(self.socket.clone(), self.pause)));
+        self.state = State::Dialling(Box::pin(dial(self.route.clone(), self.pause)));
         self.pause = LONGEST_PAUSE.min(self.pause * 2);
     }
 }
 
-async fn dial(socket: PathBuf, after: Duration) -> Result<Connection, CallError> {
+async fn dial(route: Route, after: Duration) -> Result<Connection, CallError> {
     tokio::time::sleep(after).await;
     let (frames, outgoing) = unbounded_channel();
-    let replies =
-        Client::connect(&socket).await?.link(UnboundedReceiverStream::new(outgoing)).await?;
+    let replies = route.connect().await?.link(UnboundedReceiverStream::new(outgoing)).await?;
     Ok((frames, replies))
 }

@@ -8,6 +8,8 @@
 //! | a step is submitted | `submit_step` | `steps` |
 //! | a user changes a job | `select`, `change` | `arrays`, `changes` |
 //! | an admin reserves nodes | `reserve_nodes` | `reservations` |
+//! | an admin changes the file | `reconfigure` | `reconfigure` |
+//! | a host joins or is removed | `invite`, `join`, `remove_hosts` | `membership` |
 //! | a node connects or goes | `node_connected`, `node_disconnected` | `reconcile` |
 //! | an admin drains a node, or it falls silent | `update_nodes`, `node_fell_silent` | `health` |
 //! | a site's hook ends | `hook_ended`, `health_checked` | `hooks` |
@@ -36,6 +38,7 @@ mod hooks;
 mod idle;
 mod journal;
 mod mail;
+mod membership;
 mod nodes;
 mod outlook;
 mod placement;
@@ -46,6 +49,7 @@ mod preemption;
 mod properties;
 mod queue;
 mod reconcile;
+mod reconfigure;
 mod reports;
 mod requeue;
 mod reservations;
@@ -59,8 +63,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crane_model::{
-    ClusterReport, Config, HookKind, Job, JobId, JobState, NodeRecord, Refusal, Reservation, Step,
-    StepId, User, earliest,
+    Access, ClusterReport, Config, HookKind, Invitation, Job, JobId, JobState, Member, NodeRecord,
+    Refusal, Reservation, Step, StepId, User, earliest,
 };
 use jiff::Timestamp;
 
@@ -71,6 +75,7 @@ pub(crate) use self::fair_share::{Holder, Usage};
 use self::journal::Journal;
 pub(crate) use self::journal::{Dispatch, Effects};
 pub(crate) use self::mail::Mail;
+use self::membership::Membership;
 use self::nodes::Nodes;
 pub(crate) use self::outlook::Outlook;
 use self::queue::{Queue, Ticket};
@@ -108,11 +113,17 @@ pub(crate) struct Snapshot {
     pub steps: Vec<Step>,
     pub usage: Vec<Usage>,
     pub reservations: Vec<Reservation>,
+    pub members: Vec<Member>,
+    pub invitations: Vec<Invitation>,
     pub nodes: Vec<NodeRecord>,
 }
 
 pub(crate) struct Cluster {
+    /// As the file has it.
+    declared: Arc<Config>,
+    /// With the nodes that have joined.
     config: Arc<Config>,
+    membership: Membership,
     /// The user who runs the controller, and is an admin like root.
     operator: u32,
     nodes: Nodes,
@@ -166,7 +177,9 @@ impl Live {
 
 impl Cluster {
     /// Takes up the stored work. Every node starts out disconnected.
-    pub(crate) fn restore(config: Config, operator: u32, snapshot: Snapshot, now: Now) -> Self {
+    pub(crate) fn restore(declared: Config, operator: u32, snapshot: Snapshot, now: Now) -> Self {
+        let membership = Membership::new(snapshot.members, snapshot.invitations);
+        let config = declared.with_joined(membership.hardware());
         let running = snapshot.jobs.iter().filter(|job| job.run().is_some());
         let mut cluster = Self {
             nodes: Nodes::new(&config),
@@ -177,6 +190,8 @@ impl Cluster {
                 now.wall,
             )),
             config: Arc::new(config),
+            declared: Arc::new(declared),
+            membership,
             operator,
             jobs: BTreeMap::new(),
             last_job: snapshot.last_job,
@@ -245,6 +260,10 @@ impl Cluster {
         self.nodes.report(&self.config, now)
     }
 
+    pub(crate) fn access(&self) -> &Access {
+        &self.config.access
+    }
+
     /// Takes each job that something has happened to as far as it can now go.
     fn advance_stirred(&mut self, now: Now) {
         while let Some(id) = self.journal.stirred.pop_first() {
@@ -292,6 +311,15 @@ impl Cluster {
             return Ok(());
         }
         Err(Refusal::Forbidden(format!("job {} belongs to another user", job.id)))
+    }
+
+    fn require_admin(&self, caller: Caller, deed: &str) -> Result<(), Refusal> {
+        let hint = match (self.is_among_admins(caller.user), caller.on_admin_host) {
+            (true, true) => return Ok(()),
+            (true, false) => ", and only from the controller's host or one under AdminHosts",
+            (false, _) => "",
+        };
+        Err(Refusal::Forbidden(format!("only an admin may {deed}{hint}")))
     }
 
     fn is_admin(&self, caller: Caller) -> bool {

@@ -21,7 +21,7 @@ use crate::store::Sqlite;
 
 /// Serves the cluster until SIGTERM or SIGINT. Running jobs carry on without it.
 pub fn run(config: Config) -> anyhow::Result<()> {
-    let paths = config.paths.clone();
+    let (paths, address) = (config.paths.clone(), config.access.controller.clone());
     let _alive = PidFile::claim(&paths.controller_pid())
         .with_context(|| format!("cannot claim {}", Printable(paths.controller_pid())))?;
     crane_process::allow_many_files();
@@ -32,5 +32,5 @@ pub fn run(config: Config) -> anyhow::Result<()> {
     let owner = owner::start(config, operator, Box::new(store)).with_context(in_store)?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(server::serve(&paths.controller_socket(), owner, operator))
+    runtime.block_on(server::serve(paths, address, owner, operator))
 }

@@ -8,9 +8,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use crane_model::{
-    Accepted, Change, ChangeRequest, Changed, Config, Frame, FromNode, JobId, JobRef, JobSpec,
-    NodeName, NodeSettings, NodeUpdate, NodesUpdated, Refusal, Reservation, ReservationRequest,
-    Selection, StepSpec, SubmissionKey,
+    Accepted, Change, ChangeRequest, Changed, Config, Frame, FromNode, JobId, JobSpec, NodeName,
+    NodeSettings, Refusal, StepSpec, SubmissionKey,
 };
 use crane_process::monotonic;
 use jiff::Timestamp;
@@ -45,21 +44,8 @@ pub(crate) enum Request {
         request: ChangeRequest,
         reply: Reply<Changed>,
     },
-    Select {
-        caller: Caller,
-        jobs: JobRef,
-        reply: Reply<Selection>,
-    },
-    Reserve {
-        caller: Caller,
-        request: Box<ReservationRequest>,
-        reply: Reply<Reservation>,
-    },
-    UpdateNodes {
-        caller: Caller,
-        update: NodeUpdate,
-        reply: Reply<NodesUpdated>,
-    },
+    /// Anything else that changes the core.
+    Act(Act),
     /// Runs after the batch is committed, so it sees nothing that could still be lost.
     Look(Look),
     NodeOpened {
@@ -111,6 +97,14 @@ impl Handle {
         let (reply, answer) = oneshot::channel();
         self.tell(request(reply));
         answer.await.map_err(|_| Refusal::Failed("the controller is stopping".to_owned()))?
+    }
+
+    /// Answers once what it did is on disk.
+    pub(crate) async fn act<T: Send + 'static>(
+        &self,
+        act: impl FnOnce(&mut Cluster, Now) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.ask(|reply| Request::Act(Box::new(|cluster| hold(reply, act(cluster, now()))))).await
     }
 
     pub(crate) async fn look<T: Send + 'static>(
@@ -177,13 +171,11 @@ struct Batch {
 
 /// Sends its answer, or the commit's failure if there is one.
 type HeldReply = Box<dyn FnOnce(Option<&Refusal>)>;
+type Act = Box<dyn FnOnce(&mut Cluster) -> HeldReply + Send>;
 type Look = Box<dyn FnOnce(&Cluster) + Send>;
 
-impl Batch {
-    fn reply<T: 'static>(&mut self, reply: Reply<T>, answer: Result<T, Refusal>) {
-        self.replies
-            .push(Box::new(|failure| drop(reply.send(failure.cloned().map_or(answer, Err)))));
-    }
+fn hold<T: 'static>(reply: Reply<T>, answer: Result<T, Refusal>) -> HeldReply {
+    Box::new(|failure| drop(reply.send(failure.cloned().map_or(answer, Err))))
 }
 
 impl Owner {
@@ -224,20 +216,12 @@ impl Owner {
         match request {
             Request::Submit { caller, key, work, payload, reply } => {
                 let answer = self.submit(caller, key, work, payload, batch);
-                batch.reply(reply, answer);
+                batch.replies.push(hold(reply, answer));
             }
             Request::Change { caller, request, reply } => {
-                batch.reply(reply, self.change(caller, &request))
+                batch.replies.push(hold(reply, self.change(caller, &request)))
             }
-            Request::Select { caller, jobs, reply } => {
-                batch.reply(reply, self.cluster.select(caller, &jobs))
-            }
-            Request::Reserve { caller, request, reply } => {
-                batch.reply(reply, self.cluster.reserve_nodes(caller, *request, now()))
-            }
-            Request::UpdateNodes { caller, update, reply } => {
-                batch.reply(reply, self.cluster.update_nodes(caller, update, now()))
-            }
+            Request::Act(act) => batch.replies.push(act(&mut self.cluster)),
             Request::Look(look) => batch.looks.push(look),
             Request::NodeOpened { node, connection, outgoing } => {
                 self.links.open(&mut self.cluster, node, connection, outgoing)
@@ -298,6 +282,14 @@ impl Owner {
                     .chain(effects.steps.iter().map(|step| step.key.job));
                 self.watchers.notify(changed);
                 effects.warnings.iter().for_each(|text| warn!("{text}"));
+                if let Some(config) = &effects.config {
+                    info!("reconfigured");
+                    self.links.configure(config.node_settings.clone());
+                    self.config = Config::clone(config);
+                }
+                if effects.config.is_some() || !effects.members.is_empty() {
+                    self.links.expel(&mut self.cluster, &effects.members);
+                }
                 self.links.send(effects.orders, self.store.as_mut(), decided)?;
                 self.links.send_hook_orders(effects.hook_orders);
                 effects.mail.into_iter().for_each(|mail| self.mailer.post(mail));

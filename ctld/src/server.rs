@@ -1,29 +1,29 @@
-//! The gRPC service: who is calling, and which request goes where.
+//! The gRPC service: which request goes where.
 
+mod certificates;
 mod confirm;
 mod link;
+mod listening;
+mod origin;
+mod port;
 mod pulse;
 mod queries;
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 use std::pin::Pin;
 use std::sync::atomic::AtomicU32;
 
-use anyhow::Context;
 use crane_model::{
-    JobSubmission, LARGEST_SCRIPT, Payload, Printable, Refusal, StepSubmission, SubmissionKey, User,
+    CertifyRequest, Config, JobRef, JobSubmission, LARGEST_SCRIPT, Paths, Payload, Refusal,
+    Removal, StepSubmission, SubmissionKey,
 };
-use crane_protos::pb::controller_server::{Controller, ControllerServer};
-use crane_protos::{LARGEST_MESSAGE, Message, pb, socket, to_status};
-use tokio::net::UnixListener;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_stream::wrappers::UnixListenerStream;
+use crane_protos::pb::controller_server::Controller;
+use crane_protos::{Message, pb, to_status};
 use tokio_stream::{Stream, StreamExt};
-use tonic::transport::server::UdsConnectInfo;
 use tonic::{Request, Response, Status, Streaming};
 
+use self::certificates::Registrar;
+pub(crate) use self::listening::serve;
+use self::origin::Origin;
 use crate::cluster::Caller;
 use crate::owner::{self, Handle, Work};
 use crate::store::Digested;
@@ -32,31 +32,16 @@ const LARGEST_ENVIRONMENT: usize = 4 << 20;
 /// What Linux allows a command line, about.
 const LARGEST_SPEC: usize = 2 << 20;
 
-pub(crate) async fn serve(path: &Path, owner: Handle, operator: u32) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let listener =
-        socket::listen(path).with_context(|| format!("cannot listen at {}", Printable(path)))?;
-    // Each call is checked against its caller, so anyone who can reach the socket may connect.
-    fs::set_permissions(path, Permissions::from_mode(0o666))?;
-    listener.set_nonblocking(true)?;
-    let connections = UnixListenerStream::new(UnixListener::from_std(listener)?);
-
-    let service = Service { owner, operator, connections: AtomicU32::new(0) };
-    let service = ControllerServer::new(service).max_decoding_message_size(LARGEST_MESSAGE);
-    tokio::select! {
-        result = tonic::transport::Server::builder().serve_with_incoming(service, connections) => Ok(result?),
-        _ = terminate.recv() => Ok(()),
-        _ = interrupt.recv() => Ok(()),
-    }
-}
-
 struct Service {
     owner: Handle,
     operator: u32,
+    paths: Paths,
+    /// `None` in a cluster of one host.
+    registrar: Option<Registrar>,
     connections: AtomicU32,
 }
 
+type Answer<T> = Result<Response<T>, Status>;
 type Replies<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 
 #[tonic::async_trait]
@@ -65,19 +50,13 @@ impl Controller for Service {
     type WatchJobStream = Replies<pb::JobReport>;
     type LinkStream = Replies<pb::ToNodeFrame>;
 
-    async fn submit_job(
-        &self,
-        request: Request<pb::JobSubmission>,
-    ) -> Result<Response<pb::Accepted>, Status> {
-        let (caller, JobSubmission { key, spec, payload }) = self.read(request)?;
+    async fn submit_job(&self, request: Request<pb::JobSubmission>) -> Answer<pb::Accepted> {
+        let (caller, JobSubmission { key, spec, payload }) = self.read(request).await?;
         self.submit(caller, key, spec.to_bytes().len(), Work::Job(Box::new(spec)), payload).await
     }
 
-    async fn submit_step(
-        &self,
-        request: Request<pb::StepSubmission>,
-    ) -> Result<Response<pb::Accepted>, Status> {
-        let (caller, StepSubmission { key, job, run, spec, payload }) = self.read(request)?;
+    async fn submit_step(&self, request: Request<pb::StepSubmission>) -> Answer<pb::Accepted> {
+        let (caller, StepSubmission { key, job, run, spec, payload }) = self.read(request).await?;
         self.submit(
             caller,
             key,
@@ -88,100 +67,111 @@ impl Controller for Service {
         .await
     }
 
-    async fn select_jobs(
-        &self,
-        request: Request<pb::JobRef>,
-    ) -> Result<Response<pb::Selection>, Status> {
-        let (caller, jobs) = self.read(request)?;
-        answer(self.owner.ask(|reply| owner::Request::Select { caller, jobs, reply }).await)
+    async fn select_jobs(&self, request: Request<pb::JobRef>) -> Answer<pb::Selection> {
+        let (caller, jobs): (_, JobRef) = self.read(request).await?;
+        answer(self.owner.act(move |cluster, _| cluster.select(caller, &jobs)).await)
     }
 
-    async fn reserve(
-        &self,
-        request: Request<pb::ReservationRequest>,
-    ) -> Result<Response<pb::Reservation>, Status> {
-        let (caller, request) = self.read(request)?;
+    async fn reserve(&self, request: Request<pb::ReservationRequest>) -> Answer<pb::Reservation> {
+        let (caller, request) = self.read(request).await?;
         answer(
-            self.owner
-                .ask(|reply| owner::Request::Reserve { caller, request: Box::new(request), reply })
-                .await,
+            self.owner.act(move |cluster, now| cluster.reserve_nodes(caller, request, now)).await,
         )
     }
 
-    async fn update_nodes(
-        &self,
-        request: Request<pb::NodeUpdate>,
-    ) -> Result<Response<pb::NodesUpdated>, Status> {
-        let (caller, update) = self.read(request)?;
-        answer(self.owner.ask(|reply| owner::Request::UpdateNodes { caller, update, reply }).await)
+    async fn update_nodes(&self, request: Request<pb::NodeUpdate>) -> Answer<pb::NodesUpdated> {
+        let (caller, update) = self.read(request).await?;
+        answer(self.owner.act(move |cluster, now| cluster.update_nodes(caller, update, now)).await)
     }
 
-    async fn change_job(
-        &self,
-        request: Request<pb::ChangeRequest>,
-    ) -> Result<Response<pb::Changed>, Status> {
-        let (caller, request) = self.read(request)?;
+    async fn change_job(&self, request: Request<pb::ChangeRequest>) -> Answer<pb::Changed> {
+        let (caller, request) = self.read(request).await?;
         answer(confirm::change(&self.owner, caller, request).await)
     }
 
-    async fn query_jobs(
-        &self,
-        request: Request<pb::JobQuery>,
-    ) -> Result<Response<Self::QueryJobsStream>, Status> {
-        Ok(stream(queries::list(self.owner.clone(), self.read(request)?.1)))
+    async fn query_jobs(&self, request: Request<pb::JobQuery>) -> Answer<Self::QueryJobsStream> {
+        Ok(stream(queries::list(self.owner.clone(), self.read_query(request).await?)))
     }
 
-    async fn watch_job(
-        &self,
-        request: Request<pb::JobQuery>,
-    ) -> Result<Response<Self::WatchJobStream>, Status> {
-        Ok(stream(queries::watch(self.owner.clone(), self.read(request)?.1)))
+    async fn watch_job(&self, request: Request<pb::JobQuery>) -> Answer<Self::WatchJobStream> {
+        Ok(stream(queries::watch(self.owner.clone(), self.read_query(request).await?)))
     }
 
-    async fn query_cluster(
-        &self,
-        request: Request<pb::Nothing>,
-    ) -> Result<Response<pb::ClusterReport>, Status> {
-        self.caller(&request)?;
+    async fn query_cluster(&self, request: Request<pb::Nothing>) -> Answer<pb::ClusterReport> {
+        Origin::of(&request)?.may_look(&self.owner).await?;
         answer(self.owner.look(|cluster| cluster.report(jiff::Timestamp::now())).await)
+    }
+
+    async fn reconfigure(&self, request: Request<pb::Nothing>) -> Answer<pb::Done> {
+        let caller = Origin::of(&request)?.caller(&self.owner).await?;
+        let path = self.paths.config().to_owned();
+        let config = tokio::task::spawn_blocking(move || Config::load(&path)).await;
+        let config = config.map_err(|error| Status::internal(error.to_string()))?;
+        let config = config.map_err(|why| Status::invalid_argument(why.to_string()))?;
+        answer(self.owner.act(move |cluster, now| cluster.reconfigure(caller, config, now)).await)
+    }
+
+    async fn invite(&self, request: Request<pb::InviteRequest>) -> Answer<pb::Invited> {
+        let (caller, request) = self.read(request).await?;
+        answer(self.registrar()?.invite(caller, request).await)
+    }
+
+    async fn query_hosts(&self, request: Request<pb::Nothing>) -> Answer<pb::Roster> {
+        Origin::of(&request)?.may_look(&self.owner).await?;
+        answer(self.owner.look(|cluster| cluster.roster()).await)
+    }
+
+    async fn remove_hosts(&self, request: Request<pb::Removal>) -> Answer<pb::Done> {
+        let (caller, Removal { hosts }) = self.read(request).await?;
+        answer(self.owner.act(move |cluster, now| cluster.remove_hosts(caller, &hosts, now)).await)
+    }
+
+    async fn renew(&self, request: Request<pb::CertifyRequest>) -> Answer<pb::HostCertificate> {
+        let host = Origin::of(&request)?.host(&self.owner).await?;
+        let CertifyRequest { key } = Message::from_form(request.into_inner())?;
+        answer(self.registrar()?.certify_host(&host, &key).await)
+    }
+
+    async fn certify_crun(
+        &self,
+        request: Request<pb::CertifyRequest>,
+    ) -> Answer<pb::CrunCertificate> {
+        let origin = Origin::of(&request)?;
+        let (caller, CertifyRequest { key }) = self.read(request).await?;
+        answer(self.registrar()?.certify_crun(caller, origin, &key).await)
     }
 
     async fn link(
         &self,
         request: Request<Streaming<pb::FromNodeFrame>>,
-    ) -> Result<Response<Self::LinkStream>, Status> {
-        if self.caller(&request)?.uid != self.operator {
-            return Err(Status::permission_denied(
-                "craned must run as the same user as the controller",
-            ));
-        }
-        Ok(stream(link::open(self.owner.clone(), &self.connections, request.into_inner())))
+    ) -> Answer<Self::LinkStream> {
+        let certified = Origin::of(&request)?.node(&self.owner, self.operator).await?;
+        Ok(stream(link::open(
+            self.owner.clone(),
+            &self.connections,
+            certified,
+            request.into_inner(),
+        )))
     }
 }
 
 impl Service {
-    /// A controller that is not root can run jobs only as its own user, so it serves nobody else.
-    fn caller<T>(&self, request: &Request<T>) -> Result<User, Status> {
-        let peer = request
-            .extensions()
-            .get::<UdsConnectInfo>()
-            .and_then(|connection| connection.peer_cred);
-        let caller = peer.map(|peer| User { uid: peer.uid(), gid: peer.gid() });
-        caller.filter(|caller| self.operator == 0 || caller.uid == self.operator).ok_or_else(|| {
-            Status::permission_denied(format!(
-                "this cluster serves only the user with uid {}",
-                self.operator
-            ))
-        })
+    /// For what is done in the caller's name.
+    async fn read<T: Message>(&self, request: Request<T::Form>) -> Result<(Caller, T), Status> {
+        let caller = Origin::of(&request)?.caller(&self.owner).await?;
+        Ok((caller, T::from_form(request.into_inner())?))
     }
 
-    fn read<T: Message>(&self, request: Request<T::Form>) -> Result<(Caller, T), Status> {
-        let caller = self.caller(&request)?.into();
-        Ok((
-            caller,
-            T::from_form(request.into_inner())
-                .map_err(|error| Status::invalid_argument(error.to_string()))?,
-        ))
+    /// For what anyone may see.
+    async fn read_query<T: Message>(&self, request: Request<T::Form>) -> Result<T, Status> {
+        Origin::of(&request)?.may_look(&self.owner).await?;
+        Ok(T::from_form(request.into_inner())?)
+    }
+
+    fn registrar(&self) -> Result<&Registrar, Status> {
+        self.registrar.as_ref().ok_or_else(|| {
+            Status::failed_precondition("this cluster is one host (`crane init` lets others join)")
+        })
     }
 
     async fn submit(
@@ -191,7 +181,7 @@ impl Service {
         spec_size: usize,
         work: Work,
         payload: Payload,
-    ) -> Result<Response<pb::Accepted>, Status> {
+    ) -> Answer<pb::Accepted> {
         for (what, size, most) in [
             ("script", payload.script.len(), LARGEST_SCRIPT),
             ("environment", payload.environment.len(), LARGEST_ENVIRONMENT),
@@ -213,7 +203,7 @@ impl Service {
     }
 }
 
-fn answer<T: Message>(result: Result<T, Refusal>) -> Result<Response<T::Form>, Status> {
+fn answer<T: Message>(result: Result<T, Refusal>) -> Answer<T::Form> {
     result.map(|answer| Response::new(answer.to_form())).map_err(to_status)
 }
 

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 
 use crate::{
-    ArraySpec, Constraint, Dependency, Digest, Gres, HostList, Licence, Limit, MailTypes,
+    ArraySpec, Callback, Constraint, Dependency, Digest, Gres, HostList, Licence, Limit, MailTypes,
     MemoryRequest, RequeuePolicy, Shape, SignalSpec, Ulimit,
 };
 
@@ -153,6 +153,17 @@ pub enum Io {
     Files(Files),
     /// A crun, listening at [`crate::crun_socket_name`] of this number.
     Crun(u64),
+    /// A crun in a cluster of several hosts.
+    Callback(Callback),
+}
+
+impl Io {
+    /// Removes what only the step's supervisors may know.
+    pub fn conceal(&mut self) {
+        if let Self::Callback(callback) = self {
+            callback.token.0.fill(0);
+        }
+    }
 }
 
 impl Default for Io {

@@ -17,6 +17,12 @@ pub fn monotonic() -> Duration {
     ClockId::CLOCK_MONOTONIC.now().expect("Linux always has a monotonic clock").into()
 }
 
+pub fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("Linux always has random bytes");
+    bytes
+}
+
 /// Raises this process's limit on open files as far as it may go.
 pub fn allow_many_files() {
     use nix::sys::resource::{Resource, getrlimit, setrlimit};

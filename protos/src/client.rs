@@ -1,19 +1,25 @@
 //! Calls to the controller, in the model's types.
 
+use std::error::Error as _;
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use crane_model::{
-    Accepted, ChangeRequest, Changed, ClusterReport, Frame, FromNode, JobQuery, JobRef, JobReport,
-    JobSubmission, NodeUpdate, NodesUpdated, Refusal, Reservation, ReservationRequest, Selection,
-    StepSubmission, ToNode,
+    Accepted, CertifyRequest, ChangeRequest, Changed, ClusterReport, CrunCertificate, Done, Frame,
+    FromNode, HostCertificate, InviteRequest, Invited, JobQuery, JobRef, JobReport, JobSubmission,
+    JoinRequest, NodeUpdate, NodesUpdated, Refusal, Removal, Reservation, ReservationRequest,
+    Roster, Selection, StepSubmission, ToNode,
 };
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_stream::{Stream, StreamExt};
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Response, Status, Streaming};
 
 use crate::pb::controller_client::ControllerClient;
+use crate::pb::joining_client::JoiningClient;
+use crate::refusal::{UNSENT, root_cause};
 use crate::{LARGEST_MESSAGE, Malformed, Message, pb, refusal, socket};
 
 #[derive(Debug, thiserror::Error)]
@@ -32,8 +38,14 @@ pub enum CallError {
 
 impl From<Status> for CallError {
     fn from(status: Status) -> Self {
-        refusal::from_status(&status)
-            .map_or_else(|| Self::Lost(status.message().to_owned()), Self::Refused)
+        let why = status.source().map_or_else(|| status.message().to_owned(), root_cause);
+        match refusal::from_status(&status) {
+            Some(refusal) => Self::Refused(refusal),
+            None if status.metadata().contains_key(UNSENT) => {
+                Self::Unreachable(io::Error::other(why))
+            }
+            None => Self::Lost(why),
+        }
     }
 }
 
@@ -43,15 +55,20 @@ pub struct Client(ControllerClient<Channel>);
 
 impl Client {
     pub async fn connect(socket: &Path) -> Result<Self, CallError> {
-        let mut stream = Some(socket::connect(socket).await.map_err(CallError::Unreachable)?);
-        let once = tower::service_fn(move |_| {
-            std::future::ready(
-                stream.take().map(TokioIo::new).ok_or(io::Error::from(io::ErrorKind::NotConnected)),
-            )
-        });
-        let channel = Endpoint::from_static("http://cranectld").connect_with_connector(once).await;
-        let channel = channel.map_err(|error| CallError::Unreachable(io::Error::other(error)))?;
-        Ok(Self(ControllerClient::new(channel).max_decoding_message_size(LARGEST_MESSAGE)))
+        Self::over(socket::connect(socket).await.map_err(CallError::Unreachable)?).await
+    }
+
+    pub async fn over(stream: impl Connection) -> Result<Self, CallError> {
+        let client = ControllerClient::new(channel(stream).await?);
+        Ok(Self(client.max_decoding_message_size(LARGEST_MESSAGE)))
+    }
+
+    /// The one call that needs no certificate.
+    pub async fn join(
+        stream: impl Connection,
+        request: &JoinRequest,
+    ) -> Result<HostCertificate, CallError> {
+        reply(JoiningClient::new(channel(stream).await?).join(request.to_form()).await?)
     }
 
     pub async fn submit_job(&mut self, job: &JobSubmission) -> Result<Accepted, CallError> {
@@ -93,12 +110,59 @@ impl Client {
         reply(self.0.query_cluster(pb::Nothing {}).await?)
     }
 
+    pub async fn reconfigure(&mut self) -> Result<Done, CallError> {
+        reply(self.0.reconfigure(pb::Nothing {}).await?)
+    }
+
+    pub async fn invite(&mut self, request: &InviteRequest) -> Result<Invited, CallError> {
+        reply(self.0.invite(request.to_form()).await?)
+    }
+
+    pub async fn query_hosts(&mut self) -> Result<Roster, CallError> {
+        reply(self.0.query_hosts(pb::Nothing {}).await?)
+    }
+
+    pub async fn remove_hosts(&mut self, removal: &Removal) -> Result<Done, CallError> {
+        reply(self.0.remove_hosts(removal.to_form()).await?)
+    }
+
+    pub async fn renew(&mut self, request: &CertifyRequest) -> Result<HostCertificate, CallError> {
+        reply(self.0.renew(request.to_form()).await?)
+    }
+
+    pub async fn certify_crun(
+        &mut self,
+        request: &CertifyRequest,
+    ) -> Result<CrunCertificate, CallError> {
+        reply(self.0.certify_crun(request.to_form()).await?)
+    }
+
     pub async fn link(
         &mut self,
         frames: impl Stream<Item = Frame<FromNode>> + Send + 'static,
     ) -> Result<Replies<Frame<ToNode>>, CallError> {
         Ok(Replies(self.0.link(frames.map(|frame| frame.to_form())).await?.into_inner()))
     }
+}
+
+pub trait Connection: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Connection for T {}
+
+/// The settings of any connection to the controller. Its pings notice a host that has vanished.
+pub fn endpoint() -> Endpoint {
+    Endpoint::from_static("http://cranectld")
+        .http2_keep_alive_interval(Duration::from_secs(20))
+        .keep_alive_timeout(Duration::from_secs(20))
+}
+
+async fn channel(stream: impl Connection) -> Result<Channel, CallError> {
+    let mut stream = Some(TokioIo::new(stream));
+    let once = tower::service_fn(move |_| {
+        std::future::ready(stream.take().ok_or(io::Error::from(io::ErrorKind::NotConnected)))
+    });
+    let channel = endpoint().connect_with_connector(once).await;
+    channel.map_err(|error| CallError::Unreachable(io::Error::other(root_cause(&error))))
 }
 
 fn reply<T: Message>(response: Response<T::Form>) -> Result<T, CallError> {

@@ -25,7 +25,8 @@ record!(Enforcement = pb::Enforcement: cgroup_version, host_cpus, gaps);
 record!(Share = pb::Share: node, tasks, resources, holding);
 listed!(OpenMode: Append, Truncate);
 record!(Files = pb::Files: input, output, error, open_mode);
-choice!(Io in io: Files(_), Crun(_));
+record!(Callback = pb::Callback: address, token);
+choice!(Io in io: Files(_), Crun(_), Callback(_));
 listed!(UlimitKind: As, Core, Cpu, Data, Fsize, Memlock, Nofile, Nproc, Rss, Stack);
 record!(Ulimit = pb::Ulimit: kind, soft);
 record!(Program = pb::Program: command, work_dir, umask, io, attachment, ulimits, task_files);
@@ -133,6 +134,24 @@ listed!(HookKind: Prolog, Epilog);
 record!(HookKey = pb::HookKey: job, run, kind);
 record!(JobBrief = pb::JobBrief: uid, variables);
 record!(HookOrder = pb::HookOrder: key, job);
+
+// membership.proto
+
+listed!(HostRole: Compute, Login);
+record!(HostIdentity = pb::HostIdentity: name, role, enrolment);
+record!(Member = pb::Member: identity, joined_at, hardware);
+record!(Roster = pb::Roster: members);
+record!(Removal = pb::Removal: hosts);
+record!(Done = pb::Done: notices);
+record!(Invitation = pb::Invitation: digest, role, expires, uses_left);
+record!(InviteRequest = pb::InviteRequest: role, lifetime, uses);
+record!(Invited = pb::Invited: controller, token, expires);
+record!(JoinRequest = pb::JoinRequest: secret, hardware, key);
+record!(CertifyRequest = pb::CertifyRequest: key);
+record!(Certified = pb::Certified: certificate, authority);
+record!(HostCertificate = pb::HostCertificate: certified, lifetime);
+record!(Ports = pb::Ports: first, last);
+record!(CrunCertificate = pb::CrunCertificate: certified, host, ports);
 
 // link.proto
 

@@ -9,11 +9,12 @@ mod convert;
 mod refusal;
 pub mod socket;
 mod spool;
+pub mod vouch;
 mod wire;
 
-pub use client::{CallError, Client, Replies};
+pub use client::{CallError, Client, Connection, Replies, endpoint};
 pub use codec::Codec;
-pub use refusal::to_status;
+pub use refusal::{to_status, undelivered};
 pub use spool::{StepDir, replace_file};
 pub use wire::{Malformed, Message};
 

@@ -1,7 +1,13 @@
 //! Refusals as gRPC status codes.
 
+use std::error::Error;
+
 use crane_model::Refusal;
-use tonic::{Code, Status};
+use tonic::metadata::MetadataValue;
+use tonic::{Code, ConnectError, Status};
+
+/// Marks the failure of a call that never left for the controller.
+pub(crate) const UNSENT: &str = "crane-unsent";
 
 pub fn to_status(refusal: Refusal) -> Status {
     match refusal {
@@ -12,6 +18,24 @@ pub fn to_status(refusal: Refusal) -> Status {
         Refusal::TooLate(message) => Status::aborted(message),
         Refusal::Failed(message) => Status::data_loss(message),
     }
+}
+
+/// What craned answers when it cannot pass a call on.
+pub fn undelivered(error: &(dyn Error + 'static)) -> Status {
+    let mut status = Status::unavailable(root_cause(error));
+    if causes(error).any(<dyn Error>::is::<ConnectError>) {
+        status.metadata_mut().insert(UNSENT, MetadataValue::from(1));
+    }
+    status
+}
+
+/// The layers above it say only that there was a transport error.
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |error| (*error).source())
 }
 
 /// `None` for a status that came from the transport and not from the controller.

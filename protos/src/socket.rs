@@ -2,20 +2,29 @@
 //!
 //! A socket's address holds 108 bytes, so each is reached through a descriptor of its folder.
 
-use std::fs::OpenOptions;
+use std::fs::{OpenOptions, Permissions};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
 use tokio::net::UnixStream;
+use tokio_stream::wrappers::UnixListenerStream;
 
 /// Listens at `path`, in place of any socket that a dead process left there.
 pub fn listen(path: &Path) -> io::Result<UnixListener> {
     let (_folder, short) = shorten(path)?;
     std::fs::remove_file(&short).ok();
     UnixListener::bind(short)
+}
+
+/// As [`listen`], for a server that checks each call against its caller, so anyone may connect.
+pub fn serve_all(path: &Path) -> io::Result<UnixListenerStream> {
+    let listener = listen(path)?;
+    std::fs::set_permissions(path, Permissions::from_mode(0o666))?;
+    listener.set_nonblocking(true)?;
+    Ok(UnixListenerStream::new(listener.try_into()?))
 }
 
 pub async fn connect(path: &Path) -> io::Result<UnixStream> {

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crane_model::{
-    Constraint, Digest, HostList, Indexes, JobId, Limit, MailTypes, Memory, NodeName, SignalNumber,
-    StepId, SubmissionKey,
+    Address, Constraint, Digest, HostList, Indexes, JobId, Limit, MailTypes, Memory, NodeName,
+    PublicKey, Secret, SignalNumber, StepId, SubmissionKey, Token,
 };
 use jiff::Timestamp;
 
@@ -28,6 +28,12 @@ impl Malformed {
 impl From<Malformed> for std::io::Error {
     fn from(error: Malformed) -> Self {
         Self::new(std::io::ErrorKind::InvalidData, error)
+    }
+}
+
+impl From<Malformed> for tonic::Status {
+    fn from(error: Malformed) -> Self {
+        Self::invalid_argument(error.to_string())
     }
 }
 
@@ -201,6 +207,13 @@ scalar!(NodeName = String, |name| name.to_string(), |wire| wire.parse().map_err(
 scalar!(HostList = Vec<String>, |list| list.0.put(), |wire| Field::take(wire).map(Self));
 scalar!(SignalNumber = i32, |signal| signal.get(), |wire| Self::new(wire)
     .ok_or_else(|| Malformed::new(format_args!("no signal is {wire}"))));
+scalar!(Vec<u8> = Vec<u8>, |bytes| bytes.clone(), |wire| Ok(wire));
+scalar!(Address = String, |address| address.to_string(), |wire| wire
+    .parse()
+    .map_err(Malformed::new));
+scalar!(Token = String, |token| token.to_string(), |wire| wire.parse().map_err(Malformed::new));
+scalar!(Secret = Vec<u8>, |secret| secret.0.to_vec(), |wire| wire[..].try_into().map(Self).map_err(Malformed::new));
+scalar!(PublicKey = Vec<u8>, |key| key.0.to_vec(), |wire| wire[..].try_into().map(Self).map_err(Malformed::new));
 scalar!(SubmissionKey = Vec<u8>, |key| key.0.to_vec(), |wire| wire[..].try_into().map(Self).map_err(Malformed::new));
 scalar!(Digest = Vec<u8>, |digest| digest.0.to_vec(), |wire| wire[..].try_into().map(Self).map_err(Malformed::new));
 scalar!(

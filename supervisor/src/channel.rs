@@ -10,8 +10,21 @@ use nix::poll::{PollFd, PollFlags};
 use tokio_util::bytes::{Buf, BytesMut};
 use tokio_util::codec::{Decoder, Encoder};
 
+/// One that does not block.
+pub(crate) trait Socket: Read + Write + AsFd {
+    /// Whether closing it first could lose what was written, as when TCP answers late input with a
+    /// reset.
+    fn must_outlast_peer(&self) -> bool {
+        false
+    }
+}
+
+impl Socket for UnixStream {}
+
 pub(crate) struct Channel<In> {
-    socket: UnixStream,
+    socket: Box<dyn Socket>,
+    /// The socket has taken bytes that it has yet to pass to the kernel.
+    is_holding: bool,
     codec: Codec<Frame<In>>,
     incoming: BytesMut,
     outgoing: BytesMut,
@@ -21,14 +34,19 @@ impl<In> Channel<In>
 where
     Frame<In>: Message,
 {
-    pub(crate) fn new(socket: UnixStream) -> io::Result<Self> {
+    pub(crate) fn local(socket: UnixStream) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
-        Ok(Self {
+        Ok(Self::new(Box::new(socket)))
+    }
+
+    pub(crate) fn new(socket: Box<dyn Socket>) -> Self {
+        Self {
             socket,
+            is_holding: false,
             codec: Codec::default(),
             incoming: BytesMut::new(),
             outgoing: BytesMut::new(),
-        })
+        }
     }
 
     /// The next whole frame, if one has come. An error means that the channel is closed.
@@ -63,10 +81,16 @@ where
                 Err(_) => self.outgoing.clear(),
             }
         }
+        self.is_holding =
+            self.socket.flush().is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
     }
 
     pub(crate) fn is_flushed(&self) -> bool {
-        self.outgoing.is_empty()
+        self.outgoing.is_empty() && !self.is_holding
+    }
+
+    pub(crate) fn may_close(&self) -> bool {
+        self.is_flushed() && !self.socket.must_outlast_peer()
     }
 
     pub(crate) fn watched(&self) -> PollFd<'_> {

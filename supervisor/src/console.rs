@@ -12,23 +12,38 @@ use crate::notices::Notice;
 use crate::scribe::Scribe;
 use crate::spawn::Account;
 use crate::streams::Streams;
+use crate::{Options, callback};
 
 pub(crate) enum Console {
     Files(Files, Scribe),
     Crun(Streams),
     /// The crun went before the step could start.
     Gone,
+    /// It may have gone, or a firewall may be in the way.
+    Unreachable(String),
 }
 
 impl Console {
     pub(crate) fn open(assignment: &Assignment, envelope: Envelope) -> Self {
+        let uid = assignment.step.user.uid;
+        let crun = |socket| Self::Crun(Streams::new(assignment, socket, envelope));
         match &assignment.step.program.io {
             Io::Files(files) => {
                 let error_file = assignment.path(files.error.as_ref().unwrap_or(&files.output));
                 Self::Files(files.clone(), Scribe::new(error_file))
             }
-            Io::Crun(number) => {
-                Streams::connect(assignment, *number, envelope).map_or(Self::Gone, Self::Crun)
+            Io::Crun(number) => callback::on_this_host(*number, uid).map_or(Self::Gone, crun),
+            Io::Callback(callback) => {
+                let Options { node, credentials, .. } = &assignment.options;
+                callback::on_any_host(callback, uid, credentials).map_or_else(
+                    |error| {
+                        let address = &callback.address;
+                        Self::Unreachable(format!(
+                            "{node} cannot reach crun at {address}: {error:#}"
+                        ))
+                    },
+                    crun,
+                )
             }
         }
     }
@@ -37,13 +52,17 @@ impl Console {
         match self {
             Self::Files(files, _) => Ok(Plumbing::Files(files)),
             Self::Crun(streams) => streams.open(task),
-            Self::Gone => Err(io::Error::other("crun has gone")),
+            Self::Gone | Self::Unreachable(_) => Err(self.absence()),
         }
+    }
+
+    fn absence(&self) -> io::Error {
+        io::Error::other(if let Self::Unreachable(why) = self { why } else { "crun has gone" })
     }
 
     /// Lets calloc start its command.
     pub(crate) fn grant(&mut self, environment: OsString) -> io::Result<()> {
-        let Self::Crun(streams) = self else { return Err(io::Error::other("calloc has gone")) };
+        let Self::Crun(streams) = self else { return Err(self.absence()) };
         streams.send(ToCrun::Granted(environment));
         Ok(())
     }
@@ -52,7 +71,7 @@ impl Console {
         match self {
             Self::Files(_, scribe) => scribe.add(&text),
             Self::Crun(streams) => streams.send(ToCrun::Notice { topic, text }),
-            Self::Gone => {}
+            Self::Gone | Self::Unreachable(_) => {}
         }
     }
 
@@ -79,7 +98,7 @@ impl Console {
         match self {
             Self::Files(_, scribe) => scribe.write(account),
             Self::Crun(streams) => streams.pump(),
-            Self::Gone => {}
+            Self::Gone | Self::Unreachable(_) => {}
         }
     }
 
@@ -94,8 +113,8 @@ impl Console {
         }
     }
 
-    pub(crate) fn is_flushed(&self) -> bool {
-        if let Self::Crun(streams) = self { streams.is_flushed() } else { true }
+    pub(crate) fn may_close(&self) -> bool {
+        if let Self::Crun(streams) = self { streams.may_close() } else { true }
     }
 
     pub(crate) fn watched(&self) -> Vec<PollFd<'_>> {

@@ -22,7 +22,7 @@ impl Control {
     pub(crate) fn await_launch() -> io::Result<(Self, Relay)> {
         let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
         listener.set_nonblocking(true)?;
-        let mut channel = Channel::new(listener.accept()?.0)?;
+        let mut channel = Channel::local(listener.accept()?.0)?;
         loop {
             if let Some(frame) = channel.receive()? {
                 let envelope = Envelope::opening(frame.envelope.epoch, frame.envelope.session);
@@ -38,7 +38,7 @@ impl Control {
         let peer = getsockopt(&socket, sockopt::PeerCredentials);
         let from_craned = peer.is_ok_and(|peer| peer.uid() == geteuid().as_raw());
         if from_craned {
-            self.channel = Channel::new(socket).ok();
+            self.channel = Channel::local(socket).ok();
         }
         from_craned
     }

@@ -5,6 +5,7 @@
 //! [`crane_model::Timers`], and [`audience`] decides who gets a warning.
 
 mod audience;
+mod callback;
 mod channel;
 mod confinement;
 mod console;
@@ -41,6 +42,8 @@ pub struct Options {
     pub config: PathBuf,
     /// The folder of command names, for tasks that bring no `PATH`.
     pub commands: PathBuf,
+    /// The host's key and certificate, if it has joined a cluster.
+    pub credentials: PathBuf,
 }
 
 /// Runs the step that craned sends to the listening socket on standard input, to its end.

@@ -6,17 +6,14 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::net::{SocketAddr, UnixStream};
 use std::process::Stdio;
 
-use crane_model::{Attachment, Envelope, FromCrun, ToCrun, crun_socket_name};
+use crane_model::{Attachment, Envelope, FromCrun, ToCrun};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags};
-use nix::sys::socket::{getsockopt, sockopt};
 
-use crate::channel::Channel;
+use crate::channel::{Channel, Socket};
 use crate::launch::{Assignment, Plumbing};
 use crate::terminal::Terminal;
 
@@ -50,20 +47,9 @@ struct Input {
 }
 
 impl Streams {
-    pub(crate) fn connect(
-        assignment: &Assignment,
-        number: u64,
-        envelope: Envelope,
-    ) -> io::Result<Self> {
-        let socket =
-            UnixStream::connect_addr(&SocketAddr::from_abstract_name(crun_socket_name(number))?)?;
-        // Anyone may take over an abstract name once its holder has gone.
-        if getsockopt(&socket, sockopt::PeerCredentials)?.uid() != assignment.step.user.uid {
-            return Err(ErrorKind::PermissionDenied.into());
-        }
-        let crun = Some(Channel::new(socket)?);
+    pub(crate) fn new(assignment: &Assignment, crun: Box<dyn Socket>, envelope: Envelope) -> Self {
         let mut streams = Self {
-            crun,
+            crun: Some(Channel::new(crun)),
             envelope,
             attachment: assignment.step.program.attachment.clone(),
             user: assignment.step.user.uid,
@@ -81,7 +67,7 @@ impl Streams {
             nodes: assignment.step.layout.len() as u32,
             tasks: streams.tasks,
         });
-        Ok(streams)
+        streams
     }
 
     /// Makes a task's three streams, and returns the task's ends.
@@ -195,7 +181,11 @@ impl Streams {
         any
     }
 
-    pub(crate) fn is_flushed(&self) -> bool {
+    pub(crate) fn may_close(&self) -> bool {
+        self.crun.as_ref().is_none_or(Channel::may_close)
+    }
+
+    fn is_flushed(&self) -> bool {
         self.crun.as_ref().is_none_or(Channel::is_flushed)
     }
 

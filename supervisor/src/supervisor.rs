@@ -378,7 +378,7 @@ impl Supervisor {
             if self.control.accept() {
                 self.control.report(status.clone());
             }
-            if (delivered && self.console.is_flushed()) || self.wait(wakeups, None)? {
+            if (delivered && self.console.may_close()) || self.wait(wakeups, None)? {
                 return Ok(());
             }
         }

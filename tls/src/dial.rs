@@ -1,18 +1,31 @@
-//! Opens a connection to the controller.
+//! TCP connections between hosts.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crane_model::Address;
 use rustls::pki_types::ServerName;
 use rustls::{CertificateError, ClientConfig};
+use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 /// How long either side waits for a connection to be made and secured.
 pub const HANDSHAKE: Duration = Duration::from_secs(10);
+
+/// After `accept` fails, most likely for want of descriptors, which trying at once will not cure.
+pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// Sends without delay, and gives up on a host that has been gone for five minutes.
+pub fn tune(socket: &impl AsFd) -> io::Result<()> {
+    let pause = Duration::from_secs(30);
+    let probes = TcpKeepalive::new().with_time(pause).with_interval(pause).with_retries(9);
+    let socket = SockRef::from(socket);
+    socket.set_tcp_nodelay(true).and_then(|()| socket.set_tcp_keepalive(&probes))
+}
 
 /// `name` is the one that the listener's certificate must have.
 pub async fn dial(
@@ -22,7 +35,7 @@ pub async fn dial(
 ) -> io::Result<TlsStream<TcpStream>> {
     let dialling = async {
         let socket = TcpStream::connect(address.target()).await?;
-        socket.set_nodelay(true)?;
+        tune(&socket)?;
         let name = ServerName::try_from(name).map_err(io::Error::other)?;
         TlsConnector::from(config).connect(name, socket).await
     };

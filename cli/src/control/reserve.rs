@@ -43,7 +43,7 @@ pub(super) async fn run(
 ) -> anyhow::Result<u8> {
     if !is_meant(words) {
         return Err(Usage(
-            "only a reservation can be created or deleted (try `create reservation NAME …`)"
+            "name what to create or delete (try `create reservation NAME …` or `delete NodeName=HOSTS`)"
                 .to_owned(),
         )
         .into());

@@ -145,10 +145,14 @@ pub(super) async fn run(
         "lic" | "license" | "licenses" | "licence" | "licences" => {
             licences(invocation, &names).await?
         }
+        "members" => {
+            let lines = super::membership::members(invocation, &names).await?;
+            lines.into_iter().map(|line| Record::of_lines(vec![line])).collect()
+        }
         "hostname" | "hostnames" => return host_names(&names, options),
         _ => {
             return Err(Usage(format!(
-                "cannot show {entity:?} (try job, step, node, partition, reservation, licenses or hostnames)"
+                "cannot show {entity:?} (try job, step, node, partition, reservation, licenses, members or hostnames)"
             ))
             .into());
         }

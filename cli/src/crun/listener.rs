@@ -4,44 +4,61 @@ use std::io::{self, ErrorKind};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 
-use crane_model::{Io, crun_socket_name};
-use tokio::io::{AsyncRead, AsyncWrite};
+use crane_model::{Io, Reach, crun_socket_name};
 use tokio::net::UnixStream;
+use tokio::sync::mpsc::UnboundedReceiver;
 
-pub(crate) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+use crate::controller::Controller;
 
 /// To a supervisor that has proved to be one.
-pub(crate) type Connection = Box<dyn Duplex>;
+pub(crate) type Connection = Box<dyn crane_protos::Connection>;
 
 pub(crate) struct Listener {
-    number: u64,
-    socket: tokio::net::UnixListener,
-    /// The same socket, for asking the kernel without waiting for the runtime to notice.
-    backlog: UnixListener,
+    io: Io,
+    arrivals: Arrivals,
+}
+
+enum Arrivals {
+    /// `backlog` is the same socket, for asking the kernel without waiting for the runtime to notice.
+    Local {
+        socket: tokio::net::UnixListener,
+        backlog: UnixListener,
+    },
+    Remote(UnboundedReceiver<Connection>),
 }
 
 impl Listener {
-    pub(crate) fn open() -> anyhow::Result<Self> {
-        let number = getrandom::u64()
-            .map_err(|error| anyhow::anyhow!("cannot get random bytes: {error}"))?;
-        let socket =
+    pub(crate) async fn open(controller: &mut Controller) -> anyhow::Result<Self> {
+        if controller.site().reach != Reach::OneHost {
+            let (callback, connections) = super::port::open(controller).await?;
+            return Ok(Self {
+                io: Io::Callback(callback),
+                arrivals: Arrivals::Remote(connections),
+            });
+        }
+        let number = u64::from_ne_bytes(crane_process::random());
+        let backlog =
             UnixListener::bind_addr(&SocketAddr::from_abstract_name(crun_socket_name(number))?)?;
-        socket.set_nonblocking(true)?;
-        let backlog = socket.try_clone()?;
-        Ok(Self { number, socket: tokio::net::UnixListener::from_std(socket)?, backlog })
+        backlog.set_nonblocking(true)?;
+        let socket = backlog.try_clone()?.try_into()?;
+        Ok(Self { io: Io::Crun(number), arrivals: Arrivals::Local { socket, backlog } })
     }
 
     /// What the submission says, so that the supervisors come here.
     pub(crate) fn io(&self) -> Io {
-        Io::Crun(self.number)
+        self.io.clone()
     }
 
     /// Dropping the future loses no connection.
     pub(crate) async fn accept(&mut self) -> io::Result<Connection> {
         loop {
-            if let Some(connection) = vet(self.socket.accept().await?.0)? {
+            let connection = match &mut self.arrivals {
+                Arrivals::Local { socket, .. } => vet(socket.accept().await?.0)?,
+                Arrivals::Remote(vetted) => {
+                    Some(vetted.recv().await.ok_or(ErrorKind::NotConnected)?)
+                }
+            };
+            if let Some(connection) = connection {
                 return Ok(connection);
             }
         }
@@ -50,8 +67,12 @@ impl Listener {
     /// A supervisor that has connected already. Each connects before it first reports, so once the
     /// controller says that the step has ended, `None` means that no more will come.
     pub(crate) fn accept_waiting(&mut self) -> io::Result<Option<Connection>> {
+        let backlog = match &mut self.arrivals {
+            Arrivals::Local { backlog, .. } => backlog,
+            Arrivals::Remote(vetted) => return Ok(vetted.try_recv().ok()),
+        };
         loop {
-            let socket = match self.backlog.accept() {
+            let socket = match backlog.accept() {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
                 result => result?.0,
             };

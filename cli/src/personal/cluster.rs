@@ -2,12 +2,10 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use crane_model::{Change, Config, JobQuery, NodeName, NodeReport, Paths, Printable};
 use crane_process::PidFile;
 use crane_protos::replace_file;
@@ -16,6 +14,7 @@ use nix::sys::stat::{Mode, umask};
 
 use super::settings::Settings;
 use super::{CONFIG_NAME, links};
+use crate::background::{Background, Lifetime, pid_file};
 use crate::controller::Controller;
 use crate::listing::user_name;
 use crate::tool::complain;
@@ -24,16 +23,9 @@ const POLL: Duration = Duration::from_millis(5);
 /// How long daemons have to come up or to go.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Lifetime {
-    Lasting,
-    WithThisProcess,
-}
-
 pub(super) struct Cluster {
     config: Config,
-    /// The daemons that this process started, with their logs.
-    started: Vec<(Child, PathBuf)>,
+    started: Vec<Background>,
 }
 
 impl Cluster {
@@ -91,7 +83,7 @@ impl Cluster {
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
-            .create(cluster.paths().base().join("log"))
+            .create(cluster.paths().logs())
             .with_context(cannot)?;
         links::install(&cluster.paths().commands(), true)?;
         Ok(cluster)
@@ -99,11 +91,7 @@ impl Cluster {
 
     pub(super) fn open(dir: &Path) -> anyhow::Result<Self> {
         let path = dir.join(CONFIG_NAME);
-        ensure!(
-            path.exists(),
-            "there is no cluster in {} (start one with `crane up`)",
-            Printable(dir)
-        );
+        ensure!(path.exists(), absent(dir));
         Ok(Self { config: Config::load(&path)?, started: Vec::new() })
     }
 
@@ -171,18 +159,18 @@ impl Cluster {
         let all_gone = async |cluster: &Self| {
             let alive = cluster
                 .daemons()
-                .filter_map(|node| PidFile::holder(&cluster.pid_file(node)).ok()?);
+                .filter_map(|node| PidFile::holder(&pid_file(cluster.paths(), node)).ok()?);
             // A daemon in another pid namespace shows as pid 0, which to `kill` is the whole group.
             let signalled =
                 alive.filter(|pid| pid.as_raw() > 0 && kill(*pid, Signal::SIGTERM).is_ok()).count();
-            started.retain_mut(|(child, _)| matches!(child.try_wait(), Ok(None)));
+            started.retain_mut(|daemon| daemon.check().is_ok());
             signalled == 0 && started.is_empty()
         };
         self.wait_until("the daemons to stop", PATIENCE, all_gone).await
     }
 
     async fn start_controller(&mut self, lifetime: Lifetime) -> anyhow::Result<Controller> {
-        let mut controller = Controller::of(&self.config);
+        let mut controller = Controller::find(Some(self.paths().config()))?;
         // One that has just been killed holds its lock for a moment longer, so this looks again.
         let deadline = Instant::now() + PATIENCE;
         while controller.cluster().await.is_err() {
@@ -199,26 +187,11 @@ impl Cluster {
 
     /// Does nothing if the daemon is there, or on its way.
     fn start_daemon(&mut self, node: Option<&NodeName>, lifetime: Lifetime) -> anyhow::Result<()> {
-        let name = node.map_or("cranectld".to_owned(), |node| format!("craned-{node}"));
-        let log = self.paths().base().join("log").join(name + ".log");
-        if self.is_alive(node) || self.started.iter().any(|(_, started)| *started == log) {
-            return Ok(());
+        let shares_host = node.is_some() && self.config.nodes.len() > 1;
+        let options = if shares_host { &["--shared-host"][..] } else { &[] };
+        if !self.is_alive(node) && self.started.iter().all(|daemon| daemon.node.as_ref() != node) {
+            self.started.push(Background::start(self.paths(), node, lifetime, options)?);
         }
-        let output = crane_process::create_output(&log, 0)
-            .with_context(|| format!("cannot write to {}", Printable(&log)))?;
-
-        let mut command = Command::new(std::env::current_exe()?);
-        command
-            .arg0(if node.is_some() { "craned" } else { "cranectld" })
-            .arg("--config")
-            .arg(self.paths().config());
-        command
-            .args(node.into_iter().flat_map(|node| ["--node", node.as_str()]))
-            .arg("--own-session");
-        command.args((node.is_some() && self.config.nodes.len() > 1).then_some("--shared-host"));
-        command.args((lifetime == Lifetime::WithThisProcess).then_some("--with-parent"));
-        command.current_dir("/").stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
-        self.started.push((command.spawn().context("cannot start a daemon")?, log));
         Ok(())
     }
 
@@ -237,20 +210,11 @@ impl Cluster {
 
     /// Fails if time is up, or with the last words of a daemon that has died.
     async fn pause(&mut self, what: &str, deadline: Instant) -> anyhow::Result<()> {
-        for (child, log) in &mut self.started {
-            if child.try_wait()?.is_some() {
-                let text = fs::read_to_string(&log).unwrap_or_default();
-                bail!(
-                    "{} (from {})",
-                    text.lines().last().unwrap_or("a daemon died"),
-                    Printable(log)
-                );
-            }
-        }
+        self.started.iter_mut().try_for_each(Background::check)?;
         ensure!(
             Instant::now() < deadline,
             "gave up waiting for {what}; see {}",
-            Printable(self.paths().base().join("log"))
+            Printable(self.paths().logs())
         );
         tokio::time::sleep(POLL).await;
         Ok(())
@@ -261,13 +225,13 @@ impl Cluster {
         self.config.nodes.iter().map(|node| Some(&node.name)).chain([None])
     }
 
-    fn pid_file(&self, node: Option<&NodeName>) -> PathBuf {
-        node.map_or_else(|| self.paths().controller_pid(), |node| self.paths().node_pid(node))
-    }
-
     fn is_alive(&self, node: Option<&NodeName>) -> bool {
-        PidFile::holder(&self.pid_file(node)).is_ok_and(|holder| holder.is_some())
+        PidFile::holder(&pid_file(self.paths(), node)).is_ok_and(|holder| holder.is_some())
     }
+}
+
+pub(super) fn absent(dir: &Path) -> anyhow::Error {
+    anyhow!("there is no cluster in {} (start one with `crane up`)", Printable(dir))
 }
 
 /// Daemons that root started in a user's folder would leave files that the user's cannot replace.

@@ -10,7 +10,7 @@ use crate::daemons;
 use crate::tool::{Dialect, Tool};
 
 /// Replaces links to any Crane, and nothing else.
-pub(super) fn install(dir: &Path, slurm: bool) -> anyhow::Result<()> {
+pub(crate) fn install(dir: &Path, slurm: bool) -> anyhow::Result<()> {
     let executable = std::env::current_exe()?;
     let dialects = [Dialect::Crane, Dialect::Slurm]
         .into_iter()

@@ -9,8 +9,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::cluster::{Cluster, Lifetime};
+use super::cluster::Cluster;
 use super::settings::Settings;
+use crate::background::Lifetime;
 use crate::tool::{complain, ignores_hangup};
 
 pub(super) async fn run(settings: &Settings, command: &[OsString]) -> anyhow::Result<u8> {

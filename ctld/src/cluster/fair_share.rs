@@ -50,14 +50,13 @@ impl Meter {
 }
 
 impl FairShare {
-    /// A half-life of zero means that use never decays.
     pub(super) fn restore<'a>(
         half_life: Duration,
         stored: Vec<Usage>,
         running: impl Iterator<Item = &'a Job>,
         now: Timestamp,
     ) -> Self {
-        let half_life = if half_life.is_zero() { 1e12 } else { half_life.as_secs_f64() };
+        let half_life = seconds(half_life);
         let stored = stored.into_iter().map(|Usage { holder, cpu_seconds, at }| {
             (holder, Meter { cpu_seconds, at, cpus: 0.0 })
         });
@@ -75,6 +74,16 @@ impl FairShare {
             *count += 1;
         }
         Self { half_life, meters, totals }
+    }
+
+    /// Use until now has decayed by the old one.
+    pub(super) fn set_half_life(&mut self, half_life: Duration, now: Timestamp) {
+        let totals = self.totals.iter_mut().map(|(total, _)| total);
+        self.meters
+            .values_mut()
+            .chain(totals)
+            .for_each(|meter| meter.add(0.0, 0.0, now, self.half_life));
+        self.half_life = seconds(half_life);
     }
 
     pub(super) fn started(&mut self, job: &Job, now: Timestamp) -> Vec<Usage> {
@@ -110,6 +119,11 @@ impl FairShare {
         };
         holders(job.owner.uid, &job.spec.account).map(change).collect()
     }
+}
+
+/// A half-life of zero means that use never decays.
+fn seconds(half_life: Duration) -> f64 {
+    if half_life.is_zero() { 1e12 } else { half_life.as_secs_f64() }
 }
 
 fn holders(uid: u32, account: &str) -> impl Iterator<Item = Holder> + use<> {

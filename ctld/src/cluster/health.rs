@@ -61,9 +61,7 @@ impl Cluster {
         NodeUpdate { nodes, change, reason }: NodeUpdate,
         now: Now,
     ) -> Result<NodesUpdated, Refusal> {
-        if !self.is_admin(caller) {
-            return Err(Refusal::Forbidden("only an admin may change a node's state".to_owned()));
-        }
+        self.require_admin(caller, "change a node's state")?;
         let reason = one_line(reason.trim());
         if reason.is_empty() && !matches!(change, NodeChange::Resume | NodeChange::Undrain) {
             let why = "a node that is out of service needs a reason (add Reason=\"…\")";

@@ -1,10 +1,11 @@
 //! The one seam through which the core's effects leave it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crane_model::{
-    Action, Event, EventKind, HookKey, HookOrder, Job, JobId, NodeName, NodeRecord, Order,
-    PayloadRef, Reservation, Step, StepKey, ToNode,
+    Action, Config, Event, EventKind, HookKey, HookOrder, Invitation, Job, JobId, Member, NodeName,
+    NodeRecord, Order, PayloadRef, Reservation, Step, StepKey, ToNode,
 };
 use jiff::Timestamp;
 
@@ -23,6 +24,12 @@ pub(crate) struct Effects {
     /// By name. `None` deletes one.
     pub reservations: Vec<(String, Option<Reservation>)>,
     pub nodes: Vec<NodeRecord>,
+    /// By name. `None` removes one.
+    pub members: Vec<(NodeName, Option<Member>)>,
+    /// All of them, if any has changed.
+    pub invitations: Option<Vec<Invitation>>,
+    /// The file, if it has been taken anew.
+    pub config: Option<Arc<Config>>,
     pub orders: Vec<Dispatch>,
     pub hook_orders: Vec<(NodeName, ToNode)>,
     pub mail: Vec<Mail>,
@@ -96,6 +103,18 @@ impl Journal {
 
     pub(super) fn mail(&mut self, mail: Mail) {
         self.effects.mail.push(mail);
+    }
+
+    pub(super) fn member_changed(&mut self, name: &NodeName, member: Option<Member>) {
+        self.effects.members.push((name.clone(), member));
+    }
+
+    pub(super) fn invitations_changed(&mut self, all: &[Invitation]) {
+        self.effects.invitations = Some(all.to_vec());
+    }
+
+    pub(super) fn reconfigured(&mut self, declared: Arc<Config>) {
+        self.effects.config = Some(declared);
     }
 
     pub(super) fn warn(&mut self, text: String) {

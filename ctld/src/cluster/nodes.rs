@@ -132,6 +132,21 @@ impl Nodes {
         }
     }
 
+    /// Starts again from `config`, with nothing allocated. Reservations stay, and so does what is
+    /// known of each node that does. Returns the nodes that are new.
+    pub(super) fn reshape(&mut self, config: &Config) -> Vec<NodeId> {
+        let old = std::mem::replace(self, Self::new(config));
+        for Node { name, status, enforcement, .. } in old.nodes {
+            let Some(id) = self.id(&name) else { continue };
+            self.set_status(id, |fresh| *fresh = status);
+            self.set_enforcement(&name, enforcement);
+        }
+        for (name, reservation) in old.reservations {
+            self.set_reservation(&name, Some(Reservation::clone(&reservation)));
+        }
+        self.ids().filter(|id| !old.by_name.contains_key(&self[*id].name)).collect()
+    }
+
     pub(super) fn id(&self, name: &NodeName) -> Option<NodeId> {
         self.by_name.get(name).copied()
     }

@@ -19,11 +19,7 @@ impl Cluster {
         request: ReservationRequest,
         now: Now,
     ) -> Result<Reservation, Refusal> {
-        if !self.is_admin(caller) {
-            return Err(Refusal::Forbidden(
-                "only an admin may make or change a reservation".to_owned(),
-            ));
-        }
+        self.require_admin(caller, "make or change a reservation")?;
         let name = request.name.clone();
         let reservation = match (request.verb, self.nodes.reservation(&name).cloned()) {
             (ReservationVerb::Create, Some(_)) => {

@@ -103,7 +103,7 @@ impl Cluster {
             }
             _ => return Err(Refusal::TooLate(format!("too late: job {id} is ending"))),
         }
-        if !matches!(spec.program.io, crane_model::Io::Crun(_)) {
+        if matches!(spec.program.io, crane_model::Io::Files(_)) {
             return Err(Refusal::Invalid("a step needs a crun to take its output".to_owned()));
         }
         check_signals(&mut spec.signals, false)?;

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use crane_model::{Action, Envelope, Frame, FromNode, NodeName, NodeSettings, Refusal, ToNode};
+use crane_model::{
+    Action, Envelope, Frame, FromNode, Member, NodeName, NodeSettings, Refusal, ToNode,
+};
 use crane_process::monotonic;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::watch;
@@ -46,7 +48,6 @@ impl Links {
     }
 
     /// Sends new settings to every node, now and on each later connection.
-    #[expect(dead_code, reason = "nothing changes the configuration yet")]
     pub(super) fn configure(&mut self, settings: NodeSettings) {
         for link in self.links.values_mut() {
             link.send(ToNode::Settings(Box::new(settings.clone())));
@@ -141,6 +142,17 @@ impl Links {
             if let Some(link) = self.links.get_mut(&node).filter(|link| link.compared) {
                 link.send(order);
             }
+        }
+    }
+
+    /// Closes the links of hosts that have left the cluster, or whose name another has taken.
+    pub(super) fn expel(&mut self, cluster: &mut Cluster, changed: &[(NodeName, Option<Member>)]) {
+        let gone =
+            |node: &NodeName| !cluster.knows(node) || changed.iter().any(|(name, _)| name == node);
+        let expelled: Vec<_> = self.links.extract_if(|node, _| gone(node)).collect();
+        for (node, _) in expelled {
+            info!(%node, "expelled");
+            cluster.node_disconnected(&node, now());
         }
     }
 

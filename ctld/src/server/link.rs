@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crane_model::{Frame, FromNode, PROTOCOL_VERSION, Refusal, ToNode};
+use crane_model::{Frame, FromNode, NodeName, PROTOCOL_VERSION, Refusal, ToNode};
 use crane_protos::{Message, pb};
 use tokio::sync::mpsc::unbounded_channel;
 use tokio_stream::Stream;
@@ -13,9 +13,11 @@ use tracing::warn;
 use super::pulse::{Silence, listen};
 use crate::owner::{Connection, Handle, Request, now};
 
+/// `certified` is the one node that the caller may be, if it is not free to be any.
 pub(super) fn open(
     owner: Handle,
     connections: &AtomicU32,
+    certified: Option<NodeName>,
     mut incoming: Streaming<pb::FromNodeFrame>,
 ) -> impl Stream<Item = Result<Frame<ToNode>, Refusal>> + use<> {
     let connection = Connection(connections.fetch_add(1, Ordering::Relaxed));
@@ -31,6 +33,11 @@ pub(super) fn open(
                 envelope.version
             );
             outgoing.send(Err(Refusal::Invalid(why))).ok();
+            return;
+        }
+        if let Some(certified) = certified.filter(|certified| *certified != node) {
+            let why = format!("the certificate is {certified}'s, which cannot speak for {node}");
+            outgoing.send(Err(Refusal::Forbidden(why))).ok();
             return;
         }
         owner.tell(Request::NodeOpened { node: node.clone(), connection, outgoing });

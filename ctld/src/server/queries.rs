@@ -90,17 +90,25 @@ impl<'a> Reader<'a> {
             );
         }
         let (outlook, now) = (self.outlook.as_ref(), Timestamp::now());
-        let reports = page.jobs.into_iter().map(|(job, steps, events)| JobReport {
-            now,
-            waits_for: outlook.and_then(|outlook| outlook.obstacle(&job)),
-            expected_start: outlook.and_then(|outlook| outlook.expected_start(&job)),
-            priority: outlook.and_then(|outlook| outlook.priority(&job, now)),
-            job,
-            steps,
-            events,
+        let reports = page.jobs.into_iter().map(|(job, steps, events)| {
+            conceal(JobReport {
+                now,
+                waits_for: outlook.and_then(|outlook| outlook.obstacle(&job)),
+                expected_start: outlook.and_then(|outlook| outlook.expected_start(&job)),
+                priority: outlook.and_then(|outlook| outlook.priority(&job, now)),
+                job,
+                steps,
+                events,
+            })
         });
         Ok(reports.collect())
     }
+}
+
+fn conceal(mut report: JobReport) -> JobReport {
+    report.job.spec.program.io.conceal();
+    report.steps.iter_mut().for_each(|step| step.spec.program.io.conceal());
+    report
 }
 
 /// Runs `producer` as fast as the client reads. Its error is the stream's last item.

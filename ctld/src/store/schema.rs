@@ -35,7 +35,11 @@ const MIGRATIONS: &[&str] = &["
     CREATE TABLE submissions (key BLOB PRIMARY KEY, record BLOB NOT NULL) STRICT, WITHOUT ROWID;
     CREATE TABLE payloads (digest BLOB PRIMARY KEY, contents BLOB NOT NULL) STRICT;
 ",
-"CREATE TABLE nodes (name TEXT PRIMARY KEY, record BLOB NOT NULL) STRICT;"];
+"
+    CREATE TABLE nodes (name TEXT PRIMARY KEY, record BLOB NOT NULL) STRICT;
+    CREATE TABLE members (name TEXT PRIMARY KEY, record BLOB NOT NULL) STRICT;
+    CREATE TABLE invitations (record BLOB NOT NULL) STRICT;
+"];
 
 /// Refuses a store from a later Crane before anything has written to it.
 pub(super) fn check(connection: &Connection) -> Result<usize> {

@@ -75,6 +75,8 @@ impl Store for Sqlite {
                 .query_and_then([], read_usage)?
                 .collect::<Result<_>>()?,
             reservations: records(connection, "SELECT record FROM reservations", [])?,
+            members: records(connection, "SELECT record FROM members", [])?,
+            invitations: records(connection, "SELECT record FROM invitations", [])?,
             nodes: records(connection, "SELECT record FROM nodes", [])?,
         })
     }
@@ -135,6 +137,21 @@ impl Store for Sqlite {
         }
         for node in &effects.nodes {
             run("REPLACE INTO nodes VALUES (?, ?)", params![node.name.as_str(), node.to_bytes()])?;
+        }
+        for (name, member) in &effects.members {
+            let name = name.as_str();
+            match member {
+                Some(member) => {
+                    run("REPLACE INTO members VALUES (?, ?)", params![name, member.to_bytes()])?
+                }
+                None => run("DELETE FROM members WHERE name = ?", params![name])?,
+            };
+        }
+        if let Some(invitations) = &effects.invitations {
+            run("DELETE FROM invitations", params![])?;
+            for invitation in invitations {
+                run("INSERT INTO invitations VALUES (?)", params![invitation.to_bytes()])?;
+            }
         }
         for (job, event) in &effects.events {
             run(

@@ -31,6 +31,11 @@ impl Paths {
         self.base.join("bin")
     }
 
+    /// For daemons that run without systemd.
+    pub fn logs(&self) -> PathBuf {
+        self.base.join("log")
+    }
+
     pub fn controller_socket(&self) -> PathBuf {
         self.base.join("run/cranectld.sock")
     }

@@ -20,9 +20,18 @@ pub enum Reach {
     /// The whole cluster is on this host.
     OneHost,
     /// This is the controller's host, and others may join it.
-    Controller,
+    Controller(Address),
     /// This host has joined the controller at that address.
     Joined(Address),
+}
+
+impl Reach {
+    pub fn address(&self) -> Option<&Address> {
+        match self {
+            Self::OneHost => None,
+            Self::Controller(address) | Self::Joined(address) => Some(address),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -36,22 +45,25 @@ struct File {
 impl Site {
     /// `path` is a controller's `config.yaml`, or the `host.yaml` that `crane join` wrote.
     pub fn load(path: &Path) -> Result<Self, Invalid> {
-        read_file(path, |text, path| {
-            let SomeKeys::<File>(file) = read_yaml(text)?;
-            let reach = match (file.joined_to, file.controller_address) {
-                (Some(Text(address)), _) => Reach::Joined(address),
-                (None, Some(_)) => Reach::Controller,
-                (None, None) => Reach::OneHost,
-            };
-            Ok(Self { paths: Paths::new(path, file.crane_base_dir.as_deref()), reach })
-        })
+        read_file(path, Self::parse)
+    }
+
+    /// Reads `text` as if it were the file at the absolute `path`.
+    pub fn parse(text: &str, path: &Path) -> Result<Self, Invalid> {
+        let SomeKeys::<File>(file) = read_yaml(text)?;
+        let reach = match (file.joined_to, file.controller_address) {
+            (Some(Text(address)), _) => Reach::Joined(address),
+            (None, Some(Text(address))) => Reach::Controller(address),
+            (None, None) => Reach::OneHost,
+        };
+        Ok(Self { paths: Paths::new(path, file.crane_base_dir.as_deref()), reach })
     }
 
     /// Where commands call: the controller itself, or the craned that speaks for them.
     pub fn socket(&self) -> PathBuf {
         match self.reach {
             Reach::Joined(_) => self.paths.relay_socket(),
-            Reach::OneHost | Reach::Controller => self.paths.controller_socket(),
+            Reach::OneHost | Reach::Controller(_) => self.paths.controller_socket(),
         }
     }
 }

@@ -1,0 +1,62 @@
+//! A daemon that this process has started, with no service manager.
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, bail};
+use crane_model::{NodeName, Paths, Printable};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lifetime {
+    Lasting,
+    WithThisProcess,
+}
+
+pub(crate) struct Background {
+    /// `None` for the controller.
+    pub node: Option<NodeName>,
+    child: Child,
+    log: PathBuf,
+}
+
+impl Background {
+    pub(crate) fn start(
+        paths: &Paths,
+        node: Option<&NodeName>,
+        lifetime: Lifetime,
+        options: &[&str],
+    ) -> anyhow::Result<Self> {
+        let name = node.map_or("cranectld".to_owned(), |node| format!("craned-{node}"));
+        let log = paths.logs().join(name + ".log");
+        let folder = DirBuilder::new().recursive(true).mode(0o700).create(paths.logs());
+        let output = folder
+            .and_then(|()| crane_process::create_output(&log, 0))
+            .with_context(|| format!("cannot write to {}", Printable(&log)))?;
+
+        let mut command = Command::new(std::env::current_exe()?);
+        command.arg0(if node.is_some() { "craned" } else { "cranectld" });
+        command.arg("--config").arg(paths.config()).arg("--own-session").args(options);
+        command.args(node.into_iter().flat_map(|node| ["--node", node.as_str()]));
+        command.args((lifetime == Lifetime::WithThisProcess).then_some("--with-parent"));
+        command.current_dir("/").stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+        let child = command.spawn().context("cannot start a daemon")?;
+        Ok(Self { node: node.cloned(), child, log })
+    }
+
+    /// Fails with its last words if it has died.
+    pub(crate) fn check(&mut self) -> anyhow::Result<()> {
+        if self.child.try_wait()?.is_some() {
+            let text = fs::read_to_string(&self.log).unwrap_or_default();
+            let last_words = text.lines().last().unwrap_or("a daemon died");
+            bail!("{last_words} (from {})", Printable(&self.log));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn pid_file(paths: &Paths, node: Option<&NodeName>) -> PathBuf {
+    node.map_or_else(|| paths.controller_pid(), |node| paths.node_pid(node))
+}

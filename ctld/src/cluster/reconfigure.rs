@@ -1,0 +1,94 @@
+//! Changes the cluster's settings and its set of nodes, under its running jobs.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crane_model::{Config, Done, HostList, HostRole, NodeName, Refusal};
+
+use super::queue::Queue;
+use super::{Caller, Cluster, Now};
+
+impl Cluster {
+    /// Takes all of `declared`, which is the file as it now reads, or none of it.
+    pub(crate) fn reconfigure(
+        &mut self,
+        caller: Caller,
+        declared: Config,
+        now: Now,
+    ) -> Result<Done, Refusal> {
+        self.require_admin(caller, "reconfigure the cluster")?;
+        let config = declared.with_joined(self.membership.hardware());
+        self.check_successor(&config)?;
+        let notices = self.oddities(&declared, &config);
+
+        Arc::make_mut(&mut self.fair_share).set_half_life(config.policy.half_life, now.wall);
+        self.declared = Arc::new(declared);
+        self.rebuild_nodes(now);
+        self.journal.reconfigured(self.declared.clone());
+        // Partitions and weights may have changed, so each pending job takes its place anew.
+        self.queue = Queue::default();
+        for (id, live) in &mut self.jobs {
+            live.ticket = None;
+            self.journal.stirred.insert(*id);
+        }
+        Ok(Done { notices })
+    }
+
+    fn check_successor(&self, config: &Config) -> Result<(), Refusal> {
+        for (key, is_same) in [
+            ("CraneBaseDir", config.paths == self.config.paths),
+            ("ControllerAddress", config.access.controller == self.config.access.controller),
+        ] {
+            if !is_same {
+                return Err(Refusal::Invalid(format!("a change of {key} needs a restart")));
+            }
+        }
+        let kept: BTreeSet<&NodeName> = config.nodes.iter().map(|node| &node.name).collect();
+        let mut leaving = self.config.nodes.iter().filter(|node| !kept.contains(&node.name));
+        leaving.try_for_each(|node| self.require_vacant(&node.name))
+    }
+
+    /// What is allowed, but may be a slip.
+    fn oddities(&self, declared: &Config, config: &Config) -> Vec<String> {
+        let known: BTreeSet<&NodeName> = config.nodes.iter().map(|node| &node.name).collect();
+        let named = declared.partitions.iter().flat_map(|partition| &partition.nodes.0);
+        let named: BTreeSet<_> =
+            named.chain(declared.nodes.iter().map(|node| &node.name)).collect();
+        let absent: HostList = named.difference(&known).map(|name| (*name).clone()).collect();
+        let admin_hosts = config.access.admin_hosts.0.iter();
+        let not_login =
+            admin_hosts.filter(|name| self.membership.role(name) != Some(HostRole::Login));
+        let mut notices = Vec::new();
+        for (hosts, what) in [
+            (absent, "no node has joined as"),
+            (not_login.cloned().collect(), "AdminHosts: no login host has joined as"),
+        ] {
+            notices.extend((!hosts.0.is_empty()).then(|| format!("{what} {hosts}")));
+        }
+        notices
+    }
+
+    pub(super) fn require_vacant(&self, name: &NodeName) -> Result<(), Refusal> {
+        match self.nodes.id(name).and_then(|id| self.nodes[id].pool.tenants.first()) {
+            None => Ok(()),
+            Some(tenant) => Err(Refusal::WrongState(format!(
+                "{name} cannot go while job {} runs there (drain it, or put it down)",
+                tenant.job
+            ))),
+        }
+    }
+
+    /// After a change to the file or to the members.
+    pub(super) fn rebuild_nodes(&mut self, now: Now) {
+        self.config = Arc::new(self.declared.with_joined(self.membership.hardware()));
+        for id in self.nodes.reshape(&self.config) {
+            // The store may still have the record of an earlier node of that name.
+            self.amend_record(id, |_| {});
+            self.expect(id, now);
+        }
+        for live in self.jobs.values().filter(|live| live.job.run().is_some()) {
+            self.nodes.allocate(&live.job, live.gone_by);
+        }
+        self.needs_pass = true;
+    }
+}

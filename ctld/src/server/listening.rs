@@ -1,0 +1,77 @@
+//! Where the controller listens: its Unix socket and, in a cluster of several hosts, its port.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::time::Duration;
+
+use anyhow::Context;
+use crane_model::{Address, Paths, Printable};
+use crane_protos::pb::controller_server::ControllerServer;
+use crane_protos::pb::joining_server::JoiningServer;
+use crane_protos::{LARGEST_MESSAGE, socket};
+use crane_tls::{Authority, HANDSHAKE};
+use tokio::signal::unix::{SignalKind, signal};
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::Server;
+
+use super::Service;
+use super::certificates::Registrar;
+use super::origin::Origin;
+use super::port::Port;
+use crate::owner::Handle;
+
+/// How often a host is asked whether it is still there, and how long it has to answer.
+const PING: Option<Duration> = Some(Duration::from_secs(60));
+
+pub(crate) async fn serve(
+    paths: Paths,
+    address: Option<Address>,
+    owner: Handle,
+    operator: u32,
+) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut network = None;
+    if let Some(address) = address {
+        let authority = Authority::load(&paths.authority())
+            .context("ControllerAddress is set, so there must be a CA (`crane init` makes one)")?;
+        let port = Port::open(&address, &authority.controller()?).await?;
+        network = Some((
+            Registrar { owner: owner.clone(), authority: Arc::new(authority), address },
+            port,
+        ));
+    }
+    let path = paths.controller_socket();
+    let locals = socket::serve_all(&path)
+        .with_context(|| format!("cannot listen at {}", Printable(&path)))?;
+
+    let registrar = network.as_ref().map(|(registrar, _)| registrar.clone());
+    let service = Service { owner, operator, paths, registrar, connections: AtomicU32::new(0) };
+    let service = InterceptedService::new(
+        ControllerServer::new(service).max_decoding_message_size(LARGEST_MESSAGE),
+        move |request| Origin::stamp(request, operator),
+    );
+    let remote = async {
+        let Some((registrar, Port { members, newcomers })) = network else {
+            return std::future::pending().await;
+        };
+        let for_members =
+            Server::builder().http2_keepalive_interval(PING).http2_keepalive_timeout(PING);
+        // Anyone may come to join, so each gets little room and little time.
+        let for_newcomers = Server::builder()
+            .max_concurrent_streams(1)
+            .max_connection_age(HANDSHAKE)
+            .max_connection_age_grace(HANDSHAKE);
+        let joining = JoiningServer::new(registrar).max_decoding_message_size(256 << 10);
+        tokio::try_join!(
+            for_members.serve_with_incoming(service.clone(), members),
+            for_newcomers.serve_with_incoming(joining, newcomers),
+        )
+    };
+    tokio::select! {
+        result = Server::builder().serve_with_incoming(service.clone(), locals) => Ok(result?),
+        result = remote => Ok(result.map(drop)?),
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+    }
+}

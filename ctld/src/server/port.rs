@@ -1,0 +1,75 @@
+//! The controller's one TCP port. The name that a caller asks for decides which of two servers gets
+//! it, so one with no certificate can reach nothing but joining.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::Context;
+use crane_model::Address;
+use crane_tls::{ACCEPT_PAUSE, Credentials, HANDSHAKE, JOINING};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio_rustls::LazyConfigAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::server::Acceptor;
+use tokio_rustls::server::TlsStream;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tracing::warn;
+
+type Arrival = io::Result<TlsStream<TcpStream>>;
+
+pub(super) struct Port {
+    /// Connections with a certificate from the cluster's CA.
+    pub members: UnboundedReceiverStream<Arrival>,
+    pub newcomers: UnboundedReceiverStream<Arrival>,
+}
+
+struct Door {
+    settings: Arc<ServerConfig>,
+    arrivals: UnboundedSender<Arrival>,
+}
+
+impl Door {
+    fn new(settings: Arc<ServerConfig>) -> (Self, UnboundedReceiverStream<Arrival>) {
+        let (arrivals, stream) = unbounded_channel();
+        (Self { settings, arrivals }, stream.into())
+    }
+}
+
+impl Port {
+    pub(super) async fn open(address: &Address, own: &Credentials) -> anyhow::Result<Self> {
+        let listener = TcpListener::bind(&address.bindings()[..]).await;
+        let listener = listener.with_context(|| format!("cannot listen at {address}"))?;
+        let (for_members, members) = Door::new(own.server()?);
+        let (for_newcomers, newcomers) = Door::new(own.open_server()?);
+        tokio::spawn(accept(listener, Arc::new([for_members, for_newcomers])));
+        Ok(Self { members, newcomers })
+    }
+}
+
+async fn accept(listener: TcpListener, doors: Arc<[Door; 2]>) {
+    loop {
+        match listener.accept().await {
+            Ok((socket, peer)) => drop(tokio::spawn(admit(socket, peer, doors.clone()))),
+            Err(error) => {
+                warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+}
+
+async fn admit(socket: TcpStream, peer: SocketAddr, doors: Arc<[Door; 2]>) {
+    let handshake = async {
+        crane_tls::tune(&socket)?;
+        let hello = LazyConfigAcceptor::new(Acceptor::default(), socket).await?;
+        let door = &doors[usize::from(hello.client_hello().server_name() == Some(JOINING))];
+        let connection = hello.into_stream(door.settings.clone()).await?;
+        door.arrivals.send(Ok(connection)).ok();
+        io::Result::Ok(())
+    };
+    if let Ok(Err(error)) = tokio::time::timeout(HANDSHAKE, handshake).await {
+        warn!(%peer, "refused a connection: {error}");
+    }
+}
