@@ -239,7 +239,7 @@ fn make(step: &Path) -> io::Result<()> {
 }
 
 /// A group and all beneath it, children first.
-fn subtree(folder: &Path) -> Vec<PathBuf> {
+pub(crate) fn subtree(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let children = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
     children.flat_map(|child| subtree(&child.path())).chain([folder.into()]).collect()

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
@@ -13,7 +14,7 @@ use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
 use crate::devices::Device;
-use crate::group::{Group, Limits};
+use crate::group::{Group, Limits, subtree};
 use crate::parents::Parents;
 use crate::{Control, write};
 
@@ -57,7 +58,10 @@ impl FromStr for Home {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Site {
     is_v2: bool,
-    /// Sets this craned's groups apart from those of other nodes and clusters on the host.
+    /// Sets this node's groups apart from those of other nodes and clusters on the host.
+    #[serde(default)]
+    family: String,
+    /// The family's, and an ending that sets them apart from those of the node's earlier craneds.
     name: String,
     /// For each control that works, the folder that jobs' groups are made in.
     parents: BTreeMap<Control, PathBuf>,
@@ -68,9 +72,12 @@ pub struct Site {
 
 impl Site {
     /// Tries every control on a group with nothing in it, and keeps those that work.
-    pub fn survey(node: &NodeName, choices: &Choices) -> (Self, Enforcement) {
-        let mut site = Self::default();
-        let parents = site.settle(node, &choices.home).map_err(|error| format!("{error:#}"));
+    pub fn survey(node: &NodeName, spool: &Path, choices: &Choices) -> (Self, Enforcement) {
+        let mut hasher = DefaultHasher::new();
+        spool.hash(&mut hasher);
+        let family = format!("crane-{node}-{:08x}", hasher.finish() as u32);
+        let mut site = Self { family, ..Self::default() };
+        let parents = site.settle(&choices.home).map_err(|error| format!("{error:#}"));
         let mut gaps = Vec::new();
         for control in Control::ALL {
             let outcome = parents.as_ref().map_err(String::clone).and_then(|parents| {
@@ -86,7 +93,7 @@ impl Site {
         (site, enforcement)
     }
 
-    fn settle(&mut self, node: &NodeName, home: &Home) -> anyhow::Result<Parents> {
+    fn settle(&mut self, home: &Home) -> anyhow::Result<Parents> {
         let parents = match home {
             Home::Own => Parents::find(None),
             Home::Delegated(path) => Parents::find(Some(path)),
@@ -95,7 +102,8 @@ impl Site {
         let allowed = sched_getaffinity(Pid::this())?;
         let cpus = (0..CpuSet::count()).filter(|cpu| allowed.is_set(*cpu) == Ok(true));
         self.cpus = cpus.map(|cpu| cpu as u32).collect();
-        self.name = format!("crane-{node}-{:08x}", getrandom::u32().map_err(|why| anyhow!(why))?);
+        let ending = getrandom::u32().map_err(|why| anyhow!(why))? as u16;
+        self.name = format!("{}{ending:04x}", self.family);
         self.is_v2 = parents.is_v2;
         self.shelter = parents.shelter()?;
         Ok(parents)
@@ -137,6 +145,18 @@ impl Site {
         self.parents.values().all(|parent| parent.is_dir())
     }
 
+    /// Removes the node's empty groups that belong to no job in `held`, as after a loss of the spool.
+    pub fn remove_strays(&self, held: &[StepKey]) {
+        let is_stray = |name: &str| {
+            name.starts_with(&self.family)
+                && !held.iter().any(|step| name.ends_with(&job_name(*step)))
+        };
+        let entries = self.parents.values().flat_map(fs::read_dir).flatten().flatten();
+        for job in entries.filter(|entry| entry.file_name().to_str().is_some_and(is_stray)) {
+            subtree(&job.path()).iter().for_each(|group| _ = fs::remove_dir(group));
+        }
+    }
+
     /// Moves this process, which must have one thread, to where a stop of craned's unit spares it.
     pub fn take_shelter(&self) -> anyhow::Result<()> {
         self.shelter.iter().try_for_each(|door| write(door, "0"))
@@ -144,7 +164,7 @@ impl Site {
 
     /// The step's group, whether or not it exists.
     pub fn group(&self, step: StepKey) -> Group {
-        self.group_named(&format!("job_{}.{}", step.job, step.run), &format!("step_{}", step.step))
+        self.group_named(&job_name(step), &format!("step_{}", step.step))
     }
 
     /// Makes the step's group, and the job's if this step is its first here. `complain` is told of
@@ -184,6 +204,10 @@ impl Site {
     fn has(&self, control: Control) -> bool {
         self.parents.contains_key(&control)
     }
+}
+
+fn job_name(step: StepKey) -> String {
+    format!("job_{}.{}", step.job, step.run)
 }
 
 /// The usual reason, which would otherwise be given once for each hierarchy.

@@ -20,6 +20,7 @@ pub(crate) struct Cgroups {
 
 impl Cgroups {
     pub(crate) fn new(site: Site, spool: &Spool, held: &[StepKey]) -> Self {
+        site.remove_strays(held);
         let recorded = held.iter().map(|step| (step, spool.dir(*step).cgroup()));
         let inherited = recorded
             .filter(|(_, record)| record.exists())

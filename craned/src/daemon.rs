@@ -46,7 +46,7 @@ pub(crate) async fn serve(
     let allegiance = spool.allegiance().with_context(in_spool)?;
     info!(%node, steps = held.len(), "starting");
 
-    let (site, enforcement) = Site::survey(&node, &choices);
+    let (site, enforcement) = Site::survey(&node, spool.path(), &choices);
     if !enforcement.gaps.is_empty() {
         info!("not enforced: {}", enforcement.describe_gaps(0));
     }
