@@ -111,10 +111,13 @@ fn show_node_and_partition_give_the_configuration_and_what_is_in_use() {
     );
     cluster.submit("-w a02 --mem=100", "echo up; exec sleep 600");
     wait_for_text(&cluster, "Crane-1.out", "up");
-    assert_eq!(
-        cluster.run("ccontrol -o show node a02"),
-        "NodeName=a02 State=mixed CPUAlloc=1 CPUTot=4 RealMemory=1024 AllocMem=100 \
-         AvailableFeatures=(null) Partitions=short"
+    assert_says(
+        &cluster.run("ccontrol -o show node a02"),
+        &[
+            "NodeName=a02 State=mixed CPUAlloc=1 CPUTot=4 RealMemory=1024 AllocMem=100 \
+         AvailableFeatures=(null) Gres=(null) GresUsed=(null) Cgroups=",
+            " Partitions=short",
+        ],
     );
     assert_says(
         &cluster.run("ccontrol show partition short"),

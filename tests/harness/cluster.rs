@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 
 use crane_process::{PidFile, Process};
 use nix::sys::signal::{Signal, kill};
@@ -16,7 +17,19 @@ const CRANE: &str = env!("CARGO_BIN_EXE_crane");
 
 pub struct Cluster {
     /// Holds `cluster`, `home`, and `work`, where commands run.
-    root: TempDir,
+    root: Arc<TempDir>,
+    dir: PathBuf,
+    /// For one of several hosts, the words before a shell that put it there.
+    enter: Option<Vec<String>>,
+}
+
+pub(super) fn scratch() -> TempDir {
+    let root = tempfile::Builder::new().prefix("crane-test-").tempdir().unwrap();
+    fs::set_permissions(root.path(), fs::Permissions::from_mode(0o755)).unwrap();
+    for folder in ["work", "home"] {
+        fs::create_dir(root.path().join(folder)).unwrap();
+    }
+    root
 }
 
 /// A finished shell line.
@@ -35,19 +48,20 @@ impl Cluster {
 
     /// `options` are `crane up`'s, as a shell reads them. `KillWait` is 2 s unless they set it.
     pub fn with(options: &str) -> Self {
-        let cluster =
-            Self { root: tempfile::Builder::new().prefix("crane-test-").tempdir().unwrap() };
-        fs::set_permissions(cluster.root.path(), fs::Permissions::from_mode(0o755)).unwrap();
-        for folder in ["work", "home"] {
-            fs::create_dir(cluster.root.path().join(folder)).unwrap();
-        }
+        let root = Arc::new(scratch());
+        let cluster = Self { dir: root.path().join("cluster"), root, enter: None };
         cluster.run(format!("\"$CRANE\" up --dir \"$DIR\" --set KillWait=2 {options}"));
         cluster
     }
 
+    /// A shell on one of [`super::Hosts`]. Dropping it stops nothing.
+    pub(super) fn seat(root: Arc<TempDir>, dir: PathBuf, enter: Vec<String>) -> Self {
+        Self { root, dir, enter: Some(enter) }
+    }
+
     /// The cluster's own folder.
     pub fn dir(&self) -> PathBuf {
-        self.root.path().join("cluster")
+        self.dir.clone()
     }
 
     /// A file in the folder where commands and jobs run.
@@ -63,12 +77,10 @@ impl Cluster {
             self.dir().join("bin").display(),
             recording::programs().display()
         );
-        let mut command = Command::new("bash");
-        command
-            .args(["-c", line.as_ref()])
-            .current_dir(self.path(""))
-            .stdin(Stdio::null())
-            .env_clear();
+        let enter = self.enter.iter().flatten().map(String::as_str);
+        let words: Vec<&str> = enter.chain(["bash", "-c", line.as_ref()]).collect();
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]).current_dir(self.path("")).stdin(Stdio::null()).env_clear();
         command.env("PATH", path).env("HOME", self.root.path().join("home")).env("TZ", "UTC");
         command
             .env("CRANE", CRANE)
@@ -185,6 +197,9 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
+        if self.enter.is_some() {
+            return;
+        }
         if std::thread::panicking() {
             eprintln!("{}", self.attempt("cacct; tail -n 20 *.out \"$DIR\"/log/*.log").out);
         }

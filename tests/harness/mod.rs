@@ -1,11 +1,13 @@
 //! Real clusters, run through the real executable.
 //!
 //! [`Cluster`] is a personal cluster in a temporary folder, and runs shell lines against it.
+//! [`Hosts`] is a cluster of several hosts, and gives such a shell on each.
 //! [`Recording`] is what a real process saw of its signals.
 
 mod background;
 pub mod cgroups;
 mod cluster;
+mod hosts;
 mod job;
 mod recording;
 mod site;
@@ -15,6 +17,7 @@ use std::time::{Duration, Instant};
 
 pub use self::background::Background;
 pub use self::cluster::Cluster;
+pub use self::hosts::Hosts;
 pub use self::job::{DISTANT, Job};
 pub use self::recording::Recording;
 pub use self::terminal::Terminal;

@@ -157,9 +157,9 @@ impl Cluster {
 
         let mut started = std::mem::take(&mut self.started);
         let all_gone = async |cluster: &Self| {
-            let alive = cluster
-                .daemons()
-                .filter_map(|node| PidFile::holder(&pid_file(cluster.paths(), node)).ok()?);
+            // Some may be for nodes that have since left the configuration.
+            let pid_files = fs::read_dir(cluster.paths().run()).into_iter().flatten().flatten();
+            let alive = pid_files.filter_map(|file| PidFile::holder(&file.path()).ok()?);
             // A daemon in another pid namespace shows as pid 0, which to `kill` is the whole group.
             let signalled =
                 alive.filter(|pid| pid.as_raw() > 0 && kill(*pid, Signal::SIGTERM).is_ok()).count();

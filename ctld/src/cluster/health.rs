@@ -178,7 +178,7 @@ impl Cluster {
             None => now.wall,
             Some(old) if matches!(old.kind, OutageKind::Drained | OutageKind::Down) => return,
             Some(old) if old.kind != kind => now.wall,
-            Some(old) if old.reason == reason => return,
+            Some(old) if old.reason == reason || old.by.is_some() => return,
             Some(old) => old.since,
         };
         self.set_outage(id, Some(Outage { kind, reason, by: None, since }));

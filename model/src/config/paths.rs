@@ -36,13 +36,18 @@ impl Paths {
         self.base.join("log")
     }
 
+    /// For sockets and pid files.
+    pub fn run(&self) -> PathBuf {
+        self.base.join("run")
+    }
+
     pub fn controller_socket(&self) -> PathBuf {
-        self.base.join("run/cranectld.sock")
+        self.run().join("cranectld.sock")
     }
 
     /// Where craned takes the calls of commands on a joined host.
     pub fn relay_socket(&self) -> PathBuf {
-        self.base.join("run/craned.sock")
+        self.run().join("craned.sock")
     }
 
     /// The cluster's CA, with its key. Only the controller has it.
@@ -56,11 +61,11 @@ impl Paths {
     }
 
     pub fn controller_pid(&self) -> PathBuf {
-        self.base.join("run/cranectld.pid")
+        self.run().join("cranectld.pid")
     }
 
     pub fn node_pid(&self, node: &NodeName) -> PathBuf {
-        self.base.join(format!("run/craned-{node}.pid"))
+        self.run().join(format!("craned-{node}.pid"))
     }
 
     pub fn store(&self) -> PathBuf {
