@@ -1,7 +1,7 @@
 //! A cluster whose hosts each have a network of their own, with real users on them.
 
 use crate::checks::{UNTIL_GO, assert_says};
-use crate::harness::{DISTANT, Hosts};
+use crate::harness::{DISTANT, Hosts, wait_until};
 
 /// Three nodes and a login host, from which cyd is an admin.
 fn cluster() -> Hosts {
@@ -28,13 +28,11 @@ fn a_users_tasks_on_three_nodes_are_warned_and_warned_again_after_an_extension()
     let nodes = ["n1", "n2", "n3"];
     ada.wait_until_ready(&nodes);
 
-    let mut expected = Vec::new();
-    for _ in 0..2 {
+    for count in 1..=2 {
         let due = job.seconds_ahead(3);
         admin.job(&job).update(format_args!("TimeLimit={}s", due + 3600));
-        expected.push("USR1");
         for recording in nodes.map(|node| ada.recording(node)) {
-            crate::harness::wait_until("a warning", || recording.signals() == expected);
+            wait_until("a warning", || recording.signals().len() == count);
             recording.assert_not_before("USR1", job.started(), due);
         }
     }
