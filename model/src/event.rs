@@ -2,7 +2,9 @@
 
 use jiff::Timestamp;
 
-use crate::{Cause, Delivery, HostList, JobId, JobState, Limit, NodeName, SignalNumber, StepId};
+use crate::{
+    Cause, Delivery, HostList, JobId, JobState, Limit, Mishap, NodeName, SignalNumber, StepId,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
@@ -10,6 +12,28 @@ pub struct Event {
     pub at: Timestamp,
     pub run: u32,
     pub kind: EventKind,
+}
+
+impl Event {
+    /// Adds a stored event to a job's history. A death by a warning comes after the delivery was
+    /// stored, so that delivery is stored again with its mishap, and here the two become one.
+    pub fn add_to(self, history: &mut Vec<Self>) {
+        if let EventKind::Warned { step, node, delivery } = &self.kind
+            && delivery.mishap.is_some_and(Mishap::is_death)
+        {
+            for earlier in history.iter_mut().rev().filter(|earlier| earlier.run == self.run) {
+                if let EventKind::Warned { step: its_step, node: its_node, delivery: first } =
+                    &mut earlier.kind
+                    && (step, node) == (its_step, its_node)
+                    && delivery.is_same_sending(first)
+                {
+                    first.mishap = delivery.mishap;
+                    return;
+                }
+            }
+        }
+        history.push(self);
+    }
 }
 
 /// `by` is the uid of whoever asked.

@@ -8,6 +8,7 @@ mod api;
 mod array;
 mod config;
 mod consumption;
+mod delivery;
 mod demands;
 mod dependency;
 mod devices;
@@ -44,6 +45,7 @@ pub use config::{
     Access, Config, NodeConfig, PartitionConfig, Paths, Policy, PreemptMode, Reach, Site,
 };
 pub use consumption::*;
+pub use delivery::*;
 pub use demands::*;
 pub use dependency::*;
 pub use devices::*;

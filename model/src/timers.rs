@@ -5,8 +5,8 @@
 use std::time::Duration;
 
 use crate::{
-    Audience, Cause, Delivery, Limit, Patience, Plan, Role, Span, StepLaunch, Terms, Timing,
-    Warning, earliest,
+    Audience, Cause, Delivery, Limit, Mishap, Patience, Plan, Role, SignalSpec, Span, StepLaunch,
+    Terms, Timing, Warning, earliest,
 };
 
 /// The least time from a warning to SIGTERM. Signals that are pending together are handled in no
@@ -85,7 +85,7 @@ impl Timers {
     /// Plans a step that launches `now`, from an order that arrived at `received`.
     pub fn launch(step: &StepLaunch, received: Duration, now: Duration) -> Self {
         let wanted =
-            |spec: &&crate::SignalSpec| spec.audience != Audience::Batch || step.role.is_primary();
+            |spec: &&SignalSpec| spec.audience != Audience::Batch || step.role.is_primary();
         let jobs = step.signals.iter().filter(wanted).map(|spec| Warning {
             armed: step.full_limit >= Some(Limit::Seconds(spec.lead.0)),
             ..Warning::new(*spec, false)
@@ -213,10 +213,28 @@ impl Timers {
         Some(alarm)
     }
 
-    /// Records that the warning of an [`Alarm::Warn`] went to `reached` processes.
-    pub fn sent(&mut self, index: usize, due: Duration, reached: u32) {
+    /// Records the sending of an [`Alarm::Warn`]'s warning, for the caller to say what came of it.
+    pub fn sent(&mut self, index: usize, due: Duration) -> &mut Delivery {
         let Warning { spec, own, spent_at, .. } = self.slots[index].warning;
-        self.deliveries.push(Delivery { spec, own, due, sent: spent_at.unwrap_or(due), reached });
+        let (sent, last) = (spent_at.unwrap_or(due), self.deliveries.len());
+        self.deliveries.push(Delivery {
+            spec,
+            own,
+            due,
+            sent,
+            reached: 0,
+            recipients: Vec::new(),
+            mishap: None,
+        });
+        &mut self.deliveries[last]
+    }
+
+    /// Records that a warning's last sending killed a task. Returns false if it had killed before.
+    pub fn killed(&mut self, spec: SignalSpec, death: Mishap) -> bool {
+        let last = self.deliveries.iter().rfind(|sent| sent.spec == spec && sent.reached > 0);
+        let Some(harmless) = last.filter(|sent| sent.mishap.is_none()) else { return false };
+        self.deliveries.push(Delivery { mishap: Some(death), ..harmless.clone() });
+        true
     }
 
     /// Lets go of each warning that waits for a handler and for which `ready` says there is one.
@@ -298,7 +316,7 @@ impl Timers {
             Stage::Ordered { at, .. } => Some(at),
             Stage::Closing { cause: Cause::Exited, began } => Some(began),
             Stage::Closing { began, .. } => {
-                let last_warning = self.deliveries.last().map(|delivery| delivery.sent);
+                let last_warning = self.deliveries.iter().map(|delivery| delivery.sent).max();
                 Some(last_warning.map_or(began, |sent| began.max(sent + WARNING_TO_TERM)))
             }
             Stage::Terminated { kill_at, .. } => Some(kill_at),

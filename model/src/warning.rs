@@ -88,14 +88,3 @@ impl Warning {
         Some(format!("--signal={} {what}", self.spec))
     }
 }
-
-/// One sending of a warning by one supervisor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Delivery {
-    pub spec: SignalSpec,
-    pub own: bool,
-    pub due: Duration,
-    pub sent: Duration,
-    /// How many processes it was sent to.
-    pub reached: u32,
-}

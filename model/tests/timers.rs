@@ -201,7 +201,7 @@ impl Job {
                 assert_eq!(self.end_began, None, "a warning after the end");
                 assert_on_time(self.owed(&self.promises[index]).expect("it is not owed"));
                 self.promises[index].last_sent = Some(clock);
-                self.timers.sent(index, due, 1);
+                self.timers.sent(index, due);
             }
             Alarm::EndBegins(cause) => {
                 assert_on_time(self.sigterm_due().expect("the job has no end"));

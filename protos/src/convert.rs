@@ -47,7 +47,11 @@ listed!(Cause: Exited, TimeLimit, StepTimeLimit, Cancelled, LaunchFailure, Super
 record!(Cut = pb::Cut: cause, grace, at);
 record!(Terms = pb::Terms: revision, limit, suspended, cut);
 record!(Warning = pb::Warning: spec, own, armed, spent_at);
-record!(Delivery = pb::Delivery: spec, own, due, sent, reached);
+record!(Delivery = pb::Delivery: spec, own, due, sent, reached, recipients, mishap);
+record!(Recipient = pb::Recipient: name, pid);
+listed!(Nobody: StepsAreRunning, StepsStartedLater, ProgramHasHandler, CatchAllShell,
+    SignalHasOtherUses, NoHandler);
+choice!(Mishap in mishap: ReachedNobody(_), KilledScript(), KilledTask(_));
 record!(Exit = pb::Exit: code, signal);
 record!(Consumption = pb::Consumption: user_cpu, system_cpu, peak_memory, oom_kills);
 record!(Verdict = pb::Verdict: cause, exit, detail, used);

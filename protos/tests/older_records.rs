@@ -1,6 +1,6 @@
 //! Records that were stored before a field was added must still load.
 
-use crane_model::{Holding, Share, StepSpec};
+use crane_model::{Delivery, Holding, Share, StepSpec};
 use crane_protos::{Message, pb};
 
 #[test]
@@ -12,4 +12,10 @@ fn records_from_before_devices_still_decode() {
     let resources = Some(pb::Resources::default());
     let old = pb::Share { node: "n1".to_owned(), resources, ..Default::default() };
     assert_eq!(Share::from_form(old).unwrap().holding, Holding::default());
+}
+
+#[test]
+fn a_delivery_from_before_recipients_still_decodes() {
+    let old = Delivery::from_bytes(&[0x0a, 4, 0x08, 10, 0x10, 60, 0x28, 3]).unwrap();
+    assert_eq!((old.reached, old.recipients, old.mishap), (3, Vec::new(), None));
 }

@@ -11,7 +11,7 @@
 
 use std::path::Path;
 
-use crane_model::{Audience, CRUN_PROCESS_NAMES, Role, SignalNumber, Warning};
+use crane_model::{Audience, CRUN_PROCESS_NAMES, Nobody, Role, SignalNumber, Warning};
 use crane_process::Process;
 use nix::sys::signal::Signal::{self, *};
 
@@ -23,21 +23,6 @@ pub(crate) struct Scene<'a> {
     pub leaders: Vec<Process>,
     /// Finds every process, which `B` and `T` need not wait for.
     pub everyone: &'a dyn Fn() -> Vec<Process>,
-}
-
-/// Why a batch step has nobody to warn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Nobody {
-    /// No fault: the steps launched from the script are warned by their own supervisors.
-    StepsAreRunning,
-    /// It was due at launch, and a step that starts after a warning was due does not get it.
-    StepsStartedLater,
-    /// A program that the script runs has a handler, but the warning lacks `A`.
-    ProgramHasHandler,
-    CatchAllShell,
-    /// Shells catch this signal for reasons of their own, so a handler proves nothing.
-    SignalHasOtherUses,
-    NoHandler,
 }
 
 impl Scene<'_> {

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use crane_model::{Audience, Cause, ENDING_TOPIC, LocalTime, Printable, Role, SignalSpec};
+use crane_model::{Cause, ENDING_TOPIC, LocalTime, Mishap, Printable, Role, SignalSpec};
 use crane_process::Process;
 use jiff::Timestamp;
 
-use crate::audience::Nobody;
 use crate::launch::Assignment;
 
 pub(crate) struct Notice {
@@ -23,50 +22,10 @@ impl Notice {
     }
 }
 
-pub(crate) fn reached_nobody(spec: SignalSpec, why: Nobody) -> Option<Notice> {
-    let signal = spec.signal;
-    let [batch, all] =
-        [Audience::Batch, Audience::All].map(|audience| SignalSpec { audience, ..spec });
-    let advice = match why {
-        Nobody::StepsAreRunning => return None,
-        Nobody::StepsStartedLater => format!(
-            "it was due before any step had started; use a shorter lead, or --signal={batch}"
-        ),
-        Nobody::ProgramHasHandler => {
-            format!(
-                "a program that the script runs handles it, so use --signal={all}, or start the program with crun"
-            )
-        }
-        Nobody::CatchAllShell => {
-            format!(
-                "an EXIT trap hides whether the script traps {signal}; if it does, use --signal={batch}"
-            )
-        }
-        Nobody::SignalHasOtherUses => {
-            format!("to send {signal} to the script, use --signal={batch}")
-        }
-        Nobody::NoHandler => format!(
-            "no step is running and nothing handles {signal}; trap it in the script and use --signal={batch}, \
-             or start the program with crun"
-        ),
-    };
-    Some(Notice::new(format!("the warning {spec} reached nobody: {advice}")))
-}
-
-pub(crate) fn killed_by_warning(assignment: &Assignment, rank: u32, spec: SignalSpec) -> Notice {
-    let signal = spec.signal;
-    let text = if assignment.step.role == Role::Batch {
-        format!(
-            "the warning {spec} killed the script, which had no handler for it; add trap '…' {signal}"
-        )
-    } else {
-        format!(
-            "the warning {spec} killed task {rank} on {}, which had no handler for it; handle {signal} in the \
-             program, or use B: and let the script pass it on",
-            assignment.options.node
-        )
-    };
-    Notice { topic: format!("killed by {spec}"), text }
+pub(crate) fn mishap(assignment: &Assignment, spec: SignalSpec, mishap: Mishap) -> Option<Notice> {
+    let text = format!("the warning {spec} {}", mishap.complaint(spec, &assignment.options.node)?);
+    let topic = if mishap.is_death() { format!("killed by {spec}") } else { text.clone() };
+    Some(Notice { topic, text })
 }
 
 pub(crate) fn leftovers(assignment: &Assignment, processes: &[Process]) -> Notice {

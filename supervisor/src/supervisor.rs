@@ -5,22 +5,22 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use crane_model::{
-    Action, Alarm, Cause, Consumption, Exit, FromCrun, Progress, Relay, Role, SignalNumber,
-    StepStatus, Terms, Timers, Verdict, Warning, earliest,
+    Action, Alarm, Cause, Consumption, Exit, FromCrun, Mishap, Nobody, Progress, Relay, Role,
+    SignalNumber, SignalSpec, StepStatus, Terms, Timers, Verdict, Warning, earliest,
 };
 use crane_process::{Process, monotonic, reap_one};
 use crane_protos::{Message, replace_file};
 use nix::errno::Errno;
 use nix::unistd::Pid;
 
-use crate::audience::{Nobody, Scene, handles, is_crun};
+use crate::audience::{Scene, handles, is_crun};
 use crate::confinement;
 use crate::console::Console;
 use crate::control::Control;
 use crate::launch::Assignment;
 use crate::notices::{self, Notice};
 use crate::status_file;
-use crate::tasks::{Tasks, send};
+use crate::tasks::{Tasks, deliver, send};
 use crate::wakeups::Wakeups;
 
 /// How often to look again for a handler, or for processes that SIGKILL missed. The kernel has no
@@ -157,7 +157,12 @@ impl Supervisor {
         }
         self.console.task_exited(rank, exit);
         if let Some(spec) = fatal_warning {
-            self.console.tell(notices::killed_by_warning(&self.assignment, rank, spec));
+            let is_script = self.assignment.step.role == Role::Batch;
+            let death = if is_script { Mishap::KilledScript } else { Mishap::KilledTask(rank) };
+            self.complain(spec, death);
+            if self.timers.killed(spec, death) {
+                self.report();
+            }
         }
         if self.tasks.leaders().is_empty() {
             let cause = if self.failure.is_some() { Cause::LaunchFailure } else { Cause::Exited };
@@ -178,8 +183,7 @@ impl Supervisor {
         while let Some(alarm) = self.timers.take_due(monotonic()) {
             match alarm {
                 Alarm::Warn { index, warning, due } => {
-                    let reached = self.warn(&warning, due);
-                    self.timers.sent(index, due, reached);
+                    self.warn(index, &warning, due);
                     self.report();
                 }
                 Alarm::EndBegins(cause) => self.begin_end(cause),
@@ -195,7 +199,7 @@ impl Supervisor {
         (holding && !self.timers.terms().suspended).then_some(HANDLER_POLL)
     }
 
-    fn warn(&mut self, warning: &Warning, due: Duration) -> u32 {
+    fn warn(&mut self, index: usize, warning: &Warning, due: Duration) {
         let spec = warning.spec;
         match with_scene(&self.assignment, &self.tasks, &self.console, |scene| {
             scene.recipients(warning)
@@ -208,7 +212,7 @@ impl Supervisor {
                         task.unhandled.push(spec);
                     }
                 }
-                send(&recipients, spec.signal)
+                deliver(recipients, self.timers.sent(index, due));
             }
             Err(why) => {
                 let terms = self.timers.terms();
@@ -220,11 +224,15 @@ impl Supervisor {
                 } else {
                     why
                 };
-                notices::reached_nobody(spec, why)
-                    .into_iter()
-                    .for_each(|notice| self.console.tell(notice));
-                0
+                self.timers.sent(index, due).mishap = Some(Mishap::ReachedNobody(why));
+                self.complain(spec, Mishap::ReachedNobody(why));
             }
+        }
+    }
+
+    fn complain(&mut self, spec: SignalSpec, mishap: Mishap) {
+        if let Some(notice) = notices::mishap(&self.assignment, spec, mishap) {
+            self.console.tell(notice);
         }
     }
 

@@ -4,12 +4,14 @@
 //! when it has no children.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::io::{self, PipeReader, Read};
 use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStringExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use crane_model::{Exit, SignalNumber, SignalSpec};
+use crane_model::{Delivery, Exit, Recipient, SignalNumber, SignalSpec};
 use crane_process::{Process, monotonic};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::Pid;
@@ -94,4 +96,14 @@ impl Tasks {
 /// Returns how many of the processes were still there to be sent it.
 pub(crate) fn send(processes: &[Process], signal: SignalNumber) -> u32 {
     processes.iter().filter(|process| process.signal(signal.get())).count() as u32
+}
+
+/// Sends a warning, and only then reads the recipients' names, so that none is kept waiting.
+pub(crate) fn deliver(mut processes: Vec<Process>, delivery: &mut Delivery) {
+    processes.retain(|process| process.signal(delivery.spec.signal.get()));
+    let named = processes.iter().take(Delivery::MOST_NAMED).map(|process| Recipient {
+        name: OsString::from_vec(process.name().unwrap_or_default()),
+        pid: process.pid.as_raw(),
+    });
+    (delivery.reached, delivery.recipients) = (processes.len() as u32, named.collect());
 }

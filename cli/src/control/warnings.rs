@@ -81,14 +81,14 @@ fn describe(
 fn rounds(report: &JobReport, spec: SignalSpec, own_step: Option<StepId>) -> Vec<Round> {
     let mut rounds: Vec<Round> = Vec::new();
     for event in report.events.iter().filter(|event| event.run == report.job.restarts) {
-        let EventKind::Warned { step, delivery, .. } = event.kind else { continue };
-        if delivery.spec != spec || delivery.own.then_some(step) != own_step {
+        let EventKind::Warned { step, delivery, .. } = &event.kind else { continue };
+        if delivery.spec != spec || delivery.own.then_some(*step) != own_step {
             continue;
         }
         match rounds.iter_mut().find(|round| round.delivery.due.abs_diff(delivery.due) < SAME_ROUND)
         {
             Some(round) => round.delivery.reached += delivery.reached,
-            None => rounds.push(Round { delivery, at: event.at }),
+            None => rounds.push(Round { delivery: delivery.clone(), at: event.at }),
         }
     }
     rounds

@@ -94,8 +94,11 @@ impl Live {
         let is_first_report = part.revision.replace(timing.terms.revision).is_none();
 
         for delivery in timing.deliveries.iter().skip(part.deliveries as usize) {
-            let warned =
-                EventKind::Warned { step: id, node: part.share.node.clone(), delivery: *delivery };
+            let warned = EventKind::Warned {
+                step: id,
+                node: part.share.node.clone(),
+                delivery: delivery.clone(),
+            };
             journal.record(&self.job, when(timing, taken, delivery.sent), warned);
             part.deliveries += 1;
         }

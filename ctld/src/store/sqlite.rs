@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use crane_model::{
-    Digest, Job, JobId, JobQuery, Payload, PayloadRef, Step, StepId, StepKey, StepSelection,
+    Digest, Event, Job, JobId, JobQuery, Payload, PayloadRef, Step, StepId, StepKey, StepSelection,
     SubmissionKey,
 };
 use crane_protos::Message;
@@ -229,17 +229,19 @@ fn read_page(connection: &Connection, query: &JobQuery, (id, run): Bookmark) -> 
     let mut jobs = Vec::new();
     for job in found.into_iter().filter(|job| query.admits(job)) {
         let steps = read_steps(connection, &job, query.steps)?;
-        let events = match query.events {
-            true => records(
-                connection,
-                "SELECT record FROM events WHERE job = ? ORDER BY position",
-                [job.id.0],
-            )?,
-            false => Vec::new(),
-        };
+        let events = if query.events { read_events(connection, job.id)? } else { Vec::new() };
         jobs.push((job, steps, events));
     }
     Ok(Page { jobs, next })
+}
+
+fn read_events(connection: &Connection, job: JobId) -> Result<Vec<Event>> {
+    let sql = "SELECT record FROM events WHERE job = ? ORDER BY position";
+    let mut history = Vec::new();
+    for event in records::<Event>(connection, sql, [job.0])? {
+        event.add_to(&mut history);
+    }
+    Ok(history)
 }
 
 fn read_steps(connection: &Connection, job: &Job, selection: StepSelection) -> Result<Vec<Step>> {
