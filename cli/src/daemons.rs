@@ -7,8 +7,11 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use crane_craned::{CgroupChoices, CgroupHome};
-use crane_model::{Config, HostIdentity, HostRole, NodeName, Printable, Reach, Site};
+use crane_model::{Config, HostIdentity, HostRole, NodeName, Printable, Reach, Site, StepKey};
+pub(crate) use crane_process::short_host_name;
+use crane_protos::StepDir;
 use crane_tls::Credentials;
+use crane_trace::Log;
 use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, umask};
 
@@ -64,6 +67,8 @@ struct Daemon {
 struct Supervisor {
     #[arg(long)]
     node: NodeName,
+    #[arg(long, value_name = "JOB.RUN.STEP", value_parser = |name: &str| StepDir::step_of(name).ok_or("it is not JOB.RUN.STEP"))]
+    step: StepKey,
     #[arg(long)]
     spool: PathBuf,
     #[arg(long)]
@@ -93,6 +98,7 @@ fn run(name: &str, arguments: &[OsString]) -> anyhow::Result<()> {
         "cranectld" => {
             let path =
                 read::<Controller>(arguments)?.daemon.prepare(c"cranectld", &[CONFIG_NAME])?;
+            let _log = Log::start()?;
             crane_ctld::run(Config::load(&path)?)
         }
         "craned" => {
@@ -101,11 +107,13 @@ fn run(name: &str, arguments: &[OsString]) -> anyhow::Result<()> {
             let (node, role) = identify(&site, node)?;
             let cgroups =
                 CgroupChoices { home: cgroup.unwrap_or_default(), shares_host: shared_host };
+            let _log = Log::start()?;
             crane_craned::run(&site, node, role, cgroups)
         }
         _ => {
-            let Supervisor { node, spool, config, commands, credentials } = read(arguments)?;
+            let Supervisor { node, step, spool, config, commands, credentials } = read(arguments)?;
             crane_supervisor::run(crane_supervisor::Options {
+                step,
                 node,
                 spool,
                 config,
@@ -147,16 +155,6 @@ impl Daemon {
         crane_process::withhold_descriptors();
         // Users must be able to reach the socket, and their own files in the spool.
         umask(Mode::from_bits_truncate(0o022));
-        tracing_subscriber::fmt()
-            .with_writer(std::io::stderr)
-            .with_target(false)
-            .log_internal_errors(false)
-            .init();
         discovery::find(self.config.as_deref(), files)
     }
-}
-
-pub(crate) fn short_host_name() -> String {
-    let name = nix::unistd::gethostname().unwrap_or_default();
-    name.to_string_lossy().split('.').next().unwrap_or_default().to_owned()
 }

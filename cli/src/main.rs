@@ -22,6 +22,7 @@ mod simulate;
 mod subcommands;
 mod submit;
 mod tool;
+mod trace;
 
 use std::ffi::OsString;
 use std::path::Path;

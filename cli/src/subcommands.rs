@@ -22,6 +22,8 @@ pub(crate) enum Command {
     Personal(personal::Command),
     #[command(flatten)]
     Hosts(hosts::Command),
+    /// Draw a job's life across all hosts: its waits, launches, warnings, changes and end
+    Trace(crate::trace::Options),
     /// Replay a workload log through the scheduler, to try a policy
     Simulate(simulate::Options),
     /// Print a script that makes a shell complete the commands
@@ -43,6 +45,7 @@ async fn run(command: Command) -> anyhow::Result<u8> {
     match command {
         Command::Personal(command) => return personal::run(command).await,
         Command::Hosts(command) => hosts::run(command).await?,
+        Command::Trace(options) => crate::trace::run(options).await?,
         Command::Simulate(options) => simulate::run(&options)?,
         Command::Completions(options) => completions::print(&options)?,
         Command::Manuals(options) => manuals::write(&options)?,

@@ -16,6 +16,7 @@ use crate::cgroups::Cgroups;
 use crate::hooks::Hooks;
 use crate::ledger::{Effect, Event, Ledger};
 use crate::route::Route;
+use crate::spans::Spans;
 use crate::spool::Spool;
 use crate::supervisors::{Orders, Supervisors};
 use crate::uplink::Uplink;
@@ -29,6 +30,7 @@ struct Daemon {
     orders: HashMap<StepKey, Orders>,
     uplink: Uplink,
     hooks: Hooks,
+    spans: Spans,
 }
 
 pub(crate) async fn serve(
@@ -53,13 +55,15 @@ pub(crate) async fn serve(
     let cgroups = Cgroups::new(site, &spool, &held);
 
     let (events, mut from_supervisors) = unbounded_channel();
-    let ledger = Ledger::new(node.clone(), spool.boot().to_owned(), allegiance, enforcement, &held);
+    let (boot, session) = (spool.boot().to_owned(), u64::from_ne_bytes(crane_process::random()));
+    let ledger = Ledger::new(node.clone(), boot, session, allegiance, enforcement, &held);
+    let spans = Spans::new(node.clone());
     let uplink = Uplink::new(route);
     let supervisors =
         Arc::new(Supervisors { node, paths, spool, cgroups, children: Default::default(), events });
     let orders = held.iter().map(|step| (*step, supervisors.adopt(*step))).collect();
     let hooks = Hooks::new(supervisors.clone());
-    let mut daemon = Daemon { hooks, ledger, supervisors, orders, uplink };
+    let mut daemon = Daemon { hooks, spans, ledger, supervisors, orders, uplink };
 
     let roll_call = async {
         while !daemon.ledger.has_heard_from_all()
@@ -81,7 +85,9 @@ pub(crate) async fn serve(
 
 impl Daemon {
     fn handle(&mut self, event: Event) {
+        self.spans.before(&event);
         for effect in self.ledger.handle(event, monotonic()) {
+            self.spans.after(&effect);
             match effect {
                 Effect::Send(frame) => self.uplink.send(frame),
                 Effect::Hangup(why) => self.uplink.hang_up(why),

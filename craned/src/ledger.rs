@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crane_model::{
-    Action, Allegiance, Cause, Enforcement, Envelope, Frame, FromNode, HookKey, HookOrder,
-    NodeName, NodeSettings, Order, PROTOCOL_VERSION, Relay, StepKey, StepReport, StepStatus,
-    ToNode,
+    Action, Allegiance, Base36, Cause, Enforcement, Envelope, Frame, FrameKey, FromNode, HookKey,
+    HookOrder, NodeName, NodeSettings, Order, PROTOCOL_VERSION, Relay, StepKey, StepReport,
+    StepStatus, ToNode,
 };
 
 #[derive(Debug)]
@@ -65,15 +65,17 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
+    /// `session` is for its own frames to supervisors, whose keys must not be the controller's.
     pub(crate) fn new(
         node: NodeName,
         boot: String,
+        session: u64,
         allegiance: Allegiance,
         enforcement: Enforcement,
         held: &[StepKey],
     ) -> Self {
         let steps = held.iter().map(|step| (*step, None)).collect();
-        let relayed = Envelope::opening(allegiance.epoch, 0);
+        let relayed = Envelope::opening(allegiance.epoch, session);
         Self {
             node,
             boot,
@@ -131,13 +133,13 @@ impl Ledger {
         }
         match (&self.link, body) {
             (Link::Down, _) => Ok(()),
-            (Link::Registered, ToNode::Welcome { store }) => {
-                self.welcomed(store, Envelope::opening(epoch, session), now)
-            }
+            (Link::Registered, ToNode::Welcome { store }) => self.welcomed(store, envelope, now),
             (Link::Open(ours), _) if (ours.epoch, ours.session) != (epoch, session) => {
                 Err(format!(
-                    "expected epoch {} and session {}, received epoch {epoch} and session {session}",
-                    ours.epoch, ours.session
+                    "expected epoch {} and session {}, received epoch {epoch} and session {}",
+                    ours.epoch,
+                    Base36(ours.session),
+                    Base36(session)
                 ))
             }
             (Link::Open(_), ToNode::Order(order)) => {
@@ -160,12 +162,17 @@ impl Ledger {
         }
     }
 
-    fn welcomed(&mut self, store: u64, envelope: Envelope, now: Duration) -> Result<(), String> {
-        self.relayed = envelope;
+    fn welcomed(&mut self, store: u64, welcome: Envelope, now: Duration) -> Result<(), String> {
+        let envelope = Envelope::opening(welcome.epoch, welcome.session);
+        self.relayed.epoch = welcome.epoch;
         if store != self.allegiance.store {
             self.link = Link::Purging { store, envelope };
             for step in self.steps.keys().copied().collect::<Vec<_>>() {
-                self.relay(Order { step, action: Action::End(Cause::Cancelled) }, now);
+                self.relay(
+                    Order { step, action: Action::End(Cause::Cancelled) },
+                    Some(welcome.key()),
+                    now,
+                );
             }
         } else if envelope.epoch < self.allegiance.epoch {
             return Err(format!(
@@ -182,7 +189,7 @@ impl Ledger {
         let Link::Purging { store, envelope } = self.link else { return };
         let finished: Vec<StepKey> =
             self.steps.keys().copied().filter(|step| self.is_finished(*step)).collect();
-        finished.into_iter().for_each(|step| self.forget(step, now));
+        finished.into_iter().for_each(|step| self.forget(step, None, now));
         if self.steps.is_empty() {
             self.open(store, envelope, now);
         }
@@ -210,13 +217,17 @@ impl Ledger {
         match (&order.action, self.steps.contains_key(&step)) {
             (Action::Launch(_), false) => {
                 self.steps.insert(step, None);
-                self.effects
-                    .push(Effect::Spawn(Frame { envelope, body: Relay { order, received: now } }));
+                self.effects.push(Effect::Spawn(Frame {
+                    envelope,
+                    body: Relay { order, received: now, cause: None },
+                }));
             }
             (Action::Launch(_), true) | (_, false) => {}
-            (Action::Forget, true) if self.is_finished(step) => self.forget(step, now),
+            (Action::Forget, true) if self.is_finished(step) => {
+                self.forget(step, Some(envelope.key()), now)
+            }
             (Action::Forget, true) => {}
-            (_, true) => self.relay(order, now),
+            (_, true) => self.relay(order, Some(envelope.key()), now),
         }
     }
 
@@ -235,13 +246,13 @@ impl Ledger {
         }
     }
 
-    fn relay(&mut self, order: Order, now: Duration) {
-        self.effects.push(Effect::Relay(self.relayed.seal(Relay { order, received: now })));
+    fn relay(&mut self, order: Order, cause: Option<FrameKey>, now: Duration) {
+        self.effects.push(Effect::Relay(self.relayed.seal(Relay { order, received: now, cause })));
     }
 
     /// A supervisor that could not write its result is still waiting to hear that it may go.
-    fn forget(&mut self, step: StepKey, now: Duration) {
-        self.relay(Order { step, action: Action::Forget }, now);
+    fn forget(&mut self, step: StepKey, cause: Option<FrameKey>, now: Duration) {
+        self.relay(Order { step, action: Action::Forget }, cause, now);
         self.remove(step);
     }
 
@@ -270,6 +281,7 @@ mod tests {
     use super::*;
 
     const STEP: StepKey = StepKey { job: JobId(7), run: 0, step: StepId::Batch };
+    const HOP: u64 = 77;
     const NOW: Duration = Duration::from_secs(100);
 
     /// A node that holds `STEP` for store 1, has seen epoch 5, and has just been welcomed.
@@ -277,6 +289,7 @@ mod tests {
         let mut ledger = Ledger::new(
             "n1".parse().unwrap(),
             "boot".into(),
+            HOP,
             Allegiance { store: 1, epoch: 5 },
             Enforcement::default(),
             &[STEP],
@@ -318,10 +331,23 @@ mod tests {
     #[test]
     fn an_order_from_another_session_is_not_obeyed() {
         let (mut ledger, _) = welcomed(1, 5);
-        assert!(matches!(
-            ledger.handle(order(8, Action::End(Cause::Cancelled)), NOW)[..],
-            [Effect::Hangup(_)]
-        ));
+        assert_eq!(
+            ledger.handle(order(71, Action::End(Cause::Cancelled)), NOW),
+            [Effect::Hangup(
+                "expected epoch 5 and session 9, received epoch 5 and session 1z".into()
+            )]
+        );
+    }
+
+    #[test]
+    fn a_control_frame_has_the_hops_own_key_and_names_its_cause() {
+        let (mut ledger, _) = welcomed(1, 5);
+        for sequence in [1, 2] {
+            let effects = ledger.handle(order(9, Action::End(Cause::Cancelled)), NOW);
+            let [Effect::Relay(frame)] = &effects[..] else { panic!("{effects:?}") };
+            assert_eq!(frame.envelope.key(), FrameKey { session: HOP, sequence });
+            assert_eq!(frame.body.cause, Some(FrameKey { session: 9, sequence: 1 }));
+        }
     }
 
     #[test]

@@ -11,6 +11,7 @@ mod ledger;
 mod relay;
 mod renewal;
 mod route;
+mod spans;
 mod spool;
 mod supervisors;
 mod sweep;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use crane_model::{Cause, Frame, NodeName, Paths, Progress, Relay, StepKey, StepStatus, Verdict};
 use crane_process::monotonic;
-use crane_protos::{Codec, socket};
+use crane_protos::{Codec, StepDir, socket};
 use futures_util::{SinkExt, StreamExt};
 use tokio::net::UnixStream;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -65,6 +65,7 @@ impl Supervisors {
         // This path works even after an upgrade has replaced the executable.
         let mut command = Command::new("/proc/self/exe");
         command.arg0("csupervisor").arg("--node").arg(self.node.as_str());
+        command.arg("--step").arg(StepDir::name(step));
         command.arg("--spool").arg(self.spool.path());
         command.arg("--credentials").arg(self.paths.credentials());
         command

@@ -57,6 +57,7 @@ mod schedule;
 mod step_layout;
 mod steps;
 mod stock;
+mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -64,7 +65,7 @@ use std::time::Duration;
 
 use crane_model::{
     Access, ClusterReport, Config, HookKind, Invitation, Job, JobId, JobState, Member, NodeRecord,
-    Refusal, Reservation, Step, StepId, User, earliest,
+    Obstacle, Refusal, Reservation, Step, StepId, User, earliest,
 };
 use jiff::Timestamp;
 
@@ -156,6 +157,8 @@ struct Live {
     /// For a running job, what its nodes have been told.
     gone_by: Timestamp,
     is_evicted: bool,
+    /// What the trace last said that it waits for, where the inner `None` is a hold.
+    waits_for: Option<Option<Obstacle>>,
     /// The last that its nodes were told to run.
     ordered_hook: Option<HookKind>,
 }
@@ -170,6 +173,7 @@ impl Live {
             ticket: None,
             gone_by: Timestamp::MAX,
             is_evicted: false,
+            waits_for: None,
             ordered_hook: None,
         }
     }
@@ -240,11 +244,14 @@ impl Cluster {
         self.write_off_overdue(now);
         self.turn_reservations(now.wall);
         self.needs_pass |= self.end_of_roll_call().is_some_and(|end| end <= now.wall);
-        self.advance_stirred(now);
+        let mut reviewed = self.advance_stirred(now);
         while std::mem::take(&mut self.needs_pass) {
+            reviewed.extend(self.findings.obstacles.keys());
             self.schedule(now);
-            self.advance_stirred(now);
+            reviewed.extend(self.findings.obstacles.keys());
+            reviewed.extend(self.advance_stirred(now));
         }
+        self.note_waits(reviewed, now.wall);
         self.settled_at = now.wall;
         self.journal.take(&self.jobs)
     }
@@ -260,16 +267,23 @@ impl Cluster {
         self.nodes.report(&self.config, now)
     }
 
+    pub(crate) fn keeps_traces(&self) -> bool {
+        self.config.trace_records > 0
+    }
+
     pub(crate) fn access(&self) -> &Access {
         &self.config.access
     }
 
-    /// Takes each job that something has happened to as far as it can now go.
-    fn advance_stirred(&mut self, now: Now) {
+    /// Takes each job that something has happened to as far as it can now go. Returns those that
+    /// were pending.
+    fn advance_stirred(&mut self, now: Now) -> BTreeSet<JobId> {
+        let mut reviewed = BTreeSet::new();
         while let Some(id) = self.journal.stirred.pop_first() {
             let Some(live) = self.jobs.get_mut(&id) else { continue };
             if live.job.state() == JobState::Pending {
                 self.review(id, now);
+                reviewed.insert(id);
                 self.mail_news(id, now);
                 continue;
             }
@@ -281,6 +295,7 @@ impl Cluster {
             self.retime(id, now);
             self.retire_if_finished(id, now);
         }
+        reviewed
     }
 
     /// Tells the job's nodes if the moment by which it is gone has moved.
@@ -306,7 +321,7 @@ impl Cluster {
         self.config.patience.killed_by(end)
     }
 
-    fn check_owner(&self, caller: Caller, job: &Job) -> Result<(), Refusal> {
+    pub(crate) fn check_owner(&self, caller: Caller, job: &Job) -> Result<(), Refusal> {
         if self.is_admin(caller) || caller.user.uid == job.owner.uid {
             return Ok(());
         }

@@ -11,6 +11,7 @@ mod rig;
 mod server;
 mod simulation;
 mod store;
+mod tracer;
 
 use anyhow::Context;
 use crane_model::{Config, Printable};

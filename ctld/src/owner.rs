@@ -22,6 +22,7 @@ pub(crate) use self::watchers::Watchers;
 use crate::cluster::{Caller, Cluster, Now};
 use crate::mailer::Mailer;
 use crate::store::{Digested, History, Store, Submission};
+use crate::tracer::Tracer;
 
 /// Bounds how long a request waits behind the others of its batch.
 const LARGEST_BATCH: usize = 1024;
@@ -82,6 +83,7 @@ pub(crate) struct Handle {
     requests: mpsc::Sender<Request>,
     pub history: Arc<dyn History>,
     pub watchers: Arc<Watchers>,
+    pub tracer: Tracer,
     pub node_settings: watch::Receiver<NodeSettings>,
 }
 
@@ -130,8 +132,14 @@ pub(crate) fn start(
     info!(epoch = tenure.epoch, jobs = snapshot.jobs.len(), "starting");
     let (requests, inbox) = mpsc::channel();
     let (settings, node_settings) = watch::channel(config.node_settings.clone());
-    let handle =
-        Handle { requests, history: store.history(), watchers: Arc::default(), node_settings };
+    let tracer = Tracer::start(config.paths.traces(), tenure.identity)?;
+    let handle = Handle {
+        requests,
+        history: store.history(),
+        watchers: Arc::default(),
+        tracer: tracer.clone(),
+        node_settings,
+    };
     let cluster = Cluster::restore(config.clone(), operator, snapshot, now());
     let owner = Owner {
         config,
@@ -140,6 +148,7 @@ pub(crate) fn start(
         store,
         links: Links::new(tenure, settings),
         mailer: Mailer::start(handle.history.clone())?,
+        tracer,
         watchers: handle.watchers.clone(),
     };
     std::thread::Builder::new().name("owner".to_owned()).spawn(move || {
@@ -158,6 +167,7 @@ struct Owner {
     store: Box<dyn Store>,
     links: Links,
     mailer: Mailer,
+    tracer: Tracer,
     watchers: Arc<Watchers>,
 }
 
@@ -290,7 +300,9 @@ impl Owner {
                 if effects.config.is_some() || !effects.members.is_empty() {
                     self.links.expel(&mut self.cluster, &effects.members);
                 }
-                self.links.send(effects.orders, self.store.as_mut(), decided)?;
+                let mut traces = effects.traces;
+                traces.extend(self.links.send(effects.orders, self.store.as_mut(), decided)?);
+                self.tracer.note(traces, self.config.trace_records);
                 self.links.send_hook_orders(effects.hook_orders);
                 effects.mail.into_iter().for_each(|mail| self.mailer.post(mail));
                 None

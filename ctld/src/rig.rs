@@ -150,6 +150,7 @@ impl Rig {
         let elapsed = self.clock - script.started;
         let end_began = progress.cause().map(|_| elapsed);
         let timing = Timing {
+            liftoff: None,
             terms: script.terms,
             elapsed,
             end_began,

@@ -8,13 +8,14 @@ mod origin;
 mod port;
 mod pulse;
 mod queries;
+mod traces;
 
 use std::pin::Pin;
 use std::sync::atomic::AtomicU32;
 
 use crane_model::{
     CertifyRequest, Config, JobRef, JobSubmission, LARGEST_SCRIPT, Paths, Payload, Refusal,
-    Removal, StepSubmission, SubmissionKey,
+    Removal, StepSubmission, SubmissionKey, TraceRequest,
 };
 use crane_protos::pb::controller_server::Controller;
 use crane_protos::{Message, pb, to_status};
@@ -95,6 +96,11 @@ impl Controller for Service {
 
     async fn watch_job(&self, request: Request<pb::JobQuery>) -> Answer<Self::WatchJobStream> {
         Ok(stream(queries::watch(self.owner.clone(), self.read_query(request).await?)))
+    }
+
+    async fn trace_job(&self, request: Request<pb::TraceRequest>) -> Answer<pb::Trace> {
+        let (caller, TraceRequest { job }) = self.read(request).await?;
+        answer(traces::trace(&self.owner, caller, job).await)
     }
 
     async fn query_cluster(&self, request: Request<pb::Nothing>) -> Answer<pb::ClusterReport> {

@@ -212,7 +212,8 @@ pub enum Obstacle {
 }
 
 impl Obstacle {
-    fn reason(self) -> &'static str {
+    /// Slurm's word for it.
+    pub fn reason(self) -> &'static str {
         match self {
             Self::Priority => "Priority",
             Self::Resources => "Resources",

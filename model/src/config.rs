@@ -45,6 +45,8 @@ pub struct Config {
     pub node_settings: NodeSettings,
     pub mail_program: Option<Hook>,
     pub access: Access,
+    /// How many of the newest are kept.
+    pub trace_records: u64,
     pub nodes: Vec<NodeConfig>,
     pub partitions: Vec<PartitionConfig>,
 }
@@ -91,6 +93,7 @@ impl Config {
             node_settings,
             mail_program,
             access,
+            trace_records: file.trace_records.map_or(1_000_000, |Text(most)| most.into()),
             nodes,
             partitions,
         })
@@ -144,6 +147,7 @@ struct File {
     max_jobs_per_user: Option<Text<Count>>,
     max_submit_jobs_per_user: Option<Text<Count>>,
     max_requeues: Option<Text<u32>>,
+    trace_records: Option<Text<u32>>,
     #[serde(alias = "SlurmdTimeout")]
     node_timeout: Option<Text<Duration>>,
     prolog: Option<Text<ProgramPath>>,

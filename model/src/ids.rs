@@ -78,6 +78,12 @@ impl NodeName {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// A key by which n9 comes before n10.
+    pub fn natural_order(&self) -> (String, usize, Self) {
+        let stem = self.0.trim_end_matches(|letter: char| letter.is_ascii_digit());
+        (stem.to_owned(), self.0.len(), self.clone())
+    }
 }
 
 impl fmt::Display for NodeName {

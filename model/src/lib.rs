@@ -35,6 +35,7 @@ mod terms;
 mod text;
 mod time;
 mod timers;
+mod trace;
 mod ulimit;
 mod warning;
 
@@ -72,5 +73,6 @@ pub use terms::*;
 pub use text::{Invalid, Printable, suggestions};
 pub use time::{ClockTime, Limit, LocalTime, Rounding, parse_seconds};
 pub use timers::{Alarm, Timers};
+pub use trace::*;
 pub use ulimit::*;
 pub use warning::*;

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::{
-    ArrayPart, ArraySpec, Cause, Delivery, Enforcement, Exit, Fence, Gres, HookKey, HookOrder,
-    Limit, MemoryRequest, NodeName, NodeSettings, Patience, Payload, Program, Progress, Role,
-    Shape, Share, SignalNumber, SignalSpec, StepKey, Terms, User, Verdict, Warning, Window,
+    ArrayPart, ArraySpec, Cause, Delivery, Enforcement, Exit, Fence, FrameKey, Gres, HookKey,
+    HookOrder, Liftoff, Limit, MemoryRequest, NodeName, NodeSettings, Patience, Payload, Program,
+    Progress, Role, Shape, Share, SignalNumber, SignalSpec, StepKey, Terms, User, Verdict, Warning,
+    Window,
 };
 
 /// Raised only for a change that an older peer would misread.
@@ -24,7 +25,8 @@ pub struct Envelope {
     pub version: u32,
     /// Rises each time a controller takes over the store.
     pub epoch: u64,
-    /// New for each connection between the controller and a node.
+    /// New for each connection between the controller and a node. craned has one of its own for its
+    /// orders to supervisors.
     pub session: u64,
     /// Counts one sender's frames from 1.
     pub sequence: u64,
@@ -105,9 +107,23 @@ pub enum Action {
     Forget,
 }
 
+impl Action {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Launch(_) => "launch",
+            Self::Revise { .. } => "revise",
+            Self::Signal { .. } => "signal",
+            Self::End(_) => "end",
+            Self::Forget => "forget",
+        }
+    }
+}
+
 /// All that a supervisor needs to run its part of a step.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StepLaunch {
+    /// The node that it is meant for. An older controller does not say.
+    pub node: Option<NodeName>,
     pub role: Role,
     pub user: User,
     pub job: JobFacts,
@@ -195,6 +211,8 @@ pub struct Timing {
     pub warnings: Vec<Warning>,
     /// Every delivery so far, oldest first.
     pub deliveries: Vec<Delivery>,
+    /// For the trace.
+    pub liftoff: Option<Liftoff>,
 }
 
 /// A status as craned passes it on.
@@ -213,6 +231,8 @@ pub struct Relay {
     pub order: Order,
     /// The node's monotonic clock when the order arrived.
     pub received: Duration,
+    /// The controller's frame that led to this one. A launch has none, for it is that frame.
+    pub cause: Option<FrameKey>,
 }
 
 /// From a supervisor to crun.

@@ -269,6 +269,7 @@ impl Timers {
 
     pub fn timing(&self, now: Duration) -> Timing {
         Timing {
+            liftoff: None,
             terms: self.terms,
             elapsed: self.elapsed(now),
             end_began: self.end_began().map(|(_, began)| began),

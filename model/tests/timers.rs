@@ -65,6 +65,7 @@ fn launch(role: Role, limit: Limit, leads: &[u32], over_time: i64) -> StepLaunch
         overlaps_reservation: false,
     };
     StepLaunch {
+        node: None,
         role,
         user: User { uid: 1000, gid: 1000 },
         job: JobFacts::default(),

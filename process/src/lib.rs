@@ -17,6 +17,11 @@ pub fn monotonic() -> Duration {
     ClockId::CLOCK_MONOTONIC.now().expect("Linux always has a monotonic clock").into()
 }
 
+pub fn short_host_name() -> String {
+    let name = nix::unistd::gethostname().unwrap_or_default();
+    name.to_string_lossy().split('.').next().unwrap_or_default().to_owned()
+}
+
 pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("Linux always has random bytes");

@@ -9,7 +9,7 @@ use crane_model::{
     Accepted, CertifyRequest, ChangeRequest, Changed, ClusterReport, CrunCertificate, Done, Frame,
     FromNode, HostCertificate, InviteRequest, Invited, JobQuery, JobRef, JobReport, JobSubmission,
     JoinRequest, NodeUpdate, NodesUpdated, Refusal, Removal, Reservation, ReservationRequest,
-    Roster, Selection, StepSubmission, ToNode,
+    Roster, Selection, StepSubmission, ToNode, Trace, TraceRequest,
 };
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -104,6 +104,10 @@ impl Client {
 
     pub async fn watch_job(&mut self, query: &JobQuery) -> Result<Replies<JobReport>, CallError> {
         Ok(Replies(self.0.watch_job(query.to_form()).await?.into_inner()))
+    }
+
+    pub async fn trace_job(&mut self, request: &TraceRequest) -> Result<Trace, CallError> {
+        reply(self.0.trace_job(request.to_form()).await?)
     }
 
     pub async fn query_cluster(&mut self) -> Result<ClusterReport, CallError> {

@@ -157,6 +157,17 @@ record!(HostCertificate = pb::HostCertificate: certified, lifetime);
 record!(Ports = pb::Ports: first, last);
 record!(CrunCertificate = pb::CrunCertificate: certified, host, ports);
 
+// trace.proto
+
+record!(FrameKey = pb::FrameKey: session, sequence);
+record!(Liftoff = pb::Liftoff: frame, relay, setup, since);
+choice!(TraceKind in trace_kind: Waiting { obstacle }, Dispatched { step, node, frame, took },
+    Launched { step, node, liftoff }, Revised { step, node, terms },
+    Finished { step, node, verdict }, HookEnded { hook, node, failure });
+record!(TraceRecord = pb::TraceRecord: job, run, at, kind);
+record!(TraceRequest = pb::TraceRequest: job);
+record!(Trace = pb::Trace: controller, records, notices);
+
 // link.proto
 
 record!(Envelope = pb::Envelope: version, epoch, session, sequence);
@@ -174,13 +185,13 @@ record!(JobFacts = pb::JobFacts: cluster, name, partition, account, shape, memor
     submit_dir, submit_host, array_task, array, reservation, gres);
 record!(Fence = pb::Fence, or default: node_cpus, job_cpus, step_cpus, job_memory, step_memory,
     denied_devices, node_gpus);
-record!(StepLaunch = pb::StepToD: role, user, job, signals, own_signals, own_limit, terms, patience,
+record!(StepLaunch = pb::StepToD: node, role, user, job, signals, own_signals, own_limit, terms, patience,
     elapsed, layout, cpus_per_task, program, payload, spent_signals, full_limit, gres, fence);
-record!(Timing = pb::Timing: terms, elapsed, end_began, origin, warnings, deliveries);
+record!(Timing = pb::Timing: terms, elapsed, end_began, origin, warnings, deliveries, liftoff);
 record!(StepReport = pb::StepReport: step, progress, timing, age);
 record!(Frame<Relay> = pb::RelayFrame: envelope, body);
 record!(Frame<StepStatus> = pb::StatusFrame: envelope, body);
-record!(Relay = pb::Relay: order, received);
+record!(Relay = pb::Relay: order, received, cause);
 record!(StepStatus = pb::StepStatus: progress, timing, taken);
 record!(Frame<ToCrun> = pb::ToCrunFrame: envelope, body);
 record!(Frame<FromCrun> = pb::FromCrunFrame: envelope, body);

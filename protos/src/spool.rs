@@ -13,7 +13,11 @@ pub struct StepDir(PathBuf);
 
 impl StepDir {
     pub fn new(spool: &Path, step: StepKey) -> Self {
-        Self(spool.join(format!("{}.{}.{}", step.job, step.run, step.step)))
+        Self(spool.join(Self::name(step)))
+    }
+
+    pub fn name(step: StepKey) -> String {
+        format!("{}.{}.{}", step.job, step.run, step.step)
     }
 
     /// The step that a folder of this name is for.

@@ -1,7 +1,6 @@
 //! The step's cgroup, as its supervisor uses it. The supervisor itself stays outside, so it is
 //! never frozen with the step, nor killed for the step's memory.
 
-use std::io::Write;
 use std::time::Duration;
 
 use crane_cgroup::{Group, Site};
@@ -10,14 +9,14 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::{TimeVal, TimeValLike};
 
 use crate::launch::Assignment;
+use crate::remark::remark;
 
 /// Makes the step's group on the site that craned has recorded for it.
 pub(crate) fn fence_in(assignment: &Assignment) -> anyhow::Result<Group> {
     let (key, site) = (assignment.key, Site::load(&assignment.dir.cgroup()));
     site.take_shelter()?;
     site.fence_in(key, &assignment.step.fence, |file, why| {
-        let file = Printable(file);
-        writeln!(std::io::stderr(), "csupervisor: {key}: {file} is not denied: {why}").ok();
+        remark(key, format_args!("{} is not denied: {why}", Printable(file)));
     })
 }
 

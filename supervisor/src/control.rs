@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 
-use crane_model::{Envelope, Relay, StepStatus};
+use crane_model::{Envelope, Frame, Relay, StepStatus};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::geteuid;
@@ -19,14 +19,14 @@ pub(crate) struct Control {
 
 impl Control {
     /// Reads the launch from the connection that craned made before it spawned this process.
-    pub(crate) fn await_launch() -> io::Result<(Self, Relay)> {
+    pub(crate) fn await_launch() -> io::Result<(Self, Frame<Relay>)> {
         let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
         listener.set_nonblocking(true)?;
         let mut channel = Channel::local(listener.accept()?.0)?;
         loop {
             if let Some(frame) = channel.receive()? {
                 let envelope = Envelope::opening(frame.envelope.epoch, frame.envelope.session);
-                return Ok((Self { listener, channel: Some(channel), envelope }, frame.body));
+                return Ok((Self { listener, channel: Some(channel), envelope }, frame));
             }
             poll(&mut [channel.watched()], PollTimeout::NONE)?;
         }

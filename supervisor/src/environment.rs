@@ -85,6 +85,7 @@ fn describe_host(variables: &mut Variables, assignment: &Assignment) {
     variables.default_to("USER", &account.name);
     variables.default_to("LOGNAME", &account.name);
     variables.put(CRANE, &["CONF"], Some(&options.config));
+    variables.set(CRANE, &["TRACE_FRAME"], format_args!("{:#}", assignment.frame));
     variables.put(CRANE, &["JOB_STATUS"], Some(dir.job_status()));
     variables.set(BARE, &["CRANE_NODENAME", "SLURMD_NODENAME"], &options.node);
 }

@@ -9,12 +9,13 @@ use std::os::unix::fs::{OpenOptionsExt, fchown};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail, ensure};
 use crane_cgroup::Group;
 use crane_model::{
-    ArrayPart, Files, OpenMode, PatternValues, Printable, Role, Share, StepKey, StepLaunch,
-    expand_pattern,
+    Action, ArrayPart, Files, Frame, FrameKey, OpenMode, Order, PatternValues, Printable, Relay,
+    Role, Share, StepKey, StepLaunch, expand_pattern,
 };
 use crane_process::{Process, create_output};
 use crane_protos::StepDir;
@@ -34,6 +35,10 @@ pub(crate) struct Assignment {
     pub account: Account,
     /// This node's place in the step's layout.
     pub node_index: u32,
+    /// The launch's, with when craned had it and when this process did, by the monotonic clock.
+    pub frame: FrameKey,
+    pub received: Duration,
+    pub arrived: Duration,
     /// Empty until the launch has made it, and where there are no cgroups.
     pub group: Group,
 }
@@ -48,15 +53,40 @@ pub(crate) enum Plumbing<'a> {
 impl Assignment {
     pub(crate) fn new(
         options: Options,
-        key: StepKey,
-        dir: StepDir,
-        step: StepLaunch,
+        launch: Frame<Relay>,
+        arrived: Duration,
     ) -> anyhow::Result<Self> {
+        let Relay { order: Order { step: key, action }, received, .. } = launch.body;
+        let Action::Launch(step) = action else {
+            bail!("the first order for {key} is not a launch")
+        };
+        let describe = |node, StepKey { job, run, step }| {
+            format!("node {node}, job {job}, run {run}, step {step}")
+        };
+        let addressee = step.node.as_ref().unwrap_or(&options.node);
+        ensure!(
+            (addressee, key) == (&options.node, options.step),
+            "expected a launch for {}; received one for {}",
+            describe(&options.node, options.step),
+            describe(addressee, key)
+        );
+        let (step, dir, frame) = (*step, StepDir::new(&options.spool, key), launch.envelope.key());
         let node_index = step.layout.iter().position(|share| share.node == options.node);
         let node_index =
             node_index.with_context(|| format!("{key} has no tasks on {}", options.node))? as u32;
         let account = Account::look_up(step.user, step.program.umask);
-        Ok(Self { options, key, dir, step, account, node_index, group: Group::default() })
+        Ok(Self {
+            options,
+            key,
+            dir,
+            step,
+            account,
+            node_index,
+            frame,
+            received,
+            arrived,
+            group: Group::default(),
+        })
     }
 
     pub(crate) fn share(&self) -> &Share {

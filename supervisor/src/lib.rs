@@ -13,6 +13,7 @@ mod control;
 mod environment;
 mod launch;
 mod notices;
+mod remark;
 mod scribe;
 mod spawn;
 mod status_file;
@@ -25,9 +26,8 @@ mod wakeups;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, bail};
-use crane_model::{Action, NodeName, Order, Relay};
-use crane_protos::StepDir;
+use anyhow::Context;
+use crane_model::{NodeName, StepKey};
 
 use crate::control::Control;
 use crate::launch::Assignment;
@@ -37,6 +37,8 @@ use crate::wakeups::Wakeups;
 /// What craned tells a supervisor on its command line.
 pub struct Options {
     pub node: NodeName,
+    /// It takes a launch only for this node and this step.
+    pub step: StepKey,
     pub spool: PathBuf,
     /// The cluster's configuration file, for the tasks' `CRANE_CONF`.
     pub config: PathBuf,
@@ -54,10 +56,8 @@ pub fn run(options: Options) -> anyhow::Result<()> {
     crane_process::withhold_descriptors();
     let wakeups = Wakeups::new()?;
 
-    let (control, Relay { order: Order { step: key, action }, received }) =
-        Control::await_launch().context("no launch arrived")?;
-    let Action::Launch(step) = action else { bail!("the first order for {key} is not a launch") };
-    let dir = StepDir::new(&options.spool, key);
-    let assignment = Assignment::new(options, key, dir, *step)?;
-    Supervisor::run(assignment, received, control, wakeups).with_context(|| format!("step {key}"))
+    let (control, launch) = Control::await_launch().context("no launch arrived")?;
+    let (key, arrived) = (options.step, crane_process::monotonic());
+    let assignment = Assignment::new(options, launch, arrived)?;
+    Supervisor::run(assignment, control, wakeups).with_context(|| format!("step {key}"))
 }

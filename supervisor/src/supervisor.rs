@@ -5,8 +5,8 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use crane_model::{
-    Action, Alarm, Cause, Consumption, Exit, FromCrun, Mishap, Nobody, Progress, Relay, Role,
-    SignalNumber, SignalSpec, StepStatus, Terms, Timers, Verdict, Warning, earliest,
+    Action, Alarm, Cause, Consumption, Exit, FromCrun, Liftoff, Mishap, Nobody, Progress, Relay,
+    Role, SignalNumber, SignalSpec, StepStatus, Terms, Timers, Timing, Verdict, Warning, earliest,
 };
 use crane_process::{Process, monotonic, reap_one};
 use crane_protos::{Message, replace_file};
@@ -19,6 +19,7 @@ use crate::console::Console;
 use crate::control::Control;
 use crate::launch::Assignment;
 use crate::notices::{self, Notice};
+use crate::remark::remark;
 use crate::status_file;
 use crate::tasks::{Tasks, deliver, send};
 use crate::wakeups::Wakeups;
@@ -36,6 +37,7 @@ pub(crate) struct Supervisor {
     console: Console,
     tasks: Tasks,
     timers: Timers,
+    launched_at: Duration,
     /// The last signal of the end that has been sent.
     ended_with: Option<SignalNumber>,
     /// Why some task did not start.
@@ -49,11 +51,10 @@ pub(crate) struct Supervisor {
 impl Supervisor {
     pub(crate) fn run(
         assignment: Assignment,
-        received: Duration,
         control: Control,
         wakeups: Wakeups,
     ) -> anyhow::Result<()> {
-        let mut supervisor = Self::launch(assignment, received, control);
+        let mut supervisor = Self::launch(assignment, control);
         loop {
             let children_left = supervisor.reap();
             let mut look_again = supervisor.keep_time();
@@ -78,7 +79,8 @@ impl Supervisor {
         }
     }
 
-    fn launch(mut assignment: Assignment, received: Duration, control: Control) -> Self {
+    fn launch(mut assignment: Assignment, control: Control) -> Self {
+        let received = assignment.received;
         let mut console = Console::open(&assignment, control.opening());
         let mut tasks = Tasks::default();
         // The tasks must find a status file, but the clock should not run while they are set up.
@@ -91,7 +93,8 @@ impl Supervisor {
                 assignment.start(&mut console, &mut tasks)
             });
         tasks.await_exec();
-        let timers = Timers::launch(&assignment.step, received, monotonic());
+        let launched_at = monotonic();
+        let timers = Timers::launch(&assignment.step, received, launched_at);
         assignment.step.payload = Default::default();
 
         let mut supervisor = Self {
@@ -100,6 +103,7 @@ impl Supervisor {
             console,
             tasks,
             timers,
+            launched_at,
             ended_with: None,
             failure: None,
             concluded: None,
@@ -403,7 +407,14 @@ impl Supervisor {
 
     fn status(&self, progress: Progress) -> StepStatus {
         let taken = monotonic();
-        StepStatus { progress, timing: Some(self.timers.timing(taken)), taken }
+        let Assignment { frame, received, arrived, .. } = self.assignment;
+        let (relay, setup) = (arrived.saturating_sub(received), self.launched_at - arrived);
+        let liftoff = Some(Liftoff { frame, relay, setup, since: taken - self.launched_at });
+        StepStatus {
+            progress,
+            timing: Some(Timing { liftoff, ..self.timers.timing(taken) }),
+            taken,
+        }
     }
 
     fn report(&mut self) {
@@ -414,13 +425,7 @@ impl Supervisor {
     /// A status file that cannot be replaced is no reason to stop a running job.
     fn publish(&self) {
         if let Err(error) = status_file::write(&self.assignment, &self.timers) {
-            use std::io::Write;
-            writeln!(
-                std::io::stderr(),
-                "csupervisor: {}: cannot write its status: {error}",
-                self.assignment.key
-            )
-            .ok();
+            remark(self.assignment.key, format_args!("cannot write its status: {error}"));
         }
     }
 }

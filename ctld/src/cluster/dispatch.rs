@@ -40,7 +40,9 @@ impl Live {
                     .id(&part.share.node)
                     .map(|id| fence(&nodes[id], &self.job, step, &part.share));
                 let elapsed = clock.filter(|_| !starts_clock);
-                let launch = launch(config, &self.job, step, fence.unwrap_or_default(), elapsed);
+                let mut launch =
+                    launch(config, &self.job, step, fence.unwrap_or_default(), elapsed);
+                launch.node = Some(part.share.node.clone());
                 journal.dispatch(Dispatch {
                     node: part.share.node.clone(),
                     order: Order { step: step.key, action: Action::Launch(Box::new(launch)) },
@@ -63,6 +65,7 @@ fn launch(
     let spec = &job.spec;
     let spent = job.warnings().into_iter().filter(|(_, plan)| *plan == Plan::Spent);
     StepLaunch {
+        node: None,
         role: step.role,
         user: job.owner,
         job: JobFacts {

@@ -5,7 +5,7 @@
 
 use crane_model::{
     Cause, ClockReading, Config, HookKey, HookKind, HookOrder, HostList, JobBrief, JobId, NodeName,
-    OutageKind, Sequel, one_line,
+    OutageKind, Sequel, TraceKind, one_line,
 };
 
 use super::journal::Journal;
@@ -67,6 +67,12 @@ impl Cluster {
             && live.strike(key.kind, node, &mut self.journal)
         {
             is_news = true;
+            let ended = TraceKind::HookEnded {
+                hook: key.kind,
+                node: node.clone(),
+                failure: failure.clone(),
+            };
+            self.journal.trace(&live.job, now.wall, ended);
             // Only a prolog can end before the job's end has begun.
             if let Some(run) = live.job.running_mut().filter(|run| run.ending.is_none()) {
                 run.clock = ClockReading { at: now.wall, ..run.clock };

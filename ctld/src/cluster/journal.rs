@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crane_model::{
     Action, Config, Event, EventKind, HookKey, HookOrder, Invitation, Job, JobId, Member, NodeName,
-    NodeRecord, Order, PayloadRef, Reservation, Step, StepKey, ToNode,
+    NodeRecord, Order, PayloadRef, Reservation, Step, StepKey, ToNode, TraceKind, TraceRecord,
 };
 use jiff::Timestamp;
 
@@ -33,6 +33,8 @@ pub(crate) struct Effects {
     pub orders: Vec<Dispatch>,
     pub hook_orders: Vec<(NodeName, ToNode)>,
     pub mail: Vec<Mail>,
+    /// Not for the store: nothing may depend on them.
+    pub traces: Vec<TraceRecord>,
     /// For the log.
     pub warnings: Vec<String>,
 }
@@ -69,6 +71,10 @@ impl Journal {
     pub(super) fn record(&mut self, job: &Job, at: Timestamp, kind: EventKind) {
         self.job_changed(job.id);
         self.effects.events.push((job.id, Event { at, run: job.restarts, kind }));
+    }
+
+    pub(super) fn trace(&mut self, job: &Job, at: Timestamp, kind: TraceKind) {
+        self.effects.traces.push(TraceRecord { job: job.id, run: job.restarts, at, kind });
     }
 
     /// Takes the last record of something that is leaving memory.

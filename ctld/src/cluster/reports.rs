@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crane_model::{
     Action, Cause, ClockReading, Ending, EventKind, NodeName, Progress, StepId, StepReport, Timing,
+    TraceKind,
 };
 use jiff::Timestamp;
 
@@ -51,6 +52,13 @@ impl Live {
         if let Some(timing) = &timing {
             self.hear_timing((key.step, index), timing, taken, journal);
         }
+        if let Some(verdict) = progress.verdict().cloned() {
+            journal.trace(
+                &self.job,
+                taken,
+                TraceKind::Finished { step: key.step, node: node.clone(), verdict },
+            );
+        }
         let Some(step) = self.steps.get_mut(&key.step) else { return };
         let (from_owner, is_primary) = (owns_clock(step, index), step.role.is_primary());
         step.parts[index].progress = progress.clone();
@@ -91,7 +99,24 @@ impl Live {
         let speaks_for_step =
             step.parts[..index].iter().all(|part| part.progress != Progress::Running);
         let part = &mut step.parts[index];
-        let is_first_report = part.revision.replace(timing.terms.revision).is_none();
+        let last_revision = part.revision.replace(timing.terms.revision);
+        let (is_first_report, node) = (last_revision.is_none(), part.share.node.clone());
+        if let Some(liftoff) = timing.liftoff.filter(|_| is_first_report) {
+            let age = [liftoff.relay, liftoff.setup]
+                .into_iter()
+                .fold(liftoff.since, Duration::saturating_add);
+            journal.trace(
+                &self.job,
+                earlier(taken, age),
+                TraceKind::Launched { step: id, node, liftoff },
+            );
+        } else if last_revision.is_some_and(|last| last < timing.terms.revision) {
+            journal.trace(
+                &self.job,
+                taken,
+                TraceKind::Revised { step: id, node, terms: timing.terms },
+            );
+        }
 
         for delivery in timing.deliveries.iter().skip(part.deliveries as usize) {
             let warned = EventKind::Warned {

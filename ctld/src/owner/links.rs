@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 
 use crane_model::{
-    Action, Envelope, Frame, FromNode, Member, NodeName, NodeSettings, Refusal, ToNode,
+    Action, Envelope, Frame, FrameKey, FromNode, Member, NodeName, NodeSettings, Order, Refusal,
+    ToNode, TraceKind, TraceRecord,
 };
 use crane_process::monotonic;
+use crane_trace::Span;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::watch;
 use tracing::{info, warn};
@@ -37,8 +39,28 @@ struct Link {
 }
 
 impl Link {
-    fn send(&mut self, body: ToNode) {
-        self.outgoing.send(Ok(self.envelope.seal(body))).ok();
+    /// Returns the frame's key, unless the connection has closed.
+    fn send(&mut self, body: ToNode) -> Option<FrameKey> {
+        self.outgoing.send(Ok(self.envelope.seal(body))).ok().map(|()| self.envelope.key())
+    }
+
+    /// Sends it, and logs its span if the connection took it. A launch has a trace record too.
+    fn order(&mut self, node: NodeName, order: Order, decided: Now) -> Option<TraceRecord> {
+        let (key, took) = (order.step, monotonic().saturating_sub(decided.monotonic));
+        let job_name = if let Action::Launch(launch) = &order.action {
+            Some(launch.job.name.clone())
+        } else {
+            None
+        };
+        let (action, is_routine) = (order.action.name(), order.action == Action::Forget);
+        let frame = self.send(ToNode::Order(order)).filter(|_| !is_routine)?;
+        let Some(job_name) = job_name else {
+            Span::new("ctld.control", frame, key, &node).with("order", action).log();
+            return None;
+        };
+        Span::new("ctld.dispatch", frame, key, &node).took(took).text("name", job_name).log();
+        let kind = TraceKind::Dispatched { step: key.step, node, frame, took };
+        Some(TraceRecord { job: key.job, run: key.run, at: decided.wall, kind })
     }
 }
 
@@ -71,7 +93,9 @@ impl Links {
         }
         cluster.node_disconnected(&node, now());
         let Tenure { identity, epoch } = self.tenure;
-        let envelope = Envelope::opening(epoch, epoch << 32 | u64::from(connection.0));
+        // No two of one store's are alike, and the identity sets them apart from other stores'.
+        let session = identity.wrapping_add(epoch << 32 | u64::from(connection.0));
+        let envelope = Envelope::opening(epoch, session);
         let mut link = Link { connection, outgoing, envelope, compared: false };
         link.send(ToNode::Welcome { store: identity });
         link.send(ToNode::Settings(Box::new(self.settings.borrow().clone())));
@@ -160,13 +184,14 @@ impl Links {
         self.links.clear();
     }
 
-    /// Sends orders that the core gave at `decided`.
+    /// Sends orders that the core gave at `decided`. Returns a record of each launch that left.
     pub(super) fn send(
         &mut self,
         orders: Vec<Dispatch>,
         store: &mut dyn Store,
         decided: Now,
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<Vec<TraceRecord>> {
+        let mut launches = Vec::new();
         for Dispatch { node, mut order, payload } in orders {
             let Some(link) = self.links.get_mut(&node).filter(|link| link.compared) else {
                 continue;
@@ -175,8 +200,27 @@ impl Links {
                 launch.payload = store.payload(payload)?;
                 launch.delay(monotonic().saturating_sub(decided.monotonic));
             }
-            link.send(ToNode::Order(order));
+            launches.extend(link.order(node, order, decided));
         }
-        Ok(())
+        Ok(launches)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crane_model::{Cause, JobId, StepId, StepKey};
+
+    use super::*;
+
+    #[test]
+    fn a_send_that_fails_has_no_key_and_not_the_last_frames() {
+        let (outgoing, frames) = tokio::sync::mpsc::unbounded_channel();
+        let envelope = Envelope::opening(1, 7);
+        let mut link = Link { connection: Connection(0), outgoing, envelope, compared: true };
+        let step = StepKey { job: JobId(1), run: 0, step: StepId::Batch };
+        let end = || ToNode::Order(Order { step, action: Action::End(Cause::Cancelled) });
+        assert_eq!(link.send(end()), Some(FrameKey { session: 7, sequence: 1 }));
+        drop(frames);
+        assert_eq!(link.send(end()), None);
     }
 }

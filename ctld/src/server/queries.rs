@@ -33,9 +33,7 @@ pub(super) fn watch(owner: Handle, query: JobQuery) -> ReceiverStream<Answer> {
         let query = JobQuery { steps: query.steps, events: query.events, ..JobQuery::of(job) };
         let mut watch = owner.watchers.watch(job);
         loop {
-            let report = Reader::new(&owner, query.clone(), None).page().await?.pop();
-            let report =
-                report.ok_or_else(|| Refusal::NotFound(format!("there is no job {job}")))?;
+            let report = one(&owner, query.clone(), job).await?;
             let has_ended = report.job.outcome().is_some();
             if reports.send(Ok(report)).await.is_err() || has_ended {
                 return Ok(());
@@ -46,6 +44,12 @@ pub(super) fn watch(owner: Handle, query: JobQuery) -> ReceiverStream<Answer> {
             }
         }
     })
+}
+
+/// The answer to a query that is for `job` alone.
+pub(super) async fn one(owner: &Handle, query: JobQuery, job: JobId) -> Answer {
+    let report = Reader::new(owner, query, None).page().await?.pop();
+    report.ok_or_else(|| Refusal::NotFound(format!("there is no job {job}")))
 }
 
 /// One run of a job.

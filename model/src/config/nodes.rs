@@ -76,11 +76,7 @@ impl Config {
             node.resources.cpus > 0 && node.resources.memory.0 > 0
         });
         let mut unlisted: Vec<NodeConfig> = found.into_values().cloned().collect();
-        // So that n9 is chosen before n10.
-        unlisted.sort_by_cached_key(|NodeConfig { name, .. }| {
-            let stem = name.as_str().trim_end_matches(|letter: char| letter.is_ascii_digit());
-            (stem.to_owned(), name.as_str().len())
-        });
+        unlisted.sort_by_cached_key(|node| node.name.natural_order());
         config.nodes.extend(unlisted);
         let known: BTreeSet<&NodeName> = config.nodes.iter().map(|node| &node.name).collect();
         for partition in &mut config.partitions {

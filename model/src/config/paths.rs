@@ -72,6 +72,10 @@ impl Paths {
         self.base.join("state/crane.db")
     }
 
+    pub fn traces(&self) -> PathBuf {
+        self.base.join("state/trace.db")
+    }
+
     pub fn spool(&self, node: &NodeName) -> PathBuf {
         self.base.join("spool").join(node.as_str())
     }

@@ -1,0 +1,71 @@
+//! `crane trace`: a job's life across all hosts.
+//!
+//! [`timeline`] joins the job's history with the controller's trace records, and each format draws that.
+
+mod history;
+mod json;
+mod launches;
+mod timeline;
+mod waits;
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+use anyhow::{bail, ensure};
+use clap::{Args, ValueEnum};
+use crane_model::{JobQuery, JobRef, JobReport, StepSelection, TraceRequest};
+
+use self::timeline::Timeline;
+use crate::controller::Controller;
+use crate::tool::complain;
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// A job, or one task of an array, such as 7_3
+    job: JobRef,
+    /// How to draw it
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    format: Format,
+    /// The cluster's configuration [default: $CRANE_CONF]
+    #[arg(short = 'C', long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Format {
+    /// An array of spans
+    #[default]
+    Json,
+}
+
+pub(crate) async fn run(Options { job, format, config }: Options) -> anyhow::Result<()> {
+    let mut controller = Controller::find(config.as_deref())?;
+    let report = find(&mut controller, &job).await?;
+    let request = TraceRequest { job: report.job.id };
+    let trace = controller.once(async |client| client.trace_job(&request).await).await?;
+    let timeline = Timeline::new(&report, trace);
+    timeline.notices.iter().for_each(|notice| complain("crane", notice));
+    let mut out = BufWriter::new(io::stdout().lock());
+    match format {
+        Format::Json => json::write(&timeline, &mut out)?,
+    }
+    Ok(out.flush()?)
+}
+
+/// The job's last run, with the events of all of its runs.
+async fn find(controller: &mut Controller, wanted: &JobRef) -> anyhow::Result<JobReport> {
+    let query = JobQuery { ids: vec![wanted.job], history: true, ..JobQuery::default() };
+    let mut jobs = controller.jobs(&query).await?;
+    jobs.retain(|report| report.job.is_among(wanted));
+    let Some(JobReport { job, .. }) = jobs.first() else { bail!("there is no job {wanted}") };
+    ensure!(
+        jobs.len() == 1,
+        "{wanted} is several tasks of an array: name one, such as {}",
+        job.reference()
+    );
+    let query = JobQuery { events: true, steps: StepSelection::All, ..JobQuery::of(job.id) };
+    let Some(report) = controller.jobs(&query).await?.pop() else {
+        bail!("there is no job {wanted}")
+    };
+    Ok(report)
+}

@@ -1,0 +1,195 @@
+//! The spans of each step on each node: from its dispatch, through its warnings, to its end.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crane_model::{
+    Delivery, Event, EventKind, FrameKey, HookKind, Liftoff, NodeName, StepId, Terms, TraceKind,
+    TraceRecord, Verdict,
+};
+use jiff::Timestamp;
+
+use super::history::{Marks, cause_phrase};
+use super::timeline::{Draft, Span};
+use crate::listing::Value;
+
+struct Run<'a> {
+    draft: &'a mut Draft,
+    marks: &'a Marks,
+    dispatches: HashMap<FrameKey, usize>,
+    parts: BTreeMap<(StepId, &'a NodeName), Part>,
+}
+
+/// The spans of one supervisor.
+#[derive(Default)]
+struct Part {
+    life: Option<usize>,
+    revisions: Vec<usize>,
+    end: Option<Timestamp>,
+}
+
+pub(super) fn add(
+    draft: &mut Draft,
+    marks: &Marks,
+    records: &[&TraceRecord],
+    events: &[&Event],
+    now: Timestamp,
+) {
+    let mut run = Run { draft, marks, dispatches: HashMap::new(), parts: BTreeMap::new() };
+    records.iter().for_each(|record| run.take(record));
+    let mut over_at = now;
+    for event in events {
+        match &event.kind {
+            EventKind::Warned { step, node, delivery } => run.warning(event, *step, node, delivery),
+            EventKind::Ended { .. } => over_at = event.at,
+            _ => {}
+        }
+    }
+    for Part { life, end, .. } in run.parts.values() {
+        life.iter().for_each(|life| run.draft.spans[*life].last_until(end.unwrap_or(over_at)));
+    }
+}
+
+impl<'a> Run<'a> {
+    fn take(&mut self, record: &'a TraceRecord) {
+        match &record.kind {
+            TraceKind::Waiting { .. } => {}
+            &TraceKind::Dispatched { step, ref node, frame, took } => {
+                let text = format_args!("step {step} sent to {node}");
+                let span =
+                    Span::new("ctld.dispatch", &self.draft.controller, record.run, record.at, text);
+                let span = Span { frame: Some(frame), step: Some(step), duration: took, ..span };
+                let index = self.draft.add(span.fact("node", node.as_str()), self.marks.started);
+                self.dispatches.insert(frame, index);
+            }
+            TraceKind::Launched { step, node, liftoff } => {
+                self.launch(record, *step, node, liftoff)
+            }
+            TraceKind::Revised { step, node, terms } => self.revision(record, *step, node, terms),
+            TraceKind::Finished { step, node, verdict } => {
+                self.finish(record, *step, node, verdict)
+            }
+            TraceKind::HookEnded { hook, node, failure } => {
+                self.hook(record, *hook, node, failure.as_deref())
+            }
+        }
+    }
+
+    fn launch(
+        &mut self,
+        record: &TraceRecord,
+        step: StepId,
+        node: &'a NodeName,
+        liftoff: &Liftoff,
+    ) {
+        let Liftoff { frame, relay, setup, .. } = *liftoff;
+        let mut cause = self.dispatches.get(&frame).copied().or(self.marks.started);
+        for (name, text, duration, frame) in [
+            (
+                "craned.remote_task",
+                format!("starts a supervisor for step {step}"),
+                relay,
+                Some(frame),
+            ),
+            ("supervisor.remote_task", format!("launches step {step}"), setup, Some(frame)),
+            ("supervisor.step", format!("step {step} runs"), Default::default(), None),
+        ] {
+            let span = Span {
+                frame,
+                step: Some(step),
+                duration,
+                ..Span::new(name, node, record.run, record.at, text)
+            };
+            cause = Some(self.draft.follow(span, cause));
+        }
+        self.parts.entry((step, node)).or_default().life = cause;
+    }
+
+    fn revision(&mut self, record: &TraceRecord, step: StepId, node: &'a NodeName, terms: &Terms) {
+        let text = match terms.cut {
+            Some(cut) => format!("step {step} will end early: {}", cause_phrase(cut.cause)),
+            None if terms.suspended => format!("step {step} is suspended"),
+            None => format!("step {step} runs to a limit of {}", terms.limit),
+        };
+        let part = self.parts.entry((step, node)).or_default();
+        let spans = &self.draft.spans;
+        let change = self.marks.changes.iter().rfind(|change| spans[**change].start <= record.at);
+        let at = part.life.map_or(record.at, |life| record.at.max(spans[life].start));
+        let span =
+            Span { step: Some(step), ..Span::new("supervisor.terms", node, record.run, at, text) };
+        part.revisions.push(self.draft.add(span.fact("revision", terms.revision), change.copied()));
+    }
+
+    fn finish(
+        &mut self,
+        record: &TraceRecord,
+        step: StepId,
+        node: &'a NodeName,
+        verdict: &Verdict,
+    ) {
+        let part = self.parts.entry((step, node)).or_default();
+        let Verdict { cause, exit, detail, .. } = verdict;
+        let detail = if detail.is_empty() { String::new() } else { format!(": {detail}") };
+        let text = format_args!(
+            "step {step} runs, and ends with {exit} ({}{detail})",
+            cause_phrase(*cause)
+        );
+        let told = Span::new("supervisor.step", node, record.run, record.at, text);
+        let life = match part.life {
+            Some(life) => life,
+            None => self.draft.add(Span { step: Some(step), ..told.clone() }, self.marks.started),
+        };
+        let spans = &mut self.draft.spans;
+        let last_revision = part.revisions.last().map(|last| spans[*last].start);
+        (part.life, part.end) = (Some(life), last_revision.max(Some(record.at)));
+        spans[life].text = told.text;
+        spans[life].facts.push(("exit_code", exit.to_string().into()));
+    }
+
+    /// A prolog is ordered when the run starts, and an epilog when its last step has ended.
+    fn hook(
+        &mut self,
+        record: &TraceRecord,
+        hook: HookKind,
+        node: &NodeName,
+        failure: Option<&str>,
+    ) {
+        let steps_end = self.parts.values().filter_map(|part| part.end).max();
+        let (start, cause) = match hook {
+            HookKind::Prolog => (Timestamp::MIN, self.marks.started),
+            HookKind::Epilog => (steps_end.unwrap_or(Timestamp::MIN), self.marks.ending),
+        };
+        let text = format_args!("the {} {}", hook.name(), failure.unwrap_or("runs"));
+        let start = if cause.is_some() { start } else { record.at };
+        let index = self.draft.add(Span::new("craned.hook", node, record.run, start, text), cause);
+        self.draft.spans[index].last_until(record.at);
+    }
+
+    fn warning(&mut self, event: &Event, step: StepId, node: &'a NodeName, delivery: &Delivery) {
+        let (part, spans) = (self.parts.entry((step, node)).or_default(), &self.draft.spans);
+        // It follows from the terms that its supervisor had by then.
+        let is_earlier = |revision: &&usize| {
+            spans[**revision].cause.is_some_and(|change| spans[change].start <= event.at)
+        };
+        let cause =
+            part.revisions.iter().rfind(is_earlier).copied().or(part.life).or(self.marks.started);
+        let sent = cause.map_or(event.at, |cause| event.at.max(spans[cause].start));
+        let late = delivery.sent.saturating_sub(delivery.due);
+        let due = sent.checked_sub(late).unwrap_or(sent);
+        let text = format_args!(
+            "{} reached {} of step {step}, {late:.1?} after it was due at {}",
+            delivery.spec,
+            delivery.reached,
+            Value::Instant(due).text(false)
+        );
+        let span = Span {
+            step: Some(step),
+            ..Span::new("supervisor.warning", node, event.run, sent, text)
+        }
+        .fact("signal", delivery.spec.signal.to_string())
+        .fact("due_us", due.as_microsecond())
+        .fact("late_us", late.as_micros() as u64)
+        .fact("reached", delivery.reached);
+        self.draft.add(span, cause);
+        part.end = part.end.map(|end| end.max(sent));
+    }
+}

@@ -1,0 +1,112 @@
+//! Lines go through a bounded queue to a thread of their own, which alone waits for the sink.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::time::Duration;
+
+use crane_model::Printable;
+
+use crate::{count_lost, lost};
+
+/// What a pipe takes in one piece, so that lines of several processes do not mix.
+const LONGEST_LINE: usize = 4096;
+/// A launch on ten thousand nodes fits.
+const MOST_LINES: usize = 16_384;
+const LAST_CHANCE: Duration = Duration::from_secs(1);
+
+/// Dropping it gives the queued lines a moment to be written.
+pub struct Log(Arc<Queue>);
+
+struct Queue(SyncSender<Entry>);
+
+enum Entry {
+    Line(String),
+    /// Dropped when all before it are written.
+    Mark(#[expect(dead_code, reason = "its receiver waits for the drop")] SyncSender<()>),
+}
+
+impl Log {
+    /// Sends `tracing`'s events to the error output.
+    pub fn start() -> io::Result<Self> {
+        let log = Self::to(io::stderr(), MOST_LINES)?;
+        let format = tracing_subscriber::fmt().with_target(false).log_internal_errors(false);
+        format.with_writer(log.0.clone()).init();
+        Ok(log)
+    }
+
+    fn to(sink: impl Write + Send + 'static, most_lines: usize) -> io::Result<Self> {
+        let (queue, entries) = sync_channel(most_lines);
+        std::thread::Builder::new().name("log".to_owned()).spawn(|| drain(entries, sink))?;
+        Ok(Self(Arc::new(Queue(queue))))
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        let (mark, passed) = sync_channel(0);
+        self.0.0.try_send(Entry::Mark(mark)).ok();
+        passed.recv_timeout(LAST_CHANCE).ok();
+    }
+}
+
+/// Each write is one event.
+impl Write for &Queue {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        let mut line = Printable(&*String::from_utf8_lossy(event.trim_ascii_end())).to_string();
+        line.truncate(line.floor_char_boundary(LONGEST_LINE - 1));
+        line.push('\n');
+        if self.0.try_send(Entry::Line(line)).is_err() {
+            count_lost(1);
+        }
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn drain(entries: Receiver<Entry>, mut sink: impl Write) {
+    let mut confessed = 0;
+    for entry in entries {
+        let Entry::Line(line) = entry else { continue };
+        if sink.write_all(line.as_bytes()).is_err() {
+            count_lost(1);
+        } else if confessed < lost() {
+            confessed = lost();
+            sink.write_all(format!("records lost so far: {confessed}\n").as_bytes()).ok();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    #[test]
+    fn a_blocked_sink_costs_only_lines_and_each_is_bounded_escaped_and_accounted_for() {
+        let (mut reader, writer) = io::pipe().unwrap();
+        let log = Log::to(writer, 4).unwrap();
+        let event = format!("f=a:1 \n\u{1b}{}\n", "é".repeat(LONGEST_LINE));
+        (0..100).for_each(|_| (&*log.0).write_all(event.as_bytes()).unwrap());
+        let reading = std::thread::spawn(move || {
+            let mut text = String::new();
+            reader.read_to_string(&mut text).map(|_| text)
+        });
+        log.0.0.send(Entry::Line("last\n".to_owned())).unwrap();
+        drop(log);
+
+        let text = reading.join().unwrap().unwrap();
+        let written: Vec<_> = text.lines().filter(|line| line.starts_with("f=")).collect();
+        assert!(
+            written
+                .iter()
+                .all(|line| line.starts_with(r"f=a:1 \n\u{1b}é") && line.len() < LONGEST_LINE)
+        );
+        assert!(lost() > 0 && written.len() as u64 + lost() == 100);
+        assert!(text.contains(&format!("records lost so far: {}\n", lost())));
+    }
+}

@@ -1,0 +1,43 @@
+//! A span as a line of the log.
+
+use std::ffi::OsStr;
+use std::fmt::{self, Write};
+use std::time::Duration;
+
+use crane_model::{FrameKey, NodeName, Printable, StepKey};
+
+/// In characters, after escaping.
+const LONGEST_TEXT: usize = 200;
+
+/// The name and the key come first, and users' text last, so the key is never what is cut.
+pub struct Span(String);
+
+impl Span {
+    pub fn new(name: &str, frame: FrameKey, step: StepKey, node: &NodeName) -> Self {
+        let StepKey { job, run, step } = step;
+        Self(format!("{name} {frame:#} job={job} run={run} step={step} node={node}"))
+    }
+
+    pub fn took(self, time: Duration) -> Self {
+        self.with("duration_us", time.as_micros())
+    }
+
+    /// For a value that no user chose.
+    pub fn with(mut self, key: &str, value: impl fmt::Display) -> Self {
+        write!(self.0, " {key}={value}").ok();
+        self
+    }
+
+    /// Whatever it holds, it can neither end its quotes nor pass for a key.
+    pub fn text(self, key: &str, text: impl AsRef<OsStr>) -> Self {
+        let text = Printable(text).to_string().replace('"', r"\x22").replace('=', r"\x3d");
+        match text.char_indices().nth(LONGEST_TEXT) {
+            Some((end, _)) => self.with(key, format_args!("\"{}…\"", &text[..end])),
+            None => self.with(key, format_args!("\"{text}\"")),
+        }
+    }
+
+    pub fn log(self) {
+        tracing::info!("{}", self.0);
+    }
+}
