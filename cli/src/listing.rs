@@ -6,7 +6,6 @@ pub(crate) mod info;
 pub(crate) mod job_fields;
 mod layout;
 pub(crate) mod node_fields;
-mod node_state;
 pub(crate) mod queue;
 mod tres;
 mod value;

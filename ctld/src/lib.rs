@@ -6,6 +6,7 @@
 
 mod cluster;
 mod mailer;
+mod metrics;
 mod owner;
 mod rig;
 mod server;
@@ -23,6 +24,7 @@ use crate::store::Sqlite;
 /// Serves the cluster until SIGTERM or SIGINT. Running jobs carry on without it.
 pub fn run(config: Config) -> anyhow::Result<()> {
     let (paths, address) = (config.paths.clone(), config.access.controller.clone());
+    let scraped_at = config.access.metrics.clone();
     let _alive = PidFile::claim(&paths.controller_pid())
         .with_context(|| format!("cannot claim {}", Printable(paths.controller_pid())))?;
     crane_process::allow_many_files();
@@ -31,6 +33,9 @@ pub fn run(config: Config) -> anyhow::Result<()> {
     let store = Sqlite::open(&paths.store()).with_context(in_store)?;
     let operator = nix::unistd::geteuid().as_raw();
     let owner = owner::start(config, operator, Box::new(store)).with_context(in_store)?;
+    if let Some(address) = scraped_at {
+        metrics::serve(&address, owner.clone())?;
+    }
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(server::serve(paths, address, owner, operator))

@@ -21,6 +21,7 @@ pub(crate) use self::links::{Connection, Outgoing};
 pub(crate) use self::watchers::Watchers;
 use crate::cluster::{Caller, Cluster, Now};
 use crate::mailer::Mailer;
+use crate::metrics::{Metrics, Timing};
 use crate::store::{Digested, History, Store, Submission};
 use crate::tracer::Tracer;
 
@@ -49,6 +50,8 @@ pub(crate) enum Request {
     Act(Act),
     /// Runs after the batch is committed, so it sees nothing that could still be lost.
     Look(Look),
+    /// For the page of metrics, which is also made after the commit.
+    Scrape(Reply<String>),
     NodeOpened {
         node: NodeName,
         connection: Connection,
@@ -140,6 +143,7 @@ pub(crate) fn start(
         tracer: tracer.clone(),
         node_settings,
     };
+    let metrics = config.access.metrics.is_some().then(|| Metrics::new(&snapshot.jobs));
     let cluster = Cluster::restore(config.clone(), operator, snapshot, now());
     let owner = Owner {
         config,
@@ -149,6 +153,7 @@ pub(crate) fn start(
         links: Links::new(tenure, settings),
         mailer: Mailer::start(handle.history.clone())?,
         tracer,
+        metrics,
         watchers: handle.watchers.clone(),
     };
     std::thread::Builder::new().name("owner".to_owned()).spawn(move || {
@@ -167,6 +172,7 @@ struct Owner {
     store: Box<dyn Store>,
     links: Links,
     mailer: Mailer,
+    metrics: Option<Metrics>,
     tracer: Tracer,
     watchers: Arc<Watchers>,
 }
@@ -177,6 +183,7 @@ struct Batch {
     submissions: Vec<Submission>,
     replies: Vec<HeldReply>,
     looks: Vec<Look>,
+    scrapes: Vec<Reply<String>>,
 }
 
 /// Sends its answer, or the commit's failure if there is one.
@@ -233,6 +240,7 @@ impl Owner {
             }
             Request::Act(act) => batch.replies.push(act(&mut self.cluster)),
             Request::Look(look) => batch.looks.push(look),
+            Request::Scrape(reply) => batch.scrapes.push(reply),
             Request::NodeOpened { node, connection, outgoing } => {
                 self.links.open(&mut self.cluster, node, connection, outgoing)
             }
@@ -283,8 +291,12 @@ impl Owner {
     fn conclude(&mut self, batch: Batch) -> anyhow::Result<()> {
         let decided = now();
         let effects = self.cluster.settle(decided);
+        let settled = monotonic();
         let failure = match self.store.commit(&effects, &batch.submissions) {
             Ok(()) => {
+                if let Some(metrics) = &mut self.metrics {
+                    metrics.observe(&effects, &Timing { decided, settled, committed: monotonic() });
+                }
                 let changed = effects
                     .jobs
                     .iter()
@@ -322,6 +334,11 @@ impl Owner {
         };
         batch.replies.into_iter().for_each(|reply| reply(failure.as_ref()));
         batch.looks.into_iter().for_each(|look| look(&self.cluster));
+        if let Some(metrics) = &self.metrics {
+            for reply in batch.scrapes {
+                reply.send(Ok(metrics.page(&self.cluster.report(decided.wall)))).ok();
+            }
+        }
         Ok(())
     }
 }

@@ -17,7 +17,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 pub use self::access::Access;
-use self::access::{CERTIFICATE_LIFETIME, Lifetime, Uid};
+use self::access::{CERTIFICATE_LIFETIME, Lifetime, Listener, Uid};
 use self::fault::{Fault, Place};
 use self::hooks::{Period, ProgramPath};
 use self::lenient::{Keys, Scalar, Text};
@@ -160,6 +160,7 @@ struct File {
     mail_prog: Option<Text<ProgramPath>>,
     mail_timeout: Option<Text<Period>>,
     controller_address: Option<Text<Address>>,
+    metrics_address: Option<Text<Listener>>,
     #[serde(default)]
     admins: Vec<Text<Uid>>,
     #[serde(default)]
@@ -185,6 +186,7 @@ struct LicenceEntry {
 fn access(file: &File) -> Access {
     Access {
         controller: file.controller_address.as_ref().map(|Text(address)| address.clone()),
+        metrics: file.metrics_address.as_ref().map(|Text(Listener(address))| address.clone()),
         admins: file.admins.iter().map(|Text(Uid(uid))| *uid).collect(),
         admin_hosts: file.admin_hosts.iter().flat_map(|Text(hosts)| hosts.0.clone()).collect(),
         certificate_lifetime: (file.certificate_lifetime.as_ref())

@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use anyhow::ensure;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use crane_model::{HostList, NodeReport};
+use crane_model::{HostList, NodeReport, NodeState};
 
 use super::Presentation;
 use super::layout::{Layout, Style};
 use super::node_fields::{FIELDS, NodeRow};
-use super::node_state::{State, label};
 use crate::tool::{Dialect, Invocation};
 
 const COLUMNS: &str =
@@ -27,7 +26,7 @@ struct Options {
     #[arg(short, long, value_name = "HOSTS")]
     nodes: Option<HostList>,
     /// Only nodes in these states: idle, mixed, allocated, completing, reserved, maint, drain or down
-    #[arg(short = 't', long, value_name = "STATES", value_delimiter = ',', value_parser = State::named)]
+    #[arg(short = 't', long, value_name = "STATES", value_delimiter = ',', value_parser = NodeState::named)]
     states: Vec<Named>,
     /// Only nodes that are drained or down, and why
     #[arg(short = 'R', long)]
@@ -40,7 +39,7 @@ struct Options {
 }
 
 /// The states that one word stands for.
-type Named = Vec<State>;
+type Named = Vec<NodeState>;
 
 pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
     Options::augment_args(command)
@@ -75,7 +74,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let is_chosen = |node: &&NodeReport| {
         options.nodes.as_ref().is_none_or(|chosen| chosen.0.contains(&node.name))
             && (options.states.is_empty()
-                || options.states.iter().flatten().any(|state| *state == State::of(node)))
+                || options.states.iter().flatten().any(|state| *state == NodeState::of(node)))
             && (node.outage.is_some() || !options.list_reasons)
     };
     // A reason is given once, however many partitions have the node.
@@ -89,7 +88,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         for node in whole.nodes.iter().filter(is_chosen) {
             if !options.list_reasons || listed.insert(node.name.clone()) {
                 by_state
-                    .entry((State::of(node), label(node, false)))
+                    .entry((NodeState::of(node), node.state_label(false)))
                     .or_default()
                     .push(node.clone());
             }

@@ -4,7 +4,6 @@ use crane_model::{
     ClusterReport, Enforcement, HostList, NodeReport, Outage, PartitionReport, Resources,
 };
 
-use super::node_state::label;
 use super::value::fields;
 use super::{Field, Value, user_name};
 
@@ -65,7 +64,7 @@ impl NodeRow {
     }
 
     fn state(&self, is_short: bool) -> String {
-        let mut states = self.nodes.iter().map(|node| label(node, is_short));
+        let mut states = self.nodes.iter().map(|node| node.state_label(is_short));
         let first = states.next().unwrap_or_else(|| "n/a".to_owned());
         if states.all(|state| state == first) { first } else { "mixed".to_owned() }
     }

@@ -37,6 +37,8 @@ pub(crate) struct Effects {
     pub traces: Vec<TraceRecord>,
     /// For the log.
     pub warnings: Vec<String>,
+    /// The queue was looked at.
+    pub scheduled: bool,
 }
 
 #[derive(Debug)]
@@ -121,6 +123,10 @@ impl Journal {
 
     pub(super) fn reconfigured(&mut self, declared: Arc<Config>) {
         self.effects.config = Some(declared);
+    }
+
+    pub(super) fn scheduled(&mut self) {
+        self.effects.scheduled = true;
     }
 
     pub(super) fn warn(&mut self, text: String) {

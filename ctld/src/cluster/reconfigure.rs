@@ -38,6 +38,7 @@ impl Cluster {
         for (key, is_same) in [
             ("CraneBaseDir", config.paths == self.config.paths),
             ("ControllerAddress", config.access.controller == self.config.access.controller),
+            ("MetricsAddress", config.access.metrics == self.config.access.metrics),
         ] {
             if !is_same {
                 return Err(Refusal::Invalid(format!("a change of {key} needs a restart")));

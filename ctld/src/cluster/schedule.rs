@@ -51,6 +51,7 @@ struct Head {
 
 impl Cluster {
     pub(super) fn schedule(&mut self, now: Now) {
+        self.journal.scheduled();
         let mut pass = Pass {
             now,
             plan: Plan::new(now.wall),

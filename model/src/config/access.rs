@@ -1,5 +1,6 @@
 //! The settings that say who may reach the cluster, and who runs it.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::lenient::Scalar;
@@ -8,8 +9,10 @@ use crate::{Address, HostList, Invalid, Ports};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Access {
-    /// Without one, the cluster is this host alone and opens no port.
+    /// Without one, the cluster is this host alone.
     pub controller: Option<Address>,
+    /// Where Prometheus may scrape.
+    pub metrics: Option<Address>,
     /// Besides root and the controller's own user.
     pub admins: Vec<u32>,
     /// The login hosts from which admins have their rights, besides the controller's.
@@ -37,6 +40,22 @@ impl Scalar for Lifetime {
         let super::WithUnit(time) = Scalar::read(text)?;
         let is_usable = time >= Duration::from_secs(5);
         is_usable.then_some(Self(time)).ok_or_else(|| invalid!("{text} leaves no time to renew"))
+    }
+}
+
+/// An address to bind and not to dial, so it may be every interface. It has no usual port.
+pub(super) struct Listener(pub Address);
+
+impl Scalar for Listener {
+    fn read(text: &str) -> Result<Self, Invalid> {
+        let everywhere = if text.starts_with(':') { "0.0.0.0" } else { "" };
+        let numeric = format!("{everywhere}{text}").parse::<SocketAddr>().ok();
+        let numeric = numeric.map(|at| Address { host: at.ip().to_string(), port: at.port() });
+        let has_port = |address: &Address| address.to_string().eq_ignore_ascii_case(text);
+        let address = numeric.or_else(|| text.parse().ok().filter(has_port));
+        address.filter(|address| address.port != 0).map(Self).ok_or_else(|| {
+            invalid!("{text:?} is not a host and a port (try 127.0.0.1:10012 or 0.0.0.0:10012)")
+        })
     }
 }
 

@@ -1,10 +1,10 @@
 //! A node's state, under Slurm's names.
 
-use crane_model::NodeReport;
+use crate::NodeReport;
 
 /// In the order of cinfo's rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum State {
+pub enum NodeState {
     Idle,
     Mixed,
     Allocated,
@@ -17,20 +17,20 @@ pub(super) enum State {
 }
 
 /// Each state's long and short names.
-const NAMES: [(State, &str, &str); 9] = [
-    (State::Idle, "idle", "idle"),
-    (State::Mixed, "mixed", "mix"),
-    (State::Allocated, "allocated", "alloc"),
-    (State::Completing, "completing", "comp"),
-    (State::Reserved, "reserved", "resv"),
-    (State::Maintenance, "maint", "maint"),
-    (State::Draining, "draining", "drng"),
-    (State::Drained, "drained", "drain"),
-    (State::Down, "down", "down"),
+const NAMES: [(NodeState, &str, &str); 9] = [
+    (NodeState::Idle, "idle", "idle"),
+    (NodeState::Mixed, "mixed", "mix"),
+    (NodeState::Allocated, "allocated", "alloc"),
+    (NodeState::Completing, "completing", "comp"),
+    (NodeState::Reserved, "reserved", "resv"),
+    (NodeState::Maintenance, "maint", "maint"),
+    (NodeState::Draining, "draining", "drng"),
+    (NodeState::Drained, "drained", "drain"),
+    (NodeState::Down, "down", "down"),
 ];
 
-impl State {
-    pub(super) fn of(node: &NodeReport) -> Self {
+impl NodeState {
+    pub fn of(node: &NodeReport) -> Self {
         match (&node.outage, node.allocated.cpus) {
             (Some(outage), _) if outage.kind.is_down() => Self::Down,
             (Some(_), 0) if !node.clearing => Self::Drained,
@@ -45,8 +45,16 @@ impl State {
         }
     }
 
+    pub fn all() -> [Self; 9] {
+        NAMES.map(|(state, ..)| state)
+    }
+
+    pub fn name(self) -> &'static str {
+        NAMES[self as usize].1
+    }
+
     /// Those that a word names or begins. So `drain` is both draining and drained.
-    pub(super) fn named(word: &str) -> Result<Vec<Self>, String> {
+    pub fn named(word: &str) -> Result<Vec<Self>, String> {
         let word = word.trim().trim_end_matches('*').to_ascii_lowercase();
         let named = NAMES.iter().filter(|(_, long, short)| {
             !word.is_empty() && long.starts_with(&word) || *short == word
@@ -57,9 +65,11 @@ impl State {
     }
 }
 
-/// A star marks a node that is out of service and does not answer.
-pub(super) fn label(node: &NodeReport, is_short: bool) -> String {
-    let (_, long, short) = NAMES[State::of(node) as usize];
-    let star = if node.outage.is_some() && !node.connected { "*" } else { "" };
-    format!("{}{star}", if is_short { short } else { long })
+impl NodeReport {
+    /// A star marks a node that is out of service and does not answer.
+    pub fn state_label(&self, is_short: bool) -> String {
+        let (_, long, short) = NAMES[NodeState::of(self) as usize];
+        let star = if self.outage.is_some() && !self.connected { "*" } else { "" };
+        format!("{}{star}", if is_short { short } else { long })
+    }
 }
