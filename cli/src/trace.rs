@@ -3,8 +3,12 @@
 //! [`timeline`] joins the job's history with the controller's trace records, and each format draws that.
 
 mod history;
+mod html;
 mod json;
 mod launches;
+mod look;
+mod perfetto;
+mod terminal;
 mod timeline;
 mod waits;
 
@@ -33,9 +37,17 @@ pub(crate) struct Options {
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 enum Format {
-    /// An array of spans
+    /// A timeline for the terminal
     #[default]
+    #[value(alias = "terminal")]
+    Text,
+    /// An array of spans
     Json,
+    /// A Chrome trace, for ui.perfetto.dev
+    #[value(alias = "chrome")]
+    Perfetto,
+    /// One page, with a lane for each host
+    Html,
 }
 
 pub(crate) async fn run(Options { job, format, config }: Options) -> anyhow::Result<()> {
@@ -47,7 +59,10 @@ pub(crate) async fn run(Options { job, format, config }: Options) -> anyhow::Res
     timeline.notices.iter().for_each(|notice| complain("crane", notice));
     let mut out = BufWriter::new(io::stdout().lock());
     match format {
+        Format::Text => terminal::write(&timeline, &mut out)?,
         Format::Json => json::write(&timeline, &mut out)?,
+        Format::Perfetto => perfetto::write(&timeline, &mut out)?,
+        Format::Html => html::write(&timeline, &mut out)?,
     }
     Ok(out.flush()?)
 }

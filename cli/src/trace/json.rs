@@ -10,7 +10,7 @@ pub(super) fn write(timeline: &Timeline, out: &mut impl Write) -> io::Result<()>
     writeln!(out, "{:#}", timeline.spans.iter().map(object).collect::<Value>())
 }
 
-fn object(span: &Span) -> Value {
+pub(super) fn object(span: &Span) -> Value {
     let always = [
         ("name", json!(span.name)),
         ("host", json!(span.host)),
