@@ -276,7 +276,7 @@ fn report(step: StepKey, status: &StepStatus, now: Duration) -> StepReport {
 
 #[cfg(test)]
 mod tests {
-    use crane_model::{JobId, StepId};
+    use crane_model::{JobId, Limit, Patience, Role, StepId, StepLaunch, Terms, User};
 
     use super::*;
 
@@ -337,6 +337,36 @@ mod tests {
                 "expected epoch 5 and session 9, received epoch 5 and session 1z".into()
             )]
         );
+    }
+
+    #[test]
+    fn a_launch_keeps_its_key_and_a_repeat_of_it_is_not_passed_on() {
+        let launch = Action::Launch(Box::new(StepLaunch {
+            node: None,
+            role: Role::Batch,
+            user: User { uid: 1, gid: 1 },
+            job: Default::default(),
+            signals: Vec::new(),
+            spent_signals: Vec::new(),
+            full_limit: None,
+            own_signals: Vec::new(),
+            own_limit: None,
+            terms: Terms::new(Limit::Unlimited),
+            patience: Patience { over_time_limit: NOW, kill_wait: NOW },
+            elapsed: None,
+            layout: Vec::new(),
+            cpus_per_task: None,
+            gres: Default::default(),
+            fence: Default::default(),
+            program: Default::default(),
+            payload: Default::default(),
+        }));
+        let (mut ledger, _) = welcomed(1, 5);
+        let order = ToNode::Order(Order { step: StepKey { run: 1, ..STEP }, action: launch });
+        let mut controller = Envelope { sequence: 40, ..Envelope::opening(5, 9) };
+        let effects = ledger.handle(Event::Received(controller.seal(order.clone())), NOW);
+        assert!(matches!(&effects[..], [Effect::Spawn(frame)] if frame.envelope == controller));
+        assert_eq!(ledger.handle(Event::Received(controller.seal(order)), NOW), []);
     }
 
     #[test]

@@ -95,3 +95,7 @@ impl Drop for Background {
         self.0.wait().ok();
     }
 }
+
+pub fn block_on<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
+}

@@ -133,11 +133,13 @@ fn a_bad_configuration_is_named_with_its_line_by_commands_and_daemons() {
         ("  - {name: n2, cpu: many, memory: 1G}", "many"),
     ] {
         cluster.write("bad.yaml", format!("{nodes}{line}\n"));
-        for command in ["cbatch --wrap true", "cranectld", "craned --node n1"] {
+        for command in ["cranectld", "craned --node n1"] {
             let line = format!("{command} --config bad.yaml");
             assert_refused(&cluster, &line, &["bad.yaml", "line 4", cause]);
         }
     }
+    cluster.write("bad.yaml", format!("{nodes}\t- {{name: n2}}\n"));
+    assert_refused(&cluster, "cqueue --config bad.yaml", &["bad.yaml", "line 4", "a tab"]);
     assert_refused(&cluster, "CRANE_CONF=missing.yaml cqueue", &["missing.yaml", "No such file"]);
 }
 

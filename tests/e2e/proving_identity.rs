@@ -8,14 +8,10 @@ use crane_tls::{CONTROLLER, Credentials, JOINING, Key, dial};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_rustls::rustls::ClientConfig;
 
-use crate::checks::assert_says;
+use crate::checks::{assert_says, block_on};
 use crate::harness::{Hosts, wait_until};
 
 type Settings = std::sync::Arc<ClientConfig>;
-
-fn block_on<T>(work: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
-}
 
 fn settings_of(hosts: &Hosts, host: &str) -> Settings {
     Credentials::load(&hosts.on(host).dir().join("state/host.pem")).unwrap().client().unwrap()

@@ -176,11 +176,12 @@ impl<'a> Run<'a> {
         let late = delivery.sent.saturating_sub(delivery.due);
         let due = sent.checked_sub(late).unwrap_or(sent);
         let text = format_args!(
-            "{} reached {} of step {step}, {late:.1?} after it was due at {}",
+            "{} {}, {late:.1?} after it was due at {}",
             delivery.spec,
-            delivery.reached,
+            outcome(delivery, step, node),
             Value::Instant(due).text(false)
         );
+        let recipients: Vec<_> = delivery.recipients.iter().map(ToString::to_string).collect();
         let span = Span {
             step: Some(step),
             ..Span::new("supervisor.warning", node, event.run, sent, text)
@@ -188,8 +189,22 @@ impl<'a> Run<'a> {
         .fact("signal", delivery.spec.signal.to_string())
         .fact("due_us", due.as_microsecond())
         .fact("late_us", late.as_micros() as u64)
-        .fact("reached", delivery.reached);
+        .fact("reached", delivery.reached)
+        .fact("recipients", recipients);
         self.draft.add(span, cause);
         part.end = part.end.map(|end| end.max(sent));
+    }
+}
+
+fn outcome(delivery: &Delivery, step: StepId, node: &NodeName) -> String {
+    let mut whom: Vec<String> = delivery.recipients.iter().map(ToString::to_string).collect();
+    let unnamed = (delivery.reached as usize).saturating_sub(whom.len());
+    whom.extend((unnamed > 0).then(|| format!("{unnamed} more")));
+    let complaint = delivery.mishap.and_then(|mishap| mishap.complaint(delivery.spec, node));
+    match (whom.join(", "), complaint) {
+        (whom, None) if whom.is_empty() => format!("was for nobody in step {step}"),
+        (whom, None) => format!("reached {whom}"),
+        (whom, Some(complaint)) if whom.is_empty() => complaint,
+        (whom, Some(complaint)) => format!("reached {whom} and {complaint}"),
     }
 }
