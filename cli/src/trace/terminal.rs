@@ -3,6 +3,7 @@
 mod fold;
 
 use std::io::{self, IsTerminal};
+use std::ops::Range;
 use std::time::Duration;
 
 use crane_model::LocalTime;
@@ -71,7 +72,7 @@ pub(super) fn write(timeline: &Timeline, out: &mut impl io::Write) -> io::Result
         }
     }
     if folds.iter().any(|fold| fold.count > 1) {
-        let note = "A row marked ×N stands for N like spans, and shows the slowest. The other formats have all.";
+        let note = "A row for several hosts or steps shows the slowest. The other formats have every span.";
         writeln!(out, "\n{}", paint(FAINT, note))?;
     }
     Ok(())
@@ -97,30 +98,37 @@ impl Row {
             host = format!("{host_count} nodes");
         }
         match first.frame {
-            _ if *count > 1 => text += &format!(" ×{count}"),
+            _ if count > host_count => text += &format!(" ×{count}"),
             Some(frame) if first.name == "ctld.dispatch" => text += &format!(" f={frame}"),
             _ => {}
         }
-        let took = Some(*took).filter(|took| !took.is_zero());
         Self {
             kind,
             run: first.run,
             after: format!("+{}", Brief(start)),
             host,
-            bar: bar(kind, start, *end, whole),
-            took: took.map(|took| Brief(took).to_string()).unwrap_or_default(),
+            bar: bar(kind, start..*end, *took, whole),
+            took: if took.is_zero() { String::new() } else { Brief(*took).to_string() },
             text,
         }
     }
 }
 
-fn bar(kind: Kind, start: Duration, end: Duration, whole: Duration) -> String {
+/// Brief spans that recur over a stretch of time are a row of strokes, and not a block.
+fn bar(
+    kind: Kind,
+    Range { start, end }: Range<Duration>,
+    took: Duration,
+    whole: Duration,
+) -> String {
     let cells = |time: Duration| time.div_duration_f64(whole) * BAR as f64;
     let first = (cells(start) as usize).min(BAR - 1);
-    let (mark, count) = match (cells(end) - cells(start)).round() as usize {
-        0 if start == end => ("◆", 1),
-        0 => ("│", 1),
-        count => (if kind == Kind::Wait { "░" } else { "█" }, count.min(BAR - first)),
+    let count = (cells(end - start).round() as usize).clamp(1, BAR - first);
+    let mark = match kind {
+        _ if took.is_zero() => "◆",
+        _ if cells(took) < count as f64 / 2.0 => "│",
+        Kind::Wait => "░",
+        _ => "█",
     };
     format!("{}{}{}", "·".repeat(first), mark.repeat(count), "·".repeat(BAR - first - count))
 }

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crane_model::{Action, Cause, Delivery, EventKind, JobId, JobState, NodeName, StepKey};
+use crane_model::{
+    Action, Cause, Delivery, EventKind, JobId, JobState, Mishap, Nobody, NodeName, StepKey,
+};
 use jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
@@ -62,7 +64,7 @@ impl Delays {
         ] {
             registry.register(format!("{name}_seconds"), help, histogram.clone());
         }
-        let help = "Warnings that a supervisor sent to no process";
+        let help = "Warnings that reached nobody";
         registry.register("warnings_unheard", help, self.unheard.clone());
     }
 
@@ -133,7 +135,10 @@ impl Delays {
         let since_move = between(self.end_moved_at.get(&job).copied(), at);
         let lateness = delivery.sent.saturating_sub(delivery.due);
         record(&self.lateness, lateness.min(since_move.unwrap_or(Duration::MAX)));
-        self.unheard.inc_by((delivery.reached == 0).into());
+        if matches!(delivery.mishap, Some(Mishap::ReachedNobody(why)) if why != Nobody::StepsAreRunning)
+        {
+            self.unheard.inc();
+        }
     }
 }
 

@@ -18,8 +18,8 @@ const spans = Array.from(document.querySelectorAll("tbody tr"), tr => {
 for (const span of spans) span.cause = spans[span.tr.dataset.cause];
 
 const lanes = arrange();
-const gutter = 24 + Math.min(180, 8 * Math.max(...lanes.map(lane => lane.host.length)));
-const times = [...new Set([...spans.flatMap(span => [span.start, span.end])])].sort((a, b) => a - b);
+const gutter = 24 + Math.min(180, 8 * Math.max(8, ...lanes.map(lane => lane.host.length)));
+const times = [...new Set(spans.flatMap(span => [span.start, span.end]))].sort((a, b) => a - b);
 if (times.length < 2) times.push(SECOND);
 const scales = { elastic: elasticScale(times), linear: linearScale(times) };
 
@@ -42,7 +42,7 @@ function arrange() {
       row.forEach((span, index) => Object.assign(span, { y: y + ROW / 2, next: row[index + 1] }));
       y += ROW;
     }
-    return { host, top, bottom: y += PADDING };
+    return { host, isController: top === 0, top, bottom: y += PADDING };
   });
 }
 
@@ -80,10 +80,9 @@ function draw() {
     shape(axis, "text", { x: at + 4, y: 14 }, label);
   }
   for (const span of spans) {
-    const { cause } = span;
-    if (cause && meets(cause.y, span.y, top, bottom) && meets(x(cause.start), x(span.start), gutter, width)) {
-      drawArrow(picture, span, x);
-    }
+    // Arrows within a lane, and those that only pass through, would bury the rest.
+    const isTelling = span.cause?.lane !== span.lane && meets(span.y, span.y, top, bottom);
+    if (span.cause && (isTelling || related.has(span))) drawArrow(picture, span, x);
   }
   for (const span of spans) {
     if (meets(span.y, span.y, top, bottom) && meets(x(span.start), x(span.end), gutter, width)) {
@@ -93,6 +92,7 @@ function draw() {
   eachLane((lane, band) => {
     shape(picture, "rect", { ...band, width: gutter });
     shape(picture, "text", { class: "host", x: 10, y: lane.top + PADDING + ROW / 2 }, shorten(lane.host, 22));
+    if (lane.isController) shape(picture, "text", { class: "role", x: 10, y: lane.top + PADDING + ROW + 5 }, "controller");
   });
   shape(picture, "line", { class: "tick", x1: gutter, x2: gutter, y2: height });
   byId("lanes").replaceChildren(picture);
@@ -126,7 +126,7 @@ function drawSpan(picture, span, x, width) {
   const edge = Math.min(span.next ? x(span.next.start) - 8 : width, width);
   const inside = Math.max(from, gutter) + 5, after = to + (span.took ? 6 : 10);
   const [within, beyond] = [Math.min(to, width) - inside - 2, edge - after].map(room => Math.floor(room / LETTER));
-  const [at, room] = within >= Math.min(label.length, beyond) ? [inside, within] : [after, beyond];
+  const [at, room] = within >= Math.min(label.length, beyond, 24) ? [inside, within] : [after, beyond];
   shape(picture, "text", { class: emphasis(span), x: at, y: span.y }, shorten(label, room));
 }
 
@@ -148,6 +148,7 @@ function redraw() {
 
 function show(from, to) {
   const size = Math.min(to - from, 1);
+  unpin();
   left = Math.max(0, Math.min(from, 1 - size));
   right = left + size;
   redraw();
@@ -182,9 +183,13 @@ function choose(span) {
   related = new Set(span ? [span] : []);
   for (const other of spans) if (related.has(other.cause)) related.add(other);
   for (let cause = span?.cause; cause; cause = cause.cause) related.add(cause);
+  unpin();
+  redraw();
+}
+
+function unpin() {
   details.classList.remove("pinned");
   details.hidden = true;
-  redraw();
 }
 
 function describe(span, { clientX, clientY }) {
@@ -202,9 +207,10 @@ function describe(span, { clientX, clientY }) {
     line("when", `at ${clock(span.start)}${span.took && ", for " + span.took}`),
     line("facts", ...span.tr.querySelector(".facts").cloneNode(true).children),
   );
-  const fitsBelow = clientY + 16 + details.offsetHeight < innerHeight;
+  // What a span led to is usually below it.
+  const above = clientY - 16 - details.offsetHeight;
   details.style.left = Math.max(0, Math.min(clientX + 12, innerWidth - details.offsetWidth - 24)) + "px";
-  details.style.top = Math.max(0, fitsBelow ? clientY + 16 : clientY - 12 - details.offsetHeight) + "px";
+  details.style.top = (above >= 0 ? above : clientY + 16) + "px";
 }
 
 const isPinned = () => details.classList.contains("pinned");
@@ -212,15 +218,18 @@ const pointedAt = event => document.elementFromPoint(event.clientX, event.client
 
 pane.onpointerdown = event => { if (event.button === 0) drag = { x: event.clientX, hasMoved: false }; };
 onpointermove = event => {
-  if (drag && (drag.hasMoved ||= Math.abs(event.clientX - drag.x) > 3)) {
+  if (drag && event.buttons && (drag.hasMoved ||= Math.abs(event.clientX - drag.x) > 3)) {
     pan(drag.x - event.clientX);
     drag.x = event.clientX;
   } else if (!isPinned()) {
     describe(pointedAt(event), event);
   }
 };
-onpointerup = event => {
-  if (drag && !drag.hasMoved) {
+onmouseup = event => {
+  // The shapes are made anew between two clicks, so the browser would send no dblclick.
+  if (drag && !drag.hasMoved && event.detail === 2 && chosen) {
+    zoomTo(chosen);
+  } else if (drag && !drag.hasMoved) {
     choose(pointedAt(event));
     describe(chosen, event);
     details.classList.toggle("pinned", !!chosen);
@@ -228,7 +237,6 @@ onpointerup = event => {
   drag = null;
 };
 addEventListener("pointercancel", () => drag = null);
-pane.ondblclick = () => chosen && zoomTo(chosen);
 pane.addEventListener("wheel", event => {
   const around = placeAt(event.clientX - pane.getBoundingClientRect().left);
   if (event.ctrlKey || event.metaKey) zoom(Math.exp(Math.max(-0.7, Math.min(0.7, event.deltaY / 100))), around);
@@ -255,7 +263,7 @@ for (const span of spans) {
   };
 }
 pane.onscroll = onresize = redraw;
-onscroll = () => details.hidden = true;
+onscroll = unpin;
 
 byId("chart").hidden = false;
 draw();

@@ -37,21 +37,21 @@ function linearScale(times) {
   return { ...makeScale(times, gap => gap), ticks };
 }
 
-// An interval's width is its logarithm, so a dispatch and a run of days show side by side. Only the
-// times at which something happens are marked, since the scale changes at each.
+// An interval's width follows its logarithm, so a dispatch and a run of days show side by side. Only
+// the times at which something happens are marked, since the scale changes at each.
 function elasticScale(times) {
   const ticks = (first, last) => times.filter(time => first <= time && time <= last);
-  return { ...makeScale(times, gap => Math.log1p(gap / 50)), ticks };
+  return { ...makeScale(times, gap => Math.log1p(gap / 50) ** 1.4), ticks };
 }
 
 // With as many decimals as it takes to tell it from a time that is `near` away.
 function clock(time, near = 1) {
-  const digits = Math.min(6, Math.max(0, 6 - Math.floor(Math.log10(near))));
+  const digits = Math.min(6, Math.max(time < MINUTE ? 3 : 0, 6 - Math.floor(Math.log10(near))));
   const two = number => String(Math.floor(number)).padStart(2, "0");
   const fraction = String(time % SECOND).padStart(6, "0").slice(0, digits).replace(/0+$/, "");
   const decimals = fraction && "." + fraction;
   if (time < 1000) return time ? `+${time} µs` : "0";
-  if (time < SECOND) return `+${Number((time / 1000).toFixed(Math.max(digits - 3, 0)))} ms`;
+  if (time < SECOND) return `+${Number((time / 1000).toFixed(Math.max(digits - 3, 1)))} ms`;
   if (time < MINUTE) return `+${Math.floor(time / SECOND)}${decimals} s`;
   const days = time < DAY ? "" : `${Math.floor(time / DAY)}d `;
   return `+${days}${two(time % DAY / HOUR)}:${two(time % HOUR / MINUTE)}:${two(time % MINUTE / SECOND)}${decimals}`;

@@ -1,7 +1,7 @@
 //! Gathers like spans, so that a job of hundreds of nodes or steps takes as few rows as a small one.
 //!
-//! Spans are alike if their texts differ only in hosts and times. So the one node whose tasks failed,
-//! or whose warning reached nobody, keeps a row to itself.
+//! Spans are alike if their texts differ only in hosts, times and processes. So the one node whose
+//! tasks failed, or whose warning reached nobody, keeps a row to itself.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crane_model::{HostList, Indexes, StepId};
 use crate::trace::look::offset;
 use crate::trace::timeline::{Span, Timeline};
 
-/// Up to this many like spans, or steps in a run, are shown one by one.
+/// Up to this many steps in a run, or like spans with details of their own, are shown one by one.
 const FEW: usize = 4;
 
 pub(super) struct Fold<'a> {
@@ -40,7 +40,8 @@ struct Likeness<'a> {
 enum Word<'a> {
     Host,
     Step,
-    Time,
+    /// A time, a pid or a rank.
+    Detail,
     Other(&'a str),
 }
 
@@ -68,7 +69,11 @@ pub(super) fn fold(timeline: &Timeline) -> Vec<Fold<'_>> {
         groups.entry((likeness, *repeat)).or_default().push(index);
     }
 
-    let size = |group: &Vec<usize>| if group.len() > FEW { group.len() } else { 1 };
+    let size = |group: &Vec<usize>| {
+        let text = |index: &usize| &timeline.spans[*index].text;
+        let say_the_same = group.iter().all(|index| text(index) == text(&group[0]));
+        if say_the_same || group.len() > FEW { group.len() } else { 1 }
+    };
     let mut rows: Vec<&[usize]> =
         groups.values().flat_map(|group| group.chunks(size(group))).collect();
     rows.sort_unstable();
@@ -82,8 +87,9 @@ impl<'a> Fold<'a> {
         let slowest = spans.iter().max_by_key(|span| (span.duration, span.start)).unwrap_or(&first);
         let steps = spans.iter().filter_map(|span| number(span));
         let steps = Indexes::from_ranges(steps.map(|step| step..step + 1));
+        let (_, subjects) = lanes.list(spans.iter().map(|span| subject(span)));
         let words = words(slowest).map(|(word, text)| match word {
-            Word::Host => lanes.list(spans.iter().map(|span| subject(span))).1,
+            Word::Host => text.replacen(bare(text), &subjects, 1),
             Word::Step if steps.len() > 1 => text.replacen(bare(text), &format!("[{steps}]"), 1),
             _ => text.to_owned(),
         });
@@ -119,24 +125,21 @@ fn words(span: &Span) -> impl Iterator<Item = (Word<'_>, &str)> {
     before.zip(span.text.split(' ')).map(move |(before, text)| {
         let is_numeric = text.starts_with(|first: char| first.is_ascii_digit());
         let word = match before {
-            _ if Some(text) == addressee(span) => Word::Host,
+            "to" | "on" if bare(text) == subject(span) => Word::Host,
             "step" if is_numeric => Word::Step,
+            "(pid" | "pid" | "task" if is_numeric => Word::Detail,
             // Such as 1.2ms, or 2026-01-31T12:00:00.
-            _ if is_numeric && (bare(text).ends_with('s') || text.contains('T')) => Word::Time,
+            _ if is_numeric && (bare(text).ends_with('s') || text.contains('T')) => Word::Detail,
             _ => Word::Other(text),
         };
         (word, text)
     })
 }
 
-/// The host that a span is about.
+/// The host that a span is about: the node that something was sent to, or else its own.
 fn subject(span: &Span) -> &str {
-    addressee(span).unwrap_or(&span.host)
-}
-
-/// The node that the controller sent something to.
-fn addressee(span: &Span) -> Option<&str> {
-    span.facts.iter().find(|(key, _)| *key == "node")?.1.as_str()
+    let node = span.facts.iter().find(|(key, _)| *key == "node");
+    node.and_then(|(_, node)| node.as_str()).unwrap_or(&span.host)
 }
 
 fn number(span: &Span) -> Option<u32> {
