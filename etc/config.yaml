@@ -54,6 +54,9 @@ HealthCheckTimeout: 1m
 MailProg: ""
 MailTimeout: 1m
 
+# Where the controller serves GET /metrics for Prometheus, to anyone who can reach it. By default nowhere.
+# MetricsAddress: 127.0.0.1:10012
+
 # Counted resources, for --licenses.
 Licenses:
   - name: solver

@@ -2,14 +2,13 @@
 
 use std::cell::RefCell;
 use std::fs;
-use std::net::TcpListener;
 use std::sync::Arc;
 
 use crane_process::PidFile;
 use nix::sys::signal::{Signal, kill};
 use tempfile::TempDir;
 
-use super::{Background, Cluster, cluster, eventually, recording, wait_until};
+use super::{Background, Cluster, cluster, eventually, free_address, recording, wait_until};
 
 pub struct Hosts {
     root: Arc<TempDir>,
@@ -23,10 +22,7 @@ pub struct Hosts {
 impl Hosts {
     /// Each host is a `--dir` on loopback, so it needs no root.
     pub fn on_loopback() -> Self {
-        // Each process has an address of its own, so a free port stays free.
-        let [_, a, b, c] = std::process::id().to_be_bytes();
-        let address = TcpListener::bind(format!("127.{}.{b}.{c}:0", a + 1)).unwrap().local_addr();
-        Self::init(address.unwrap().to_string(), None)
+        Self::init(free_address().to_string(), None)
     }
 
     /// Each host has its own network, name, `/etc` and `/var/lib`, and the users ada, bob and cyd.

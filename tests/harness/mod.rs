@@ -13,6 +13,7 @@ mod recording;
 mod site;
 mod terminal;
 
+use std::net::{SocketAddr, TcpListener};
 use std::time::{Duration, Instant};
 
 pub use self::background::Background;
@@ -41,6 +42,12 @@ pub fn eventually<T>(mut look: impl FnMut() -> Result<T, String>) -> T {
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(|| holds().then_some(()).ok_or_else(|| what.to_owned()));
+}
+
+/// On loopback. Each process has an address of its own, so a free port stays free.
+pub fn free_address() -> SocketAddr {
+    let [_, a, b, c] = std::process::id().to_be_bytes();
+    TcpListener::bind(format!("127.{}.{b}.{c}:0", a + 1)).unwrap().local_addr().unwrap()
 }
 
 #[track_caller]
