@@ -7,7 +7,7 @@ mod reserve;
 mod show;
 mod tend;
 mod update;
-mod warnings;
+pub(crate) mod warnings;
 
 use std::str::FromStr;
 

@@ -23,6 +23,7 @@ mod subcommands;
 mod submit;
 mod tool;
 mod trace;
+mod why;
 
 use std::ffi::OsString;
 use std::path::Path;

@@ -7,7 +7,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::reference::{completions, manuals};
 use crate::tool::{Usage, block_on, complain, parse};
-use crate::{hosts, personal, simulate};
+use crate::{hosts, personal, simulate, why};
 
 /// A batch job scheduler for Linux clusters
 #[derive(Parser)]
@@ -24,6 +24,8 @@ pub(crate) enum Command {
     Hosts(hosts::Command),
     /// Draw a job's life across all hosts: its waits, launches, warnings, changes and end
     Trace(crate::trace::Options),
+    /// Say why a job waits or why it ended, and what became of its warnings
+    Why(why::Options),
     /// Replay a workload log through the scheduler, to try a policy
     Simulate(simulate::Options),
     /// Print a script that makes a shell complete the commands
@@ -46,6 +48,7 @@ async fn run(command: Command) -> anyhow::Result<u8> {
         Command::Personal(command) => return personal::run(command).await,
         Command::Hosts(command) => hosts::run(command).await?,
         Command::Trace(options) => crate::trace::run(options).await?,
+        Command::Why(options) => why::run(options).await?,
         Command::Simulate(options) => simulate::run(&options)?,
         Command::Completions(options) => completions::print(&options)?,
         Command::Manuals(options) => manuals::write(&options)?,

@@ -21,6 +21,7 @@
 mod admission;
 mod appetite;
 mod arrays;
+mod blockers;
 mod census;
 mod changes;
 mod clock;

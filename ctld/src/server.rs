@@ -15,7 +15,7 @@ use std::sync::atomic::AtomicU32;
 
 use crane_model::{
     CertifyRequest, Config, JobRef, JobSubmission, LARGEST_SCRIPT, Paths, Payload, Refusal,
-    Removal, StepSubmission, SubmissionKey, TraceRequest,
+    Removal, Selection, StepSubmission, SubmissionKey, TraceRequest,
 };
 use crane_protos::pb::controller_server::Controller;
 use crane_protos::{Message, pb, to_status};
@@ -101,6 +101,16 @@ impl Controller for Service {
     async fn trace_job(&self, request: Request<pb::TraceRequest>) -> Answer<pb::Trace> {
         let (caller, TraceRequest { job }) = self.read(request).await?;
         answer(traces::trace(&self.owner, caller, job).await)
+    }
+
+    async fn query_waits(&self, request: Request<pb::Selection>) -> Answer<pb::Waits> {
+        let Selection { jobs } = self.read_query(request).await?;
+        answer(
+            self.owner
+                .look(move |cluster| cluster.waits(&jobs, jiff::Timestamp::now()))
+                .await
+                .flatten(),
+        )
     }
 
     async fn query_cluster(&self, request: Request<pb::Nothing>) -> Answer<pb::ClusterReport> {

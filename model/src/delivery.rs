@@ -53,6 +53,10 @@ pub enum Nobody {
 impl Delivery {
     pub const MOST_NAMED: usize = 8;
 
+    pub fn lateness(&self) -> Duration {
+        self.sent.saturating_sub(self.due)
+    }
+
     pub(crate) fn is_same_sending(&self, earlier: &Self) -> bool {
         (self.spec, self.own, self.sent) == (earlier.spec, earlier.own, earlier.sent)
     }

@@ -67,6 +67,12 @@ impl Dependency {
         if self.any { states.max() } else { states.min() }.unwrap_or(ConditionState::Met)
     }
 
+    /// The conditions that still matter: none, once it is met.
+    pub fn unmet(&self) -> impl Iterator<Item = &Condition> {
+        let whole = self.state();
+        self.conditions.iter().filter(move |one| one.state.max(whole) != ConditionState::Met)
+    }
+
     /// When it will be met, if only delays stand in the way.
     pub fn due(&self) -> Option<Timestamp> {
         let open = self.conditions.iter().filter(|one| one.state == ConditionState::Open);
@@ -156,11 +162,7 @@ impl FromStr for Dependency {
 /// Shows what is not yet met, as Slurm does.
 impl fmt::Display for Dependency {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let unmet = self
-            .conditions
-            .iter()
-            .filter(|condition| condition.state.max(self.state()) != ConditionState::Met);
-        let shown = unmet.map(|Condition { kind, target, delay_minutes, state, .. }| {
+        let shown = self.unmet().map(|Condition { kind, target, delay_minutes, state, .. }| {
             let name = KINDS.iter().find(|(_, known)| known == kind).map_or("", |(name, _)| name);
             let target = target.as_ref().map(|target| format!(":{target}")).unwrap_or_default();
             let delay =

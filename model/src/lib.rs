@@ -38,6 +38,7 @@ mod time;
 mod timers;
 mod trace;
 mod ulimit;
+mod wait;
 mod warning;
 
 pub use address::*;
@@ -77,4 +78,5 @@ pub use time::{ClockTime, Limit, LocalTime, Rounding, parse_seconds};
 pub use timers::{Alarm, Timers};
 pub use trace::*;
 pub use ulimit::*;
+pub use wait::*;
 pub use warning::*;

@@ -64,6 +64,11 @@ impl Step {
         self.warnings.iter().map(|warning| (*warning, warning.plan(span))).collect()
     }
 
+    /// The primary step holds none: it is the script, or it runs the cruns that ask.
+    pub fn holds_cpus(&self) -> bool {
+        self.role == Role::Common && !self.spec.overlap && !self.parts.is_empty()
+    }
+
     pub fn nodes(&self) -> HostList {
         self.parts.iter().map(|part| part.share.node.clone()).collect()
     }
@@ -80,6 +85,13 @@ pub struct Part {
     /// How many of its deliveries are in the job's history.
     pub deliveries: u32,
     pub progress: Progress,
+}
+
+impl Part {
+    /// Whether its supervisor runs under terms that are older than `revision`.
+    pub fn lacks(&self, revision: u32) -> bool {
+        self.boot.is_some() && self.progress == Progress::Running && self.revision < Some(revision)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

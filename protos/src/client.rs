@@ -9,7 +9,7 @@ use crane_model::{
     Accepted, CertifyRequest, ChangeRequest, Changed, ClusterReport, CrunCertificate, Done, Frame,
     FromNode, HostCertificate, InviteRequest, Invited, JobQuery, JobRef, JobReport, JobSubmission,
     JoinRequest, NodeUpdate, NodesUpdated, Refusal, Removal, Reservation, ReservationRequest,
-    Roster, Selection, StepSubmission, ToNode, Trace, TraceRequest,
+    Roster, Selection, StepSubmission, ToNode, Trace, TraceRequest, Waits,
 };
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -108,6 +108,10 @@ impl Client {
 
     pub async fn trace_job(&mut self, request: &TraceRequest) -> Result<Trace, CallError> {
         reply(self.0.trace_job(request.to_form()).await?)
+    }
+
+    pub async fn query_waits(&mut self, jobs: &Selection) -> Result<Waits, CallError> {
+        reply(self.0.query_waits(jobs.to_form()).await?)
     }
 
     pub async fn query_cluster(&mut self) -> Result<ClusterReport, CallError> {

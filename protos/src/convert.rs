@@ -122,6 +122,19 @@ listed!(ReservationVerb: Create, Update, Delete);
 record!(Members = pb::Members: names);
 record!(ReservationRequest = pb::ReservationRequest: verb, name, start, duration, end, nodes,
     node_count, partition, users, accounts, maintenance, ignores_jobs, max_start_delay);
+record!(Waits = pb::Waits: waits);
+record!(Wait = pb::Wait: job, obstacle, expected_start, reservation, namesake, cap, misfits, contest);
+
+// wait.proto
+
+listed!(Shortage: Cpus, Memory, Devices, Room);
+record!(Peer = pb::Peer: job, name, owner, state, nodes, gone_by);
+record!(Peers = pb::Peers: named, more);
+record!(Cap = pb::Cap: most, filled_by);
+record!(Seats = pb::Seats: wanted, total, free, holders);
+record!(Absence = pb::Absence: nodes, outage, connected);
+record!(Contest = pb::Contest: ahead, is_far_back, shortages, holders, victims, licences, absences,
+    reservations, more_absences, more_reservations);
 
 // health.proto
 

@@ -211,7 +211,7 @@ impl Cluster {
     }
 
     /// Whether the job would fit its partition if nothing else were running.
-    fn check_fit(&self, fit: &Fit<'_>) -> Result<(), Refusal> {
+    pub(super) fn check_fit(&self, fit: &Fit<'_>) -> Result<(), Refusal> {
         match fit.place(fit.partition.members.iter().copied(), |id| self.nodes[id].pool.total) {
             Some(_) => Ok(()),
             None => {

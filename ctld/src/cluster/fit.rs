@@ -113,9 +113,15 @@ impl<'a> Fit<'a> {
 
     /// Whether someone else's reservation keeps the job off the node.
     pub(super) fn is_barred(&self, node: &Node, window: Window) -> bool {
-        if node.reservations.is_empty() {
-            return false;
-        }
+        !node.reservations.is_empty() && self.barriers(node, window).next().is_some()
+    }
+
+    /// The reservations that do.
+    pub(super) fn barriers<'n>(
+        &self,
+        node: &'n Node,
+        window: Window,
+    ) -> impl Iterator<Item = &'n Reservation> {
         let is_in_the_way = |other: &Reservation| match self.reservation {
             Some(own) => other.name != own.name && other.maintenance && !own.maintenance,
             None => !other.lends_to(self.spec),
@@ -124,7 +130,8 @@ impl<'a> Fit<'a> {
         let from = window.from.min(Timestamp::MAX - std::time::Duration::from_secs(1));
         node.reservations
             .iter()
-            .any(|other| other.overlaps(from, window.until) && is_in_the_way(other))
+            .map(|other| &**other)
+            .filter(move |other| other.overlaps(from, window.until) && is_in_the_way(other))
     }
 
     pub(super) fn appetite(&self, node: &'a Node) -> Appetite<'a> {

@@ -158,7 +158,7 @@ impl Cluster {
     }
 }
 
-fn is_preempted(live: &Live) -> bool {
+pub(super) fn is_preempted(live: &Live) -> bool {
     live.is_evicted || live.job.terms.cause() == Cause::Preempted
 }
 

@@ -7,7 +7,7 @@ use crane_model::{
     Action, Cause, Enforcement, HostList, JobId, NodeName, Progress, StepKey, StepReport, Verdict,
 };
 
-use super::clock::{is_supervised, owns_clock};
+use super::clock::owns_clock;
 use super::{Cluster, Now};
 
 impl Cluster {
@@ -69,8 +69,7 @@ impl Cluster {
             .filter(|live| live.job.restarts == run)
             .into_iter()
             .flat_map(|live| live.parts());
-        let behind =
-            parts.filter(|(_, part)| is_supervised(part) && part.revision < Some(revision));
+        let behind = parts.filter(|(_, part)| part.lacks(revision));
         let nodes: BTreeSet<&NodeName> = behind.map(|(_, part)| &part.share.node).collect();
         let any_connected = nodes.iter().any(|node| self.nodes.boot(node).is_some());
         (nodes.into_iter().cloned().collect(), any_connected)

@@ -24,6 +24,8 @@ pub(super) struct Findings {
     pub obstacles: BTreeMap<JobId, Obstacle>,
     /// The planned start of each job that holds a reservation.
     pub starts: BTreeMap<JobId, Timestamp>,
+    /// Jobs that room is being made for, in one of their partitions.
+    pub preempting: BTreeSet<JobId>,
     /// Heads whose idle nodes have been logged.
     warned: BTreeSet<JobId>,
 }
@@ -37,8 +39,6 @@ struct Pass {
     passed_over: BTreeMap<Lane, BTreeSet<JobId>>,
     /// Jobs that found no room. Room only shrinks during a pass, so their like need not look.
     roomless: Vec<(PartitionId, JobId)>,
-    /// Jobs that room is being made for, in one of their partitions.
-    preempting: BTreeSet<JobId>,
 }
 
 struct Head {
@@ -59,7 +59,6 @@ impl Cluster {
             heads: BTreeMap::new(),
             passed_over: BTreeMap::new(),
             roomless: Vec::new(),
-            preempting: BTreeSet::new(),
         };
         let mut walk = Walk::new(self, now.wall);
         let mut behind: Vec<Candidate> = Vec::new();
@@ -143,13 +142,13 @@ impl Cluster {
     /// Does what can be done for a blocked job. Returns the jobs to evict for it.
     fn make_way(&self, pass: &mut Pass, job: &Job, fit: &Fit<'_>, lane: &Lane) -> Vec<Victim> {
         let now = pass.now.wall;
-        if pass.preempting.contains(&job.id) {
+        if pass.findings.preempting.contains(&job.id) {
             return Vec::new();
         }
         if let Some((victims, start)) = self.plan_preemption(&mut pass.plan, job, fit, now) {
             pass.findings.obstacles.insert(job.id, Obstacle::Resources);
             pass.findings.starts.insert(job.id, start);
-            pass.preempting.insert(job.id);
+            pass.findings.preempting.insert(job.id);
             return victims;
         }
         // It reserves in only one of its partitions.
@@ -180,7 +179,7 @@ impl Cluster {
     }
 
     /// What would block the job even on an empty cluster. Such a job holds nobody up.
-    fn lasting_obstacle(&self, fit: &Fit<'_>, now: Timestamp) -> Option<Obstacle> {
+    pub(super) fn lasting_obstacle(&self, fit: &Fit<'_>, now: Timestamp) -> Option<Obstacle> {
         let total = |id: NodeId| self.nodes[id].pool.total;
         let unbarred = |id: NodeId| {
             if fit.is_barred(&self.nodes[id], fit.window(now)) {

@@ -165,11 +165,8 @@ impl Live {
         }
     }
 
-    /// The primary step holds none: it is the script, or it runs the cruns that ask.
     fn cpu_holders(&self) -> impl Iterator<Item = &Step> {
-        self.steps.values().filter(|step| {
-            step.role == Role::Common && !step.spec.overlap && !step.parts.is_empty()
-        })
+        self.steps.values().filter(|step| step.holds_cpus())
     }
 }
 
