@@ -147,6 +147,7 @@ struct File {
     max_jobs_per_user: Option<Text<Count>>,
     max_submit_jobs_per_user: Option<Text<Count>>,
     max_requeues: Option<Text<u32>>,
+    first_job_id: Option<Text<Count>>,
     trace_records: Option<Text<u32>>,
     #[serde(alias = "SlurmdTimeout")]
     node_timeout: Option<Text<Duration>>,
@@ -223,6 +224,7 @@ fn policy(file: &File) -> Result<Policy, Fault> {
         max_jobs_per_user: count(&file.max_jobs_per_user),
         max_submit_jobs_per_user: count(&file.max_submit_jobs_per_user),
         max_requeues: number(&file.max_requeues, 100),
+        first_job: count(&file.first_job_id).unwrap_or(1),
         licences,
     })
 }

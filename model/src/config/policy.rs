@@ -21,6 +21,8 @@ pub struct Policy {
     pub max_jobs_per_user: Option<u32>,
     pub max_submit_jobs_per_user: Option<u32>,
     pub max_requeues: u32,
+    /// Ids below this were given by the scheduler that the site had before.
+    pub first_job: u32,
     pub licences: Vec<Licence>,
 }
 
