@@ -18,6 +18,25 @@ pub(crate) fn detect(name: NodeName) -> anyhow::Result<NodeConfig> {
     })
 }
 
+/// What is amiss when NVIDIA's driver lists cards that [`detect`] passes over for want of a file.
+pub(crate) struct MissingGpus {
+    pub are_all: bool,
+    pub why: String,
+}
+
+pub(crate) fn missing_gpus(root: &Path) -> Option<MissingGpus> {
+    let cards = nvidia(root);
+    let absent: Vec<&Card> = cards.iter().filter(|card| !root.join(&card.file).exists()).collect();
+    let why = format!(
+        "{} of the {} GPUs that NVIDIA's driver lists lack a file, such as /{} (`nvidia-smi` or \
+         `nvidia-modprobe` makes them)",
+        absent.len(),
+        cards.len(),
+        absent.first()?.file.display()
+    );
+    Some(MissingGpus { are_all: absent.len() == cards.len(), why })
+}
+
 struct Card {
     model: String,
     /// Relative to the root.
@@ -93,13 +112,18 @@ fn value<'a>(text: &'a str, key: &str) -> Option<&'a str> {
 mod tests {
     use super::*;
 
-    fn found(files: &[(&str, &str)]) -> Vec<String> {
+    fn machine(files: &[(&str, &str)]) -> tempfile::TempDir {
         let root = tempfile::tempdir().unwrap();
         for (path, text) in files {
             let path = root.path().join(path);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, text).unwrap();
         }
+        root
+    }
+
+    fn found(files: &[(&str, &str)]) -> Vec<String> {
+        let root = machine(files);
         let shown = |gpu: &Device| format!("{:#} {}", gpu.set, gpu.files[0].display());
         gpus(root.path()).iter().map(shown).collect()
     }
@@ -120,6 +144,15 @@ mod tests {
             ("dev/nvidia2", ""),
         ]);
         assert_eq!(cards, ["gpu:a100:1(IDX:0) /dev/nvidia2", "gpu:rtx_4090:1(IDX:1) /dev/nvidia0"]);
+    }
+
+    #[test]
+    fn nvidia_cards_with_no_files_yet_are_pointed_out() {
+        let card = ("proc/driver/nvidia/gpus/0000:1b:00.0/information", "Device Minor: \t 1\n");
+        let MissingGpus { are_all, why } = missing_gpus(machine(&[card]).path()).unwrap();
+        assert!(are_all && why.contains("/dev/nvidia1 (`nvidia-smi`"), "{why}");
+        assert!(missing_gpus(machine(&[card, ("dev/nvidia1", "")]).path()).is_none());
+        assert!(missing_gpus(machine(&[]).path()).is_none());
     }
 
     #[test]

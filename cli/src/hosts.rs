@@ -6,15 +6,18 @@ mod service;
 mod token;
 
 use std::fs::DirBuilder;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::{Args, Subcommand};
 use crane_model::{Printable, Site};
+use crane_tls::Credentials;
 use nix::sys::stat::{Mode, umask};
 
-use crate::discovery::SYSTEM_DIR;
+use self::service::Service;
+use crate::discovery::{HOST_NAME, SYSTEM_DIR};
 use crate::personal::links;
+use crate::tool::complain;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -36,6 +39,16 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
         Command::Token(options) => token::run(options).await,
         Command::Join(options) => join::run(options).await,
     }
+}
+
+/// `crane down`, for a folder that `crane join` made.
+pub(crate) async fn stop_craned(dir: &Path) -> anyhow::Result<()> {
+    let site = Site::load(&dir.join(HOST_NAME))?;
+    let name = Credentials::load(&site.paths.credentials())?.host()?.name;
+    let home = Home { dir: (dir != Path::new(SYSTEM_DIR)).then(|| dir.to_owned()) };
+    Service::new(&site, Some(&name), &home).stop().await?;
+    complain("crane", format_args!("craned has stopped on {name}; any jobs there carry on"));
+    Ok(())
 }
 
 #[derive(Args)]

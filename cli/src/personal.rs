@@ -19,7 +19,7 @@ use self::settings::Settings;
 pub(crate) use self::settings::configuration;
 use crate::background::Lifetime;
 use crate::daemons::short_host_name;
-use crate::discovery::{self, CONFIG_NAME, FOR_COMMANDS};
+use crate::discovery::{self, CONFIG_NAME, FOR_COMMANDS, HOST_NAME};
 use crate::tool::complain;
 
 #[derive(Subcommand)]
@@ -41,7 +41,7 @@ pub(crate) enum Command {
     },
     /// Print shell lines that set CRANE_CONF and put the commands on PATH
     Env(Place),
-    /// End a personal cluster's jobs and daemons, and keep its history
+    /// End a personal cluster's jobs and daemons, and keep its history; or stop a joined host's craned
     Down(Place),
     /// Install the command names in a folder
     Links {
@@ -112,7 +112,13 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<u8> {
                 [b"export CRANE_CONF=", &config[..], b"\nexport PATH=", &commands, b":\"$PATH\"\n"];
             std::io::stdout().write_all(&lines.concat())?;
         }
-        Command::Down(place) => Cluster::open(&place.resolve()?)?.stop().await?,
+        Command::Down(place) => {
+            let dir = place.resolve()?;
+            match discovery::find_in(&dir, FOR_COMMANDS) {
+                Some(file) if file.ends_with(HOST_NAME) => crate::hosts::stop_craned(&dir).await?,
+                _ => Cluster::open(&dir)?.stop().await?,
+            }
+        }
         Command::Links { dir, slurm } => links::install(&dir, slurm)?,
     }
     Ok(0)

@@ -17,6 +17,8 @@ pub(crate) enum Event {
     Connected,
     Received(Frame<ToNode>),
     Disconnected,
+    /// The controller no longer has this node, so its jobs have ended without it.
+    Disowned,
     Status(StepKey, StepStatus),
     /// The step's supervisor went without starting anything, for this reason.
     NeverStarted(StepKey, String),
@@ -108,6 +110,10 @@ impl Ledger {
                 }
             }
             Event::Disconnected => self.link = Link::Down,
+            Event::Disowned => {
+                self.link = Link::Down;
+                self.end_all(None, now);
+            }
             Event::Status(step, status) => self.heard(step, status, now),
             // The controller has been told that the step is here, or has just sent it.
             Event::NeverStarted(step, why) if matches!(self.link, Link::Open(_)) => {
@@ -167,13 +173,7 @@ impl Ledger {
         self.relayed.epoch = welcome.epoch;
         if store != self.allegiance.store {
             self.link = Link::Purging { store, envelope };
-            for step in self.steps.keys().copied().collect::<Vec<_>>() {
-                self.relay(
-                    Order { step, action: Action::End(Cause::Cancelled) },
-                    Some(welcome.key()),
-                    now,
-                );
-            }
+            self.end_all(Some(welcome.key()), now);
         } else if envelope.epoch < self.allegiance.epoch {
             return Err(format!(
                 "expected epoch {} or later, received {}",
@@ -183,6 +183,12 @@ impl Ledger {
             self.open(store, envelope, now);
         }
         Ok(())
+    }
+
+    fn end_all(&mut self, cause: Option<FrameKey>, now: Duration) {
+        for step in self.steps.keys().copied().collect::<Vec<_>>() {
+            self.relay(Order { step, action: Action::End(Cause::Cancelled) }, cause, now);
+        }
     }
 
     fn finish_purge(&mut self, now: Duration) {

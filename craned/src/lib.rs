@@ -15,6 +15,7 @@ mod spans;
 mod spool;
 mod supervisors;
 mod sweep;
+mod troubles;
 mod uplink;
 
 use anyhow::Context;

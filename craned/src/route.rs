@@ -47,7 +47,9 @@ impl Remote {
     }
 
     pub(crate) async fn dial(&self) -> io::Result<TlsStream<TcpStream>> {
-        let settings = Credentials::load(&self.credentials).and_then(|own| own.client());
+        // The controller would only hang up on a certificate that has expired.
+        let own = Credentials::load(&self.credentials);
+        let settings = own.and_then(|own| own.check_expiry().and_then(|()| own.client()));
         let settings = settings.map_err(|error| io::Error::other(format!("{error:#}")))?;
         let dialled = crane_tls::dial(&self.address, CONTROLLER, settings).await;
         dialled.map_err(|error| io::Error::other(format!("{}: {error}", self.address)))

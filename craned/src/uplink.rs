@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use crane_model::{Frame, FromNode, ToNode};
+use crane_model::{Frame, FromNode, Refusal, ToNode};
 use crane_protos::{CallError, Replies};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::Instant;
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tracing::{info, warn};
+use tracing::info;
 
 use crate::ledger::Event;
 use crate::route::Route;
+use crate::troubles::Troubles;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
@@ -22,8 +23,9 @@ pub(crate) struct Uplink {
     route: Route,
     state: State,
     pause: Duration,
-    /// The last trouble that was logged, so that an outage takes one line.
-    trouble: String,
+    troubles: Troubles,
+    /// [`Event::Disowned`] has been given since the last welcome.
+    is_disowned: bool,
 }
 
 enum State {
@@ -34,33 +36,56 @@ enum State {
 impl Uplink {
     pub(crate) fn new(route: Route) -> Self {
         let state = State::Dialling(Box::pin(dial(route.clone(), Duration::ZERO)));
-        Self { route, state, pause: SHORTEST_PAUSE, trouble: String::new() }
+        Self {
+            route,
+            state,
+            pause: SHORTEST_PAUSE,
+            troubles: Troubles::default(),
+            is_disowned: false,
+        }
     }
 
     /// Dropping the future loses no event.
     pub(crate) async fn next(&mut self) -> Event {
-        let why = match &mut self.state {
+        let error = match &mut self.state {
             State::Dialling(dialling) => match dialling.await {
                 Ok(connection) => {
                     self.state =
                         State::Up { connection: Box::new(connection), since: Instant::now() };
                     return Event::Connected;
                 }
-                Err(error) => format!("cannot reach the controller: {error}"),
+                Err(error) => Some(error),
             },
             State::Up { connection, .. } => match connection.1.next().await {
                 Ok(Some(frame)) => {
                     if matches!(frame.body, ToNode::Welcome { .. }) {
                         info!(epoch = frame.envelope.epoch, "connected to the controller");
+                        self.is_disowned = false;
                     }
                     return Event::Received(frame);
                 }
-                Ok(None) => "the controller closed the connection".to_owned(),
-                Err(error) => error.to_string(),
+                ending => ending.err(),
             },
         };
-        self.hang_up(why);
+        self.hang_up(match &error {
+            None => "the controller closed the connection".to_owned(),
+            Some(CallError::Unreachable(why)) => format!("cannot reach the controller: {why}"),
+            Some(error) => error.to_string(),
+        });
+        if error.is_some_and(|error| self.disowns(&error)) && !self.is_disowned {
+            self.is_disowned = true;
+            return Event::Disowned;
+        }
         Event::Disconnected
+    }
+
+    /// Whether it says that the node has left the configuration, or that the host was removed.
+    fn disowns(&self, error: &CallError) -> bool {
+        matches!(
+            (error, &self.route),
+            (CallError::Refused(Refusal::NotFound(_)), _)
+                | (CallError::Refused(Refusal::Forbidden(_)), Route::Remote(_))
+        )
     }
 
     /// A frame that is lost with its connection is made good by the next inventory.
@@ -73,12 +98,9 @@ impl Uplink {
     pub(crate) fn hang_up(&mut self, why: String) {
         if matches!(self.state, State::Up { since, .. } if since.elapsed() > LONGEST_PAUSE) {
             self.pause = SHORTEST_PAUSE;
-            self.trouble.clear();
+            self.troubles.clear();
         }
-        if why != self.trouble {
-            warn!("{why}; trying again");
-            self.trouble = why;
-        }
+        self.troubles.note(why);
         self.state = State::Dialling(Box::pin(dial(self.route.clone(), self.pause)));
         self.pause = LONGEST_PAUSE.min(self.pause * 2);
     }

@@ -67,7 +67,8 @@ pub(crate) fn ending(assignment: &Assignment, cause: Cause) -> Option<Notice> {
         Cause::Preempted => " DUE TO PREEMPTION",
         Cause::Requeued => " DUE TO JOB REQUEUE",
         Cause::TimeLimit | Cause::StepTimeLimit => " DUE TO TIME LIMIT",
-        Cause::SupervisorLost | Cause::NodeFailure => " DUE TO NODE FAILURE",
+        Cause::NodeFailure => " DUE TO NODE FAILURE",
+        Cause::SupervisorLost => " DUE TO THE DEATH OF A SUPERVISOR",
     };
     let key = assignment.key;
     let what = if assignment.step.role == Role::Batch {

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 
 use crane_cgroup::Group;
 use crane_model::User;
+use nix::errno::Errno;
 use nix::libc;
 use nix::sys::signal::SigSet;
 use nix::sys::stat::{Mode, umask};
@@ -25,6 +26,8 @@ pub(crate) struct Account {
     pub name: String,
     pub home: PathBuf,
     pub shell: PathBuf,
+    /// The password file's, which after `sg` is not `gid`. With an error, nothing runs as the user.
+    own_group: nix::Result<Gid>,
     umask: u32,
 }
 
@@ -32,16 +35,25 @@ impl Account {
     /// A user who is not in the password file goes by number.
     pub(crate) fn look_up(user: User, umask: u32) -> Self {
         let (uid, gid) = (Uid::from_raw(user.uid), Gid::from_raw(user.gid));
-        let (name, home, shell) = match unistd::User::from_uid(uid) {
+        let entry = unistd::User::from_uid(uid);
+        let own_group = match &entry {
+            Ok(Some(entry)) => Ok(entry.gid),
+            // Some sources say with these that they have no such user.
+            Ok(None) | Err(Errno::ENOENT | Errno::ESRCH) => Ok(gid),
+            Err(error) => Err(*error),
+        };
+        let (name, home, shell) = match entry {
             Ok(Some(entry)) => (entry.name, entry.dir, entry.shell),
             _ => (uid.to_string(), "/".into(), "/bin/sh".into()),
         };
-        Self { uid, gid, name, home, shell, umask }
+        Self { uid, gid, name, home, shell, own_group, umask }
     }
 
     fn assume(&self) -> io::Result<()> {
+        let own_group = (self.own_group)
+            .map_err(|why| io::Error::other(format!("cannot look the user up: {}", why.desc())))?;
         if Uid::effective().is_root() {
-            unistd::initgroups(&CString::new(self.name.as_str())?, self.gid)?;
+            unistd::initgroups(&CString::new(self.name.as_str())?, own_group)?;
             unistd::setgid(self.gid)?;
         }
         unistd::setuid(self.uid)?;

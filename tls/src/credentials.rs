@@ -7,17 +7,17 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use crane_model::{Certified, HostIdentity, Printable};
+use crane_model::{Certified, Fingerprint, HostIdentity, Printable};
 use pem::Pem;
 use rustls::client::Resumption;
 use rustls::crypto::{CryptoProvider, ring};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
 use rustls::version::TLS13;
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use rustls::{CertificateError, ClientConfig, RootCertStore, ServerConfig};
 
-use crate::authority::Key;
+use crate::authority::{Key, fingerprint};
 use crate::subject::host_of;
 
 pub struct Credentials {
@@ -65,6 +65,23 @@ impl Credentials {
         host_of(&self.chain()[0]).context("the certificate is not a host's")
     }
 
+    pub fn authority(&self) -> Fingerprint {
+        fingerprint(&self.certified.authority)
+    }
+
+    /// For a host's. The error says what to do.
+    pub fn check_expiry(&self) -> Result<()> {
+        use CertificateError::{Expired, ExpiredContext};
+        match self.hosts()?.verify_client_cert(&self.chain()[0], &[], UnixTime::now()) {
+            Err(rustls::Error::InvalidCertificate(Expired | ExpiredContext { .. })) => bail!(
+                "this host's certificate has expired (on the controller, run `ccontrol delete \
+                 NodeName={}` and `crane token`, and then join again)",
+                self.host()?.name
+            ),
+            _ => Ok(()),
+        }
+    }
+
     /// For dialling the controller or a crun.
     pub fn client(&self) -> Result<Arc<ClientConfig>> {
         let mut config = ClientConfig::builder_with_provider(provider())
@@ -77,13 +94,17 @@ impl Credentials {
 
     /// For listening to the cluster's hosts, and to nobody else.
     pub fn server(&self) -> Result<Arc<ServerConfig>> {
-        let roots = roots(self.certified.authority.clone().into())?;
-        self.server_for(WebPkiClientVerifier::builder_with_provider(roots, provider()).build()?)
+        self.server_for(self.hosts()?)
     }
 
     /// For listening to hosts that have yet to join.
     pub fn open_server(&self) -> Result<Arc<ServerConfig>> {
         self.server_for(WebPkiClientVerifier::no_client_auth())
+    }
+
+    fn hosts(&self) -> Result<Arc<dyn ClientCertVerifier>> {
+        let roots = roots(self.certified.authority.clone().into())?;
+        Ok(WebPkiClientVerifier::builder_with_provider(roots, provider()).build()?)
     }
 
     fn server_for(&self, clients: Arc<dyn ClientCertVerifier>) -> Result<Arc<ServerConfig>> {

@@ -1,6 +1,7 @@
 //! `crane init`. Run again, it changes nothing, and starts the controller if that is missing.
 
 use std::fs;
+use std::net::TcpListener;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
@@ -12,7 +13,7 @@ use crane_tls::Authority;
 use super::service::Service;
 use super::{Home, token};
 use crate::controller::Controller;
-use crate::discovery::CONFIG_NAME;
+use crate::discovery::{CONFIG_NAME, HOST_NAME};
 use crate::tool::complain;
 
 const SETTINGS: &str = "\
@@ -34,15 +35,27 @@ pub(crate) struct Options {
 
 pub(super) async fn run(Options { address, home }: Options) -> anyhow::Result<()> {
     let path = home.file(CONFIG_NAME)?;
+    let joined = path.with_file_name(HOST_NAME);
+    ensure!(
+        path.exists() || !joined.exists(),
+        "this host has joined a cluster (to start another, stop its craned and remove {})",
+        Printable(&joined)
+    );
     let text = configuration(&path, address, &home)?;
     Config::parse(&text, &path).with_context(|| Printable(&path).to_string())?;
+    let site = Site::parse(&text, &path)?;
+    let mut service = Service::new(&site, None, &home);
+    // An address that is written down is kept, so a wrong one must fail first.
+    let is_listening = service.is_running() && site.paths.authority().exists();
+    if let Some(address) = site.reach.address().filter(|_| !is_listening) {
+        TcpListener::bind(&address.bindings()[..])
+            .with_context(|| format!("cannot listen at {address}"))?;
+    }
     if !fs::read_to_string(&path).is_ok_and(|kept| kept == text) {
         replace_file(&path, text.as_bytes())?;
     }
-    let site = Site::load(&path)?;
     home.furnish(&site)?;
 
-    let mut service = Service::new(&site, None, &home);
     if !site.paths.authority().exists() {
         Authority::create(&site.paths.authority())?;
         // One that was serving this host alone has no port yet.

@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
-use crane_model::{Address, Certified, HostIdentity, HostRole, JoinRequest, NodeName, Site, Token};
-use crane_protos::{Client, replace_file};
+use crane_model::{
+    Address, Certified, HostIdentity, HostRole, JoinRequest, NodeName, Refusal, Site, Token,
+};
+use crane_protos::{CallError, Client, replace_file};
 use crane_tls::{CONTROLLER, Credentials, JOINING, Key, dial, is_strangers};
 
 use super::Home;
@@ -13,7 +15,7 @@ use super::service::Service;
 use crate::controller::Controller;
 use crate::daemons::short_host_name;
 use crate::discovery::HOST_NAME;
-use crate::hardware;
+use crate::hardware::{self, MissingGpus};
 use crate::tool::{Usage, complain};
 
 #[derive(Args)]
@@ -27,23 +29,46 @@ pub(crate) struct Options {
     /// This host's name in the cluster [default: its own, up to the first dot]
     #[arg(long)]
     name: Option<NodeName>,
+    /// Join even if NVIDIA's driver lists GPUs and none of them has its file in /dev
+    #[arg(long)]
+    allow_missing_gpus: bool,
     #[command(flatten)]
     home: Home,
 }
 
-pub(super) async fn run(Options { controller, token, name, home }: Options) -> anyhow::Result<()> {
+/// What a host's credentials are worth to the controller that it is asked to join.
+enum Standing {
+    Member,
+    /// They are that cluster's, but it did not answer, for this reason.
+    Unconfirmed(anyhow::Error),
+    Expired(anyhow::Error),
+    Outsider,
+}
+
+pub(super) async fn run(options: Options) -> anyhow::Result<()> {
+    let Options { controller, token, name, allow_missing_gpus, home } = options;
     let token = if token == "-" { std::io::read_to_string(std::io::stdin())? } else { token };
     let token: Token = token.parse().map_err(|why| Usage(format!("--token: {why}")))?;
     let path = home.file(HOST_NAME)?;
     let text =
         format!("# Written by `crane join`.\nJoinedTo: '{controller}'\n{}", home.base_line());
+    let is_written = std::fs::read_to_string(&path).is_ok_and(|kept| kept == text);
     let site = Site::parse(&text, &path)?;
     home.furnish(&site)?;
 
     let credentials = site.paths.credentials();
-    let held = Credentials::load(&credentials).and_then(|own| own.host()).ok();
-    let host = match &held {
-        Some(host) if is_member(&controller, &credentials).await => {
+    let own = Credentials::load(&credentials).ok();
+    let held = own.as_ref().and_then(|own| own.host().ok());
+    let standing = match &own {
+        Some(own) => standing(&controller, token, own).await,
+        None => Standing::Outsider,
+    };
+    let host = match (&held, &standing) {
+        // A mistyped address must not replace one that works.
+        (_, Standing::Unconfirmed(why)) if !is_written => {
+            bail!("cannot reach a controller at {controller}: {why}")
+        }
+        (Some(host), Standing::Member | Standing::Unconfirmed(_)) => {
             ensure!(
                 name.is_none_or(|name| name == host.name),
                 "this host has joined as {0} (first run `ccontrol delete NodeName={0}`)",
@@ -53,8 +78,13 @@ pub(super) async fn run(Options { controller, token, name, home }: Options) -> a
         }
         _ => {
             let name = name.map_or_else(|| short_host_name().parse(), Ok).context("give --name")?;
+            check_gpus(allow_missing_gpus)?;
             let key = Key::generate()?;
-            let certified = enrol(&controller, token, name, &key).await?;
+            let certified =
+                enrol(&controller, token, name, &key).await.map_err(|error| match &standing {
+                    Standing::Expired(why) => anyhow!("{why}; for now, {error}"),
+                    _ => error,
+                })?;
             // It must not renew the old certificate over the new one.
             if let Some(old) = &held {
                 Service::new(&site, Some(&old.name), &home).stop().await?;
@@ -65,12 +95,30 @@ pub(super) async fn run(Options { controller, token, name, home }: Options) -> a
         }
     };
     let mut service = Service::new(&site, Some(&host.name), &home);
-    if !std::fs::read_to_string(&path).is_ok_and(|kept| kept == text) {
+    if !is_written {
         service.stop().await?;
         replace_file(&path, text.as_bytes())?;
     }
-    let what = service.start(async || describe(&site, &host).await).await?;
-    complain("crane", format_args!("{} has joined {what}", host.name));
+    let news = if let Standing::Unconfirmed(why) = standing {
+        service.start(async || Ok(Client::connect(&site.socket()).await?)).await?;
+        format!("the controller at {controller} does not answer ({why}); craned keeps trying")
+    } else {
+        let what = service.start(async || describe(&site, &host).await).await?;
+        format!("{} has joined {what}", host.name)
+    };
+    complain("crane", news);
+    Ok(())
+}
+
+/// A node finds its hardware only once. A container that was given some of the GPUs lists them all.
+fn check_gpus(allow_missing: bool) -> anyhow::Result<()> {
+    match hardware::missing_gpus(Path::new("/")) {
+        Some(MissingGpus { are_all: true, why }) if !allow_missing => {
+            bail!("{why}; to join without them, add --allow-missing-gpus")
+        }
+        Some(MissingGpus { why, .. }) => complain("crane", format_args!("{why}; leaving them out")),
+        None => {}
+    }
     Ok(())
 }
 
@@ -91,12 +139,17 @@ async fn enrol(
     Ok(Client::join(connection, &request).await?.certified)
 }
 
-async fn is_member(controller: &Address, credentials: &Path) -> bool {
+async fn standing(controller: &Address, token: Token, own: &Credentials) -> Standing {
     let ask = async {
-        let connection = dial(controller, CONTROLLER, Credentials::load(credentials)?.client()?);
-        anyhow::Ok(Client::over(connection.await?).await?.query_hosts().await?)
+        let connection = dial(controller, CONTROLLER, own.client()?).await?;
+        anyhow::Ok(Client::over(connection).await?.query_hosts().await?)
     };
-    ask.await.is_ok()
+    let Err(why) = ask.await else { return Standing::Member };
+    let is_refused = matches!(why.downcast_ref(), Some(CallError::Refused(Refusal::Forbidden(_))));
+    if is_refused || own.authority() != token.authority {
+        return Standing::Outsider;
+    }
+    own.check_expiry().map_or_else(Standing::Expired, |()| Standing::Unconfirmed(why))
 }
 
 /// Fails until craned is serving.

@@ -39,7 +39,7 @@ impl<'a> Service<'a> {
         if self.has_unit() {
             self.systemctl(&["enable", "--now"])?;
             log = format!("`journalctl -u {}`", self.unit);
-        } else if self.pid().is_none() {
+        } else if !self.is_running() {
             started = Some(Background::start(self.paths, self.node, Lifetime::Lasting, &[])?);
             if self.is_system_wide {
                 let unit = self.unit;
@@ -73,6 +73,10 @@ impl<'a> Service<'a> {
             tokio::time::sleep(POLL).await;
         }
         Ok(())
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.pid().is_some()
     }
 
     fn pid(&self) -> Option<Pid> {
