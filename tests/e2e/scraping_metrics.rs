@@ -179,7 +179,9 @@ fn the_address_needs_a_port_that_is_free_and_a_restart_to_change() {
     let error = cluster.refuse(format!("crane local --set MetricsAddress={address} -- true"));
     assert_has(&error, &format!("MetricsAddress: cannot listen at {address}"));
 
-    cluster.run("sed -i /MetricsAddress/d \"$CRANE_CONF\"");
-    assert_refused(&cluster, "ccontrol reconfigure", &["MetricsAddress needs a restart"]);
+    for address in ["':10012'", "0.0.0.0:10012", "'[::]:10012'", "Localhost:10012", "~"] {
+        cluster.run(format!("sed -i \"/^MetricsAddress/s/ .*/ {address}/\" \"$CRANE_CONF\""));
+        assert_refused(&cluster, "ccontrol reconfigure", &["MetricsAddress needs a restart"]);
+    }
     assert_has(&endpoint.page(), "crane_jobs");
 }

@@ -8,6 +8,7 @@ use std::io;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use crane_model::LocalTime;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::look::{Brief, Kind, Row, offset, rows};
@@ -63,11 +64,17 @@ fn facts(span: &Span) -> String {
         ("step", span.step.map(|step| step.to_string())),
     ];
     let own = own.into_iter().filter_map(|(key, value)| Some((key, value?)));
-    let others = (span.facts.iter()).map(|(key, value)| {
-        (*key, value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-    });
+    let others = span.facts.iter().map(|(key, value)| (*key, plain(value)));
     let fact = |(key, value)| format!("<span><i>{key}</i> {}</span> ", Escaped(value));
     own.chain(others).map(fact).collect()
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
+        other => other.to_string(),
+    }
 }
 
 struct Escaped<T>(T);

@@ -139,7 +139,7 @@ fn colour(kind: Kind) -> &'static str {
         Kind::Run => "32",
         Kind::Launch => "34",
         Kind::Warning => "33",
-        Kind::End => "31",
+        Kind::End => BOLD,
         Kind::Change => "35",
     }
 }

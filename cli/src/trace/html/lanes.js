@@ -1,6 +1,6 @@
 // Draws the table's spans in a lane for each host. Text only ever moves as text, never as markup.
 
-const ROW = 22, BAR = 17, PADDING = 6, MARGIN = 16, LETTER = 6.3;
+const ROW = 22, BAR = 17, PADDING = 6, MARGIN = 16, LETTER = 6.5;
 // Hundreds of spans at once, as when a wide step is dispatched, share this many rows.
 const DEEPEST = 6;
 
