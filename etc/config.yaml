@@ -111,6 +111,9 @@ Partitions:
 # For a job without --partition. The default is main if there is one, or else the first.
 DefaultPartition: main
 
+# How many of the newest records of waits and launches are kept for `crane trace`.
+TraceRecords: 1000000
+
 # Where other hosts reach the controller, as HOST or HOST:PORT. `crane init` sets it. Without it the
 # cluster is one host, and opens no port.
 # ControllerAddress: head1:10011

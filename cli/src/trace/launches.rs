@@ -9,6 +9,7 @@ use crane_model::{
 use jiff::Timestamp;
 
 use super::history::{Marks, cause_phrase};
+use super::look::Brief;
 use super::timeline::{Draft, Span};
 use crate::listing::Value;
 
@@ -176,10 +177,11 @@ impl<'a> Run<'a> {
         let late = delivery.sent.saturating_sub(delivery.due);
         let due = sent.checked_sub(late).unwrap_or(sent);
         let text = format_args!(
-            "{} {}, {late:.1?} after it was due at {}",
+            "{} {}, {} after it was due at {}",
             delivery.spec,
             outcome(delivery, step, node),
-            Value::Instant(due).text(false)
+            Brief(late),
+            Value::Instant(due).text(false).rsplit('T').next().unwrap_or_default().to_owned()
         );
         let recipients: Vec<_> = delivery.recipients.iter().map(ToString::to_string).collect();
         let span = Span {
