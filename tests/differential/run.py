@@ -1,0 +1,119 @@
+#!/usr/bin/env python3
+"""Runs the same shell lines on Debian's Slurm and on Crane, and compares what they print.
+
+    tests/differential/run.py [--crane EXECUTABLE] [--show] [FILE | PART-OF-A-TITLE]...
+
+It needs root. The cases are in cases/*.txt:
+
+    needs: accounting                  starts slurmdbd, without which Slurm has no sacct
+    usual_jobs                         lines before the first case set up what the cases share:
+                                       jobs, files, functions and lower-case variables
+    === The title of a case
+    job=$(sbatch --parsable job.sh)    bash, in a folder of its own, with prelude.sh's functions
+    finish $job; cat slurm-$job.out
+    --- job.sh                         any number of files
+    #!/bin/bash
+    env | grep ^SLURM_JOB_ | sort
+    --- differs: the reason            as many as there are reasons
+    -a line that only Slurm prints
+    +a line that only Crane prints
+
+Stdout is compared, with "[exit N]" after each command that fails; add 2>&1 to compare a message.
+masks.py says what is normalised. A failure prints its differences in the form that `differs` takes,
+and one that has gone away fails too.
+
+Each cluster has n1 and n2, with 8 CPUs and 8G each, in the partitions of clusters.py. The cases of a
+file take turns on it. The jobs that a case leaves are cancelled; it must undo any other change.
+"""
+
+import argparse
+import difflib
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import casefile
+import clusters
+from masks import normalise
+
+HERE = Path(__file__).resolve().parent
+FEWEST_CASES = 150
+# Slurm mostly waits, so many pairs of clusters run at once. Short batches also keep the shared jobs
+# younger than a minute, which masks.py relies on.
+BATCH = 12
+BATCHES_AT_ONCE = 5
+
+
+def differences(slurm, crane):
+    """The lines that only one side has. A $ makes spaces at the end of one visible."""
+    matcher = difflib.SequenceMatcher(None, slurm, crane, autojunk=False)
+    lines = []
+    for kind, start, end, other_start, other_end in matcher.get_opcodes():
+        if kind != "equal":
+            lines += ["-" + line for line in slurm[start:end]]
+            lines += ["+" + line for line in crane[other_start:other_end]]
+    return [line + "$" if line[-1].isspace() else line for line in lines]
+
+
+def judge(case, slurm, crane, show):
+    """Prints the verdict, and returns whether the case passed."""
+    outputs = [normalise(ran.out, ran.root).split("\n") for ran in (slurm, crane)]
+    found = differences(*outputs)
+    faults = [f"{ran.side} {ran.fault}" for ran in (slurm, crane) if ran.fault]
+    if not slurm.out and not crane.out:
+        faults.append("neither side printed anything")
+    faults += [f"unexpected:\n{text}" for text in [without(found, case.allowed)] if text]
+    faults += [f"allowed, but not seen:\n{text}" for text in [without(case.allowed, found)] if text]
+    report = [f"{'FAIL' if faults else 'ok  '} {case.place}: {case.title}", *faults]
+    if show:
+        report += ["Slurm's output:", "\n".join(outputs[0]).rstrip("\n")]
+    if faults or show:
+        report += [f"{ran.side}'s stderr:\n{ran.err[-1500:].rstrip()}" for ran in (slurm, crane) if ran.err]
+        report.append("")
+    print("\n".join(report) + "\n", end="", flush=True)
+    return not faults
+
+
+def without(lines, others):
+    rest = list(lines)
+    for line in others:
+        if line in rest:
+            rest.remove(line)
+    return "\n".join(rest)
+
+
+def run_batch(file, cases, options):
+    sides = [clusters.Slurm(file.needs_accounting), clusters.Crane(options.crane)]
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(lambda side: side.run(file.setup, cases), sides))
+    return [judge(*each, options.show) for each in zip(cases, *results)]
+
+
+def is_chosen(case, words):
+    return any(Path(word).stem == case.path.stem or word.lower() in case.title.lower() for word in words)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--crane", type=Path, default=HERE.parent.parent / "target/debug/crane")
+    parser.add_argument("--show", action="store_true", help="print Slurm's output for each case")
+    parser.add_argument("words", nargs="*", help="files, or parts of titles")
+    options = parser.parse_intermixed_args()
+
+    batches = []
+    for file in map(casefile.read, sorted(HERE.glob("cases/*.txt"))):
+        cases = [case for case in file.cases if not options.words or is_chosen(case, options.words)]
+        batches += [(file, cases[first : first + BATCH]) for first in range(0, len(cases), BATCH)]
+    with ThreadPoolExecutor(BATCHES_AT_ONCE) as pool:
+        verdicts = pool.map(lambda batch: run_batch(*batch, options), batches)
+        passed = [verdict for batch in verdicts for verdict in batch]
+
+    print(f"{sum(passed)} of {len(passed)} cases passed")
+    fewest = 1 if options.words else FEWEST_CASES
+    if len(passed) < fewest:
+        sys.exit(f"there must be at least {fewest}")
+    sys.exit(not all(passed))
+
+
+if __name__ == "__main__":
+    main()
