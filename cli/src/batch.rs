@@ -4,16 +4,17 @@ mod follow;
 mod wait;
 
 use std::ffi::OsString;
+use std::io;
 use std::os::unix::ffi::OsStringExt;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use crane_model::{Io, JobSubmission};
+use crane_model::{Io, JobId, JobSubmission};
 use serde_json::json;
 
 use self::follow::Follower;
-use crate::submit::options::{self, Source};
 use crate::submit::script::Script;
-use crate::submit::{Request, base_name, directives, random_key};
+use crate::submit::source::apply_call;
+use crate::submit::{Request, base_name, directives, operands, options, random_key};
 use crate::tool::{Dialect, Invocation, Tool, Usage, say};
 
 pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
@@ -30,33 +31,69 @@ pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
 }
 
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
-    let (request, submission) = prepare(invocation, matches)?;
+    let (request, mut submission) = prepare(invocation, matches)?;
     let notify = |notices: &[String]| {
         notices.iter().filter(|_| !request.quiet).for_each(|notice| invocation.notice(notice))
     };
     notify(&request.notices);
 
     let mut controller = invocation.controller()?;
+    let cluster = request.chosen_cluster(&mut controller).await?;
     let follower = request.follow.then(|| Follower::new(&submission.spec));
-    let accepted = controller.submit(async |client| client.submit_job(&submission).await).await;
-    let accepted = accepted.map_err(|refusal| request.locate(refusal))?;
-    notify(&accepted.notices);
-
-    let job = accepted.step.job;
-    match invocation.dialect {
-        _ if matches.get_flag("json") => say!("{}", json!({ "job_id": job.0 }))?,
-        _ if request.parsable => say!("{job}")?,
-        _ if request.quiet => {}
-        Dialect::Crane => say!("Job id allocated: {job}.")?,
-        Dialect::Slurm => say!("Submitted batch job {job}")?,
+    let mut jobs = Vec::new();
+    let mut refusal = None;
+    for _ in 0..request.repeat.unwrap_or(1) {
+        submission.key = random_key();
+        match controller.submit(async |client| client.submit_job(&submission).await).await {
+            Ok(accepted) if submission.spec.is_trial => {
+                accepted.notices.iter().for_each(|notice| invocation.notice(notice));
+                return Ok(0);
+            }
+            Ok(accepted) => {
+                notify(if jobs.is_empty() { &accepted.notices } else { &[] });
+                jobs.push(accepted.step.job);
+            }
+            Err(error) => {
+                refusal = Some(request.explain(invocation, "Batch job submission failed", error));
+                break;
+            }
+        }
     }
+    announce(&jobs, cluster, invocation.dialect, &request, matches.get_flag("json"))?;
+    refusal.map_or(Ok(()), Err)?;
+
     if request.wait && submission.spec.array.is_some() {
-        return wait::for_array(invocation, controller, job, request.quiet).await;
+        return wait::for_array(invocation, controller, jobs[0], request.quiet).await;
     }
     if request.wait || request.follow {
-        return wait::for_job(invocation, &controller, job, follower, request.quiet).await;
+        return wait::for_job(invocation, &controller, jobs[0], follower, request.quiet).await;
     }
     Ok(0)
+}
+
+fn announce(
+    jobs: &[JobId],
+    cluster: Option<String>,
+    dialect: Dialect,
+    request: &Request,
+    as_json: bool,
+) -> io::Result<()> {
+    let after =
+        |joint: &str| cluster.as_ref().map(|name| format!("{joint}{name}")).unwrap_or_default();
+    for (index, job) in jobs.iter().enumerate() {
+        match dialect {
+            _ if as_json => say!("{}", json!({ "job_id": job.0 }))?,
+            _ if request.parsable => say!("{job}{}", after(";"))?,
+            _ if request.quiet => {}
+            Dialect::Slurm => say!("Submitted batch job {job}{}", after(" on cluster "))?,
+            Dialect::Crane if index == 0 => say!(
+                "Job id allocated: {}.",
+                jobs.iter().map(JobId::to_string).collect::<Vec<_>>().join(", ")
+            )?,
+            Dialect::Crane => {}
+        }
+    }
+    Ok(())
 }
 
 fn prepare(
@@ -64,16 +101,13 @@ fn prepare(
     matches: &ArgMatches,
 ) -> anyhow::Result<(Request, JobSubmission)> {
     let dialect = invocation.dialect;
-    let apply_command_line =
-        |request: &mut Request| Source::new(Tool::Batch, dialect).apply(matches, None, request);
-    let mut command: Vec<OsString> =
-        matches.get_many("script").into_iter().flatten().cloned().collect();
+    let mut command = operands(invocation, matches, "script")?;
 
     // The command line is read once alone, so that its errors come before any wait for stdin.
     let mut alone = Request::default();
-    apply_command_line(&mut alone)?;
+    apply_call(invocation, matches, &mut alone)?;
     let mut request = Request::default();
-    let (name, script) = match alone.wrap {
+    let (name, mut script) = match alone.wrap {
         Some(_) if !command.is_empty() => {
             return Err(Usage("give a script or --wrap, not both".to_owned()).into());
         }
@@ -85,6 +119,9 @@ fn prepare(
             let script =
                 Script::read(command.first().filter(|path| *path != "-"), &mut request.notices)?;
             directives::apply(&script, dialect, &mut request)?;
+            if !(alone.ignores_pbs || request.ignores_pbs) {
+                request.notices.extend(directives::point_out_pbs(&script));
+            }
             (
                 command
                     .first()
@@ -94,7 +131,20 @@ fn prepare(
             )
         }
     };
-    apply_command_line(&mut request)?;
+    apply_call(invocation, matches, &mut request)?;
+    if dialect == Dialect::Slurm {
+        request.hand_down_export();
+    }
+    if let Some(interpreter) = &request.interpreter {
+        script.splice(0..0, [b"#!", interpreter.as_encoded_bytes(), b"\n"].concat());
+    }
+    if request.repeat.is_some_and(|times| times > 1) && (request.wait || request.follow) {
+        return Err(Usage(
+            "--wait and --follow are for one job, so they cannot go with --repeat (try --array)"
+                .to_owned(),
+        )
+        .into());
+    }
 
     if let Some(path) = command.first_mut().filter(|path| *path != "-") {
         *path = std::path::absolute(&path)?.into();
@@ -114,7 +164,7 @@ fn prepare(
     let submission = JobSubmission {
         key: random_key(),
         spec,
-        payload: request.payload(OsString::from_vec(script)),
+        payload: request.payload(OsString::from_vec(script))?,
     };
     Ok((request, submission))
 }

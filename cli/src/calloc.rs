@@ -20,8 +20,8 @@ use crate::crun::listener::Listener;
 use crate::crun::peer::{self, Inbox, Outbox};
 use crate::crun::signals::{self, Signals};
 use crate::crun::watch::{SETTLING, Watch};
-use crate::submit::options::{self, Source};
-use crate::submit::{Request, base_name, random_key};
+use crate::submit::source::apply_call;
+use crate::submit::{Request, base_name, operands, options, random_key};
 use crate::tool::{Dialect, Invocation, Tool};
 
 /// A shell's code for a command that it cannot run.
@@ -55,22 +55,25 @@ pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
     let mut signals = Signals::listen()?;
     let mut request = Request { attachment: Some(Attachment::NoTasks), ..Request::default() };
-    Source::new(Tool::Alloc, invocation.dialect).apply(matches, None, &mut request)?;
+    apply_call(invocation, matches, &mut request)?;
     let no_shell = matches.get_flag("no-shell");
-    let words: Vec<OsString> = matches.get_many("program").into_iter().flatten().cloned().collect();
+    let words = operands(invocation, matches, "program")?;
     let (name, words) = match words.first() {
-        Some(program) => (base_name(program), words),
+        Some(program) => (invocation.dialect.pick(base_name(program), "interactive".into()), words),
         None if no_shell => ("no-shell".into(), words),
         None => ("interactive".into(), vec![program::shell()]),
     };
 
     let mut controller = invocation.controller()?;
+    request.chosen_cluster(&mut controller).await?;
     let listener = Listener::open(&mut controller).await?;
     let spec = request.job_spec(name, words, listener.io())?;
     let work_dir = &spec.program.work_dir;
     ensure!(work_dir.is_dir(), "cannot work in {}: it is not a folder", Printable(work_dir));
-    let job = JobSubmission { key: random_key(), spec, payload: request.payload(OsString::new()) };
-    let accepted = controller.submit(async |client| client.submit_job(&job).await).await?;
+    let job = JobSubmission { key: random_key(), spec, payload: request.payload(OsString::new())? };
+    let accepted = controller.submit(async |client| client.submit_job(&job).await).await;
+    let accepted = accepted
+        .map_err(|error| request.explain(invocation, "Job submit/allocate failed", error))?;
     let mut watch = Watch::begin(invocation, controller, &request, accepted, true);
 
     let granted = tokio::select! {
@@ -96,7 +99,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         Ok(program) => allocation.hold(program, &mut signals, kill_signal(matches)).await?,
         Err(error) => {
             invocation.fail(&error);
-            Exit::code(NOT_RUN)
+            Exit::code(invocation.dialect.pick(NOT_RUN, 1))
         }
     };
     allocation.release(exit).await;

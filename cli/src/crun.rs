@@ -6,10 +6,11 @@
 mod input;
 mod lines;
 pub(crate) mod listener;
-mod manner;
+pub(crate) mod manner;
 mod output;
 pub(crate) mod peer;
 mod port;
+mod programs;
 mod session;
 pub(crate) mod signals;
 mod terminal;
@@ -17,22 +18,40 @@ pub(crate) mod watch;
 
 use std::ffi::OsString;
 
-use anyhow::Context;
-use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, value_parser};
+use anyhow::{Context, ensure};
+use clap::{Arg, ArgMatches, Command, value_parser};
 use crane_model::{
-    Files, JobId, JobSpec, JobSubmission, StepSpec, StepSubmission, TaskFiles, names_each_task,
+    Files, JobId, JobQuery, JobSpec, JobSubmission, StepSpec, StepSubmission, TaskFiles,
+    names_each_task,
 };
 
 use self::input::Input;
 use self::listener::Listener;
-use self::manner::Manner;
 use self::output::Output;
 use self::signals::Signals;
 use self::watch::Watch;
-use crate::controller::variable;
-use crate::submit::options::{self, Source};
-use crate::submit::{Request, base_name, random_key};
-use crate::tool::{Dialect, Invocation, Tool};
+use crate::controller::{Controller, variable};
+use crate::submit::source::apply_call;
+use crate::submit::{Request, base_name, operands, options, random_key};
+use crate::tool::{Dialect, Invocation, Tool, Usage};
+
+/// The options that mean nothing for a step.
+const FOR_JOBS: [&str; 14] = [
+    "partition",
+    "account",
+    "qos",
+    "wckey",
+    "comment",
+    "hold",
+    "constraint",
+    "licenses",
+    "mincpus",
+    "reservation",
+    "nice",
+    "begin",
+    "deadline",
+    "dependency",
+];
 
 pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
     let program = Arg::new("program")
@@ -40,7 +59,7 @@ pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
         .required(true)
         .num_args(1..)
         .trailing_var_arg(true);
-    Manner::augment_args(options::add_to(command, Tool::Run, dialect))
+    options::add_to(command, Tool::Run, dialect)
         .about("Run tasks: as a step of the job that this is in, or else as a new job")
         .arg(program.value_parser(value_parser!(OsString)).help("The program and its arguments"))
 }
@@ -48,43 +67,65 @@ pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
     let signals = Signals::listen()?;
     let mut request = Request::default();
-    Source::new(Tool::Run, invocation.dialect).apply(matches, None, &mut request)?;
-    let manner = Manner::from_arg_matches(matches)?;
+    apply_call(invocation, matches, &mut request)?;
+    let manner = request.manner;
     if manner.pty && manner.label {
         request.notices.push("--label has no effect with --pty".to_owned());
     }
-    let command: Vec<OsString> =
-        matches.get_many("program").into_iter().flatten().cloned().collect();
+    let words = operands(invocation, matches, "program")?;
+    let name = base_name(&words[0]);
+    let command = if manner.multi_prog { programs::command(&words)? } else { words };
+    // A trial is always of a new job.
+    let enclosing =
+        job_of_step(invocation.dialect, manner.jobid)?.filter(|_| !request.spec.is_trial);
+    if manner.relative.is_some() && enclosing.is_none() {
+        return Err(Usage(
+            "--relative is for a step, and this is in no job (try --nodelist)".to_owned(),
+        )
+        .into());
+    }
 
     let mut controller = invocation.controller()?;
+    request.chosen_cluster(&mut controller).await?;
     let (key, listener) = (random_key(), Listener::open(&mut controller).await?);
 
-    let mut spec = request.job_spec(base_name(&command[0]), command, listener.io())?;
+    let mut spec = request.job_spec(name, command, listener.io())?;
     // Only now, or the tasks would get the raised limit as their submitter's.
     crane_process::allow_many_files();
     if !manner.pty {
         spec.program.task_files = take_task_files(&mut request.files, manner.label);
     }
-    let payload = request.payload(OsString::new());
+    let payload = request.payload(OsString::new())?;
     let input = Input::open(request.files.input.as_ref(), manner.pty, &spec.program.work_dir)?;
     spec.program.attachment.clone_from(&input.attachment);
     let output = Output::new(invocation, &request, manner, &spec.program.work_dir);
-    let enclosing = match (manner.jobid, enclosing_job()) {
-        (None, enclosing) => enclosing?,
-        (Some(job), Ok(Some((own, run)))) if job == own => Some((job, run)),
-        (Some(job), _) => Some((job, None)),
-    };
     let accepted = match enclosing {
         Some((job, run)) => {
-            let step =
-                StepSubmission { key, job, run, spec: step_spec(spec, &mut request), payload };
-            controller.submit(async |client| client.submit_step(&step).await).await?
+            let ignored = FOR_JOBS.iter().filter(|name| matches.contains_id(name));
+            request.notices.extend(
+                ignored
+                    .map(|name| format!("--{name} is for a new job, and has no effect on a step")),
+            );
+            if let Some(skipped) = manner.relative {
+                skip_nodes(&mut controller, job, skipped, &mut spec).await?;
+            }
+            let step = StepSubmission { key, job, run, spec: step_spec(spec, &request), payload };
+            let accepted = controller.submit(async |client| client.submit_step(&step).await).await;
+            let headline = format_args!("Unable to create step for job {job}");
+            accepted.map_err(|error| request.explain(invocation, headline, error))?
         }
         None => {
             let job = JobSubmission { key, spec, payload };
-            controller.submit(async |client| client.submit_job(&job).await).await?
+            let accepted = controller.submit(async |client| client.submit_job(&job).await).await;
+            accepted.map_err(|error| {
+                request.explain(invocation, "Unable to allocate resources", error)
+            })?
         }
     };
+    if request.spec.is_trial {
+        accepted.notices.iter().for_each(|notice| invocation.notice(notice));
+        return Ok(0);
+    }
     let watch = Watch::begin(invocation, controller, &request, accepted, enclosing.is_none());
     session::run(watch, manner, listener, signals, (input, output)).await
 }
@@ -105,33 +146,44 @@ fn take_task_files(files: &mut Files, is_labelled: bool) -> Option<TaskFiles> {
     (own.input.is_some() || own.output.is_some() || own.error.is_some()).then_some(own)
 }
 
-/// The job and the run that this process belongs to.
-fn enclosing_job() -> anyhow::Result<Option<(JobId, Option<u32>)>> {
-    let Some(job) = std::env::var("CRANE_JOB_ID").ok().filter(|job| !job.is_empty()) else {
-        return Ok(None);
+/// The job that the step is for and, if this process is in it, the run that it belongs to.
+fn job_of_step(
+    dialect: Dialect,
+    named: Option<JobId>,
+) -> anyhow::Result<Option<(JobId, Option<u32>)>> {
+    let name = dialect.pick("CRANE_JOB_ID", "SLURM_JOB_ID");
+    let job = match (named, std::env::var(name)) {
+        (Some(job), _) => job,
+        (None, Ok(job)) if !job.is_empty() => job.parse().context(name)?,
+        _ => return Ok(None),
     };
-    let run = variable("CRANE_RESTART_COUNT");
-    Ok(Some((job.parse().context("CRANE_JOB_ID")?, run)))
+    let is_inside = variable("CRANE_JOB_ID") == Some(job);
+    Ok(Some((job, variable("CRANE_RESTART_COUNT").filter(|_| is_inside))))
 }
 
-fn step_spec(spec: JobSpec, request: &mut Request) -> StepSpec {
-    for (option, is_given) in [
-        ("--partition", !spec.partition.is_empty()),
-        ("--account", !spec.account.is_empty()),
-        ("--comment", !spec.comment.is_empty()),
-        ("--hold", spec.hold),
-        ("--constraint", spec.constraint.is_some()),
-        ("--licenses", !spec.licences.is_empty()),
-        ("--reservation", !spec.reservation.is_empty()),
-        ("--nice", spec.nice != 0),
-        ("--begin", spec.begin.is_some()),
-        ("--deadline", spec.deadline.is_some()),
-        ("--dependency", !spec.dependency.conditions.is_empty()),
-    ] {
-        if is_given {
-            request.notices.push(format!("{option} is for a new job, and has no effect on a step"));
-        }
+/// Turns `--relative` into the nodes that it means.
+async fn skip_nodes(
+    controller: &mut Controller,
+    job: JobId,
+    skipped: u32,
+    spec: &mut JobSpec,
+) -> anyhow::Result<()> {
+    let reports = controller.jobs(&JobQuery::of(job)).await?;
+    let Some(mut nodes) = reports.first().map(|report| report.job.nodes().0) else { return Ok(()) };
+    let wanted = spec.shape.nodes.unwrap_or(1) as usize;
+    ensure!(
+        skipped as usize + wanted <= nodes.len(),
+        "--relative={skipped} leaves too few of job {job}'s {} nodes",
+        nodes.len()
+    );
+    spec.excluded_nodes.0.extend(nodes.drain(..skipped as usize));
+    if spec.shape.nodes.is_some() {
+        spec.required_nodes.0.extend(nodes.drain(..wanted));
     }
+    Ok(())
+}
+
+fn step_spec(spec: JobSpec, request: &Request) -> StepSpec {
     let JobSpec {
         name,
         shape,
@@ -152,7 +204,8 @@ fn step_spec(spec: JobSpec, request: &mut Request) -> StepSpec {
         limit,
         signals,
         overlap: request.overlap,
-        exact: request.exact || spec.exclusive || shape.cpus_per_task.is_some(),
+        exact: request.exact
+            || (!shape.overcommit && (spec.exclusive || shape.cpus_per_task.is_some())),
         memory,
         gres,
         program,

@@ -2,23 +2,33 @@
 
 pub(crate) mod directives;
 mod export;
+mod given;
 mod gres;
 pub(crate) mod options;
+mod refusal;
 pub(crate) mod script;
+pub(crate) mod source;
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
+use clap::ArgMatches;
 use crane_model::{
-    Attachment, Files, Io, JobSpec, Payload, Program, Propagate, SubmissionKey, Ulimit, UlimitKind,
+    Attachment, Files, Io, JobSpec, Payload, Printable, Program, Propagate, SubmissionKey, Ulimit,
+    UlimitKind, environment_entries, join_environment,
 };
 use nix::sys::resource::getrlimit;
 use nix::sys::stat::{Mode, umask};
 
 use self::export::Export;
+use crate::controller::Controller;
+use crate::crun::manner::Manner;
 use crate::daemons::short_host_name;
+use crate::tool::{Dialect, Invocation, Tool, Usage};
 
 /// All that the options have said. Later sources write over earlier ones.
 #[derive(Default)]
@@ -28,6 +38,15 @@ pub(crate) struct Request {
     pub files: Files,
     pub chdir: Option<PathBuf>,
     pub export: Export,
+    /// Its entries stand in for this process's environment.
+    pub export_file: Option<OsString>,
+    pub told: BTreeMap<&'static str, OsString>,
+    pub clusters: String,
+    pub immediate: Option<Duration>,
+    pub interpreter: Option<OsString>,
+    pub repeat: Option<u32>,
+    pub ignores_pbs: bool,
+    pub manner: Manner,
     pub propagate: Propagate,
     pub wrap: Option<OsString>,
     pub overlap: bool,
@@ -40,7 +59,7 @@ pub(crate) struct Request {
     pub wait: bool,
     pub follow: bool,
     pub notices: Vec<String>,
-    /// The `file:line` of each option that a directive had the last word on.
+    /// The `file:line` or `$NAME` of each option that a directive or a variable had the last word on.
     pub places: BTreeMap<&'static str, String>,
 }
 
@@ -73,19 +92,46 @@ impl Request {
         })
     }
 
-    /// Puts the directive's place before a refusal that names its option.
-    pub(crate) fn locate(&self, refusal: anyhow::Error) -> anyhow::Error {
-        let text = refusal.to_string();
-        let mut words =
-            text.split(|character: char| !character.is_ascii_lowercase() && character != '-');
-        match words.find_map(|word| self.places.get(word.strip_prefix("--")?)) {
-            Some(place) => refusal.context(place.clone()),
-            None => refusal,
-        }
+    /// Gives the job a variable in which Slurm repeats an option.
+    fn tell(&mut self, name: &'static str, value: impl Into<OsString>) {
+        self.told.insert(name, value.into());
     }
 
-    pub(crate) fn payload(&self, script: OsString) -> Payload {
-        Payload { script, environment: self.export.environment(std::env::vars_os()) }
+    /// As on Slurm, srun in a script passes on no more than sbatch was asked to.
+    pub(crate) fn hand_down_export(&mut self) {
+        self.told.extend(self.export.restriction().map(|text| ("SLURM_EXPORT_ENV", text.into())));
+    }
+
+    pub(crate) fn payload(&self, script: OsString) -> anyhow::Result<Payload> {
+        let mut variables = match &self.export_file {
+            Some(path) => {
+                let file = std::fs::read(path)
+                    .with_context(|| format!("cannot read {}", Printable(path)))?;
+                let entries = environment_entries(OsStr::from_bytes(&file));
+                self.export.select(entries.map(|(name, value)| (name.into(), value.into())))
+            }
+            None => self.export.select(std::env::vars_os()),
+        };
+        variables.extend(self.told.iter().map(|(name, value)| (name.into(), value.clone())));
+        Ok(Payload { script, environment: join_environment(&variables) })
+    }
+
+    /// This cluster's name, if `--clusters` was given. It must be among those named.
+    pub(crate) async fn chosen_cluster(
+        &self,
+        controller: &mut Controller,
+    ) -> anyhow::Result<Option<String>> {
+        if self.clusters.is_empty() {
+            return Ok(None);
+        }
+        let (own, named) = (controller.cluster().await?.name, &self.clusters);
+        ensure!(
+            named
+                .split(',')
+                .any(|name| name.eq_ignore_ascii_case("all") || name.eq_ignore_ascii_case(&own)),
+            "this is cluster {own}, and --clusters={named} leaves it out (name another's configuration with --config)"
+        );
+        Ok(Some(own))
     }
 }
 
@@ -100,4 +146,20 @@ pub(crate) fn random_key() -> SubmissionKey {
 /// The last part of a path, which is what a job is called by default.
 pub(crate) fn base_name(path: &OsString) -> OsString {
     std::path::Path::new(path).file_name().unwrap_or(path).to_owned()
+}
+
+pub(crate) fn heterogeneous() -> Usage {
+    Usage("heterogeneous jobs are not supported (ask for one job that is large enough, and run a step for each part)".to_owned())
+}
+
+/// The program or script and its arguments. Under the `s` names, a lone colon starts a second job.
+pub(crate) fn operands(
+    invocation: &Invocation,
+    matches: &ArgMatches,
+    id: &str,
+) -> Result<Vec<OsString>, Usage> {
+    let words: Vec<OsString> = matches.get_many(id).into_iter().flatten().cloned().collect();
+    let reach = if invocation.tool == Tool::Run { words.len() } else { 1 };
+    let is_split = words.iter().take(reach).any(|word| word == ":");
+    if is_split && invocation.dialect == Dialect::Slurm { Err(heterogeneous()) } else { Ok(words) }
 }

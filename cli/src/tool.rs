@@ -1,5 +1,8 @@
 //! The users' commands, their two dialects, and what every one of them does around its own work.
 
+pub(crate) mod foreign;
+pub(crate) mod getopt;
+
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -14,6 +17,9 @@ use rustix::termios::{OutputModes, tcgetattr};
 
 use crate::controller::Controller;
 use crate::{batch, calloc, cancel, control, crun, listing};
+
+/// The release whose commands the `s` names follow. MPI launchers choose srun's options by it.
+const SLURM_RELEASE: &str = "23.02.0";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tool {
@@ -117,15 +123,22 @@ impl Tool {
             nix::sys::prctl::set_name(dialect.pick(crane, slurm)).ok();
         }
         let mut invocation = Invocation { tool: self, dialect, config: None };
-        let result = parse(self.command(dialect), arguments).and_then(|matches| {
-            invocation.config = matches.get_one("config").cloned();
-            block_on(self.run(&invocation, &matches))
-        });
+        let result = invocation
+            .read(arguments)
+            .and_then(|matches| block_on(self.run(&invocation, &matches)));
         ExitCode::from(result.unwrap_or_else(|error| invocation.fail(&error)))
     }
 
+    pub(crate) fn submits(self) -> bool {
+        matches!(self, Self::Batch | Self::Run | Self::Alloc)
+    }
+
     pub(crate) fn command(self, dialect: Dialect) -> Command {
-        let help = Arg::new("help").long("help").action(ArgAction::Help).help("Print this help");
+        let help = Arg::new("help")
+            .long("help")
+            .alias("usage")
+            .action(ArgAction::Help)
+            .help("Print this help");
         let version = Arg::new("version")
             .long("version")
             .action(ArgAction::Version)
@@ -134,9 +147,13 @@ impl Tool {
             .long("config")
             .value_name("FILE")
             .value_parser(value_parser!(PathBuf));
+        let own_version = env!("CARGO_PKG_VERSION");
         let command = Command::new(self.name(dialect))
             .bin_name(self.name(dialect))
-            .version(env!("CARGO_PKG_VERSION"))
+            .version(
+                dialect
+                    .pick(own_version.to_owned(), format!("{SLURM_RELEASE} (Crane {own_version})")),
+            )
             .infer_long_args(true)
             .args_override_self(true)
             .disable_help_flag(true)
@@ -151,6 +168,7 @@ impl Tool {
             Self::Cancel => cancel::command(command, dialect),
             Self::Control => control::command(command),
         };
+        let command = foreign::add_to(command, self, dialect);
         let h_is_free = command.get_arguments().all(|argument| argument.get_short() != Some('h'));
         command
             .arg(
@@ -177,6 +195,22 @@ impl Tool {
 }
 
 impl Invocation {
+    fn read(&mut self, arguments: &[OsString]) -> anyhow::Result<ArgMatches> {
+        let (name, words) = arguments.split_at(1);
+        // This is the name that --version starts with.
+        let command =
+            self.tool.command(self.dialect).display_name(self.dialect.pick(self.name(), "slurm"));
+        let words = [name, &getopt::spell_out(&command, words)?].concat();
+        let matches = parse(command, &words)?;
+        self.config = matches.get_one("config").cloned();
+        // A submission has other sources of options too, and a --quiet for the notices.
+        for (option, value) in foreign::given(&matches, self.tool).filter(|_| !self.tool.submits())
+        {
+            option.judge(value)?.into_iter().for_each(|notice| self.notice(notice));
+        }
+        Ok(matches)
+    }
+
     pub(crate) fn name(&self) -> &'static str {
         self.tool.name(self.dialect)
     }
@@ -204,11 +238,7 @@ impl Invocation {
         }
         self.notice(format_args!("{}{error:#}", self.dialect.pick("", "error: ")));
         match (self.dialect, error.is::<Usage>(), error.downcast_ref::<CallError>()) {
-            (Dialect::Slurm, true, _)
-                if matches!(self.tool, Tool::Batch | Tool::Run | Tool::Alloc) =>
-            {
-                255
-            }
+            (Dialect::Slurm, true, _) if self.tool.submits() => 255,
             (Dialect::Crane, true, _) => 2,
             (Dialect::Crane, _, Some(CallError::Refused(_))) => 4,
             (Dialect::Crane, _, Some(_)) => 3,

@@ -269,6 +269,7 @@ impl Owner {
         if let Some(step) = in_batch.or(self.store.submitted(key).map_err(store_failure)?) {
             return Ok(Accepted { step, notices: Vec::new() });
         }
+        let is_trial = matches!(&work, Work::Job(spec) if spec.is_trial);
         let accepted = match work {
             Work::Job(spec) => {
                 let targets = spec
@@ -284,7 +285,9 @@ impl Owner {
                 self.cluster.submit_step(caller, (job, run), *spec, payload.digests, now())
             }
         }?;
-        batch.submissions.push(Submission { key, step: accepted.step, payload });
+        if !is_trial {
+            batch.submissions.push(Submission { key, step: accepted.step, payload });
+        }
         Ok(accepted)
     }
 

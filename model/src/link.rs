@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use crate::{
     ArrayPart, ArraySpec, Cause, Delivery, Enforcement, Exit, Fence, FrameKey, Gres, HookKey,
     HookOrder, Liftoff, Limit, MemoryRequest, NodeName, NodeSettings, Patience, Payload, Program,
@@ -176,6 +178,8 @@ pub struct JobFacts {
     pub array_task: Option<ArrayPart>,
     pub array: Option<ArraySpec>,
     pub reservation: String,
+    pub qos: String,
+    pub started_at: Option<Timestamp>,
 }
 
 /// The whole state of one supervisor, sent on every change. A later one replaces all before it.

@@ -95,6 +95,10 @@ pub struct Shape {
     pub tasks: Option<u32>,
     pub tasks_per_node: Option<u32>,
     pub cpus_per_task: Option<u32>,
+    /// The fewest CPUs that a job holds on each node.
+    pub least_cpus: Option<u32>,
+    /// The tasks on a node all share the CPUs of one.
+    pub overcommit: bool,
 }
 
 impl Shape {

@@ -18,6 +18,9 @@ pub struct JobSpec {
     /// One name, or several separated by commas. Empty for the default partition.
     pub partition: String,
     pub account: String,
+    /// Labels that are kept and shown, and decide nothing. Empty for none.
+    pub qos: String,
+    pub wckey: String,
     pub comment: OsString,
     pub shape: Shape,
     pub memory: MemoryRequest,
@@ -47,6 +50,8 @@ pub struct JobSpec {
     pub mail_types: MailTypes,
     /// Addresses, separated by commas. Empty for the job's owner.
     pub mail_user: String,
+    /// It is only checked, and answered with an estimate of its start.
+    pub is_trial: bool,
     pub submit_dir: PathBuf,
     pub submit_host: String,
     /// What the primary step runs.

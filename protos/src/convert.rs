@@ -13,7 +13,8 @@ record!(User = pb::User: uid, gid);
 record!(Resources = pb::Resources: cpus, memory);
 choice!(MemoryRequest in memory_request, or default: Unstated(), PerNode(_), PerCpu(_), PerGpu(_),
     WholeNode());
-record!(Shape = pb::Shape: nodes, most_nodes, tasks, tasks_per_node, cpus_per_task);
+record!(Shape = pb::Shape: nodes, most_nodes, tasks, tasks_per_node, cpus_per_task,
+    least_cpus, overcommit);
 record!(DeviceSet = pb::DeviceSet: name, model, indexes);
 record!(Device = pb::Device: set, files);
 record!(NodeConfig = pb::NodeConfig: name, resources, features, devices);
@@ -39,7 +40,7 @@ record!(JobSpec = pb::JobToCtld: name, partition, account, comment, shape, memor
     limit, signals, hold, submit_dir, submit_host, program, excluded_nodes, constraint,
     exclusive, licences, reservation, nice, begin, deadline, array, dependency,
     kill_on_invalid_dependency, requeue, gres,
-    mail_types, mail_user);
+    mail_types, mail_user, qos, wckey, is_trial);
 record!(StepSpec = pb::StepToCtld: name, shape, required_nodes, limit, signals, overlap, program,
     excluded_nodes, exact, memory, gres);
 listed!(Cause: Exited, TimeLimit, StepTimeLimit, Cancelled, LaunchFailure, SupervisorLost,
@@ -195,7 +196,7 @@ choice!(Action in action: Launch(_), Revise { terms, anchor }, Signal { signal, 
     End(_), Forget());
 record!(Patience = pb::Patience: over_time_limit, kill_wait);
 record!(JobFacts = pb::JobFacts: cluster, name, partition, account, shape, memory, shares,
-    submit_dir, submit_host, array_task, array, reservation, gres);
+    submit_dir, submit_host, array_task, array, reservation, gres, qos, started_at);
 record!(Fence = pb::Fence, or default: node_cpus, job_cpus, step_cpus, job_memory, step_memory,
     denied_devices, node_gpus);
 record!(StepLaunch = pb::StepToD: node, role, user, job, signals, own_signals, own_limit, terms, patience,

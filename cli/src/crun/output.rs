@@ -14,6 +14,7 @@ use crane_model::{
     ToCrun, expand_pattern,
 };
 use crane_process::create_output;
+use nix::sys::signal::Signal;
 use tokio::sync::mpsc::Receiver;
 
 use super::lines::Lines;
@@ -21,7 +22,7 @@ use super::manner::Manner;
 use crate::controller::variable;
 use crate::listing::user_name;
 use crate::submit::Request;
-use crate::tool::Invocation;
+use crate::tool::{Dialect, Invocation};
 
 pub(super) struct Output {
     invocation: Invocation,
@@ -125,15 +126,16 @@ impl Output {
 
     fn report_exit(&self, source: usize, task: u32, exit: Exit) {
         let Some(Source { node, .. }) = self.sources.get(&source) else { return };
-        match (SignalNumber::new(exit.signal.into()), exit.code) {
-            (Some(signal), _) => {
-                self.invocation.notice(format_args!("{node}: task {task} was killed by {signal}"))
-            }
-            (None, 0) => {}
-            (None, code) => {
-                self.invocation.notice(format_args!("{node}: task {task} exited with code {code}"))
-            }
-        }
+        let ending =
+            match (self.invocation.dialect, SignalNumber::new(exit.signal.into()), exit.code) {
+                (_, None, 0) => return,
+                (Dialect::Crane, Some(signal), _) => format!(" was killed by {signal}"),
+                (Dialect::Crane, None, code) => format!(" exited with code {code}"),
+                (Dialect::Slurm, Some(signal), _) => format!(": {}", description(signal)),
+                (Dialect::Slurm, None, code) => format!(": Exited with exit code {code}"),
+            };
+        let level = self.invocation.dialect.pick("", "error: ");
+        self.invocation.notice(format_args!("{level}{node}: task {task}{ending}"));
     }
 
     fn write(&mut self, (source, task, is_error): Stream, data: &[u8]) -> anyhow::Result<()> {
@@ -172,4 +174,26 @@ impl Output {
         };
         file.write_all(data).with_context(cannot)
     }
+}
+
+/// The C library's words for the signals that end programs most often. Tools search logs for them.
+fn description(signal: SignalNumber) -> String {
+    let words = match Signal::try_from(signal.get()) {
+        Ok(Signal::SIGHUP) => "Hangup",
+        Ok(Signal::SIGINT) => "Interrupt",
+        Ok(Signal::SIGQUIT) => "Quit",
+        Ok(Signal::SIGILL) => "Illegal instruction",
+        Ok(Signal::SIGABRT) => "Aborted",
+        Ok(Signal::SIGBUS) => "Bus error",
+        Ok(Signal::SIGFPE) => "Floating point exception",
+        Ok(Signal::SIGKILL) => "Killed",
+        Ok(Signal::SIGUSR1) => "User defined signal 1",
+        Ok(Signal::SIGSEGV) => "Segmentation fault",
+        Ok(Signal::SIGUSR2) => "User defined signal 2",
+        Ok(Signal::SIGPIPE) => "Broken pipe",
+        Ok(Signal::SIGALRM) => "Alarm clock",
+        Ok(Signal::SIGTERM) => "Terminated",
+        _ => return format!("Killed by {signal}"),
+    };
+    words.to_owned()
 }

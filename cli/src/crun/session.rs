@@ -214,9 +214,9 @@ impl Session<'_> {
     }
 
     async fn task_exited(&mut self, task: u32, exit: Exit) {
-        let due = self.manner.wait().map(|wait| Instant::now() + wait);
+        let due = self.manner.wait.map(|wait| Instant::now() + wait);
         self.stragglers_due = self.stragglers_due.or(due);
-        if self.manner.kills_on_bad_exit() && exit != Exit::default() && !self.is_ending {
+        if self.manner.kills_on_bad_exit && exit != Exit::default() && !self.is_ending {
             self.end(FromCrun::Conclude(exit)).await;
             self.notice(format!("ending step {} because task {task} failed", self.watch.step));
         }

@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
+use anyhow::bail;
 use crane_model::{
     Accepted, Cause, Change, JobQuery, JobReport, JobState, StepKey, StepSelection, Verdict,
 };
 use futures_util::StreamExt;
 use futures_util::stream::{LocalBoxStream, unfold};
+use tokio::time::{Instant, timeout_at};
 
 use crate::controller::Controller;
 use crate::submit::Request;
-use crate::tool::Invocation;
+use crate::tool::{Dialect, Invocation};
 
 /// Once the tasks are done, how long to wait for the controller to know it too, so that the next
 /// command finds their CPUs free.
@@ -27,6 +29,9 @@ pub(crate) struct Watch<'a> {
     reports: LocalBoxStream<'static, anyhow::Result<Option<JobReport>>>,
     made_job: bool,
     was_queued: bool,
+    /// When `--immediate` runs out.
+    give_up: Option<Instant>,
+    is_waiting: bool,
 }
 
 impl<'a> Watch<'a> {
@@ -53,6 +58,8 @@ impl<'a> Watch<'a> {
             reports: reports.boxed_local(),
             made_job,
             was_queued: false,
+            give_up: request.immediate.map(|patience| Instant::now() + patience),
+            is_waiting: false,
         }
     }
 
@@ -61,7 +68,15 @@ impl<'a> Watch<'a> {
         if self.verdict.is_some() {
             return std::future::pending().await;
         }
-        let report = self.reports.next().await.transpose()?.flatten();
+        let next = match self.give_up.filter(|_| self.is_waiting) {
+            Some(moment) => timeout_at(moment, self.reports.next()).await,
+            None => Ok(self.reports.next().await),
+        };
+        let Ok(report) = next else {
+            self.cancel().await;
+            bail!("Unable to allocate resources: Requested nodes are busy");
+        };
+        let report = report.transpose()?.flatten();
         self.controller_is_up = report.is_some();
         report.into_iter().for_each(|report| self.learn(&report));
         Ok(())
@@ -71,14 +86,28 @@ impl<'a> Watch<'a> {
         let (job, is_queued) = (self.step.job, report.job.state() == JobState::Pending);
         if std::mem::replace(&mut self.was_queued, is_queued) != is_queued && !self.quiet {
             if report.job.run().is_some() {
-                self.invocation.notice(format_args!("job {job} has started"));
+                let started = self.invocation.dialect.pick("started", "been allocated resources");
+                self.invocation.notice(format_args!("job {job} has {started}"));
             } else if is_queued {
-                self.invocation.notice(format_args!("job {job} is queued ({})", report.reason()));
+                self.announce_wait(report);
             }
         }
         let of_step = report.steps.iter().find(|step| step.key == self.step && !self.made_job);
+        self.is_waiting =
+            is_queued || of_step.is_some_and(|step| step.state() == JobState::Pending);
         let outcome = of_step.and_then(|step| step.outcome.as_ref()).or(report.job.outcome());
         self.verdict = outcome.map(|outcome| outcome.verdict.clone());
+    }
+
+    fn announce_wait(&self, report: &JobReport) {
+        let (invocation, job) = (self.invocation, self.step.job);
+        if invocation.dialect == Dialect::Crane {
+            return invocation.notice(format_args!("job {job} is queued ({})", report.reason()));
+        }
+        if report.job.spec.is_allocation() {
+            invocation.notice(format_args!("Pending job allocation {job}"));
+        }
+        invocation.notice(format_args!("job {job} queued and waiting for resources"));
     }
 
     /// Withdraws what has not started. If this fails, it ends anyway when it finds nobody waiting.

@@ -3,6 +3,7 @@
 //! As on Slurm, a directive counts only at the start of a line and before the first command.
 //! Unlike there, one that does not count gets a notice.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
@@ -11,16 +12,18 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use crane_model::Printable;
 
 use super::Request;
-use super::options::{self, Source};
+use super::options;
 use super::script::Script;
-use crate::tool::{Dialect, Tool, Usage};
+use super::source::Source;
+use crate::tool::{Dialect, Tool, Usage, foreign, getopt};
 
 /// Each prefix has its own dialect's short options, whichever command reads it.
-const PREFIXES: [(&str, Dialect); 2] = [("#CBATCH", Dialect::Crane), ("#SBATCH", Dialect::Slurm)];
+const PREFIXES: [(&str, Dialect); 3] =
+    [("#CBATCH", Dialect::Crane), ("#SBATCH", Dialect::Slurm), ("#SLURM", Dialect::Slurm)];
 
 pub(crate) fn apply(script: &Script, dialect: Dialect, request: &mut Request) -> Result<(), Usage> {
     let mut source = Source::new(Tool::Batch, dialect);
-    let mut first_command = None;
+    let (mut first_command, mut parsers) = (None, BTreeMap::new());
     // An option whose value may be on the next directive, with the error in case it is not.
     let mut unfinished: Option<(Vec<OsString>, Usage)> = None;
 
@@ -48,9 +51,8 @@ pub(crate) fn apply(script: &Script, dialect: Dialect, request: &mut Request) ->
             }
             words.splice(0..0, before);
         }
-        let parser =
-            Command::new(prefix).no_binary_name(true).infer_long_args(true).disable_help_flag(true);
-        match options::add_to(parser, Tool::Batch, shorts).try_get_matches_from(&words) {
+        let parser = parsers.entry(prefix).or_insert_with(|| parser(prefix, shorts));
+        match parser.try_get_matches_from_mut(getopt::spell_out(parser, &words).map_err(located)?) {
             Ok(matches) => source.apply(&matches, Some(place()), request).map_err(located)?,
             Err(error) if lacks_value(&error) => unfinished = Some((words, located(error.into()))),
             Err(error) => return Err(located(error.into())),
@@ -64,11 +66,28 @@ pub(crate) fn apply(script: &Script, dialect: Dialect, request: &mut Request) ->
     unfinished.map_or(Ok(()), |(_, error)| Err(error))
 }
 
+fn parser(prefix: &'static str, shorts: Dialect) -> Command {
+    let parser = Command::new(prefix).no_binary_name(true).disable_help_flag(true);
+    foreign::add_to(options::add_to(parser, Tool::Batch, shorts), Tool::Batch, shorts)
+}
+
+/// Slurm translates these, so a script that has nothing else would silently get the defaults.
+pub(crate) fn point_out_pbs(script: &Script) -> Option<String> {
+    let lines = script.text.split(|byte| *byte == b'\n').zip(script.skipped_lines + 1..);
+    let mut header =
+        lines.take_while(|(line, _)| line.trim_ascii().first().is_none_or(|first| *first == b'#'));
+    header.find_map(|(line, number)| {
+        let prefix = ["#PBS", "#BSUB"].into_iter().find(|prefix| line.starts_with(prefix.as_bytes()))?;
+        Some(format!("{}:{number}: {prefix} lines are ignored (rewrite them with #SBATCH, or give --ignore-pbs)", script.label))
+    })
+}
+
 /// Recognises a prefix in any letter case, followed by a space or a dash.
 fn directive(content: &[u8]) -> Option<(&'static str, Dialect, &[u8])> {
     PREFIXES.into_iter().find_map(|(prefix, dialect)| {
         let (head, rest) = content.split_at_checked(prefix.len())?;
-        let is_meant = if head == prefix.as_bytes() {
+        // Comments start with the scheduler's name more often than directives do.
+        let is_meant = if head == prefix.as_bytes() && prefix != "#SLURM" {
             rest.first().is_none_or(|next| !next.is_ascii_alphanumeric() && *next != b'_')
         } else {
             head.eq_ignore_ascii_case(prefix.as_bytes())
@@ -91,6 +110,9 @@ fn why_ignored(line: &[u8], prefix: &str, first_command: Option<usize>) -> Optio
 fn check_typing(words: &[OsString]) -> Result<(), Usage> {
     if let Some([option, _]) = words.windows(2).find(|pair| pair[1] == "=") {
         return Err(Usage(format!("{} takes no spaces around its =", Printable(option))));
+    }
+    if words.first().is_some_and(|word| word == "hetjob" || word == "packjob") {
+        return Err(super::heterogeneous());
     }
     let dashes = '\u{2010}'..='\u{2015}';
     match words

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use crane_model::{Invalid, Printable, join_environment};
+use crane_model::{Invalid, Printable};
 
 #[derive(Debug, Default)]
 pub(crate) struct Export {
+    text: OsString,
     /// `ALL` was not among the entries.
     only_listed: bool,
     /// Names, each with a value or to be taken from the submitter.
@@ -27,7 +28,7 @@ impl Export {
             previous = *byte;
             quote.is_none() && *byte == b','
         });
-        let mut export = Self { only_listed: true, listed: Vec::new() };
+        let mut export = Self { text: text.into(), only_listed: true, listed: Vec::new() };
         for entry in entries.filter(|entry| !entry.is_empty()) {
             let mut halves = entry.splitn(2, |byte| *byte == b'=');
             let (name, value) = (halves.next().unwrap_or_default().trim_ascii(), halves.next());
@@ -46,18 +47,27 @@ impl Export {
         Ok(export)
     }
 
-    /// The variables in name order, so that equal environments are stored once.
-    pub(crate) fn environment(
+    /// The option's value, unless it passes everything on.
+    pub(crate) fn restriction(&self) -> Option<&OsStr> {
+        self.only_listed.then_some(&self.text)
+    }
+
+    /// The variables in name order, so that equal environments are stored once. Slurm's own are
+    /// always among them, for they are the defaults of the commands in the job.
+    pub(crate) fn select(
         &self,
         submitter: impl Iterator<Item = (OsString, OsString)>,
-    ) -> OsString {
-        let is_listed = |name: &OsString| self.listed.iter().any(|(listed, _)| listed == name);
+    ) -> BTreeMap<OsString, OsString> {
+        let is_wanted = |name: &OsString| {
+            name.as_bytes().starts_with(b"SLURM_")
+                || self.listed.iter().any(|(listed, _)| listed == name)
+        };
         let mut variables: BTreeMap<OsString, OsString> =
-            submitter.filter(|(name, _)| !self.only_listed || is_listed(name)).collect();
+            submitter.filter(|(name, _)| !self.only_listed || is_wanted(name)).collect();
         variables.extend(
             self.listed.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))),
         );
-        join_environment(&variables)
+        variables
     }
 }
 

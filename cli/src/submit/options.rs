@@ -1,21 +1,22 @@
-//! The one table of submission options. It serves the command line and a script's directives alike.
+//! The one table of submission options. It serves the command line, the environment and a
+//! script's directives alike.
 
 use std::ffi::{OsStr, OsString};
-use std::str::FromStr;
+use std::time::Duration;
 
-use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgAction, Command, value_parser};
 use crane_model::{
-    Invalid, Licence, Limit, MailTypes, Memory, MemoryRequest, OpenMode, Printable, SignalSpec,
-    mail_addresses,
+    Invalid, Licence, Limit, MailTypes, Memory, MemoryRequest, OpenMode, SignalSpec, mail_addresses,
 };
 
 use super::Request;
 use super::export::Export;
+use super::given::Given;
 use super::gres;
 use crate::moment::{self, Day};
-use crate::tool::{Dialect, Tool, Usage};
+use crate::tool::{Dialect, Tool};
 
-struct Opt {
+pub(crate) struct Opt {
     /// The long name, then its other spellings.
     names: &'static [&'static str],
     /// Under the `c` name and under the `s` name.
@@ -24,15 +25,29 @@ struct Opt {
     value: &'static str,
     only: Option<&'static [Tool]>,
     help: &'static str,
-    apply: fn(&mut Request, Given<'_>) -> Result<(), Invalid>,
+    /// The variables that give its default, as [`super::source::variables`] reads them.
+    pub variables: &'static str,
+    pub(super) apply: fn(&mut Request, Given<'_>) -> Result<(), Invalid>,
 }
 
-/// One use of an option.
-struct Given<'a> {
-    bytes: &'a OsStr,
-    dialect: Dialect,
-    /// It is the first use on the command line, or the first in the script.
-    is_first: bool,
+impl Opt {
+    const fn or(self, variables: &'static str) -> Self {
+        Self { variables, ..self }
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        self.names[0]
+    }
+
+    /// The option's value, or `None` if the variable leaves the option out.
+    pub(super) fn read_variable<'a>(&self, value: &'a OsStr) -> Option<&'a OsStr> {
+        let is_among = |words: &[&str]| words.iter().any(|word| value.eq_ignore_ascii_case(word));
+        match self.value {
+            "" | "[user]" if is_among(&["0", "no", "false"]) => None,
+            "" | "[user]" if is_among(&["", "1", "yes", "true"]) => Some("".as_ref()),
+            _ => Some(value).filter(|value| !value.is_empty()),
+        }
+    }
 }
 
 const NONE: (Option<char>, Option<char>) = (None, None);
@@ -41,10 +56,10 @@ const fn both(letter: char) -> (Option<char>, Option<char>) {
     (Some(letter), Some(letter))
 }
 
-const MEMORY_OPTIONS: [&str; 3] = ["mem", "mem-per-cpu", "mem-per-gpu"];
-
 const BATCH: Option<&[Tool]> = Some(&[Tool::Batch]);
 const RUN: Option<&[Tool]> = Some(&[Tool::Run]);
+/// The commands that wait for their job to start.
+const ATTENDED: Option<&[Tool]> = Some(&[Tool::Run, Tool::Alloc]);
 /// The commands whose programs run on the nodes.
 const REMOTE: Option<&[Tool]> = Some(&[Tool::Batch, Tool::Run]);
 
@@ -57,6 +72,7 @@ macro_rules! opt {
             value: $value,
             only: $only,
             help: $help,
+            variables: "",
             apply: |$request, $given| {
                 $effect;
                 Ok(())
@@ -68,50 +84,76 @@ macro_rules! opt {
 #[rustfmt::skip]
 const OPTIONS: &[Opt] = &[
     opt!(["time"], both('t'), "LIMIT", None, "Time limit: minutes, M:S, H:M:S, D-H:M:S, 90s, 5m, 2h or UNLIMITED",
-        |request, given| request.spec.limit = Some(Limit::parse(given.text()?, given.dialect.rounding())?)),
+        |request, given| request.spec.limit = Some(Limit::parse(given.text()?, given.dialect.rounding())?))
+        .or("*_TIMELIMIT"),
     opt!(["signal"], (Some('s'), None), "[FLAGS:]SIG[@LEAD]", None,
         "Warn LEAD (60 s) before the end. Flags: B the script, T each task's first process, A also programs that the script runs",
-        |request, given| add_signals(request, &given)?),
+        |request, given| add_signals(request, &given)?)
+        .or("*_SIGNAL"),
     opt!(["nodes"], both('N'), "MIN[-MAX]", None, "Number of nodes; with a range, as many as are free when it starts",
-        |request, given| (request.spec.shape.nodes, request.spec.shape.most_nodes) = given.range()?),
+        |request, given| (request.spec.shape.nodes, request.spec.shape.most_nodes) = given.range()?)
+        .or("SLURM_JOB_NUM_NODES SLURM_NNODES"),
     opt!(["ntasks"], both('n'), "COUNT", None, "Number of tasks",
-        |request, given| request.spec.shape.tasks = Some(given.count()?)),
+        |request, given| request.spec.shape.tasks = Some(given.count()?))
+        .or("SLURM_NTASKS SLURM_NPROCS"),
     opt!(["ntasks-per-node", "tasks-per-node"], NONE, "COUNT", None, "Tasks on each node; with --ntasks, the most on one",
-        |request, given| request.spec.shape.tasks_per_node = Some(given.count()?)),
+        |request, given| request.spec.shape.tasks_per_node = Some(given.count()?))
+        .or("SLURM_NTASKS_PER_NODE"),
     opt!(["cpus-per-task"], both('c'), "COUNT", None, "CPUs for each task",
-        |request, given| request.spec.shape.cpus_per_task = Some(given.count()?)),
+        |request, given| request.spec.shape.cpus_per_task = Some(given.count()?))
+        .or("SRUN_CPUS_PER_TASK"),
     opt!(["mem"], NONE, "SIZE", None, "Memory on each node, in MiB or with K, M, G or T; 0 is all of it",
-        |request, given| request.spec.memory = memory(given.parse()?, MemoryRequest::PerNode)),
+        |request, given| request.spec.memory = memory(given.parse()?, MemoryRequest::PerNode))
+        .or("*_MEM_PER_NODE"),
     opt!(["mem-per-cpu"], NONE, "SIZE", None, "Memory for each CPU",
-        |request, given| request.spec.memory = memory(given.parse()?, MemoryRequest::PerCpu)),
+        |request, given| request.spec.memory = memory(given.parse()?, MemoryRequest::PerCpu))
+        .or("*_MEM_PER_CPU"),
     opt!(["mem-per-gpu"], NONE, "SIZE", None, "Memory for each GPU",
-        |request, given| request.spec.memory = memory(given.parse()?, MemoryRequest::PerGpu)),
+        |request, given| request.spec.memory = memory(given.parse()?, MemoryRequest::PerGpu))
+        .or("*_MEM_PER_GPU"),
     opt!(["gres"], NONE, "NAME[:TYPE][:COUNT],…", None, "Devices on each node, such as gpu, gpu:2 or gpu:a100:2; or none",
-        |request, given| gres::set_gres(request, given.text()?)?),
+        |request, given| gres::set_gres(request, given.text()?)?)
+        .or("SLURM_STEP_GRES *_GRES"),
     opt!(["gpus"], both('G'), "[TYPE:]COUNT", None, "GPUs in all, with at least one on each node",
-        |request, given| request.spec.gres.gpus = gres::of_one_type(given.text()?)?),
+        |request, given| request.spec.gres.gpus = gres::of_one_type(given.text()?)?)
+        .or("*_GPUS"),
     opt!(["gpus-per-node"], NONE, "[TYPE:]COUNT,…", None, "GPUs on each node",
-        |request, given| gres::set_gpus_per_node(request, given.text()?)?),
+        |request, given| gres::set_gpus_per_node(request, given.text()?)?)
+        .or("*_GPUS_PER_NODE"),
     opt!(["gpus-per-task"], NONE, "[TYPE:]COUNT", None, "GPUs for each task, which is told of only its own",
-        |request, given| request.spec.gres.gpus_per_task = gres::of_one_type(given.text()?)?),
+        |request, given| request.spec.gres.gpus_per_task = gres::of_one_type(given.text()?)?)
+        .or("*_GPUS_PER_TASK"),
     opt!(["cpus-per-gpu"], NONE, "COUNT", None, "CPUs for each GPU",
-        |request, given| request.spec.gres.cpus_per_gpu = Some(given.count()?)),
+        |request, given| request.spec.gres.cpus_per_gpu = Some(given.count()?))
+        .or("*_CPUS_PER_GPU"),
     opt!(["ntasks-per-gpu"], NONE, "COUNT", None, "Tasks that share each GPU",
-        |request, given| request.spec.gres.tasks_per_gpu = Some(given.count()?)),
+        |request, given| request.spec.gres.tasks_per_gpu = Some(given.count()?))
+        .or("SLURM_NTASKS_PER_GPU"),
     opt!(["partition"], both('p'), "NAMES", None, "Partition to run in or, of several, whichever can start it first",
-        |request, given| request.spec.partition = given.text()?.to_owned()),
+        |request, given| request.spec.partition = given.text()?.to_owned())
+        .or("*_PARTITION"),
     opt!(["nodelist"], both('w'), "HOSTS", None, "Nodes that must be among those used",
-        |request, given| request.spec.required_nodes = given.parse()?),
+        |request, given| request.spec.required_nodes = given.hosts()?),
+    opt!(["nodefile"], (None, Some('F')), "FILE", None, "As --nodelist, from a file",
+        |request, given| request.spec.required_nodes = given.hosts_in_file()?),
     opt!(["exclude"], both('x'), "HOSTS", None, "Nodes that must not be used",
-        |request, given| request.spec.excluded_nodes = given.parse_unless_empty()?.unwrap_or_default()),
+        |request, given| request.spec.excluded_nodes = given.hosts()?),
     opt!(["constraint"], (None, Some('C')), "FEATURES", None, "Features that every node must have: a, a&b, a|b or (a|b)&c",
-        |request, given| request.spec.constraint = given.parse_unless_empty()?),
-    opt!(["exclusive"], NONE, "", None, "Take whole nodes",
-        |request, _| request.spec.exclusive = true),
+        |request, given| request.spec.constraint = given.parse_unless_empty()?)
+        .or("*_CONSTRAINT"),
+    opt!(["exclusive"], NONE, "[user]", None, "Take whole nodes; for a step, the same as --exact",
+        |request, given| set_exclusive(request, given.text()?)?)
+        .or("*_EXCLUSIVE"),
+    opt!(["mincpus"], NONE, "COUNT", None, "The fewest CPUs to hold on each node",
+        |request, given| request.spec.shape.least_cpus = Some(given.count()?)),
+    opt!(["overcommit"], both('O'), "", None, "Hold one task's CPUs on each node, however many tasks run there",
+        |request, _| { request.spec.shape.overcommit = true; request.tell("SLURM_OVERCOMMIT", "1") })
+        .or("*_OVERCOMMIT"),
     opt!(["licenses", "licences"], both('L'), "NAME[:COUNT],…", None, "Licences to hold while it runs",
         |request, given| request.spec.licences = licences(given.text()?)?),
     opt!(["reservation"], (Some('r'), None), "NAME", None, "Advance reservation to run in",
-        |request, given| request.spec.reservation = given.text()?.to_owned()),
+        |request, given| request.spec.reservation = given.text()?.to_owned())
+        .or("*_RESERVATION"),
     opt!(["nice"], NONE, "[POINTS]", None, "Lower its priority by so much [default: 100]",
         |request, given| request.spec.nice = nice(given.text()?)?),
     opt!(["begin"], both('b'), "TIME", None, "Do not start before this: now+10m, 17:30 or 2030-01-31T17:30",
@@ -120,23 +162,38 @@ const OPTIONS: &[Opt] = &[
         |request, given| request.spec.deadline = Some(moment::parse(given.text()?, Day::Next)?)),
     opt!(["dependency"], both('d'), "CONDITIONS", None,
         "Wait for other jobs: after, afterok, afternotok, afterany or aftercorr with :JOB, or singleton; joined by , (all) or ? (any)",
-        |request, given| request.spec.dependency = given.parse()?),
+        |request, given| { request.spec.dependency = given.parse()?; request.tell("SLURM_JOB_DEPENDENCY", given.bytes) })
+        .or("SLURM_DEPENDENCY"),
     opt!(["kill-on-invalid-dep"], NONE, "[yes|no]", None, "Cancel the job if its dependency can never be met",
-        |request, given| request.spec.kill_on_invalid_dependency = yes_or_no(given.text()?)?),
+        |request, given| request.spec.kill_on_invalid_dependency = given.yes_or_no()?),
     opt!(["array"], both('a'), "TASKS[%MOST]", BATCH, "Submit an array, such as 0-99, 1,3,7 or 0-99:4, running at most MOST at once",
-        |request, given| request.spec.array = Some(given.parse()?)),
+        |request, given| request.spec.array = Some(given.parse()?))
+        .or("SBATCH_ARRAY_INX"),
     opt!(["requeue"], NONE, "", BATCH, "Let the job be requeued [default]",
-        |request, _| request.spec.requeue.never = false),
+        |request, _| request.spec.requeue.never = false)
+        .or("SBATCH_REQUEUE"),
     opt!(["no-requeue"], NONE, "", BATCH, "Never run the job a second time",
-        |request, _| request.spec.requeue.never = true),
+        |request, _| request.spec.requeue.never = true)
+        .or("SBATCH_NO_REQUEUE"),
     opt!(["requeue-on"], NONE, "timeout,exit:CODE", BATCH, "Requeue the job whenever a run ends in one of these ways",
         |request, given| request.spec.requeue.set_triggers(given.text()?)?),
     opt!(["max-requeues"], NONE, "COUNT", BATCH, "Hold the job once it has been requeued this often",
-        |request, given| request.spec.requeue.most = Some(if given.text()? == "0" { 0 } else { given.count()? })),
+        |request, given| request.spec.requeue.most = Some(given.count_from_zero()?)),
     opt!(["job-name"], both('J'), "NAME", None, "Name to list it under",
-        |request, given| request.spec.name = given.bytes.into()),
+        |request, given| request.spec.name = given.bytes.into())
+        .or("SBATCH_JOB_NAME SLURM_JOB_NAME"),
     opt!(["account"], both('A'), "NAME", None, "Account to list it under, and to count its use against",
-        |request, given| request.spec.account = given.text()?.to_owned()),
+        |request, given| request.spec.account = given.text()?.to_owned())
+        .or("*_ACCOUNT"),
+    opt!(["qos"], both('q'), "NAME", None, "Quality of service to list it under; it sets no limit or priority",
+        |request, given| request.spec.qos = given.text()?.to_owned())
+        .or("*_QOS"),
+    opt!(["wckey"], NONE, "KEY", None, "Kind of workload to list it under",
+        |request, given| request.spec.wckey = given.text()?.to_owned())
+        .or("*_WCKEY"),
+    opt!(["clusters", "cluster"], (None, Some('M')), "NAMES", None, "Submit only if this cluster is among these, or they are \"all\"",
+        |request, given| request.clusters = given.text()?.to_owned())
+        .or("*_CLUSTERS"),
     opt!(["comment"], NONE, "TEXT", None, "Text to keep with the job",
         |request, given| request.spec.comment = given.bytes.into()),
     opt!(["mail-type"], NONE, "TYPES", None,
@@ -147,36 +204,79 @@ const OPTIONS: &[Opt] = &[
     opt!(["hold"], both('H'), "", None, "Keep the job pending until it is released",
         |request, _| request.spec.hold = true),
     opt!(["chdir"], both('D'), "DIR", None, "Working directory",
-        |request, given| request.chdir = Some(given.path()?.into())),
+        |request, given| request.chdir = Some(given.path()?.into()))
+        .or("SLURM_REMOTE_CWD SLURM_WORKING_DIR"),
     opt!(["export"], NONE, "LIST", REMOTE, "Environment: ALL, NONE, NAME and NAME=VALUE, separated by commas",
-        |request, given| request.export = Export::parse(given.bytes)?),
+        |request, given| request.export = Export::parse(given.bytes)?)
+        .or("SBATCH_EXPORT SRUN_EXPORT_ENV SLURM_EXPORT_ENV"),
+    opt!(["export-file"], NONE, "FILE", BATCH, "Environment as NAME=VALUE entries that end in NUL, from a file or a numbered descriptor",
+        |request, given| request.export_file = Some(export_file(&given)?)),
     opt!(["propagate"], NONE, "[LIMITS]", None, "Soft limits (ulimit) to pass on: ALL [default], NONE, or a list such as NOFILE,STACK",
         |request, given| request.propagate = given.parse()?),
     opt!(["input"], both('i'), "FILE", REMOTE, "File for standard input, or none; for crun also all or a task's number",
-        |request, given| request.files.input = Some(given.file()?)),
+        |request, given| request.files.input = Some(given.file()?))
+        .or("SBATCH_INPUT SLURM_STDINMODE SRUN_INPUT"),
     opt!(["output"], both('o'), "PATTERN", REMOTE, "File for standard output: %j job, %x name, %u user, %N node, %t task, %s step, %A array, %a array task",
-        |request, given| request.files.output = given.file()?),
+        |request, given| request.files.output = given.file()?)
+        .or("SBATCH_OUTPUT SLURM_STDOUTMODE SRUN_OUTPUT"),
     opt!(["error"], both('e'), "PATTERN", REMOTE, "File for error output [default: the same as --output]",
-        |request, given| request.files.error = Some(given.file()?)),
+        |request, given| request.files.error = Some(given.file()?))
+        .or("SBATCH_ERROR SLURM_STDERRMODE SRUN_ERROR"),
     opt!(["open-mode"], NONE, "append|truncate", REMOTE, "What to do with output files that exist",
-        |request, given| request.files.open_mode = Some(open_mode(given.text()?)?)),
+        |request, given| set_open_mode(request, given.text()?)?)
+        .or("*_OPEN_MODE"),
     opt!(["quiet"], both('Q'), "", None, "Print nothing but errors",
         |request, _| request.quiet = true),
+    opt!(["test-only"], NONE, "", REMOTE, "Check the job and estimate its start, without submitting it",
+        |request, _| request.spec.is_trial = true),
+    opt!(["immediate"], both('I'), "[SECONDS]", ATTENDED, "Give up if it has not started within this time [default: 1]",
+        |request, given| request.immediate = Some(given.seconds()?.unwrap_or(Duration::from_secs(1))).filter(|wait| !wait.is_zero()))
+        .or("*_IMMEDIATE"),
+    opt!(["interpreter"], NONE, "PROGRAM", BATCH, "Run the script with this, whatever its first line says",
+        |request, given| request.interpreter = Some(given.path()?)),
+    opt!(["repeat"], NONE, "COUNT", BATCH, "Submit the job so many times",
+        |request, given| request.repeat = Some(given.count()?)),
+    opt!(["ignore-pbs"], NONE, "", BATCH, "Do not point out #PBS and #BSUB lines, which are never read",
+        |request, _| request.ignores_pbs = true)
+        .or("SBATCH_IGNORE_PBS"),
     opt!(["wrap"], NONE, "COMMAND", BATCH, "Run this shell command instead of a script",
         |request, given| request.wrap = Some(given.bytes.into())),
     opt!(["parsable"], NONE, "", BATCH, "Print only the job id",
         |request, _| request.parsable = true),
     opt!(["wait"], both('W'), "", BATCH, "Wait for the job to end, and exit as it did",
-        |request, _| request.wait = true),
+        |request, _| request.wait = true)
+        .or("*_WAIT"),
     opt!(["follow"], NONE, "", BATCH, "As --wait, and show the job's output as it is written",
         |request, _| request.follow = true),
     opt!(["overlap"], NONE, "", RUN, "Share CPUs with the job's other steps instead of waiting for them",
-        |request, _| request.overlap = true),
+        |request, _| request.overlap = true)
+        .or("SLURM_OVERLAP"),
     opt!(["exact"], NONE, "", RUN, "Confine the step to the CPUs that it asks for, instead of to all of the job's",
-        |request, _| request.exact = true),
+        |request, _| request.exact = true)
+        .or("SLURM_EXACT"),
+    opt!(["jobid"], NONE, "JOB", RUN, "Run as a step of this job of yours, from inside it or not",
+        |request, given| request.manner.jobid = Some(given.parse()?)),
+    opt!(["relative"], (None, Some('r')), "PLACE", RUN, "Start the step on this one of the job's nodes, counting from 0",
+        |request, given| request.manner.relative = Some(given.count_from_zero()?)),
+    opt!(["multi-prog"], NONE, "", RUN, "PROGRAM is a file whose lines are task numbers, a program and its arguments",
+        |request, _| request.manner.multi_prog = true),
+    opt!(["pty"], NONE, "", RUN, "Give task 0 a terminal, and the other tasks /dev/null",
+        |request, _| request.manner.pty = true),
+    opt!(["label"], both('l'), "", RUN, "Put the task's number before each line",
+        |request, _| request.manner.label = true)
+        .or("SLURM_LABELIO"),
+    opt!(["unbuffered"], both('u'), "", RUN, "Show the start of a line without waiting for its end",
+        |request, _| request.manner.unbuffered = true)
+        .or("SLURM_UNBUFFEREDIO"),
+    opt!(["kill-on-bad-exit"], both('K'), "[0|1]", RUN, "End every task when one fails, and exit as that one did",
+        |request, given| request.manner.kills_on_bad_exit = given.yes_or_no()?)
+        .or("SLURM_KILL_BAD_EXIT"),
+    opt!(["wait"], both('W'), "SECONDS", RUN, "End the other tasks this long after the first has exited; 0 waits for ever",
+        |request, given| request.manner.wait = given.seconds()?.filter(|wait| !wait.is_zero()))
+        .or("*_WAIT"),
 ];
 
-fn of(tool: Tool) -> impl Iterator<Item = &'static Opt> {
+pub(crate) fn of(tool: Tool) -> impl Iterator<Item = &'static Opt> {
     OPTIONS.iter().filter(move |option| option.only.is_none_or(|only| only.contains(&tool)))
 }
 
@@ -204,106 +304,6 @@ pub(crate) fn add_to(command: Command, tool: Tool, dialect: Dialect) -> Command 
             argument.value_name(value).allow_hyphen_values(true)
         }
     }))
-}
-
-/// Applies the options of one source, the script or the command line, in the order given.
-pub(crate) struct Source {
-    tool: Tool,
-    dialect: Dialect,
-    seen: Vec<&'static str>,
-}
-
-impl Source {
-    pub(crate) fn new(tool: Tool, dialect: Dialect) -> Self {
-        Self { tool, dialect, seen: Vec::new() }
-    }
-
-    /// `directive` is the place in the script, and `None` for the command line.
-    pub(crate) fn apply(
-        &mut self,
-        matches: &ArgMatches,
-        directive: Option<String>,
-        request: &mut Request,
-    ) -> Result<(), Usage> {
-        let mut uses: Vec<(usize, &Opt, &OsString)> = Vec::new();
-        for option in of(self.tool) {
-            let places = matches.indices_of(option.names[0]).into_iter().flatten();
-            let values = matches.get_many(option.names[0]).into_iter().flatten();
-            uses.extend(places.zip(values).map(|(place, value)| (place, option, value)));
-        }
-        uses.sort_by_key(|(place, ..)| *place);
-        for (_, option, bytes) in uses {
-            let name = option.names[0];
-            let given =
-                Given { bytes, dialect: self.dialect, is_first: !self.seen.contains(&name) };
-            (option.apply)(request, given)
-                .map_err(|Invalid(why)| Usage(locate(&why, name, bytes)))?;
-            self.seen.push(name);
-            request.places.remove(name);
-            request.places.extend(directive.clone().map(|place| (name, place)));
-        }
-        let mut sizes = MEMORY_OPTIONS.iter().filter(|name| self.seen.contains(name));
-        if let Some((one, other)) = sizes.next().zip(sizes.next()) {
-            return Err(Usage(format!("--{one} and --{other} cannot both be given")));
-        }
-        Ok(())
-    }
-}
-
-/// Puts the option between what is wrong and the advice in brackets.
-fn locate(why: &str, name: &str, value: &OsStr) -> String {
-    let (fault, advice) =
-        why.rfind(" (").filter(|_| why.ends_with(')')).map_or((why, ""), |at| why.split_at(at));
-    format!("{fault} in --{name}={}{advice}", Printable(value))
-}
-
-impl Given<'_> {
-    fn text(&self) -> Result<&str, Invalid> {
-        self.bytes
-            .to_str()
-            .map(str::trim)
-            .ok_or_else(|| Invalid("there are bytes that are not text".to_owned()))
-    }
-
-    fn parse<T: FromStr<Err = Invalid>>(&self) -> Result<T, Invalid> {
-        self.text()?.parse()
-    }
-
-    fn count(&self) -> Result<u32, Invalid> {
-        let text = self.text()?;
-        let count = text.parse().ok().filter(|count| (1..=10_000_000).contains(count));
-        count.ok_or_else(|| Invalid(format!("{text:?} is not a whole number from 1 to 10000000")))
-    }
-
-    /// An empty value is what an unset shell variable leaves, and asks for nothing.
-    fn parse_unless_empty<T: FromStr<Err = Invalid>>(&self) -> Result<Option<T>, Invalid> {
-        Some(self.text()?).filter(|text| !text.is_empty()).map(str::parse).transpose()
-    }
-
-    /// The least and, if it is more, the most.
-    fn range(&self) -> Result<(Option<u32>, Option<u32>), Invalid> {
-        let text = self.text()?;
-        let (least, most) =
-            text.split_once('-').filter(|(least, _)| !least.is_empty()).unwrap_or((text, text));
-        let [least, most] =
-            [least, most].map(|text| Given { bytes: text.as_ref(), ..*self }.count());
-        match (least?, most?) {
-            (least, most) if least > most => {
-                Err(Invalid(format!("{text:?} is not a rising range")))
-            }
-            (least, most) => Ok((Some(least), Some(most).filter(|most| *most > least))),
-        }
-    }
-
-    fn path(&self) -> Result<OsString, Invalid> {
-        Some(self.bytes.to_owned())
-            .filter(|path| !path.is_empty())
-            .ok_or_else(|| Invalid("the name is empty".to_owned()))
-    }
-
-    fn file(&self) -> Result<OsString, Invalid> {
-        if self.bytes.eq_ignore_ascii_case("none") { Ok("/dev/null".into()) } else { self.path() }
-    }
 }
 
 fn add_signals(request: &mut Request, given: &Given<'_>) -> Result<(), Invalid> {
@@ -337,18 +337,33 @@ fn nice(text: &str) -> Result<i32, Invalid> {
     }
 }
 
-fn yes_or_no(text: &str) -> Result<bool, Invalid> {
-    match text.to_ascii_lowercase().as_str() {
-        "" | "yes" => Ok(true),
-        "no" => Ok(false),
-        _ => Err(Invalid(format!("{text:?} is neither yes nor no"))),
+fn set_exclusive(request: &mut Request, from_whom: &str) -> Result<(), Invalid> {
+    match from_whom.to_ascii_lowercase().as_str() {
+        "" | "exclusive" => {}
+        "user" | "mcs" | "topo" => request
+            .notices
+            .push(format!("--exclusive={from_whom} takes whole nodes, as --exclusive does")),
+        _ => return Err(Invalid(format!("unknown kind {from_whom:?} (try --exclusive alone)"))),
     }
+    request.spec.exclusive = true;
+    Ok(())
 }
 
-fn open_mode(text: &str) -> Result<OpenMode, Invalid> {
-    match text.to_ascii_lowercase().as_str() {
-        "append" | "a" => Ok(OpenMode::Append),
-        "truncate" | "t" => Ok(OpenMode::Truncate),
-        _ => Err(Invalid(format!("unknown mode {text:?} (try append or truncate)"))),
-    }
+fn export_file(given: &Given<'_>) -> Result<OsString, Invalid> {
+    given
+        .count_from_zero()
+        .map(|descriptor| format!("/dev/fd/{descriptor}").into())
+        .or_else(|_| given.path())
+}
+
+/// The job is told, so that srun in it opens its own files in the same way.
+fn set_open_mode(request: &mut Request, text: &str) -> Result<(), Invalid> {
+    let (mode, letter) = match text.to_ascii_lowercase().as_str() {
+        "append" | "a" => (OpenMode::Append, "a"),
+        "truncate" | "t" => (OpenMode::Truncate, "t"),
+        _ => return Err(Invalid(format!("unknown mode {text:?} (try append or truncate)"))),
+    };
+    request.files.open_mode = Some(mode);
+    request.tell("SLURM_OPEN_MODE", letter);
+    Ok(())
 }

@@ -82,8 +82,12 @@ impl Cluster {
             );
         }
 
-        self.last_job = id.0;
         let step = job.step_key(job.primary_step());
+        if job.spec.is_trial {
+            notices.push(self.forecast(&job, now.wall));
+            return Ok(Accepted { step, notices });
+        }
+        self.last_job = id.0;
         self.journal.record(&job, now.wall, EventKind::Submitted);
         self.add(job);
         ended.iter().for_each(|ended| self.tell_dependents(ended, Some(id)));
@@ -257,6 +261,7 @@ impl Cluster {
             ("--cpus-per-task", shape.cpus_per_task),
             for_nodes[1],
             ("--ntasks", shape.tasks),
+            ("--mincpus", shape.least_cpus),
             ("--cpus-per-gpu", fit.spec.gres.cpus_per_gpu),
         ];
         let for_memory = match fit.spec.memory {

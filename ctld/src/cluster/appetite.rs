@@ -4,10 +4,15 @@ use crane_model::{DeviceSet, Gres, JobSpec, Memory, MemoryRequest, Resources, St
 
 use super::stock::{DeviceCounts, NO_DEVICES, Stock};
 
+/// Keeps a slip of the keyboard from starting a million processes on one CPU.
+const MOST_OVERCOMMITTED: u32 = 512;
+
 /// Below, `shared` is the node's part of the GPUs that may lie anywhere: see `gpu_spread`.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Appetite<'a> {
     task_cpus: u32,
+    least_cpus: u32,
+    overcommit: bool,
     memory: MemoryRequest,
     gres: &'a Gres,
     /// What the counts of devices in a [`Stock`] stand for.
@@ -32,12 +37,29 @@ impl<'a> Appetite<'a> {
             stated => stated,
         };
         let whole = spec.exclusive.then_some(node);
-        Self { task_cpus: spec.shape.task_cpus(), memory, gres: &spec.gres, kinds, whole }
+        let (task_cpus, least_cpus) = (spec.shape.task_cpus(), spec.shape.least_cpus.unwrap_or(0));
+        Self {
+            task_cpus,
+            least_cpus,
+            overcommit: spec.shape.overcommit,
+            memory,
+            gres: &spec.gres,
+            kinds,
+            whole,
+        }
     }
 
     pub(super) fn of_step(spec: &'a StepSpec, kinds: &'a [DeviceSet]) -> Self {
         let task_cpus = spec.shape.task_cpus().max(1);
-        Self { task_cpus, memory: spec.memory, gres: &spec.gres, kinds, whole: None }
+        Self {
+            task_cpus,
+            least_cpus: 0,
+            overcommit: spec.shape.overcommit,
+            memory: spec.memory,
+            gres: &spec.gres,
+            kinds,
+            whole: None,
+        }
     }
 
     /// The least that so many tasks need.
@@ -53,7 +75,8 @@ impl<'a> Appetite<'a> {
         }
         let per_task = self.gres.gpus_per_task.as_ref();
         let by_gpus = per_task.and_then(|each| self.gres.gpus_per_node()?.checked_div(each.count));
-        let most = (free.cpus / self.task_cpus).min(by_gpus.unwrap_or(u32::MAX));
+        let by_cpus = if self.overcommit { MOST_OVERCOMMITTED } else { free.cpus / self.task_cpus };
+        let most = by_cpus.min(by_gpus.unwrap_or(u32::MAX));
         largest(most, |tasks| self.take(tasks, self.least_shared(), free).is_some())
     }
 
@@ -90,7 +113,9 @@ impl<'a> Appetite<'a> {
 
     fn resources(&self, tasks: u32, shared: u32) -> Resources {
         let gpus = if self.gres.is_unstated() { 0 } else { self.gpus(tasks, shared) };
-        let cpus = self.gres.cpus(self.task_cpus.saturating_mul(tasks), gpus);
+        let counted = if self.overcommit { 1 } else { tasks };
+        let cpus =
+            self.gres.cpus(self.task_cpus.saturating_mul(counted), gpus).max(self.least_cpus);
         Resources { cpus, memory: self.memory.total(1, cpus, gpus) }
     }
 

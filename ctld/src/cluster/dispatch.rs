@@ -76,6 +76,8 @@ fn launch(
             array: spec.array.clone(),
             reservation: spec.reservation.clone(),
             account: spec.account.clone(),
+            qos: spec.qos.clone(),
+            started_at: job.run().map(|run| run.started_at),
             shape: spec.shape,
             memory: spec.memory,
             gres: spec.gres.clone(),

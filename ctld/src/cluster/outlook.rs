@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crane_model::{ConditionState, Config, Job, JobId, Obstacle, Phase};
+use crane_model::{ConditionState, Config, HostList, Job, JobId, LocalTime, Obstacle, Phase};
 use jiff::Timestamp;
 
 use super::Cluster;
@@ -31,7 +31,7 @@ impl Cluster {
     pub(crate) fn outlook(&self, estimates: bool, now: Timestamp) -> Outlook {
         let mut findings = self.findings.clone();
         if estimates {
-            for (job, start) in self.estimate_starts(now) {
+            for (job, start) in self.estimate_starts(now).0 {
                 // A job holds a reservation in one partition, and may start sooner in another.
                 let has_choice =
                     self.queued(job).is_some_and(|job| job.spec.partitions().count() > 1);
@@ -53,7 +53,7 @@ impl Cluster {
     }
 
     /// Gives each job in turn the earliest slot that leaves those ahead of it theirs.
-    fn estimate_starts(&self, now: Timestamp) -> BTreeMap<JobId, Timestamp> {
+    fn estimate_starts(&self, now: Timestamp) -> (BTreeMap<JobId, Timestamp>, Plan) {
         let (mut plan, mut walk, mut starts) =
             (Plan::new(now), Walk::new(self, now), BTreeMap::new());
         let (depth, mut placed, mut spent) = (self.config.policy.backfill_depth, 0, 0);
@@ -93,7 +93,35 @@ impl Cluster {
                 }
             }
         }
-        starts
+        (starts, plan)
+    }
+
+    /// When and where the job would start if it joined the end of the queue, in Slurm's words.
+    pub(super) fn forecast(&self, job: &Job, now: Timestamp) -> String {
+        let (_, plan) = self.estimate_starts(now);
+        let partitions = job.spec.partitions().filter_map(|name| self.nodes.partition_id(name));
+        let fits = partitions.filter_map(|id| Fit::new(self, &job.spec, job.limit(), id).ok());
+        let slots = fits.filter_map(|fit| Some((plan.earliest(&fit)?, fit)));
+        let best = slots.min_by_key(|(slot, _)| slot.start);
+        let Some((slot, fit)) = best.filter(|(slot, _)| slot.start < Timestamp::MAX) else {
+            return format!("Job {} would be accepted, but its start cannot be foreseen", job.id);
+        };
+        let cpus = slot.layout.iter().map(|(id, tasks)| {
+            let node = &self.nodes[*id];
+            if job.spec.exclusive {
+                node.pool.total.cpus
+            } else {
+                fit.appetite(node).needs(*tasks).cpus
+            }
+        });
+        format!(
+            "Job {} to start at {} using {} processors on nodes {} in partition {}",
+            job.id,
+            LocalTime(job.spec.begin.map_or(slot.start, |begin| begin.max(slot.start))),
+            cpus.sum::<u32>(),
+            slot.layout.iter().map(|(id, _)| self.nodes[*id].name.clone()).collect::<HostList>(),
+            fit.partition.config.name
+        )
     }
 }
 

@@ -126,12 +126,14 @@ fn inherit_shape(job: &Job, spec: &StepSpec) -> Shape {
     let named = Some(spec.required_nodes.0.len() as u32).filter(|named| *named > 0);
     let mut shape =
         Shape { cpus_per_task: asked.cpus_per_task.or(job.spec.shape.cpus_per_task), ..asked };
+    shape.overcommit |= job.spec.shape.overcommit;
     if asked.tasks.is_none() {
         let nodes = asked.nodes.or(named).unwrap_or(usable);
         shape.nodes = Some(nodes);
         if asked.tasks_per_node.is_none() && nodes as usize == shares.len() {
             let room = shares.iter().map(|share| {
-                share.tasks.min(share.resources.cpus / shape.task_cpus().max(1)).max(1)
+                let by_cpus = share.resources.cpus / shape.task_cpus().max(1);
+                if shape.overcommit { share.tasks } else { share.tasks.min(by_cpus).max(1) }
             });
             shape.tasks = Some(room.sum());
         } else {

@@ -1,0 +1,74 @@
+//! `--multi-prog`: a file that gives each task its own program.
+
+use std::ffi::OsString;
+use std::fmt::Write;
+
+use anyhow::{Context, bail, ensure};
+use crane_model::Printable;
+
+/// A shell command that becomes each task's program. `words` are the file, and arguments for all.
+pub(super) fn command(words: &[OsString]) -> anyhow::Result<Vec<OsString>> {
+    let (path, arguments) = words.split_first().context("there is no file of programs")?;
+    let text = std::fs::read_to_string(path)
+        .with_context(|| format!("cannot read {}", Printable(path)))?;
+    let mut script = "task=$CRANE_PROCID\n".to_owned();
+    for (line, number) in text.replace("\\\n", "").lines().map(str::trim).zip(1..) {
+        if !line.is_empty() && !line.starts_with('#') {
+            translate(line, &mut script)
+                .with_context(|| format!("{}:{number}", Printable(path)))?;
+        }
+    }
+    script += r#"echo "$0 has no line for task $task" >&2; exit 1"#;
+    Ok([&["/bin/sh".into(), "-c".into(), script.into(), path.clone()], arguments].concat())
+}
+
+/// A line is task numbers or `*`, a program and its arguments. `%t` is the task's number, and `%o`
+/// its place among the line's.
+fn translate(line: &str, script: &mut String) -> anyhow::Result<()> {
+    let (tasks, program) =
+        line.split_once(char::is_whitespace).context("there is no program after the tasks")?;
+    let (program, mut before) = (quote_words(program)?, 0);
+    for range in tasks.split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let (first, last): (u32, u32) = match (first.parse(), last.parse()) {
+            _ if tasks == "*" => (0, i32::MAX as u32),
+            (Ok(first), Ok(last)) if first <= last => (first, last),
+            _ => bail!("{tasks:?} is not a list of tasks (try 0, 1-3,5 or *)"),
+        };
+        writeln!(
+            script,
+            r#"[ $task -ge {first} -a $task -le {last} ] && offset=$((task - {first} + {before})) && exec{program} "$@""#
+        )?;
+        before += u64::from(last - first) + 1;
+    }
+    Ok(())
+}
+
+/// Only single quotes and backslashes are special, and they protect `%` too.
+fn quote_words(text: &str) -> anyhow::Result<String> {
+    let (mut quoted, mut in_word, mut in_quotes) = (String::new(), false, false);
+    let mut characters = text.chars().peekable();
+    while let Some(character) = characters.next() {
+        if character.is_whitespace() && !in_quotes {
+            in_word = false;
+            continue;
+        }
+        if !std::mem::replace(&mut in_word, true) {
+            quoted += " ''";
+        }
+        match character {
+            '\'' => in_quotes = !in_quotes,
+            '%' if !in_quotes && characters.next_if_eq(&'t').is_some() => quoted += "${task}",
+            '%' if !in_quotes && characters.next_if_eq(&'o').is_some() => quoted += "${offset}",
+            '\\' if !in_quotes => quoted.extend(characters.next().into_iter().flat_map(literal)),
+            _ => quoted.extend(literal(character)),
+        }
+    }
+    ensure!(!in_quotes, "the quote ' is not closed");
+    Ok(quoted)
+}
+
+fn literal(character: char) -> impl Iterator<Item = char> {
+    let is_plain = character.is_alphanumeric() || "/._-".contains(character);
+    (!is_plain).then_some('\\').into_iter().chain([character])
+}

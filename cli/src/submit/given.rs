@@ -1,0 +1,104 @@
+//! The value of one use of an option, and the ways to read it.
+
+use std::ffi::{OsStr, OsString};
+use std::str::FromStr;
+use std::time::Duration;
+
+use crane_model::{HostList, Invalid, Printable, parse_seconds};
+
+use crate::tool::Dialect;
+
+/// One use of an option.
+pub(super) struct Given<'a> {
+    pub bytes: &'a OsStr,
+    pub dialect: Dialect,
+    /// It is the first use on the command line, or the first in the script.
+    pub is_first: bool,
+}
+
+impl Given<'_> {
+    pub(super) fn text(&self) -> Result<&str, Invalid> {
+        self.bytes
+            .to_str()
+            .map(str::trim)
+            .ok_or_else(|| Invalid("there are bytes that are not text".to_owned()))
+    }
+
+    pub(super) fn parse<T: FromStr<Err = Invalid>>(&self) -> Result<T, Invalid> {
+        self.text()?.parse()
+    }
+
+    pub(super) fn count(&self) -> Result<u32, Invalid> {
+        let text = self.text()?;
+        let count = text.parse().ok().filter(|count| (1..=10_000_000).contains(count));
+        count.ok_or_else(|| Invalid(format!("{text:?} is not a whole number from 1 to 10000000")))
+    }
+
+    /// An empty value is what an unset shell variable leaves, and asks for nothing.
+    pub(super) fn parse_unless_empty<T: FromStr<Err = Invalid>>(
+        &self,
+    ) -> Result<Option<T>, Invalid> {
+        Some(self.text()?).filter(|text| !text.is_empty()).map(str::parse).transpose()
+    }
+
+    /// The least and, if it is more, the most.
+    pub(super) fn range(&self) -> Result<(Option<u32>, Option<u32>), Invalid> {
+        let text = self.text()?;
+        let (least, most) =
+            text.split_once('-').filter(|(least, _)| !least.is_empty()).unwrap_or((text, text));
+        let [least, most] =
+            [least, most].map(|text| Given { bytes: text.as_ref(), ..*self }.count());
+        match (least?, most?) {
+            (least, most) if least > most => {
+                Err(Invalid(format!("{text:?} is not a rising range")))
+            }
+            (least, most) => Ok((Some(least), Some(most).filter(|most| *most > least))),
+        }
+    }
+
+    pub(super) fn path(&self) -> Result<OsString, Invalid> {
+        Some(self.bytes.to_owned())
+            .filter(|path| !path.is_empty())
+            .ok_or_else(|| Invalid("the name is empty".to_owned()))
+    }
+
+    pub(super) fn file(&self) -> Result<OsString, Invalid> {
+        if self.bytes.eq_ignore_ascii_case("none") { Ok("/dev/null".into()) } else { self.path() }
+    }
+
+    pub(super) fn count_from_zero(&self) -> Result<u32, Invalid> {
+        if self.text()? == "0" { Ok(0) } else { self.count() }
+    }
+
+    /// `None` if the value was left out.
+    pub(super) fn seconds(&self) -> Result<Option<Duration>, Invalid> {
+        let seconds = Some(self.text()?).filter(|text| !text.is_empty()).map(parse_seconds);
+        Ok(seconds.transpose()?.map(|seconds| Duration::from_secs(seconds.into())))
+    }
+
+    /// Leaving the value out means yes.
+    pub(super) fn yes_or_no(&self) -> Result<bool, Invalid> {
+        match self.text()?.to_ascii_lowercase().as_str() {
+            "" | "yes" | "y" | "true" | "on" | "1" => Ok(true),
+            "no" | "n" | "false" | "off" | "0" => Ok(false),
+            _ => Err(Invalid(format!("{:?} is neither yes nor no", self.text()?))),
+        }
+    }
+
+    /// A list of hosts or, if there is a slash in it, the name of a file of them.
+    pub(super) fn hosts(&self) -> Result<HostList, Invalid> {
+        if self.text()?.contains('/') {
+            self.hosts_in_file()
+        } else {
+            Ok(self.parse_unless_empty()?.unwrap_or_default())
+        }
+    }
+
+    pub(super) fn hosts_in_file(&self) -> Result<HostList, Invalid> {
+        let text = std::fs::read_to_string(self.bytes).map_err(|error| {
+            Invalid(format!("cannot read {}: {}", Printable(self.bytes), error.kind()))
+        })?;
+        let lines = text.lines().filter_map(|line| line.split('#').next());
+        lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(",").parse()
+    }
+}
