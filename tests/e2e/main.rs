@@ -5,6 +5,7 @@
 mod harness;
 
 mod asking_for_warnings;
+mod asking_why;
 mod chaining_jobs;
 mod changing_limits;
 mod checks;
