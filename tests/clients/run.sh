@@ -1,0 +1,15 @@
+#!/bin/bash
+# Runs unmodified clients of Slurm against Crane. It needs root. Arguments go to pytest, and $CRANE
+# names another executable than target/debug/crane.
+set -euo pipefail
+cd "$(dirname "$0")"
+
+target=$(realpath ../../target)
+if ! cmp --silent requirements.txt "$target/clients/requirements.txt"; then
+    python3 -m venv --clear "$target/clients"
+    "$target/clients/bin/pip" install --quiet --no-deps --requirement requirements.txt
+    cp requirements.txt "$target/clients"
+fi
+
+export CRANE=${CRANE:-$target/debug/crane}
+exec ../loopback.sh "$target/clients/bin/pytest" -p no:cacheprovider --durations=0 --durations-min=1 "$@"
