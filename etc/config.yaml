@@ -8,6 +8,9 @@ ClusterName: crane
 # folder. The default is /var/lib/crane.
 CraneBaseDir: /var/lib/crane
 
+# No new job gets a lower id. The default is 1.
+FirstJobId: 1
+
 # The time from a job's SIGTERM to its SIGKILL. The default is 30s.
 KillWait: 30s
 

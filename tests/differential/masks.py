@@ -4,7 +4,7 @@ import re
 import socket
 import string
 import time
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 # Both clusters count from here, so that an id has six digits and is like no other number.
 FIRST_JOB = 731001
@@ -22,7 +22,7 @@ def is_near(seconds):
 
 
 def mask_date(match):
-    seconds = datetime.fromisoformat(match[0]).replace(tzinfo=timezone.utc).timestamp()
+    seconds = datetime.fromisoformat(match[0]).replace(tzinfo=UTC).timestamp()
     return "YYYY-MM-DDThh:mm:ss" if is_near(seconds) else match[0]
 
 

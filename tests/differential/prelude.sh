@@ -70,12 +70,16 @@ set_up() {
     true
 }
 
+# 141 only means that the reader of a pipe had seen enough.
+show_exit() {
+    (($1 == 141)) || [[ ${BASH_SOURCE[1]} != */case.sh ]] || echo "[exit $1]"
+}
+
 # shellcheck disable=SC1091
 run_case() {
     . "$1/setup.sh"
     set -o pipefail
-    # 141 only means that the reader of a pipe had seen enough.
-    trap 'status=$?; ((status == 141)) || [[ ${BASH_SOURCE[0]} != */case.sh ]] || echo "[exit $status]"' ERR
+    trap 'show_exit $?' ERR
     . "$1/case.sh"
     trap - ERR
 }

@@ -27,6 +27,7 @@ fn with_the_packages_installed(lines: &str) -> String {
             .arg(folder.path())
             .arg(format!(
                 "install_packages() {{ dpkg --no-triggers --path-include='*' --install ./*.deb; }}
+                dpkg --no-triggers --force-depends --remove slurm-client >&2
                 install_packages >&2
                 {lines}"
             ))
