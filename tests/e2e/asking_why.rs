@@ -6,15 +6,13 @@ use crate::harness::{Cluster, DISTANT, Job, eventually, wait_until};
 /// Waits until the answer has all of `parts`, and returns it.
 #[track_caller]
 fn why(cluster: &Cluster, job: impl std::fmt::Display, parts: &[&str]) -> String {
-    let answer = eventually(|| {
+    eventually(|| {
         let answer = cluster.run(format!("crane why '{job}'"));
         match parts.iter().find(|part| !answer.contains(**part)) {
             Some(part) => Err(format!("{part:?} in:\n{answer}")),
             None => Ok(answer),
         }
-    });
-    println!("{answer}\n");
-    answer
+    })
 }
 
 fn running<'a>(cluster: &'a Cluster, options: &str) -> Job<'a> {
@@ -185,7 +183,7 @@ fn both_sides_of_a_preemption_are_told_of_it() {
     why(&cluster, &urgent, &["being preempted", "(victim)", "should start by"]);
     why(&cluster, &victim, &["It will be ended at", "to make room for job 2"]);
     cluster.write("go", "");
-    why(&cluster, &victim, &["ran 1 time before", "for job 2, so it was requeued"]);
+    why(&cluster, &victim, &["1 earlier run:", "for job 2, so it was requeued"]);
 }
 
 #[test]
@@ -232,7 +230,7 @@ fn a_failure_names_the_code_or_signal_and_the_step_and_node() {
     why(
         &cluster,
         job,
-        &["code 127", "not found", "step 1.0 (solve) exited with code 7 on n2", "Crane-1.out"],
+        &["code 127", "not found", "step 1.0 (solve) on n2 exited with code 7", "Crane-1.out"],
     );
     let job = cluster.submit("", "echo >ready; exec sleep 100");
     cluster.wait_for_file("ready");
@@ -281,7 +279,7 @@ fn earlier_runs_say_why_each_was_requeued() {
     ));
     let parts = [
         "as often as it may",
-        "ran 3 times",
+        "3 earlier runs",
         "code 9; --requeue-on",
         "requeued by",
         "a node failed",
@@ -302,12 +300,12 @@ fn a_warning_is_followed_from_armed_to_sent_to_armed_again() {
     why(
         &cluster,
         &job,
-        &["after it was due", "to 2 processes", "on n1: recorder (pid ", "on n2: recorder"],
+        &["end was brought forward", "to 2 processes", "on n1: recorder (pid ", "on n2: recorder"],
     );
     job.update("TimeLimit=3h");
     why(&cluster, &job, &["armed again when its end moved, and will be sent at"]);
     job.update(format!("TimeLimit={}s", 3600 + job.seconds_ahead(1)));
-    why(&cluster, &job, &["armed again when its end moved, and was sent at"]);
+    why(&cluster, &job, &["armed again when its end moved, and was sent at", "after it was due"]);
 }
 
 #[test]

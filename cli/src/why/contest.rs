@@ -120,8 +120,8 @@ fn reservation(job: &Job, other: &Reservation, now: Timestamp) -> String {
         return format!("{head} {end}");
     }
     format!(
-        "{head} from {} {end}; with its time limit ({}) the job would not end before that, and a \
-         shorter --time might",
+        "{head} from {} {end}; with its time limit ({}) the job could still be running then, and a \
+         shorter --time may let it run first",
         when(other.start, now),
         limit(job.limit())
     )

@@ -66,7 +66,7 @@ pub(super) fn cause(report: &JobReport, verdict: &Verdict) -> String {
             };
             let place =
                 primary.filter(|step| step.parts.len() > 1).and_then(|step| blame(step, verdict));
-            format!("{name} {}{}", exit(report, verdict.exit), place.unwrap_or_default())
+            format!("{name}{} {}", place.unwrap_or_default(), exit(report, verdict.exit))
         }
         Cause::Deadline => {
             let deadline = job.spec.deadline.map(|at| format!(" of {}", clock(at, report.now)));
@@ -170,17 +170,15 @@ fn failed_steps(report: &JobReport) -> Option<Point> {
         let verdict = &step.outcome.as_ref()?.verdict;
         let place = blame(step, verdict).unwrap_or_default();
         let what = match verdict.cause {
-            Cause::Exited if verdict.exit != Exit::default() => {
-                format!("{}{place}", exit(report, verdict.exit))
-            }
+            Cause::Exited if verdict.exit != Exit::default() => exit(report, verdict.exit),
             Cause::StepTimeLimit => {
                 format!("reached its own time limit of {}", limit(step.spec.limit?))
             }
-            Cause::LaunchFailure => format!("could not be launched{place}: {}", verdict.detail),
-            Cause::SupervisorLost => format!("lost its supervisor{place}"),
+            Cause::LaunchFailure => format!("could not be launched: {}", verdict.detail),
+            Cause::SupervisorLost => "lost its supervisor".to_owned(),
             _ => return None,
         };
-        Some(format!("{} {what}", step_name(job, step)))
+        Some(format!("{}{place} {what}", step_name(job, step)))
     };
     let common = report.steps.iter().rev().filter(|step| step.role == Role::Common);
     let point = Point::new("steps", "Steps that failed:").listing(common.filter_map(line), 0);

@@ -8,7 +8,7 @@ use super::words::{Point, clock, count, length};
 
 /// The last run comes first.
 pub(super) fn point(earlier: &[JobReport]) -> Option<Point> {
-    let text = format!("It ran {} before:", count(earlier.len() as u32, "time", "times"));
+    let text = format!("It had {}:", count(earlier.len() as u32, "earlier run", "earlier runs"));
     (!earlier.is_empty())
         .then(|| Point::new("runs", text).listing(earlier.iter().rev().filter_map(run), 0))
 }

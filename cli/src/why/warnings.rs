@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crane_model::{Cause, JobReport, JobState, Mishap, Nobody, Step};
+use crane_model::{Cause, Event, EventKind, JobReport, JobState, Mishap, Nobody, Step};
 
 use super::words::{Point, clock, count, length, limit, list, step_name, when};
 use crate::control::warnings::{Fate, Prospect, Round, Sending, fates};
@@ -64,30 +64,48 @@ fn name(report: &JobReport, fate: &Fate<'_>) -> String {
 }
 
 fn sent(report: &JobReport, fate: &Fate<'_>, round: &Round<'_>, is_repeat: bool) -> String {
-    let lateness = round.sendings.iter().map(|sending| sending.delivery.lateness()).max();
-    let lateness = match lateness.unwrap_or_default() {
-        late if late < Duration::from_secs(1) => {
-            format!("{:.1} ms after it was due", late.as_secs_f64() * 1e3)
-        }
-        late => format!(
-            "{} after it was due (a change of its end makes an overdue warning go at once)",
-            length(late)
-        ),
-    };
     let again = if is_repeat { "was armed again when its end moved, and " } else { "" };
-    let reach = match round.reached() {
-        0 => "no process".to_owned(),
-        reached => count(reached, "process", "processes"),
+    let reach = match (round.reached(), details(report, round).is_empty()) {
+        (0, true) => ", but no process was there to get it.".to_owned(),
+        (0, false) => ":".to_owned(),
+        (reached, _) => format!(", to {}:", count(reached, "process", "processes")),
     };
-    let close = if details(report, round).is_empty() { '.' } else { ':' };
     let at = clock(round.at, report.now);
-    format!("{} {again}was sent at {at}, {lateness}, to {reach}{close}", name(report, fate))
+    format!("{} {again}was sent at {at}, {}{reach}", name(report, fate), timeliness(report, round))
+}
+
+/// An end that is brought forward can put the due time in the past, which is nobody's lateness.
+fn timeliness(report: &JobReport, round: &Round<'_>) -> String {
+    let lateness = round.sendings.iter().map(|sending| sending.delivery.lateness()).max();
+    let lateness = lateness.unwrap_or_default();
+    let due = round.at.checked_sub(lateness).unwrap_or(round.at);
+    let moved_the_end = |event: &Event| {
+        matches!(
+            event.kind,
+            EventKind::LimitChanged { .. }
+                | EventKind::Preempted { .. }
+                | EventKind::Cancelled { .. }
+        )
+    };
+    if report
+        .events
+        .iter()
+        .any(|event| moved_the_end(event) && (due..=round.at).contains(&event.at))
+    {
+        "as soon as its end was brought forward".to_owned()
+    } else if lateness < Duration::from_secs(1) {
+        format!("{:.1} ms after it was due", lateness.as_secs_f64() * 1e3)
+    } else {
+        format!("{} after it was due", length(lateness))
+    }
 }
 
 /// What went wrong comes before who got it, so that a long list does not hide it.
 fn details(report: &JobReport, round: &Round<'_>) -> Vec<String> {
     let faults = round.sendings.iter().filter_map(complaint).map(|text| format!("it {text}"));
-    let recipients = round.sendings.iter().filter_map(|Sending { step, node, delivery }| {
+    let mut sendings = Vec::from_iter(&round.sendings);
+    sendings.sort_by_key(|sending| (sending.step, sending.node));
+    let recipients = sendings.into_iter().filter_map(|Sending { step, node, delivery }| {
         let step =
             step_name(&report.job, report.steps.iter().find(|known| known.key.step == *step)?);
         let unnamed = delivery.reached.saturating_sub(delivery.recipients.len() as u32);

@@ -58,25 +58,26 @@ pub(super) fn count(number: u32, one: &str, many: &str) -> String {
     format!("{number} {}", if number == 1 { one } else { many })
 }
 
-/// In its two largest units, as `--time` would take it.
+/// Roughly: in its two largest units.
 pub(super) fn length(length: Duration) -> String {
+    in_units(length, 2)
+}
+
+/// To the second, as `--time` would take it.
+pub(super) fn limit(limit: Limit) -> String {
+    limit.duration().map_or_else(|| "unlimited".to_owned(), |length| in_units(length, 4))
+}
+
+fn in_units(length: Duration, most: usize) -> String {
     let seconds = (length + Duration::from_millis(500)).as_secs();
-    let units = [
-        (seconds / 86_400, 'd'),
-        (seconds / 3600 % 24, 'h'),
-        (seconds / 60 % 60, 'm'),
-        (seconds % 60, 's'),
-    ];
-    let largest = units.into_iter().skip_while(|(amount, _)| *amount == 0).take(2);
+    let amounts = [seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60, seconds % 60];
+    let units = amounts.into_iter().zip(['d', 'h', 'm', 's']);
+    let largest = units.skip_while(|(amount, _)| *amount == 0).take(most);
     let text: String = largest
         .filter(|(amount, _)| *amount > 0)
         .map(|(amount, unit)| format!("{amount}{unit}"))
         .collect();
     if text.is_empty() { "under 1s".to_owned() } else { text }
-}
-
-pub(super) fn limit(limit: Limit) -> String {
-    limit.duration().map_or_else(|| "unlimited".to_owned(), length)
 }
 
 /// The time of day, with the date unless that is today's.
