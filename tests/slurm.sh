@@ -36,10 +36,9 @@ unpack() (
     flock 9
     [[ ! -e $cache/ready ]] || return 0
     local wanted=(slurmctld slurmd slurmdbd slurm-client slurm-wlm-mysql-plugin munge mariadb-server-core)
-    local lacking package daemon
-    mapfile -t lacking < <(
-        apt-get install --simulate --no-install-recommends "${wanted[@]}" | awk '$1 == "Inst" { print $2 }'
-    )
+    local plan lacking package daemon
+    plan=$(apt-get install --simulate --no-install-recommends "${wanted[@]}")
+    mapfile -t lacking < <(awk '$1 == "Inst" { print $2 }' <<<"$plan")
     cd "$cache"
     apt-get download -qq -o APT::Sandbox::User=root "${wanted[@]}" "${lacking[@]}" \
         slurm-wlm-basic-plugins libmunge2
