@@ -7,6 +7,7 @@ mod input;
 mod lines;
 pub(crate) mod listener;
 pub(crate) mod manner;
+mod mpi;
 mod output;
 pub(crate) mod peer;
 mod port;
@@ -56,7 +57,7 @@ const FOR_JOBS: [&str; 14] = [
 pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
     let program = Arg::new("program")
         .value_name("PROGRAM")
-        .required(true)
+        .required_unless_present("mpi")
         .num_args(1..)
         .trailing_var_arg(true);
     options::add_to(command, Tool::Run, dialect)
@@ -69,11 +70,14 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let mut request = Request::default();
     apply_call(invocation, matches, &mut request)?;
     let manner = request.manner;
+    if manner.mpi == mpi::Choice::List {
+        return Ok(crate::tool::say!("{}", mpi::LIST).map(|()| 0)?);
+    }
     if manner.pty && manner.label {
         request.notices.push("--label has no effect with --pty".to_owned());
     }
     let words = operands(invocation, matches, "program")?;
-    let name = base_name(&words[0]);
+    let name = base_name(words.first().ok_or(Usage("name a program to run".to_owned()))?);
     let command = if manner.multi_prog { programs::command(&words)? } else { words };
     // A trial is always of a new job.
     let enclosing =
@@ -92,6 +96,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let mut spec = request.job_spec(name, command, listener.io())?;
     // Only now, or the tasks would get the raised limit as their submitter's.
     crane_process::allow_many_files();
+    spec.program.mpi = manner.mpi();
     if !manner.pty {
         spec.program.task_files = take_task_files(&mut request.files, manner.label);
     }

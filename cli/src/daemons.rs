@@ -110,6 +110,7 @@ fn run(name: &str, arguments: &[OsString]) -> anyhow::Result<()> {
             let _log = Log::start()?;
             crane_craned::run(&site, node, role, cgroups)
         }
+        crane_model::PMI_SERVER_NAME => crane_pmi::run(),
         _ => {
             let Supervisor { node, step, spool, config, commands, credentials } = read(arguments)?;
             crane_supervisor::run(crane_supervisor::Options {

@@ -39,7 +39,7 @@ fn main() -> ExitCode {
         if let Some((tool, dialect)) = Tool::named(name) {
             return tool.main(dialect, rest);
         }
-        if daemons::NAMES.contains(&name) {
+        if daemons::NAMES.contains(&name) || name == crane_model::PMI_SERVER_NAME {
             return daemons::main(name, rest);
         }
     }

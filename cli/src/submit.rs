@@ -83,6 +83,7 @@ impl Request {
                 command,
                 work_dir: work_dir.components().collect(),
                 umask: mask.bits(),
+                mpi: None,
                 ulimits: self.propagate.0.iter().filter_map(own_limit).collect(),
                 io,
                 attachment: self.attachment.clone(),

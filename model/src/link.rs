@@ -270,6 +270,13 @@ pub enum ToCrun {
     /// To calloc: the job is running, and its command is to have this environment, in the form of
     /// [`Payload::environment`].
     Granted(OsString),
+    /// See [`crate::FromPmi`].
+    Fence(OsString),
+    Abort {
+        task: u32,
+        code: u8,
+        why: String,
+    },
     /// The last frame: no process is left on this node.
     Finished(Verdict),
 }
@@ -291,6 +298,8 @@ pub enum FromCrun {
     Resize(Window),
     /// From calloc: the job is to outlive the connection.
     Detach,
+    /// See [`crate::ToPmi`].
+    Fenced(OsString),
 }
 
 /// The topic of the [`ToCrun::Notice`] that a supervisor sends before it ends running tasks.

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use crate::{
     ArraySpec, Callback, Constraint, Dependency, Digest, Gres, HostList, Licence, Limit, MailTypes,
-    MemoryRequest, RequeuePolicy, Shape, SignalSpec, Ulimit,
+    MemoryRequest, Mpi, RequeuePolicy, Shape, SignalSpec, Ulimit,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -116,6 +116,8 @@ pub struct Program {
     pub command: Vec<OsString>,
     pub work_dir: PathBuf,
     pub umask: u32,
+    /// How its tasks find each other, if they need the scheduler for that.
+    pub mpi: Option<Mpi>,
     pub io: Io,
     /// `None` for a script, and for a crun whose input goes to every task.
     pub attachment: Option<Attachment>,

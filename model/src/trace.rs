@@ -85,11 +85,12 @@ pub enum TraceKind {
         node: NodeName,
         terms: Terms,
     },
-    /// No process of the step is left on the node.
+    /// No process of the step is left on the node. Its supervisor, if that lived, says how long they ran.
     Finished {
         step: StepId,
         node: NodeName,
         verdict: Verdict,
+        lasted: Option<Duration>,
     },
     HookEnded {
         hook: HookKind,

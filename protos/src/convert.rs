@@ -30,7 +30,7 @@ record!(Callback = pb::Callback: address, token);
 choice!(Io in io: Files(_), Crun(_), Callback(_));
 listed!(UlimitKind: As, Core, Cpu, Data, Fsize, Memlock, Nofile, Nproc, Rss, Stack);
 record!(Ulimit = pb::Ulimit: kind, soft);
-record!(Program = pb::Program: command, work_dir, umask, io, attachment, ulimits, task_files);
+record!(Program = pb::Program: mpi, command, work_dir, umask, io, attachment, ulimits, task_files);
 record!(TaskFiles = pb::TaskFiles: input, output, error, open_mode);
 choice!(Attachment in attachment: InputTask(_), Terminal(_), NoTasks());
 record!(Window = pb::Window: rows, columns);
@@ -177,10 +177,19 @@ record!(FrameKey = pb::FrameKey: session, sequence);
 record!(Liftoff = pb::Liftoff: frame, relay, setup, since);
 choice!(TraceKind in trace_kind: Waiting { obstacle }, Dispatched { step, node, frame, took },
     Launched { step, node, liftoff }, Revised { step, node, terms },
-    Finished { step, node, verdict }, HookEnded { hook, node, failure });
+    Finished { step, node, verdict, lasted }, HookEnded { hook, node, failure });
 record!(TraceRecord = pb::TraceRecord: job, run, at, kind);
 record!(TraceRequest = pb::TraceRequest: job);
 record!(Trace = pb::Trace: controller, records, notices);
+
+// mpi.proto
+
+listed!(Mpi: Pmi2, Pmix);
+record!(PmiSetup = pb::PmiSetup: mpi, name, layout, node_index, folder, sockets);
+record!(Frame<ToPmi> = pb::ToPmiFrame: envelope, body);
+record!(Frame<FromPmi> = pb::FromPmiFrame: envelope, body);
+choice!(ToPmi in to_pmi: Setup(_), Fenced(_));
+choice!(FromPmi in from_pmi: Ready { environments }, Failed(_), Fence(_), Abort { task, code, why });
 
 // link.proto
 
@@ -211,9 +220,9 @@ record!(Frame<ToCrun> = pb::ToCrunFrame: envelope, body);
 record!(Frame<FromCrun> = pb::FromCrunFrame: envelope, body);
 choice!(ToCrun in to_crun: Hello { step, job_name, node, node_index, nodes, tasks },
     Output { task, is_error, data }, InputTaken(), TaskExited { task, exit }, Notice { topic, text },
-    Granted(_), Finished(_));
+    Granted(_), Fence(_), Abort { task, code, why }, Finished(_));
 choice!(FromCrun in from_crun: Input(_), Signal(_), End(), OutOfTime(), Conclude(_), Resize(_),
-    Detach());
+    Detach(), Fenced(_));
 record!(Allegiance = pb::Allegiance: store, epoch);
 
 impl Message for TaskSet {

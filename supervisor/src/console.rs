@@ -9,6 +9,7 @@ use nix::unistd::Pid;
 
 use crate::launch::{Assignment, Plumbing};
 use crate::notices::Notice;
+use crate::pmi::Ticket;
 use crate::scribe::Scribe;
 use crate::spawn::Account;
 use crate::streams::Streams;
@@ -60,6 +61,21 @@ impl Console {
         io::Error::other(if let Self::Unreachable(why) = self { why } else { "crun has gone" })
     }
 
+    /// Returns a ticket for each task, or none if the step needs no server.
+    pub(crate) fn start_pmi(&mut self, assignment: &Assignment) -> anyhow::Result<Vec<Ticket>> {
+        match (self, assignment.step.program.mpi) {
+            (Self::Crun(streams), Some(mpi)) => streams.start_pmi(assignment, mpi),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// Call it when no task is left.
+    pub(crate) fn dismiss_pmi(&self) {
+        if let Self::Crun(Streams { pmi: Some(server), .. }) = self {
+            server.dismiss();
+        }
+    }
+
     /// Lets calloc start its command.
     pub(crate) fn grant(&mut self, environment: OsString) -> io::Result<()> {
         let Self::Crun(streams) = self else { return Err(self.absence()) };
@@ -104,12 +120,18 @@ impl Console {
 
     /// A child of the supervisor that is no part of the step.
     pub(crate) fn helper(&self) -> Option<Pid> {
-        if let Self::Files(_, scribe) = self { scribe.writer() } else { None }
+        match self {
+            Self::Files(_, scribe) => scribe.writer(),
+            Self::Crun(streams) => streams.pmi.as_ref()?.pid(),
+            Self::Gone | Self::Unreachable(_) => None,
+        }
     }
 
     pub(crate) fn reaped(&mut self, pid: Pid) {
-        if let Self::Files(_, scribe) = self {
-            scribe.reaped(pid);
+        match self {
+            Self::Files(_, scribe) => scribe.reaped(pid),
+            Self::Crun(Streams { pmi: Some(server), .. }) => server.reaped(pid),
+            _ => {}
         }
     }
 

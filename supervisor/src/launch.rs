@@ -22,6 +22,7 @@ use crane_protos::StepDir;
 use nix::unistd::Pid;
 
 use crate::console::Console;
+use crate::pmi::Ticket;
 use crate::spawn::{Account, fork_into};
 use crate::tasks::{Task, Tasks};
 use crate::{Options, environment, terminal, ulimits};
@@ -134,11 +135,15 @@ impl Assignment {
         if self.step.role == Role::Allocation {
             console.grant(environment::of_allocation(self))?;
         }
+        let node = &self.options.node;
+        let tickets =
+            console.start_pmi(self).with_context(|| format!("--mpi cannot work on {node}"))?;
+        let mut tickets = tickets.into_iter();
         for rank in self.ranks() {
-            let plumbing = console.plumbing(rank)?;
+            let (plumbing, ticket) = (console.plumbing(rank)?, tickets.next().unwrap_or_default());
             let (complaints, complaint) = io::pipe()?;
             let pid = fork_into(&self.group, &self.account, |ready| {
-                self.become_task(ready, rank, plumbing, complaint)
+                self.become_task(ready, rank, plumbing, &ticket, complaint)
             })
             .context("cannot start a process")?;
             tasks.add(Task::new(rank, note(pid)?, complaints)?);
@@ -160,9 +165,10 @@ impl Assignment {
         ready: io::Result<()>,
         rank: u32,
         plumbing: Plumbing<'_>,
+        ticket: &Ticket,
         mut complaint: PipeWriter,
     ) -> i32 {
-        let Err(error) = self.exec(ready, rank, plumbing);
+        let Err(error) = self.exec(ready, rank, plumbing, ticket);
         complaint.write_all(format!("{error:#}").as_bytes()).ok();
         error.downcast_ref::<io::Error>().and_then(io::Error::raw_os_error).unwrap_or(1)
     }
@@ -172,6 +178,7 @@ impl Assignment {
         ready: io::Result<()>,
         rank: u32,
         plumbing: Plumbing<'_>,
+        ticket: &Ticket,
     ) -> anyhow::Result<std::convert::Infallible> {
         ready.with_context(|| format!("cannot run as {}", self.account.name))?;
         let work_dir = &self.step.program.work_dir;
@@ -188,6 +195,7 @@ impl Assignment {
         let (program, arguments) = words.split_first().context("there is no program to run")?;
         let mut command = Command::new(program);
         command.args(arguments).env_clear().envs(environment::of_task(self, rank));
+        ticket.hand_to(&mut command)?;
         ulimits::adopt(&self.step.program.ulimits).context("cannot set its limits")?;
         let error = command.stdin(input).stdout(output).stderr(error).exec();
         Err(error).with_context(|| format!("cannot run {}", Printable(program)))

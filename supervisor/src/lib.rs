@@ -13,6 +13,7 @@ mod control;
 mod environment;
 mod launch;
 mod notices;
+mod pmi;
 mod remark;
 mod scribe;
 mod spawn;

@@ -9,12 +9,13 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::process::Stdio;
 
-use crane_model::{Attachment, Envelope, FromCrun, ToCrun};
+use crane_model::{Attachment, Envelope, FromCrun, Mpi, ToCrun, ToPmi};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags};
 
 use crate::channel::{Channel, Socket};
 use crate::launch::{Assignment, Plumbing};
+use crate::pmi;
 use crate::terminal::Terminal;
 
 /// What a pipe holds by default.
@@ -29,6 +30,7 @@ pub(crate) struct Streams {
     /// In the whole step.
     tasks: u32,
     terminal: Option<Terminal>,
+    pub pmi: Option<pmi::Server>,
     outputs: Vec<Output>,
     inputs: Vec<Input>,
     /// Input that some task has yet to take.
@@ -55,6 +57,7 @@ impl Streams {
             user: assignment.step.user.uid,
             tasks: assignment.step.layout.iter().map(|share| share.tasks).sum(),
             terminal: None,
+            pmi: None,
             outputs: Vec::new(),
             inputs: Vec::new(),
             offered: Vec::new(),
@@ -101,6 +104,16 @@ impl Streams {
         Ok(Plumbing::Pipes([input, output(false)?, output(true)?]))
     }
 
+    /// Returns a ticket for each task.
+    pub(crate) fn start_pmi(
+        &mut self,
+        assignment: &Assignment,
+        mpi: Mpi,
+    ) -> anyhow::Result<Vec<pmi::Ticket>> {
+        let (server, mut tickets) = pmi::Server::spawn(assignment, mpi, self.envelope)?;
+        self.pmi.insert(server).complete(&mut tickets).map(|()| tickets)
+    }
+
     pub(crate) fn send(&mut self, message: ToCrun) {
         if let Some(crun) = &mut self.crun {
             crun.send(self.envelope.seal(message));
@@ -118,6 +131,9 @@ impl Streams {
                 }
                 Ok(Some(FromCrun::Resize(window))) => {
                     self.terminal.as_ref().map(|terminal| terminal.resize(window));
+                }
+                Ok(Some(FromCrun::Fenced(all))) => {
+                    self.pmi.as_mut().map(|server| server.send(ToPmi::Fenced(all)));
                 }
                 Ok(Some(FromCrun::Detach)) => self.crun = None,
                 Ok(Some(FromCrun::End)) => {
@@ -149,6 +165,12 @@ impl Streams {
         self.feed_inputs();
         if let Some(crun) = &mut self.crun {
             crun.flush();
+        }
+        // The server is the user's, so it too is heard only while crun keeps up.
+        while self.is_flushed()
+            && let Some(message) = self.pmi.as_mut().and_then(pmi::Server::receive)
+        {
+            self.send(message);
         }
         if self.is_flushed() {
             self.read_outputs(|_| true);
@@ -193,6 +215,7 @@ impl Streams {
         let outputs = self.outputs.iter().filter(|_| self.is_flushed());
         let inputs = self.inputs.iter().filter(|input| input.taken < self.offered.len());
         (self.crun.iter().map(Channel::watched))
+            .chain(self.pmi.as_ref().filter(|_| self.is_flushed()).and_then(pmi::Server::watched))
             .chain(outputs.map(|output| PollFd::new(output.pipe.as_fd(), PollFlags::POLLIN)))
             .chain(inputs.map(|input| PollFd::new(input.pipe.as_fd(), PollFlags::POLLOUT)))
             .collect()

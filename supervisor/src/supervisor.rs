@@ -58,6 +58,9 @@ impl Supervisor {
         loop {
             let children_left = supervisor.reap();
             let mut look_again = supervisor.keep_time();
+            if supervisor.ended_with.is_some() && supervisor.tasks.leaders().is_empty() {
+                supervisor.console.dismiss_pmi();
+            }
             if !children_left && supervisor.ended_with.is_some() {
                 let is_empty = supervisor.close_group();
                 supervisor.console.pump(&supervisor.assignment.account);
@@ -283,7 +286,10 @@ impl Supervisor {
                 // Only a supervisor's own timers may end the whole job.
                 FromCrun::OutOfTime => self.timers.end_for_crun(Cause::StepTimeLimit, monotonic()),
                 FromCrun::Conclude(exit) => self.conclude(exit),
-                FromCrun::Input(_) | FromCrun::Resize(_) | FromCrun::Detach => {}
+                FromCrun::Input(_)
+                | FromCrun::Fenced(_)
+                | FromCrun::Resize(_)
+                | FromCrun::Detach => {}
             }
         } else if self.control.accept() {
             self.report();

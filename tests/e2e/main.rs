@@ -21,6 +21,7 @@ mod holding_allocations;
 mod installing;
 mod installing_the_package;
 mod joining_hosts;
+mod launching_mpi;
 mod listing_jobs;
 mod making_mistakes;
 mod managing_jobs;

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep_until};
 use super::input::Input;
 use super::listener::{Connection, Listener};
 use super::manner::Manner;
+use super::mpi::Fences;
 use super::output::Output;
 use super::peer::{self, Inbox, Outbox};
 use super::signals::{self, Signals};
@@ -27,6 +28,12 @@ enum News {
     },
     InputTaken(usize),
     TaskExited(u32, Exit),
+    Fence(usize, OsString),
+    Abort {
+        task: u32,
+        code: u8,
+        why: String,
+    },
     /// A supervisor is ending its tasks, so their exits are no fault of theirs.
     Ending,
     /// The verdict is missing if the supervisor died.
@@ -58,6 +65,7 @@ pub(super) struct Session<'a> {
     /// When `--wait` runs out.
     stragglers_due: Option<Instant>,
     raw_mode: Option<RawMode>,
+    fences: Fences,
 }
 
 pub(super) async fn run(
@@ -86,6 +94,7 @@ pub(super) async fn run(
         was_interrupted: false,
         stragglers_due: None,
         raw_mode: None,
+        fences: Fences::default(),
     };
     tokio::select! {
         left = session.relay(listener, &mut signals, input, heard) => {
@@ -205,6 +214,20 @@ impl Session<'_> {
                 self.peers.get_mut(&source).into_iter().for_each(|peer| peer.owes_input = false)
             }
             News::TaskExited(task, exit) => self.task_exited(task, exit).await,
+            News::Fence(source, data) => {
+                if let Some(all) = self.fences.reach(source, data, self.nodes.unwrap_or(1)) {
+                    self.tell_all(FromCrun::Fenced(all)).await;
+                }
+            }
+            News::Abort { .. } if self.is_ending => {}
+            News::Abort { task, code, why } => {
+                self.end(FromCrun::Conclude(Exit::code(code))).await;
+                let why = if why.is_empty() { why } else { format!(": {why}") };
+                self.notice(format!(
+                    "ending step {} because task {task} aborted{why}",
+                    self.watch.step
+                ));
+            }
             News::Ending => self.is_ending = true,
             News::Closed(source, verdict) => {
                 self.peers.remove(&source);
@@ -216,7 +239,7 @@ impl Session<'_> {
     async fn task_exited(&mut self, task: u32, exit: Exit) {
         let due = self.manner.wait.map(|wait| Instant::now() + wait);
         self.stragglers_due = self.stragglers_due.or(due);
-        if self.manner.kills_on_bad_exit && exit != Exit::default() && !self.is_ending {
+        if self.manner.kills_on_bad_exit() && exit != Exit::default() && !self.is_ending {
             self.end(FromCrun::Conclude(exit)).await;
             self.notice(format!("ending step {} because task {task} failed", self.watch.step));
         }
@@ -307,6 +330,10 @@ async fn read_supervisor(
             ToCrun::InputTaken => tell(News::InputTaken(source)),
             ToCrun::TaskExited { task, exit } => tell(News::TaskExited(*task, *exit)),
             ToCrun::Notice { topic, .. } if topic == ENDING_TOPIC => tell(News::Ending),
+            ToCrun::Fence(data) => tell(News::Fence(source, data.clone())),
+            &ToCrun::Abort { task, code, ref why } => {
+                tell(News::Abort { task, code, why: why.clone() })
+            }
             ToCrun::Finished(finished) => verdict = Some(finished.clone()),
             _ => {}
         }

@@ -268,8 +268,11 @@ const OPTIONS: &[Opt] = &[
     opt!(["unbuffered"], both('u'), "", RUN, "Show the start of a line without waiting for its end",
         |request, _| request.manner.unbuffered = true)
         .or("SLURM_UNBUFFEREDIO"),
-    opt!(["kill-on-bad-exit"], both('K'), "[0|1]", RUN, "End every task when one fails, and exit as that one did",
-        |request, given| request.manner.kills_on_bad_exit = given.yes_or_no()?)
+    opt!(["mpi"], NONE, "KIND", RUN, "How an MPI program's ranks find each other: pmix (Open MPI), pmi2 (MPICH), none, or list",
+        |request, given| request.manner.mpi = given.parse()?)
+        .or("SLURM_MPI_TYPE"),
+    opt!(["kill-on-bad-exit"], both('K'), "[0|1]", RUN, "End every task when one fails, and exit as that one did [default: 1 with --mpi, or else 0]",
+        |request, given| request.manner.kill_on_bad_exit = Some(given.yes_or_no()?))
         .or("SLURM_KILL_BAD_EXIT"),
     opt!(["wait"], both('W'), "SECONDS", RUN, "End the other tasks this long after the first has exited; 0 waits for ever",
         |request, given| request.manner.wait = given.seconds()?.filter(|wait| !wait.is_zero()))

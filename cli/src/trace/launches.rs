@@ -1,10 +1,11 @@
 //! The spans of each step on each node: from its dispatch, through its warnings, to its end.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use crane_model::{
-    Delivery, Event, EventKind, FrameKey, HookKind, Liftoff, NodeName, StepId, Terms, TraceKind,
-    TraceRecord, Verdict,
+    Delivery, Event, EventKind, FrameKey, HookKind, Liftoff, Mishap, Nobody, NodeName, StepId,
+    Terms, TraceKind, TraceRecord, Verdict,
 };
 use jiff::Timestamp;
 
@@ -40,6 +41,9 @@ pub(super) fn add(
     let mut over_at = now;
     for event in events {
         match &event.kind {
+            // The script's steps have spans of their own for it.
+            EventKind::Warned { delivery, .. }
+                if delivery.mishap == Some(Mishap::ReachedNobody(Nobody::StepsAreRunning)) => {}
             EventKind::Warned { step, node, delivery } => run.warning(event, *step, node, delivery),
             EventKind::Ended { .. } => over_at = event.at,
             _ => {}
@@ -66,8 +70,8 @@ impl<'a> Run<'a> {
                 self.launch(record, *step, node, liftoff)
             }
             TraceKind::Revised { step, node, terms } => self.revision(record, *step, node, terms),
-            TraceKind::Finished { step, node, verdict } => {
-                self.finish(record, *step, node, verdict)
+            TraceKind::Finished { step, node, verdict, lasted } => {
+                self.finish(record, (*step, node), verdict, *lasted)
             }
             TraceKind::HookEnded { hook, node, failure } => {
                 self.hook(record, *hook, node, failure.as_deref())
@@ -114,6 +118,12 @@ impl<'a> Run<'a> {
         let part = self.parts.entry((step, node)).or_default();
         let spans = &self.draft.spans;
         let change = self.marks.changes.iter().rfind(|change| spans[**change].start <= record.at);
+        // Terms are also sent unchanged, to have the job's clock confirmed.
+        if change.is_none()
+            || change.copied() == part.revisions.last().and_then(|last| spans[*last].cause)
+        {
+            return;
+        }
         let at = part.life.map_or(record.at, |life| record.at.max(spans[life].start));
         let span =
             Span { step: Some(step), ..Span::new("supervisor.terms", node, record.run, at, text) };
@@ -123,9 +133,9 @@ impl<'a> Run<'a> {
     fn finish(
         &mut self,
         record: &TraceRecord,
-        step: StepId,
-        node: &'a NodeName,
+        (step, node): (StepId, &'a NodeName),
         verdict: &Verdict,
+        lasted: Option<Duration>,
     ) {
         let part = self.parts.entry((step, node)).or_default();
         let Verdict { cause, exit, detail, .. } = verdict;
@@ -141,7 +151,9 @@ impl<'a> Run<'a> {
         };
         let spans = &mut self.draft.spans;
         let last_revision = part.revisions.last().map(|last| spans[*last].start);
-        (part.life, part.end) = (Some(life), last_revision.max(Some(record.at)));
+        let measured =
+            part.life.and(lasted).and_then(|lasted| spans[life].start.checked_add(lasted).ok());
+        (part.life, part.end) = (Some(life), last_revision.max(measured.or(Some(record.at))));
         spans[life].text = told.text;
         spans[life].facts.push(("exit_code", exit.to_string().into()));
     }

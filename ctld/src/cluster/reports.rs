@@ -53,10 +53,11 @@ impl Live {
             self.hear_timing((key.step, index), timing, taken, journal);
         }
         if let Some(verdict) = progress.verdict().cloned() {
+            let lasted = timing.as_ref().and_then(|timing| Some(timing.liftoff?.since));
             journal.trace(
                 &self.job,
                 taken,
-                TraceKind::Finished { step: key.step, node: node.clone(), verdict },
+                TraceKind::Finished { step: key.step, node: node.clone(), verdict, lasted },
             );
         }
         let Some(step) = self.steps.get_mut(&key.step) else { return };

@@ -1,0 +1,55 @@
+//! How the ranks of an MPI program find each other: what a supervisor and its PMI server say.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use crate::Share;
+
+/// The name under which the executable is a PMI server.
+pub const PMI_SERVER_NAME: &str = "crane-pmi";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mpi {
+    /// PMI-1 and PMI-2, as each task chooses.
+    Pmi2,
+    Pmix,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PmiSetup {
+    pub mpi: Mpi,
+    /// The same on every node, and for no other step.
+    pub name: String,
+    pub layout: Vec<Share>,
+    pub node_index: u32,
+    /// The user's, and removed with the step.
+    pub folder: PathBuf,
+    /// For [`Mpi::Pmi2`], a descriptor that leads to each task of this node.
+    pub sockets: Vec<i32>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ToPmi {
+    /// The first.
+    Setup(PmiSetup),
+    /// What every node gave to the oldest open fence, end to end.
+    Fenced(OsString),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum FromPmi {
+    /// The first: for each task of this node, what to add to its environment, in the form of
+    /// [`crate::Payload::environment`].
+    Ready {
+        environments: Vec<OsString>,
+    },
+    /// Instead of that.
+    Failed(String),
+    /// Every task of this node has reached a fence, with this for the others.
+    Fence(OsString),
+    Abort {
+        task: u32,
+        code: u8,
+        why: String,
+    },
+}

@@ -1,0 +1,74 @@
+//! What the ranks of one node have published under PMI-1 or PMI-2, and the fence that shares it.
+
+use std::collections::HashMap;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+use crate::uplink;
+
+pub(crate) struct Board {
+    /// On this node.
+    tasks: usize,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    values: HashMap<String, String>,
+    /// Seen only on this node.
+    attributes: HashMap<String, String>,
+    /// Since the last fence: each key and each value, followed by a NUL.
+    unshared: String,
+    arrived: usize,
+    fences_passed: u64,
+}
+
+impl Board {
+    pub(crate) fn new(tasks: usize) -> Self {
+        Self { tasks, state: Mutex::default(), changed: Condvar::new() }
+    }
+
+    pub(crate) fn put(&self, key: &str, value: &str) {
+        let mut state = self.state();
+        state.unshared.extend([key, "\0", value, "\0"]);
+        state.values.insert(key.to_owned(), value.to_owned());
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<String> {
+        self.state().values.get(key).cloned()
+    }
+
+    /// Returns when every rank on every node has called it.
+    pub(crate) fn fence(&self) {
+        let mut state = self.state();
+        let passed = state.fences_passed;
+        state.arrived = (state.arrived + 1) % self.tasks;
+        if state.arrived == 0 {
+            uplink::fence(std::mem::take(&mut state.unshared).into_bytes());
+        }
+        drop(self.changed.wait_while(state, |state| state.fences_passed == passed));
+    }
+
+    pub(crate) fn pass_fence(&self, shared: &[u8]) {
+        let (mut state, shared) = (self.state(), String::from_utf8_lossy(shared));
+        let mut words = shared.split('\0').map(str::to_owned);
+        state.values.extend(std::iter::from_fn(|| words.next().zip(words.next())));
+        state.fences_passed += 1;
+        self.changed.notify_all();
+    }
+
+    pub(crate) fn put_attribute(&self, key: &str, value: &str) {
+        self.state().attributes.insert(key.to_owned(), value.to_owned());
+        self.changed.notify_all();
+    }
+
+    pub(crate) fn attribute(&self, key: &str, wait: bool) -> Option<String> {
+        let is_awaited = |state: &mut State| wait && !state.attributes.contains_key(key);
+        let state = self.changed.wait_while(self.state(), is_awaited);
+        state.unwrap_or_else(PoisonError::into_inner).attributes.get(key).cloned()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

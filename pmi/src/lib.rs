@@ -1,0 +1,35 @@
+//! The server through which the ranks of an MPI program find each other, for `crun --mpi`.
+//!
+//! It runs as the job's user, one for each step and node, so its threads and libpmix stay out of the
+//! supervisor. [`wire`] speaks PMI-1 and PMI-2, and [`pmix`] hosts the system's libpmix. Either way,
+//! what ranks share at a fence goes through the supervisor to crun, which gives every node all of it.
+
+mod board;
+mod pmix;
+mod uplink;
+mod wire;
+
+use anyhow::bail;
+use crane_model::{FromPmi, Mpi, PmiSetup, ToPmi};
+
+/// Serves until the supervisor, on standard input, has gone.
+pub fn run() -> anyhow::Result<()> {
+    nix::sys::prctl::set_name(c"crane-pmi")?;
+    let mut orders = uplink::Orders::default();
+    let Some(ToPmi::Setup(setup)) = orders.next()? else { bail!("no setup arrived") };
+    let served = match setup.mpi {
+        Mpi::Pmi2 => wire::serve(&setup, orders),
+        Mpi::Pmix => pmix::serve(&setup, orders),
+    };
+    served.inspect_err(|error| uplink::send(FromPmi::Failed(format!("{error:#}"))))
+}
+
+/// The ranks on each node, in the order of the layout.
+fn ranks(setup: &PmiSetup) -> Vec<std::ops::Range<u32>> {
+    let mut next = 0;
+    let mut take = |tasks| {
+        next += tasks;
+        next - tasks..next
+    };
+    setup.layout.iter().map(|share| take(share.tasks)).collect()
+}

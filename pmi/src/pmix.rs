@@ -1,0 +1,84 @@
+//! Hosts libpmix's server for one step, which Open MPI's ranks connect to.
+
+mod library;
+
+use std::collections::VecDeque;
+use std::ffi::CString;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crane_model::{FromPmi, PmiSetup};
+
+use self::library::{Fence, Host, Library, Value};
+use crate::uplink::{self, Orders};
+
+/// Oldest first, which is the order in which crun answers.
+static OPEN_FENCES: Mutex<VecDeque<Fence>> = Mutex::new(VecDeque::new());
+
+struct Crane;
+
+impl Host for Crane {
+    fn fence(data: Vec<u8>, fence: Fence) {
+        let mut open = open_fences();
+        open.push_back(fence);
+        uplink::fence(data);
+    }
+
+    fn abort(rank: u32, code: i32, why: String) {
+        uplink::abort(rank, code, why);
+    }
+}
+
+pub(crate) fn serve(setup: &PmiSetup, orders: Orders) -> anyhow::Result<()> {
+    let library = Library::load()?;
+    let all = crate::ranks(setup);
+    let (own, size) =
+        (all[setup.node_index as usize].clone(), all.last().map_or(0, |ranks| ranks.end));
+    let list = |ranks: &Range<u32>| {
+        ranks.clone().map(|rank| rank.to_string()).collect::<Vec<_>>().join(",")
+    };
+    let nodes: Vec<&str> = setup.layout.iter().map(|share| share.node.as_str()).collect();
+    let (name, folder) =
+        (CString::new(&*setup.name)?, CString::new(setup.folder.as_os_str().as_bytes())?);
+    let node = CString::new(nodes[setup.node_index as usize])?;
+    let (peers, nodes) = (CString::new(list(&own))?, CString::new(nodes.join(","))?);
+    let placement = CString::new(all.iter().map(list).collect::<Vec<_>>().join(";"))?;
+
+    library.start::<Crane>(&[
+        (c"pmix.srvr.tmpdir", Value::Text(&folder)),
+        (c"pmix.sys.tmpdir", Value::Text(&folder)),
+        (c"pmix.hname", Value::Text(&node)),
+    ])?;
+    // From the two maps, the library works out each rank's node and its place there.
+    library.register_step(
+        &name,
+        own.len(),
+        &[
+            (c"pmix.jobid", Value::Text(&name)),
+            (c"pmix.univ.size", Value::Count(size)),
+            (c"pmix.job.size", Value::Count(size)),
+            (c"pmix.max.size", Value::Count(size)),
+            (c"pmix.job.napps", Value::Count(1)),
+            (c"pmix.appnum", Value::Count(0)),
+            (c"pmix.num.nodes", Value::Count(all.len() as u32)),
+            (c"pmix.local.size", Value::Count(own.len() as u32)),
+            (c"pmix.lpeers", Value::Text(&peers)),
+            (c"pmix.nmap", Value::NodeMap(&nodes)),
+            (c"pmix.pmap", Value::RankMap(&placement)),
+            (c"pmix.tmpdir", Value::Text(&folder)),
+            (c"pmix.nsdir", Value::Text(&folder)),
+        ],
+    )?;
+    let environments =
+        own.map(|rank| library.register_rank(&name, rank)).collect::<Result<_, _>>()?;
+    uplink::send(FromPmi::Ready { environments });
+    Ok(orders.each_fence(|shared| {
+        let oldest = open_fences().pop_front();
+        oldest.into_iter().for_each(|fence| fence.pass(shared.clone()));
+    })?)
+}
+
+fn open_fences() -> MutexGuard<'static, VecDeque<Fence>> {
+    OPEN_FENCES.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,62 @@
+//! The frames to and from the supervisor, whose socket is standard input.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::net::UnixStream;
+use std::sync::Mutex;
+
+use crane_model::{Envelope, Frame, FromPmi, ToPmi};
+use crane_protos::Codec;
+use tokio_util::bytes::BytesMut;
+use tokio_util::codec::{Decoder, Encoder};
+
+static SENDING: Mutex<()> = Mutex::new(());
+
+#[derive(Default)]
+pub(crate) struct Orders {
+    codec: Codec<Frame<ToPmi>>,
+    buffer: BytesMut,
+}
+
+impl Orders {
+    /// `None` once the supervisor has gone.
+    pub(crate) fn next(&mut self) -> io::Result<Option<ToPmi>> {
+        let mut chunk = vec![0; 64 << 10];
+        loop {
+            if let Some(frame) = self.codec.decode(&mut self.buffer)? {
+                return Ok(Some(frame.body));
+            }
+            match io::stdin().read(&mut chunk)? {
+                0 => return Ok(None),
+                length => self.buffer.extend_from_slice(&chunk[..length]),
+            }
+        }
+    }
+
+    /// Calls `pass` with what all nodes gave to each fence in turn.
+    pub(crate) fn each_fence(mut self, mut pass: impl FnMut(Vec<u8>)) -> io::Result<()> {
+        while let Some(ToPmi::Fenced(all)) = self.next()? {
+            pass(all.into_vec());
+        }
+        Ok(())
+    }
+}
+
+/// From any thread. If the supervisor has gone, so soon will this process.
+pub(crate) fn send(message: FromPmi) {
+    let mut frame = BytesMut::new();
+    let encoded = Codec::<()>::default().encode(Envelope::opening(0, 0).seal(message), &mut frame);
+    let (_turn, socket) = (SENDING.lock(), io::stdin().as_fd().try_clone_to_owned());
+    encoded.and(socket).and_then(|socket| UnixStream::from(socket).write_all(&frame)).ok();
+}
+
+pub(crate) fn fence(data: Vec<u8>) {
+    send(FromPmi::Fence(OsString::from_vec(data)));
+}
+
+/// An exit code keeps only its lowest byte, but an abort must not pass for success.
+pub(crate) fn abort(task: u32, code: i32, why: String) {
+    send(FromPmi::Abort { task, code: (code as u8).max(u8::from(code != 0)), why });
+}

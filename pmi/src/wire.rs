@@ -1,0 +1,204 @@
+//! PMI-1 and PMI-2, which MPICH and its kin speak on the socket that `PMI_FD` names.
+//!
+//! A PMI-1 message is a line of `key=value` words. A task that asks for version 2 in its first line
+//! goes on with messages of `key=value;` pairs, each after six characters that give its length.
+
+use std::collections::HashMap;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::FromRawFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use crane_model::{FromPmi, PmiSetup};
+
+use crate::board::Board;
+use crate::uplink::{self, Orders};
+
+const LONGEST_MESSAGE: u64 = 64 << 10;
+const MAPPING: &str = "PMI_process_mapping";
+
+struct World {
+    name: String,
+    size: u32,
+    mapping: String,
+    board: Board,
+}
+
+type Fields = HashMap<String, String>;
+
+pub(crate) fn serve(setup: &PmiSetup, orders: Orders) -> anyhow::Result<()> {
+    let (all, board) = (crate::ranks(setup), Board::new(setup.sockets.len()));
+    let size = all.last().map_or(0, |ranks| ranks.end);
+    let mapping = mapping(&all.iter().map(ExactSizeIterator::len).collect::<Vec<_>>());
+    let world = Arc::new(World { name: setup.name.clone(), size, mapping, board });
+    let mut environments = Vec::new();
+    for (rank, socket) in all[setup.node_index as usize].clone().zip(&setup.sockets) {
+        #[allow(unsafe_code)]
+        // SAFETY: the supervisor left this descriptor open for the server, and names it only once.
+        let socket = unsafe { UnixStream::from_raw_fd(*socket) };
+        let mut task = Task { world: world.clone(), rank, socket: BufReader::new(socket) };
+        std::thread::Builder::new().spawn(move || task.converse())?;
+        environments
+            .push(format!("PMI_RANK={rank}\0PMI_SIZE={size}\0PMI_JOBID={}\0", setup.name).into());
+    }
+    uplink::send(FromPmi::Ready { environments });
+    Ok(orders.each_fence(|shared| world.board.pass_fence(&shared))?)
+}
+
+/// Runs of like nodes, each as its first node, its length and the ranks on each.
+fn mapping(tasks_per_node: &[usize]) -> String {
+    let mut first = 0;
+    let runs = tasks_per_node.chunk_by(usize::eq).map(|run| {
+        first += run.len();
+        format!(",({},{},{})", first - run.len(), run.len(), run[0])
+    });
+    format!("(vector{})", runs.collect::<String>())
+}
+
+struct Task {
+    world: Arc<World>,
+    rank: u32,
+    socket: BufReader<UnixStream>,
+}
+
+impl Task {
+    /// Until the task closes its socket, or says what is no PMI. Then it finds the socket closed.
+    fn converse(&mut self) -> io::Result<()> {
+        loop {
+            let mut line = String::new();
+            self.socket.by_ref().take(LONGEST_MESSAGE).read_line(&mut line)?;
+            let request = words(line.strip_suffix('\n').ok_or(io::ErrorKind::UnexpectedEof)?);
+            if let Some(answer) = self.answer_1(&request) {
+                self.socket.get_mut().write_all(format!("cmd={answer}\n").as_bytes())?;
+            }
+            if field(&request, "pmi_version") == "2" {
+                return self.converse_2();
+            }
+        }
+    }
+
+    fn answer_1(&self, request: &Fields) -> Option<String> {
+        let (World { name, size, mapping, board }, key) = (&*self.world, field(request, "key"));
+        Some(match field(request, "cmd") {
+            "init" if field(request, "pmi_version") == "2" => {
+                "response_to_init rc=0 pmi_version=2 pmi_subversion=0".to_owned()
+            }
+            "init" => "response_to_init rc=0 pmi_version=1 pmi_subversion=1".to_owned(),
+            "get_maxes" => "maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max=1024".to_owned(),
+            "get_appnum" => "appnum rc=0 appnum=0".to_owned(),
+            "get_my_kvsname" => format!("my_kvsname rc=0 kvsname={name}"),
+            "get_universe_size" => format!("universe_size rc=0 size={size}"),
+            "put" => {
+                board.put(key, field(request, "value"));
+                "put_result rc=0".to_owned()
+            }
+            "get" => match board.get(key).or_else(|| (key == MAPPING).then(|| mapping.clone())) {
+                Some(value) => format!("get_result rc=0 value={value}"),
+                None => "get_result rc=-1 msg=key_not_found".to_owned(),
+            },
+            "barrier_in" => {
+                board.fence();
+                "barrier_out rc=0".to_owned()
+            }
+            "finalize" => "finalize_ack rc=0".to_owned(),
+            "abort" => {
+                uplink::abort(
+                    self.rank,
+                    field(request, "exitcode").parse().unwrap_or(1),
+                    String::new(),
+                );
+                return None;
+            }
+            // A request to spawn has many lines, and is answered at its last.
+            "" if !request.contains_key("endcmd") => return None,
+            "" => "spawn_result rc=-1 msg=not_supported".to_owned(),
+            other => format!("{}_result rc=-1 msg=not_supported", other.trim_end_matches("_name")),
+        })
+    }
+
+    fn converse_2(&mut self) -> io::Result<()> {
+        loop {
+            let (mut length, mut message) = (String::new(), String::new());
+            self.socket.by_ref().take(6).read_to_string(&mut length)?;
+            let length = length.trim().parse().map_err(io::Error::other)?;
+            self.socket.by_ref().take(length).read_to_string(&mut message)?;
+            let request = pairs(&message);
+            let Some(answer) = self.answer_2(&request) else { continue };
+            let thread = request.get("thrid").map(|id| format!("thrid={id};")).unwrap_or_default();
+            let answer = format!("cmd={}-response;{thread}{answer}", field(&request, "cmd"));
+            self.socket.get_mut().write_all(format!("{:<6}{answer}", answer.len()).as_bytes())?;
+        }
+    }
+
+    fn answer_2(&self, request: &Fields) -> Option<String> {
+        let (World { name, size, mapping, board }, key) = (&*self.world, field(request, "key"));
+        let found = |value: Option<String>| match value {
+            Some(value) => format!("found=TRUE;value={};", value.replace(';', ";;")),
+            None => "found=FALSE;".to_owned(),
+        };
+        let done = |()| String::new();
+        let answer = match field(request, "cmd") {
+            "fullinit" => format!(
+                "pmi-version=2;pmi-subversion=0;rank={};size={size};appnum=0;debugged=FALSE;pmiverbose=FALSE;",
+                self.rank
+            ),
+            "job-getid" => format!("jobid={name};"),
+            "kvs-put" => done(board.put(key, field(request, "value"))),
+            "kvs-fence" => done(board.fence()),
+            "kvs-get" => found(board.get(key)),
+            "info-putnodeattr" => done(board.put_attribute(key, field(request, "value"))),
+            "info-getnodeattr" => {
+                found(board.attribute(key, field(request, "wait").eq_ignore_ascii_case("true")))
+            }
+            "info-getjobattr" if key == MAPPING => found(Some(mapping.clone())),
+            "info-getjobattr" => found((key == "universeSize").then(|| size.to_string())),
+            "finalize" => String::new(),
+            "abort" => {
+                uplink::abort(self.rank, 1, field(request, "msg").to_owned());
+                return None;
+            }
+            _ => return Some("rc=1;errmsg=not supported;".to_owned()),
+        };
+        Some(answer + "rc=0;")
+    }
+}
+
+fn field<'a>(request: &'a Fields, key: &str) -> &'a str {
+    request.get(key).map_or("", String::as_str)
+}
+
+/// A NUL would end a key or a value early at the fence.
+fn split(pair: &str) -> (String, String) {
+    let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+    (key.replace('\0', ""), value.replace('\0', ""))
+}
+
+/// The value comes last, and may have spaces.
+fn words(line: &str) -> Fields {
+    let (line, value) =
+        line.find(" value=").map_or((line, None), |at| (&line[..at], Some(&line[at + 1..])));
+    line.split_whitespace().chain(value).map(split).collect()
+}
+
+/// A semicolon within a pair is doubled.
+fn pairs(message: &str) -> Fields {
+    let message = message.replace('\0', "").replace(";;", "\0");
+    message.split(';').map(|pair| split(&pair.replace('\0', ";"))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_keep_their_spaces_and_semicolons() {
+        assert_eq!(field(&words("cmd=put  key=a value=b c=d"), "value"), "b c=d");
+        let request = pairs("cmd=kvs-put;value=a;;b=c;;;key=k;");
+        assert_eq!((field(&request, "value"), field(&request, "key")), ("a;b=c;", "k"));
+    }
+
+    #[test]
+    fn the_mapping_joins_like_nodes() {
+        assert_eq!(mapping(&[2, 2, 1]), "(vector,(0,2,2),(2,1,1))");
+    }
+}

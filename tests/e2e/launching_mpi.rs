@@ -1,0 +1,122 @@
+//! MPI programs find their ranks on two nodes, however they are launched.
+
+use crate::checks::{assert_says, sorted};
+use crate::harness::{Cluster, DISTANT};
+
+const HARNESS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/harness");
+const SUMS: [&str; 4] =
+    ["0 of 4 on n1: 10", "1 of 4 on n1: 10", "2 of 4 on n2: 10", "3 of 4 on n2: 10"];
+
+/// The two nodes are one host, so Open MPI must not take them for sharing memory. All stay on loopback.
+const SETTINGS: &str = "export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
+    OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo \
+    OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_rtc=^hwloc OMPI_MCA_mpi_yield_when_idle=1 \
+    UCX_TLS=self,tcp UCX_NET_DEVICES=lo MPIR_CVAR_NOLOCAL=1";
+
+/// Two nodes, and `./sum` built by that command.
+fn cluster(build: &str) -> Cluster {
+    let cluster = Cluster::with("--nodes 2 --cpus 2");
+    cluster.run(format!("cd '{HARNESS}' && {build} -o \"$OLDPWD/sum\""));
+    cluster
+}
+
+#[track_caller]
+fn assert_sums(cluster: &Cluster, launcher: &str) {
+    let script = format!("{SETTINGS}; {launcher} ./sum >sums");
+    let job = cluster.submit("-N2 --ntasks-per-node=2", &script);
+    assert_eq!(job.result(), "COMPLETED 0:0");
+    assert_eq!(sorted(&cluster.read("sums")), SUMS);
+    assert_eq!(job.steps(), ["0 COMPLETED 0:0", "batch COMPLETED 0:0"]);
+}
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn open_mpis_mpirun_launches_through_srun() {
+    assert_sums(&cluster("mpicc.openmpi allreduce.c"), "mpirun.openmpi --bind-to none");
+}
+
+#[test]
+#[ignore = "needs MPICH"]
+fn mpichs_mpirun_launches_through_srun() {
+    assert_sums(&cluster("mpicc.mpich allreduce.c"), "mpirun.mpich -localhost 127.0.0.1");
+}
+
+#[test]
+#[ignore = "needs MPICH"]
+fn srun_starts_an_mpich_program_through_pmi_1() {
+    assert_sums(&cluster("mpicc.mpich allreduce.c"), "srun --mpi=pmi2");
+}
+
+#[test]
+#[ignore = "needs libpmi2"]
+fn srun_starts_a_program_that_speaks_pmi_2() {
+    assert_sums(&cluster("cc pmi2.c -lpmi2"), "SLURM_MPI_TYPE=pmi2 srun");
+}
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn srun_starts_an_open_mpi_program_through_pmix() {
+    assert_sums(&cluster("mpicc.openmpi allreduce.c"), "srun --mpi=pmix");
+}
+
+#[test]
+#[ignore = "needs Open MPI and MPICH"]
+fn an_abort_ends_the_ranks_on_every_node_with_its_code() {
+    for (compiler, mpi) in [("mpicc.openmpi", "pmix"), ("mpicc.mpich", "pmi2")] {
+        let cluster = cluster(&format!("{compiler} allreduce.c"));
+        let ran = cluster.attempt(format!("{SETTINGS}; srun -N2 -n4 --mpi={mpi} ./sum 7"));
+        assert_eq!(ran.code, 7, "{ran:?}");
+        assert_says(&ran.err, &["ending step 1.0 because task 3"]);
+    }
+}
+
+#[test]
+fn without_libpmix_the_step_fails_and_says_what_to_install() {
+    let cluster = Cluster::start();
+    let said = cluster.refuse("CRANE_PMIX_LIBRARY=/no/libpmix.so crun --mpi=pmix echo ran");
+    assert_says(&said, &["--mpi cannot work on n1", "/no/libpmix.so", "install libpmix"]);
+    assert_says(&cluster.refuse("crun --mpi=lam true"), &["try pmix, pmi2 or none"]);
+    assert_says(&cluster.run("srun --mpi=list"), &["pmi2", "pmix"]);
+}
+
+#[test]
+fn a_warning_reaches_the_ranks_and_spares_the_server_that_they_go_on_using() {
+    let cluster = Cluster::with("--nodes 2 --cpus 1");
+    cluster.write(
+        "rank.sh",
+        r#"ask() { echo "cmd=$1" >&"$PMI_FD"; read -r answer <&"$PMI_FD"; }
+        ask 'init pmi_version=1 pmi_subversion=1'
+        trap 'warned=1' USR1
+        echo >"ready$PMI_RANK"
+        until [[ $warned ]]; do read -rt .05 <>never; done
+        ask "put kvsname=$PMI_JOBID key=k$PMI_RANK value=from $CRANE_NODENAME"
+        ask barrier_in
+        ask "get kvsname=$PMI_JOBID key=k$((1 - PMI_RANK))"
+        echo "$PMI_RANK of $PMI_SIZE: $answer""#,
+    );
+    let job = cluster.submit(
+        &format!("-N2 {DISTANT} --signal=USR1@1h"),
+        "mkfifo never; srun --mpi=pmi2 bash rank.sh",
+    );
+    ["ready0", "ready1"].iter().for_each(|file| drop(cluster.wait_for_file(file)));
+    job.warn_now();
+    assert_eq!(job.result(), "COMPLETED 0:0");
+    let answers =
+        ["0 of 2: cmd=get_result rc=0 value=from n2", "1 of 2: cmd=get_result rc=0 value=from n1"];
+    assert_eq!(sorted(&job.output()), answers);
+    assert_says(&job.warnings()[0], &["Reached=2"]);
+}
+
+#[test]
+fn a_rank_that_dies_ends_the_others_unless_told_not_to() {
+    let cluster = Cluster::with("--nodes 2 --cpus 1");
+    let rank = "bash -c '((PMI_RANK)) && exit 3; await go'";
+    assert_eq!(cluster.attempt(format!("crun -N2 --mpi=pmi2 {rank}")).code, 3);
+    let crun = cluster.spawn(format!("crun -N2 --mpi=pmi2 -K0 {rank}"));
+    crate::harness::wait_until("task 1 to exit", || {
+        cluster.read("background.out").contains("task 1")
+    });
+    assert_eq!(cluster.job(2).field("state"), "RUNNING");
+    cluster.write("go", "go");
+    assert_eq!(crun.exit_code(), 3);
+}
