@@ -12,4 +12,5 @@ if ! cmp --silent requirements.txt "$target/clients/requirements.txt"; then
 fi
 
 export CRANE=${CRANE:-$target/debug/crane}
-exec ../loopback.sh "$target/clients/bin/pytest" -p no:cacheprovider --durations=0 --durations-min=1 "$@"
+# They run side by side, since Snakemake waits 40 s for its first look at a job whatever its options say.
+exec ../loopback.sh "$target/clients/bin/pytest" -p no:cacheprovider --numprocesses=5 "$@"
