@@ -1,7 +1,8 @@
-//! Shell completions and manual pages, made from the definitions that parse the command lines.
+//! Shell completions, manual pages and the table of options, made from the definitions that parse the command lines.
 
 pub(crate) mod completions;
 pub(crate) mod manuals;
+pub(crate) mod options;
 
 use clap::{Command, CommandFactory};
 

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::reference::{completions, manuals};
-use crate::tool::{Usage, block_on, complain, parse};
+use crate::reference::{completions, manuals, options};
+use crate::tool::{Usage, block_on, complain, parse, say};
 use crate::{hosts, personal, simulate, why};
 
 /// A batch job scheduler for Linux clusters
@@ -32,6 +32,8 @@ pub(crate) enum Command {
     Completions(completions::Options),
     /// Write the manual pages
     Manuals(manuals::Options),
+    /// Print what becomes of each of Slurm's options, as Markdown
+    Options,
 }
 
 pub(crate) fn main(arguments: &[OsString]) -> ExitCode {
@@ -52,6 +54,7 @@ async fn run(command: Command) -> anyhow::Result<u8> {
         Command::Simulate(options) => simulate::run(&options)?,
         Command::Completions(options) => completions::print(&options)?,
         Command::Manuals(options) => manuals::write(&options)?,
+        Command::Options => say!("{}", options::page().trim_end())?,
     }
     Ok(0)
 }

@@ -1,6 +1,7 @@
 //! A task's environment: the submitter's, with what Crane says of the job laid over it.
 
 mod gpus;
+mod slurm;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -31,6 +32,7 @@ impl Variables {
         describe_array(&mut variables, &step.job);
         describe_task(&mut variables, assignment, rank);
         gpus::describe(&mut variables, assignment, rank);
+        slurm::describe(&mut variables, assignment, rank);
         variables
     }
 
@@ -114,6 +116,7 @@ fn describe_job(variables: &mut Variables, assignment: &Assignment) {
         &["JOB_RESERVATION"],
         Some(&job.reservation).filter(|name| !name.is_empty()),
     );
+    variables.put(BOTH, &["JOB_QOS"], Some(&job.qos).filter(|qos| !qos.is_empty()));
     variables.set(BOTH, &["JOB_USER"], &account.name);
     variables.set(BOTH, &["JOB_UID"], account.uid);
     variables.set(BOTH, &["JOB_GID"], account.gid);
@@ -129,6 +132,7 @@ fn describe_job(variables: &mut Variables, assignment: &Assignment) {
         &["JOB_CPUS_PER_NODE"],
         counts(job.shares.iter().map(|share| share.resources.cpus)),
     );
+    variables.show(BOTH, &["JOB_START_TIME"], job.started_at.map(Timestamp::as_second));
     variables.show(BOTH, &["JOB_END_TIME"], end.map(Timestamp::as_second));
     variables.set(CRANE, &["TIMELIMIT"], step.terms.limit);
     variables.set(CRANE, &["RESTART_COUNT"], key.run);

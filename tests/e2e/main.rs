@@ -40,6 +40,7 @@ mod seeing_what_happened;
 mod sending_mail;
 mod sharing_a_cluster;
 mod spanning_hosts;
+mod spelling_options;
 mod starting_clusters;
 mod submitting_scripts;
 mod surviving_crashes;
