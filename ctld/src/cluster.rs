@@ -58,6 +58,7 @@ mod schedule;
 mod step_layout;
 mod steps;
 mod stock;
+mod stranded;
 mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -97,12 +98,14 @@ pub(crate) struct Caller {
     pub user: User,
     /// Elsewhere an admin is an ordinary user.
     pub on_admin_host: bool,
+    /// For root on a compute node, that node's enrolment. It may act only on the jobs there.
+    pub confined_to: Option<u64>,
 }
 
 impl From<User> for Caller {
     /// On the controller's own host.
     fn from(user: User) -> Self {
-        Self { user, on_admin_host: true }
+        Self { user, on_admin_host: true, confined_to: None }
     }
 }
 
@@ -324,7 +327,7 @@ impl Cluster {
 
     pub(crate) fn check_owner(&self, caller: Caller, job: &Job) -> Result<(), Refusal> {
         if self.is_admin(caller) || caller.user.uid == job.owner.uid {
-            return Ok(());
+            return self.membership.check_reach(caller, job);
         }
         Err(Refusal::Forbidden(format!("job {} belongs to another user", job.id)))
     }

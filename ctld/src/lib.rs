@@ -28,6 +28,9 @@ pub fn run(config: Config) -> anyhow::Result<()> {
     let _alive = PidFile::claim(&paths.controller_pid())
         .with_context(|| format!("cannot claim {}", Printable(paths.controller_pid())))?;
     crane_process::allow_many_files();
+    for why in &config.skipped {
+        tracing::warn!("{why}; skipping it until `ccontrol reconfigure`");
+    }
 
     let in_store = || format!("cannot use the store {}", Printable(paths.store()));
     let store = Sqlite::open(&paths.store()).with_context(in_store)?;

@@ -121,7 +121,7 @@ impl Controller for Service {
     async fn reconfigure(&self, request: Request<pb::Nothing>) -> Answer<pb::Done> {
         let caller = Origin::of(&request)?.caller(&self.owner).await?;
         let path = self.paths.config().to_owned();
-        let config = tokio::task::spawn_blocking(move || Config::load(&path)).await;
+        let config = tokio::task::spawn_blocking(move || Config::load(&path)?.strictly()).await;
         let config = config.map_err(|error| Status::internal(error.to_string()))?;
         let config = config.map_err(|why| Status::invalid_argument(why.to_string()))?;
         answer(self.owner.act(move |cluster, now| cluster.reconfigure(caller, config, now)).await)

@@ -20,7 +20,7 @@ pub use self::access::Access;
 use self::access::{CERTIFICATE_LIFETIME, Lifetime, Listener, Uid};
 use self::fault::{Fault, Place};
 use self::hooks::{Period, ProgramPath};
-use self::lenient::{Keys, Scalar, Text};
+use self::lenient::{Keys, List, Scalar, Text};
 pub use self::nodes::NodeConfig;
 use self::nodes::NodeEntry;
 pub use self::partitions::PartitionConfig;
@@ -49,6 +49,9 @@ pub struct Config {
     pub trace_records: u64,
     pub nodes: Vec<NodeConfig>,
     pub partitions: Vec<PartitionConfig>,
+    /// Admins who could not be looked up, each with its line. A directory server may be away at
+    /// boot, so they stop no daemon; see [`Self::strictly`].
+    pub skipped: Vec<Invalid>,
 }
 
 impl Config {
@@ -59,7 +62,17 @@ impl Config {
     /// Reads `text` as if it were the file at the absolute `path`.
     pub fn parse(text: &str, path: &Path) -> Result<Self, Invalid> {
         let Keys::<File>(file) = read_yaml(text)?;
-        Self::check(file, path).map_err(|fault| fault.locate(without_mark(text)))
+        let locate = |fault: Fault| fault.locate(without_mark(text));
+        let skipped = unknown_admins(&file).map(locate).collect();
+        Ok(Self { skipped, ..Self::check(file, path).map_err(locate)? })
+    }
+
+    /// For a file that someone has just edited, and is there to mend.
+    pub fn strictly(self) -> Result<Self, Invalid> {
+        match self.skipped.first() {
+            Some(why) => Err(invalid!("{}: {why}", Printable(self.paths.config()))),
+            None => Ok(self),
+        }
     }
 
     fn check(file: File, path: &Path) -> Result<Self, Fault> {
@@ -67,8 +80,8 @@ impl Config {
         let (node_settings, mail_program) =
             (hooks::node_settings(&file), hooks::mail_program(&file));
         let can_join = access.controller.is_some();
-        let nodes = nodes::read(file.nodes, can_join)?;
-        let partitions = partitions::read(file.partitions, &nodes, can_join)?;
+        let nodes = nodes::read(file.nodes.0, can_join)?;
+        let partitions = partitions::read(file.partitions.0, &nodes, can_join)?;
         let usual =
             partitions.iter().find(|partition| partition.name == "main").unwrap_or(&partitions[0]);
         let default_partition =
@@ -96,6 +109,7 @@ impl Config {
             trace_records: file.trace_records.map_or(1_000_000, |Text(most)| most.into()),
             nodes,
             partitions,
+            skipped: Vec::new(),
         })
     }
 }
@@ -149,7 +163,6 @@ struct File {
     max_requeues: Option<Text<u32>>,
     first_job_id: Option<Text<Count>>,
     trace_records: Option<Text<u32>>,
-    #[serde(alias = "SlurmdTimeout")]
     node_timeout: Option<Text<Duration>>,
     prolog: Option<Text<ProgramPath>>,
     prolog_timeout: Option<Text<Period>>,
@@ -163,18 +176,17 @@ struct File {
     controller_address: Option<Text<Address>>,
     metrics_address: Option<Text<Listener>>,
     #[serde(default)]
-    admins: Vec<Text<Uid>>,
+    admins: List<Text<Vec<Uid>>>,
     #[serde(default)]
-    admin_hosts: Vec<Text<HostList>>,
+    admin_hosts: List<Text<HostList>>,
     certificate_lifetime: Option<Text<Lifetime>>,
-    #[serde(alias = "SrunPortRange")]
     crun_port_range: Option<Text<Ports>>,
     #[serde(default)]
-    licenses: Vec<Keys<LicenceEntry>>,
+    licenses: List<Keys<LicenceEntry>>,
     #[serde(default)]
-    nodes: Vec<Keys<NodeEntry>>,
+    nodes: List<Keys<NodeEntry>>,
     #[serde(default)]
-    partitions: Vec<Keys<PartitionEntry>>,
+    partitions: List<Keys<PartitionEntry>>,
 }
 
 #[derive(Deserialize)]
@@ -188,12 +200,28 @@ fn access(file: &File) -> Access {
     Access {
         controller: file.controller_address.as_ref().map(|Text(address)| address.clone()),
         metrics: file.metrics_address.as_ref().map(|Text(Listener(address))| address.clone()),
-        admins: file.admins.iter().map(|Text(Uid(uid))| *uid).collect(),
-        admin_hosts: file.admin_hosts.iter().flat_map(|Text(hosts)| hosts.0.clone()).collect(),
+        admins: admins(file).filter_map(|(_, uid)| uid.clone().ok()).collect(),
+        admin_hosts: hosts(&file.admin_hosts),
         certificate_lifetime: (file.certificate_lifetime.as_ref())
             .map_or(CERTIFICATE_LIFETIME, |Text(Lifetime(time))| *time),
         crun_ports: file.crun_port_range.as_ref().map(|Text(ports)| *ports).unwrap_or_default(),
     }
+}
+
+/// Each with the number of its entry.
+fn admins(file: &File) -> impl Iterator<Item = (usize, &Result<u32, Invalid>)> {
+    let entries = file.admins.0.iter().enumerate();
+    entries.flat_map(|(entry, Text(users))| users.iter().map(move |Uid(uid)| (entry, uid)))
+}
+
+fn unknown_admins(file: &File) -> impl Iterator<Item = Fault> {
+    admins(file).filter_map(|(entry, uid)| {
+        Some(Place { key: "Admins", entry: Some(entry) }.fault(uid.as_ref().err()?))
+    })
+}
+
+fn hosts(List(entries): &List<Text<HostList>>) -> HostList {
+    entries.iter().flat_map(|Text(hosts)| hosts.0.clone()).collect()
 }
 
 fn policy(file: &File) -> Result<Policy, Fault> {
@@ -205,7 +233,7 @@ fn policy(file: &File) -> Result<Policy, Fault> {
     };
     let mut licences: Vec<Licence> = Vec::new();
     for Keys(LicenceEntry { name: Text(Name(name)), quantity: Text(Count(count)) }) in
-        &file.licenses
+        &file.licenses.0
     {
         if licences.iter().any(|licence| licence.name == *name) {
             let place = Place { key: "Licenses", entry: Some(licences.len()) };
@@ -302,10 +330,28 @@ mod tests {
     }
 
     #[test]
+    fn a_list_may_be_one_value_and_a_host_list_a_list() {
+        let listed = "Admins: [root, 7]\nAdminHosts: [a1, a2]\n\
+            Partitions: [{name: p, nodes: 'n[1-2]'}]\n\
+            Nodes: [{name: 'n[1-2]', cpu: 1, memory: 1, features: [a, b], \
+                     gres: [{name: gpu, File: '/dev/a,/dev/b'}, {name: x, DeviceFileList: [/dev/c]}]}]";
+        let typed = "Admins: root, 7\nAdminHosts: a[1-2]\nLicenses:\n\
+            Partitions: {name: p, nodes: [n1, n2]}\n\
+            Nodes: {name: [n1, n2], cpu: 1, memory: 1, features: 'a,b', \
+                    gres: [{name: gpu, File: [/dev/a, /dev/b]}, {name: x, DeviceFileList: /dev/c}]}";
+        assert_eq!(parse(typed).unwrap(), parse(listed).unwrap());
+        assert_eq!(parse(&format!("{CLEAN}Admins: 7")).unwrap().access.admins, [7]);
+    }
+
+    #[test]
     fn errors_name_the_place_and_the_cause() {
         for (addition, expected) in [
             ("KilWait: 3", ["line 6", r#"unknown key "KilWait" (try KillWait)"#]),
-            ("killwait: 3", ["duplicate", "KillWait"]),
+            ("killwait: 3", ["duplicate key KillWait", "line 6"]),
+            ("NodeTimeout: 3\nSlurmdTimeout: 3", ["duplicate key NodeTimeout", "line 7"]),
+            ("    cpu: 2", ["duplicate key cpu", "line 6"]),
+            ("    features: a, b c", ["not a name", "line 6"]),
+            ("Partitions: {name: a, nodes: []}", ["a has no nodes", "line 6"]),
             ("OverTimeLimit: 5", ["line 6", "write 5s or 5m"]),
             ("  - {name: n3, cpu: 0, memory: 1G}", ["line 6", "whole number"]),
             ("  - {name: n2, cpu: 1, memory: 1G}", ["Nodes", "n2 is listed twice at line 6"]),

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use crate::{Job, JobId, Printable};
+use crate::{GPU, Holding, Job, JobId, Printable};
+
+const JOB_GPUS: &str = "JOB_GPUS";
 
 /// All that craned knows of the configuration.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -113,6 +115,14 @@ impl JobBrief {
         self.variables.push(format!("{name}={value}"));
     }
 
+    /// `holding` is the job's on the node that runs the hook.
+    pub fn set_gpus(&mut self, holding: &Holding) {
+        let gpus: Vec<String> = holding.named(GPU).iter().map(|index| index.to_string()).collect();
+        if !gpus.is_empty() {
+            self.set(JOB_GPUS, gpus.join(","));
+        }
+    }
+
     /// The owner's name or, without one, number. It may wait for a directory server.
     pub fn look_up_user(&self) -> String {
         let user = nix::unistd::User::from_uid(self.uid.into()).ok().flatten();
@@ -123,6 +133,10 @@ impl JobBrief {
         let variables = self.variables.iter().filter_map(|variable| variable.split_once('='));
         for (name, value) in variables.chain([("JOB_USER", user)]) {
             command.envs(["CRANE", "SLURM"].map(|prefix| (format!("{prefix}_{name}"), value)));
+            // A hook is denied no GPU, so CUDA's numbers are the node's.
+            if name == JOB_GPUS {
+                command.env("CUDA_VISIBLE_DEVICES", value).env("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+            }
         }
     }
 }

@@ -75,6 +75,11 @@ impl fmt::Display for StepKey {
 pub struct NodeName(Arc<str>);
 
 impl NodeName {
+    /// The word that stands for every node.
+    pub fn means_all(&self) -> bool {
+        self.as_str().eq_ignore_ascii_case("all")
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

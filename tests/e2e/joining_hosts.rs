@@ -106,6 +106,7 @@ fn a_name_that_is_taken_cannot_be_joined_under() {
         ("n1", &hosts.join_command, "n1 has joined already"),
         ("login", &hosts.join_command, "login is under AdminHosts"),
         ("n2", &for_login, "n2 is under Nodes"),
+        ("All", &hosts.join_command, "All stands for every node"),
     ] {
         assert_says(&hosts.on("other").refuse(hosts.joining(name, command)), &[why]);
     }
@@ -200,4 +201,76 @@ fn calloc_and_its_steps_listen_within_the_configured_ports() {
     let host = hosts.address.split(':').next().unwrap();
     let _taken = [29100, 29101].map(|port| std::net::TcpListener::bind((host, port)));
     assert_says(&head.refuse("crun true"), &["cannot listen", "in use"]);
+}
+
+#[test]
+fn a_login_host_cannot_be_put_under_nodes() {
+    let hosts = Hosts::on_loopback();
+    hosts.join_login("login");
+    let line = "echo 'Nodes: {name: login}' >>$CONFIG; ccontrol reconfigure";
+    assert_says(&hosts.on("head").refuse(line), &["login has joined as a login host"]);
+}
+
+#[test]
+fn init_writes_nothing_for_an_address_that_is_taken_or_on_a_joined_host() {
+    let hosts = Hosts::on_loopback();
+    let init = format!("\"$CRANE\" init --dir \"$DIR\" --address {}", hosts.address);
+    let node = hosts.on("n1");
+    assert_says(&node.refuse(&init), &["cannot listen at"]);
+    hosts.join_node("n1");
+    assert_says(&node.refuse(&init), &["this host has joined a cluster"]);
+    assert!(!node.dir().join("config.yaml").exists());
+}
+
+#[test]
+fn down_stops_a_joined_hosts_craned_and_join_starts_it_even_with_no_controller() {
+    let hosts = Hosts::on_loopback();
+    let (head, node) = (hosts.on("head"), hosts.join_node("n1"));
+    let job = head.submit("", &format!("echo >ready; {UNTIL_GO}"));
+    head.wait_for_file("ready");
+    node.run("crane down --dir \"$DIR\"");
+    assert_eq!(node.pid("craned-n1"), None);
+    head.kill("cranectld");
+    let said = node.run(hosts.joining("n1", &hosts.join_command) + " 2>&1");
+    assert_says(&said, &["does not answer", "craned keeps trying"]);
+    hosts.start_controller();
+    head.write("go", "go");
+    assert_eq!(job.result(), "COMPLETED 0:0");
+}
+
+#[test]
+fn an_expired_certificate_is_explained_and_takes_few_lines_of_the_log() {
+    let hosts = Hosts::on_loopback();
+    hosts.configure("CertificateLifetime: 8s");
+    let (head, node) = (hosts.on("head"), hosts.join_node("n1"));
+    head.kill("cranectld");
+    let advice = ["certificate has expired", "ccontrol delete NodeName=n1"];
+    let log = || node.read("../n1/log/craned-n1.log");
+    wait_until("the certificate to expire", || log().contains(advice[0]));
+    hosts.start_controller();
+    assert_says(&node.refuse("cqueue"), &advice);
+    assert_says(&node.refuse(hosts.joining("n1", &hosts.join_command)), &advice);
+    assert!(log().matches("trying again").count() < 12, "{}", log());
+    head.run("ccontrol delete NodeName=n1");
+    hosts.join_node("n1");
+}
+
+#[test]
+fn a_node_that_was_removed_while_it_was_away_kills_its_stale_runs() {
+    let hosts = Hosts::on_loopback();
+    let (head, node) = (hosts.on("head"), hosts.join_node("n1"));
+    let job = head.submit("--no-requeue", "echo $$ >pid; exec sleep 600");
+    let stale = head.process("pid");
+    head.run("cbatch -w n1 -H --wrap true");
+    node.kill("craned-n1");
+    head.run("ccontrol update NodeName=n1 State=down Reason=gone");
+    assert_says(&job.result(), &["NODE_FAIL"]);
+    let said = head.run("ccontrol delete NodeName=n1 2>&1");
+    assert_says(
+        &said,
+        &["jobs may have ended without n1", "cannot start in the cluster as it now is: 2"],
+    );
+    assert!(stale.is_alive());
+    let _craned = node.spawn("\"$CRANE\" craned");
+    wait_until("the stale run to die", || !stale.is_alive());
 }

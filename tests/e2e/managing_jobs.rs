@@ -156,3 +156,15 @@ fn a_suspended_job_cannot_be_continued_behind_its_clocks_back() {
     cluster.run(format!("ccontrol suspend {job}"));
     assert!(cluster.refuse(format!("ccancel -s CONT --full {job}")).contains("ccontrol resume"));
 }
+
+#[test]
+fn a_step_of_a_suspended_job_says_what_it_waits_for() {
+    let cluster = Cluster::start();
+    cluster.submit("", "echo >ready; await go");
+    cluster.wait_for_file("ready");
+    cluster.run("ccontrol suspend 1");
+    let crun = cluster.spawn("crun --jobid=1 true");
+    crate::checks::wait_for_text(&cluster, "background.out", "because job 1 is suspended");
+    cluster.run("ccontrol resume 1");
+    assert_eq!(crun.exit_code(), 0);
+}

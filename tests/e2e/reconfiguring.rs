@@ -1,7 +1,7 @@
 //! `ccontrol reconfigure` applies a changed file whole, or not at all.
 
 use crate::checks::{UNTIL_GO, assert_says};
-use crate::harness::Cluster;
+use crate::harness::{Cluster, wait_until};
 
 const NODES: &str =
     "CraneBaseDir: .\nKillWait: 2\nNodes:\n  - {name: 'n[1-2]', cpu: 1, memory: 1G}\n";
@@ -75,4 +75,81 @@ fn nodes_get_changed_hooks_without_a_restart() {
     );
     cluster.run("ccontrol reconfigure");
     cluster.wait_for_file("checked");
+}
+
+fn with_cards(cluster: &Cluster, files: &str) {
+    rewrite(cluster, &NODES.replace("1G}", &format!("1G, gres: {{name: gpu, File: '{files}'}}}}")));
+}
+
+#[test]
+fn a_nodes_devices_cannot_change_while_a_job_holds_some() {
+    let cluster = Cluster::with("--nodes 2 --cpus 1");
+    with_cards(&cluster, "/nowhere/card[0-1]");
+    cluster.run("ccontrol reconfigure");
+    let jobs = ["-w n1", "-w n2 --gres=gpu"].map(|options| cluster.submit(options, UNTIL_GO));
+    jobs.iter().for_each(|job| job.wait_for_state("RUNNING"));
+    cluster.run("ccontrol reconfigure");
+    let why = ["the devices of n2 cannot change while job 2 holds"];
+    with_cards(&cluster, "/nowhere/card1");
+    assert_says(&cluster.refuse("ccontrol reconfigure"), &why);
+    rewrite(&cluster, NODES);
+    assert_says(&cluster.refuse("ccontrol reconfigure"), &why);
+    cluster.run("ccancel 2");
+    jobs[1].result();
+    cluster.run("ccontrol reconfigure");
+}
+
+#[test]
+fn a_node_says_which_device_files_are_missing_until_they_come() {
+    let cluster = Cluster::with("--nodes 2 --cpus 1");
+    with_cards(&cluster, &cluster.path("card[0-1]").display().to_string());
+    cluster.run("ccontrol reconfigure");
+    let shown = || cluster.run("ccontrol show node n1");
+    wait_until("the gap", || shown().contains("card0 and 1 more: No such file"));
+    cluster.run("ln -s /dev/full card0; ln -s /dev/full card1");
+    wait_until("the gap to close", || !shown().contains("card"));
+}
+
+#[test]
+fn a_changed_timeout_reaches_a_node_that_is_already_missing() {
+    let cluster = Cluster::with("--nodes 2 --cpus 1 --set NodeTimeout=0");
+    let set = |timeout| {
+        rewrite(&cluster, &format!("{NODES}NodeTimeout: {timeout}\n"));
+        cluster.run("ccontrol reconfigure");
+    };
+    cluster.kill("craned-n1");
+    cluster.signal("craned-n2", nix::sys::signal::Signal::SIGSTOP);
+    cluster.wait_for_node("n1", "down");
+    set(1);
+    for node in ["n1", "n2"] {
+        cluster.wait_for_node(node, "down* Not responding");
+    }
+
+    set(5);
+    cluster.run("ccontrol update NodeName=n1 State=resume");
+    set(0);
+    assert_eq!(cluster.run("sleep 6; sinfo -h -n n1 -o %E"), "none");
+}
+
+#[test]
+fn an_admin_who_no_longer_exists_does_not_stop_the_controller_from_starting() {
+    let cluster = Cluster::with("--nodes 2 --cpus 1");
+    rewrite(&cluster, &format!("{NODES}Admins:\n- root\n- nobody-here\n"));
+    cluster.kill("cranectld");
+    cluster.up();
+    let why = ["no user \"nobody-here\" at line 7"];
+    assert_says(&cluster.read("../cluster/log/cranectld.log"), &why);
+    assert_says(&cluster.refuse("ccontrol reconfigure"), &why);
+}
+
+#[test]
+fn jobs_and_reservations_that_a_change_strands_are_listed() {
+    let cluster = Cluster::with("--nodes 2 --cpus 1");
+    cluster.run("cbatch -H --wrap true; for _ in {1..12}; do cbatch -H -w n2 --wrap true; done");
+    cluster.run("ccontrol create ReservationName=r StartTime=now Duration=1h Nodes=n2 Accounts=a");
+    rewrite(&cluster, &NODES.replace("n[1-2]", "n1"));
+    assert_says(
+        &cluster.run("ccontrol reconfigure 2>&1"),
+        &["now is: 2, 3,", "11 and 2 more", "nodes that are gone: r"],
+    );
 }

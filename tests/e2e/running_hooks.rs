@@ -52,7 +52,7 @@ fn the_clock_waits_for_the_prolog_and_the_next_job_for_the_epilog() {
 }
 
 #[test]
-fn a_failed_prolog_drains_its_node_and_the_job_moves_or_fails_saying_so() {
+fn a_failed_prolog_drains_its_node_and_the_job_is_held_or_fails_saying_so() {
     let cluster = with_hooks(&["Prolog"], "--nodes 3 --cpus 1");
     cluster.install(
         "Prolog",
@@ -64,10 +64,30 @@ fn a_failed_prolog_drains_its_node_and_the_job_moves_or_fails_saying_so() {
     assert_eq!(cluster.node_state("n1"), r"drain prolog of job 1 exited with 3: no \u{1b}scratch");
 
     let movable = cluster.submit("", "echo $CRANE_NODENAME");
+    movable.wait_for_reason("launch_failed_requeued_held");
+    assert_eq!((cluster.node_state("n3"), movable.runs().len()), ("idle".into(), 2));
+    cluster.run(format!("ccontrol release {movable}"));
     wait_until("the second run", || {
         movable.runs() == ["REQUEUED JobLaunchFailure", "COMPLETED None"]
     });
     assert_eq!(movable.output(), "n3\n");
+}
+
+#[test]
+fn hooks_are_told_the_jobs_gpus_on_their_own_node() {
+    let node = |name, first| {
+        format!(
+            "{{name: {name}, cpu: 1, memory: 1G, gres: {{name: gpu, count: 2, FirstIndex: {first}}}}}"
+        )
+    };
+    let nodes = format!("--set 'Nodes=[{}, {}]'", node("n1", 0), node("n2", 4));
+    let cluster = with_hooks(&["Prolog", "Epilog"], &nodes);
+    let note = "echo $CRANE_JOB_GPUS $SLURM_JOB_GPUS $CUDA_VISIBLE_DEVICES >>$CRANE_NODENAME";
+    cluster.install("Prolog", note);
+    cluster.install("Epilog", note);
+    assert_eq!(cluster.submit("-N2 --gres=gpu:2", "true").result(), "COMPLETED 0:0");
+    assert_eq!(cluster.read("n1"), "0,1 0,1 0,1\n".repeat(2));
+    assert_eq!(cluster.read("n2"), "4,5 4,5 4,5\n".repeat(2));
 }
 
 #[test]

@@ -161,3 +161,28 @@ fn a_node_that_is_cut_off_goes_down_and_its_stale_run_is_killed_when_it_returns(
     ada.assert_signals(&["run0"], &["TERM"]);
     ada.assert_signals(&["run1"], &[]);
 }
+
+#[test]
+#[ignore = "needs root and iproute2"]
+fn root_on_a_compute_node_reaches_only_its_own_jobs_there() {
+    let hosts = cluster();
+    let (head, n1) = (hosts.on("head"), hosts.on("n1"));
+    for node in ["n1", "n2"] {
+        head.submit(&format!("-w {node}"), UNTIL_GO).wait_for_state("RUNNING");
+    }
+    for command in ["cbatch -w n3 --wrap true", "crun -w n3 true", "calloc true"] {
+        assert_says(&n1.refuse(command), &["root may submit no job"]);
+    }
+    for command in ["ccancel 2", "ccontrol requeue 2", "crun --jobid=2 true"] {
+        assert_says(&n1.refuse(command), &["job 2 is not on this node"]);
+    }
+    assert_eq!(n1.run("crun --jobid=1 hostname && ccancel 1"), "n1");
+}
+
+#[test]
+#[ignore = "needs root and iproute2"]
+fn a_job_that_is_submitted_under_another_group_keeps_its_users_own() {
+    let hosts = Hosts::in_namespaces();
+    hosts.join_node("n1");
+    assert_eq!(hosts.by("ada", "head").run("sg physics -c 'crun id -Gn'"), "physics ada");
+}

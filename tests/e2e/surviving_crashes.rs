@@ -171,6 +171,7 @@ fn a_killed_supervisor_fails_its_step_on_every_node_and_the_script_goes_on() {
     assert_eq!(job.result(), "COMPLETED 0:0");
     assert_has(&job.steps()[0], "0 FAILED");
     assert_has(&job.output(), "crun failed");
+    assert!(!job.output().contains("NODE FAILURE"), "{}", job.output());
     assert!(processes.iter().all(|process| !process.is_alive()));
     cluster.assert_signals(&["peer"], &["TERM"]);
 }

@@ -77,7 +77,7 @@ pub(crate) fn configuration(
     }
     let text = serde_yaml::to_string(&keys)?;
     // A line number in a file that the user never saw would only mislead.
-    Config::parse(&text, path).map_err(|error| {
+    Config::parse(&text, path).and_then(Config::strictly).map_err(|error| {
         Usage(format!("--set: {}", error.0.split(" at line ").next().unwrap_or_default()))
     })?;
     Ok(text)

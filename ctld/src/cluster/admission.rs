@@ -107,6 +107,9 @@ impl Cluster {
     fn check_rights(&self, caller: Caller, spec: &JobSpec) -> Result<(), Refusal> {
         let name = &spec.reservation;
         match self.nodes.reservation(name) {
+            _ if caller.confined_to.is_some() => Err(Refusal::Forbidden(
+                "root may submit no job from a compute node (use the controller's host)".to_owned(),
+            )),
             None if !name.is_empty() => {
                 Err(Refusal::Invalid(format!("--reservation: there is no reservation {name:?}")))
             }

@@ -25,14 +25,16 @@ pub(super) struct NodeStatus {
     pub boot: Option<String>,
     /// Steps that still have processes there, though their jobs have ended without it.
     pub stale: BTreeSet<StepKey>,
-    /// By the controller's monotonic clock.
+    /// When its timeout began, until it connects or is written off.
+    missed_since: Option<Duration>,
+    /// Both are by the controller's monotonic clock.
     pub write_off_at: Option<Duration>,
 }
 
 impl NodeStatus {
     pub(super) fn new(name: NodeName) -> Self {
         let record = NodeRecord { name, last_boot: None, outage: None, owed_epilogs: Vec::new() };
-        Self { record, boot: None, stale: BTreeSet::new(), write_off_at: None }
+        Self { record, boot: None, stale: BTreeSet::new(), missed_since: None, write_off_at: None }
     }
 
     pub(super) fn takes_work(&self) -> bool {
@@ -46,6 +48,16 @@ impl NodeStatus {
 
     pub(super) fn is_clearing(&self) -> bool {
         !self.stale.is_empty() || !self.record.owed_epilogs.is_empty()
+    }
+
+    /// A restarted controller knows of a node's stale steps only once it has connected.
+    pub(super) fn may_be_littered(&self) -> bool {
+        self.is_clearing()
+            || (self.boot.is_none() && self.outage().is_some_and(|kind| kind.is_down()))
+    }
+
+    fn stop_waiting(&mut self) {
+        (self.missed_since, self.write_off_at) = (None, None);
     }
 
     pub(super) fn outage(&self) -> Option<OutageKind> {
@@ -90,7 +102,7 @@ impl Cluster {
                 self.fail_tenants(id, &why, now);
                 self.hurry(id, now);
             } else if kind.is_none() {
-                self.nodes.set_status(id, |status| status.write_off_at = None);
+                self.nodes.set_status(id, NodeStatus::stop_waiting);
                 self.expect(id, now);
             }
         }
@@ -114,10 +126,20 @@ impl Cluster {
     }
 
     pub(super) fn expect(&mut self, id: NodeId, now: Now) {
-        let timeout = self.config.node_settings.timeout;
-        if let Some(timeout) = timeout.filter(|_| self.nodes[id].status.boot.is_none()) {
-            self.write_off_by(id, now.monotonic + timeout);
+        if matches!(self.nodes[id].status, NodeStatus { boot: None, missed_since: None, .. }) {
+            self.nodes.set_status(id, |status| status.missed_since = Some(now.monotonic));
+            self.apply_timeout(id);
         }
+    }
+
+    /// Counts the present `NodeTimeout` from when the node went missing.
+    pub(super) fn apply_timeout(&mut self, id: NodeId) {
+        let Some(since) = self.nodes[id].status.missed_since else { return };
+        let due = self.config.node_settings.timeout.map(|timeout| since + timeout);
+        self.nodes.set_status(id, |status| {
+            let hurried = status.write_off_at.filter(|_| status.outage() == Some(OutageKind::Down));
+            status.write_off_at = earliest(hurried, due);
+        });
     }
 
     /// Takes in a node whose inventory has been compared.
@@ -130,7 +152,8 @@ impl Cluster {
             }
         }
         self.nodes.set_status(id, |status| {
-            (status.boot, status.stale, status.write_off_at) = (Some(boot), stale, None);
+            (status.boot, status.stale) = (Some(boot), stale);
+            status.stop_waiting();
         });
         if self.nodes[id].status.outage() == Some(OutageKind::Down) {
             self.hurry(id, now);
@@ -222,7 +245,7 @@ impl Cluster {
     }
 
     fn write_off(&mut self, id: NodeId, now: Now) {
-        self.nodes.set_status(id, |status| status.write_off_at = None);
+        self.nodes.set_status(id, NodeStatus::stop_waiting);
         if self.nodes[id].status.is_awaited() {
             self.withdraw(id, OutageKind::Silent, "Not responding".to_owned(), now);
         }
@@ -251,7 +274,7 @@ impl Cluster {
 
     /// `ALL` names every node.
     pub(super) fn node_ids(&self, nodes: &HostList) -> Result<BTreeSet<NodeId>, Refusal> {
-        if matches!(&nodes.0[..], [word] if word.as_str().eq_ignore_ascii_case("all")) {
+        if matches!(&nodes.0[..], [word] if word.means_all()) {
             return Ok(self.nodes.ids().collect());
         }
         let id = |node| {

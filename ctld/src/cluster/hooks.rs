@@ -26,14 +26,18 @@ impl Live {
     pub(super) fn order_hooks(&mut self, config: &Config, journal: &mut Journal) {
         let due = self.due_hook().filter(|(kind, _)| self.ordered_hook != Some(*kind));
         let Some((kind, nodes)) = due else { return };
-        let order = self.hook_order(config, kind);
-        nodes.0.iter().for_each(|node| journal.run_hook(node, order.clone()));
+        let brief = JobBrief::new(&config.cluster_name, &self.job);
+        for node in &nodes.0 {
+            journal.run_hook(node, self.hook_order(brief.clone(), kind, node));
+        }
         self.ordered_hook = Some(kind);
     }
 
-    fn hook_order(&self, config: &Config, kind: HookKind) -> HookOrder {
-        let key = HookKey { job: self.job.id, run: self.job.restarts, kind };
-        HookOrder { key, job: JobBrief::new(&config.cluster_name, &self.job) }
+    fn hook_order(&self, mut brief: JobBrief, kind: HookKind, node: &NodeName) -> HookOrder {
+        if let Some(share) = self.job.shares().iter().find(|share| share.node == *node) {
+            brief.set_gpus(&share.holding);
+        }
+        HookOrder { key: HookKey { job: self.job.id, run: self.job.restarts, kind }, job: brief }
     }
 
     /// Returns whether the job was waiting for that hook there.
@@ -80,7 +84,8 @@ impl Cluster {
             let why = failure.as_ref().map(|how| format!("the {hook} on {node} {how}"));
             if why.is_some_and(|why| live.fail(Cause::LaunchFailure, &why, &mut self.journal, now))
             {
-                live.decide(Sequel::Requeue);
+                // The job may be what failed it, and would then drain one node after another.
+                live.decide(Sequel::RequeueHeld);
             }
         }
         let was_owed = self.nodes[id].status.record.owed_epilogs.iter().any(|owed| owed.key == key);
@@ -112,7 +117,8 @@ impl Cluster {
         let node = &self.nodes[id];
         for live in node.pool.tenants.iter().map(|tenant| &self.jobs[&tenant.job]) {
             if let Some((kind, _)) = live.due_hook().filter(|(_, due)| due.0.contains(&node.name)) {
-                self.journal.run_hook(&node.name, live.hook_order(&self.config, kind));
+                let brief = JobBrief::new(&self.config.cluster_name, &live.job);
+                self.journal.run_hook(&node.name, live.hook_order(brief, kind, &node.name));
             }
         }
     }
@@ -121,7 +127,9 @@ impl Cluster {
     pub(super) fn excuse_from_hooks(&mut self, node: &NodeName, job: JobId) -> Option<HookOrder> {
         let live = self.jobs.get_mut(&job)?;
         live.strike(HookKind::Prolog, node, &mut self.journal);
-        live.strike(HookKind::Epilog, node, &mut self.journal)
-            .then(|| live.hook_order(&self.config, HookKind::Epilog))
+        live.strike(HookKind::Epilog, node, &mut self.journal).then(|| {
+            let brief = JobBrief::new(&self.config.cluster_name, &live.job);
+            live.hook_order(brief, HookKind::Epilog, node)
+        })
     }
 }

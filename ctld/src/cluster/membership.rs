@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crane_model::{
-    Device, Digest, Done, HostIdentity, HostList, HostRole, Invitation, Member, NodeConfig,
+    Device, Digest, Done, HostIdentity, HostList, HostRole, Invitation, Job, Member, NodeConfig,
     NodeName, Refusal, Roster, User,
 };
 
@@ -27,6 +27,19 @@ impl Membership {
 
     pub(super) fn role(&self, name: &NodeName) -> Option<HostRole> {
         self.members.get(name).map(|member| member.identity.role)
+    }
+
+    /// Root on one node must not become root on the others.
+    pub(super) fn check_reach(&self, caller: Caller, job: &Job) -> Result<(), Refusal> {
+        let Some(enrolment) = caller.confined_to else { return Ok(()) };
+        let mut hosts = job.shares().iter().filter_map(|share| self.members.get(&share.node));
+        if job.outcome().is_none() && hosts.any(|host| host.identity.enrolment == enrolment) {
+            return Ok(());
+        }
+        Err(Refusal::Forbidden(format!(
+            "job {} is not on this node, and from a compute node root may act only on the jobs there",
+            job.id
+        )))
     }
 }
 
@@ -85,6 +98,9 @@ impl Cluster {
     fn check_newcomer(&self, hardware: &NodeConfig, role: HostRole) -> Result<(), Refusal> {
         let name = &hardware.name;
         let why = match role {
+            _ if name.means_all() => {
+                format!("{name} stands for every node (choose another --name)")
+            }
             _ if self.membership.members.contains_key(name) => format!(
                 "{name} has joined already (choose another --name, or first run \
                  `ccontrol delete NodeName={name}`)"
@@ -123,11 +139,14 @@ impl Cluster {
             }
             self.require_vacant(name)?;
         }
+        let mut notices = Vec::from_iter(self.litter(hosts.0.iter()));
         hosts.0.iter().for_each(|name| self.set_member(name, None));
         self.rebuild_nodes(now);
         let listed: HostList = hosts.0.iter().filter(|name| self.knows(name)).cloned().collect();
         let notice = format!("{listed} stays in the listings while config.yaml has it under Nodes");
-        Ok(Done { notices: Vec::from_iter((!listed.0.is_empty()).then_some(notice)) })
+        notices.extend((!listed.0.is_empty()).then_some(notice));
+        notices.extend(self.stranded());
+        Ok(Done { notices })
     }
 
     fn set_member(&mut self, name: &NodeName, member: Option<Member>) {
@@ -165,13 +184,14 @@ impl Cluster {
                     "root may only look from {name}, which is not under AdminHosts"
                 )));
             }
-            return Ok(Caller { user, on_admin_host });
+            return Ok(Caller { user, on_admin_host, confined_to: None });
         }
         let tenants = self.nodes.id(name).into_iter().flat_map(|id| &self.nodes[id].pool.tenants);
         let owners = tenants.filter_map(|tenant| Some(self.jobs.get(&tenant.job)?.job.owner));
         // The node's word is not taken for the group either.
         let owner = owners.filter(|owner| owner.uid == user.uid).max_by_key(|owner| *owner == user);
-        owner.map(|user| Caller { user, on_admin_host: false }).ok_or_else(|| {
+        let confined_to = (user.uid == 0).then_some(host.enrolment);
+        owner.map(|user| Caller { user, on_admin_host: false, confined_to }).ok_or_else(|| {
             Refusal::Forbidden(format!(
                 "you have no job on {name}, and a compute node speaks only for users who do (use a \
                  login host)"

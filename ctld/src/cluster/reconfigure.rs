@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crane_model::{Config, Done, HostList, HostRole, NodeName, Refusal};
+use crane_model::{Config, Done, HostList, HostRole, JobId, NodeConfig, NodeName, Refusal};
 
 use super::queue::Queue;
 use super::{Caller, Cluster, Now};
@@ -18,12 +18,14 @@ impl Cluster {
     ) -> Result<Done, Refusal> {
         self.require_admin(caller, "reconfigure the cluster")?;
         let config = declared.with_joined(self.membership.hardware());
-        self.check_successor(&config)?;
-        let notices = self.oddities(&declared, &config);
+        self.check_successor(&declared, &config)?;
+        let mut notices = self.oddities(&declared, &config);
+        notices.extend(self.litter(self.leaving(&config)));
 
         Arc::make_mut(&mut self.fair_share).set_half_life(config.policy.half_life, now.wall);
         self.declared = Arc::new(declared);
         self.rebuild_nodes(now);
+        self.nodes.ids().for_each(|id| self.apply_timeout(id));
         self.journal.reconfigured(self.declared.clone());
         // Partitions and weights may have changed, so each pending job takes its place anew.
         self.queue = Queue::default();
@@ -31,10 +33,11 @@ impl Cluster {
             live.ticket = None;
             self.journal.stirred.insert(*id);
         }
+        notices.extend(self.stranded());
         Ok(Done { notices })
     }
 
-    fn check_successor(&self, config: &Config) -> Result<(), Refusal> {
+    fn check_successor(&self, declared: &Config, config: &Config) -> Result<(), Refusal> {
         for (key, is_same) in [
             ("CraneBaseDir", config.paths == self.config.paths),
             ("ControllerAddress", config.access.controller == self.config.access.controller),
@@ -44,9 +47,35 @@ impl Cluster {
                 return Err(Refusal::Invalid(format!("a change of {key} needs a restart")));
             }
         }
+        let is_login = |name: &&NodeName| self.membership.role(name) == Some(HostRole::Login);
+        if let Some(name) = declared.nodes.iter().map(|node| &node.name).find(is_login) {
+            return Err(Refusal::Invalid(format!(
+                "{name} has joined as a login host, so it cannot be under Nodes (first run \
+                 `ccontrol delete NodeName={name}`)"
+            )));
+        }
+        self.leaving(config).try_for_each(|name| self.require_vacant(name))?;
+        config.nodes.iter().try_for_each(|node| self.check_devices(node))
+    }
+
+    fn leaving<'a>(&'a self, config: &'a Config) -> impl Iterator<Item = &'a NodeName> {
         let kept: BTreeSet<&NodeName> = config.nodes.iter().map(|node| &node.name).collect();
-        let mut leaving = self.config.nodes.iter().filter(|node| !kept.contains(&node.name));
-        leaving.try_for_each(|node| self.require_vacant(&node.name))
+        self.config.nodes.iter().map(|node| &node.name).filter(move |name| !kept.contains(name))
+    }
+
+    /// Jobs hold devices by index, and in another list an index may stand for another device.
+    fn check_devices(&self, NodeConfig { name, devices, .. }: &NodeConfig) -> Result<(), Refusal> {
+        let changed = self.nodes.id(name).filter(|id| self.nodes[*id].devices != *devices);
+        let holds_some = |job: &JobId| {
+            let shares = self.jobs[job].job.shares().iter().filter(|share| share.node == *name);
+            shares.flat_map(|share| &share.holding.devices).any(|set| !set.indexes.is_empty())
+        };
+        match changed.into_iter().flat_map(|id| self.jobs_on(id)).find(holds_some) {
+            None => Ok(()),
+            Some(job) => Err(Refusal::WrongState(format!(
+                "the devices of {name} cannot change while job {job} holds some (drain it first)"
+            ))),
+        }
     }
 
     /// What is allowed, but may be a slip.

@@ -93,6 +93,7 @@ impl Cluster {
         if caller.user.uid != job.owner.uid {
             return Err(Refusal::Forbidden(format!("job {id} belongs to another user")));
         }
+        self.membership.check_reach(caller, job)?;
         match job.state() {
             _ if run.is_some_and(|run| run != job.restarts) => {
                 return Err(Refusal::TooLate(format!("too late: that run of job {id} has ended")));
@@ -121,7 +122,9 @@ impl Cluster {
         live.retire_finished_steps(&mut self.journal, now);
         live.start_waiting_steps(&mut self.journal, now);
 
-        if live.steps[&key.step].parts.is_empty() {
+        if live.job.state() == JobState::Suspended {
+            notices.push(format!("step {key} waits, because job {id} is suspended"));
+        } else if live.steps[&key.step].parts.is_empty() {
             let holders: Vec<String> =
                 live.cpu_holders().take(8).map(|step| step.key.to_string()).collect();
             let wants_devices = !live.steps[&key.step].spec.gres.is_unstated();

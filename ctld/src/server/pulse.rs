@@ -14,10 +14,14 @@ pub(super) async fn listen(
 ) -> Result<Option<Frame<FromNode>>, Silence> {
     // Missed beats are counted, instead of time, so a controller that was itself stopped blames no
     // node. The node may have lived for almost one beat after its last.
-    let mut missed = 0;
+    let (mut missed, mut settings) = (0, settings.clone());
     while missed <= NodeSettings::BEATS {
-        let beat = settings.borrow().heartbeat().unwrap_or(std::time::Duration::MAX);
-        match tokio::time::timeout(beat, super::link::next(frames)).await {
+        let beat = settings.borrow_and_update().heartbeat().unwrap_or(std::time::Duration::MAX);
+        let heard = tokio::select! {
+            heard = tokio::time::timeout(beat, super::link::next(frames)) => heard,
+            Ok(()) = settings.changed() => continue,
+        };
+        match heard {
             Ok(Some(Frame { body: FromNode::Heartbeat, .. })) => missed = 0,
             Ok(frame) => return Ok(frame),
             Err(_) => missed += 1,

@@ -23,13 +23,13 @@ pub struct Access {
 
 pub(super) const CERTIFICATE_LIFETIME: Duration = Duration::from_secs(90 * 86_400);
 
-/// A user's name or number.
-pub(super) struct Uid(pub u32);
+/// A user's name or number. That there is no such user is for the reader to judge.
+pub(super) struct Uid(pub Result<u32, Invalid>);
 
 impl Scalar for Uid {
     fn read(text: &str) -> Result<Self, Invalid> {
         let named = || Some(nix::unistd::User::from_name(text).ok()??.uid.as_raw());
-        digits(text).or_else(named).map(Self).ok_or_else(|| invalid!("there is no user {text:?}"))
+        Ok(Self(digits(text).or_else(named).ok_or_else(|| invalid!("there is no user {text:?}"))))
     }
 }
 

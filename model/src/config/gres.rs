@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::Name;
-use super::lenient::{Keys, Scalar, Text};
+use super::lenient::{Keys, List, Scalar, Text};
 use crate::hostlist::{expand, patterns};
 use crate::text::{digits, invalid};
 use crate::{Device, DeviceSet, Invalid};
@@ -20,11 +20,11 @@ pub(super) struct GresEntry {
     model: Option<Text<Name>>,
     count: Option<Text<Quantity>>,
     /// Each file is a device.
-    #[serde(rename = "DeviceFileRegex", alias = "File")]
-    single_files: Option<Text<Files>>,
+    #[serde(rename = "DeviceFileRegex", alias = "File", default)]
+    single_files: List<Text<Files>>,
     /// Each item is a device, with all the files that it names.
     #[serde(rename = "DeviceFileList", default)]
-    file_lists: Vec<Text<Files>>,
+    file_lists: List<Text<Files>>,
     #[serde(rename = "FirstIndex")]
     first_index: Option<Text<u32>>,
 }
@@ -34,8 +34,8 @@ pub(super) fn devices(entries: Vec<Keys<GresEntry>>) -> Result<Vec<Device>, Inva
     for Keys(entry) in entries {
         let lower = |Text(Name(name)): Text<Name>| name.to_ascii_lowercase();
         let (name, model) = (lower(entry.name), entry.model.map(lower).unwrap_or_default());
-        let singles = entry.single_files.into_iter().flat_map(|Text(Files(files))| files);
-        let lists = entry.file_lists.into_iter().map(|Text(Files(files))| files);
+        let singles = entry.single_files.0.into_iter().flat_map(|Text(Files(files))| files);
+        let lists = entry.file_lists.0.into_iter().map(|Text(Files(files))| files);
         let listed: Vec<(u32, Vec<PathBuf>)> =
             singles.map(|file| vec![file]).chain(lists).map(|files| (1, files)).collect();
         let runs = match (entry.count.map(|Text(Quantity(count))| count), listed.len()) {

@@ -4,8 +4,10 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{
-    self, Deserialize, DeserializeSeed, Deserializer, IntoDeserializer, MapAccess, Visitor,
+    self, Deserialize, DeserializeSeed, Deserializer, IntoDeserializer, MapAccess, SeqAccess,
+    Visitor,
 };
 
 use crate::Invalid;
@@ -35,6 +37,56 @@ impl<T, F: FnOnce(&str) -> Result<T, Invalid>> Visitor<'_> for ReadWith<F, T> {
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
         self.0(text.trim()).map_err(E::custom)
+    }
+}
+
+/// Items with commas between them.
+impl<T: Scalar> Scalar for Vec<T> {
+    fn read(text: &str) -> Result<Self, Invalid> {
+        text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(T::read).collect()
+    }
+}
+
+/// A YAML list, or one entry by itself.
+pub(super) struct List<T>(pub Vec<T>);
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default()).map(List)
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for List<T> {
+    type Value = Vec<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list or one entry (try it in quotes)")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, entries: A) -> Result<Vec<T>, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(entries))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, entry: A) -> Result<Vec<T>, A::Error> {
+        Ok(vec![T::deserialize(MapAccessDeserializer::new(entry))?])
+    }
+
+    fn visit_str<E: de::Error>(self, entry: &str) -> Result<Vec<T>, E> {
+        Ok(vec![T::deserialize(de::value::StrDeserializer::<E>::new(entry))?])
+    }
+
+    fn visit_u64<E: de::Error>(self, entry: u64) -> Result<Vec<T>, E> {
+        self.visit_str(&entry.to_string())
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<Vec<T>, E> {
+        Ok(Vec::new())
     }
 }
 
@@ -97,38 +149,46 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Matching<V> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<V::Value, A::Error> {
-        self.inner.visit_map(Matching { inner: map, keys: self.keys, strict: self.strict })
+        let inner = (map, Vec::new());
+        self.inner.visit_map(Matching { inner, keys: self.keys, strict: self.strict })
     }
 }
 
-impl<'de, A: MapAccess<'de>> MapAccess<'de> for Matching<A> {
+/// A map, with the keys that have come from it.
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for Matching<(A, Vec<&'static str>)> {
     type Error = A::Error;
 
     fn next_key_seed<K: DeserializeSeed<'de>>(
         &mut self,
         seed: K,
     ) -> Result<Option<K::Value>, A::Error> {
-        let key = self.inner.next_key_seed(OneOf { keys: self.keys, strict: self.strict })?;
+        let (map, seen) = &mut self.inner;
+        let key = map.next_key_seed(OneOf { keys: self.keys, strict: self.strict, seen })?;
+        seen.extend(key);
         key.map(|key| seed.deserialize(key.into_deserializer())).transpose()
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, A::Error> {
-        self.inner.next_value_seed(seed)
+        self.inner.0.next_value_seed(seed)
     }
 }
 
-/// Whatever the letter case, the dashes and underscores, and the side of the Atlantic.
+/// Whatever the letter case, the dashes and underscores and the side of the Atlantic, and with
+/// Slurm's words too.
 pub(super) fn is_spelling_of(text: &str, key: &str) -> bool {
     let bare = text.replace(['_', '-'], "").to_ascii_lowercase();
-    key.eq_ignore_ascii_case(&bare.replace("licence", "license"))
+    key.eq_ignore_ascii_case(
+        &bare.replace("licence", "license").replace("slurmd", "node").replace("srun", "crun"),
+    )
 }
 
-struct OneOf {
+struct OneOf<'a> {
     keys: &'static [&'static str],
     strict: bool,
+    seen: &'a [&'static str],
 }
 
-impl<'de> DeserializeSeed<'de> for OneOf {
+impl<'de> DeserializeSeed<'de> for OneOf<'_> {
     type Value = &'static str;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<&'static str, D::Error> {
@@ -136,6 +196,9 @@ impl<'de> DeserializeSeed<'de> for OneOf {
         let read = |text: &str| {
             let bare = text.replace(['_', '-'], "");
             let known = keys.clone().find(|key| is_spelling_of(text, key));
+            if let Some(key) = known.filter(|key| self.seen.contains(key)) {
+                return Err(invalid!("duplicate key {key}"));
+            }
             known.or((!self.strict).then_some("")).ok_or_else(|| {
                 match closest(&bare, keys.clone()).as_slice() {
                     [] => {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 
 use super::fault::{Fault, Place};
-use super::lenient::{Keys, Text};
-use super::{Config, Count, Name, gres};
+use super::lenient::{Keys, List, Text};
+use super::{Config, Count, Name, gres, hosts};
 use crate::{Device, HostList, Memory, NodeName, Resources};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,14 +21,14 @@ pub struct NodeConfig {
 
 #[derive(Deserialize)]
 pub(super) struct NodeEntry {
-    name: Text<HostList>,
+    name: List<Text<HostList>>,
     #[serde(alias = "cpus")]
     cpu: Option<Text<Count>>,
     memory: Option<Text<Memory>>,
     #[serde(default)]
-    features: Vec<Text<Name>>,
+    features: List<Text<Vec<Name>>>,
     #[serde(default)]
-    gres: Vec<Keys<gres::GresEntry>>,
+    gres: List<Keys<gres::GresEntry>>,
 }
 
 /// `can_join` says whether nodes may come, and speak for themselves, that the file knows nothing of.
@@ -38,7 +38,10 @@ pub(super) fn read(
 ) -> Result<Vec<NodeConfig>, Fault> {
     let (mut nodes, mut seen) = (Vec::new(), BTreeSet::new());
     for (index, Keys(entry)) in entries.into_iter().enumerate() {
-        let (Text(names), place) = (entry.name, Place { key: "Nodes", entry: Some(index) });
+        let (names, place) = (hosts(&entry.name), Place { key: "Nodes", entry: Some(index) });
+        if names.0.is_empty() {
+            return Err(place.fault("an entry has no name"));
+        }
         let cpus = entry.cpu.map(|Text(Count(cpus))| cpus);
         let memory = entry.memory.map(|Text(memory)| memory);
         if memory == Some(Memory(0)) || (memory.is_none() && !can_join) {
@@ -48,8 +51,9 @@ pub(super) fn read(
             return Err(place.fault(format_args!("{names} has no cpu")));
         }
         let resources = Resources { cpus: cpus.unwrap_or(0), memory: memory.unwrap_or_default() };
-        let features: Vec<_> = entry.features.into_iter().map(|Text(Name(name))| name).collect();
-        let devices = gres::devices(entry.gres)
+        let features = entry.features.0.into_iter().flat_map(|Text(names)| names);
+        let features: Vec<_> = features.map(|Name(name)| name).collect();
+        let devices = gres::devices(entry.gres.0)
             .map_err(|why| place.fault(format_args!("the gres of {names}: {why}")))?;
         for name in names.0 {
             if !seen.insert(name.clone()) {

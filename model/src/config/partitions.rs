@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::fault::{Fault, Place};
-use super::lenient::{Keys, Text};
-use super::{Name, NodeConfig, PreemptMode};
+use super::lenient::{Keys, List, Text};
+use super::{Name, NodeConfig, PreemptMode, hosts};
 use crate::{HostList, Limit, Memory, NodeName};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,7 +31,7 @@ pub(super) struct PartitionEntry {
     #[serde(rename = "name")]
     name: Text<Name>,
     #[serde(rename = "nodes")]
-    nodes: Text<HostList>,
+    nodes: List<Text<HostList>>,
     max_time: Option<Text<Limit>>,
     default_time: Option<Text<Limit>>,
     #[serde(alias = "DefMemPerCpu")]
@@ -53,15 +53,17 @@ pub(super) fn read(
     let all = || nodes.iter().map(|node| node.name.clone()).collect::<HostList>();
     let mut partitions: Vec<PartitionConfig> = Vec::new();
     for (index, Keys(entry)) in entries.into_iter().enumerate() {
-        let (Text(Name(name)), Text(members)) = (entry.name, entry.nodes);
+        let (Text(Name(name)), members) = (entry.name, hosts(&entry.nodes));
         let fault = |why: &str| {
             Place { key: "Partitions", entry: Some(index) }.fault(format_args!("{name} {why}"))
         };
         if partitions.iter().any(|partition| partition.name == name) {
             return Err(fault("is listed twice"));
         }
-        let has_all_nodes =
-            matches!(&members.0[..], [word] if word.as_str().eq_ignore_ascii_case("all"));
+        if members.0.is_empty() {
+            return Err(fault("has no nodes"));
+        }
+        let has_all_nodes = matches!(&members.0[..], [word] if word.means_all());
         let (mut members, mut seen) =
             (if has_all_nodes { all() } else { members }, BTreeSet::new());
         members.0.retain(|node| seen.insert(node.clone()));
