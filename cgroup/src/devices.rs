@@ -25,6 +25,11 @@ impl Device {
     }
 }
 
+/// Fails, saying why, for a file that no step could be denied.
+pub fn check_deniable(file: &Path) -> anyhow::Result<()> {
+    Device::of(file).map(drop)
+}
+
 pub(crate) fn deny(group: &Path, is_v2: bool, devices: &[Device]) -> anyhow::Result<()> {
     if is_v2 {
         return bpf::deny(group, devices).context("cannot attach a BPF program");

@@ -14,6 +14,7 @@ use anyhow::Context;
 use crane_model::{Enforcement, Printable};
 use serde::{Deserialize, Serialize};
 
+pub use self::devices::check_deniable;
 pub use self::group::Group;
 pub use self::site::{Choices, Home, Site};
 
@@ -38,7 +39,7 @@ impl Control {
             Self::Memory => "memory",
             Self::Swap => "swap",
             Self::Cpus => Enforcement::PINNING,
-            Self::Devices => "devices",
+            Self::Devices => Enforcement::DENIAL,
             Self::Freezer => "freezer",
             Self::CpuTime => "accounting",
         }

@@ -56,13 +56,13 @@ pub(crate) async fn serve(
 
     let (events, mut from_supervisors) = unbounded_channel();
     let (boot, session) = (spool.boot().to_owned(), u64::from_ne_bytes(crane_process::random()));
-    let ledger = Ledger::new(node.clone(), boot, session, allegiance, enforcement, &held);
+    let ledger = Ledger::new(node.clone(), boot, session, allegiance, enforcement.clone(), &held);
     let spans = Spans::new(node.clone());
     let uplink = Uplink::new(route);
     let supervisors =
         Arc::new(Supervisors { node, paths, spool, cgroups, children: Default::default(), events });
     let orders = held.iter().map(|step| (*step, supervisors.adopt(*step))).collect();
-    let hooks = Hooks::new(supervisors.clone());
+    let hooks = Hooks::new(supervisors.clone(), enforcement);
     let mut daemon = Daemon { hooks, spans, ledger, supervisors, orders, uplink };
 
     let roll_call = async {

@@ -1,12 +1,13 @@
-//! What the controller's settings have craned do: heartbeats, health checks, prologs and epilogs.
+//! What the controller's settings have craned do: heartbeats, checks, prologs and epilogs.
 
+mod devices;
 mod runner;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crane_model::{FromNode, Hook, HookKey, HookKind, HookOrder, NodeSettings};
+use crane_model::{Enforcement, FromNode, Hook, HookKey, HookKind, HookOrder, NodeSettings};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -17,7 +18,8 @@ use crate::supervisors::Supervisors;
 pub(crate) struct Hooks {
     runner: Arc<Runner>,
     settings: NodeSettings,
-    /// The heartbeat and the health check. Dropping it stops them.
+    enforcement: Enforcement,
+    /// The heartbeat and the checks. Dropping it stops them.
     routines: JoinSet<()>,
     /// The store whose jobs `jobs` are.
     store: u64,
@@ -27,10 +29,11 @@ pub(crate) struct Hooks {
 }
 
 impl Hooks {
-    pub(crate) fn new(node: Arc<Supervisors>) -> Self {
+    pub(crate) fn new(node: Arc<Supervisors>, enforcement: Enforcement) -> Self {
         Self {
             runner: Arc::new(Runner::new(node)),
             settings: NodeSettings::default(),
+            enforcement,
             routines: JoinSet::new(),
             store: 0,
             jobs: BTreeMap::new(),
@@ -44,6 +47,8 @@ impl Hooks {
         }
         let (check, interval) = (settings.health_check.clone(), settings.health_check_interval);
         self.routines.spawn(keep_checking(self.runner.clone(), check, interval));
+        let (surveyed, files) = (self.enforcement.clone(), settings.device_files.clone());
+        self.routines.spawn(devices::keep_looking(self.runner.clone(), surveyed, files));
         self.settings = settings;
     }
 

@@ -62,12 +62,13 @@ mod stranded;
 mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crane_model::{
-    Access, ClusterReport, Config, HookKind, Invitation, Job, JobId, JobState, Member, NodeRecord,
-    Obstacle, Refusal, Reservation, Step, StepId, User, earliest,
+    Access, ClusterReport, Config, HookKind, Invitation, Job, JobId, JobState, Member, NodeName,
+    NodeRecord, Obstacle, Refusal, Reservation, Step, StepId, User, earliest,
 };
 use jiff::Timestamp;
 
@@ -273,6 +274,11 @@ impl Cluster {
 
     pub(crate) fn keeps_traces(&self) -> bool {
         self.config.trace_records > 0
+    }
+
+    pub(crate) fn device_files(&self, node: &NodeName) -> Vec<PathBuf> {
+        let devices = self.nodes.id(node).into_iter().flat_map(|id| &self.nodes[id].devices);
+        devices.flat_map(|device| device.files.clone()).collect()
     }
 
     pub(crate) fn access(&self) -> &Access {

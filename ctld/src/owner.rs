@@ -309,7 +309,7 @@ impl Owner {
                 effects.warnings.iter().for_each(|text| warn!("{text}"));
                 if let Some(config) = &effects.config {
                     info!("reconfigured");
-                    self.links.configure(config.node_settings.clone());
+                    self.links.configure(&self.cluster, config.node_settings.clone());
                     self.config = Config::clone(config);
                 }
                 if effects.config.is_some() || !effects.members.is_empty() {

@@ -237,6 +237,9 @@ impl JobReport {
             (Phase::Pending { hold: Some(Hold::User) }, _) => "JobHeldUser",
             (Phase::Pending { hold: Some(Hold::Admin) }, _) => "JobHeldAdmin",
             (Phase::Pending { hold: Some(Hold::RequeueLimit) }, _) => "JobHoldMaxRequeue",
+            (Phase::Pending { hold: Some(Hold::LaunchFailure) }, _) => {
+                "launch_failed_requeued_held"
+            }
             (Phase::Pending { .. }, _)
                 if self.job.spec.dependency.state() == ConditionState::Failed =>
             {

@@ -19,6 +19,8 @@ pub struct Gap {
 impl Enforcement {
     /// The name of the gap that leaves jobs free to run on any CPU.
     pub const PINNING: &str = "cpus";
+    /// The name of the gap that leaves jobs free to open devices that are not theirs.
+    pub const DENIAL: &str = "devices";
 
     /// Whether a node that is configured with `node_cpus` has a real CPU for each.
     pub fn can_pin(host_cpus: u32, node_cpus: u32) -> bool {

@@ -18,6 +18,8 @@ pub struct NodeSettings {
     pub epilog: Option<Hook>,
     pub health_check: Option<Hook>,
     pub health_check_interval: Duration,
+    /// Those of the node that the settings are sent to.
+    pub device_files: Vec<PathBuf>,
 }
 
 impl NodeSettings {

@@ -48,6 +48,8 @@ pub enum Hold {
     Admin,
     /// It has been requeued as often as it may be.
     RequeueLimit,
+    /// Its prolog failed, and might fail on every other node too.
+    LaunchFailure,
 }
 
 #[derive(Clone, Debug, PartialEq)]

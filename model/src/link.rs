@@ -13,8 +13,9 @@ use crate::{
     Window,
 };
 
-/// Raised only for a change that an older peer would misread.
-pub const PROTOCOL_VERSION: u32 = 1;
+/// Raised only for a change that an older peer would misread. Only the controller and craned compare
+/// it: a supervisor outlives an upgrade, so craned must go on understanding every earlier one.
+pub const PROTOCOL_VERSION: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Frame<T> {
@@ -83,6 +84,8 @@ pub enum FromNode {
     HealthChecked {
         failure: Option<String>,
     },
+    /// Replaces the inventory's, as the node's device files come and go.
+    Enforces(Enforcement),
 }
 
 #[derive(Clone, Debug, PartialEq)]

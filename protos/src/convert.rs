@@ -62,7 +62,7 @@ listed!(Role: Batch, PrimaryCrun, Allocation, Common);
 record!(Part = pb::Part: share, boot, revision, deliveries, progress);
 record!(Step = pb::Step: key, role, spec, payload, started_at, origin, parts, warnings,
     ending, outcome);
-listed!(Hold: User, Admin, RequeueLimit);
+listed!(Hold: User, Admin, RequeueLimit, LaunchFailure);
 record!(ClockReading = pb::ClockReading: elapsed, at);
 record!(Ending = pb::Ending: cause, revision);
 record!(Run = pb::Run: started_at, shares, clock, ever_suspended, warnings, next_step, ending,
@@ -147,7 +147,7 @@ record!(NodeUpdate = pb::NodeUpdate: nodes, change, reason);
 record!(NodesUpdated = pb::NodesUpdated: notices);
 record!(Hook = pb::Hook: program, timeout);
 record!(NodeSettings = pb::NodeSettings: timeout, prolog, epilog, health_check,
-    health_check_interval);
+    health_check_interval, device_files);
 listed!(HookKind: Prolog, Epilog);
 record!(HookKey = pb::HookKey: job, run, kind);
 record!(JobBrief = pb::JobBrief: uid, variables);
@@ -199,7 +199,7 @@ record!(Frame<FromNode> = pb::FromNodeFrame: envelope, body);
 choice!(ToNode in to_node: Welcome { store }, Order(_),
     Settings(_), RunHook(_), ForgetHook(_));
 choice!(FromNode in from_node: Register(_), Inventory { boot, steps, reports, enforcement }, Report(_),
-    Heartbeat(), HookEnded { key, failure }, HealthChecked { failure });
+    Heartbeat(), HookEnded { key, failure }, HealthChecked { failure }, Enforces(_));
 record!(Order = pb::Order: step, action);
 choice!(Action in action: Launch(_), Revise { terms, anchor }, Signal { signal, tasks_only },
     End(_), Forget());

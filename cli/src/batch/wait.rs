@@ -110,12 +110,13 @@ async fn outcome(
             return Ok(outcome.clone());
         }
         let runs = report.job.restarts;
-        if report.job.phase == (Phase::Pending { hold: Some(Hold::RequeueLimit) })
-            && held_after.replace(runs) != Some(runs)
-        {
-            invocation.notice(format_args!(
-                "job {job} has used up its requeues and is held; still waiting for it"
-            ));
+        let why = match report.job.phase {
+            Phase::Pending { hold: Some(Hold::RequeueLimit) } => "has used up its requeues",
+            Phase::Pending { hold: Some(Hold::LaunchFailure) } => "had a prolog fail",
+            _ => continue,
+        };
+        if held_after.replace(runs) != Some(runs) {
+            invocation.notice(format_args!("job {job} {why} and is held; still waiting for it"));
         }
     }
 }

@@ -79,6 +79,9 @@ fn hold(report: &JobReport) -> Option<Point> {
         (Hold::RequeueLimit, _) => {
             "It has been requeued as often as it may be (see --max-requeues)".to_owned()
         }
+        (Hold::LaunchFailure, _) => {
+            "Its prolog failed, so it was requeued and held (`cinfo -R` says how)".to_owned()
+        }
         (_, Some(holder)) => format!("It was held by {holder}"),
         (Hold::Admin, None) => "It was held by an admin".to_owned(),
         (Hold::User, None) if job.restarts > 0 => "It was held as it was requeued".to_owned(),

@@ -27,12 +27,15 @@ impl Cluster {
                 job.spec.requeue.is_triggered_by(verdict)
             }
         };
-        let mut next = (is_wanted && job.spec.may_requeue())
-            .then(|| self.next_run(job, sequel == Sequel::RequeueHeld))?;
-        // A job that lost its nodes through no choice of its own keeps its place in the queue.
-        next.queued_at = job.queued_at.filter(|_| {
-            matches!(verdict.cause, Cause::Preempted | Cause::NodeFailure | Cause::LaunchFailure)
+        let hold = (sequel == Sequel::RequeueHeld).then_some(match verdict.cause {
+            Cause::LaunchFailure => Hold::LaunchFailure,
+            _ => Hold::User,
         });
+        let mut next = (is_wanted && job.spec.may_requeue()).then(|| self.next_run(job, hold))?;
+        // A job that lost its nodes through no choice of its own keeps its place in the queue.
+        next.queued_at = job
+            .queued_at
+            .filter(|_| matches!(verdict.cause, Cause::Preempted | Cause::NodeFailure));
         Some(next)
     }
 
@@ -66,14 +69,14 @@ impl Cluster {
             return Ok(changed);
         }
         self.check_submit_limit(job.owner.uid, 1)?;
-        changed.after = self.next_run(&job, hold);
+        changed.after = self.next_run(&job, hold.then_some(Hold::User));
         self.journal.record(&job, now.wall, EventKind::RequeueAsked { by: caller.user.uid });
         self.add(changed.after.clone());
         self.mail_once(&job, MailTypes::REQUEUE, now);
         Ok(changed)
     }
 
-    fn next_run(&self, job: &Job, hold: bool) -> Job {
+    fn next_run(&self, job: &Job, hold: Option<Hold>) -> Job {
         let is_over_cap =
             job.restarts >= job.spec.requeue.most.unwrap_or(self.config.policy.max_requeues);
         // An admin may have extended the last run past what any partition would now start.
@@ -84,9 +87,7 @@ impl Cluster {
             queued_at: None,
             mailed: if job.spec.mails_as_array() { job.mailed } else { MailTypes::NONE },
             terms: Terms::new(limit.min(most)),
-            phase: Phase::Pending {
-                hold: is_over_cap.then_some(Hold::RequeueLimit).or(hold.then_some(Hold::User)),
-            },
+            phase: Phase::Pending { hold: is_over_cap.then_some(Hold::RequeueLimit).or(hold) },
             ..job.clone()
         }
     }

@@ -1,6 +1,7 @@
 //! Each node's current connection, and the envelopes of the frames on it.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use crane_model::{
     Action, Envelope, Frame, FrameKey, FromNode, Member, NodeName, NodeSettings, Order, Refusal,
@@ -44,6 +45,10 @@ impl Link {
         self.outgoing.send(Ok(self.envelope.seal(body))).ok().map(|()| self.envelope.key())
     }
 
+    fn configure(&mut self, settings: &NodeSettings, device_files: Vec<PathBuf>) {
+        self.send(ToNode::Settings(Box::new(NodeSettings { device_files, ..settings.clone() })));
+    }
+
     /// Sends it, and logs its span if the connection took it. A launch has a trace record too.
     fn order(&mut self, node: NodeName, order: Order, decided: Now) -> Option<TraceRecord> {
         let (key, took) = (order.step, monotonic().saturating_sub(decided.monotonic));
@@ -70,9 +75,9 @@ impl Links {
     }
 
     /// Sends new settings to every node, now and on each later connection.
-    pub(super) fn configure(&mut self, settings: NodeSettings) {
-        for link in self.links.values_mut() {
-            link.send(ToNode::Settings(Box::new(settings.clone())));
+    pub(super) fn configure(&mut self, cluster: &Cluster, settings: NodeSettings) {
+        for (node, link) in &mut self.links {
+            link.configure(&settings, cluster.device_files(node));
         }
         self.settings.send_replace(settings);
     }
@@ -98,7 +103,7 @@ impl Links {
         let envelope = Envelope::opening(epoch, session);
         let mut link = Link { connection, outgoing, envelope, compared: false };
         link.send(ToNode::Welcome { store: identity });
-        link.send(ToNode::Settings(Box::new(self.settings.borrow().clone())));
+        link.configure(&self.settings.borrow(), cluster.device_files(&node));
         self.links.insert(node, link);
     }
 
@@ -132,6 +137,9 @@ impl Links {
             }
             FromNode::HealthChecked { failure } if in_session && link.compared => {
                 cluster.health_checked(node, failure, at)
+            }
+            FromNode::Enforces(enforcement) if in_session && link.compared => {
+                cluster.node_enforces(node, Some(enforcement))
             }
             _ => {
                 warn!(%node, "it sent a frame out of turn");

@@ -18,6 +18,7 @@ pub(super) fn node_settings(file: &File) -> NodeSettings {
         epilog: hook(&file.epilog, length(&file.epilog_timeout, 5 * MINUTE)),
         health_check: hook(&file.health_check_program, length(&file.health_check_timeout, MINUTE)),
         health_check_interval: length(&file.health_check_interval, 5 * MINUTE),
+        device_files: Vec::new(),
     }
 }
 
