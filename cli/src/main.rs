@@ -3,6 +3,7 @@
 //! [`tool::Tool`] lists the commands. Each has two dialects, Crane's and Slurm's, over one
 //! implementation.
 
+mod associations;
 mod background;
 mod batch;
 mod calloc;
@@ -38,6 +39,9 @@ fn main() -> ExitCode {
         let (name, rest) = (name.to_str().unwrap_or_default(), &arguments[index..]);
         if let Some((tool, dialect)) = Tool::named(name) {
             return tool.main(dialect, rest);
+        }
+        if associations::NAMES.contains(&name) {
+            return associations::main(name, rest);
         }
         if daemons::NAMES.contains(&name) || name == crane_model::PMI_SERVER_NAME {
             return daemons::main(name, rest);

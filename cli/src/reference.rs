@@ -7,11 +7,12 @@ pub(crate) mod options;
 use clap::{Command, CommandFactory};
 
 use crate::tool::{Dialect, Tool};
-use crate::{daemons, subcommands};
+use crate::{associations, daemons, subcommands};
 
 /// Every name that the executable answers to.
 fn commands() -> impl Iterator<Item = Command> {
     let tools = [Dialect::Crane, Dialect::Slurm].into_iter().flat_map(tools);
+    let tools = tools.chain(associations::commands());
     [subcommands::Command::command()].into_iter().chain(tools).chain(daemons::commands())
 }
 

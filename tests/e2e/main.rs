@@ -8,6 +8,7 @@ mod asking_for_warnings;
 mod asking_why;
 mod chaining_jobs;
 mod changing_limits;
+mod checking_accounts;
 mod checks;
 mod choosing_nodes;
 mod choosing_who_is_warned;

@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use crane_model::Printable;
 
-use crate::daemons;
 use crate::tool::{Dialect, Tool};
+use crate::{associations, daemons};
 
 /// Replaces links to any Crane, and nothing else.
 pub(crate) fn install(dir: &Path, slurm: bool) -> anyhow::Result<()> {
@@ -17,6 +17,7 @@ pub(crate) fn install(dir: &Path, slurm: bool) -> anyhow::Result<()> {
         .filter(|dialect| slurm || *dialect == Dialect::Crane);
     let names = dialects
         .flat_map(|dialect| Tool::ALL.map(|tool| tool.name(dialect)))
+        .chain(associations::NAMES.into_iter().filter(|_| slurm))
         .chain(daemons::NAMES)
         .chain(["crane"]);
     let mut links: Vec<_> = names.map(|name| dir.join(name)).collect();
