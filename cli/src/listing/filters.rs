@@ -66,7 +66,7 @@ impl Filters {
 #[derive(Args)]
 pub(crate) struct Named {
     /// Only these jobs, arrays or array tasks
-    #[arg(short, long, value_name = "IDS", value_parser = list_of::<JobRef>)]
+    #[arg(short, long, alias = "job", value_name = "IDS", value_parser = list_of::<JobRef>)]
     pub jobs: Vec<std::vec::Vec<JobRef>>,
 }
 

@@ -8,4 +8,5 @@ const ALL: &[Tool] = &[Queue, Info, Acct, Cancel, Control];
 #[rustfmt::skip]
 pub(super) const OPTIONS: &[Foreign] = &[
     hint(ALL, "--federation", "a cluster belongs to no federation"),
+    hint(ALL, "-M --clusters=NAMES", "name another cluster's configuration with --config").refused_unless(&["all"]),
 ];
