@@ -101,6 +101,10 @@ fn describe_job(variables: &mut Variables, assignment: &Assignment) {
     let (per_node, per_cpu) = match job.memory {
         MemoryRequest::PerNode(memory) => (Some(memory.0), None),
         MemoryRequest::PerCpu(memory) => (None, Some(memory.0)),
+        MemoryRequest::Unstated if step.role == Role::Batch => {
+            let held = assignment.share().resources;
+            (None, held.memory.0.checked_div(held.cpus.into()))
+        }
         MemoryRequest::PerGpu(_) | MemoryRequest::Unstated | MemoryRequest::WholeNode => {
             (None, None)
         }
@@ -141,7 +145,10 @@ fn describe_job(variables: &mut Variables, assignment: &Assignment) {
     variables.set(BOTH, &["SUBMIT_HOST"], &job.submit_host);
     variables.show(BOTH, &["NTASKS_PER_NODE"], job.shape.tasks_per_node);
     variables.show(BOTH, &["MEM_PER_NODE"], per_node);
-    variables.show(BOTH, &["MEM_PER_CPU"], per_cpu);
+    // A step keeps what its script was told of the default.
+    if job.memory != MemoryRequest::Unstated || step.role != Role::Common {
+        variables.show(BOTH, &["MEM_PER_CPU"], per_cpu);
+    }
 }
 
 fn describe_array(variables: &mut Variables, job: &JobFacts) {
