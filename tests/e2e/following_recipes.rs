@@ -61,8 +61,8 @@ fn tasks_under_srun_are_warned_once_on_every_node_and_save() {
 #[test]
 #[ignore = "needs Open MPI's mpirun"]
 fn ranks_under_mpirun_are_warned_once_and_save() {
-    let cluster = Cluster::start();
-    let as_root = "--export=ALL,OMPI_ALLOW_RUN_AS_ROOT=1,OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1";
+    let cluster = Cluster::with("--nodes 2 --cpus 1");
+    let as_root = "--export=ALL,OMPI_ALLOW_RUN_AS_ROOT=1,OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1,OMPI_MCA_oob_tcp_if_include=lo";
     assert_each_rank_saves_once(&cluster, &submit(&cluster, as_root, "mpirun.sh"), 2);
 }
 

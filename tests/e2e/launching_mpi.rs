@@ -38,7 +38,7 @@ fn open_mpis_mpirun_launches_through_srun() {
 #[test]
 #[ignore = "needs MPICH"]
 fn mpichs_mpirun_launches_through_srun() {
-    assert_sums(&cluster("mpicc.mpich allreduce.c"), "mpirun.mpich -localhost 127.0.0.1");
+    assert_sums(&cluster("mpicc.mpich allreduce.c"), "mpirun.mpich -genvnone -localhost 127.0.0.1");
 }
 
 #[test]

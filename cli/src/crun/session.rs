@@ -139,9 +139,7 @@ impl Session<'_> {
         let (mut input, mut chunks): (_, Option<Receiver<Vec<u8>>>) = (Some(input), None);
         let mut give_up = None;
         loop {
-            while let Some(connection) = listener.accept_waiting()? {
-                self.admit(connection);
-            }
+            self.admit_waiting(&mut listener)?;
             let all_greeted = Some(self.greeted) == self.nodes;
             if self.peers.is_empty() {
                 if self.watch.verdict.is_some() || (all_greeted && !self.watch.controller_is_up) {
@@ -173,6 +171,8 @@ impl Session<'_> {
                 Some(news) = news.recv() => self.hear(news).await,
                 advanced = self.watch.advance() => advanced?,
                 signal = signals.next() => {
+                    // Tasks that are running already must not miss it.
+                    self.admit_waiting(&mut listener)?;
                     if let Some(code) = self.signalled(signal).await {
                         return Ok(Some(code));
                     }
@@ -185,6 +185,13 @@ impl Session<'_> {
                 Some(()) = at(give_up) => return Ok(None),
             }
         }
+    }
+
+    fn admit_waiting(&mut self, listener: &mut Listener) -> std::io::Result<()> {
+        while let Some(connection) = listener.accept_waiting()? {
+            self.admit(connection);
+        }
+        Ok(())
     }
 
     fn admit(&mut self, connection: Connection) {

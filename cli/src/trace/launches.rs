@@ -188,13 +188,16 @@ impl<'a> Run<'a> {
         let sent = cause.map_or(event.at, |cause| event.at.max(spans[cause].start));
         let late = delivery.sent.saturating_sub(delivery.due);
         let due = sent.checked_sub(late).unwrap_or(sent);
-        let text = format_args!(
-            "{} {}, {} after it was due at {}",
-            delivery.spec,
-            outcome(delivery, step, node),
-            Brief(late),
-            Value::Instant(due).text(false).rsplit('T').next().unwrap_or_default().to_owned()
-        );
+        let change = cause
+            .filter(|cause| part.revisions.contains(cause))
+            .and_then(|cause| spans[cause].cause);
+        let moment = Value::Instant(due).text(false);
+        let time = moment.split_once('T').map_or(&*moment, |(_, time)| time);
+        let when = match change.is_some_and(|change| due < spans[change].start) {
+            true => format!("at once, since the change made it due at {time}"),
+            false => format!("{} after it was due at {time}", Brief(late)),
+        };
+        let text = format_args!("{} {}, {when}", delivery.spec, outcome(delivery, step, node));
         let recipients: Vec<_> = delivery.recipients.iter().map(ToString::to_string).collect();
         let span = Span {
             step: Some(step),

@@ -118,6 +118,9 @@ impl Delays {
                 | EventKind::Cancelled { .. } => {
                     self.end_moved_at.insert(*job, event.at);
                 }
+                // A death is news of a sending that has been counted.
+                EventKind::Warned { delivery, .. }
+                    if delivery.mishap.is_some_and(Mishap::is_death) => {}
                 EventKind::Warned { delivery, .. } => self.warned(*job, delivery, event.at),
                 EventKind::Ended { state } => {
                     self.end_moved_at.remove(job);

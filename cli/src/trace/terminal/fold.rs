@@ -128,8 +128,12 @@ fn words(span: &Span) -> impl Iterator<Item = (Word<'_>, &str)> {
             "to" | "on" if bare(text) == subject(span) => Word::Host,
             "step" if is_numeric => Word::Step,
             "(pid" | "pid" | "task" if is_numeric => Word::Detail,
-            // Such as 1.2ms, or 2026-01-31T12:00:00.
-            _ if is_numeric && (bare(text).ends_with('s') || text.contains('T')) => Word::Detail,
+            // How late it was, and when it was due.
+            _ if span.name == "supervisor.warning"
+                && (is_numeric || ["µs", "ms", "s"].contains(&text)) =>
+            {
+                Word::Detail
+            }
             _ => Word::Other(text),
         };
         (word, text)
