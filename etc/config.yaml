@@ -107,6 +107,8 @@ Partitions:
     MaxTime: 30m
     # For a job that asks for no memory. The default is its CPUs' share of the node's.
     DefaultMemPerCpu: 1G
+    # A job that asks for more memory than this for each CPU holds more CPUs. 0 is no limit.
+    MaxMemPerCpu: 0
     # What a higher tier may do to its jobs: off (the default), requeue or cancel, after GraceTime.
     PreemptMode: requeue
     GraceTime: 2m

@@ -28,6 +28,7 @@ pub fn run(config: Config) -> anyhow::Result<()> {
     let _alive = PidFile::claim(&paths.controller_pid())
         .with_context(|| format!("cannot claim {}", Printable(paths.controller_pid())))?;
     crane_process::allow_many_files();
+    config.notices.iter().for_each(|notice| tracing::warn!("{notice}"));
     for why in &config.skipped {
         tracing::warn!("{why}; skipping it until `ccontrol reconfigure`");
     }

@@ -10,6 +10,7 @@ mod partitions;
 mod paths;
 mod policy;
 mod site;
+mod unused;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -49,6 +50,8 @@ pub struct Config {
     pub trace_records: u64,
     pub nodes: Vec<NodeConfig>,
     pub partitions: Vec<PartitionConfig>,
+    /// About the keys that have no effect.
+    pub notices: Vec<String>,
     /// Admins who could not be looked up, each with its line. A directory server may be away at
     /// boot, so they stop no daemon; see [`Self::strictly`].
     pub skipped: Vec<Invalid>,
@@ -64,7 +67,8 @@ impl Config {
         let Keys::<File>(file) = read_yaml(text)?;
         let locate = |fault: Fault| fault.locate(without_mark(text));
         let skipped = unknown_admins(&file).map(locate).collect();
-        Ok(Self { skipped, ..Self::check(file, path).map_err(locate)? })
+        let notices = unused::notices(&read_yaml(text)?);
+        Ok(Self { skipped, notices, ..Self::check(file, path).map_err(locate)? })
     }
 
     /// For a file that someone has just edited, and is there to mend.
@@ -110,6 +114,7 @@ impl Config {
             nodes,
             partitions,
             skipped: Vec::new(),
+            notices: Vec::new(),
         })
     }
 }
@@ -173,6 +178,7 @@ struct File {
     health_check_timeout: Option<Text<Period>>,
     mail_prog: Option<Text<ProgramPath>>,
     mail_timeout: Option<Text<Period>>,
+    #[serde(alias = "ControlMachine")]
     controller_address: Option<Text<Address>>,
     metrics_address: Option<Text<Listener>>,
     #[serde(default)]

@@ -150,3 +150,22 @@ fn pbs_lines_are_pointed_out() {
     assert_has(&submit(""), "stdin:2: #PBS lines are ignored");
     assert_eq!(submit("--ignore-pbs"), "");
 }
+
+#[test]
+fn cranescheds_keys_for_what_crane_lacks_get_a_notice() {
+    let cluster = Cluster::start();
+    let with = |lines: &str| {
+        format!(r#"printf '{lines}\n' >>"$DIR/config.yaml"; ccontrol reconfigure 2>&1"#)
+    };
+    let notices = cluster.run(with(r"DbConfigPath: /x\nPlugin:\n  Enabled: false"));
+    assert_has(&notices, "DbConfigPath has no effect: ");
+    assert_has(&notices, "Plugin has no effect: ");
+    assert_has(&cluster.attempt(with("ControlMachin: x")).out, "(try ControlMachine)");
+}
+
+#[test]
+fn memory_beyond_max_mem_per_cpu_costs_cpus() {
+    let cluster = Cluster::with("--set 'Partitions=[{name: main, nodes: ALL, MaxMemPerCpu: 100}]'");
+    assert_eq!(cluster.run("crun printenv CRANE_CPUS_ON_NODE"), "1");
+    assert_eq!(cluster.run("crun --mem=150 printenv CRANE_CPUS_ON_NODE"), "2");
+}

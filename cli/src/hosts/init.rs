@@ -42,7 +42,8 @@ pub(super) async fn run(Options { address, home }: Options) -> anyhow::Result<()
         Printable(&joined)
     );
     let text = configuration(&path, address, &home)?;
-    Config::parse(&text, &path).with_context(|| Printable(&path).to_string())?;
+    let config = Config::parse(&text, &path).with_context(|| Printable(&path).to_string())?;
+    config.notices.iter().for_each(|notice| complain("crane", notice));
     let site = Site::parse(&text, &path)?;
     let mut service = Service::new(&site, None, &home);
     // An address that is written down is kept, so a wrong one must fail first.

@@ -1,6 +1,8 @@
 //! What a job's or a step's tasks take from one node.
 
-use crane_model::{DeviceSet, Gres, JobSpec, Memory, MemoryRequest, Resources, StepSpec, Want};
+use crane_model::{
+    DeviceSet, Gres, JobSpec, Memory, MemoryRequest, PartitionConfig, Resources, StepSpec, Want,
+};
 
 use super::stock::{DeviceCounts, NO_DEVICES, Stock};
 
@@ -14,6 +16,8 @@ pub(super) struct Appetite<'a> {
     least_cpus: u32,
     overcommit: bool,
     memory: MemoryRequest,
+    /// As on Slurm, a job that wants more memory than this for each CPU holds more CPUs.
+    most_per_cpu: Option<Memory>,
     gres: &'a Gres,
     /// What the counts of devices in a [`Stock`] stand for.
     kinds: &'a [DeviceSet],
@@ -24,15 +28,19 @@ pub(super) struct Appetite<'a> {
 impl<'a> Appetite<'a> {
     pub(super) fn of_job(
         spec: &'a JobSpec,
-        default_per_cpu: Option<Memory>,
+        partition: &PartitionConfig,
         node: Stock,
         kinds: &'a [DeviceSet],
     ) -> Self {
+        let most_per_cpu = partition.max_memory_per_cpu.filter(|_| !spec.exclusive);
+        let share = Memory(node.memory.0 / u64::from(node.cpus.max(1)));
         let memory = match spec.memory {
             MemoryRequest::WholeNode => MemoryRequest::PerNode(node.memory),
             MemoryRequest::Unstated if spec.exclusive => MemoryRequest::PerNode(node.memory),
             MemoryRequest::Unstated => MemoryRequest::PerCpu(
-                default_per_cpu.unwrap_or(Memory(node.memory.0 / u64::from(node.cpus.max(1)))),
+                partition
+                    .default_memory_per_cpu
+                    .unwrap_or(share.min(most_per_cpu.unwrap_or(share))),
             ),
             stated => stated,
         };
@@ -43,6 +51,7 @@ impl<'a> Appetite<'a> {
             least_cpus,
             overcommit: spec.shape.overcommit,
             memory,
+            most_per_cpu,
             gres: &spec.gres,
             kinds,
             whole,
@@ -56,6 +65,7 @@ impl<'a> Appetite<'a> {
             least_cpus: 0,
             overcommit: spec.shape.overcommit,
             memory: spec.memory,
+            most_per_cpu: None,
             gres: &spec.gres,
             kinds,
             whole: None,
@@ -116,7 +126,9 @@ impl<'a> Appetite<'a> {
         let counted = if self.overcommit { 1 } else { tasks };
         let cpus =
             self.gres.cpus(self.task_cpus.saturating_mul(counted), gpus).max(self.least_cpus);
-        Resources { cpus, memory: self.memory.total(1, cpus, gpus) }
+        let memory = self.memory.total(1, cpus, gpus);
+        let for_memory = self.most_per_cpu.map_or(0, |most| memory.0.div_ceil(most.0));
+        Resources { cpus: cpus.max(for_memory.try_into().unwrap_or(u32::MAX)), memory }
     }
 
     /// Wants that name a type are served first, so that the others cannot take what they need.

@@ -135,8 +135,7 @@ impl<'a> Fit<'a> {
     }
 
     pub(super) fn appetite(&self, node: &'a Node) -> Appetite<'a> {
-        let default = self.partition.config.default_memory_per_cpu;
-        Appetite::of_job(self.spec, default, node.pool.total, &node.all.devices)
+        Appetite::of_job(self.spec, &self.partition.config, node.pool.total, &node.all.devices)
     }
 
     /// Takes `candidates` in their order, besides the nodes that the job names.

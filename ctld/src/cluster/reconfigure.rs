@@ -88,7 +88,7 @@ impl Cluster {
         let admin_hosts = config.access.admin_hosts.0.iter();
         let not_login =
             admin_hosts.filter(|name| self.membership.role(name) != Some(HostRole::Login));
-        let mut notices = Vec::new();
+        let mut notices = declared.notices.clone();
         for (hosts, what) in [
             (absent, "no node has joined as"),
             (not_login.cloned().collect(), "AdminHosts: no login host has joined as"),

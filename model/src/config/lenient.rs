@@ -90,7 +90,8 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for List<T> {
     }
 }
 
-/// A struct whose keys match whatever their case, dashes and underscores. Others are errors.
+/// A struct whose keys match whatever their case, dashes and underscores. Others are errors,
+/// unless they are among the [unused](super::unused).
 pub(super) struct Keys<T>(pub T);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Keys<T> {
@@ -199,7 +200,8 @@ impl<'de> DeserializeSeed<'de> for OneOf<'_> {
             if let Some(key) = known.filter(|key| self.seen.contains(key)) {
                 return Err(invalid!("duplicate key {key}"));
             }
-            known.or((!self.strict).then_some("")).ok_or_else(|| {
+            let is_passed_over = !self.strict || super::unused::reason(text).is_some();
+            known.or(is_passed_over.then_some("")).ok_or_else(|| {
                 match closest(&bare, keys.clone()).as_slice() {
                     [] => {
                         invalid!(

@@ -19,6 +19,7 @@ pub struct PartitionConfig {
     pub max_time: Limit,
     pub default_time: Limit,
     pub default_memory_per_cpu: Option<Memory>,
+    pub max_memory_per_cpu: Option<Memory>,
     pub priority: u32,
     pub tier: u32,
     pub preempt_mode: PreemptMode,
@@ -36,6 +37,7 @@ pub(super) struct PartitionEntry {
     default_time: Option<Text<Limit>>,
     #[serde(alias = "DefMemPerCpu")]
     default_mem_per_cpu: Option<Text<Memory>>,
+    max_mem_per_cpu: Option<Text<Memory>>,
     #[serde(rename = "priority")]
     priority: Option<Text<u32>>,
     priority_tier: Option<Text<u32>>,
@@ -75,8 +77,12 @@ pub(super) fn read(
         if default_time > max_time {
             return Err(fault("has a DefaultTime longer than its MaxTime"));
         }
-        let default_memory_per_cpu =
-            entry.default_mem_per_cpu.map(|Text(memory)| memory).filter(|memory| memory.0 > 0);
+        let [default_memory_per_cpu, max_memory_per_cpu] =
+            [entry.default_mem_per_cpu, entry.max_mem_per_cpu]
+                .map(|stated| stated.map(|Text(memory)| memory).filter(|memory| memory.0 > 0));
+        if max_memory_per_cpu.is_some() && default_memory_per_cpu > max_memory_per_cpu {
+            return Err(fault("has a DefaultMemPerCpu larger than its MaxMemPerCpu"));
+        }
         partitions.push(PartitionConfig {
             name,
             nodes: members,
@@ -84,6 +90,7 @@ pub(super) fn read(
             max_time,
             default_time,
             default_memory_per_cpu,
+            max_memory_per_cpu,
             priority: entry.priority.map_or(0, |Text(priority)| priority),
             tier: entry.priority_tier.map_or(1, |Text(tier)| tier),
             preempt_mode: entry.preempt_mode.map_or(PreemptMode::Off, |Text(mode)| mode),
@@ -98,6 +105,7 @@ pub(super) fn read(
             max_time: Limit::Unlimited,
             default_time: Limit::Unlimited,
             default_memory_per_cpu: None,
+            max_memory_per_cpu: None,
             priority: 0,
             tier: 1,
             preempt_mode: PreemptMode::Off,

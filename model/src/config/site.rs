@@ -38,6 +38,7 @@ impl Reach {
 #[serde(rename_all = "PascalCase")]
 struct File {
     crane_base_dir: Option<PathBuf>,
+    #[serde(alias = "ControlMachine")]
     controller_address: Option<Text<Address>>,
     joined_to: Option<Text<Address>>,
 }

@@ -1,0 +1,68 @@
+//! CraneSched's keys for what Crane lacks, or does in its own way. Each is passed over with a notice.
+
+use serde_yaml::Value;
+
+use super::lenient::is_spelling_of;
+
+/// Keys separated by spaces, and why they have no effect.
+#[rustfmt::skip]
+const UNUSED: &[(&str, &str)] = &[
+    ("DbConfigPath", "the store is a file under CraneBaseDir"),
+    ("TLS SSL UseTls Vault DomainSuffix ServerCertFilePath ServerKeyFilePath CaCertFilePath",
+        "hosts always use TLS, with certificates from `crane init` and `crane join`"),
+    ("CraneCtldListenAddr CraneCtldListenPort CraneCtldForInternalListenPort CraneCtldForCranedListenPort \
+      CraneCtldForCforedListenPort CraneCtldForSignListenPort",
+        "the controller has one port, which is 10011 unless ControlMachine is HOST:PORT"),
+    ("CranedListenAddr CranedListenPort CranedCforedSockPath", "nodes call the controller and crun, and listen on no port"),
+    ("CraneCtldDebugLevel CraneCtldLogFile CranedDebugLevel CranedLogFile", "the daemons log to their error output"),
+    ("CraneCtldMutexFilePath CranedMutexFilePath", "the daemons' files have fixed places under CraneBaseDir"),
+    ("CraneCtldForeground CranedForeground", "the daemons always stay in the foreground"),
+    ("CraneCtld Craned Supervisor", "the daemons have no such tuning; see NodeTimeout and HealthCheckProgram"),
+    ("PriorityType", "priority is always a weighted sum; for arrival order, leave only PriorityWeightAge above 0"),
+    ("PriorityMaxAge", "age counts without a cap"),
+    ("PriorityFavorSmall PriorityWeightJobSize", "size does not count towards priority"),
+    // The sample that CraneSched long shipped had a zero for the letter.
+    ("PriorityWeightQoS PriorityWeightQ0S", "a QOS is only a label"),
+    ("PendingQueueMaxSize RejectJobsBeyondCapacity", "the queue has no limit; see MaxSubmitJobsPerUser"),
+    ("ScheduledBatchSize", "see BackfillDepth"),
+    ("JobFileAppend", "give --open-mode=append, or set SBATCH_OPEN_MODE"),
+    ("IgnoreConfigInconsistency", "only the controller reads this file"),
+    ("JobLifecycleHook", "set Prolog and Epilog at the top level"),
+    ("CompressedRpc", "calls are never compressed"),
+    ("Keepalived", "there is no standby controller; running jobs outlive the one there is"),
+    ("JobSubmitLuaScript", "no script sees a submission, so its rules are not applied"),
+    ("AllLicenseResourcesAbsolute", "licences come only from Licenses, as counts"),
+    ("TrackWCKey", "a job's wckey is always kept, and never checked"),
+    ("Tracing", "jobs are always traced; see TraceRecords"),
+    ("Preempt", "give each partition a PriorityTier and a PreemptMode"),
+    ("sockets", "CPUs are only counted"),
+    ("DefaultMemPerNode MaxMemPerNode", "set DefaultMemPerCpu and MaxMemPerCpu"),
+    ("Container", "jobs start their own containers"),
+    ("Plugin", "there are no plugins"),
+    ("AllowedAccounts DeniedAccounts", "accounts are not checked, so anyone may use the partition"),
+    ("EnvInjector", "GPUs always get CUDA's and ROCm's variables, and no others"),
+];
+
+pub(super) fn reason(key: &str) -> Option<&'static str> {
+    let has_key = |keys: &str| keys.split_whitespace().any(|known| is_spelling_of(key, known));
+    UNUSED.iter().find(|(keys, _)| has_key(keys)).map(|(_, why)| *why)
+}
+
+/// One for each such key in the file, at any depth.
+pub(super) fn notices(file: &Value) -> Vec<String> {
+    let mut notices = Vec::new();
+    collect(file, &mut notices);
+    notices
+}
+
+fn collect(value: &Value, notices: &mut Vec<String>) {
+    value.as_sequence().into_iter().flatten().for_each(|entry| collect(entry, notices));
+    for (key, value) in value.as_mapping().into_iter().flatten() {
+        let key = key.as_str().unwrap_or_default();
+        match reason(key).map(|why| format!("{key} has no effect: {why}")) {
+            Some(notice) if !notices.contains(&notice) => notices.push(notice),
+            Some(_) => {}
+            None => collect(value, notices),
+        }
+    }
+}
