@@ -65,6 +65,7 @@ pub enum ToNode {
 
 /// From craned to the controller.
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "nearly all are the large one")]
 pub enum FromNode {
     Register(NodeName),
     /// The answer to `Welcome`: every step that the node has a record of, and what it last heard.

@@ -136,17 +136,25 @@ impl Task {
             Some(value) => format!("found=TRUE;value={};", value.replace(';', ";;")),
             None => "found=FALSE;".to_owned(),
         };
-        let done = |()| String::new();
         let answer = match field(request, "cmd") {
             "fullinit" => format!(
                 "pmi-version=2;pmi-subversion=0;rank={};size={size};appnum=0;debugged=FALSE;pmiverbose=FALSE;",
                 self.rank
             ),
             "job-getid" => format!("jobid={name};"),
-            "kvs-put" => done(board.put(key, field(request, "value"))),
-            "kvs-fence" => done(board.fence()),
+            "kvs-put" => {
+                board.put(key, field(request, "value"));
+                String::new()
+            }
+            "kvs-fence" => {
+                board.fence();
+                String::new()
+            }
             "kvs-get" => found(board.get(key)),
-            "info-putnodeattr" => done(board.put_attribute(key, field(request, "value"))),
+            "info-putnodeattr" => {
+                board.put_attribute(key, field(request, "value"));
+                String::new()
+            }
             "info-getnodeattr" => {
                 found(board.attribute(key, field(request, "wait").eq_ignore_ascii_case("true")))
             }

@@ -15,6 +15,7 @@ use crate::spawn::Account;
 use crate::streams::Streams;
 use crate::{Options, callback};
 
+#[allow(clippy::large_enum_variant, reason = "a supervisor has only one")]
 pub(crate) enum Console {
     Files(Files, Scribe),
     Crun(Streams),

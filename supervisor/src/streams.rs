@@ -133,7 +133,9 @@ impl Streams {
                     self.terminal.as_ref().map(|terminal| terminal.resize(window));
                 }
                 Ok(Some(FromCrun::Fenced(all))) => {
-                    self.pmi.as_mut().map(|server| server.send(ToPmi::Fenced(all)));
+                    if let Some(server) = &mut self.pmi {
+                        server.send(ToPmi::Fenced(all));
+                    }
                 }
                 Ok(Some(FromCrun::Detach)) => self.crun = None,
                 Ok(Some(FromCrun::End)) => {

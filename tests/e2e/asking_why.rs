@@ -37,7 +37,7 @@ fn a_waiting_job_names_who_holds_its_cpus_and_who_is_ahead() {
         &long,
         &["its turn", "There is room", "shorter --time", "1 job is ahead", "job 2 (wide)"],
     );
-    let last = (0..11).map(|_| cluster.submit("-n2 -t 1h", "true")).last().unwrap();
+    let [.., last] = [(); 11].map(|()| cluster.submit("-n2 -t 1h", "true"));
     why(&cluster, &last, &["12 jobs are ahead", "and 4 more"]);
 
     let shown = json(&cluster, "crane why --json --config \"$CRANE_CONF\" 2");
@@ -52,7 +52,7 @@ fn a_waiting_job_names_who_holds_its_cpus_and_who_is_ahead() {
 #[test]
 fn a_job_far_back_is_told_so() {
     let cluster = Cluster::with("--cpus 1 --set BackfillDepth=2");
-    let last = (0..7).map(|_| cluster.submit("-t 1h", UNTIL_GO)).last().unwrap();
+    let [.., last] = [(); 7].map(|()| cluster.submit("-t 1h", UNTIL_GO));
     why(&cluster, last, &["At least 3 jobs are ahead", "BackfillDepth"]);
 }
 

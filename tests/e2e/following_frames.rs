@@ -125,7 +125,7 @@ fn a_control_frame_is_relayed_under_the_hops_own_key_and_names_its_cause() {
     let (sent, relayed) = eventually(|| {
         let (sent, relayed) = (grep(&cluster, "ctld.control"), grep(&cluster, "craned.control"));
         (sent.len() == 3 && relayed.len() == 3)
-            .then(|| (sent, relayed))
+            .then_some((sent, relayed))
             .ok_or("three orders".to_owned())
     });
     let key = |line: &str| line.split(' ').nth(1).unwrap()[2..].to_owned();

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crane_model::{
     Absence, Cap, Contest, HostList, Job, JobId, JobState, Licence, MOST_LISTED, Obstacle, Peer,
-    Peers, Refusal, Reservation, Seats, Shortage, Wait, Waits,
+    Peers, Refusal, Seats, Shortage, Wait, Waits,
 };
 use jiff::Timestamp;
 
@@ -143,7 +143,7 @@ impl Cluster {
                 .filter_map(|wanted| self.seats(job, wanted))
                 .collect(),
             absences,
-            reservations: reservations.into_iter().map(Reservation::clone).collect(),
+            reservations: reservations.into_iter().cloned().collect(),
             more_absences,
             more_reservations,
         }
