@@ -42,6 +42,8 @@ impl Script {
 
 impl Rig {
     pub(crate) fn new(config: Config) -> Self {
+        // Nothing would read them.
+        let config = Config { trace_records: 0, ..config };
         let now = Now { wall: Timestamp::UNIX_EPOCH, monotonic: Duration::ZERO };
         let nodes = config.nodes.clone();
         let mut cluster = Cluster::restore(config, 0, Snapshot::default(), now);

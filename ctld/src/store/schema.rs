@@ -77,6 +77,26 @@ mod tests {
     }
 
     #[test]
+    fn a_store_of_each_earlier_format_is_brought_up_to_date_and_keeps_what_it_held() {
+        for format in 1..MIGRATIONS.len() {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("crane.db");
+            let old = Connection::open(&path).unwrap();
+            old.execute_batch(&MIGRATIONS[..format].concat()).unwrap();
+            old.execute_batch(
+                "UPDATE cluster SET epoch = 7; INSERT INTO usage VALUES (5, 60.0, 0)",
+            )
+            .unwrap();
+            old.pragma_update(None, "user_version", format).unwrap();
+
+            let mut store = Sqlite::open(&path).unwrap();
+            assert_eq!(store.take_over().unwrap().epoch, 8);
+            assert_eq!(store.snapshot().unwrap().usage[0].cpu_seconds, 60.0);
+            assert_eq!(check(&old).unwrap(), MIGRATIONS.len());
+        }
+    }
+
+    #[test]
     fn a_store_of_a_later_format_is_refused_untouched() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("crane.db");
