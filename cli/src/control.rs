@@ -4,6 +4,7 @@ mod history;
 mod holdings;
 mod membership;
 mod reserve;
+mod settings;
 mod show;
 mod tend;
 mod update;
@@ -21,7 +22,7 @@ use crate::tool::{Invocation, Usage};
 const HELP: &str = "\
 Commands:
   show job [IDS] | step [IDS] | node [HOSTS] | partition [NAME] | reservation [NAME] | licenses
-  show members | hostnames [HOSTS]
+  show config | members | hostnames [HOSTS] | hostlist HOSTS
   update JobId=IDS TimeLimit=T | TimeLimit+=T | TimeLimit-=T | EndTime=TIME
   update NodeName=HOSTS State=drain|down|resume Reason=TEXT
   hold | release | suspend | resume | requeue | requeuehold IDS

@@ -7,6 +7,7 @@ pub(crate) mod job_fields;
 mod layout;
 pub(crate) mod node_fields;
 pub(crate) mod queue;
+mod sacct_columns;
 mod tres;
 mod value;
 

@@ -19,7 +19,7 @@ use crate::controller::Controller;
 use crate::{batch, calloc, cancel, control, crun, listing};
 
 /// The release whose commands the `s` names follow. MPI launchers choose srun's options by it.
-const SLURM_RELEASE: &str = "23.02.0";
+pub(crate) const SLURM_RELEASE: &str = "23.02.0";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tool {

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use crate::text::{digits, invalid};
 use crate::{Invalid, JobId};
 
-const HIGHEST_TASK: u32 = 4_000_000;
+pub const HIGHEST_TASK: u32 = 4_000_000;
 
 /// Task numbers in rising order, held as runs so that a million of them take twelve bytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

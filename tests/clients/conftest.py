@@ -33,6 +33,7 @@ def cluster(monkeypatch):
         monkeypatch.chdir(home)
         monkeypatch.setenv("HOME", str(home))
         monkeypatch.setenv("TMPDIR", str(home))
+        monkeypatch.setattr(tempfile, "tempdir", str(home))
         monkeypatch.setenv("CRANE_CONF", str(state / "config.yaml"))
         monkeypatch.setenv("PATH", str(state / "bin"), prepend=os.pathsep)
         # Jobs import the tests' functions.

@@ -13,4 +13,5 @@ fi
 
 export CRANE=${CRANE:-$target/debug/crane}
 # They run side by side, since Snakemake waits 40 s for its first look at a job whatever its options say.
-exec ../loopback.sh "$target/clients/bin/pytest" -p no:cacheprovider --numprocesses=5 "$@"
+exec ../loopback.sh "$target/clients/bin/pytest" -p no:cacheprovider --numprocesses=5 \
+    --basetemp="$target/clients/tmp" "$@"

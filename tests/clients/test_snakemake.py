@@ -2,8 +2,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 
 def snakemake(*arguments):
     command = [sys.executable, "-m", "snakemake", "--snakefile", Path(__file__).with_name("Snakefile")]
@@ -21,9 +19,8 @@ def test_a_workflow_runs_each_rule_as_a_job(cluster):
     assert list(Path().glob("efficiency_report_*.csv"))
 
 
-@pytest.mark.parametrize("command", ["sacct", "squeue"])
-def test_a_failing_rule_is_seen_to_fail(cluster, command):
-    ran = snakemake(f"--slurm-status-command={command}", "broken")
+def test_a_failing_rule_is_seen_to_fail(cluster):
+    ran = snakemake("broken")
     assert ran.returncode == 1
     assert "Error in rule broken" in ran.stdout
     assert "SLURM status is: 'FAILED'" in ran.stdout

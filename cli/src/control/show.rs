@@ -5,7 +5,7 @@ use crane_model::{HostList, JobQuery, JobRef, Reservation, StepSelection};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Options, history, holdings, job_ids, reserve, warnings};
+use super::{Options, history, holdings, job_ids, reserve, settings, warnings};
 use crate::cancel::Target;
 use crate::listing::job_fields::{self, JobRow};
 use crate::listing::node_fields::{self, NodeRow};
@@ -149,10 +149,15 @@ pub(super) async fn run(
             let lines = super::membership::members(invocation, &names).await?;
             lines.into_iter().map(|line| Record::of_lines(vec![line])).collect()
         }
+        "config" => return settings::show(invocation, options.json).await,
+        "hostlist" if !names.is_empty() => {
+            say!("{}", names.join(",").parse::<HostList>()?)?;
+            return Ok(0);
+        }
         "hostname" | "hostnames" => return host_names(&names, options),
         _ => {
             return Err(Usage(format!(
-                "cannot show {entity:?} (try job, step, node, partition, reservation, licenses, members or hostnames)"
+                "cannot show {entity:?} (try job, step, node, partition, reservation, licenses, config, members, hostlist HOSTS or hostnames)"
             ))
             .into());
         }

@@ -11,8 +11,7 @@ use crate::moment::{self, Day};
 use crate::tool::{Dialect, Invocation};
 
 const COLUMNS: &str = "JobID,JobName,Partition,User,AllocCPUS,State,ExitCode,Elapsed,NodeList";
-const SLURM_COLUMNS: &str =
-    "JobID%-12,JobName%10,Partition%10,Account%10,AllocCPUS%10,State%10,ExitCode%8";
+const SLURM_COLUMNS: &str = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
 
 #[derive(Args)]
 struct Options {

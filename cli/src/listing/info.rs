@@ -16,6 +16,16 @@ const COLUMNS: &str =
 const SLURM_COLUMNS: &str = "%9P %.5a %.10l %.6D %.6t %N";
 const REASON_COLUMNS: &str = "Reason,ReasonUser,ReasonTime,State,NodeList";
 const SLURM_REASON_COLUMNS: &str = "%20E %9u %19H %N";
+const OF_A_PARTITION: &[&str] = &[
+    "PartitionName",
+    "PartitionMarked",
+    "Default",
+    "MaxTime",
+    "DefaultTime",
+    "PriorityTier",
+    "PreemptMode",
+    "GraceTime",
+];
 
 #[derive(Args)]
 struct Options {
@@ -79,16 +89,26 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     };
     // A reason is given once, however many partitions have the node.
     let mut listed = HashSet::new();
+    let mut partitions = NodeRow::by_partition(&cluster);
+    partitions.retain(|whole| {
+        options.partition.is_empty() || options.partition.contains(&whole.partition.name)
+    });
+    // sinfo splits its rows only by what they show, so that `-o %C` counts the whole cluster.
+    let splits_by = |names| dialect == Dialect::Crane || options.by_node || layout.shows_any(names);
+    if !splits_by(OF_A_PARTITION) {
+        let members: HashSet<_> =
+            partitions.iter().flat_map(|whole| &whole.nodes).map(|node| &node.name).collect();
+        let nodes = cluster.nodes.iter().filter(|node| members.contains(&node.name)).cloned();
+        partitions = Vec::from_iter(partitions.first().map(|first| first.with(nodes.collect())));
+    }
+    let splits_by_state = splits_by(&["State", "StateCompact"]);
     let mut rows = Vec::new();
-    for whole in NodeRow::by_partition(&cluster) {
-        if !options.partition.is_empty() && !options.partition.contains(&whole.partition.name) {
-            continue;
-        }
+    for whole in partitions {
         let mut by_state: BTreeMap<_, Vec<NodeReport>> = BTreeMap::new();
         for node in whole.nodes.iter().filter(is_chosen) {
             if !options.list_reasons || listed.insert(node.name.clone()) {
                 by_state
-                    .entry((NodeState::of(node), node.state_label(false)))
+                    .entry(splits_by_state.then(|| (NodeState::of(node), node.state_label(false))))
                     .or_default()
                     .push(node.clone());
             }
@@ -112,9 +132,10 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     Ok(0)
 }
 
-/// Whether two nodes can share a row, by the devices and the reasons that the format shows.
+/// Whether two nodes can share a row, by the features, the devices and the reasons that the format shows.
 fn look_alike(layout: &Layout<NodeRow>, a: &NodeReport, b: &NodeReport) -> bool {
-    (!layout.shows("gres") || a.devices == b.devices)
+    (!layout.shows("features") || a.features == b.features)
+        && (!layout.shows("gres") || a.devices == b.devices)
         && (!layout.shows("gres_used") || a.devices_used == b.devices_used)
         && (a.outage == b.outage
             || !["reason", "reason_user", "reason_time"].iter().any(|key| layout.shows(key)))

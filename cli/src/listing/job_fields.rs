@@ -61,6 +61,7 @@ pub(crate) const FIELDS: &[Field<JobRow>] = fields! { row:
     "" ["AllocCPUS"] "CPUS" ('c', ' ') => Value::Number(row.allocated().cpus.into());
     "memory_mib" ["MemoryMiB"] "MEMORY_MIB" (' ', ' ') => Value::Number(row.allocated().memory.0);
     "" ["AllocMem", "Memory"] "MEMORY" ('m', ' ') => Value::shown(row.allocated().memory);
+    "" ["ReqMem"] "REQ_MEM" (' ', ' ') => row.requested_memory();
     "requested_tres" ["ReqTRES"] "REQ_TRES" (' ', ' ') => row.requested();
     "allocated_tres" ["AllocTRES"] "TRES_ALLOC" (' ', ' ') => tres::allocated(row.allocated(), &row.shares());
     "tres_per_node" ["TresPerNode", "Gres"] "TRES_PER_NODE" ('b', 'b') => tres::wants(&row.gres().per_node);
@@ -191,6 +192,17 @@ impl JobRow {
             || tres::requested(spec.shape, spec.memory, &spec.gres),
             |_| Value::shown(""),
         )
+    }
+
+    /// For a job that left it to the nodes, what it got.
+    fn requested_memory(&self) -> Value {
+        let spec = &self.job().spec;
+        let asked = tres::least(spec.shape, spec.memory, &spec.gres).memory;
+        match self.step() {
+            Some(_) => Value::shown(""),
+            None if asked.0 == 0 => Value::shown(self.allocated().memory),
+            None => Value::shown(asked),
+        }
     }
 
     pub(crate) fn shares(&self) -> Vec<&Share> {

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 
 use crane_model::suggestions;
 
-use super::{Field, Presentation, to_json};
+use super::{Field, Presentation, sacct_columns, to_json};
 use crate::tool::{Dialect, Usage};
 
 const WIDEST: usize = 4096;
@@ -15,6 +15,7 @@ pub(super) struct Layout<Row: 'static> {
     /// Text after the last column.
     tail: String,
     style: Style,
+    is_sacct: bool,
     header: bool,
     json: bool,
 }
@@ -57,6 +58,7 @@ impl<Row> Layout<Row> {
             columns: Vec::new(),
             tail: String::new(),
             style,
+            is_sacct: dialect == Dialect::Slurm && style != Style::Queue,
             header: !presentation.noheader,
             json: presentation.json,
         };
@@ -79,6 +81,11 @@ impl<Row> Layout<Row> {
         self.json || self.columns.iter().any(|column| column.field.key == key)
     }
 
+    /// Whether a field with one of these names is printed.
+    pub(super) fn shows_any(&self, names: &[&str]) -> bool {
+        self.json || self.columns.iter().any(|column| names.contains(&column.field.names[0]))
+    }
+
     /// `JobID,State%20,NodeList%-30`.
     fn read_names(&mut self, format: &str) -> Result<(), Usage> {
         for entry in format.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
@@ -88,7 +95,8 @@ impl<Row> Layout<Row> {
                 let near = suggestions(name, self.fields.iter().map(|field| field.names[0]));
                 Usage(format!("unknown field {name:?} in --format (try {})", near.join(", ")))
             })?;
-            let width = match width.map(str::parse::<i16>) {
+            let usual = self.is_sacct.then(|| sacct_columns::width(field.names[0]));
+            let width = match width.map(str::parse::<i16>).or(usual.map(Ok)) {
                 None => Width::Widest,
                 Some(Ok(width @ 0..)) => Width::Right(width.unsigned_abs().into()),
                 Some(Ok(width)) => Width::Left(width.unsigned_abs().into()),
@@ -102,6 +110,7 @@ impl<Row> Layout<Row> {
                 width,
             });
         }
+        self.tail.extend(self.is_sacct.then_some(' '));
         Ok(())
     }
 
@@ -149,9 +158,10 @@ impl<Row> Layout<Row> {
                 |field: &Field<Row>| if compact { field.header } else { field.names[0] }.to_owned();
             lines.push(self.columns.iter().map(|column| header(column.field)).collect());
         }
-        lines.extend(rows.iter().map(|row| {
-            self.columns.iter().map(|column| (column.field.get)(row).text(compact)).collect()
-        }));
+        lines.extend(
+            rows.iter()
+                .map(|row| self.columns.iter().map(|column| self.cell(column, row)).collect()),
+        );
 
         let widest =
             |index: usize| lines.iter().map(|line| line[index].chars().count()).max().unwrap_or(0);
@@ -166,6 +176,20 @@ impl<Row> Layout<Row> {
         }
         lines.iter().try_for_each(|cells| writeln!(out, "{}", self.line(cells, &widths)))?;
         out.flush()
+    }
+
+    fn cell(&self, column: &Column<Row>, row: &Row) -> String {
+        let text = (column.field.get)(row).text(self.style == Style::Queue);
+        if !self.is_sacct {
+            return text;
+        }
+        let mut text = sacct_columns::text(column.field.names[0], text);
+        if let (Style::History, Width::Left(width) | Width::Right(width)) =
+            (self.style, column.width)
+        {
+            sacct_columns::cut(&mut text, width);
+        }
+        text
     }
 
     fn line(&self, cells: &[String], widths: &[usize]) -> String {

@@ -16,13 +16,18 @@ pub(super) fn wants<'a>(wants: impl IntoIterator<Item = &'a Want>) -> Value {
 }
 
 /// The least that the request comes to. Memory that it leaves to the nodes is left out.
-pub(super) fn requested(shape: Shape, memory: MemoryRequest, gres: &Gres) -> Value {
+pub(super) fn least(shape: Shape, memory: MemoryRequest, gres: &Gres) -> Resources {
     let (nodes, tasks) = (shape.least_nodes(), shape.task_count());
     let devices = gres.totals(nodes, tasks);
     let gpus = devices.iter().filter(|want| want.is_for_gpus()).map(|want| want.count);
     let gpus = gpus.fold(0, u32::saturating_add);
     let cpus = gres.cpus(tasks.saturating_mul(shape.task_cpus()), gpus);
-    describe(Resources { cpus, memory: memory.total(nodes, cpus, gpus) }, nodes as usize, devices)
+    Resources { cpus, memory: memory.total(nodes, cpus, gpus) }
+}
+
+pub(super) fn requested(shape: Shape, memory: MemoryRequest, gres: &Gres) -> Value {
+    let nodes = shape.least_nodes();
+    describe(least(shape, memory, gres), nodes as usize, gres.totals(nodes, shape.task_count()))
 }
 
 pub(super) fn allocated(total: Resources, shares: &[&Share]) -> Value {
