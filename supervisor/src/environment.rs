@@ -175,7 +175,9 @@ fn describe_task(variables: &mut Variables, assignment: &Assignment, rank: Optio
     variables.set(BOTH, &["TASKS_PER_NODE"], &tasks_per_node);
     variables.set(CRANE, &["CPUS_PER_TASK"], step.cpus_per_task.unwrap_or(1));
     variables.show(SLURM, &["CPUS_PER_TASK"], step.cpus_per_task);
-    variables.show(BOTH, &["CPUS_ON_NODE"], rank.and(Some(assignment.share().resources.cpus)));
+    // Unless it is exact, a step may use all of the job's CPUs, and not only those that it holds.
+    let usable = step.fence.step_cpus.len().max(assignment.share().resources.cpus);
+    variables.show(BOTH, &["CPUS_ON_NODE"], rank.and(Some(usable)));
     variables.show(BOTH, &["NODEID"], rank.and(Some(assignment.node_index)));
     variables.show(BOTH, &["PROCID"], rank);
     variables.show(BOTH, &["LOCALID"], rank.map(|rank| rank - assignment.ranks().start));

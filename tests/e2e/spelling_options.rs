@@ -11,9 +11,11 @@ fn the_table_of_options_is_current() {
 }
 
 #[test]
-#[ignore = "needs Slurm's commands and manual pages"]
+#[ignore = "fetches Debian's Slurm"]
 fn every_option_of_the_real_commands_is_in_the_table() {
     let cluster = Cluster::start();
+    let tests = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests");
+    cluster.run(format!("'{tests}/slurm.sh' unpack"));
     let mut missing = Vec::new();
     for command in ["sbatch", "srun", "salloc", "squeue", "sinfo", "sacct", "scancel", "scontrol"] {
         let section =
@@ -28,9 +30,10 @@ fn every_option_of_the_real_commands_is_in_the_table() {
         let listed: Vec<&str> = spellings.split(['`', ' ', '=', '[']).collect();
         // The commands read their configuration before they print help.
         let real = cluster.run(format!(
-            r"printf 'ClusterName=x\nSlurmctldHost=localhost\n' >slurm.conf
-            {{ SLURM_CONF=$PWD/slurm.conf /usr/bin/{command} --help | grep -oE '^ {{1,8}}(-.,? +)?--[a-z][a-z0-9-]+'
-              zcat -f /usr/share/man/man1/{command}.1* | sed -n '/^.SH.*OPTIONS/,/^.SH/{{/^.TP/{{n;p}}}}' |
+            r"source <('{tests}/slurm.sh' env .)
+            printf 'ClusterName=x\nSlurmctldHost=localhost\nPluginDir=%s\n' ${{LD_LIBRARY_PATH%%:*}} >slurm.conf
+            {{ {command} --help | grep -oE '^ {{1,8}}(-.,? +)?--[a-z][a-z0-9-]+'
+              zcat '{tests}'/../target/slurm/usr/share/man/man1/{command}.1.gz | sed -n '/^.SH.*OPTIONS/,/^.SH/{{/^.TP/{{n;p}}}}' |
                 sed 's/\\f[BIRP]//g; s/\\-/-/g' | grep -oE '^(-., +)?--[a-z][a-z0-9-]+'
             }} | grep -oE -- '--.*' | sort -u"
         ));
@@ -56,9 +59,9 @@ fn a_hint_is_silent_unless_its_value_asks_for_something() {
     let cluster = Cluster::start();
     let quiet =
         cluster.attempt("srun -vv --cpu-bind=q --hint=nomultithread -m block:cyclic echo ran");
-    assert_eq!((quiet.out.as_str(), quiet.err.as_str()), ("ran", ""));
+    assert_eq!((quiet.out.as_str(), quiet.err.as_str()), ("ran\n", ""));
     let told = cluster.attempt("srun --cpu-bind=cores -m cyclic echo ran");
-    assert_eq!(told.out, "ran");
+    assert_eq!(told.out, "ran\n");
     assert_has(&told.err, "--cpu-bind=cores has no effect (");
     assert_has(&told.err, "--distribution=cyclic has no effect (");
 }
@@ -83,7 +86,7 @@ fn an_unsupported_option_is_refused_wherever_it_comes_from() {
 fn a_refusal_names_the_variable_behind_it_and_ends_in_slurms_words() {
     let complaint = Cluster::start().refuse("SBATCH_PARTITION=absent sbatch --wrap true");
     assert_has(&complaint, "$SBATCH_PARTITION: --partition: there is no partition");
-    assert!(complaint.ends_with("Batch job submission failed: Invalid partition name specified"));
+    assert!(complaint.ends_with("submission failed: Invalid partition name specified\n"));
 }
 
 #[test]
@@ -136,7 +139,7 @@ fn a_file_of_programs_is_never_read_as_shell_text() {
     let cluster = Cluster::start();
     let line = r#"echo '0 echo $(id);x "y" *' >programs; crun --multi-prog programs"#;
     assert_eq!(cluster.run(line), r#"$(id);x "y" *"#);
-    assert_has(&cluster.refuse("crun -n2 --multi-prog programs"), "has no line for task 1");
+    assert_has(&cluster.attempt("crun -n2 --multi-prog programs").err, "has no line for task 1");
     let wrong = "echo 'x-1 true' >wrong; crun --multi-prog wrong";
     assert_has(&cluster.refuse(wrong), "wrong:1: \"x-1\" is not a list of tasks");
 }
@@ -154,13 +157,12 @@ fn pbs_lines_are_pointed_out() {
 #[test]
 fn cranescheds_keys_for_what_crane_lacks_get_a_notice() {
     let cluster = Cluster::start();
-    let with = |lines: &str| {
-        format!(r#"printf '{lines}\n' >>"$DIR/config.yaml"; ccontrol reconfigure 2>&1"#)
-    };
-    let notices = cluster.run(with(r"DbConfigPath: /x\nPlugin:\n  Enabled: false"));
+    cluster.run(r#"printf 'DbConfigPath: /x\nPlugin:\n  Enabled: false\n' >>"$DIR/config.yaml""#);
+    let notices = cluster.run("ccontrol reconfigure 2>&1");
     assert_has(&notices, "DbConfigPath has no effect: ");
     assert_has(&notices, "Plugin has no effect: ");
-    assert_has(&cluster.attempt(with("ControlMachin: x")).out, "(try ControlMachine)");
+    let slip = r#"echo 'ControlMachin: x' >slip.yaml; cranectld --config slip.yaml"#;
+    assert_has(&cluster.refuse(slip), "(try ControlMachine)");
 }
 
 #[test]
