@@ -32,9 +32,9 @@ fn every_option_of_the_real_commands_is_in_the_table() {
         let real = cluster.run(format!(
             r"source <('{tests}/slurm.sh' env .)
             printf 'ClusterName=x\nSlurmctldHost=localhost\nPluginDir=%s\n' ${{LD_LIBRARY_PATH%%:*}} >slurm.conf
-            {{ {command} --help | grep -oE '^ {{1,8}}(-.,? +)?--[a-z][a-z0-9-]+'
+            {{ {command} --help | grep -oE '^ {{1,8}}(-.,? +)?--[A-Za-z][a-z0-9-]+'
               zcat '{tests}'/../target/slurm/usr/share/man/man1/{command}.1.gz | sed -n '/^.SH.*OPTIONS/,/^.SH/{{/^.TP/{{n;p}}}}' |
-                sed 's/\\f[BIRP]//g; s/\\-/-/g' | grep -oE '^(-., +)?--[a-z][a-z0-9-]+'
+                sed 's/\\f[BIRP]//g; s/\\-/-/g' | grep -oE '^(-., +)?--[A-Za-z][a-z0-9-]+'
             }} | grep -oE -- '--.*' | sort -u"
         ));
         assert_has(&real, "--version");
@@ -121,6 +121,14 @@ fn a_job_knows_its_qos_its_start_and_its_end() {
     let line = "crun -q high -t 1h sh -c 'echo $CRANE_JOB_QOS $SLURM_JOB_QOS \
         $(((SLURM_JOB_END_TIME - SLURM_JOB_START_TIME) / 60))'";
     assert_eq!(Cluster::start().run(line), "high high 60");
+}
+
+#[test]
+fn a_jobs_qos_and_wckey_are_shown() {
+    let cluster = Cluster::start();
+    cluster.run("sbatch -H --qos=high --wckey=submitit --wrap true");
+    assert_eq!(cluster.run("squeue -h -o '%q %w'"), "high submitit");
+    assert_has(&cluster.run("scontrol show job 1"), "QOS=high WCKey=submitit");
 }
 
 #[test]

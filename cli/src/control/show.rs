@@ -19,7 +19,7 @@ type Keys = &'static [&'static [&'static str]];
 
 const JOB: Keys = &[
     &["JobId", "ArrayJobId", "ArrayTaskId", "JobName"],
-    &["UserId", "Account", "Partition"],
+    &["UserId", "Account", "QOS", "WCKey", "Partition"],
     &["Priority", "Nice"],
     &["JobState", "Reason", "Dependency"],
     &["Requeue", "Restarts", "ExitCode"],

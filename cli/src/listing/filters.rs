@@ -12,7 +12,7 @@ use crate::tool::{Dialect, Usage};
 #[derive(Args)]
 pub(crate) struct Filters {
     /// Only jobs of these users
-    #[arg(short, long, alias = "users", value_name = "USERS", value_delimiter = ',')]
+    #[arg(short, long, aliases = ["users", "uid"], value_name = "USERS", value_delimiter = ',')]
     user: Vec<String>,
     /// Only your own jobs
     #[arg(long, alias = "self")]
@@ -27,7 +27,7 @@ pub(crate) struct Filters {
     #[arg(short = 'A', long, alias = "accounts", value_name = "NAMES", value_delimiter = ',')]
     account: Vec<String>,
     /// Only jobs in these states, by name or code, or all
-    #[arg(short = 't', long, value_name = "STATES", value_delimiter = ',')]
+    #[arg(short = 't', long, alias = "state", value_name = "STATES", value_delimiter = ',')]
     states: Vec<String>,
     /// Only jobs on any of these nodes
     #[arg(short = 'w', long, alias = "nodes", value_name = "HOSTS")]

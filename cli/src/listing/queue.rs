@@ -19,7 +19,7 @@ struct Options {
     #[command(flatten)]
     named: Named,
     /// List steps instead of jobs
-    #[arg(short, long)]
+    #[arg(short, long, alias = "step")]
     steps: bool,
     /// List pending jobs with when they should start, if every job runs to its limit
     #[arg(long, conflicts_with = "steps")]

@@ -1,12 +1,75 @@
 //! The options of squeue, sinfo, sacct, scancel and scontrol that Crane does not act on.
 
-use super::{Foreign, hint};
+use super::{Foreign, hint, unsupported};
 use crate::tool::Tool::{self, Acct, Cancel, Control, Info, Queue};
 
 const ALL: &[Tool] = &[Queue, Info, Acct, Cancel, Control];
 
+const NO_FEDERATION: &str = "a cluster belongs to no federation";
+const NOTHING_HIDDEN: &str = "no partition is hidden";
+const NAME_FIELDS: &str = "name the fields with --format";
+const FILTER: &str = "show the field with --format, and filter the lines";
+const CANCEL_BY_ID: &str = "find the jobs with squeue --format, and cancel them by id";
+
 #[rustfmt::skip]
 pub(super) const OPTIONS: &[Foreign] = &[
-    hint(ALL, "--federation", "a cluster belongs to no federation"),
+    hint(ALL, "--federation", NO_FEDERATION),
     hint(ALL, "-M --clusters=NAMES", "name another cluster's configuration with --config").refused_unless(&["all"]),
+    hint(&[Queue, Info, Acct, Control], "--local", NO_FEDERATION),
+    hint(&[Queue, Control], "--sibling", NO_FEDERATION),
+    hint(&[Acct], "-L --allclusters", "there is one cluster to ask"),
+    hint(&[Queue, Info, Control], "-a --all", NOTHING_HIDDEN),
+    hint(&[Queue, Info, Control], "--hide", NOTHING_HIDDEN),
+    hint(ALL, "-v --verbose", "crane why and crane trace tell more"),
+    hint(&[Queue, Info, Acct], "--noconvert", "sizes always have the largest exact unit").with_notice_unless(&[]),
+    hint(&[Acct], "--units=UNIT", "sizes always have the largest exact unit").with_notice_unless(&[]),
+    hint(&[Queue], "-P --priority", "a job is listed once, with all of its partitions"),
+    hint(&[Acct], "-a --allusers", "everyone's jobs are listed in any case"),
+    hint(&[Acct], "-c --completion", "there is one record of finished jobs"),
+    hint(&[Acct], "--use-local-uid", "names always come from this host"),
+    hint(&[Acct], "--whole-hetjob[=yes|no]", "there are no heterogeneous jobs"),
+    hint(&[Cancel], "--ctld", "every request goes to the controller"),
+    hint(&[Cancel], "-H --hurry", "there is no burst buffer to wait for"),
+    hint(&[Control], "-F --future", "there are no future nodes"),
+    hint(&[Control], "-Q --quiet", "only notices and errors are printed in any case"),
+
+    unsupported(&[Queue, Info], "-O --Format=FIELDS", NAME_FIELDS),
+    unsupported(&[Queue, Info, Acct], "-l --long", NAME_FIELDS),
+    unsupported(&[Queue, Info], "-S --sort=FIELDS", "pipe the lines through sort"),
+    unsupported(&[Queue, Info], "-i --iterate=SECONDS", "run the command under watch"),
+    unsupported(&[Queue, Info, Acct], "--yaml", "use --json"),
+    unsupported(&[Queue], "-r --array", "tasks that wait share a line, and %K gives their numbers"),
+    unsupported(&[Queue], "--array-unique", "tasks that wait share a line, and %K gives their numbers"),
+    unsupported(&[Queue], "-L --licenses=NAMES", FILTER),
+    unsupported(&[Queue], "-R --reservation=NAME", FILTER),
+    unsupported(&[Queue, Acct], "-q --qos=NAMES", FILTER),
+    unsupported(&[Info], "-d --dead", "use --states=down"),
+    unsupported(&[Info], "-r --responding", "choose nodes with --states"),
+    unsupported(&[Info], "-e --exact", "use --Node"),
+    unsupported(&[Info], "-s --summarize", NAME_FIELDS),
+    unsupported(&[Info], "-T --reservation", "use scontrol show reservation"),
+    unsupported(&[Acct], "-b --brief", "use --format=JobID,State,ExitCode"),
+    unsupported(&[Acct], "-e --helpformat", "the documentation of the commands lists the fields"),
+    unsupported(&[Acct], "--delimiter=TEXT", "use --parsable2 or --json"),
+    unsupported(&[Acct], "-T --truncate", "times are always the job's own"),
+    unsupported(&[Acct], "-f --file=FILE", "only the controller's store is read"),
+    unsupported(&[Acct], "-B --batch-script", "no query returns a script"),
+    unsupported(&[Acct], "--env-vars", "no query returns an environment"),
+    unsupported(&[Acct], "-x --associations=IDS", "use --account and --user"),
+    unsupported(&[Acct], "-g --gid=GROUPS", "use --user"),
+    unsupported(&[Acct], "-F --flags=FLAGS", "crane why tells how a job started"),
+    unsupported(&[Acct], "-C --constraints=FEATURES", FILTER),
+    unsupported(&[Acct], "-I --ncpus=RANGE", FILTER),
+    unsupported(&[Acct], "-i --nnodes=RANGE", FILTER),
+    unsupported(&[Acct], "-R --reason=REASONS", FILTER),
+    unsupported(&[Acct], "-K --timelimit-max=LIMIT", FILTER),
+    unsupported(&[Acct], "-k --timelimit-min=LIMIT", FILTER),
+    unsupported(&[Acct], "-W --wckeys=KEYS", FILTER),
+    unsupported(&[Cancel], "-i --interactive", "list the jobs with squeue first"),
+    unsupported(&[Cancel], "-q --qos=NAME", CANCEL_BY_ID),
+    unsupported(&[Cancel], "-R --reservation=NAME", CANCEL_BY_ID),
+    unsupported(&[Cancel], "--wckey=KEY", CANCEL_BY_ID),
+    unsupported(&[Cancel], "--sibling=CLUSTER", NO_FEDERATION),
+    unsupported(&[Control], "-u --uid=USER", "run it as that user"),
+    unsupported(&[Control], "--cluster=NAME", "use --clusters"),
 ];
