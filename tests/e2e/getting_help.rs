@@ -106,7 +106,7 @@ fn the_pages_render_without_warnings_and_in_their_own_dialect() {
     };
     read("man/*/*");
     assert_has(&read("man/man1/sbatch.1"), "sbatch --time=2h");
-    assert_has(&read("man/man1/ccontrol.1"), "show hostnames");
+    assert_has(&read("man/man1/ccontrol.1"), "hostnames [HOSTS]");
     assert_has(&read("man/man5/crane.yaml.5"), "KillWait: 30s");
 }
 
