@@ -8,6 +8,7 @@ mod layout;
 pub(crate) mod node_fields;
 pub(crate) mod queue;
 mod sacct_columns;
+mod slurm_words;
 mod tres;
 mod value;
 
@@ -44,4 +45,10 @@ pub(crate) fn user_name(uid: u32) -> String {
             .map_or_else(|| uid.to_string(), |user| user.name)
     };
     NAMES.with_borrow_mut(|names| names.entry(uid).or_insert_with(look_up).clone())
+}
+
+/// Says so in Slurm's words, which pollers match, and returns the exit code.
+pub(crate) fn report_unknown_job() -> u8 {
+    crate::tool::complain("slurm_load_jobs error", "Invalid job id specified");
+    1
 }

@@ -1,7 +1,7 @@
 //! `ccontrol show`: records as lines of `Key=Value`.
 
 use anyhow::{Context, bail, ensure};
-use crane_model::{HostList, JobQuery, JobRef, Reservation, StepSelection};
+use crane_model::{HostList, JobQuery, JobRef, Printable, Reservation, StepSelection};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -9,7 +9,7 @@ use super::{Options, history, holdings, job_ids, reserve, settings, warnings};
 use crate::cancel::Target;
 use crate::listing::job_fields::{self, JobRow};
 use crate::listing::node_fields::{self, NodeRow};
-use crate::listing::{Field, Named, Value, to_json, user_name};
+use crate::listing::{Field, Named, Value, report_unknown_job, to_json, user_name};
 use crate::tool::{Dialect, Invocation, Usage, say};
 
 pub(super) type Line = Vec<(&'static str, Value)>;
@@ -19,16 +19,17 @@ type Keys = &'static [&'static [&'static str]];
 
 const JOB: Keys = &[
     &["JobId", "ArrayJobId", "ArrayTaskId", "JobName"],
-    &["UserId", "Account", "QOS", "WCKey", "Partition"],
+    &["UserId", "GroupId", "Account", "QOS", "WCKey", "Partition"],
     &["Priority", "Nice"],
     &["JobState", "Reason", "Dependency"],
-    &["Requeue", "Restarts", "ExitCode"],
+    &["Requeue", "Restarts", "ExitCode", "BatchFlag"],
     &["RunTime", "TimeLimit", "TimeLeft"],
     &["SubmitTime", "EligibleTime"],
     &["StartTime", "EndTime", "Deadline"],
     &["Features", "Licenses", "Reservation"],
     &["NodeList"],
-    &["NumNodes", "NumCPUs", "NumTasks", "Memory"],
+    &["BatchHost"],
+    &["NumNodes", "NumCPUs", "NumTasks", "Memory", "CPUs/Task"],
     &["ReqTRES"],
     &["AllocTRES"],
     &["TresPerJob", "TresPerNode", "TresPerTask"],
@@ -72,6 +73,7 @@ const OPTIONAL: &[&str] = &[
     "ReasonTime",
     "Cgroups",
     "NotEnforced",
+    "BatchHost",
     "ArrayJobId",
     "ArrayTaskId",
     "Features",
@@ -126,11 +128,41 @@ impl Record {
     }
 }
 
+/// Something was named that does not exist.
+#[derive(Debug)]
+enum Unknown {
+    Job(JobRef),
+    Node(String),
+    Partition(String),
+}
+
+impl std::fmt::Display for Unknown {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Job(job) => write!(f, "there is no job {job}"),
+            Self::Node(name) => write!(f, "there is no node {name}"),
+            Self::Partition(name) => write!(f, "there is no partition {name:?}"),
+        }
+    }
+}
+
 pub(super) async fn run(
     invocation: &Invocation,
     options: &Options,
     words: &[String],
 ) -> anyhow::Result<u8> {
+    let result = show(invocation, options, words).await;
+    let error = result.as_ref().err().filter(|_| invocation.dialect == Dialect::Slurm);
+    match error.and_then(|error| error.downcast_ref::<Unknown>()) {
+        None => return result,
+        Some(Unknown::Job(_)) => return Ok(report_unknown_job()),
+        Some(Unknown::Node(name)) => say!("Node {name} not found")?,
+        Some(Unknown::Partition(name)) => say!("Partition {} not found", Printable(name))?,
+    }
+    Ok(1)
+}
+
+async fn show(invocation: &Invocation, options: &Options, words: &[String]) -> anyhow::Result<u8> {
     let first = words.first().map_or("", String::as_str);
     let (entity, named) =
         first.split_once('=').map_or((first, None), |(entity, name)| (entity, Some(name)));
@@ -206,7 +238,7 @@ async fn jobs(
     if let Some(unknown) =
         wanted.iter().find(|one| !reports.iter().any(|report| report.job.is_among(one)))
     {
-        bail!("there is no job {unknown}");
+        bail!(Unknown::Job(unknown.clone()));
     }
     let mut rows: Vec<JobRow> = reports.into_iter().flat_map(JobRow::all).collect();
     let is_named = |row: &JobRow, Target(job, step): &Target| {
@@ -247,7 +279,10 @@ async fn nodes(invocation: &Invocation, names: &[&str]) -> anyhow::Result<Vec<Re
         if names.is_empty() { HostList::default() } else { names.join(",").parse()? };
     let cluster = invocation.controller()?.cluster().await?;
     for name in &chosen.0 {
-        ensure!(cluster.nodes.iter().any(|node| node.name == *name), "there is no node {name}");
+        ensure!(
+            cluster.nodes.iter().any(|node| node.name == *name),
+            Unknown::Node(name.to_string())
+        );
     }
     let partitions = NodeRow::by_partition(&cluster);
     let any = partitions.first().context("the cluster has no partition")?;
@@ -255,6 +290,11 @@ async fn nodes(invocation: &Invocation, names: &[&str]) -> anyhow::Result<Vec<Re
         cluster.nodes.iter().filter(|node| chosen.0.is_empty() || chosen.0.contains(&node.name));
     let record = |node: &crane_model::NodeReport| {
         let mut record = Record::new(node_fields::FIELDS, NODE, &any.with(vec![node.clone()]));
+        if let (Dialect::Slurm, [_, (_, Value::Text(state))]) =
+            (invocation.dialect, &mut record.lines[0][..])
+        {
+            state.make_ascii_uppercase();
+        }
         let homes = partitions
             .iter()
             .filter(|row| row.nodes.contains(node))
@@ -281,11 +321,19 @@ async fn partitions(invocation: &Invocation, names: &[&str]) -> anyhow::Result<V
     for name in names {
         ensure!(
             rows.iter().any(|row| row.partition.name == *name),
-            "there is no partition {name:?}"
+            Unknown::Partition((*name).to_owned())
         );
     }
     rows.retain(|row| names.is_empty() || names.contains(&row.partition.name.as_str()));
-    Ok(rows.iter().map(|row| Record::new(node_fields::FIELDS, PARTITION, row)).collect())
+    let record = |row: &NodeRow| {
+        let mut record = Record::new(node_fields::FIELDS, PARTITION, row);
+        // A partition cannot be closed, but tools look for this.
+        record.lines.extend(
+            (invocation.dialect == Dialect::Slurm).then(|| vec![("State", Value::shown("UP"))]),
+        );
+        record
+    };
+    Ok(rows.iter().map(record).collect())
 }
 
 async fn reservations(invocation: &Invocation, names: &[&str]) -> anyhow::Result<Vec<Record>> {

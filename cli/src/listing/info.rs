@@ -1,21 +1,28 @@
 //! cinfo: partitions, with their nodes grouped by state.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::ensure;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use crane_model::{HostList, NodeReport, NodeState};
 
 use super::Presentation;
-use super::layout::{Layout, Style};
+use super::layout::{Arrangement, Layout, Style, Synonyms};
 use super::node_fields::{FIELDS, NodeRow};
 use crate::tool::{Dialect, Invocation};
 
 const COLUMNS: &str =
     "PartitionMarked,Avail,MaxTime,TotalNodes,State,CPUsState,MemoryState,NodeList";
-const SLURM_COLUMNS: &str = "%9P %.5a %.10l %.6D %.6t %N";
+const SLURM_COLUMNS: &str = "%#P %.5a %.10l %.6D %.6t %N";
 const REASON_COLUMNS: &str = "Reason,ReasonUser,ReasonTime,State,NodeList";
 const SLURM_REASON_COLUMNS: &str = "%20E %9u %19H %N";
+const SUMMARY_COLUMNS: &str = "PartitionMarked,Avail,MaxTime,NodeAIOT,NodeList";
+const SLURM_SUMMARY_COLUMNS: &str = "%#P %.5a %.10l %.16F %N";
+const SLURM_NODE_COLUMNS: &str = "%#N %.6D %.#P %6t";
+#[rustfmt::skip]
+const SYNONYMS: Synonyms = &[
+    ("CPUs", 'c'), ("Memory", 'm'), ("Nodes", 'D'), ("Partition", 'P'), ("StateLong", 'T'), ("Time", 'l'),
+];
 const OF_A_PARTITION: &[&str] = &[
     "PartitionName",
     "PartitionMarked",
@@ -44,6 +51,11 @@ struct Options {
     /// One line for each node
     #[arg(long = "Node")]
     by_node: bool,
+    /// One line for each partition, with counts of its nodes by state
+    #[arg(short, long)]
+    summarize: bool,
+    #[command(flatten)]
+    arrangement: Arrangement,
     #[command(flatten)]
     presentation: Presentation,
 }
@@ -52,7 +64,7 @@ struct Options {
 type Named = Vec<NodeState>;
 
 pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
-    Options::augment_args(command)
+    Arrangement::letters(Options::augment_args(command), dialect)
         .about("List partitions and their nodes")
         .mut_arg("noheader", |argument| argument.short(dialect.pick('N', 'h')))
         .mut_arg("by_node", |argument| argument.short(dialect.pick(None, Some('N'))))
@@ -63,13 +75,20 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let layout = Layout::new(
         FIELDS,
         &options.presentation,
-        match options.list_reasons {
-            true => dialect.pick(REASON_COLUMNS, SLURM_REASON_COLUMNS),
-            false => dialect.pick(COLUMNS, SLURM_COLUMNS),
+        match options {
+            Options { list_reasons: true, .. } => {
+                dialect.pick(REASON_COLUMNS, SLURM_REASON_COLUMNS)
+            }
+            Options { summarize: true, .. } => dialect.pick(SUMMARY_COLUMNS, SLURM_SUMMARY_COLUMNS),
+            Options { by_node: true, .. } => dialect.pick(COLUMNS, SLURM_NODE_COLUMNS),
+            _ => dialect.pick(COLUMNS, SLURM_COLUMNS),
         },
         Style::Queue,
         dialect,
-    )?;
+    )?
+    .arranged(&options.arrangement, SYNONYMS)?;
+    let by_node =
+        options.by_node || (layout.shows_any(&["NodeHost"]) && !options.presentation.json);
     let cluster = invocation.controller()?.cluster().await?;
     for name in &options.partition {
         ensure!(
@@ -101,7 +120,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         let nodes = cluster.nodes.iter().filter(|node| members.contains(&node.name)).cloned();
         partitions = Vec::from_iter(partitions.first().map(|first| first.with(nodes.collect())));
     }
-    let splits_by_state = splits_by(&["State", "StateCompact"]);
+    let splits_by_state = !options.summarize && splits_by(&["State", "StateCompact"]);
     let mut rows = Vec::new();
     for whole in partitions {
         let mut by_state: BTreeMap<_, Vec<NodeReport>> = BTreeMap::new();
@@ -118,7 +137,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
             for node in nodes {
                 match groups
                     .iter_mut()
-                    .filter(|_| !options.by_node)
+                    .filter(|_| !by_node)
                     .find(|group| look_alike(&layout, &group[0], &node))
                 {
                     Some(group) => group.push(node),
@@ -127,6 +146,11 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
             }
             rows.extend(groups.into_iter().map(|nodes| whole.with(nodes)));
         }
+    }
+    if options.by_node && dialect == Dialect::Slurm {
+        let places: HashMap<_, usize> =
+            cluster.nodes.iter().map(|node| &node.name).zip(0..).collect();
+        rows.sort_by_key(|row| places.get(&row.nodes[0].name).copied());
     }
     layout.print(&rows)?;
     Ok(0)

@@ -5,10 +5,11 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crane_model::{
-    ClockTime, Consumption, Files, Gres, HostList, Io, Job, JobReport, JobState, Limit, Outcome,
-    PatternValues, Program, Resources, Share, Step, expand_pattern,
+    ClockTime, Consumption, Files, Gres, HostList, Io, Job, JobReport, JobState, Limit,
+    MemoryRequest, Outcome, PatternValues, Program, Resources, Share, Step, StepId, expand_pattern,
 };
 use jiff::Timestamp;
+use nix::unistd::{Gid, Group};
 
 use super::value::fields;
 use super::{Field, Value, tres, user_name};
@@ -24,13 +25,21 @@ pub(crate) const FIELDS: &[Field<JobRow>] = fields! { row:
     "" ["JobID"] "JOBID" ('j', 'i') => row.with_step(row.array_id());
     "" ["JobIDRaw"] "JOBID" (' ', ' ') => row.with_step(row.job().id.to_string());
     "job_id" ["Job"] "JOBID" (' ', 'A') => Value::Number(row.job().id.0);
-    "array_job_id" ["ArrayJobId"] "ARRAY_JOB_ID" (' ', 'F') => row.job().array.as_ref().map_or(Value::Missing(""), |part| Value::Number(part.job.0));
+    "array_job_id" ["ArrayJobId"] "ARRAY_JOB_ID" (' ', ' ') => row.job().array.as_ref().map_or(Value::Missing(""), |part| Value::Number(part.job.0));
+    "" ["Family"] "ARRAY_JOB_ID" (' ', 'F') => Value::Number(row.job().family().0);
     "array_task_id" ["ArrayTaskId"] "ARRAY_TASK_ID" (' ', 'K') => row.job().array.as_ref().map_or(Value::Missing(""), |part| Value::shown(&part.tasks));
     "step_id" ["Step"] "STEP" (' ', ' ') => row.step().map_or(Value::Missing(""), |step| Value::shown(step.key.step));
     "name" ["JobName"] "NAME" ('n', 'j') => Value::bytes(row.step().map_or(&row.job().spec.name, |step| &step.spec.name));
     "user" ["User", "UserName"] "USER" ('u', 'u') => Value::Text(user_name(row.job().owner.uid));
     "uid" ["UID"] "UID" ('U', 'U') => Value::Number(row.job().owner.uid.into());
     "" ["UserId"] "USER" (' ', ' ') => Value::Text(format!("{}({})", user_name(row.job().owner.uid), row.job().owner.uid));
+    "" ["GroupId"] "GROUP" (' ', ' ') => Value::Text(format!("{}({})", row.group(), row.job().owner.gid));
+    "" ["Group", "GroupName"] "GROUP" (' ', 'g') => Value::Text(row.group());
+    "" ["GID"] "GROUP" (' ', 'G') => Value::Number(row.job().owner.gid.into());
+    "" ["BatchHost"] "EXEC_HOST" (' ', 'B') => row.job().shares().first().map_or(Value::Missing("n/a"), |share| Value::shown(&share.node));
+    "" ["BatchFlag"] "BATCH_FLAG" (' ', ' ') => Value::Number((row.job().primary_step() == StepId::Batch).into());
+    "" ["CPUs/Task", "CPUsPerTask"] "CPUS_PER_TASK" (' ', ' ') => Value::Number(row.job().spec.shape.task_cpus().into());
+    "" ["MinMemory"] "MIN_MEMORY" (' ', 'm') => row.stated_memory();
     "account" ["Account"] "ACCOUNT" ('a', 'a') => Value::shown(&row.job().spec.account);
     "qos" ["QOS"] "QOS" ('q', 'q') => Value::shown(&row.job().spec.qos);
     "wckey" ["WCKey"] "WCKEY" (' ', 'w') => Value::shown(&row.job().spec.wckey);
@@ -194,6 +203,21 @@ impl JobRow {
             || tres::requested(spec.shape, spec.memory, &spec.gres),
             |_| Value::shown(""),
         )
+    }
+
+    fn group(&self) -> String {
+        let gid = self.job().owner.gid;
+        let group = Group::from_gid(Gid::from_raw(gid)).ok().flatten();
+        group.map_or_else(|| gid.to_string(), |group| group.name)
+    }
+
+    /// As the option gave it, whether for a node, a CPU or a GPU.
+    fn stated_memory(&self) -> Value {
+        use MemoryRequest::{PerCpu, PerGpu, PerNode, Unstated, WholeNode};
+        match self.job().spec.memory {
+            PerNode(memory) | PerCpu(memory) | PerGpu(memory) => Value::shown(memory),
+            Unstated | WholeNode => Value::shown(0),
+        }
     }
 
     /// For a job that left it to the nodes, what it got.

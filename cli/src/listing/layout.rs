@@ -1,13 +1,18 @@
 //! Formats, and the printing of rows by one.
 
+mod arrangement;
+
+use std::cmp::Ordering;
 use std::io::{self, BufWriter, Write};
 
 use crane_model::suggestions;
 
-use super::{Field, Presentation, sacct_columns, to_json};
+pub(super) use self::arrangement::{Arrangement, Synonyms};
+use super::{Field, Presentation, sacct_columns, slurm_words, to_json};
 use crate::tool::{Dialect, Usage};
 
 const WIDEST: usize = 4096;
+const LEAST_FITTED: usize = 9;
 
 pub(super) struct Layout<Row: 'static> {
     fields: &'static [Field<Row>],
@@ -15,7 +20,9 @@ pub(super) struct Layout<Row: 'static> {
     /// Text after the last column.
     tail: String,
     style: Style,
-    is_sacct: bool,
+    dialect: Dialect,
+    /// The fields to sort by, each with whether it is reversed.
+    order: Vec<(&'static Field<Row>, bool)>,
     header: bool,
     json: bool,
 }
@@ -41,8 +48,29 @@ enum Width {
     /// That of the column's longest value.
     Widest,
     Natural,
+    /// sinfo's `%#N`, which grows so that no name is cut.
+    Fitted {
+        right: bool,
+    },
     Left(usize),
     Right(usize),
+}
+
+impl Width {
+    /// Reads `8`, `.8`, `#`, `.#` or nothing, and returns what follows it.
+    fn read(text: &str) -> (Self, &str) {
+        let (size, rest) = text.split_at(
+            text.bytes().take_while(|byte| b".#".contains(byte) || byte.is_ascii_digit()).count(),
+        );
+        let right = size.starts_with('.');
+        let width = match size.trim_start_matches('.').parse::<usize>() {
+            Ok(width @ 1..) if right => Self::Right(width.min(WIDEST)),
+            Ok(width @ 1..) => Self::Left(width.min(WIDEST)),
+            _ if size.ends_with('#') => Self::Fitted { right },
+            _ => Self::Natural,
+        };
+        (width, rest)
+    }
 }
 
 impl<Row> Layout<Row> {
@@ -58,22 +86,39 @@ impl<Row> Layout<Row> {
             columns: Vec::new(),
             tail: String::new(),
             style,
-            is_sacct: dialect == Dialect::Slurm && style != Style::Queue,
+            dialect,
+            order: Vec::new(),
             header: !presentation.noheader,
             json: presentation.json,
         };
         let format = presentation.format.as_deref().unwrap_or(default);
-        let has_letters = format.split('%').skip(1).any(|after| {
-            after
-                .trim_start_matches(|next: char| next == '.' || next.is_ascii_digit())
-                .starts_with(char::is_alphabetic)
-        });
+        let has_letters = format
+            .split('%')
+            .skip(1)
+            .any(|after| Width::read(after).1.starts_with(char::is_alphabetic));
         if has_letters {
-            layout.read_letters(format, dialect)?
+            layout.read_letters(format)?
         } else {
             layout.read_names(format)?
         }
         Ok(layout)
+    }
+
+    fn is_sacct(&self) -> bool {
+        self.dialect == Dialect::Slurm && self.style != Style::Queue
+    }
+
+    fn lettered(&self, letter: char, dialect: Dialect) -> Option<&'static Field<Row>> {
+        let mut fields = self.fields.iter().filter(|_| letter != ' ');
+        fields.find(|field| dialect.pick(field.letters.0, field.letters.1) == letter)
+    }
+
+    fn compare(&self, a: &Row, b: &Row) -> Ordering {
+        let mut orders = self.order.iter().map(|(field, is_reversed)| {
+            let order = (field.get)(a).compare(&(field.get)(b));
+            if *is_reversed { order.reverse() } else { order }
+        });
+        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
     }
 
     /// Whether the field with this JSON key is printed.
@@ -95,7 +140,7 @@ impl<Row> Layout<Row> {
                 let near = suggestions(name, self.fields.iter().map(|field| field.names[0]));
                 Usage(format!("unknown field {name:?} in --format (try {})", near.join(", ")))
             })?;
-            let usual = self.is_sacct.then(|| sacct_columns::width(field.names[0]));
+            let usual = self.is_sacct().then(|| sacct_columns::width(field.names[0]));
             let width = match width.map(str::parse::<i16>).or(usual.map(Ok)) {
                 None => Width::Widest,
                 Some(Ok(width @ 0..)) => Width::Right(width.unsigned_abs().into()),
@@ -110,17 +155,15 @@ impl<Row> Layout<Row> {
                 width,
             });
         }
-        self.tail.extend(self.is_sacct.then_some(' '));
+        self.tail.extend(self.is_sacct().then_some(' '));
         Ok(())
     }
 
     /// `%.8i %t`: a dot puts the value on the right.
-    fn read_letters(&mut self, mut format: &str, dialect: Dialect) -> Result<(), Usage> {
+    fn read_letters(&mut self, mut format: &str) -> Result<(), Usage> {
         while let Some((literal, rest)) = format.split_once('%') {
             self.tail += literal;
-            let (size, rest) = rest.split_at(
-                rest.bytes().take_while(|byte| *byte == b'.' || byte.is_ascii_digit()).count(),
-            );
+            let (width, rest) = Width::read(rest);
             let mut letters = rest.chars();
             let letter = letters.next().unwrap_or('%');
             format = letters.as_str();
@@ -128,16 +171,9 @@ impl<Row> Layout<Row> {
                 self.tail.push('%');
                 continue;
             }
-            let field = self.fields.iter().find(|field| {
-                letter != ' ' && dialect.pick(field.letters.0, field.letters.1) == letter
-            });
+            let field = self.lettered(letter, self.dialect);
             let field =
                 field.ok_or_else(|| Usage(format!("unknown field %{letter} in --format")))?;
-            let width = match size.trim_start_matches('.').parse::<usize>() {
-                Ok(width @ 1..) if size.starts_with('.') => Width::Right(width.min(WIDEST)),
-                Ok(width @ 1..) => Width::Left(width.min(WIDEST)),
-                _ => Width::Natural,
-            };
             self.columns.push(Column { before: std::mem::take(&mut self.tail), field, width });
         }
         self.tail += format;
@@ -146,9 +182,11 @@ impl<Row> Layout<Row> {
 
     pub(super) fn print(&self, rows: &[Row]) -> io::Result<()> {
         let mut out = BufWriter::new(io::stdout().lock());
+        let mut rows: Vec<&Row> = rows.iter().collect();
+        rows.sort_by(|a, b| self.compare(a, b));
         if self.json {
             let rows: serde_json::Value =
-                rows.iter().map(|row| to_json(self.fields, row)).collect();
+                rows.iter().map(|row| to_json(self.fields, *row)).collect();
             return writeln!(out, "{rows:#}").and_then(|()| out.flush());
         }
         let compact = self.style == Style::Queue;
@@ -169,6 +207,7 @@ impl<Row> Layout<Row> {
             .map(|(index, column)| match column.width {
                 Width::Left(width) | Width::Right(width) => width,
                 Width::Widest | Width::Natural => widest(index),
+                Width::Fitted { .. } => widest(index).max(LEAST_FITTED),
             })
             .collect();
         if self.header && self.style == Style::History {
@@ -180,10 +219,10 @@ impl<Row> Layout<Row> {
 
     fn cell(&self, column: &Column<Row>, row: &Row) -> String {
         let text = (column.field.get)(row).text(self.style == Style::Queue);
-        if !self.is_sacct {
+        if self.dialect == Dialect::Crane {
             return text;
         }
-        let mut text = sacct_columns::text(column.field.names[0], text);
+        let mut text = slurm_words::respell(column.field.names[0], text, self.style);
         if let (Style::History, Width::Left(width) | Width::Right(width)) =
             (self.style, column.width)
         {
@@ -204,8 +243,8 @@ impl<Row> Layout<Row> {
         {
             line += &column.before;
             line += &match column.width {
-                Width::Right(_) => format!("{cell:>width$.width$}"),
-                Width::Left(_) => format!("{cell:<width$.width$}"),
+                Width::Right(_) | Width::Fitted { right: true } => format!("{cell:>width$.width$}"),
+                Width::Left(_) | Width::Fitted { right: false } => format!("{cell:<width$.width$}"),
                 Width::Widest if index + 1 < cells.len() => {
                     cell.clone() + &" ".repeat(width + 1 - cell.chars().count())
                 }

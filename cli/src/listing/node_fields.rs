@@ -24,7 +24,7 @@ pub(crate) const FIELDS: &[Field<NodeRow>] = fields! { row:
     "priority_tier" ["PriorityTier"] "PRIO_TIER" (' ', 'p') => Value::Number(row.partition.tier.into());
     "preempt_mode" ["PreemptMode"] "PREEMPT_MODE" (' ', 'M') => Value::Text(format!("{:?}", row.partition.preempt_mode).to_uppercase());
     "grace_time" ["GraceTime"] "GRACETIME" (' ', ' ') => Value::Number(row.partition.grace_time.as_secs());
-    "features" ["AvailableFeatures"] "AVAIL_FEATURES" (' ', 'f') => Value::list(row.nodes.iter().flat_map(|node| &node.features).collect::<std::collections::BTreeSet<_>>());
+    "features" ["AvailableFeatures"] "AVAIL_FEATURES" (' ', 'f') => Value::list(row.nodes.iter().take(1).flat_map(|node| &node.features));
     "gres" ["Gres"] "GRES" ('G', 'G') => row.devices(|node| node.devices.iter().map(ToString::to_string).collect());
     "gres_used" ["GresUsed"] "GRES_USED" (' ', ' ') => row.devices(|node| node.devices_used.iter().map(|set| format!("{set:#}")).collect());
     "num_nodes" ["TotalNodes"] "NODES" ('n', 'D') => Value::Number(row.nodes.len() as u64);
@@ -39,6 +39,11 @@ pub(crate) const FIELDS: &[Field<NodeRow>] = fields! { row:
     "" ["CPUsState"] "CPUS(A/I/O/T)" (' ', 'C') => row.cpus_by_state();
     "memory_mib" ["RealMemory"] "MEMORY" (' ', ' ') => Value::Number(row.sum(|node| node.total).memory.0);
     "allocated_memory_mib" ["AllocMem"] "ALLOCMEM" (' ', ' ') => Value::Number(row.sum(|node| node.allocated).memory.0);
+    "" ["CPUsPerNode"] "CPUS" (' ', 'c') => row.least(|node| node.total.cpus.into());
+    "" ["MemoryPerNode"] "MEMORY" (' ', 'm') => row.least(|node| node.total.memory.0);
+    "" ["NodeAI"] "NODES(A/I)" (' ', 'A') => row.nodes_by_state(2);
+    "" ["NodeAIOT"] "NODES(A/I/O/T)" (' ', 'F') => row.nodes_by_state(4);
+    "" ["NodeHost"] "HOSTNAMES" (' ', 'n') => Value::list(row.nodes.iter().map(|node| &node.name));
     "cgroups" ["Cgroups"] "CGROUPS" (' ', ' ') => row.enforced(|enforcement, _| enforcement.cgroup_version.map_or("none".to_owned(), |version| format!("v{version}")));
     "not_enforced" ["NotEnforced"] "NOT_ENFORCED" (' ', ' ') => row.enforced(|enforcement, node| enforcement.describe_gaps(node.total.cpus));
     "" ["MemoryState"] "MEMORY(A/T)" (' ', ' ') => Value::Text(format!("{}/{}", row.sum(|node| node.allocated).memory, row.sum(|node| node.total).memory));
@@ -94,13 +99,31 @@ impl NodeRow {
         total
     }
 
+    /// With a `+` if some nodes have more.
+    fn least(&self, part: fn(&NodeReport) -> u64) -> Value {
+        let least = self.nodes.iter().map(part).min().unwrap_or(0);
+        let is_all = self.nodes.iter().all(|node| part(node) == least);
+        if is_all { Value::Number(least) } else { Value::Text(format!("{least}+")) }
+    }
+
+    /// The first so many of: allocated, idle, other and total.
+    fn nodes_by_state(&self, figures: usize) -> Value {
+        let total = self.nodes.len();
+        let (busy, free): (Vec<_>, Vec<_>) =
+            self.nodes.iter().partition(|node| node.allocated.cpus > 0);
+        let idle = free.into_iter().filter(|node| takes_jobs(node)).count();
+        let counts =
+            [busy.len(), idle, total - busy.len() - idle, total].map(|count| count.to_string());
+        Value::Text(counts[..figures].join("/"))
+    }
+
     fn cpus_by_state(&self) -> Value {
         let (total, allocated) =
             (self.sum(|node| node.total).cpus, self.sum(|node| node.allocated).cpus);
         let idle = self
             .nodes
             .iter()
-            .filter(|node| node.connected && node.outage.is_none() && !node.clearing)
+            .filter(|node| takes_jobs(node))
             .map(|node| node.total.cpus.saturating_sub(node.allocated.cpus));
         let idle = idle.fold(0, u32::saturating_add);
         Value::Text(format!(
@@ -108,4 +131,8 @@ impl NodeRow {
             total.saturating_sub(allocated).saturating_sub(idle)
         ))
     }
+}
+
+fn takes_jobs(node: &NodeReport) -> bool {
+    node.connected && node.outage.is_none() && !node.clearing
 }

@@ -1,18 +1,22 @@
 //! cqueue: jobs that are waiting or running.
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use crane_model::{JobQuery, JobState, StepSelection};
+use crane_model::{JobQuery, JobReport, JobState, StepSelection, TaskSet};
 
 use super::job_fields::{FIELDS, JobRow};
-use super::layout::{Layout, Style};
-use super::{Filters, Named, Presentation};
-use crate::tool::{Dialect, Invocation};
+use super::layout::{Arrangement, Layout, Style, Synonyms};
+use super::{Filters, Named, Presentation, report_unknown_job};
+use crate::tool::{Dialect, Invocation, say};
 
 const COLUMNS: &str =
     "JobID,Partition,Name,User,State,Elapsed,TimeLeft,NextWarning,NNodes,ReasonList";
 const SLURM_COLUMNS: &str = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R";
 const START_COLUMNS: &str = "JobID,Partition,Name,User,Priority,Start,NNodes,ReasonList";
 const SLURM_START_COLUMNS: &str = "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %R";
+const LONG_COLUMNS: &str =
+    "JobID,Partition,Name,User,State,Elapsed,Timelimit,TimeLeft,NextWarning,NNodes,ReasonList";
+const SLURM_LONG_COLUMNS: &str = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R";
+const SYNONYMS: Synonyms = &[("ArrayJobID", 'F'), ("JobArrayID", 'i'), ("JobID", 'A')];
 
 #[derive(Args)]
 struct Options {
@@ -24,6 +28,14 @@ struct Options {
     /// List pending jobs with when they should start, if every job runs to its limit
     #[arg(long, conflicts_with = "steps")]
     start: bool,
+    /// Show the time limit, and under squeue the date and the state in full
+    #[arg(short, long, conflicts_with = "start")]
+    long: bool,
+    /// Give each waiting task of an array its own line
+    #[arg(short = 'r', long)]
+    array: bool,
+    #[command(flatten)]
+    arrangement: Arrangement,
     #[command(flatten)]
     filters: Filters,
     #[command(flatten)]
@@ -31,7 +43,7 @@ struct Options {
 }
 
 pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
-    Options::augment_args(command)
+    Arrangement::letters(Options::augment_args(command), dialect)
         .about("List waiting and running jobs")
         .mut_arg("noheader", |argument| argument.short(dialect.pick('N', 'h')))
 }
@@ -40,22 +52,38 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let (options, dialect) = (Options::from_arg_matches(matches)?, invocation.dialect);
     let columns = if options.start {
         dialect.pick(START_COLUMNS, SLURM_START_COLUMNS)
+    } else if options.long {
+        dialect.pick(LONG_COLUMNS, SLURM_LONG_COLUMNS)
     } else {
         dialect.pick(COLUMNS, SLURM_COLUMNS)
     };
-    let layout = Layout::new(FIELDS, &options.presentation, columns, Style::Queue, dialect)?;
+    let layout = Layout::new(FIELDS, &options.presentation, columns, Style::Queue, dialect)?
+        .arranged(&options.arrangement, SYNONYMS)?;
     let query = JobQuery {
         ids: options.named.ids(),
         steps: StepSelection::Unfinished,
         estimates: options.start,
         ..options.filters.query(dialect)?
     };
-    let mut reports = invocation.controller()?.jobs(&query).await?;
+    let mut controller = invocation.controller()?;
+    let mut reports = controller.jobs(&query).await?;
+    // Slurm objects to an unknown job only when it is the only one named.
+    if dialect == Dialect::Slurm && reports.is_empty() && query.ids.len() == 1 {
+        let ever = JobQuery { ids: query.ids, history: true, ..JobQuery::default() };
+        if controller.jobs(&ever).await?.is_empty() {
+            return Ok(report_unknown_job());
+        }
+    }
     options.named.narrow(&mut reports);
+    if options.array {
+        reports = reports.into_iter().flat_map(each_task).collect();
+    }
     reports.retain(|report| !options.start || report.job.state() == JobState::Pending);
     reports.sort_by_key(|report| {
         let start = options.start.then(|| report.expected_start.unwrap_or(jiff::Timestamp::MAX));
         (
+            (dialect == Dialect::Slurm && !options.start)
+                .then(|| report.job.partition().to_string()),
             report.job.state(),
             start,
             std::cmp::Reverse(report.priority),
@@ -67,6 +95,20 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         .into_iter()
         .flat_map(JobRow::all)
         .filter(|row| row.step().is_some() == options.steps);
+    let Presentation { noheader, json, .. } = options.presentation;
+    if options.long && dialect == Dialect::Slurm && !noheader && !json {
+        say!("{}", jiff::ZonedDateTime::now().strftime("%a %b %d %T %Y"))?;
+    }
     layout.print(&rows.collect::<Vec<_>>())?;
     Ok(0)
+}
+
+fn each_task(report: JobReport) -> Vec<JobReport> {
+    let Some(part) = report.job.array.as_ref() else { return vec![report] };
+    let alone = |task| {
+        let mut report = report.clone();
+        report.job.array.iter_mut().for_each(|part| part.tasks = TaskSet::one(task));
+        report
+    };
+    part.tasks.iter().map(alone).collect()
 }

@@ -1,4 +1,4 @@
-//! How wide sacct's columns are, and how they are filled. Scripts cut its lines by position.
+//! How wide sacct's columns are. Scripts cut its lines by position.
 
 /// The width of a field that `--format` gives none. It is negative for one that sits on the left.
 pub(super) fn width(name: &str) -> i16 {
@@ -14,10 +14,6 @@ pub(super) fn width(name: &str) -> i16 {
         "Reason" => 22,
         _ => 10,
     }
-}
-
-pub(super) fn text(name: &str, value: String) -> String {
-    if name == "NodeList" && value.is_empty() { "None assigned".to_owned() } else { value }
 }
 
 /// A value that is too long ends in `+`.

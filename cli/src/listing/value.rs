@@ -1,5 +1,6 @@
 //! A field of a listing, and its value as text or as JSON.
 
+use std::cmp::Ordering;
 use std::ffi::OsStr;
 use std::time::Duration;
 
@@ -79,6 +80,18 @@ impl Value {
         }
     }
 
+    /// What is missing comes last, and digits in a text count as numbers: `n2` is before `n10`.
+    pub(super) fn compare(&self, other: &Self) -> Ordering {
+        match (self, other) {
+            (Self::Missing(a), Self::Missing(b)) => a.cmp(b),
+            (Self::Missing(_), _) => Ordering::Greater,
+            (_, Self::Missing(_)) => Ordering::Less,
+            (Self::Signed(a), Self::Signed(b)) => a.cmp(b),
+            (Self::Length(a), Self::Length(b)) | (Self::CpuTime(a), Self::CpuTime(b)) => a.cmp(b),
+            _ => pieces(&self.text(false)).cmp(pieces(&other.text(false))),
+        }
+    }
+
     /// Moments are RFC 3339 in UTC, and lengths of time are seconds.
     pub(crate) fn json(&self) -> serde_json::Value {
         match self {
@@ -90,6 +103,12 @@ impl Value {
             Self::Missing(_) => json!(null),
         }
     }
+}
+
+/// Runs of digits, each after its length, and the other bytes one by one.
+fn pieces(text: &str) -> impl Iterator<Item = (usize, &[u8])> {
+    let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
+    runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run))
 }
 
 impl<Row> Field<Row> {
