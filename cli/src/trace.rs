@@ -73,14 +73,19 @@ async fn find(controller: &mut Controller, wanted: &JobRef) -> anyhow::Result<Jo
     let mut jobs = controller.jobs(&query).await?;
     jobs.retain(|report| report.job.is_among(wanted));
     let Some(JobReport { job, .. }) = jobs.first() else { bail!("there is no job {wanted}") };
+    let first = job.array.as_ref().and_then(|part| part.tasks.first()).unwrap_or(0);
     ensure!(
         jobs.len() == 1,
-        "{wanted} is several tasks of an array: name one, such as {}",
-        job.reference()
+        "{wanted} is several tasks of an array: name one, such as {}_{first}",
+        job.family()
     );
     let query = JobQuery { events: true, steps: StepSelection::All, ..JobQuery::of(job.id) };
-    let Some(report) = controller.jobs(&query).await?.pop() else {
+    let Some(mut report) = controller.jobs(&query).await?.pop() else {
         bail!("there is no job {wanted}")
     };
+    // Tasks that have not started share a record.
+    if let Some(part) = &mut report.job.array {
+        part.narrow(job.id, [wanted]);
+    }
     Ok(report)
 }

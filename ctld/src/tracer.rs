@@ -39,9 +39,10 @@ impl Tracer {
     /// `store` is the identity of the store whose job ids the records have.
     pub(crate) fn start(path: PathBuf, store: u64) -> std::io::Result<Self> {
         let (errands, inbox) = sync_channel(MOST_BATCHES);
+        let now = Timestamp::now();
         std::thread::Builder::new()
             .name("tracer".to_owned())
-            .spawn(move || serve(&inbox, &path, store))?;
+            .spawn(move || serve(&inbox, &path, store, now))?;
         Ok(Self(errands))
     }
 
@@ -60,11 +61,12 @@ impl Tracer {
     }
 }
 
-fn serve(inbox: &Receiver<Errand>, path: &Path, store: u64) {
-    let (mut database, mut was_working) = (None, true);
+fn serve(inbox: &Receiver<Errand>, path: &Path, store: u64, started_at: Timestamp) {
+    let (mut database, mut was_working) = (open(path, store, started_at).ok(), true);
     // After a failure it is opened afresh, so it works again once the disk has room or the file is gone.
     let mut attempt = |work: &mut dyn FnMut(&mut Connection) -> Result<()>| {
-        let mut connection = database.take().map_or_else(|| open(path, store), Ok)?;
+        let mut connection =
+            database.take().map_or_else(|| open(path, store, Timestamp::now()), Ok)?;
         work(&mut connection).map(|()| database = Some(connection))
     };
     while let Ok(first) = inbox.recv() {
@@ -91,12 +93,13 @@ fn serve(inbox: &Receiver<Errand>, path: &Path, store: u64) {
     }
 }
 
-fn open(path: &Path, store: u64) -> Result<Connection> {
+/// If it is new or another store's, it has records from `now` on.
+fn open(path: &Path, store: u64, now: Timestamp) -> Result<Connection> {
     let connection = Connection::open(path)?;
     connection.execute_batch(
         "PRAGMA journal_mode = WAL;
          PRAGMA synchronous = NORMAL;
-         CREATE TABLE IF NOT EXISTS owner (store INTEGER NOT NULL) STRICT;
+         CREATE TABLE IF NOT EXISTS owner (store INTEGER NOT NULL, since INTEGER NOT NULL) STRICT;
          CREATE TABLE IF NOT EXISTS records (
              position INTEGER PRIMARY KEY, job INTEGER NOT NULL, record BLOB NOT NULL
          ) STRICT;
@@ -107,7 +110,7 @@ fn open(path: &Path, store: u64) -> Result<Connection> {
         != Some(store)
     {
         connection.execute_batch("DELETE FROM records; DELETE FROM owner")?;
-        connection.execute("INSERT INTO owner VALUES (?)", [store])?;
+        connection.execute("INSERT INTO owner VALUES (?, ?)", [store, now.as_microsecond()])?;
     }
     Ok(connection)
 }
@@ -135,9 +138,10 @@ fn read(connection: &Connection, job: &Job) -> Result<Found> {
 
     let sql = "SELECT position, record FROM records ORDER BY position LIMIT 1";
     let oldest = connection.prepare(sql)?.query_and_then([], decode)?.next().transpose()?;
-    let horizon = oldest
-        .filter(|(position, _)| *position > 1)
-        .map_or(Timestamp::MIN, |(_, oldest)| oldest.at);
+    let since = connection.query_row("SELECT since FROM owner", [], |row| row.get(0))?;
+    let since = Timestamp::from_microsecond(since)?;
+    let horizon =
+        oldest.filter(|(position, _)| *position > 1).map_or(since, |(_, oldest)| oldest.at);
     let is_cut = job.submitted_at < horizon || records.len() == MOST_PER_JOB;
     records.retain(|record| {
         record.job == job.id

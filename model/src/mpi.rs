@@ -8,6 +8,9 @@ use crate::Share;
 /// The name under which the executable is a PMI server.
 pub const PMI_SERVER_NAME: &str = "crane-pmi";
 
+/// Why a task that has exited is taken to have aborted.
+pub const LEFT_EARLY: &str = "it has exited, and others wait for it at a fence";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mpi {
     /// PMI-1 and PMI-2, as each task chooses.

@@ -21,6 +21,16 @@ struct State {
     unshared: String,
     arrived: usize,
     fences_passed: u64,
+    first_gone: Option<u32>,
+}
+
+impl State {
+    /// crun sees a fence only once a whole node has reached it.
+    fn abort_if_hopeless(&self) {
+        if let Some(rank) = self.first_gone.filter(|_| self.arrived > 0) {
+            uplink::abort(rank, 1, crane_model::LEFT_EARLY.to_owned());
+        }
+    }
 }
 
 impl Board {
@@ -46,7 +56,14 @@ impl Board {
         if state.arrived == 0 {
             uplink::fence(std::mem::take(&mut state.unshared).into_bytes());
         }
+        state.abort_if_hopeless();
         drop(self.changed.wait_while(state, |state| state.fences_passed == passed));
+    }
+
+    pub(crate) fn leave(&self, rank: u32) {
+        let mut state = self.state();
+        state.first_gone.get_or_insert(rank);
+        state.abort_if_hopeless();
     }
 
     pub(crate) fn pass_fence(&self, shared: &[u8]) {

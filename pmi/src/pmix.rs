@@ -3,7 +3,7 @@
 mod library;
 
 use std::collections::VecDeque;
-use std::ffi::CString;
+use std::ffi::{CString, OsString};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -70,8 +70,16 @@ pub(crate) fn serve(setup: &PmiSetup, orders: Orders) -> anyhow::Result<()> {
             (c"pmix.nsdir", Value::Text(&folder)),
         ],
     )?;
-    let environments =
-        own.map(|rank| library.register_rank(&name, rank)).collect::<Result<_, _>>()?;
+    // Open MPI 4 and 5 would put their shared memory straight in /dev/shm.
+    let backing = ["vader", "sm"]
+        .map(|btl| format!("OMPI_MCA_btl_{btl}_backing_directory={}\0", setup.folder.display()));
+    let environment = |rank| {
+        anyhow::Ok(OsString::from_iter([
+            library.register_rank(&name, rank)?,
+            backing.concat().into(),
+        ]))
+    };
+    let environments = own.map(environment).collect::<Result<_, _>>()?;
     uplink::send(FromPmi::Ready { environments });
     Ok(orders.each_fence(|shared| {
         let oldest = open_fences().pop_front();

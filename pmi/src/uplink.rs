@@ -58,5 +58,5 @@ pub(crate) fn fence(data: Vec<u8>) {
 
 /// An exit code keeps only its lowest byte, but an abort must not pass for success.
 pub(crate) fn abort(task: u32, code: i32, why: String) {
-    send(FromPmi::Abort { task, code: (code as u8).max(u8::from(code != 0)), why });
+    send(FromPmi::Abort { task, code: (code as u8).max(1), why });
 }

@@ -37,7 +37,12 @@ pub(crate) fn serve(setup: &PmiSetup, orders: Orders) -> anyhow::Result<()> {
         // SAFETY: the supervisor left this descriptor open for the server, and names it only once.
         let socket = unsafe { UnixStream::from_raw_fd(*socket) };
         let mut task = Task { world: world.clone(), rank, socket: BufReader::new(socket) };
-        std::thread::Builder::new().spawn(move || task.converse())?;
+        std::thread::Builder::new().spawn(move || {
+            task.converse().ok();
+            // A task that failed is reported by its own exit, if that is given a moment.
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            task.world.board.leave(rank);
+        })?;
         environments
             .push(format!("PMI_RANK={rank}\0PMI_SIZE={size}\0PMI_JOBID={}\0", setup.name).into());
     }

@@ -1,10 +1,10 @@
 //! Starts the step's PMI server, and carries its fences to crun and back.
 
 use std::ffi::OsString;
-use std::fs::DirBuilder;
+use std::fs::Permissions;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::fs::{DirBuilderExt, chown};
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
@@ -31,6 +31,8 @@ pub(crate) struct Server {
     pid: Option<Pid>,
     channel: Option<Channel<FromPmi>>,
     envelope: Envelope,
+    /// For the ranks' shared memory too, which those that are killed would leave behind.
+    folder: tempfile::TempDir,
 }
 
 /// How one task finds the server.
@@ -43,6 +45,10 @@ pub(crate) struct Ticket {
 impl Ticket {
     /// Call it in the task's own process.
     pub(crate) fn hand_to(&self, command: &mut Command) -> io::Result<()> {
+        for name in ["PMI_FD", "PMI_RANK", "PMI_SIZE", "PMI_JOBID", "PMIX_NAMESPACE", "PMIX_RANK"] {
+            // The submitter may have been a rank of another step.
+            command.env_remove(name);
+        }
         command.envs(crane_model::environment_entries(&self.environment));
         if let Some(socket) = &self.socket {
             command.env("PMI_FD", socket.as_raw_fd().to_string());
@@ -58,9 +64,12 @@ impl Server {
         mpi: Mpi,
         envelope: Envelope,
     ) -> anyhow::Result<(Self, Vec<Ticket>)> {
-        let Assignment { key, step, account, dir, .. } = assignment;
-        let folder = dir.path().join("pmi");
-        DirBuilder::new().mode(0o700).create(&folder)?;
+        let Assignment { key, step, account, .. } = assignment;
+        let mut private = tempfile::Builder::new();
+        let folder = private
+            .prefix("crane-pmi-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in("/dev/shm")?;
         chown(&folder, Some(account.uid.as_raw()), None)?;
         let pairs = assignment.ranks().filter(|_| mpi == Mpi::Pmi2).map(|_| UnixStream::pair());
         let (ours, theirs): (Vec<_>, Vec<_>) = pairs.collect::<io::Result<_>>()?;
@@ -74,13 +83,14 @@ impl Server {
             ready.and_then(|()| ours.iter().try_for_each(keep_open)).map(|()| command.exec()).ok();
             1
         })?;
-        let mut server = Self { pid: Some(pid), channel: Some(Channel::local(socket)?), envelope };
+        let mut server =
+            Self { pid: Some(pid), channel: Some(Channel::local(socket)?), envelope, folder };
         server.send(ToPmi::Setup(PmiSetup {
             mpi,
             name: format!("crane.{}.{}.{}", key.job, key.run, key.step),
             layout: step.layout.clone(),
             node_index: assignment.node_index,
-            folder,
+            folder: server.folder.path().to_owned(),
             sockets: ours.iter().map(AsRawFd::as_raw_fd).collect(),
         }));
         let mut sockets = theirs.into_iter();
@@ -139,7 +149,7 @@ impl Server {
         self.pid.take_if(|own| *own == pid);
     }
 
-    /// All that it has made is in the step's folder, so it has nothing to tidy.
+    /// All that it has made is in its folder, so it has nothing to tidy.
     pub(crate) fn dismiss(&self) {
         self.pid.map(|pid| kill(pid, Signal::SIGKILL));
     }

@@ -120,3 +120,47 @@ fn a_rank_that_dies_ends_the_others_unless_told_not_to() {
     cluster.write("go", "go");
     assert_eq!(crun.exit_code(), 3);
 }
+
+#[test]
+fn only_the_node_of_the_failed_rank_is_blamed() {
+    let cluster = Cluster::with("--nodes 2 --cpus 1");
+    let line =
+        "crun -N2 --mpi=pmi2 bash -c '((PMI_RANK)) && await up && exit 3; echo >up; await never'";
+    assert_eq!(cluster.attempt(line).code, 3);
+    assert_eq!(cluster.job(1).result(), "FAILED 3:0");
+    let why = cluster.run("crane why 1");
+    assert!(why.lines().any(|line| line.contains(" n2") && line.contains('3')), "{why}");
+}
+
+#[test]
+fn a_rank_that_leaves_while_others_wait_at_a_fence_fails_the_step() {
+    let cluster = Cluster::with("--nodes 2 --cpus 2");
+    let rank = "bash -c '((PMI_RANK)) && exit; echo cmd=barrier_in >&$PMI_FD; read -r <&$PMI_FD'";
+    for (nodes, job) in [(1, 1), (2, 2)] {
+        let said = cluster.refuse(format!("crun -N{nodes} -n2 --mpi=pmi2 {rank}"));
+        assert_says(&said, &["task 1 aborted: it has exited"]);
+        assert_eq!(cluster.job(job).result(), "FAILED 1:0");
+    }
+}
+
+#[test]
+fn a_job_that_a_rank_submits_is_no_rank() {
+    let cluster = Cluster::start();
+    cluster.run("crun --mpi=pmi2 cbatch -W -o seen --wrap 'env | grep -c ^PMI_; true'");
+    assert_eq!(cluster.read("seen"), "0\n");
+}
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn ranks_that_are_killed_leave_no_shared_memory() {
+    let cluster = cluster("mpicc.openmpi allreduce.c");
+    let rank =
+        "echo $OMPI_MCA_btl_vader_backing_directory >folder; OMPI_MCA_btl=self,vader exec ./sum 0";
+    assert_eq!(
+        cluster.attempt(format!("{SETTINGS}; srun -N1 -n2 --mpi=pmix bash -c '{rank}'")).code,
+        1
+    );
+    let folder = cluster.wait_for_file("folder");
+    assert_says(&folder, &["/dev/shm/crane-pmi-"]);
+    crate::harness::wait_until("the folder to go", || !std::path::Path::new(&folder).exists());
+}

@@ -62,14 +62,16 @@ fn an_arrays_task_is_traced_by_its_number_with_the_arrays_waits() {
     let cluster = Cluster::with("--cpus 1");
     cluster.run("cbatch --hold --array=1-2 --wrap true; ccontrol release 1");
     cluster.job("1_2").result();
-    for (task, waits) in
-        [("1_1", &["job.wait JobHeld"][..]), ("1_2", &["job.wait JobHeld", "job.wait Resources"])]
-    {
-        let mut story = story(&cluster, task);
-        story.retain(|name| name != "job.release");
+    for (task, waits) in [
+        ("1_1", &["job.wait JobHeld", "job.release"][..]),
+        ("1_2", &["job.wait JobHeld", "job.release", "job.wait Resources"]),
+    ] {
+        let story = story(&cluster, task);
         assert_eq!(story, [&["job.submit"], waits, &LAUNCH, &END].concat(), "{task}");
     }
     assert_says(&cluster.refuse("crane trace 1"), &["several tasks", "such as 1_"]);
+    let held = cluster.run("cbatch --parsable --hold --array=1-5 --wrap true");
+    assert_says(&cluster.run(format!("crane trace {held}_3")), &[&format!("job {held}_3 (")]);
     assert_says(&cluster.refuse("crane trace 9"), &["there is no job 9"]);
 }
 
@@ -93,6 +95,10 @@ fn only_the_newest_records_are_kept_and_an_older_trace_says_so() {
     assert_eq!(story(&cluster, 1), ["job.submit", "job.run", "job.ending", "job.end"]);
     assert_says(&cluster.attempt("crane trace 1").err, &["no longer kept", "TraceRecords"]);
     assert_eq!(cluster.attempt("crane trace 3").err, "");
+    cluster.kill("cranectld");
+    cluster.run("rm \"$DIR\"/state/trace.db*");
+    cluster.up();
+    assert_says(&cluster.attempt("crane trace 3").err, &["no longer kept"]);
 }
 
 #[test]
@@ -186,5 +192,27 @@ fn the_timeline_stays_in_order_when_the_nodes_clocks_are_minutes_off() {
         let names: Vec<_> = names.into_iter().filter(|name| *name != "job.wait").collect();
         assert_eq!(names[..10], [&["job.submit"][..], &LAUNCH, &change].concat(), "on {node}");
         assert_eq!(names.last(), Some(&"job.end"));
+    }
+}
+
+#[test]
+fn a_warning_that_waited_for_its_node_is_not_called_prompt() {
+    let cluster = Cluster::start();
+    let job = cluster.submit(&format!("{DISTANT} --signal=B:USR1@1h"), "exec recorder script");
+    cluster.wait_until_ready(&["script"]);
+    cluster.kill("craned-n1");
+    job.warn_now();
+    let later = job.elapsed() + 2.0;
+    wait_until("two seconds to pass", || job.elapsed() > later);
+    cluster.up();
+    wait_until("the warning to be reported", || job.warnings()[0].contains("SENT"));
+    for (command, since) in [("trace --format json", "the change"), ("why", "its end was brought")]
+    {
+        let said = cluster.run(format!("crane {command} {job}"));
+        assert!(
+            said.contains(&format!("s after {since}"))
+                && !said.contains(&format!("ms after {since}")),
+            "{said}"
+        );
     }
 }

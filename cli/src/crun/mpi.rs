@@ -37,6 +37,10 @@ impl std::str::FromStr for Choice {
 pub(super) struct Fences(BTreeMap<usize, VecDeque<OsString>>);
 
 impl Fences {
+    pub(super) fn is_open(&self) -> bool {
+        !self.0.is_empty()
+    }
+
     /// Returns all that was given to a fence, once each of the `nodes` has reached it.
     pub(super) fn reach(&mut self, source: usize, data: OsString, nodes: u32) -> Option<OsString> {
         self.0.entry(source).or_default().push_back(data);

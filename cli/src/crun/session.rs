@@ -27,9 +27,14 @@ enum News {
         nodes: u32,
     },
     InputTaken(usize),
-    TaskExited(u32, Exit),
+    TaskExited {
+        source: usize,
+        task: u32,
+        exit: Exit,
+    },
     Fence(usize, OsString),
     Abort {
+        source: usize,
         task: u32,
         code: u8,
         why: String,
@@ -60,6 +65,10 @@ pub(super) struct Session<'a> {
     verdicts: Vec<Verdict>,
     /// How crun has ended the step. Supervisors that come later are told the same.
     last_order: Option<FromCrun>,
+    /// The exit of the task for whose sake it did.
+    failure: Option<Exit>,
+    /// The first task to exit. No fence can be passed after that.
+    first_gone: Option<u32>,
     is_ending: bool,
     was_interrupted: bool,
     /// When `--wait` runs out.
@@ -90,6 +99,8 @@ pub(super) async fn run(
         nodes: None,
         verdicts: Vec::new(),
         last_order: None,
+        failure: None,
+        first_gone: None,
         is_ending: false,
         was_interrupted: false,
         stragglers_due: None,
@@ -105,7 +116,7 @@ pub(super) async fn run(
         // It ends early only when it cannot write. Leaving closes the connections, which ends the step.
         result = &mut writer => return result?.map(|()| 1),
     }
-    let Session { watch, messages, readers, nodes, verdicts, last_order, raw_mode, .. } = session;
+    let Session { watch, messages, readers, nodes, verdicts, failure, raw_mode, .. } = session;
     drop((messages, readers));
     tokio::select! {
         result = writer => result??,
@@ -113,10 +124,7 @@ pub(super) async fn run(
     }
     drop(raw_mode);
 
-    let exit = match last_order {
-        Some(FromCrun::Conclude(exit)) => exit,
-        _ => Exit::worst(verdicts.iter().map(|verdict| verdict.exit)),
-    };
+    let exit = failure.unwrap_or_else(|| Exit::worst(verdicts.iter().map(|verdict| verdict.exit)));
     if Some(verdicts.len() as u32) == nodes {
         return Ok(exit.shell_code().max(verdicts.iter().any(Verdict::is_out_of_memory).into()));
     }
@@ -220,20 +228,16 @@ impl Session<'_> {
             News::InputTaken(source) => {
                 self.peers.get_mut(&source).into_iter().for_each(|peer| peer.owes_input = false)
             }
-            News::TaskExited(task, exit) => self.task_exited(task, exit).await,
+            News::TaskExited { source, task, exit } => self.task_exited(source, task, exit).await,
             News::Fence(source, data) => {
                 if let Some(all) = self.fences.reach(source, data, self.nodes.unwrap_or(1)) {
                     self.tell_all(FromCrun::Fenced(all)).await;
                 }
+                self.break_hopeless_fence().await;
             }
-            News::Abort { .. } if self.is_ending => {}
-            News::Abort { task, code, why } => {
-                self.end(FromCrun::Conclude(Exit::code(code))).await;
+            News::Abort { source, task, code, why } => {
                 let why = if why.is_empty() { why } else { format!(": {why}") };
-                self.notice(format!(
-                    "ending step {} because task {task} aborted{why}",
-                    self.watch.step
-                ));
+                self.fail(Some(source), task, Exit::code(code), &format!("aborted{why}")).await;
             }
             News::Ending => self.is_ending = true,
             News::Closed(source, verdict) => {
@@ -243,13 +247,35 @@ impl Session<'_> {
         }
     }
 
-    async fn task_exited(&mut self, task: u32, exit: Exit) {
+    async fn task_exited(&mut self, source: usize, task: u32, exit: Exit) {
         let due = self.manner.wait.map(|wait| Instant::now() + wait);
         self.stragglers_due = self.stragglers_due.or(due);
-        if self.manner.kills_on_bad_exit() && exit != Exit::default() && !self.is_ending {
-            self.end(FromCrun::Conclude(exit)).await;
-            self.notice(format!("ending step {} because task {task} failed", self.watch.step));
+        self.first_gone.get_or_insert(task);
+        if self.manner.kills_on_bad_exit() && exit != Exit::default() {
+            self.fail(Some(source), task, exit, "failed").await;
         }
+        self.break_hopeless_fence().await;
+    }
+
+    async fn break_hopeless_fence(&mut self) {
+        if let Some(gone) = self.first_gone.filter(|_| self.fences.is_open()) {
+            self.fail(None, gone, Exit::code(1), &format!("aborted: {}", crane_model::LEFT_EARLY))
+                .await;
+        }
+    }
+
+    /// Ends the step for one task's sake. If its `source` is given, only that node is to report the
+    /// exit, so that the others are not blamed.
+    async fn fail(&mut self, source: Option<usize>, task: u32, exit: Exit, deed: &str) {
+        if self.is_ending {
+            return;
+        }
+        self.failure = Some(exit);
+        if let Some(peer) = source.and_then(|source| self.peers.get_mut(&source)) {
+            peer.outbox.send(FromCrun::Conclude(exit)).await;
+        }
+        self.end(FromCrun::Conclude(if source.is_some() { Exit::default() } else { exit })).await;
+        self.notice(format!("ending step {} because task {task} {deed}", self.watch.step));
     }
 
     /// Returns an exit code if crun should leave at once.
@@ -335,11 +361,11 @@ async fn read_supervisor(
         match &message {
             ToCrun::Hello { nodes, .. } => tell(News::Hello { source, nodes: *nodes }),
             ToCrun::InputTaken => tell(News::InputTaken(source)),
-            ToCrun::TaskExited { task, exit } => tell(News::TaskExited(*task, *exit)),
+            &ToCrun::TaskExited { task, exit } => tell(News::TaskExited { source, task, exit }),
             ToCrun::Notice { topic, .. } if topic == ENDING_TOPIC => tell(News::Ending),
             ToCrun::Fence(data) => tell(News::Fence(source, data.clone())),
             &ToCrun::Abort { task, code, ref why } => {
-                tell(News::Abort { task, code, why: why.clone() })
+                tell(News::Abort { source, task, code, why: why.clone() })
             }
             ToCrun::Finished(finished) => verdict = Some(finished.clone()),
             _ => {}

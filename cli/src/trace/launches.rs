@@ -193,9 +193,12 @@ impl<'a> Run<'a> {
             .and_then(|cause| spans[cause].cause);
         let moment = Value::Instant(due).text(false);
         let time = moment.split_once('T').map_or(&*moment, |(_, time)| time);
-        let when = match change.is_some_and(|change| due < spans[change].start) {
-            true => format!("at once, since the change made it due at {time}"),
-            false => format!("{} after it was due at {time}", Brief(late)),
+        let when = match change.map(|change| spans[change].start).filter(|changed| due < *changed) {
+            Some(changed) => {
+                let delay = Brief(sent.duration_since(changed).unsigned_abs());
+                format!("{delay} after the change that made it due at {time}")
+            }
+            None => format!("{} after it was due at {time}", Brief(late)),
         };
         let text = format_args!("{} {}, {when}", delivery.spec, outcome(delivery, step, node));
         let recipients: Vec<_> = delivery.recipients.iter().map(ToString::to_string).collect();

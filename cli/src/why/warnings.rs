@@ -87,16 +87,18 @@ fn timeliness(report: &JobReport, round: &Round<'_>) -> String {
                 | EventKind::Cancelled { .. }
         )
     };
-    if report
-        .events
-        .iter()
-        .any(|event| moved_the_end(event) && (due..=round.at).contains(&event.at))
-    {
-        "as soon as its end was brought forward".to_owned()
-    } else if lateness < Duration::from_secs(1) {
-        format!("{:.1} ms after it was due", lateness.as_secs_f64() * 1e3)
+    let mut events = report.events.iter();
+    let change = events.rfind(|event| moved_the_end(event) && (due..=round.at).contains(&event.at));
+    let (delay, since) = match change {
+        Some(change) => {
+            (round.at.duration_since(change.at).unsigned_abs(), "its end was brought forward")
+        }
+        None => (lateness, "it was due"),
+    };
+    if delay < Duration::from_secs(1) {
+        format!("{:.1} ms after {since}", delay.as_secs_f64() * 1e3)
     } else {
-        format!("{} after it was due", length(lateness))
+        format!("{} after {since}", length(delay))
     }
 }
 

@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use crane_model::{
-    Digest, Event, Job, JobId, JobQuery, Payload, PayloadRef, Step, StepId, StepKey, StepSelection,
-    SubmissionKey,
+    Digest, Event, EventKind, Job, JobId, JobQuery, Payload, PayloadRef, Step, StepId, StepKey,
+    StepSelection, SubmissionKey,
 };
 use crane_protos::Message;
 use jiff::Timestamp;
@@ -229,16 +229,21 @@ fn read_page(connection: &Connection, query: &JobQuery, (id, run): Bookmark) -> 
     let mut jobs = Vec::new();
     for job in found.into_iter().filter(|job| query.admits(job)) {
         let steps = read_steps(connection, &job, query.steps)?;
-        let events = if query.events { read_events(connection, job.id)? } else { Vec::new() };
+        let events = if query.events { read_events(connection, &job)? } else { Vec::new() };
         jobs.push((job, steps, events));
     }
     Ok(Page { jobs, next })
 }
 
-fn read_events(connection: &Connection, job: JobId) -> Result<Vec<Event>> {
+/// A task's history begins with what was done to its array before it had a record of its own.
+fn read_events(connection: &Connection, job: &Job) -> Result<Vec<Event>> {
+    let sql = "SELECT record FROM events WHERE job = ?1 \
+               AND position < (SELECT min(position) FROM events WHERE job = ?2) ORDER BY position";
+    let mut history: Vec<Event> = records(connection, sql, [job.family().0, job.id.0])?;
+    let started = history.iter().position(|event| matches!(event.kind, EventKind::Started { .. }));
+    history.truncate(started.unwrap_or(usize::MAX));
     let sql = "SELECT record FROM events WHERE job = ? ORDER BY position";
-    let mut history = Vec::new();
-    for event in records::<Event>(connection, sql, [job.0])? {
+    for event in records::<Event>(connection, sql, [job.id.0])? {
         event.add_to(&mut history);
     }
     Ok(history)
