@@ -7,11 +7,12 @@ const HARNESS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/harness");
 const SUMS: [&str; 4] =
     ["0 of 4 on n1: 10", "1 of 4 on n1: 10", "2 of 4 on n2: 10", "3 of 4 on n2: 10"];
 
-/// The two nodes are one host, so Open MPI must not take them for sharing memory. All stay on loopback.
+/// The two nodes are one host, so Open MPI must not take them for sharing memory. MPICH must, since
+/// over UCX's TCP it sometimes hangs in `MPI_Finalize`. All stay on loopback.
 const SETTINGS: &str = "export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
     OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo \
     OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_rtc=^hwloc OMPI_MCA_mpi_yield_when_idle=1 \
-    UCX_TLS=self,tcp UCX_NET_DEVICES=lo MPIR_CVAR_NOLOCAL=1";
+    UCX_TLS=self,posix MPIR_CVAR_NOLOCAL=1";
 
 /// Two nodes, and `./sum` built by that command.
 fn cluster(build: &str) -> Cluster {
