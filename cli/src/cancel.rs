@@ -8,9 +8,20 @@ use crane_model::{
 };
 use crane_protos::CallError;
 
+use crate::control::{mention, refusals};
 use crate::controller::includes_own_job;
-use crate::listing::{Filters, list_of};
+use crate::listing::{Filters, Labels, list_of, with_defaults};
 use crate::tool::{Dialect, Invocation, Usage};
+
+const VARIABLES: &[(&str, &str)] = &[
+    ("account", "SCANCEL_ACCOUNT"),
+    ("name", "SCANCEL_NAME"),
+    ("partition", "SCANCEL_PARTITION"),
+    ("qos", "SCANCEL_QOS"),
+    ("states", "SCANCEL_STATE"),
+    ("user", "SCANCEL_USER"),
+    ("wckey", "SCANCEL_WCKEY"),
+];
 
 #[derive(Args)]
 struct Options {
@@ -34,6 +45,8 @@ struct Options {
     quiet: bool,
     #[command(flatten)]
     filters: Filters,
+    #[command(flatten)]
+    labels: Labels,
 }
 
 /// `JOB` or `JOB.STEP`.
@@ -51,15 +64,17 @@ impl FromStr for Target {
     }
 }
 
-pub(crate) fn command(command: Command, _: Dialect) -> Command {
-    Options::augment_args(command).about("End jobs or steps, or send them a signal")
+pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
+    with_defaults(Options::augment_args(command), dialect, VARIABLES)
+        .about("End jobs or steps, or send them a signal")
 }
 
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
     let options = Options::from_arg_matches(matches)?;
     let filters = options.filters.query(invocation.dialect)?;
     let mut targets = options.targets.concat();
-    if targets.is_empty() && filters == JobQuery::default() {
+    let is_filtered = filters != JobQuery::default() || options.labels.are_given();
+    if targets.is_empty() && !is_filtered {
         return Err(Usage(
             "name a job, or choose some with --me, --user, --name, --partition or --states"
                 .to_owned(),
@@ -76,12 +91,12 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     }
 
     let mut controller = invocation.controller()?;
-    let is_filtered = filters != JobQuery::default();
     // A filter that names no job and no user means only the jobs that the caller may change.
     let is_sweep = targets.is_empty() && filters.users.is_empty();
     if is_filtered || targets.len() > 1 {
         let ids = targets.iter().map(|target| target.0.job).collect();
         let mut found = controller.jobs(&JobQuery { ids, history: false, ..filters }).await?;
+        found.retain(|report| options.labels.admit(&report.job));
         // Pending jobs go first, or they would start in the room that the others leave.
         found.sort_by_key(|report| report.job.state());
         if is_filtered {
@@ -103,7 +118,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         for answer in controller.change_all(&job, change, false).await {
             let error = match answer {
                 Ok(changed) => {
-                    crate::control::mention(invocation, &changed);
+                    mention(invocation, &changed);
                     continue;
                 }
                 Err(error) => error,
@@ -118,7 +133,9 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
                     invocation.notice(format_args!("job {job} has already ended"))
                 }
                 Some(CallError::Refused(Refusal::Forbidden(_))) if is_sweep => {}
-                Some(CallError::Refused(_)) => code = invocation.fail(&error),
+                Some(CallError::Refused(_)) => {
+                    code = refusals::report(invocation, &job, change, &error)
+                }
                 _ => return Err(error),
             }
         }

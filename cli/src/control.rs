@@ -3,6 +3,8 @@
 mod history;
 mod holdings;
 mod membership;
+mod probes;
+pub(crate) mod refusals;
 mod reserve;
 mod settings;
 mod show;
@@ -28,7 +30,7 @@ Commands:
   hold | release | suspend | resume | requeue | requeuehold IDS
   create | update ReservationName=NAME StartTime=TIME Duration=T Nodes=HOSTS Users=NAMES …
   delete ReservationName=NAME | NodeName=HOSTS
-  reconfigure";
+  reconfigure | ping | wait_job ID";
 
 #[derive(Args)]
 struct Options {
@@ -59,6 +61,8 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let (verb, rest) = (options.words[0].to_ascii_lowercase(), &options.words[1..]);
     let change = match verb.as_str() {
         "show" => return show::run(invocation, &options, rest).await,
+        "ping" => return probes::ping(invocation).await,
+        "wait_job" => return probes::wait_job(invocation, rest).await,
         "create" => return reserve::run(invocation, &options, ReservationVerb::Create, rest).await,
         "delete" if let Some(hosts) = membership::hosts_among(rest) => {
             return membership::delete(invocation, hosts).await;
@@ -78,7 +82,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         "resume" => Change::Resume,
         _ => {
             return Err(Usage(format!(
-                "unknown command {verb:?} (try show, update, create, delete, hold, release, suspend, resume, requeue or reconfigure)"
+                "unknown command {verb:?} (try show, update, create, delete, hold, release, suspend, resume, requeue, reconfigure, ping or wait_job)"
             ))
             .into());
         }
@@ -94,7 +98,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
             match answer {
                 Ok(changed) => mention(invocation, &changed),
                 Err(error) if matches!(error.downcast_ref(), Some(CallError::Refused(_))) => {
-                    code = invocation.fail(&error);
+                    code = refusals::report(invocation, &job, change, &error);
                 }
                 Err(error) => return Err(error),
             }

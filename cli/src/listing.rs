@@ -1,16 +1,19 @@
 //! The listings: cqueue, cacct and cinfo, over one table of fields for jobs and one for nodes.
 
 pub(crate) mod acct;
+mod defaults;
 mod filters;
 pub(crate) mod info;
 pub(crate) mod job_fields;
 mod layout;
 pub(crate) mod node_fields;
 pub(crate) mod queue;
+mod repetition;
 mod sacct_columns;
 mod slurm_words;
 mod tres;
 mod value;
+mod window;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -18,7 +21,8 @@ use std::collections::HashMap;
 use clap::Args;
 use nix::unistd::{Uid, User};
 
-pub(crate) use self::filters::{Filters, Named, list_of, uid};
+pub(crate) use self::defaults::with_defaults;
+pub(crate) use self::filters::{Filters, Labels, Named, list_of, uid};
 pub(crate) use self::value::{Field, Value, to_json};
 
 /// How a listing is printed.
@@ -33,6 +37,15 @@ struct Presentation {
     /// Print every field as JSON
     #[arg(long, conflicts_with = "format")]
     json: bool,
+    /// Print at most this many rows
+    #[arg(short, long, value_name = "COUNT")]
+    max_lines: Option<usize>,
+}
+
+impl Presentation {
+    fn has_header(&self) -> bool {
+        !self.noheader && !self.json
+    }
 }
 
 /// A user who is not in the password file goes by number.

@@ -182,8 +182,12 @@ async fn show(invocation: &Invocation, options: &Options, words: &[String]) -> a
             lines.into_iter().map(|line| Record::of_lines(vec![line])).collect()
         }
         "config" => return settings::show(invocation, options.json).await,
-        "hostlist" if !names.is_empty() => {
-            say!("{}", names.join(",").parse::<HostList>()?)?;
+        form @ ("hostlist" | "hostlistsorted") if !names.is_empty() => {
+            let mut hosts: HostList = names.join(",").parse()?;
+            if form == "hostlistsorted" {
+                hosts.0.sort_by_cached_key(crane_model::NodeName::natural_order);
+            }
+            say!("{hosts}")?;
             return Ok(0);
         }
         "hostname" | "hostnames" => return host_names(&names, options),

@@ -6,7 +6,7 @@ use crane_model::{
 };
 use serde_json::json;
 
-use super::{Options, is_job_key, job_ids, mention};
+use super::{Options, is_job_key, job_ids, mention, refusals};
 use crate::listing::Value;
 use crate::moment::{self, Day};
 use crate::tool::{Dialect, Invocation, Usage, say};
@@ -31,7 +31,7 @@ pub(super) async fn run(
             let changed = match answer {
                 Ok(changed) => changed,
                 Err(error) => {
-                    code = invocation.fail(&error);
+                    code = refusals::report(invocation, &job, Change::Limit(change), &error);
                     continue;
                 }
             };

@@ -1,53 +1,95 @@
 //! cacct: jobs and their steps, finished or not.
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use crane_model::{Invalid, JobQuery, StepSelection};
-use jiff::Timestamp;
+use crane_model::{Job, JobQuery, StepSelection};
 
 use super::job_fields::{FIELDS, JobRow};
 use super::layout::{Layout, Style};
-use super::{Filters, Named, Presentation};
+use super::window::Window;
+use super::{Filters, Labels, Named, Presentation, defaults, list_of};
+use crate::cancel::Target;
 use crate::moment::{self, Day};
 use crate::tool::{Dialect, Invocation};
 
 const COLUMNS: &str = "JobID,JobName,Partition,User,AllocCPUS,State,ExitCode,Elapsed,NodeList";
 const SLURM_COLUMNS: &str = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
+const BRIEF_COLUMNS: &str = "JobID,State,ExitCode";
 
 #[derive(Args)]
 struct Options {
-    #[command(flatten)]
-    named: Named,
+    /// Only these jobs, arrays, array tasks or steps
+    #[arg(short, long, alias = "job", value_name = "IDS", value_parser = list_of::<Target>)]
+    jobs: Vec<std::vec::Vec<Target>>,
+    /// Show only the id, the state and the exit code
+    #[arg(short, long)]
+    brief: bool,
     /// Leave out the steps
     #[arg(short = 'X', long)]
     allocations: bool,
     /// List every run of a requeued job, as cacct always does
     #[arg(short = 'D', long)]
     duplicates: bool,
-    /// Leave out jobs that ended before this
-    #[arg(short = 'S', long, alias = "start-time", value_name = "TIME", value_parser = time)]
-    starttime: Option<Timestamp>,
-    /// Leave out jobs that were submitted after this
-    #[arg(short = 'E', long, alias = "end-time", value_name = "TIME", value_parser = time)]
-    endtime: Option<Timestamp>,
+    /// Leave out jobs that ended before this, or that did not start within FROM~TO
+    #[arg(short = 'S', long, alias = "start-time", value_name = "TIME")]
+    starttime: Option<Window>,
+    /// Leave out jobs that were submitted after this, or that did not end within FROM~TO
+    #[arg(short = 'E', long, alias = "end-time", value_name = "TIME")]
+    endtime: Option<Window>,
+    /// Only jobs that were submitted within FROM~TO
+    #[arg(short, long, value_name = "FROM~TO", value_parser = Window::onwards)]
+    submit_time: Option<Window>,
     /// Put | between the fields
     #[arg(short = 'P', long)]
     parsable2: bool,
     /// Put | after each field
     #[arg(long)]
     parsable: bool,
+    /// With --parsable or --parsable2, put this in place of |
+    #[arg(long, value_name = "TEXT")]
+    delimiter: Option<String>,
     #[command(flatten)]
     filters: Filters,
+    #[command(flatten)]
+    labels: Labels,
     #[command(flatten)]
     presentation: Presentation,
 }
 
-fn time(text: &str) -> Result<Timestamp, Invalid> {
-    moment::parse(text, Day::Today)
+impl Options {
+    fn admits(&self, job: &Job) -> bool {
+        let moments = [
+            (self.submit_time, Some(job.submitted_at)),
+            (self.starttime, job.run().map(|run| run.started_at)),
+            (self.endtime, job.outcome().map(|outcome| outcome.at)),
+        ];
+        self.labels.admit(job)
+            && moments.iter().all(|(window, at)| window.is_none_or(|window| window.admits(*at)))
+    }
+
+    /// A step that is named is listed without its job.
+    fn lists(&self, row: &JobRow) -> bool {
+        let own = row.step().map(|step| step.key.step);
+        let names = |Target(job, step): &Target| {
+            (step.is_none() || *step == own || self.allocations) && row.report.job.is_among(job)
+        };
+        self.jobs.is_empty() || self.jobs.iter().flatten().any(names)
+    }
+
+    fn default_columns(&self, dialect: Dialect) -> String {
+        match defaults::variable("SACCT_FORMAT", dialect) {
+            _ if self.brief => BRIEF_COLUMNS.to_owned(),
+            Some(columns) => columns,
+            None => dialect.pick(COLUMNS, SLURM_COLUMNS).to_owned(),
+        }
+    }
 }
 
 pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
     let slurm_shorts = [
         ("name", None),
+        ("submit_time", None),
+        ("reservation", None),
+        ("wckey", Some('W')),
         ("noheader", Some('n')),
         ("nodelist", Some('N')),
         ("states", Some('s')),
@@ -69,28 +111,36 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     } else {
         Style::History
     };
-    let layout = Layout::new(
+    let mut layout = Layout::new(
         FIELDS,
         &options.presentation,
-        dialect.pick(COLUMNS, SLURM_COLUMNS),
+        &options.default_columns(dialect),
         style,
         dialect,
     )?;
-    let only_today = dialect == Dialect::Slurm && options.named.jobs.is_empty();
+    layout.delimiter.clone_from(&options.delimiter);
+    let jobs = options.jobs.iter().map(|list| list.iter().map(|one| one.0.clone()).collect());
+    let named = Named { jobs: jobs.collect() };
+    let only_today = dialect == Dialect::Slurm && named.jobs.is_empty();
+    let today = only_today.then(|| moment::parse("today", Day::Today)).transpose()?;
+    let windows = [options.submit_time, options.starttime, options.endtime];
+    let opening = windows.into_iter().flatten().filter_map(Window::opening).max();
     let query = JobQuery {
-        ids: options.named.ids(),
+        ids: named.ids(),
         history: true,
         all_runs: options.duplicates || dialect == Dialect::Crane,
-        since: options.starttime.or(only_today.then(|| time("today")).transpose()?),
-        until: options.endtime,
+        since: options.starttime.and_then(Window::edge).or(opening).or(today),
+        until: options.endtime.and_then(Window::edge),
         steps: if options.allocations { StepSelection::None } else { StepSelection::All },
         ..options.filters.query(dialect)?
     };
     let mut reports = invocation.controller()?.jobs(&query).await?;
-    options.named.narrow(&mut reports);
+    named.narrow(&mut reports);
+    reports.retain(|report| options.admits(&report.job));
     reports.sort_by_key(|report| {
         (report.job.family(), report.job.array.as_ref().and_then(|part| part.tasks.first()))
     });
-    layout.print(&reports.into_iter().flat_map(JobRow::all).collect::<Vec<_>>())?;
+    let rows = reports.into_iter().flat_map(JobRow::all).filter(|row| options.lists(row));
+    layout.print(&rows.collect::<Vec<_>>())?;
     Ok(0)
 }

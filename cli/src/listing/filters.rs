@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::str::FromStr;
 
 use clap::Args;
-use crane_model::{HostList, Invalid, JobQuery, JobRef, JobReport, JobState};
+use crane_model::{HostList, Invalid, Job, JobQuery, JobRef, JobReport, JobState};
 use nix::unistd::{User, getuid};
 
 use crate::tool::{Dialect, Usage};
@@ -62,6 +62,32 @@ impl Filters {
     }
 }
 
+/// Filters that the command applies itself, to what the controller has sent.
+#[derive(Args)]
+pub(crate) struct Labels {
+    /// Only jobs that named one of these qualities of service
+    #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
+    qos: Vec<String>,
+    /// Only jobs in these reservations
+    #[arg(short = 'R', long, value_name = "NAMES", value_delimiter = ',')]
+    reservation: Vec<String>,
+    /// Only jobs with these wckeys
+    #[arg(long, alias = "wckeys", value_name = "KEYS", value_delimiter = ',')]
+    wckey: Vec<String>,
+}
+
+impl Labels {
+    pub(crate) fn are_given(&self) -> bool {
+        !(self.qos.is_empty() && self.reservation.is_empty() && self.wckey.is_empty())
+    }
+
+    pub(crate) fn admit(&self, Job { spec, .. }: &Job) -> bool {
+        [(&self.qos, &spec.qos), (&self.reservation, &spec.reservation), (&self.wckey, &spec.wckey)]
+            .iter()
+            .all(|(wanted, label)| wanted.is_empty() || wanted.contains(label))
+    }
+}
+
 /// Jobs chosen by id, where an array's id stands for all of its tasks.
 #[derive(Args)]
 pub(crate) struct Named {
@@ -106,6 +132,7 @@ fn named_states(word: &str, dialect: Dialect) -> Result<Vec<JobState>, Usage> {
         ("CANCELED", _) | ("X", Dialect::Crane) => "CA",
         ("P", Dialect::Crane) => "PD",
         ("C", Dialect::Crane) => "CD",
+        ("O" | "OUTOFMEMORY", Dialect::Crane) => "OOM",
         ("T" | "EXCEEDTIMELIMIT", Dialect::Crane) => "TO",
         (name, _) => name,
     };

@@ -6,9 +6,10 @@ use anyhow::ensure;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use crane_model::{HostList, NodeReport, NodeState};
 
-use super::Presentation;
 use super::layout::{Arrangement, Layout, Style, Synonyms};
 use super::node_fields::{FIELDS, NodeRow};
+use super::repetition::Repetition;
+use super::{Presentation, defaults, with_defaults};
 use crate::tool::{Dialect, Invocation};
 
 const COLUMNS: &str =
@@ -48,12 +49,20 @@ struct Options {
     /// Only nodes that are drained or down, and why
     #[arg(short = 'R', long)]
     list_reasons: bool,
+    /// Only nodes that do not answer
+    #[arg(short, long, conflicts_with = "responding")]
+    dead: bool,
+    /// Only nodes that answer
+    #[arg(short, long)]
+    responding: bool,
     /// One line for each node
     #[arg(long = "Node")]
     by_node: bool,
     /// One line for each partition, with counts of its nodes by state
     #[arg(short, long)]
     summarize: bool,
+    #[command(flatten)]
+    repetition: Repetition,
     #[command(flatten)]
     arrangement: Arrangement,
     #[command(flatten)]
@@ -64,14 +73,22 @@ struct Options {
 type Named = Vec<NodeState>;
 
 pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
-    Arrangement::letters(Options::augment_args(command), dialect)
+    let command = Arrangement::letters(Options::augment_args(command), dialect);
+    with_defaults(command, dialect, &[("partition", "SINFO_PARTITION"), ("sort", "SINFO_SORT")])
         .about("List partitions and their nodes")
         .mut_arg("noheader", |argument| argument.short(dialect.pick('N', 'h')))
         .mut_arg("by_node", |argument| argument.short(dialect.pick(None, Some('N'))))
 }
 
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
-    let (options, dialect) = (Options::from_arg_matches(matches)?, invocation.dialect);
+    let options = Options::from_arg_matches(matches)?;
+    let dated = options.presentation.has_header().then_some(false);
+    options.repetition.run(dated, async || list(invocation, &options).await).await
+}
+
+async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> {
+    let dialect = invocation.dialect;
+    let preferred = defaults::variable("SINFO_FORMAT", dialect);
     let layout = Layout::new(
         FIELDS,
         &options.presentation,
@@ -81,7 +98,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
             }
             Options { summarize: true, .. } => dialect.pick(SUMMARY_COLUMNS, SLURM_SUMMARY_COLUMNS),
             Options { by_node: true, .. } => dialect.pick(COLUMNS, SLURM_NODE_COLUMNS),
-            _ => dialect.pick(COLUMNS, SLURM_COLUMNS),
+            _ => preferred.as_deref().unwrap_or(dialect.pick(COLUMNS, SLURM_COLUMNS)),
         },
         Style::Queue,
         dialect,
@@ -104,6 +121,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         options.nodes.as_ref().is_none_or(|chosen| chosen.0.contains(&node.name))
             && (options.states.is_empty()
                 || options.states.iter().flatten().any(|state| *state == NodeState::of(node)))
+            && if node.connected { !options.dead } else { !options.responding }
             && (node.outage.is_some() || !options.list_reasons)
     };
     // A reason is given once, however many partitions have the node.

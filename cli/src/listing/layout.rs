@@ -25,6 +25,9 @@ pub(super) struct Layout<Row: 'static> {
     order: Vec<(&'static Field<Row>, bool)>,
     header: bool,
     json: bool,
+    most_rows: usize,
+    /// Between the fields of a parsable line, in place of a bar.
+    pub delimiter: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -90,6 +93,8 @@ impl<Row> Layout<Row> {
             order: Vec::new(),
             header: !presentation.noheader,
             json: presentation.json,
+            most_rows: presentation.max_lines.unwrap_or(usize::MAX),
+            delimiter: None,
         };
         let format = presentation.format.as_deref().unwrap_or(default);
         let has_letters = format
@@ -184,6 +189,7 @@ impl<Row> Layout<Row> {
         let mut out = BufWriter::new(io::stdout().lock());
         let mut rows: Vec<&Row> = rows.iter().collect();
         rows.sort_by(|a, b| self.compare(a, b));
+        rows.truncate(self.most_rows);
         if self.json {
             let rows: serde_json::Value =
                 rows.iter().map(|row| to_json(self.fields, *row)).collect();
@@ -233,6 +239,9 @@ impl<Row> Layout<Row> {
 
     fn line(&self, cells: &[String], widths: &[usize]) -> String {
         if let Style::Parsable { closed } = self.style {
+            if let Some(delimiter) = &self.delimiter {
+                return cells.join(delimiter) + if closed { delimiter } else { "" };
+            }
             // A bar in a job's name must not make another field.
             let cells: Vec<String> = cells.iter().map(|cell| cell.replace('|', r"\x7c")).collect();
             return cells.join("|") + if closed { "|" } else { "" };

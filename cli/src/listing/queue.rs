@@ -5,8 +5,9 @@ use crane_model::{JobQuery, JobReport, JobState, StepSelection, TaskSet};
 
 use super::job_fields::{FIELDS, JobRow};
 use super::layout::{Arrangement, Layout, Style, Synonyms};
-use super::{Filters, Named, Presentation, report_unknown_job};
-use crate::tool::{Dialect, Invocation, say};
+use super::repetition::Repetition;
+use super::{Filters, Labels, Named, Presentation, defaults, report_unknown_job, with_defaults};
+use crate::tool::{Dialect, Invocation};
 
 const COLUMNS: &str =
     "JobID,Partition,Name,User,State,Elapsed,TimeLeft,NextWarning,NNodes,ReasonList";
@@ -17,6 +18,15 @@ const LONG_COLUMNS: &str =
     "JobID,Partition,Name,User,State,Elapsed,Timelimit,TimeLeft,NextWarning,NNodes,ReasonList";
 const SLURM_LONG_COLUMNS: &str = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R";
 const SYNONYMS: Synonyms = &[("ArrayJobID", 'F'), ("JobArrayID", 'i'), ("JobID", 'A')];
+const VARIABLES: &[(&str, &str)] = &[
+    ("account", "SQUEUE_ACCOUNT"),
+    ("name", "SQUEUE_NAMES"),
+    ("partition", "SQUEUE_PARTITION"),
+    ("qos", "SQUEUE_QOS"),
+    ("sort", "SQUEUE_SORT"),
+    ("states", "SQUEUE_STATES"),
+    ("user", "SQUEUE_USERS"),
+];
 
 #[derive(Args)]
 struct Options {
@@ -35,27 +45,43 @@ struct Options {
     #[arg(short = 'r', long)]
     array: bool,
     #[command(flatten)]
+    repetition: Repetition,
+    #[command(flatten)]
     arrangement: Arrangement,
     #[command(flatten)]
     filters: Filters,
+    #[command(flatten)]
+    labels: Labels,
     #[command(flatten)]
     presentation: Presentation,
 }
 
 pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
-    Arrangement::letters(Options::augment_args(command), dialect)
+    let command = Arrangement::letters(Options::augment_args(command), dialect);
+    with_defaults(command, dialect, VARIABLES)
+        .mut_arg("start", |argument| argument.short(dialect.pick(Some('S'), None)))
         .about("List waiting and running jobs")
         .mut_arg("noheader", |argument| argument.short(dialect.pick('N', 'h')))
 }
 
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
-    let (options, dialect) = (Options::from_arg_matches(matches)?, invocation.dialect);
+    let options = Options::from_arg_matches(matches)?;
+    let dated = options
+        .presentation
+        .has_header()
+        .then_some(options.long && invocation.dialect == Dialect::Slurm);
+    options.repetition.run(dated, async || list(invocation, &options).await).await
+}
+
+async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> {
+    let dialect = invocation.dialect;
+    let preferred = defaults::variable("SQUEUE_FORMAT", dialect);
     let columns = if options.start {
         dialect.pick(START_COLUMNS, SLURM_START_COLUMNS)
     } else if options.long {
         dialect.pick(LONG_COLUMNS, SLURM_LONG_COLUMNS)
     } else {
-        dialect.pick(COLUMNS, SLURM_COLUMNS)
+        preferred.as_deref().unwrap_or(dialect.pick(COLUMNS, SLURM_COLUMNS))
     };
     let layout = Layout::new(FIELDS, &options.presentation, columns, Style::Queue, dialect)?
         .arranged(&options.arrangement, SYNONYMS)?;
@@ -75,6 +101,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         }
     }
     options.named.narrow(&mut reports);
+    reports.retain(|report| options.labels.admit(&report.job));
     if options.array {
         reports = reports.into_iter().flat_map(each_task).collect();
     }
@@ -95,10 +122,6 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         .into_iter()
         .flat_map(JobRow::all)
         .filter(|row| row.step().is_some() == options.steps);
-    let Presentation { noheader, json, .. } = options.presentation;
-    if options.long && dialect == Dialect::Slurm && !noheader && !json {
-        say!("{}", jiff::ZonedDateTime::now().strftime("%a %b %d %T %Y"))?;
-    }
     layout.print(&rows.collect::<Vec<_>>())?;
     Ok(0)
 }

@@ -9,7 +9,6 @@ const NO_FEDERATION: &str = "a cluster belongs to no federation";
 const NOTHING_HIDDEN: &str = "no partition is hidden";
 const NAME_FIELDS: &str = "name the fields with --format";
 const FILTER: &str = "show the field with --format, and filter the lines";
-const CANCEL_BY_ID: &str = "find the jobs with squeue --format, and cancel them by id";
 
 #[rustfmt::skip]
 pub(super) const OPTIONS: &[Foreign] = &[
@@ -24,6 +23,7 @@ pub(super) const OPTIONS: &[Foreign] = &[
     hint(&[Queue, Info, Acct], "--noconvert", "sizes always have the largest exact unit").with_notice_unless(&[]),
     hint(&[Acct], "--units=UNIT", "sizes always have the largest exact unit").with_notice_unless(&[]),
     hint(&[Queue], "-P --priority", "a job is listed once, with all of its partitions"),
+    hint(&[Queue], "-F --full", "only a width in the format cuts a value"),
     hint(&[Acct], "-a --allusers", "everyone's jobs are listed in any case"),
     hint(&[Acct], "-c --completion", "there is one record of finished jobs"),
     hint(&[Acct], "--use-local-uid", "names always come from this host"),
@@ -34,19 +34,12 @@ pub(super) const OPTIONS: &[Foreign] = &[
     hint(&[Control], "-Q --quiet", "only notices and errors are printed in any case"),
 
     unsupported(&[Info, Acct], "-l --long", NAME_FIELDS),
-    unsupported(&[Queue, Info], "-i --iterate=SECONDS", "run the command under watch"),
     unsupported(&[Queue, Info, Acct], "--yaml", "use --json"),
     unsupported(&[Queue], "--array-unique", "use --array"),
     unsupported(&[Queue], "-L --licenses=NAMES", FILTER),
-    unsupported(&[Queue], "-R --reservation=NAME", FILTER),
-    unsupported(&[Queue, Acct], "-q --qos=NAMES", FILTER),
-    unsupported(&[Info], "-d --dead", "use --states=down"),
-    unsupported(&[Info], "-r --responding", "choose nodes with --states"),
     unsupported(&[Info], "-e --exact", "use --Node"),
     unsupported(&[Info], "-T --reservation", "use scontrol show reservation"),
-    unsupported(&[Acct], "-b --brief", "use --format=JobID,State,ExitCode"),
     unsupported(&[Acct], "-e --helpformat", "the documentation of the commands lists the fields"),
-    unsupported(&[Acct], "--delimiter=TEXT", "use --parsable2 or --json"),
     unsupported(&[Acct], "-T --truncate", "times are always the job's own"),
     unsupported(&[Acct], "-f --file=FILE", "only the controller's store is read"),
     unsupported(&[Acct], "-B --batch-script", "no query returns a script"),
@@ -60,11 +53,7 @@ pub(super) const OPTIONS: &[Foreign] = &[
     unsupported(&[Acct], "-R --reason=REASONS", FILTER),
     unsupported(&[Acct], "-K --timelimit-max=LIMIT", FILTER),
     unsupported(&[Acct], "-k --timelimit-min=LIMIT", FILTER),
-    unsupported(&[Acct], "-W --wckeys=KEYS", FILTER),
     unsupported(&[Cancel], "-i --interactive", "list the jobs with squeue first"),
-    unsupported(&[Cancel], "-q --qos=NAME", CANCEL_BY_ID),
-    unsupported(&[Cancel], "-R --reservation=NAME", CANCEL_BY_ID),
-    unsupported(&[Cancel], "--wckey=KEY", CANCEL_BY_ID),
     unsupported(&[Cancel], "--sibling=CLUSTER", NO_FEDERATION),
     unsupported(&[Control], "-u --uid=USER", "run it as that user"),
     unsupported(&[Control], "--cluster=NAME", "use --clusters"),

@@ -1,0 +1,49 @@
+//! Slurm's phrases for a refused change to a job, which scripts look for in the error output.
+
+use crane_model::{Change, JobRef, Refusal};
+use crane_protos::CallError;
+
+use crate::tool::{Dialect, Invocation, Tool};
+
+/// What scancel exits with when the job is another user's.
+const DENIED: u8 = 210;
+
+/// Shows why `change` was not made, and returns the exit code. Under the `s` names Slurm's phrase
+/// comes first, and Crane's reason follows if it says more.
+pub(crate) fn report(
+    invocation: &Invocation,
+    job: &JobRef,
+    change: Change,
+    error: &anyhow::Error,
+) -> u8 {
+    let (Dialect::Slurm, Some(CallError::Refused(refusal))) =
+        (invocation.dialect, error.downcast_ref())
+    else {
+        return invocation.fail(error);
+    };
+    let is_scancel = invocation.tool == Tool::Cancel;
+    match phrase(refusal, change) {
+        Some(phrase) if is_scancel => {
+            invocation.notice(format_args!("error: Kill job error on job id {job}: {phrase}"))
+        }
+        Some(phrase) => eprintln!("{phrase} for job {job}"),
+        None => {}
+    }
+    match refusal {
+        Refusal::NotFound(_) => 1,
+        Refusal::Forbidden(_) if is_scancel => invocation.fail(error).max(DENIED),
+        _ => invocation.fail(error),
+    }
+}
+
+fn phrase(refusal: &Refusal, change: Change) -> Option<&'static str> {
+    Some(match (refusal, change) {
+        (Refusal::NotFound(_), _) => "Invalid job id specified",
+        (Refusal::Forbidden(_), _) => "Access/permission denied",
+        (Refusal::TooLate(_), Change::Signal { .. }) => "Job/step already completing or completed",
+        (Refusal::TooLate(_), _) => "Job has already finished",
+        (Refusal::WrongState(_), Change::Resume) => "Job is not suspended",
+        (Refusal::WrongState(_), Change::Hold) => "Job is no longer pending execution",
+        _ => return None,
+    })
+}
