@@ -177,3 +177,32 @@ fn a_listing_whose_reader_has_gone_ends_quietly() {
     let ran = cluster.attempt("ccontrol show hostnames 'n[1-50000]' | head -n1");
     assert_eq!((ran.out.as_str(), ran.err.as_str()), ("n1\n", ""));
 }
+
+#[test]
+fn cacct_chooses_jobs_by_spans_of_time() {
+    let cluster = Cluster::start();
+    cluster.run("cbatch --wait --wrap true; cbatch --hold --wrap true");
+    for (span, jobs) in [
+        ("-s now-1h~now", "1\n2"),
+        ("-s now+1h~", ""),
+        ("-S now-1h~", "1"),
+        ("-E ~now", "1"),
+        ("-E ~now-1h", ""),
+        ("-m 1", "1"),
+    ] {
+        assert_eq!(cluster.run(format!("cacct -XNP -o JobID {span}")), jobs, "{span}");
+    }
+    assert_refused(&cluster, "cacct -S now~now-1h", &["ends before it begins"]);
+}
+
+#[test]
+fn labels_choose_the_jobs_to_list_and_to_cancel() {
+    let cluster = Cluster::start();
+    cluster.run("cbatch -H --qos high --wrap true; cbatch -H --wckey sweep --wrap true");
+    assert_eq!(cluster.run("squeue -h -q high -o %i"), "1");
+    assert_eq!(cluster.run("sacct -XnP -W sweep -o JobID"), "2");
+    cluster.run("scancel --wckey sweep");
+    assert_eq!(cluster.run("squeue -h -o %i"), "1");
+    cluster.run("SCANCEL_USER=no-such-user scancel --me");
+    assert_eq!(cluster.run("squeue -h -o %i"), "");
+}
