@@ -10,7 +10,7 @@ use crane_protos::CallError;
 
 use crate::control::{mention, refusals};
 use crate::controller::includes_own_job;
-use crate::listing::{Filters, Labels, list_of, with_defaults};
+use crate::listing::{Filters, Labels, is_on, list_of, with_defaults};
 use crate::tool::{Dialect, Invocation, Usage};
 
 const VARIABLES: &[(&str, &str)] = &[
@@ -70,7 +70,17 @@ pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
 }
 
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
-    let options = Options::from_arg_matches(matches)?;
+    let mut options = Options::from_arg_matches(matches)?;
+    if is_on("SCANCEL_INTERACTIVE", invocation.dialect) {
+        return Err(Usage(
+            "SCANCEL_INTERACTIVE is not supported, so nothing was cancelled".to_owned(),
+        )
+        .into());
+    }
+    if !(options.batch || options.full || options.graceful) {
+        options.batch = is_on("SCANCEL_BATCH", invocation.dialect);
+        options.full = !options.batch && is_on("SCANCEL_FULL", invocation.dialect);
+    }
     let filters = options.filters.query(invocation.dialect)?;
     let mut targets = options.targets.concat();
     let is_filtered = filters != JobQuery::default() || options.labels.are_given();

@@ -21,7 +21,7 @@ use std::collections::HashMap;
 use clap::Args;
 use nix::unistd::{Uid, User};
 
-pub(crate) use self::defaults::with_defaults;
+pub(crate) use self::defaults::{adopt_time_format, is_on, with_defaults};
 pub(crate) use self::filters::{Filters, Labels, Named, list_of, uid};
 pub(crate) use self::value::{Field, Value, to_json};
 

@@ -122,6 +122,7 @@ impl Tool {
             let [crane, slurm] = CRUN_PROCESS_NAMES;
             nix::sys::prctl::set_name(dialect.pick(crane, slurm)).ok();
         }
+        crate::listing::adopt_time_format(dialect);
         let mut invocation = Invocation { tool: self, dialect, config: None };
         let result = invocation
             .read(arguments)

@@ -206,3 +206,15 @@ fn labels_choose_the_jobs_to_list_and_to_cancel() {
     cluster.run("SCANCEL_USER=no-such-user scancel --me");
     assert_eq!(cluster.run("squeue -h -o %i"), "");
 }
+
+#[test]
+fn cacct_has_cranescheds_own_letters_and_only_the_s_names_read_slurms_variables() {
+    let cluster = Cluster::start();
+    cluster.submit("--mem=64", "exit 3").result();
+    assert_eq!(cells(&cluster.run("cacct -XN -o '%j %e %M'")), [["1", "3:0", "64M"]]);
+    assert_says(&cluster.run("cacct -XN -o %D"), &["00:00:"]);
+    let submitted =
+        |command| cluster.run(format!("SLURM_TIME_FORMAT=%s {command} -XP -o Submit | tail -1"));
+    assert!(submitted("sacct").parse::<u64>().is_ok() && submitted("cacct").contains('T'));
+    assert_refused(&cluster, "SCANCEL_INTERACTIVE=true scancel 1", &["SCANCEL_INTERACTIVE"]);
+}

@@ -1,11 +1,38 @@
 //! The `SQUEUE_*`, `SINFO_*`, `SACCT_*` and `SCANCEL_*` variables, which only the `s` names read.
 
+use std::sync::OnceLock;
+
 use clap::Command;
+use crane_model::LocalTime;
+use jiff::Timestamp;
+use jiff::fmt::strtime;
+use jiff::tz::TimeZone;
 
 use crate::tool::Dialect;
 
 pub(super) fn variable(name: &str, dialect: Dialect) -> Option<String> {
     std::env::var(name).ok().filter(|value| dialect == Dialect::Slurm && !value.is_empty())
+}
+
+/// Whether a variable that stands for a flag is set, and not to a word for no.
+pub(crate) fn is_on(name: &str, dialect: Dialect) -> bool {
+    let is_no = |value: &str| ["0", "f", "false", "no"].contains(&&*value.trim().to_lowercase());
+    variable(name, dialect).is_some_and(|value| !is_no(&value))
+}
+
+static TIME_PATTERN: OnceLock<String> = OnceLock::new();
+
+/// Makes [`show_moment`] follow `SLURM_TIME_FORMAT`, if that is a pattern for strftime.
+pub(crate) fn adopt_time_format(dialect: Dialect) {
+    let pattern = variable("SLURM_TIME_FORMAT", dialect).filter(|pattern| pattern.contains('%'));
+    pattern.map(|pattern| TIME_PATTERN.set(pattern));
+}
+
+pub(super) fn show_moment(moment: Timestamp) -> String {
+    let by_pattern = |pattern: &String| {
+        strtime::format(pattern, &moment.to_zoned_datetime(TimeZone::system())).ok()
+    };
+    TIME_PATTERN.get().and_then(by_pattern).unwrap_or_else(|| LocalTime(moment).to_string())
 }
 
 /// `variables` pairs an option with the variable that gives its default.

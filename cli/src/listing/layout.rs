@@ -13,6 +13,8 @@ use crate::tool::{Dialect, Usage};
 
 const WIDEST: usize = 4096;
 const LEAST_FITTED: usize = 9;
+/// Where CraneSched's cacct differs from its cqueue.
+const CACCT_LETTERS: [(char, &str); 2] = [('D', "Elapsed"), ('e', "ExitCode")];
 
 pub(super) struct Layout<Row: 'static> {
     fields: &'static [Field<Row>],
@@ -114,6 +116,12 @@ impl<Row> Layout<Row> {
     }
 
     fn lettered(&self, letter: char, dialect: Dialect) -> Option<&'static Field<Row>> {
+        if dialect == Dialect::Crane
+            && self.style != Style::Queue
+            && let Some((_, name)) = CACCT_LETTERS.iter().find(|(own, _)| *own == letter)
+        {
+            return Field::named(self.fields, name);
+        }
         let mut fields = self.fields.iter().filter(|_| letter != ' ');
         fields.find(|field| dialect.pick(field.letters.0, field.letters.1) == letter)
     }

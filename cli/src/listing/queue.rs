@@ -83,8 +83,13 @@ async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> 
     } else {
         preferred.as_deref().unwrap_or(dialect.pick(COLUMNS, SLURM_COLUMNS))
     };
+    let is_chosen = options.start
+        || options.long
+        || preferred.is_some()
+        || options.presentation.format.is_some();
+    let long_format = defaults::variable("SQUEUE_FORMAT2", dialect).filter(|_| !is_chosen);
     let layout = Layout::new(FIELDS, &options.presentation, columns, Style::Queue, dialect)?
-        .arranged(&options.arrangement, SYNONYMS)?;
+        .arranged(&options.arrangement.or(long_format), SYNONYMS)?;
     let query = JobQuery {
         ids: options.named.ids(),
         steps: StepSelection::Unfinished,
@@ -102,7 +107,7 @@ async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> 
     }
     options.named.narrow(&mut reports);
     reports.retain(|report| options.labels.admit(&report.job));
-    if options.array {
+    if options.array || defaults::is_on("SQUEUE_ARRAY", dialect) {
         reports = reports.into_iter().flat_map(each_task).collect();
     }
     reports.retain(|report| !options.start || report.job.state() == JobState::Pending);

@@ -65,7 +65,7 @@ impl Value {
             Self::Text(text) => Printable(text).to_string(),
             Self::Number(number) => number.to_string(),
             Self::Signed(number) => number.to_string(),
-            Self::Moment(moment) => LocalTime(*moment).to_string(),
+            Self::Moment(moment) => super::defaults::show_moment(*moment),
             Self::Instant(moment) => format!("{:#}", LocalTime(*moment)),
             Self::Length(length) if compact => format!("{:#}", ClockTime(*length)),
             Self::Length(length) => ClockTime(*length).to_string(),

@@ -23,6 +23,11 @@ pub(in crate::listing) struct Arrangement {
 }
 
 impl Arrangement {
+    /// With a default for `--Format`.
+    pub(in crate::listing) fn or(&self, long_format: Option<String>) -> Self {
+        Self { long_format: self.long_format.clone().or(long_format), sort: self.sort.clone() }
+    }
+
     pub(in crate::listing) fn letters(command: Command, dialect: Dialect) -> Command {
         command.mut_arg("sort", |argument| argument.short(dialect.pick(None, Some('S'))))
     }
