@@ -68,10 +68,11 @@ fn a_delay_counts_from_the_other_jobs_start_and_gives_way_to_an_alternative() {
     let late = after(&cluster, "after:1+60");
     cluster.kill("cranectld");
     cluster.up();
+    let started: Timestamp = first.field("start_time").parse().unwrap();
     for job in [early, late] {
         assert_waits(&job, "Dependency");
         let start: Timestamp = job.field("start_time").parse().unwrap();
-        assert_eq!(start.as_second() - first.started().as_second(), 3600);
+        assert_eq!(start.as_second() - started.as_second(), 3600);
     }
 }
 

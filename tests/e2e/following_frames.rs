@@ -107,7 +107,10 @@ fn across_hosts_each_launch_has_one_dispatch_and_its_remote_spans_through_reconn
     for job in &jobs {
         assert_eq!(job.result(), "COMPLETED 0:0");
         let keys = launch_keys(&ada, job);
-        assert_eq!(keys, job.output().lines().map(str::to_owned).collect());
+        // A step may wait for the last one's result to reach the new controller, and say so.
+        let said = job.output();
+        let said = said.lines().filter(|line| !line.starts_with("crun: "));
+        assert_eq!(keys, said.map(str::to_owned).collect());
         keys.iter().for_each(|key| assert_logged_once(&head, key));
         all.extend(keys);
     }

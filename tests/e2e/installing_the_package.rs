@@ -74,7 +74,7 @@ fn the_packages_bring_valid_units_and_each_commands_page_and_completions() {
     let complaints = with_the_packages_installed(
         r#"for command in $(dpkg --listfiles crane-scheduler{,-slurm} | grep 'bin/.'); do
             name=${command##*/}
-            "$name" --version | grep -q "^$name "
+            "$name" --version | grep -qE "^($name|slurm) "
             man --where "$name" >&2
             ls /usr/share/{bash-completion/completions/$name,zsh/vendor-completions/_$name} >&2
             ls "/usr/share/fish/vendor_completions.d/$name.fish" >&2

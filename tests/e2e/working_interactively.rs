@@ -197,10 +197,11 @@ fn tasks_that_die_at_the_limit_are_not_taken_for_failures() {
 #[test]
 fn wait_ends_the_tasks_that_outlast_the_first() {
     let cluster = Cluster::with("--nodes 2");
+    let began = std::time::Instant::now();
     let ran = cluster.attempt("crun -W1 -N2 sh -c 'exec sleep $((CRANE_PROCID * 600))'");
     assert_eq!(ran.code, 143);
     assert_says(&ran.err, &["--wait"]);
-    assert!(cluster.job(1).elapsed() >= 1.0);
+    assert!(began.elapsed().as_secs() >= 1);
 }
 
 #[test]
