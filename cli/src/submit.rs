@@ -19,7 +19,7 @@ use anyhow::{Context, ensure};
 use clap::ArgMatches;
 use crane_model::{
     Attachment, Files, Io, JobSpec, Payload, Printable, Program, Propagate, SubmissionKey, Ulimit,
-    UlimitKind, environment_entries, join_environment,
+    UlimitKind, bounds, environment_entries, join_environment,
 };
 use nix::sys::resource::getrlimit;
 use nix::sys::stat::{Mode, umask};
@@ -75,7 +75,7 @@ impl Request {
         let work_dir = self.chdir.iter().fold(submit_dir.clone(), |base, folder| base.join(folder));
         let mask = umask(Mode::empty());
         umask(mask);
-        Ok(JobSpec {
+        let spec = JobSpec {
             name: if self.spec.name.is_empty() { default_name } else { self.spec.name.clone() },
             submit_dir,
             submit_host: short_host_name(),
@@ -90,7 +90,9 @@ impl Request {
                 task_files: None,
             },
             ..self.spec.clone()
-        })
+        };
+        spec.check_bounds().map_err(|why| Usage(why.0))?;
+        Ok(spec)
     }
 
     /// Gives the job a variable in which Slurm repeats an option.
@@ -106,7 +108,8 @@ impl Request {
     pub(crate) fn payload(&self, script: OsString) -> anyhow::Result<Payload> {
         let mut variables = match &self.export_file {
             Some(path) => {
-                let file = std::fs::read(path)
+                let file = bounds::FILE
+                    .read_file(path)
                     .with_context(|| format!("cannot read {}", Printable(path)))?;
                 let entries = environment_entries(OsStr::from_bytes(&file));
                 self.export.select(entries.map(|(name, value)| (name.into(), value.into())))
@@ -114,7 +117,9 @@ impl Request {
             None => self.export.select(std::env::vars_os()),
         };
         variables.extend(self.told.iter().map(|(name, value)| (name.into(), value.clone())));
-        Ok(Payload { script, environment: join_environment(&variables) })
+        let payload = Payload { script, environment: join_environment(&variables) };
+        payload.check_bounds()?;
+        Ok(payload)
     }
 
     /// This cluster's name, if `--clusters` was given. It must be among those named.

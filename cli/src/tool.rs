@@ -254,7 +254,8 @@ pub(crate) fn complain(name: &str, text: impl Display) {
     let is_raw =
         tcgetattr(io::stderr()).is_ok_and(|modes| !modes.output_modes.contains(OutputModes::OPOST));
     let end = if is_raw { "\r\n" } else { "\n" };
-    io::stderr().write_all(format!("{name}: {}{end}", Printable(text.to_string())).as_bytes()).ok();
+    let text = Printable(crane_model::abridged(text.to_string()));
+    io::stderr().write_all(format!("{name}: {text}{end}").as_bytes()).ok();
 }
 
 /// Exits if help or the version was asked for.

@@ -14,8 +14,8 @@ use std::pin::Pin;
 use std::sync::atomic::AtomicU32;
 
 use crane_model::{
-    CertifyRequest, Config, JobRef, JobSubmission, LARGEST_SCRIPT, Paths, Payload, Refusal,
-    Removal, Selection, StepSubmission, SubmissionKey, TraceRequest,
+    CertifyRequest, Config, JobRef, JobSubmission, Paths, Payload, Refusal, Removal, Selection,
+    StepSubmission, SubmissionKey, TraceRequest,
 };
 use crane_protos::pb::controller_server::Controller;
 use crane_protos::{Message, pb, to_status};
@@ -28,10 +28,6 @@ use self::origin::Origin;
 use crate::cluster::Caller;
 use crate::owner::{self, Handle, Work};
 use crate::store::Digested;
-
-const LARGEST_ENVIRONMENT: usize = 4 << 20;
-/// What Linux allows a command line, about.
-const LARGEST_SPEC: usize = 2 << 20;
 
 struct Service {
     owner: Handle,
@@ -53,19 +49,12 @@ impl Controller for Service {
 
     async fn submit_job(&self, request: Request<pb::JobSubmission>) -> Answer<pb::Accepted> {
         let (caller, JobSubmission { key, spec, payload }) = self.read(request).await?;
-        self.submit(caller, key, spec.to_bytes().len(), Work::Job(Box::new(spec)), payload).await
+        self.submit(caller, key, Work::Job(Box::new(spec)), payload).await
     }
 
     async fn submit_step(&self, request: Request<pb::StepSubmission>) -> Answer<pb::Accepted> {
         let (caller, StepSubmission { key, job, run, spec, payload }) = self.read(request).await?;
-        self.submit(
-            caller,
-            key,
-            spec.to_bytes().len(),
-            Work::Step { job, run, spec: Box::new(spec) },
-            payload,
-        )
-        .await
+        self.submit(caller, key, Work::Step { job, run, spec: Box::new(spec) }, payload).await
     }
 
     async fn select_jobs(&self, request: Request<pb::JobRef>) -> Answer<pb::Selection> {
@@ -194,22 +183,15 @@ impl Service {
         &self,
         caller: Caller,
         key: SubmissionKey,
-        spec_size: usize,
+
         work: Work,
         payload: Payload,
     ) -> Answer<pb::Accepted> {
-        for (what, size, most) in [
-            ("script", payload.script.len(), LARGEST_SCRIPT),
-            ("environment", payload.environment.len(), LARGEST_ENVIRONMENT),
-            ("command line", spec_size, LARGEST_SPEC),
-        ] {
-            if size > most {
-                return Err(Status::invalid_argument(format!(
-                    "the {what} has {size} bytes, and the most is {} MiB",
-                    most >> 20
-                )));
-            }
-        }
+        let checked = match &work {
+            Work::Job(spec) => spec.check_bounds(),
+            Work::Step { spec, .. } => spec.check_bounds(),
+        };
+        checked.and(payload.check_bounds()).map_err(|why| to_status(Refusal::Invalid(why.0)))?;
         let payload = Digested::new(payload);
         answer(
             self.owner

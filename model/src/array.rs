@@ -3,10 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::bounds::ARRAY_TASKS;
 use crate::text::{digits, invalid};
 use crate::{Invalid, JobId};
 
-pub const HIGHEST_TASK: u32 = 4_000_000;
+const HIGHEST_TASK: u32 = ARRAY_TASKS.most as u32 - 1;
 
 /// Task numbers in rising order, held as runs so that a million of them take twelve bytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -132,7 +133,7 @@ impl FromStr for TaskSet {
 
     /// `0-15:4,20`, with or without brackets.
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let mut tasks: Vec<u32> = Vec::new();
+        let (mut runs, mut count) = (Vec::new(), 0);
         for part in text.trim().trim_start_matches('[').trim_end_matches(']').split(',') {
             let (range, step) = part.split_once(':').unwrap_or((part, "1"));
             let (first, last) = range.split_once('-').unwrap_or((range, range));
@@ -146,11 +147,22 @@ impl FromStr for TaskSet {
             if first > last {
                 return Err(invalid!("{part:?} is not a rising range"));
             }
-            if last > HIGHEST_TASK || tasks.len() > HIGHEST_TASK as usize {
-                return Err(invalid!("there are too many tasks (the highest is {HIGHEST_TASK})"));
+            if last > HIGHEST_TASK {
+                return Err(invalid!("task {last} is too high (the highest is {HIGHEST_TASK})"));
             }
-            tasks.extend((first..=last).step_by(step as usize));
+            let steps = (last - first) / step;
+            count += steps as usize + 1;
+            ARRAY_TASKS.check("the list", count)?;
+            runs.push(Stride {
+                first,
+                last: first + steps * step,
+                step: if steps > 0 { step } else { 1 },
+            });
         }
+        if runs.len() == 1 {
+            return Ok(Self(runs));
+        }
+        let mut tasks: Vec<u32> = Self(runs).iter().collect();
         tasks.sort_unstable();
         tasks.dedup();
         Ok(Self::from_rising(tasks.into_iter()))

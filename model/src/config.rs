@@ -122,7 +122,7 @@ impl Config {
 fn read_file<T>(path: &Path, parse: fn(&str, &Path) -> Result<T, Invalid>) -> Result<T, Invalid> {
     let located = |error: &dyn std::fmt::Display| invalid!("{}: {error}", Printable(path));
     let path = std::path::absolute(path).map_err(|error| located(&error))?;
-    let text = std::fs::read_to_string(&path).map_err(|error| located(&error))?;
+    let text = crate::bounds::FILE.read_text(&path).map_err(|error| located(&error))?;
     parse(&text, &path).map_err(|error| located(&error))
 }
 

@@ -7,10 +7,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::array::split_outside_brackets;
+use crate::bounds::check_dependency;
 use crate::text::{digits, invalid};
 use crate::{Invalid, JobRef};
-
-const MOST_CONDITIONS: usize = 10_000;
 
 /// With no conditions, it is met.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -86,6 +85,11 @@ impl Dependency {
 }
 
 impl Condition {
+    pub(crate) fn named_tasks(&self) -> usize {
+        let tasks = self.target.as_ref().and_then(|target| target.tasks.as_ref());
+        tasks.map_or(0, |tasks| tasks.len() as usize)
+    }
+
     /// When the delay runs out, given that some of the target started at `start`.
     pub fn due_after(&self, start: Timestamp) -> Option<Timestamp> {
         let delay = Duration::from_secs(u64::from(self.delay_minutes) * 60);
@@ -104,16 +108,19 @@ impl FromStr for Dependency {
                 "conditions are joined by both , and ? (use , for all of them, or ? for any one)"
             ));
         }
-        let mut conditions = Vec::new();
+        let (mut conditions, mut tasks) = (Vec::new(), 0);
         let mut add = |kind, target, delay_minutes| {
-            conditions.push(Condition {
+            let condition = Condition {
                 kind,
                 target,
                 delay_minutes,
                 state: ConditionState::Open,
                 saw_failure: false,
                 due: None,
-            });
+            };
+            tasks += condition.named_tasks();
+            conditions.push(condition);
+            check_dependency("the list", conditions.len(), tasks)
         };
         let clauses = split_outside_brackets(text, &[',', '?']);
         for clause in clauses.map(str::trim).filter(|clause| !clause.is_empty()) {
@@ -133,7 +140,7 @@ impl FromStr for Dependency {
                     )
                 })?;
             match (kind, targets) {
-                (ConditionKind::Singleton, "") => add(kind, None, 0),
+                (ConditionKind::Singleton, "") => add(kind, None, 0)?,
                 (ConditionKind::Singleton, _) => return Err(invalid!("singleton takes no job")),
                 (_, "") => return Err(invalid!("{name} names no job")),
                 _ => {
@@ -144,16 +151,10 @@ impl FromStr for Dependency {
                             .unwrap_or((target, "0"));
                         let delay = digits(delay)
                             .ok_or_else(|| invalid!("{delay:?} is not a number of minutes"))?;
-                        add(kind, Some(target.parse()?), delay);
+                        add(kind, Some(target.parse()?), delay)?;
                     }
                 }
             }
-        }
-        if conditions.len() > MOST_CONDITIONS {
-            return Err(invalid!(
-                "there are {} conditions (the most is {MOST_CONDITIONS})",
-                conditions.len()
-            ));
         }
         Ok(Self { any, conditions })
     }

@@ -3,11 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::bounds::HOST_NAMES;
 use crate::text::{digits, invalid};
 use crate::{Invalid, NodeName};
-
-/// The most names that one list may expand to.
-const MOST_NAMES: usize = 100_000;
 
 /// Node names in the order given. It is shown compressed, and reads back as the same names.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,7 +23,7 @@ impl FromStr for HostList {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let mut names = Vec::new();
         for pattern in patterns(text) {
-            let room = MOST_NAMES - names.len();
+            let room = HOST_NAMES.most - names.len();
             for name in expand(pattern, room, |name| name.parse::<NodeName>().map(drop))? {
                 names.push(name.parse()?);
             }
@@ -52,7 +50,7 @@ pub(crate) fn expand(
     room: usize,
     check: impl Fn(&str) -> Result<(), Invalid>,
 ) -> Result<Vec<String>, Invalid> {
-    let too_many = || invalid!("{pattern:?} takes the host list past {MOST_NAMES} names");
+    let too_many = || HOST_NAMES.passed_by(format_args!("with {pattern:?}, the list"));
     let mut names = vec![String::new()];
     let mut rest = pattern;
     while let Some((literal, after)) = rest.split_once('[') {

@@ -6,6 +6,7 @@
 mod address;
 mod api;
 mod array;
+pub mod bounds;
 mod config;
 mod consumption;
 mod delivery;
@@ -75,7 +76,7 @@ pub use signal::*;
 pub use spec::*;
 pub use step::*;
 pub use terms::*;
-pub use text::{Invalid, Printable, suggestions};
+pub use text::{Invalid, Printable, PrintableJson, abridged, suggestions};
 pub use time::{ClockTime, Limit, LocalTime, Rounding, parse_seconds};
 pub use timers::{Alarm, Timers};
 pub use trace::*;

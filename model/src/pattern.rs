@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
+use crate::bounds::PATH;
 use crate::{JobId, StepId, StepKey};
 
 /// What Slurm writes for `%a` outside an array.
@@ -30,7 +31,10 @@ pub fn expand_pattern(pattern: &OsStr, values: &PatternValues<'_>) -> PathBuf {
             .into();
     }
     let mut path = Vec::new();
-    while let [byte, after @ ..] = rest {
+    // No longer path can be opened, and `%x` over and over would make one of megabytes.
+    while let [byte, after @ ..] = rest
+        && path.len() <= PATH.most
+    {
         let (width, tail) = after.split_at(after.iter().take_while(|b| b.is_ascii_digit()).count());
         let value = tail.first().filter(|_| *byte == b'%').and_then(|letter| {
             let width =

@@ -203,8 +203,6 @@ impl OpenMode {
     }
 }
 
-pub const LARGEST_SCRIPT: usize = 16 << 20;
-
 /// The large and private parts of a submission, which no query returns.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Payload {

@@ -2,22 +2,24 @@
 
 use std::error::Error;
 
-use crane_model::Refusal;
+use crane_model::{Refusal, abridged};
 use tonic::metadata::MetadataValue;
 use tonic::{Code, ConnectError, Status};
 
 /// Marks the failure of a call that never left for the controller.
 pub(crate) const UNSENT: &str = "crane-unsent";
 
+/// The message travels in a header, and one that is too long would pass for a lost connection.
 pub fn to_status(refusal: Refusal) -> Status {
-    match refusal {
-        Refusal::Invalid(message) => Status::invalid_argument(message),
-        Refusal::NotFound(message) => Status::not_found(message),
-        Refusal::Forbidden(message) => Status::permission_denied(message),
-        Refusal::WrongState(message) => Status::failed_precondition(message),
-        Refusal::TooLate(message) => Status::aborted(message),
-        Refusal::Failed(message) => Status::data_loss(message),
-    }
+    let code = match refusal {
+        Refusal::Invalid(_) => Code::InvalidArgument,
+        Refusal::NotFound(_) => Code::NotFound,
+        Refusal::Forbidden(_) => Code::PermissionDenied,
+        Refusal::WrongState(_) => Code::FailedPrecondition,
+        Refusal::TooLate(_) => Code::Aborted,
+        Refusal::Failed(_) => Code::DataLoss,
+    };
+    Status::new(code, abridged(refusal.to_string()))
 }
 
 /// What craned answers when it cannot pass a call on.

@@ -21,7 +21,7 @@ pub struct Malformed(pub(crate) String);
 
 impl Malformed {
     pub(crate) fn new(what: impl std::fmt::Display) -> Self {
-        Self(what.to_string())
+        Self(crane_model::abridged(what.to_string()))
     }
 }
 

@@ -75,7 +75,7 @@ fn what_is_not_a_script_is_refused() {
         ("cbatch program", "not a script"),
         ("cbatch --wrap true blank.sh", "not both"),
         ("cbatch --wrap ''", "--wrap"),
-        ("yes | cbatch", "larger than"),
+        ("yes | cbatch", "over the limit of 16 MiB"),
     ] {
         assert_refused(&cluster, line, &[cause]);
     }

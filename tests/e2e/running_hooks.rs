@@ -108,10 +108,10 @@ fn an_epilog_that_overruns_is_killed_with_its_children_and_drains_the_node() {
 }
 
 #[test]
-fn a_jobs_name_cannot_fail_a_hook() {
+fn a_jobs_comment_cannot_fail_a_hook() {
     let cluster = with_hooks(&["Prolog"], "");
     cluster.install("Prolog", "true");
-    let job = cluster.submit("-J \"$(printf '\\001%.0s' {1..100000})\"", "true");
+    let job = cluster.submit("--comment \"$(printf '\\001%.0s' {1..60000})\"", "true");
     assert_eq!(job.result(), "COMPLETED 0:0");
 }
 

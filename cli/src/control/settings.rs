@@ -1,6 +1,6 @@
 //! `ccontrol show config`: what tools ask about a cluster, under Slurm's names.
 
-use crane_model::{HIGHEST_TASK, LocalTime};
+use crane_model::{LocalTime, bounds};
 use serde_json::json;
 
 use crate::tool::{Invocation, SLURM_RELEASE, say};
@@ -9,7 +9,7 @@ pub(super) async fn show(invocation: &Invocation, as_json: bool) -> anyhow::Resu
     let cluster = invocation.controller()?.cluster().await?;
     let settings = [
         ("ClusterName", cluster.name),
-        ("MaxArraySize", (HIGHEST_TASK + 1).to_string()),
+        ("MaxArraySize", bounds::ARRAY_TASKS.most.to_string()),
         // This is how Slurm says that it never forgets a finished job.
         ("MinJobAge", "0 sec".to_owned()),
         ("SLURM_VERSION", SLURM_RELEASE.to_owned()),

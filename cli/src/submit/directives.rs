@@ -10,6 +10,7 @@ use std::os::unix::ffi::OsStringExt;
 use clap::Command;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use crane_model::Printable;
+use crane_model::bounds::{DIRECTIVE_TEXT, DIRECTIVES};
 
 use super::Request;
 use super::options;
@@ -21,9 +22,13 @@ use crate::tool::{Dialect, Tool, Usage, foreign, getopt};
 const PREFIXES: [(&str, Dialect); 3] =
     [("#CBATCH", Dialect::Crane), ("#SBATCH", Dialect::Slurm), ("#SLURM", Dialect::Slurm)];
 
+/// A script that writes other scripts may have any number of lines that are not its own.
+const MOST_POINTED_OUT: usize = 100;
+
 pub(crate) fn apply(script: &Script, dialect: Dialect, request: &mut Request) -> Result<(), Usage> {
     let mut source = Source::new(Tool::Batch, dialect);
     let (mut first_command, mut parsers) = (None, BTreeMap::new());
+    let (mut count, mut size, mut ignored) = (0, 0, 0);
     // An option whose value may be on the next directive, with the error in case it is not.
     let mut unfinished: Option<(Vec<OsString>, Usage)> = None;
 
@@ -38,13 +43,22 @@ pub(crate) fn apply(script: &Script, dialect: Dialect, request: &mut Request) ->
             continue;
         };
         if let Some(why) = why_ignored(line, prefix, first_command) {
-            request
-                .notices
-                .push(format!("{}: this {prefix} line is ignored, because {why}", place()));
+            ignored += 1;
+            if ignored <= MOST_POINTED_OUT {
+                request
+                    .notices
+                    .push(format!("{}: this {prefix} line is ignored, because {why}", place()));
+            }
             continue;
         }
+        (count, size) = (count + 1, size + rest.len());
+        let checked = DIRECTIVES
+            .check("the script", count)
+            .and(DIRECTIVE_TEXT.check("the text of the directives", size));
+        checked.map_err(|why| located(Usage(why.0)))?;
         let mut words = split_words(rest).map_err(located)?;
         check_typing(&words).map_err(located)?;
+        let may_go_on = unfinished.is_none();
         if let Some((before, error)) = unfinished.take() {
             if words.first().is_none_or(|word| word.as_encoded_bytes().starts_with(b"-")) {
                 return Err(error);
@@ -54,7 +68,9 @@ pub(crate) fn apply(script: &Script, dialect: Dialect, request: &mut Request) ->
         let parser = parsers.entry(prefix).or_insert_with(|| parser(prefix, shorts));
         match parser.try_get_matches_from_mut(getopt::spell_out(parser, &words).map_err(located)?) {
             Ok(matches) => source.apply(&matches, Some(place()), request).map_err(located)?,
-            Err(error) if lacks_value(&error) => unfinished = Some((words, located(error.into()))),
+            Err(error) if may_go_on && lacks_value(&error) => {
+                unfinished = Some((words, located(error.into())))
+            }
             Err(error) => return Err(located(error.into())),
         }
         if request.wrap.is_some() {

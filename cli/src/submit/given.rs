@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::str::FromStr;
 use std::time::Duration;
 
+use crane_model::bounds::{FILE, HIGHEST_COUNT};
 use crane_model::{HostList, Invalid, Printable, parse_seconds};
 
 use crate::tool::Dialect;
@@ -30,8 +31,10 @@ impl Given<'_> {
 
     pub(super) fn count(&self) -> Result<u32, Invalid> {
         let text = self.text()?;
-        let count = text.parse().ok().filter(|count| (1..=10_000_000).contains(count));
-        count.ok_or_else(|| Invalid(format!("{text:?} is not a whole number from 1 to 10000000")))
+        let count = text.parse().ok().filter(|count| (1..=HIGHEST_COUNT).contains(count));
+        count.ok_or_else(|| {
+            Invalid(format!("{text:?} is not a whole number from 1 to {HIGHEST_COUNT}"))
+        })
     }
 
     /// An empty value is what an unset shell variable leaves, and asks for nothing.
@@ -95,8 +98,9 @@ impl Given<'_> {
     }
 
     pub(super) fn hosts_in_file(&self) -> Result<HostList, Invalid> {
-        let text = std::fs::read_to_string(self.bytes).map_err(|error| {
-            Invalid(format!("cannot read {}: {}", Printable(self.bytes), error.kind()))
+        let text = FILE.read_text(self.bytes).map_err(|error| {
+            let why = error.raw_os_error().map_or(error.to_string(), |_| error.kind().to_string());
+            Invalid(format!("cannot read {}: {why}", Printable(self.bytes)))
         })?;
         let lines = text.lines().filter_map(|line| line.split('#').next());
         lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(",").parse()

@@ -1,11 +1,11 @@
 //! Reads a job script, and mends what an editor did to it.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 
 use anyhow::{Context, bail, ensure};
-use crane_model::{LARGEST_SCRIPT, Printable};
+use crane_model::Printable;
+use crane_model::bounds::SCRIPT;
 
 pub(crate) struct Script {
     /// What errors call it.
@@ -19,23 +19,16 @@ impl Script {
     /// Reads a file, or else standard input.
     pub(crate) fn read(path: Option<&OsString>, notices: &mut Vec<String>) -> anyhow::Result<Self> {
         let label = path.map_or("stdin".to_owned(), |path| Printable(path).to_string());
-        let mut text = Vec::new();
-        let source: io::Result<Box<dyn Read>> = match path {
-            Some(path) => File::open(path).map(|file| Box::new(file) as _),
-            None => Ok(Box::new(io::stdin())),
-        };
-        let read =
-            source.and_then(|source| source.take(LARGEST_SCRIPT as u64 + 1).read_to_end(&mut text));
-        read.with_context(|| format!("cannot read {label}"))?;
-        ensure!(
-            text.len() <= LARGEST_SCRIPT,
-            "{label} is larger than {} MiB, the most for a script",
-            LARGEST_SCRIPT >> 20
-        );
+        let text = path.map_or_else(|| SCRIPT.read(io::stdin()), |path| SCRIPT.read_file(path));
+        let text = text.with_context(|| format!("cannot read {label}"))?;
         Self::mend(label, &text, notices)
     }
 
-    fn mend(label: String, text: &[u8], notices: &mut Vec<String>) -> anyhow::Result<Self> {
+    pub(super) fn mend(
+        label: String,
+        text: &[u8],
+        notices: &mut Vec<String>,
+    ) -> anyhow::Result<Self> {
         if text.contains(&0) {
             bail!(
                 "{label} has NUL bytes, so it is not a script (save it as UTF-8, or run a program with --wrap)"
@@ -47,11 +40,12 @@ impl Script {
         }
         // A lone CR is a line end only in a file that has no other kind.
         let line_end = if unmarked.contains(&b'\n') { b'\n' } else { b'\r' };
-        let lines: Vec<&[u8]> = unmarked
-            .split(|byte| *byte == line_end)
-            .map(|line| line.strip_suffix(b"\r").unwrap_or(line))
-            .collect();
-        let mut text = lines.join(&b'\n');
+        let mut text = Vec::with_capacity(unmarked.len() + 1);
+        for line in unmarked.split(|byte| *byte == line_end) {
+            text.extend(line.strip_suffix(b"\r").unwrap_or(line));
+            text.push(b'\n');
+        }
+        text.pop();
         if text != unmarked {
             notices.push(format!("{label}: its CR line ends were converted"));
         }

@@ -1,5 +1,6 @@
 //! Applies options to a request, from a script, the environment or the command line.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 
 use clap::ArgMatches;
@@ -41,12 +42,12 @@ pub(crate) fn variables(names: &str, tool: Tool) -> impl Iterator<Item = String>
 pub(super) struct Source {
     tool: Tool,
     dialect: Dialect,
-    seen: Vec<&'static str>,
+    seen: BTreeSet<&'static str>,
 }
 
 impl Source {
     pub(super) fn new(tool: Tool, dialect: Dialect) -> Self {
-        Self { tool, dialect, seen: Vec::new() }
+        Self { tool, dialect, seen: BTreeSet::new() }
     }
 
     /// `directive` is the place in the script, and `None` for the command line.
@@ -99,11 +100,11 @@ impl Source {
         let name = option.name();
         let given = Given { bytes, dialect: self.dialect, is_first: !self.seen.contains(&name) };
         (option.apply)(request, given).map_err(|Invalid(why)| Usage(locate(&why, name, bytes)))?;
-        self.seen.push(name);
+        self.seen.insert(name);
         request.places.remove(name);
         request.places.extend(place.map(|place| (name, place)));
 
-        let mut sizes = MEMORY_OPTIONS.iter().filter(|name| self.seen.contains(name));
+        let mut sizes = MEMORY_OPTIONS.iter().filter(|name| self.seen.contains(*name));
         match sizes.next().zip(sizes.next()) {
             Some((one, other)) => Err(Usage(format!("--{one} and --{other} cannot both be given"))),
             None => Ok(()),

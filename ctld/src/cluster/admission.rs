@@ -1,5 +1,7 @@
 //! Accepts a job, or refuses one that could never run and says why.
 
+use std::collections::BTreeSet;
+
 use crane_model::{
     Accepted, ArrayPart, Audience, EventKind, Hold, HostList, Job, JobId, JobSpec, Limit,
     LocalTime, MailTypes, MemoryRequest, NodeName, PayloadRef, Phase, Refusal, RequeuePolicy,
@@ -12,8 +14,6 @@ use super::fit::Fit;
 use super::nodes::Node;
 use super::placement::Demand;
 use super::{Caller, Cluster, Now};
-
-const MOST_SIGNALS: usize = 64;
 
 impl Cluster {
     /// `stored` is the last run of each job that the dependency names, as the store has it.
@@ -145,9 +145,8 @@ impl Cluster {
         if let Some(node) = spec.excluded_nodes.0.iter().find(|node| !self.knows(node)) {
             return invalid(format!("--exclude names {node}, and there is no such node"));
         }
-        if let Some(node) =
-            spec.required_nodes.0.iter().find(|node| spec.excluded_nodes.0.contains(node))
-        {
+        let excluded: BTreeSet<&NodeName> = spec.excluded_nodes.0.iter().collect();
+        if let Some(node) = spec.required_nodes.0.iter().find(|node| excluded.contains(node)) {
             return invalid(format!("{node} is in both --nodelist and --exclude"));
         }
         let RequeuePolicy { never, on_timeout, on_exit_codes, .. } = &spec.requeue;
@@ -345,12 +344,6 @@ pub(super) fn check_signals(
     signals: &mut Vec<SignalSpec>,
     has_script: bool,
 ) -> Result<(), Refusal> {
-    if signals.len() > MOST_SIGNALS {
-        return Err(Refusal::Invalid(format!(
-            "there are {} warnings, and the most is {MOST_SIGNALS}",
-            signals.len()
-        )));
-    }
     if let Some(spec) = signals.iter().find(|spec| spec.audience == Audience::Batch && !has_script)
     {
         return Err(Refusal::Invalid(format!(

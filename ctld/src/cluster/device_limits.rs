@@ -4,17 +4,12 @@ use std::collections::BTreeSet;
 
 use crane_model::{DeviceSet, Gres, MemoryRequest, Refusal, Shape, Want};
 
-const MOST_WANTS: usize = 64;
-
 /// Completes the shape with what the options imply, and checks what does not depend on the nodes.
 pub(super) fn tidy_gres(
     gres: &mut Gres,
     shape: &mut Shape,
     memory: MemoryRequest,
 ) -> Result<(), Refusal> {
-    if gres.per_node.len() > MOST_WANTS {
-        return Err(Refusal::Invalid(format!("--gres has more than {MOST_WANTS} entries")));
-    }
     gres.reconcile(shape).map_err(|why| Refusal::Invalid(why.0))?;
     if matches!(memory, MemoryRequest::PerGpu(_)) && !gres.asks_for_gpus() {
         let why = "--mem-per-gpu needs a number of GPUs (add --gpus or --gres)";

@@ -1,6 +1,6 @@
 //! Lays a step out within its job: which nodes, which CPUs and which devices.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crane_model::{DeviceSet, Gres, Holding, Job, NodeName, Refusal, Shape, Share, Step, StepSpec};
 
@@ -88,10 +88,15 @@ pub(super) fn admit_step(job: &Job, spec: &mut StepSpec) -> Result<Vec<String>, 
     inherit_gpu_options(job, spec);
     tidy_gres(&mut spec.gres, &mut spec.shape, spec.memory)?;
     let notices = tidy_layout(&mut spec.shape, &mut spec.required_nodes);
+    let own: BTreeSet<&NodeName> = job.shares().iter().map(|share| &share.node).collect();
+    // Every layout searches this list, so it is kept no longer than the job's own.
+    let excluded: BTreeSet<_> =
+        spec.excluded_nodes.0.drain(..).filter(|node| own.contains(node)).collect();
+    spec.excluded_nodes.0.extend(excluded);
     spec.shape = inherit_shape(job, spec);
 
     let (id, nodes) = (job.id, job.nodes());
-    if let Some(outside) = spec.required_nodes.0.iter().find(|node| !nodes.0.contains(node)) {
+    if let Some(outside) = spec.required_nodes.0.iter().find(|node| !own.contains(node)) {
         return Err(Refusal::Invalid(format!("{outside} is not among job {id}'s nodes, {nodes}")));
     }
     let demand = Demand::new(spec.shape, spec.required_nodes.0.len())?;
@@ -173,7 +178,7 @@ fn shortfall(job: &Job, spec: &StepSpec, demand: Demand) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
+
     use std::time::Duration;
 
     use crane_model::{Config, GPU, JobSpec, Want};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crane_model::{
     Accepted, ClockReading, EventKind, Job, JobId, JobState, Limit, Part, PayloadRef, Phase,
-    Progress, Refusal, Role, Run, Sequel, Share, Step, StepId, StepSpec, Warning,
+    Progress, Refusal, Role, Run, Sequel, Share, Step, StepId, StepSpec, Warning, bounds,
 };
 
 use super::admission::check_signals;
@@ -107,6 +107,9 @@ impl Cluster {
         if matches!(spec.program.io, crane_model::Io::Files(_)) {
             return Err(Refusal::Invalid("a step needs a crun to take its output".to_owned()));
         }
+        let counted =
+            bounds::STEPS.check(format_args!("with this one, job {id}"), live.steps.len() + 1);
+        counted.map_err(|why| Refusal::WrongState(why.0))?;
         check_signals(&mut spec.signals, false)?;
         let mut notices = admit_step(job, &mut spec)?;
 
