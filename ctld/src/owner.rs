@@ -109,7 +109,8 @@ impl Handle {
         &self,
         act: impl FnOnce(&mut Cluster, Now) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
-        self.ask(|reply| Request::Act(Box::new(|cluster| hold(reply, act(cluster, now()))))).await
+        self.ask(|reply| Request::Act(Box::new(|cluster, now| hold(reply, act(cluster, now)))))
+            .await
     }
 
     pub(crate) async fn look<T: Send + 'static>(
@@ -125,37 +126,16 @@ pub(crate) fn now() -> Now {
     Now { wall: Timestamp::now(), monotonic: monotonic() }
 }
 
+/// [`now`], except in the simulation of faults.
+type Clock = fn() -> Now;
+
 pub(crate) fn start(
     config: Config,
     operator: u32,
-    mut store: Box<dyn Store>,
+    store: Box<dyn Store>,
 ) -> anyhow::Result<Handle> {
-    let tenure = store.take_over()?;
-    let snapshot = store.snapshot()?;
-    info!(epoch = tenure.epoch, jobs = snapshot.jobs.len(), "starting");
     let (requests, inbox) = mpsc::channel();
-    let (settings, node_settings) = watch::channel(config.node_settings.clone());
-    let tracer = Tracer::start(config.paths.traces(), tenure.identity)?;
-    let handle = Handle {
-        requests,
-        history: store.history(),
-        watchers: Arc::default(),
-        tracer: tracer.clone(),
-        node_settings,
-    };
-    let metrics = config.access.metrics.is_some().then(|| Metrics::new(&snapshot.jobs));
-    let cluster = Cluster::restore(config.clone(), operator, snapshot, now());
-    let owner = Owner {
-        config,
-        operator,
-        cluster,
-        store,
-        links: Links::new(tenure, settings),
-        mailer: Mailer::start(handle.history.clone())?,
-        tracer,
-        metrics,
-        watchers: handle.watchers.clone(),
-    };
+    let (owner, handle) = Owner::new(config, operator, store, requests, now)?;
     std::thread::Builder::new().name("owner".to_owned()).spawn(move || {
         if let Err(error) = owner.run(&inbox) {
             error!("cannot read the store: {error:#}");
@@ -168,6 +148,7 @@ pub(crate) fn start(
 struct Owner {
     config: Config,
     operator: u32,
+    clock: Clock,
     cluster: Cluster,
     store: Box<dyn Store>,
     links: Links,
@@ -188,7 +169,7 @@ struct Batch {
 
 /// Sends its answer, or the commit's failure if there is one.
 type HeldReply = Box<dyn FnOnce(Option<&Refusal>)>;
-type Act = Box<dyn FnOnce(&mut Cluster) -> HeldReply + Send>;
+type Act = Box<dyn FnOnce(&mut Cluster, Now) -> HeldReply + Send>;
 type Look = Box<dyn FnOnce(&Cluster) + Send>;
 
 fn hold<T: 'static>(reply: Reply<T>, answer: Result<T, Refusal>) -> HeldReply {
@@ -196,6 +177,42 @@ fn hold<T: 'static>(reply: Reply<T>, answer: Result<T, Refusal>) -> HeldReply {
 }
 
 impl Owner {
+    fn new(
+        config: Config,
+        operator: u32,
+        mut store: Box<dyn Store>,
+        requests: mpsc::Sender<Request>,
+        clock: Clock,
+    ) -> anyhow::Result<(Self, Handle)> {
+        let tenure = store.take_over()?;
+        let snapshot = store.snapshot()?;
+        info!(epoch = tenure.epoch, jobs = snapshot.jobs.len(), "starting");
+        let (settings, node_settings) = watch::channel(config.node_settings.clone());
+        let tracer = Tracer::start(config.paths.traces(), tenure.identity)?;
+        let handle = Handle {
+            requests,
+            history: store.history(),
+            watchers: Arc::default(),
+            tracer: tracer.clone(),
+            node_settings,
+        };
+        let metrics = config.access.metrics.is_some().then(|| Metrics::new(&snapshot.jobs));
+        let cluster = Cluster::restore(config.clone(), operator, snapshot, clock());
+        let owner = Self {
+            config,
+            operator,
+            clock,
+            cluster,
+            store,
+            links: Links::new(tenure, settings, clock),
+            mailer: Mailer::start(handle.history.clone())?,
+            tracer,
+            metrics,
+            watchers: handle.watchers.clone(),
+        };
+        Ok((owner, handle))
+    }
+
     fn run(mut self, inbox: &mpsc::Receiver<Request>) -> anyhow::Result<()> {
         loop {
             let first = match self.cluster.next_wake() {
@@ -218,13 +235,13 @@ impl Owner {
     }
 
     fn change(&mut self, caller: Caller, request: &ChangeRequest) -> Result<Changed, Refusal> {
-        let result = self.cluster.change(caller, request, now());
+        let result = self.cluster.change(caller, request, (self.clock)());
         let (Err(Refusal::TooLate(_)), Change::Requeue { hold }) = (&result, request.change) else {
             return result;
         };
         let stored = self.store.history().last_runs(vec![request.job]).map_err(store_failure)?;
         match self.cluster.ended(stored).into_iter().find(|job| job.id == request.job) {
-            Some(job) => self.cluster.requeue_ended(caller, job, hold, now()),
+            Some(job) => self.cluster.requeue_ended(caller, job, hold, (self.clock)()),
             None => result,
         }
     }
@@ -238,7 +255,7 @@ impl Owner {
             Request::Change { caller, request, reply } => {
                 batch.replies.push(hold(reply, self.change(caller, &request)))
             }
-            Request::Act(act) => batch.replies.push(act(&mut self.cluster)),
+            Request::Act(act) => batch.replies.push(act(&mut self.cluster, (self.clock)())),
             Request::Look(look) => batch.looks.push(look),
             Request::Scrape(reply) => batch.scrapes.push(reply),
             Request::NodeOpened { node, connection, outgoing } => {
@@ -279,10 +296,10 @@ impl Owner {
                     .filter_map(|condition| Some(condition.target.as_ref()?.job));
                 let stored =
                     self.store.history().last_runs(targets.collect()).map_err(store_failure)?;
-                self.cluster.submit_job(caller, *spec, payload.digests, stored, now())
+                self.cluster.submit_job(caller, *spec, payload.digests, stored, (self.clock)())
             }
             Work::Step { job, run, spec } => {
-                self.cluster.submit_step(caller, (job, run), *spec, payload.digests, now())
+                self.cluster.submit_step(caller, (job, run), *spec, payload.digests, (self.clock)())
             }
         }?;
         if !is_trial {
@@ -292,7 +309,7 @@ impl Owner {
     }
 
     fn conclude(&mut self, batch: Batch) -> anyhow::Result<()> {
-        let decided = now();
+        let decided = (self.clock)();
         let effects = self.cluster.settle(decided);
         let settled = monotonic();
         let failure = match self.store.commit(&effects, &batch.submissions) {
@@ -330,7 +347,7 @@ impl Owner {
                     self.config.clone(),
                     self.operator,
                     self.store.snapshot()?,
-                    now(),
+                    (self.clock)(),
                 );
                 Some(store_failure(error))
             }

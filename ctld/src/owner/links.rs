@@ -13,7 +13,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::watch;
 use tracing::{info, warn};
 
-use super::now;
+use super::Clock;
 use crate::cluster::{Cluster, Dispatch, Now};
 use crate::store::{Store, Tenure};
 
@@ -26,6 +26,7 @@ pub(crate) type Outgoing = UnboundedSender<Result<Frame<ToNode>, Refusal>>;
 
 pub(super) struct Links {
     tenure: Tenure,
+    clock: Clock,
     links: HashMap<NodeName, Link>,
     /// The server's tasks watch it, for the timeout.
     settings: watch::Sender<NodeSettings>,
@@ -70,8 +71,8 @@ impl Link {
 }
 
 impl Links {
-    pub(super) fn new(tenure: Tenure, settings: watch::Sender<NodeSettings>) -> Self {
-        Self { tenure, links: HashMap::new(), settings }
+    pub(super) fn new(tenure: Tenure, settings: watch::Sender<NodeSettings>, clock: Clock) -> Self {
+        Self { tenure, clock, links: HashMap::new(), settings }
     }
 
     /// Sends new settings to every node, now and on each later connection.
@@ -96,7 +97,7 @@ impl Links {
                 .ok();
             return;
         }
-        cluster.node_disconnected(&node, now());
+        cluster.node_disconnected(&node, (self.clock)());
         let Tenure { identity, epoch } = self.tenure;
         // No two of one store's are alike, and the identity sets them apart from other stores'.
         let session = identity.wrapping_add(epoch << 32 | u64::from(connection.0));
@@ -152,7 +153,7 @@ impl Links {
         if self.links.get(node).is_some_and(|link| link.connection == connection) {
             info!(%node, "disconnected");
             self.links.remove(node);
-            cluster.node_disconnected(node, now());
+            cluster.node_disconnected(node, (self.clock)());
         }
     }
 
@@ -165,7 +166,7 @@ impl Links {
     ) {
         if self.links.get(node).is_some_and(|link| link.connection == connection) {
             self.close(cluster, node, connection);
-            cluster.node_fell_silent(node, now());
+            cluster.node_fell_silent(node, (self.clock)());
         }
     }
 
@@ -184,7 +185,7 @@ impl Links {
         let expelled: Vec<_> = self.links.extract_if(|node, _| gone(node)).collect();
         for (node, _) in expelled {
             info!(%node, "expelled");
-            cluster.node_disconnected(&node, now());
+            cluster.node_disconnected(&node, (self.clock)());
         }
     }
 
@@ -206,7 +207,7 @@ impl Links {
             };
             if let (Action::Launch(launch), Some(payload)) = (&mut order.action, payload) {
                 launch.payload = store.payload(payload)?;
-                launch.delay(monotonic().saturating_sub(decided.monotonic));
+                launch.delay((self.clock)().monotonic.saturating_sub(decided.monotonic));
             }
             launches.extend(link.order(node, order, decided));
         }
