@@ -1,6 +1,8 @@
 //! The one thread that owns the core: it takes a batch of requests, commits, and only then acts.
 
 mod links;
+#[cfg(test)]
+mod storms;
 mod watchers;
 
 use std::sync::Arc;

@@ -1,0 +1,86 @@
+//! A seeded simulation of faults. Each seed is one storm of them, and then a calm.
+//!
+//! The controller is the real [`super::Owner`], with its links and its core. Each node is craned's
+//! real ledger, and each supervisor has the real timers. The disk, the network, the processes and
+//! the users are imaginary, and [`promises`] says what must hold.
+
+mod controller;
+mod dice;
+mod disk;
+// The daemons never import each other, and the ledger needs nothing of craned but the model.
+#[allow(dead_code, reason = "no storm takes a node out of the configuration")]
+#[path = "../../../craned/src/ledger.rs"]
+mod ledger;
+mod network;
+mod node;
+mod promises;
+mod supervisor;
+mod users;
+mod world;
+
+use std::panic::catch_unwind;
+
+use self::promises::Promise;
+use self::world::{Tally, World};
+
+/// How many storms there are, unless `STORMS` says.
+const STORMS: u64 = 200;
+
+/// A bug in an imaginary part, which the storms must find.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Bug {
+    /// So orders and replies leave before the commit.
+    DiskAnswersBeforeItWrites,
+    DiskForgetsSubmissionKeys,
+    CranedForgetsItsSpool,
+    RebootKeepsTheBootId,
+    CranedDropsChangesOfTerms,
+    CranedSparesOrphans,
+}
+
+fn number(variable: &str) -> Option<u64> {
+    std::env::var(variable).ok().map(|text| text.parse().expect(variable))
+}
+
+#[test]
+fn every_promise_holds_in_every_storm() {
+    let replayed = number("STORM");
+    let seeds = replayed.map_or(0..number("STORMS").unwrap_or(STORMS), |seed| seed..seed + 1);
+    let mut total = Tally::new();
+    for seed in seeds {
+        let replay = format!("replay it with STORM={seed}");
+        match catch_unwind(|| World::new(seed, None, replayed.is_some()).run()).expect(&replay) {
+            Ok(tally) => {
+                tally.into_iter().for_each(|(what, count)| *total.entry(what).or_default() += count)
+            }
+            Err((promise, how)) => panic!("{promise:?} is broken: {how}; {replay}"),
+        }
+    }
+    total.iter().for_each(|(what, count)| println!("{count:>9} {what}"));
+}
+
+#[test]
+fn a_seed_gives_the_same_storm_each_time() {
+    for seed in 0..10 {
+        assert_eq!(World::new(seed, None, false).run(), World::new(seed, None, false).run());
+    }
+}
+
+#[test]
+fn the_storms_find_planted_bugs() {
+    for (bug, promise) in [
+        (Bug::DiskAnswersBeforeItWrites, Promise::NoJobIsLost),
+        (Bug::DiskAnswersBeforeItWrites, Promise::ARunStartsAtMostOnce),
+        (Bug::DiskForgetsSubmissionKeys, Promise::ASubmissionMakesOneJob),
+        (Bug::CranedForgetsItsSpool, Promise::ARunStartsAtMostOnce),
+        (Bug::RebootKeepsTheBootId, Promise::ARunStartsAtMostOnce),
+        (Bug::CranedDropsChangesOfTerms, Promise::OrdersArrive),
+        (Bug::CranedSparesOrphans, Promise::NoProcessOutlivesItsJob),
+    ] {
+        let breaks_it = |seed: &u64| {
+            World::new(*seed, Some(bug), false).run().is_err_and(|(broken, _)| broken == promise)
+        };
+        let seed = (0..STORMS).find(breaks_it);
+        println!("{bug:?} breaks {promise:?} in storm {}", seed.expect("no storm found it"));
+    }
+}
