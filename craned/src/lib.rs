@@ -8,6 +8,7 @@ mod cgroups;
 mod daemon;
 mod hooks;
 mod ledger;
+mod lines;
 mod relay;
 mod renewal;
 mod route;

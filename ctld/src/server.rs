@@ -2,6 +2,7 @@
 
 mod certificates;
 mod confirm;
+mod gate;
 mod link;
 mod listening;
 mod origin;
@@ -48,7 +49,11 @@ impl Controller for Service {
     type LinkStream = Replies<pb::ToNodeFrame>;
 
     async fn submit_job(&self, request: Request<pb::JobSubmission>) -> Answer<pb::Accepted> {
+        let quota = gate::quota(&request)?;
         let (caller, JobSubmission { key, spec, payload }) = self.read(request).await?;
+        // A trial is planned behind the whole queue, and a dependency is looked up in the history.
+        let is_long = spec.is_trial || !spec.dependency.conditions.is_empty();
+        let _turn = if is_long { Some(quota.long_turn().await) } else { None };
         self.submit(caller, key, Work::Job(Box::new(spec)), payload).await
     }
 
@@ -58,7 +63,9 @@ impl Controller for Service {
     }
 
     async fn select_jobs(&self, request: Request<pb::JobRef>) -> Answer<pb::Selection> {
+        let quota = gate::quota(&request)?;
         let (caller, jobs): (_, JobRef) = self.read(request).await?;
+        let _turn = if jobs.tasks.is_some() { Some(quota.long_turn().await) } else { None };
         answer(self.owner.act(move |cluster, _| cluster.select(caller, &jobs)).await)
     }
 
@@ -80,19 +87,25 @@ impl Controller for Service {
     }
 
     async fn query_jobs(&self, request: Request<pb::JobQuery>) -> Answer<Self::QueryJobsStream> {
-        Ok(stream(queries::list(self.owner.clone(), self.read_query(request).await?)))
+        let (quota, query) = (gate::quota(&request)?, self.read_query(request).await?);
+        Ok(stream(queries::list(self.owner.clone(), quota, query).await))
     }
 
     async fn watch_job(&self, request: Request<pb::JobQuery>) -> Answer<Self::WatchJobStream> {
-        Ok(stream(queries::watch(self.owner.clone(), self.read_query(request).await?)))
+        let (quota, query) = (gate::quota(&request)?, self.read_query(request).await?);
+        Ok(stream(queries::watch(self.owner.clone(), quota, query)))
     }
 
     async fn trace_job(&self, request: Request<pb::TraceRequest>) -> Answer<pb::Trace> {
+        let _turn = gate::quota(&request)?.long_turn().await;
+
         let (caller, TraceRequest { job }) = self.read(request).await?;
         answer(traces::trace(&self.owner, caller, job).await)
     }
 
     async fn query_waits(&self, request: Request<pb::Selection>) -> Answer<pb::Waits> {
+        let _turn = gate::quota(&request)?.long_turn().await;
+
         let Selection { jobs } = self.read_query(request).await?;
         answer(
             self.owner
@@ -103,11 +116,15 @@ impl Controller for Service {
     }
 
     async fn query_cluster(&self, request: Request<pb::Nothing>) -> Answer<pb::ClusterReport> {
+        let _turn = gate::quota(&request)?.long_turn().await;
+
         Origin::of(&request)?.may_look(&self.owner).await?;
         answer(self.owner.look(|cluster| cluster.report(jiff::Timestamp::now())).await)
     }
 
     async fn reconfigure(&self, request: Request<pb::Nothing>) -> Answer<pb::Done> {
+        let _turn = gate::quota(&request)?.long_turn().await;
+
         let caller = Origin::of(&request)?.caller(&self.owner).await?;
         let path = self.paths.config().to_owned();
         let config = tokio::task::spawn_blocking(move || Config::load(&path)?.strictly()).await;
@@ -122,6 +139,8 @@ impl Controller for Service {
     }
 
     async fn query_hosts(&self, request: Request<pb::Nothing>) -> Answer<pb::Roster> {
+        let _turn = gate::quota(&request)?.long_turn().await;
+
         Origin::of(&request)?.may_look(&self.owner).await?;
         answer(self.owner.look(|cluster| cluster.roster()).await)
     }

@@ -1,16 +1,19 @@
 //! Where the controller listens: its Unix socket and, in a cluster of several hosts, its port.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 use anyhow::Context;
 use crane_model::{Address, Paths, Printable};
+use crane_protos::LARGEST_MESSAGE;
 use crane_protos::pb::controller_server::ControllerServer;
 use crane_protos::pb::joining_server::JoiningServer;
-use crane_protos::{LARGEST_MESSAGE, socket};
+use crane_quota::Quotas;
 use crane_tls::{Authority, HANDSHAKE};
 use tokio::signal::unix::{SignalKind, signal};
+use tonic::Status;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
 
@@ -42,15 +45,18 @@ pub(crate) async fn serve(
         ));
     }
     let path = paths.controller_socket();
-    let locals = socket::serve_all(&path)
+    let locals = crane_quota::listen(&path)
         .with_context(|| format!("cannot listen at {}", Printable(&path)))?;
 
     let registrar = network.as_ref().map(|(registrar, _)| registrar.clone());
     let service = Service { owner, operator, paths, registrar, connections: AtomicU32::new(0) };
-    let service = InterceptedService::new(
-        ControllerServer::new(service).max_decoding_message_size(LARGEST_MESSAGE),
-        move |request| Origin::stamp(request, operator),
-    );
+    let service = ControllerServer::new(service).max_decoding_message_size(LARGEST_MESSAGE);
+    let quotas = Quotas::default();
+    let gated = tower::service_fn(move |request| {
+        let answer = super::gate::pass(request, quotas.clone(), service.clone());
+        async { Ok::<_, Infallible>(answer.await.unwrap_or_else(Status::into_http)) }
+    });
+    let service = InterceptedService::new(gated, move |request| Origin::stamp(request, operator));
     let remote = async {
         let Some((registrar, Port { members, newcomers })) = network else {
             return std::future::pending().await;

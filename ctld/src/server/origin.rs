@@ -54,7 +54,7 @@ impl Origin {
         origin.ok_or_else(|| Status::permission_denied("cannot tell who is calling"))
     }
 
-    fn user(&self) -> Option<User> {
+    pub(super) fn user(&self) -> Option<User> {
         match self {
             Self::Local(user) => Some(*user),
             Self::Remote { user, .. } => *user,

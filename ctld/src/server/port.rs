@@ -1,12 +1,14 @@
 //! The controller's one TCP port. The name that a caller asks for decides which of two servers gets
 //! it, so one with no certificate can reach nothing but joining.
 
+use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Context;
 use crane_model::Address;
+use crane_quota::{Connection, file_limit};
 use crane_tls::{ACCEPT_PAUSE, Credentials, HANDSHAKE, JOINING};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
@@ -17,7 +19,13 @@ use tokio_rustls::server::TlsStream;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tracing::warn;
 
-type Arrival = io::Result<TlsStream<TcpStream>>;
+type Arrival = io::Result<Connection<TlsStream<TcpStream>>>;
+
+/// Of connections in their handshake, and of newcomers'. Ten thousand nodes may come at once, but
+/// those who have shown no certificate must not use up the descriptors.
+fn most_strangers() -> usize {
+    (file_limit() / 8).min(16_384)
+}
 
 pub(super) struct Port {
     /// Connections with a certificate from the cluster's CA.
@@ -28,12 +36,15 @@ pub(super) struct Port {
 struct Door {
     settings: Arc<ServerConfig>,
     arrivals: UnboundedSender<Arrival>,
+    /// Each open connection holds a clone.
+    tally: Arc<()>,
+    most: usize,
 }
 
 impl Door {
-    fn new(settings: Arc<ServerConfig>) -> (Self, UnboundedReceiverStream<Arrival>) {
+    fn new(settings: Arc<ServerConfig>, most: usize) -> (Self, UnboundedReceiverStream<Arrival>) {
         let (arrivals, stream) = unbounded_channel();
-        (Self { settings, arrivals }, stream.into())
+        (Self { settings, arrivals, tally: Arc::default(), most }, stream.into())
     }
 }
 
@@ -41,17 +52,22 @@ impl Port {
     pub(super) async fn open(address: &Address, own: &Credentials) -> anyhow::Result<Self> {
         let listener = TcpListener::bind(&address.bindings()[..]).await;
         let listener = listener.with_context(|| format!("cannot listen at {address}"))?;
-        let (for_members, members) = Door::new(own.server()?);
-        let (for_newcomers, newcomers) = Door::new(own.open_server()?);
+        let (for_members, members) = Door::new(own.server()?, usize::MAX);
+        let (for_newcomers, newcomers) = Door::new(own.open_server()?, most_strangers());
         tokio::spawn(accept(listener, Arc::new([for_members, for_newcomers])));
         Ok(Self { members, newcomers })
     }
 }
 
 async fn accept(listener: TcpListener, doors: Arc<[Door; 2]>) {
+    let (mut latest, most) = (VecDeque::new(), most_strangers());
     loop {
         match listener.accept().await {
-            Ok((socket, peer)) => drop(tokio::spawn(admit(socket, peer, doors.clone()))),
+            Ok((socket, peer)) => {
+                // The oldest gives way, since an honest handshake is soon over.
+                latest.push_front(tokio::spawn(admit(socket, peer, doors.clone())));
+                latest.drain(most.min(latest.len())..).for_each(|handshake| handshake.abort());
+            }
             Err(error) => {
                 warn!("cannot accept a connection: {error}");
                 tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -66,7 +82,10 @@ async fn admit(socket: TcpStream, peer: SocketAddr, doors: Arc<[Door; 2]>) {
         let hello = LazyConfigAcceptor::new(Acceptor::default(), socket).await?;
         let door = &doors[usize::from(hello.client_hello().server_name() == Some(JOINING))];
         let connection = hello.into_stream(door.settings.clone()).await?;
-        door.arrivals.send(Ok(connection)).ok();
+        if Arc::strong_count(&door.tally) > door.most {
+            return Err(io::Error::other("too many hosts are joining"));
+        }
+        door.arrivals.send(Ok(Connection::new(connection, &door.tally))).ok();
         io::Result::Ok(())
     };
     if let Ok(Err(error)) = tokio::time::timeout(HANDSHAKE, handshake).await {

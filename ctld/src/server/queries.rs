@@ -1,22 +1,33 @@
 //! Answers questions about jobs from the store.
 
 use crane_model::{JobId, JobQuery, JobReport, JobState, Refusal};
+use crane_quota::Quota;
 use jiff::Timestamp;
 use tokio::sync::mpsc::{Sender, channel};
 use tokio_stream::wrappers::ReceiverStream;
+use tokio_stream::{Stream, StreamExt};
 
 use crate::cluster::Outlook;
 use crate::owner::{Handle, store_failure};
 use crate::store::Bookmark;
 
-type Answer = Result<JobReport, Refusal>;
+/// Boxed, since a channel sets aside room for many.
+type Answer = Result<Box<JobReport>, Refusal>;
 
-pub(super) fn list(owner: Handle, query: JobQuery) -> ReceiverStream<Answer> {
-    produce(move |reports| async move {
-        let mut reader = Reader::new(&owner, query, None);
+pub(super) async fn list(
+    owner: Handle,
+    quota: Quota,
+    query: JobQuery,
+) -> impl Stream<Item = Result<JobReport, Refusal>> {
+    let listing = quota.listing().await;
+    produce(64, move |reports| async move {
+        let (_listing, mut reader) = (listing, Reader::new(&owner, query, None));
         loop {
-            for report in reader.page().await? {
-                reports.send(Ok(report)).await.ok();
+            let turn = quota.long_turn().await;
+            let page = reader.page().await?;
+            drop(turn);
+            for report in page {
+                reports.send(Ok(Box::new(report))).await.ok();
             }
             if reader.after.is_none() || reports.is_closed() {
                 return Ok(());
@@ -25,17 +36,28 @@ pub(super) fn list(owner: Handle, query: JobQuery) -> ReceiverStream<Answer> {
     })
 }
 
-pub(super) fn watch(owner: Handle, query: JobQuery) -> ReceiverStream<Answer> {
-    produce(move |reports| async move {
-        let [job] = query.ids[..] else {
-            return Err(Refusal::Invalid("name one job to watch".to_owned()));
-        };
-        let query = JobQuery { steps: query.steps, events: query.events, ..JobQuery::of(job) };
+pub(super) fn watch(
+    owner: Handle,
+    quota: Quota,
+    JobQuery { ids, steps, events, .. }: JobQuery,
+) -> impl Stream<Item = Result<JobReport, Refusal>> {
+    let job = <[JobId; 1]>::try_from(ids).ok();
+    produce(1, move |reports| async move {
+        let [job] = job.ok_or_else(|| Refusal::Invalid("name one job to watch".to_owned()))?;
+        let query = JobQuery { steps, events, ..JobQuery::of(job) };
         let mut watch = owner.watchers.watch(job);
         loop {
+            // Nothing is read for a client that has yet to take the last report.
+            let Ok(room) = reports.reserve().await else { return Ok(()) };
+            let turn = tokio::select! {
+            turn = quota.long_turn() => turn,
+            () = reports.closed() => return Ok(()),
+            };
             let report = one(&owner, query.clone(), job).await?;
+            drop(turn);
             let has_ended = report.job.outcome().is_some();
-            if reports.send(Ok(report)).await.is_err() || has_ended {
+            room.send(Ok(Box::new(report)));
+            if has_ended {
                 return Ok(());
             }
             tokio::select! {
@@ -47,7 +69,7 @@ pub(super) fn watch(owner: Handle, query: JobQuery) -> ReceiverStream<Answer> {
 }
 
 /// The answer to a query that is for `job` alone.
-pub(super) async fn one(owner: &Handle, query: JobQuery, job: JobId) -> Answer {
+pub(super) async fn one(owner: &Handle, query: JobQuery, job: JobId) -> Result<JobReport, Refusal> {
     let report = Reader::new(owner, query, None).page().await?.pop();
     report.ok_or_else(|| Refusal::NotFound(format!("there is no job {job}")))
 }
@@ -115,17 +137,20 @@ fn conceal(mut report: JobReport) -> JobReport {
     report
 }
 
-/// Runs `producer` as fast as the client reads. Its error is the stream's last item.
-fn produce<F>(producer: impl FnOnce(Sender<Answer>) -> F) -> ReceiverStream<Answer>
+/// Runs `producer` at most so many reports `ahead` of the client. Its error is the stream's last item.
+fn produce<F>(
+    ahead: usize,
+    producer: impl FnOnce(Sender<Answer>) -> F,
+) -> impl Stream<Item = Result<JobReport, Refusal>>
 where
     F: Future<Output = Result<(), Refusal>> + Send + 'static,
 {
-    let (reports, stream) = channel(64);
+    let (reports, stream) = channel(ahead);
     let producing = producer(reports.clone());
     tokio::spawn(async move {
         if let Err(refusal) = producing.await {
             reports.send(Err(refusal)).await.ok();
         }
     });
-    ReceiverStream::new(stream)
+    ReceiverStream::new(stream).map(|answer| answer.map(|report| *report))
 }

@@ -1,0 +1,61 @@
+//! Each user's own connection to the controller. On a shared one, a user who stopped reading could
+//! close its window on the others, and one who broke off many calls could have it hung up.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use crane_model::bounds::IN_TRANSIT;
+use crane_protos::endpoint;
+use crane_quota::Quota;
+use hyper_util::rt::TokioIo;
+use tonic::transport::Channel;
+use tower::service_fn;
+
+use crate::route::Remote;
+
+/// Far larger than a call's, so that a user's stopped command does not hold up their others.
+const CONNECTION_WINDOW: u32 = IN_TRANSIT.most as u32;
+const CALL_WINDOW: u32 = 256 << 10;
+/// How long an unused one is kept at least, so that a loop of commands makes one handshake.
+const LINGER: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub(crate) struct Lines {
+    remote: Remote,
+    by_user: Arc<Mutex<HashMap<u32, Line>>>,
+}
+
+struct Line {
+    channel: Channel,
+    quota: Quota,
+    used: Instant,
+}
+
+impl Lines {
+    pub(crate) fn new(remote: Remote) -> Self {
+        Self { remote, by_user: Arc::default() }
+    }
+
+    /// It is dialled by its first call, and again after it breaks.
+    pub(crate) fn of(&self, uid: u32, quota: Quota) -> Channel {
+        let (mut lines, used) =
+            (self.by_user.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        lines.retain(|_, line| used - line.used < LINGER || line.quota.has_calls());
+        let line = lines.entry(uid).or_insert_with(|| Line { channel: self.dial(), quota, used });
+        line.used = used;
+        line.channel.clone()
+    }
+
+    fn dial(&self) -> Channel {
+        let remote = self.remote.clone();
+        let dial = service_fn(move |_| {
+            let remote = remote.clone();
+            async move { remote.dial().await.map(TokioIo::new) }
+        });
+        endpoint()
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .initial_stream_window_size(CALL_WINDOW)
+            .connect_with_connector_lazy(dial)
+    }
+}

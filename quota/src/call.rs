@@ -1,0 +1,198 @@
+//! Counts a call, and the bytes of its request and its answer, for as long as the daemon holds them.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use crane_model::bounds::{ENVIRONMENT, IN_TRANSIT, OPEN_CALLS, REQUEST, SCRIPT};
+use http_body::{Body as _, Frame};
+use tokio::sync::OwnedSemaphorePermit as Permit;
+use tonic::Status;
+use tonic::body::Body;
+use tonic::codegen::Bytes;
+use tonic::codegen::http::{Request, Response};
+
+use crate::Quota;
+
+/// gRPC puts a flag and a length of four bytes before a message.
+const PREFIX: usize = 5;
+const LARGEST_BODY: usize = SCRIPT.most + ENVIRONMENT.most + REQUEST.most + PREFIX;
+
+/// A call whose one message has arrived whole.
+pub struct Call {
+    quota: Quota,
+    body: Bytes,
+    open: Permit,
+    held: Permit,
+}
+
+impl Call {
+    /// Takes in the request's body, and puts back one that is in memory and has no trailers.
+    ///
+    /// It reads at once, and does not wait for a turn: what is left unread would close its
+    /// connection's window on the other calls.
+    pub async fn open(quota: Quota, request: &mut Request<Body>) -> Result<Self, Status> {
+        let open = quota.calls.clone().try_acquire_owned().map_err(|_| {
+            let why = OPEN_CALLS.passed_by("your use of the cluster");
+            Status::failed_precondition(format!("{why} (end some of your waiting commands)"))
+        })?;
+        let headers = request.headers().iter();
+        let headers = headers.map(|(name, value)| name.as_str().len() + value.len());
+        let mut held = hold(&quota, request.uri().path().len() + headers.sum::<usize>())?;
+
+        let (mut incoming, mut body) = (std::mem::take(request.body_mut()), Vec::new());
+        while let Some(frame) = poll_fn(|context| Pin::new(&mut incoming).poll_frame(context)).await
+        {
+            let data = frame?.into_data().unwrap_or_default();
+            if body.len() + data.len() > LARGEST_BODY {
+                return Err(Status::invalid_argument(format!(
+                    "the request is over the limit of {} MiB, with its script and environment",
+                    LARGEST_BODY >> 20
+                )));
+            }
+            held.merge(hold(&quota, data.len())?);
+            body.extend_from_slice(&data);
+        }
+        // The decoder would set aside whatever length is claimed.
+        let is_whole = matches!(body.split_first_chunk::<PREFIX>(), Some(([_, length @ ..], message))
+            if u32::from_be_bytes(*length) as usize == message.len());
+        if !is_whole {
+            return Err(Status::invalid_argument("a request must be one whole message"));
+        }
+        let body = Bytes::from(body);
+        *request.body_mut() = Body::new(Whole(Some(body.clone())));
+        Ok(Self { quota, body, open, held })
+    }
+
+    pub fn message(&self) -> &[u8] {
+        &self.body[PREFIX..]
+    }
+
+    /// The call stays open until its answer ends, or its client goes.
+    pub fn answer(self, response: Response<Body>) -> Response<Body> {
+        let Self { quota, open, held, .. } = self;
+        drop(held);
+        response.map(|body| Body::new(Answer { body, quota, _open: open }))
+    }
+}
+
+/// The want may pass in a moment, so it is no refusal, and commands try again.
+fn hold(quota: &Quota, bytes: usize) -> Result<Permit, Status> {
+    let bytes = bytes.try_into().unwrap_or(u32::MAX);
+    quota.bytes.clone().try_acquire_many_owned(bytes).map_err(|_| {
+        Status::resource_exhausted(IN_TRANSIT.passed_by("what you have sent or left unread").0)
+    })
+}
+
+type Polled = Poll<Option<Result<Frame<Bytes>, Status>>>;
+
+struct Whole(Option<Bytes>);
+
+impl http_body::Body for Whole {
+    type Data = Bytes;
+    type Error = Status;
+
+    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Polled {
+        Poll::Ready(self.0.take().map(|bytes| Ok(Frame::data(bytes))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.is_none()
+    }
+}
+
+struct Answer {
+    body: Body,
+    quota: Quota,
+    _open: Permit,
+}
+
+impl http_body::Body for Answer {
+    type Data = Bytes;
+    type Error = Status;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Polled {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
+        Poll::Ready(frame.map(|frame| match frame?.into_data() {
+            Ok(data) => {
+                let _held = hold(&self.quota, data.len())?;
+                Ok(Frame::data(Bytes::from_owner(Unread { data, _held })))
+            }
+            Err(trailers) => Ok(trailers),
+        }))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+}
+
+/// The connection keeps it until the client has made room for it, which may be after the call's end.
+struct Unread {
+    data: Bytes,
+    _held: Permit,
+}
+
+impl AsRef<[u8]> for Unread {
+    fn as_ref(&self) -> &[u8] {
+        &self.data
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::Waker;
+
+    use tonic::Code;
+
+    use super::*;
+
+    fn now<T>(work: impl Future<Output = T>) -> T {
+        match std::pin::pin!(work).poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(result) => result,
+            Poll::Pending => panic!("it waits"),
+        }
+    }
+
+    fn body(claimed: usize, length: usize) -> Body {
+        let prefix = [&[0][..], &(claimed as u32).to_be_bytes()].concat();
+        Body::new(Whole(Some([prefix, vec![0; length]].concat().into())))
+    }
+
+    fn open(quota: &Quota, body: Body) -> Result<Call, Code> {
+        now(Call::open(quota.clone(), &mut Request::new(body))).map_err(|status| status.code())
+    }
+
+    #[test]
+    fn a_call_counts_until_its_answer_is_dropped_and_only_against_its_user() {
+        let quotas = crate::Quotas::default();
+        let answered =
+            |_| open(&quotas.of(1), body(0, 0)).unwrap().answer(Response::new(body(0, 0)));
+        let mut answers: Vec<_> = (0..OPEN_CALLS.most).map(answered).collect();
+        assert_eq!(open(&quotas.of(1), body(0, 0)).err(), Some(Code::FailedPrecondition));
+        assert!(open(&quotas.of(2), body(0, 0)).is_ok());
+        answers.pop();
+        assert!(open(&quotas.of(1), body(0, 0)).is_ok());
+    }
+
+    #[test]
+    fn an_unread_answer_takes_from_the_room_for_requests() {
+        let quota = Quota::new();
+        let _rest = hold(&quota, IN_TRANSIT.most - 1000).unwrap();
+        let call = open(&quota, body(600, 600)).unwrap();
+        let mut answer = call.answer(Response::new(body(600, 600))).into_body();
+        let unread = now(poll_fn(|context| Pin::new(&mut answer).poll_frame(context)));
+        drop(answer);
+        assert_eq!(open(&quota, body(600, 600)).err(), Some(Code::ResourceExhausted));
+        drop(unread);
+        assert!(open(&quota, body(600, 600)).is_ok());
+    }
+
+    #[test]
+    fn a_request_is_one_message_of_the_length_that_it_claims() {
+        for (claimed, length) in [(64 << 20, 0), (0, PREFIX), (LARGEST_BODY, LARGEST_BODY)] {
+            let refusal = open(&Quota::new(), body(claimed, length)).err();
+            assert_eq!(refusal, Some(Code::InvalidArgument));
+        }
+    }
+}
