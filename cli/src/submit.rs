@@ -2,6 +2,8 @@
 
 pub(crate) mod directives;
 mod export;
+#[cfg(test)]
+mod fuzzing;
 mod given;
 mod gres;
 pub(crate) mod options;

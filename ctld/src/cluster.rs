@@ -18,6 +18,8 @@
 //! After a batch of them, and at [`Cluster::next_wake`], [`Cluster::settle`] starts what can start
 //! (see `schedule`) and returns the [`Effects`].
 
+#[cfg(test)]
+mod absurdities;
 mod admission;
 mod appetite;
 mod arrays;

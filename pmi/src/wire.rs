@@ -125,7 +125,8 @@ impl Task {
         loop {
             let (mut length, mut message) = (String::new(), String::new());
             self.socket.by_ref().take(6).read_to_string(&mut length)?;
-            let length = length.trim().parse().map_err(io::Error::other)?;
+            let length = length.trim().parse().ok().filter(|length| *length <= LONGEST_MESSAGE);
+            let length = length.ok_or(io::ErrorKind::InvalidData)?;
             self.socket.by_ref().take(length).read_to_string(&mut message)?;
             let request = pairs(&message);
             let Some(answer) = self.answer_2(&request) else { continue };
@@ -208,6 +209,47 @@ mod tests {
         assert_eq!(field(&words("cmd=put  key=a value=b c=d"), "value"), "b c=d");
         let request = pairs("cmd=kvs-put;value=a;;b=c;;;key=k;");
         assert_eq!((field(&request, "value"), field(&request, "key")), ("a;b=c;", "k"));
+    }
+
+    /// What a lone task is answered, if it says all this and then no more.
+    fn answers(said: &[u8]) -> Vec<u8> {
+        let (mut own, socket) = UnixStream::pair().unwrap();
+        let world =
+            World { name: "job".to_owned(), size: 1, mapping: mapping(&[1]), board: Board::new(1) };
+        let mut task = Task { world: Arc::new(world), rank: 0, socket: BufReader::new(socket) };
+        let (mut reader, mut heard) = (own.try_clone().unwrap(), Vec::new());
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                own.write_all(said).and_then(|()| own.shutdown(std::net::Shutdown::Write))
+            });
+            scope.spawn(|| reader.read_to_end(&mut heard));
+            task.converse().ok();
+            drop(task);
+        });
+        heard
+    }
+
+    /// Leaves out what needs a supervisor or other ranks: fences, aborts and waiting.
+    #[test]
+    fn fuzzing_gets_only_well_formed_answers() {
+        let first = "(cmd=(init|get_maxes|put|get|publish_name|)( (key|value|pmi_version)=(k|2|a b|<N>|PMI_process_mapping)){0,3}\n|endcmd\n){1,6}";
+        crane_fuzz::check(300, crane_fuzz::bytes(first), |said| drop(answers(&said)));
+
+        let second = "(cmd=(fullinit|kvs-put|kvs-get|info-putnodeattr|info-getnodeattr|info-getjobattr|x);((key|value|thrid)=(k|k|a;;b|<N>|universeSize);){0,3}\n){1,6}";
+        crane_fuzz::check(300, crane_fuzz::bytes(second), |messages| {
+            let mut said = b"cmd=init pmi_version=2\n".to_vec();
+            for message in messages.split(|byte| *byte == b'\n') {
+                said.extend(format!("{:<6}", message.len()).bytes().chain(message.iter().copied()));
+            }
+            let heard = String::from_utf8(answers(&said)).unwrap();
+            let mut rest = heard.split_once('\n').unwrap().1;
+            while let Some((length, after)) = rest.split_at_checked(6) {
+                let (answer, after) = after.split_at(length.trim().parse().unwrap());
+                assert!(answer.starts_with("cmd=") && answer.ends_with(';'), "{answer}");
+                rest = after;
+            }
+            assert_eq!(rest, "");
+        });
     }
 
     #[test]

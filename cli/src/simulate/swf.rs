@@ -1,7 +1,7 @@
 //! The Standard Workload Format: one job a line, as numbers in columns, with -1 for unknown.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::time::Duration;
 
@@ -17,6 +17,9 @@ const CPUS_ASKED: usize = 8;
 const TIME_ASKED: usize = 9;
 const USER: usize = 12;
 
+/// A row has eighteen numbers, but a comment may be long.
+const LONGEST_LINE: u64 = 1 << 20;
+
 pub(super) struct Log {
     /// In the order of submission.
     pub arrivals: Vec<Arrival>,
@@ -25,12 +28,22 @@ pub(super) struct Log {
 }
 
 pub(super) fn read(path: &Path) -> anyhow::Result<Log> {
-    let cannot = || format!("cannot read {}", Printable(path));
+    let file = File::open(path).with_context(|| format!("cannot read {}", Printable(path)))?;
+    parse(BufReader::new(file), path)
+}
+
+fn parse(mut source: impl BufRead, path: &Path) -> anyhow::Result<Log> {
     let mut log = Log { arrivals: Vec::new(), skipped: 0 };
-    for (line, number) in
-        BufReader::new(File::open(path).with_context(cannot)?).split(b'\n').zip(1..)
-    {
-        let line = line.with_context(cannot)?;
+    for number in 1_u64.. {
+        let mut line = Vec::new();
+        let length = source.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line);
+        match length.with_context(|| format!("cannot read {}", Printable(path)))? as u64 {
+            0 => break,
+            LONGEST_LINE => {
+                bail!("{}:{number}: the line is too long for a log of jobs", Printable(path))
+            }
+            _ => {}
+        }
         let line = String::from_utf8_lossy(&line);
         let row = line.trim_start_matches('\u{feff}').split(';').next().unwrap_or_default().trim();
         if !row.is_empty() {
@@ -76,4 +89,23 @@ fn arrival(row: &str) -> anyhow::Result<Option<Arrival>> {
         cpus,
         user: known(USER)?.unwrap_or(0),
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzing_gives_jobs_that_can_be_replayed() {
+        let number =
+            r"(<N>|[1-9]|[1-9]|[1-9]|[1-9]|[1-9]|[1-9]|-1|[0-9]\.[0-9]|1e<N>|(nan|-inf|-0))";
+        let grammar = format!("(; note\n|({number}[ \t]){{11,13}}{number}\r?\n){{1,3}}");
+        crane_fuzz::check(500, crane_fuzz::bytes(&grammar), |text| {
+            let Ok(Log { arrivals, .. }) = parse(&text[..], "log".as_ref()) else { return };
+            assert!(arrivals.is_sorted_by_key(|arrival| arrival.submitted));
+            for Arrival { run_time, limit, cpus, .. } in arrivals {
+                assert!(cpus > 0 && !run_time.is_zero() && Some(run_time) <= limit.duration());
+            }
+        });
+    }
 }

@@ -293,7 +293,7 @@ impl Cluster {
         }
         let widest = fit.spec.shape.most_nodes.filter(|_| fit.spec.shape.tasks.is_some());
         let widest = widest.map(|most| most.min(members.len() as u32)).max(count);
-        let busiest = widest.map_or(1, |count| tasks.div_ceil(count));
+        let busiest = widest.map_or(1, |count| tasks.div_ceil(count.max(1)));
         let (need, most) = (
             members.first().map_or(0, |node| fit.appetite(node).needs(busiest).cpus),
             members.iter().map(|node| node.pool.total.cpus).max().unwrap_or(0),

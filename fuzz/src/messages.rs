@@ -1,0 +1,142 @@
+//! Changes to a protobuf message that leave it well formed. They know no schema, so a field that is
+//! added later is tried too.
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use prost::encoding::{WireType, decode_key, decode_varint, encode_key, encode_varint};
+
+/// The last four are the earliest and latest moments in microseconds, and the highest array task.
+const NUMBERS: &[u64] = &[
+    0,
+    0,
+    1,
+    1,
+    2,
+    3,
+    7,
+    512,
+    65_535,
+    1 << 31,
+    (1 << 31) - 1,
+    (1 << 32) - 2,
+    (1 << 32) - 1,
+    (1 << 32) - 1,
+    (1 << 63) - 1,
+    1 << 63,
+    u64::MAX,
+    (-377_705_023_201_000_000_i64).cast_unsigned(),
+    253_402_207_200_000_000,
+    253_402_207_200_999_999,
+    4_000_000,
+];
+const TEXTS: &[&[u8]] =
+    &[b"", b"", b",", b"all", b"n1", b"n9", b"gpu", b"a\0b", b"\n|\x1b", b"\xff"];
+
+/// One change, to one of a message's fields at any depth.
+#[derive(Clone, Debug)]
+pub struct Twist(Index, Deed);
+
+#[derive(Clone, Debug)]
+enum Deed {
+    Set(u64, &'static [u8]),
+    Remove,
+    Repeat(usize),
+    /// A field of this number beside it, since one that is zero or absent is not in the message.
+    Add(u32, u64),
+}
+
+pub fn twists() -> impl Strategy<Value = Vec<Twist>> {
+    let deed = prop_oneof![
+        5 => (select(NUMBERS), select(TEXTS)).prop_map(|(number, text)| Deed::Set(number, text)),
+        2 => Just(Deed::Remove),
+        1 => select(&[1, 1, 70]).prop_map(Deed::Repeat),
+        3 => (prop_oneof![1..8_u32, 1..40_u32], select(NUMBERS))
+            .prop_map(|(tag, number)| Deed::Add(tag, number)),
+    ];
+    prop::collection::vec((any::<Index>(), deed).prop_map(|(at, deed)| Twist(at, deed)), 0..4)
+}
+
+pub fn twist(message: &[u8], twists: &[Twist]) -> Vec<u8> {
+    let mut fields = parse(message).expect("the sample is a message");
+    for Twist(place, deed) in twists {
+        let mut before = place.index(count(&fields).max(1));
+        apply(&mut fields, &mut before, deed);
+    }
+    encode(&fields)
+}
+
+type Fields = Vec<(u32, Value)>;
+
+#[derive(Clone)]
+enum Value {
+    Number(u64),
+    Bytes(Vec<u8>),
+    /// Or bytes that happen to read as one.
+    Message(Fields),
+}
+
+fn parse(mut bytes: &[u8]) -> Option<Fields> {
+    let mut fields = Vec::new();
+    while !bytes.is_empty() {
+        let ((tag, kind), number) = (decode_key(&mut bytes).ok()?, decode_varint(&mut bytes).ok()?);
+        let value = match kind {
+            WireType::Varint => Value::Number(number),
+            WireType::LengthDelimited => {
+                let inner = bytes.split_off(..usize::try_from(number).ok()?)?;
+                parse(inner).map_or_else(|| Value::Bytes(inner.to_vec()), Value::Message)
+            }
+            _ => return None,
+        };
+        fields.push((tag, value));
+    }
+    Some(fields)
+}
+
+fn encode(fields: &Fields) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for (tag, value) in fields {
+        let inner = match value {
+            Value::Number(number) => {
+                encode_key(*tag, WireType::Varint, &mut bytes);
+                encode_varint(*number, &mut bytes);
+                continue;
+            }
+            Value::Bytes(inner) => inner.clone(),
+            Value::Message(inner) => encode(inner),
+        };
+        prost::encoding::bytes::encode(*tag, &inner, &mut bytes);
+    }
+    bytes
+}
+
+fn count(fields: &Fields) -> usize {
+    let within = |value: &Value| if let Value::Message(inner) = value { count(inner) } else { 0 };
+    fields.iter().map(|(_, value)| 1 + within(value)).sum()
+}
+
+/// To the field that has so many `before` it. Returns whether that is among these.
+fn apply(fields: &mut Fields, before: &mut usize, deed: &Deed) -> bool {
+    let mut found = None;
+    for (index, (_, value)) in fields.iter_mut().enumerate() {
+        let Some(fewer) = before.checked_sub(1) else {
+            found = Some(index);
+            break;
+        };
+        *before = fewer;
+        if let Value::Message(inner) = value
+            && apply(inner, before, deed)
+        {
+            return true;
+        }
+    }
+    let Some(index) = found else { return false };
+    match (deed, &mut fields[index].1) {
+        (Deed::Set(number, _), value @ Value::Number(_)) => *value = Value::Number(*number),
+        (Deed::Set(_, text), Value::Bytes(bytes)) => *bytes = text.to_vec(),
+        (Deed::Set(..), Value::Message(inner)) => inner.clear(),
+        (Deed::Remove, _) => drop(fields.remove(index)),
+        (Deed::Repeat(times), _) => fields.extend(vec![fields[index].clone(); *times]),
+        (Deed::Add(tag, number), _) => fields.push((*tag, Value::Number(*number))),
+    }
+    true
+}
