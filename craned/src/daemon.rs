@@ -17,7 +17,7 @@ use crate::hooks::Hooks;
 use crate::ledger::{Effect, Event, Ledger};
 use crate::route::Route;
 use crate::spans::Spans;
-use crate::spool::Spool;
+use crate::spool::{self, Spool};
 use crate::supervisors::{Orders, Supervisors};
 use crate::uplink::Uplink;
 
@@ -59,8 +59,15 @@ pub(crate) async fn serve(
     let ledger = Ledger::new(node.clone(), boot, session, allegiance, enforcement.clone(), &held);
     let spans = Spans::new(node.clone());
     let uplink = Uplink::new(route);
-    let supervisors =
-        Arc::new(Supervisors { node, paths, spool, cgroups, children: Default::default(), events });
+    let supervisors = Arc::new(Supervisors {
+        node,
+        paths,
+        spool,
+        cgroups,
+        children: Default::default(),
+        events,
+        spool_failed: Default::default(),
+    });
     let orders = held.iter().map(|step| (*step, supervisors.adopt(*step))).collect();
     let hooks = Hooks::new(supervisors.clone(), enforcement);
     let mut daemon = Daemon { hooks, spans, ledger, supervisors, orders, uplink };
@@ -94,7 +101,7 @@ impl Daemon {
                 Effect::Swear(allegiance) => {
                     self.hooks.connected(allegiance.store);
                     if let Err(error) = self.supervisors.spool.swear(allegiance) {
-                        self.uplink.hang_up(format!("cannot write to the spool: {error}"));
+                        self.uplink.hang_up(spool::complaint(error));
                         self.handle(Event::Disconnected);
                     }
                 }

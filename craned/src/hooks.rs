@@ -10,10 +10,14 @@ use std::time::Duration;
 use crane_model::{Enforcement, FromNode, Hook, HookKey, HookKind, HookOrder, NodeSettings};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use self::runner::Runner;
+use crate::spool;
 use crate::supervisors::Supervisors;
+
+/// How soon a spool that has failed is tried again.
+const SPOOL_RETRY: Duration = Duration::from_secs(2);
 
 pub(crate) struct Hooks {
     runner: Arc<Runner>,
@@ -98,16 +102,20 @@ async fn keep_beating(runner: Arc<Runner>, beat: Duration) {
     }
 }
 
+/// The spool is checked before the site's program.
 /// Every failure is reported, since an admin may have resumed the node. A pass is news only once.
 async fn keep_checking(runner: Arc<Runner>, check: Option<Hook>, interval: Duration) {
     let mut had_passed = false;
     loop {
-        let failure = runner.run(check.as_ref(), "health_check", None).await.err();
+        let (failure, pause) = match runner.node.spool.probe() {
+            Ok(()) => (runner.run(check.as_ref(), "health_check", None).await.err(), interval),
+            Err(error) => (Some(spool::complaint(error)), interval.min(SPOOL_RETRY)),
+        };
         let passed = failure.is_none();
         if !(passed && had_passed) {
             runner.say(FromNode::HealthChecked { failure });
         }
-        had_passed = passed;
-        sleep(interval).await;
+        let is_prompted = timeout(pause, runner.node.spool_failed.notified()).await.is_ok();
+        had_passed = passed && !is_prompted;
     }
 }

@@ -3,7 +3,7 @@
 //! On each connection the controller says which store it serves, and the node answers with all
 //! that it holds. Only then, and only in that session, are orders taken.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crane_model::{
@@ -20,8 +20,8 @@ pub(crate) enum Event {
     /// The controller no longer has this node, so its jobs have ended without it.
     Disowned,
     Status(StepKey, StepStatus),
-    /// The step's supervisor went without starting anything, for this reason.
-    NeverStarted(StepKey, String),
+    /// Nothing of the step has run, and nothing will, for this reason.
+    NeverStarted(StepKey, Cause, String),
     /// For the controller, if it is listening.
     Say(FromNode),
 }
@@ -60,6 +60,8 @@ pub(crate) struct Ledger {
     enforcement: Enforcement,
     /// Each step in the spool, with the last that was heard from it.
     steps: BTreeMap<StepKey, Option<StepStatus>>,
+    /// Those of them that an earlier craned took.
+    inherited: BTreeSet<StepKey>,
     link: Link,
     /// For orders to supervisors, other than launches.
     relayed: Envelope,
@@ -84,6 +86,7 @@ impl Ledger {
             allegiance,
             enforcement,
             steps,
+            inherited: held.iter().copied().collect(),
             link: Link::Down,
             relayed,
             effects: Vec::new(),
@@ -105,8 +108,7 @@ impl Ledger {
             }
             Event::Received(frame) => {
                 if let Err(why) = self.received(frame, now) {
-                    self.link = Link::Down;
-                    self.effects.push(Effect::Hangup(why));
+                    self.hang_up(why);
                 }
             }
             Event::Disconnected => self.link = Link::Down,
@@ -115,11 +117,9 @@ impl Ledger {
                 self.end_all(None, now);
             }
             Event::Status(step, status) => self.heard(step, status, now),
-            // The controller has been told that the step is here, or has just sent it.
-            Event::NeverStarted(step, why) if matches!(self.link, Link::Open(_)) => {
-                self.heard(step, StepStatus::failed(Cause::LaunchFailure, why, now), now);
+            Event::NeverStarted(step, cause, why) => {
+                self.never_started(step, StepStatus::failed(cause, why, now), now)
             }
-            Event::NeverStarted(step, _) => self.remove(step),
             Event::Say(news) => self.say(news),
         }
         self.finish_purge(now);
@@ -246,6 +246,24 @@ impl Ledger {
         self.say(FromNode::Report(report));
     }
 
+    /// The controller sends again a step that an inventory lacks.
+    fn never_started(&mut self, step: StepKey, failure: StepStatus, now: Duration) {
+        match self.link {
+            // Its launch died with the last craned, which is no fault of the job's.
+            Link::Open(_) if self.inherited.contains(&step) => {
+                self.remove(step);
+                self.hang_up(format!("step {step} was in the inventory, but had never started"));
+            }
+            Link::Open(_) => self.heard(step, failure, now),
+            _ => self.remove(step),
+        }
+    }
+
+    fn hang_up(&mut self, why: String) {
+        self.link = Link::Down;
+        self.effects.push(Effect::Hangup(why));
+    }
+
     fn say(&mut self, news: FromNode) {
         if let Link::Open(envelope) = &mut self.link {
             self.effects.push(Effect::Send(envelope.seal(news)));
@@ -264,6 +282,7 @@ impl Ledger {
 
     fn remove(&mut self, step: StepKey) {
         self.steps.remove(&step);
+        self.inherited.remove(&step);
         self.effects.push(Effect::Remove(step));
     }
 
@@ -393,6 +412,14 @@ mod tests {
         assert_eq!(ledger.handle(order(9, Action::Forget), NOW), []);
         ledger.handle(finished(), NOW);
         assert!(ledger.handle(order(9, Action::Forget), NOW).contains(&Effect::Remove(STEP)));
+    }
+
+    #[test]
+    fn a_launch_that_died_with_the_last_craned_is_left_out_of_a_new_inventory() {
+        let (mut ledger, _) = welcomed(1, 5);
+        let effects =
+            ledger.handle(Event::NeverStarted(STEP, Cause::LaunchFailure, String::new()), NOW);
+        assert!(matches!(effects[..], [Effect::Remove(STEP), Effect::Hangup(_)]), "{effects:?}");
     }
 
     #[test]

@@ -20,7 +20,7 @@ impl Spans {
     }
 
     pub(crate) fn before(&mut self, event: &Event) {
-        let (Event::Status(step, _) | Event::NeverStarted(step, _)) = *event else { return };
+        let (Event::Status(step, _) | Event::NeverStarted(step, ..)) = *event else { return };
         let Some(frame) = self.awaited.remove(&step) else { return };
         let span = |name, frame| Span::new(name, frame, step, &self.node);
         match event {
@@ -30,7 +30,7 @@ impl Spans {
                 span("craned.remote_task", frame).took(relay).log();
                 span("supervisor.remote_task", echoed).took(setup).log();
             }
-            Event::NeverStarted(_, why) => {
+            Event::NeverStarted(.., why) => {
                 span("craned.remote_task", frame).text("error", why).log()
             }
             _ => span("craned.remote_task", frame).text("error", "its supervisor died").log(),

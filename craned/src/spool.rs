@@ -3,8 +3,8 @@
 //! Nothing here is synced to disk. It need only outlive craned, because the controller keeps the
 //! boot id of each launch and never sends one again across a reboot.
 
-use std::fs::{self, DirBuilder};
-use std::io;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
@@ -12,9 +12,15 @@ use std::path::{Path, PathBuf};
 use crane_model::{Allegiance, StepKey, StepStatus};
 use crane_process::{Process, monotonic};
 use crane_protos::{Message, StepDir, replace_file, socket};
+use nix::errno::Errno;
+use nix::sys::statvfs::statvfs;
 
 /// Users reach their own files inside, and cannot list them.
 const PASSABLE: u32 = 0o711;
+
+/// With less free than this, a supervisor might not be able to write its files.
+const LEAST_BYTES: u64 = 1 << 20;
+const LEAST_FILES: u64 = 64;
 
 pub(crate) struct Spool {
     path: PathBuf,
@@ -65,12 +71,39 @@ impl Spool {
         }
     }
 
+    /// On a full disk it writes over the old record, which takes no more room. Otherwise the node
+    /// could not connect, and its running jobs would be lost with it.
     pub(crate) fn swear(&self, allegiance: Allegiance) -> io::Result<()> {
-        replace_file(&self.path.join("allegiance"), &allegiance.to_bytes())
+        let (path, bytes) = (self.path.join("allegiance"), allegiance.to_bytes());
+        replace_file(&path, &bytes).or_else(|error| {
+            fs::remove_file(path.with_extension("new")).ok();
+            let mut file = File::options().write(true).open(&path).map_err(|_| error)?;
+            file.write_all(&bytes)?;
+            file.set_len(bytes.len() as u64)
+        })
+    }
+
+    /// Whether a step could be admitted. Only a write finds a quota, or a disk that has failed.
+    pub(crate) fn probe(&self) -> io::Result<()> {
+        self.check_room()?;
+        let probe = self.path.join("probe");
+        fs::write(&probe, &self.boot).and(fs::remove_file(&probe))
+    }
+
+    #[allow(clippy::useless_conversion, reason = "the counts are narrower on 32-bit hosts")]
+    fn check_room(&self) -> io::Result<()> {
+        let disk = statvfs(&self.path)?;
+        let is_root = nix::unistd::geteuid().is_root();
+        let blocks = u64::from(if is_root { disk.blocks_free() } else { disk.blocks_available() });
+        // A file system that has no fixed number of blocks or of files gives zero.
+        let is_full = (disk.blocks() > 0 && blocks * u64::from(disk.fragment_size()) < LEAST_BYTES)
+            || (disk.files() > 0 && u64::from(disk.files_free()) < LEAST_FILES);
+        if is_full { Err(Errno::ENOSPC.into()) } else { Ok(()) }
     }
 
     /// Records the step, and returns the socket for its supervisor.
     pub(crate) fn admit(&self, step: StepKey) -> io::Result<UnixListener> {
+        self.check_room()?;
         let dir = self.dir(step);
         DirBuilder::new().mode(PASSABLE).create(dir.path())?;
         fs::write(dir.boot(), &self.boot)?;
@@ -99,4 +132,9 @@ impl Spool {
             result => result,
         }
     }
+}
+
+/// In words that can follow "health check".
+pub(crate) fn complaint(error: io::Error) -> String {
+    format!("cannot write to the spool: {error}")
 }

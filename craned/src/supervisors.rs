@@ -2,23 +2,27 @@
 
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crane_model::{Cause, Frame, NodeName, Paths, Progress, Relay, StepKey, StepStatus, Verdict};
+use crane_model::{
+    Action, Cause, Frame, FromNode, NodeName, Paths, Progress, Relay, StepKey, StepStatus, Verdict,
+};
 use crane_process::monotonic;
 use crane_protos::{Codec, StepDir, socket};
 use futures_util::{SinkExt, StreamExt};
 use tokio::net::UnixStream;
+use tokio::sync::Notify;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::codec::Framed;
 use tracing::warn;
 
 use crate::cgroups::{self, Cgroups};
 use crate::ledger::Event;
-use crate::spool::{Remains, Spool};
+use crate::spool::{self, Remains, Spool};
 use crate::sweep::Children;
 
 /// Where to put orders for one supervisor. Dropping it closes the connection.
@@ -31,19 +35,29 @@ pub(crate) struct Supervisors {
     pub cgroups: Cgroups,
     pub children: Children,
     pub events: UnboundedSender<Event>,
+    /// Tells the health check that the spool has refused a step.
+    pub spool_failed: Notify,
 }
 
 impl Supervisors {
     pub(crate) fn spawn(self: &Arc<Self>, launch: Frame<Relay>) -> Orders {
         let step = launch.body.order.step;
+        let is_primary =
+            matches!(&launch.body.order.action, Action::Launch(launch) if launch.role.is_primary());
         let (orders, inbox) = unbounded_channel();
         orders.send(launch).ok();
         let this = Arc::clone(self);
         tokio::spawn(async move {
-            match this.start(step).await {
+            let listener = match this.record(step) {
+                Ok(listener) => listener,
+                Err(error) => return this.turn_away(step, is_primary, error),
+            };
+            match this.start(step, listener).await {
                 Ok(socket) => this.follow(step, Some(socket), inbox).await,
-                Err(error) => this
-                    .tell(Event::NeverStarted(step, format!("cannot start a supervisor: {error}"))),
+                Err(error) => {
+                    let why = format!("cannot start a supervisor: {error}");
+                    this.tell(Event::NeverStarted(step, Cause::LaunchFailure, why));
+                }
             }
         });
         orders
@@ -57,10 +71,24 @@ impl Supervisors {
         orders
     }
 
-    /// The connection is made first, so a supervisor always learns if craned dies before the launch.
-    async fn start(&self, step: StepKey) -> io::Result<UnixStream> {
+    fn record(&self, step: StepKey) -> io::Result<UnixListener> {
         let listener = self.spool.admit(step)?;
-        self.cgroups.record(step, &self.spool.dir(step))?;
+        self.cgroups.record(step, &self.spool.dir(step)).map(|()| listener)
+    }
+
+    /// The node is drained first, or it would fail the whole queue one job after another. A job that
+    /// had yet to start is then requeued, and one that is running loses only the step.
+    fn turn_away(&self, step: StepKey, is_primary: bool, error: io::Error) {
+        let complaint = spool::complaint(error);
+        let why = format!("{} {complaint}", self.node);
+        self.tell(Event::Say(FromNode::HealthChecked { failure: Some(complaint) }));
+        self.spool_failed.notify_one();
+        let cause = if is_primary { Cause::NodeFailure } else { Cause::LaunchFailure };
+        self.tell(Event::NeverStarted(step, cause, why));
+    }
+
+    /// The connection is made first, so a supervisor always learns if craned dies before the launch.
+    async fn start(&self, step: StepKey, listener: UnixListener) -> io::Result<UnixStream> {
         let socket = socket::connect(&self.spool.dir(step).socket()).await?;
         // This path works even after an upgrade has replaced the executable.
         let mut command = Command::new("/proc/self/exe");
@@ -146,6 +174,7 @@ impl Supervisors {
             Remains::NeverStarted => {
                 return Event::NeverStarted(
                     step,
+                    Cause::LaunchFailure,
                     format!("the supervisor did not start; see the log of craned on {node}"),
                 );
             }

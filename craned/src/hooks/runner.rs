@@ -25,7 +25,7 @@ const TAIL: usize = 4096;
 const LONGEST_LINE: usize = 200;
 
 pub(super) struct Runner {
-    node: Arc<Supervisors>,
+    pub node: Arc<Supervisors>,
     /// Has a file for each hook that is running, named for its process and holding the boot id.
     folder: PathBuf,
 }

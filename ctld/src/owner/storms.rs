@@ -19,12 +19,14 @@ mod users;
 mod world;
 
 use std::panic::catch_unwind;
+use std::sync::Mutex;
+use std::thread;
 
 use self::promises::Promise;
 use self::world::{Tally, World};
 
 /// How many storms there are, unless `STORMS` says.
-const STORMS: u64 = 200;
+const STORMS: u64 = 2000;
 
 /// A bug in an imaginary part, which the storms must find.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,21 +44,32 @@ fn number(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().expect(variable))
 }
 
+fn weather(seed: u64, is_told: bool) -> Tally {
+    let replay = format!("replay it with STORM={seed}");
+    let outcome = catch_unwind(|| World::new(seed, None, is_told).run()).expect(&replay);
+    outcome.unwrap_or_else(|(promise, how)| panic!("{promise:?} is broken: {how}; {replay}"))
+}
+
 #[test]
 fn every_promise_holds_in_every_storm() {
-    let replayed = number("STORM");
-    let seeds = replayed.map_or(0..number("STORMS").unwrap_or(STORMS), |seed| seed..seed + 1);
-    let mut total = Tally::new();
-    for seed in seeds {
-        let replay = format!("replay it with STORM={seed}");
-        match catch_unwind(|| World::new(seed, None, replayed.is_some()).run()).expect(&replay) {
-            Ok(tally) => {
-                tally.into_iter().for_each(|(what, count)| *total.entry(what).or_default() += count)
-            }
-            Err((promise, how)) => panic!("{promise:?} is broken: {how}; {replay}"),
-        }
+    if let Some(seed) = number("STORM") {
+        return drop(weather(seed, true));
     }
-    total.iter().for_each(|(what, count)| println!("{count:>9} {what}"));
+    let (seeds, total) =
+        (Mutex::new(0..number("STORMS").unwrap_or(STORMS)), Mutex::new(Tally::new()));
+    let work = || {
+        for seed in std::iter::from_fn(|| seeds.lock().unwrap().next()) {
+            for (what, count) in weather(seed, false) {
+                *total.lock().unwrap().entry(what).or_default() += count;
+            }
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(work);
+        }
+    });
+    total.lock().unwrap().iter().for_each(|(what, count)| println!("{count:>9} {what}"));
 }
 
 #[test]

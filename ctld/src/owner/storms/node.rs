@@ -234,7 +234,9 @@ impl World {
         let event = match host.spool.get(&step) {
             None => return,
             Some(Folder { result: Some(status), .. }) => Event::Status(step, status.clone()),
-            Some(Folder { has_tasks: false, .. }) => Event::NeverStarted(step, String::new()),
+            Some(Folder { has_tasks: false, .. }) => {
+                Event::NeverStarted(step, Cause::LaunchFailure, String::new())
+            }
             Some(Folder { is_of_earlier_boot: true, .. }) => failed(Cause::NodeFailure),
             Some(_) => failed(Cause::SupervisorLost),
         };

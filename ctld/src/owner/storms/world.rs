@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use crane_model::Config;
@@ -24,6 +25,23 @@ const STORM: Duration = Duration::from_secs(20);
 const CALM: Duration = Duration::from_secs(70);
 /// No storm needs so many, unless something goes round for ever.
 const MOST_HAPPENINGS: u64 = 100_000;
+
+/// Reading one takes half as long as a storm, so they are shared.
+static CONFIGS: LazyLock<Vec<Config>> = LazyLock::new(|| {
+    let config = |number: usize| {
+        let (nodes, timeout) = (1 + number % 3, [4, 300][number / 3 % 2]);
+        let hooks = if number < 6 { "Prolog: /prolog\nEpilog: /epilog" } else { "" };
+        let text = format!(
+            "Nodes: [{{name: 'n[1-{nodes}]', cpu: 2, memory: 4G}}]\n\
+             Partitions:\n\
+             - {{name: high, nodes: ALL, PriorityTier: 2}}\n\
+             - {{name: low, nodes: ALL, PreemptMode: requeue, GraceTime: 2}}\n\
+             NodeTimeout: {timeout}\nKillWait: 2\nCraneBaseDir: /dev/null\n{hooks}"
+        );
+        Config { trace_records: 0, ..Config::parse(&text, Path::new("/config.yaml")).unwrap() }
+    };
+    (0..18).map(config).collect()
+});
 
 thread_local! {
     static NOW: Cell<Now> = const { Cell::new(Now { wall: Timestamp::MIN, monotonic: Duration::ZERO }) };
@@ -62,16 +80,7 @@ impl World {
     /// A storm that `is_told` prints all that happens.
     pub(super) fn new(seed: u64, bug: Option<Bug>, is_told: bool) -> Self {
         let mut dice = Dice(seed);
-        let (nodes, timeout) = (dice.among(1..4), dice.pick(&[4, 300]));
-        let hooks = if dice.one_in(4) { "Prolog: /prolog\nEpilog: /epilog" } else { "" };
-        let text = format!(
-            "Nodes: [{{name: 'n[1-{nodes}]', cpu: 2, memory: 4G}}]\n\
-             Partitions:\n\
-             - {{name: high, nodes: ALL, PriorityTier: 2}}\n\
-             - {{name: low, nodes: ALL, PreemptMode: requeue, GraceTime: 2}}\n\
-             NodeTimeout: {timeout}\nKillWait: 2\nCraneBaseDir: /dev/null\n{hooks}"
-        );
-        let config = Config::parse(&text, Path::new("/config.yaml")).unwrap();
+        let config = dice.pick(&CONFIGS);
         Self {
             dice,
             bug,
@@ -80,7 +89,7 @@ impl World {
             controller: None,
             wires: Vec::new(),
             nodes: config.nodes.iter().map(|node| Node::new(node.name.clone())).collect(),
-            config: Config { trace_records: 0, ..config },
+            config,
             calls: Vec::new(),
             truth: Truth::default(),
             dawn: Timestamp::constant(1_800_000_000, 0),
