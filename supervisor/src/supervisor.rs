@@ -1,6 +1,7 @@
 //! The supervisor's loop, and what it does when each thing happens.
 
 use std::collections::HashSet;
+use std::io::ErrorKind;
 use std::process::ExitStatus;
 use std::time::Duration;
 
@@ -52,7 +53,7 @@ impl Supervisor {
     pub(crate) fn run(
         assignment: Assignment,
         control: Control,
-        wakeups: Wakeups,
+        mut wakeups: Wakeups,
     ) -> anyhow::Result<()> {
         let mut supervisor = Self::launch(assignment, control);
         loop {
@@ -67,7 +68,7 @@ impl Supervisor {
                 if !is_empty {
                     look_again = Some(GROUP_POLL);
                 } else if supervisor.console.helper().is_none() {
-                    return supervisor.finish(&wakeups);
+                    return supervisor.finish(&mut wakeups);
                 }
             }
             if supervisor.listen() {
@@ -76,7 +77,7 @@ impl Supervisor {
             supervisor.console.pump(&supervisor.assignment.account);
             let until =
                 earliest(supervisor.timers.next_due(), look_again.map(|pause| monotonic() + pause));
-            if supervisor.wait(&wakeups, until)? {
+            if supervisor.wait(&mut wakeups, until)? {
                 supervisor.timers.end(Cause::Cancelled, monotonic());
             }
         }
@@ -371,7 +372,7 @@ impl Supervisor {
     }
 
     /// Leaves the result in the spool, and stays only for as long as someone still needs it to.
-    fn finish(mut self, wakeups: &Wakeups) -> anyhow::Result<()> {
+    fn finish(mut self, wakeups: &mut Wakeups) -> anyhow::Result<()> {
         let cause = self.timers.ending().unwrap_or(Cause::Exited);
         let exit = match self.concluded.unwrap_or_else(|| self.tasks.worst_exit()) {
             Exit { code: 0, signal: 0 } if cause == Cause::LaunchFailure => Exit::code(1),
@@ -384,7 +385,7 @@ impl Supervisor {
             used: self.used,
         };
         let status = self.status(Progress::Finished(verdict.clone()));
-        let mut delivered = replace_file(&self.assignment.dir.result(), &status.to_bytes()).is_ok();
+        let mut delivered = self.leave_result(&status);
         self.control.report(status.clone());
         self.console.finish(&verdict);
         loop {
@@ -399,10 +400,18 @@ impl Supervisor {
             if (delivered && self.console.may_close()) || self.wait(wakeups, None)? {
                 return Ok(());
             }
+            delivered = delivered || self.leave_result(&status);
         }
     }
 
-    fn wait(&self, wakeups: &Wakeups, until: Option<Duration>) -> nix::Result<bool> {
+    /// Returns false while only this process can tell craned. Its socket goes with the step's folder,
+    /// so once that has been removed, nobody will come to ask.
+    fn leave_result(&self, status: &StepStatus) -> bool {
+        replace_file(&self.assignment.dir.result(), &status.to_bytes())
+            .map_or_else(|error| error.kind() == ErrorKind::NotFound, |()| true)
+    }
+
+    fn wait(&self, wakeups: &mut Wakeups, until: Option<Duration>) -> nix::Result<bool> {
         wakeups
             .wait(until, self.control.watched().into_iter().chain(self.console.watched()).collect())
     }

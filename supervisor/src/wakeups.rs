@@ -3,15 +3,21 @@
 use std::os::fd::AsFd;
 use std::time::Duration;
 
+use crane_process::monotonic;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::{SigEvent, SigSet, SigevNotify, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
+use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
+use nix::time::ClockId;
+
+/// How long a supervisor that someone has stopped stays so, if nothing is due before.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Wakeups {
-    /// A timerfd, because `poll`'s own timeout may run over by a thousandth of its length.
-    timer: TimerFd,
+    /// `poll`'s own timeout may run over by a thousandth of its length. The timer's signal is
+    /// SIGCONT, which also continues a stopped process, so SIGSTOP cannot put off a warning or an end.
+    timer: Timer,
     signals: SignalFd,
 }
 
@@ -19,30 +25,25 @@ impl Wakeups {
     /// Blocks every signal, so that one meant for the job cannot take its supervisor away.
     pub(crate) fn new() -> nix::Result<Self> {
         SigSet::all().thread_block()?;
-        let heard = Signal::SIGCHLD | Signal::SIGTERM;
+        let heard = Signal::SIGCHLD | Signal::SIGTERM | Signal::SIGCONT;
+        let alarm = SigevNotify::SigevSignal { signal: Signal::SIGCONT, si_value: 0 };
         Ok(Self {
-            timer: TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?,
+            timer: Timer::new(ClockId::CLOCK_MONOTONIC, SigEvent::new(alarm))?,
             signals: SignalFd::with_flags(&heard, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?,
         })
     }
 
     /// Waits until the monotonic clock reads `until`, at most. Returns whether SIGTERM arrived.
     pub(crate) fn wait<'a>(
-        &'a self,
+        &'a mut self,
         until: Option<Duration>,
         mut watched: Vec<PollFd<'a>>,
     ) -> nix::Result<bool> {
-        match until {
-            Some(until) => {
-                // A time of zero would disarm the timer.
-                let once = Expiration::OneShot(until.max(Duration::from_nanos(1)).into());
-                self.timer.set(once, TimerSetTimeFlags::TFD_TIMER_ABSTIME)?;
-            }
-            None => self.timer.unset()?,
-        }
-        watched.extend(
-            [self.timer.as_fd(), self.signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN)),
-        );
+        let left = until.map_or(LONGEST_WAIT, |until| until.saturating_sub(monotonic()));
+        // A time of zero would disarm the timer.
+        let once = Expiration::OneShot(left.clamp(Duration::from_nanos(1), LONGEST_WAIT).into());
+        self.timer.set(once, TimerSetTimeFlags::empty())?;
+        watched.push(PollFd::new(self.signals.as_fd(), PollFlags::POLLIN));
         match poll(&mut watched, PollTimeout::NONE) {
             Ok(_) | Err(Errno::EINTR) => {}
             Err(error) => return Err(error),
