@@ -62,6 +62,7 @@ mod steps;
 mod stock;
 mod stranded;
 mod waits;
+mod wall_clock;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -145,6 +146,8 @@ pub(crate) struct Cluster {
     /// Something has happened that may let a job start.
     needs_pass: bool,
     findings: Findings,
+    /// See [`Now::dawn`].
+    dawn: Timestamp,
     restored_at: Timestamp,
     settled_at: Timestamp,
     /// When jobs next stop waiting for a node, by the wall clock.
@@ -211,6 +214,7 @@ impl Cluster {
             alarms: BTreeSet::new(),
             needs_pass: true,
             findings: Findings::default(),
+            dawn: now.dawn(),
             restored_at: now.wall,
             settled_at: now.wall,
             next_write_off: None,
@@ -244,6 +248,7 @@ impl Cluster {
 
     /// Ends a batch of events.
     pub(crate) fn settle(&mut self, now: Now) -> Effects {
+        self.follow_wall_clock(now);
         while let Some((_, job)) = self.alarms.first().copied().filter(|(at, _)| *at <= now.wall) {
             self.alarms.pop_first();
             self.journal.stirred.insert(job);

@@ -34,6 +34,7 @@ impl Cluster {
         request: &ChangeRequest,
         now: Now,
     ) -> Result<Changed, Refusal> {
+        self.follow_wall_clock(now);
         let (id, is_admin, by) = (request.job, self.is_admin(caller), caller.user.uid);
         self.jobs.get(&id).map(|live| self.check_owner(caller, &live.job)).transpose()?;
         let live = find(&mut self.jobs, self.last_job, id)?;

@@ -1,0 +1,111 @@
+//! Two thousand jobs, under daemons that are killed at random moments.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use nix::unistd::Pid;
+
+use crate::checks::wait_for_rows;
+use crate::harness::{Cluster, cgroups, eventually, wait_until};
+
+const JOBS: usize = 2000;
+const SUBMITTERS: usize = 4;
+const LEAST_KILLS: usize = 100;
+const DAEMONS: [&str; 3] =
+    ["cranectld", "craned --node n1 --shared-host", "craned --node n2 --shared-host"];
+
+/// Some jobs last long enough to be adopted, and some start a step.
+const JOB: &str = r#"#!/bin/sh
+case $1 in
+*00) exec crun sh -c "echo $1 >>starts" ;;
+*5) echo $1 >>starts; exec sleep 0.3 ;;
+*) echo $1 >>starts ;;
+esac"#;
+
+/// cbatch fails only if it never reached a controller, so trying again makes no second job.
+const SUBMITTER: &str = "for number in $(seq $1 $2 $3); do
+    until cbatch --parsable -o /dev/null job $number >>acknowledged 2>>refusals; do sleep 0.02; done
+done";
+
+fn random(below: usize) -> usize {
+    usize::from_ne_bytes(crane_process::random()) % below
+}
+
+fn entries(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// How the names of each node's cgroups begin. There are none where craned may not make them.
+fn cgroup_families(cluster: &Cluster) -> Vec<String> {
+    let listed = cluster.run("crun -Q -N2 cat /proc/self/cgroup");
+    let jobs = listed.lines().filter_map(|line| line.rsplit('/').nth(1));
+    let ours = jobs.filter(|name| name.ends_with("-job_1.0"));
+    ours.map(|name| name[.."crane-n1-01234567".len()].to_owned()).collect()
+}
+
+/// The supervisors, tasks, cgroups and spool folders that the cluster has.
+fn leftovers(cluster: &Cluster, families: &[String]) -> Vec<PathBuf> {
+    let spool = cluster.dir().join("spool");
+    let processes = entries("/proc".into()).filter(|process| {
+        let text =
+            ["cmdline", "environ"].map(|file| fs::read(process.join(file)).unwrap_or_default());
+        String::from_utf8_lossy(&text.concat()).contains(spool.to_str().unwrap())
+    });
+    let homes = cgroups::memberships(Pid::this()).into_iter();
+    let groups = homes.flat_map(|(mount, path)| entries(mount.join(path.trim_start_matches('/'))));
+    let groups = groups.filter(|group| {
+        families.iter().any(|family| group.to_string_lossy().contains(family.as_str()))
+    });
+    let files =
+        entries(spool.clone()).flat_map(entries).filter(|file| !file.ends_with("allegiance"));
+    processes.chain(groups).chain(files).collect()
+}
+
+#[test]
+fn no_job_is_lost_or_started_twice_and_nothing_is_left() {
+    let cluster = Cluster::with("--nodes 2 --cpus 8");
+    let families = cgroup_families(&cluster);
+    wait_for_rows(&cluster, "cqueue -N", &[]);
+    cluster.write("job", JOB);
+    cluster.write("submitter", SUBMITTER);
+    ["cranectld", "craned-n1", "craned-n2"].iter().for_each(|daemon| cluster.kill(daemon));
+    let start = |daemon: usize| cluster.spawn(DAEMONS[daemon]);
+    let mut daemons = [0, 1, 2].map(|daemon| Some(start(daemon)));
+    let submit = |first| cluster.spawn(format!("bash submitter {first} {SUBMITTERS} {JOBS}"));
+    let (began, submitters) = (Instant::now(), (1..=SUBMITTERS).map(submit).collect::<Vec<_>>());
+
+    // The kills keep pace with the jobs, so that a slow machine sees as many as a quick one.
+    let (mut kills, started) = ([0; 3], || cluster.read("starts").lines().count());
+    for round in 0..LEAST_KILLS {
+        wait_until("more jobs to start", || started() >= round * JOBS / LEAST_KILLS);
+        // Some rounds kill several daemons, or one again as it starts.
+        let victims: Vec<usize> = (0..=random(3)).map(|_| random(DAEMONS.len())).collect();
+        for victim in victims {
+            std::thread::sleep(Duration::from_millis(random(40) as u64));
+            daemons[victim] = None;
+            kills[victim] += 1;
+            daemons[victim] = Some(start(victim));
+        }
+    }
+    assert!(submitters.into_iter().all(|submitter| submitter.exit_code() == 0));
+    wait_for_rows(&cluster, "cqueue -N", &[]);
+    println!("{JOBS} jobs in {:.0?}, under {kills:?} kills of {DAEMONS:?}", began.elapsed());
+
+    let mut starts: BTreeMap<usize, u32> = (1..=JOBS).map(|number| (number, 0)).collect();
+    for number in cluster.read("starts").lines() {
+        *starts.get_mut(&number.parse().unwrap()).unwrap() += 1;
+    }
+    starts.retain(|_, count| *count != 1);
+    let unusual = cluster.run("cacct -XNP -o JobID,State,Detail | grep -v COMPLETED || true");
+    assert_eq!((starts, unusual.as_str()), (BTreeMap::new(), ""));
+    assert_eq!(
+        cluster.run("sort -n acknowledged"),
+        cluster.run("cacct -XNP -o JobID | sort -n | tail -n +2")
+    );
+    eventually(|| match leftovers(&cluster, &families) {
+        left if left.is_empty() => Ok(()),
+        left => Err(format!("{left:?} to go")),
+    });
+}
