@@ -2,6 +2,7 @@
 
 pub(crate) mod acct;
 mod defaults;
+pub(crate) mod escapes;
 mod filters;
 pub(crate) mod info;
 pub(crate) mod job_fields;

@@ -150,5 +150,6 @@ fn print_json(job: &JobRef, overview: Option<Point>, answers: &[Answer]) -> anyh
     };
     let answers = Vec::from_iter(answers.iter().map(answer));
     let overview = overview.as_ref().map(point);
-    Ok(say!("{:#}", json!({ "job": job.to_string(), "overview": overview, "answers": answers }))?)
+    let all = json!({ "job": job.to_string(), "overview": overview, "answers": answers });
+    Ok(say!("{:#}", crane_model::PrintableJson(all))?)
 }

@@ -5,19 +5,21 @@ use std::os::unix::fs::MetadataExt;
 use crate::checks::{UNTIL_GO, assert_refused, assert_says};
 use crate::harness::{Cluster, Job};
 
-const ADA: u32 = 61001;
-const BOB: u32 = 61002;
+pub const ADA: u32 = 61001;
+pub const BOB: u32 = 61002;
 
-/// Root's cluster, with a working folder and a copy of the commands that every user can reach.
+/// Gives root's cluster a working folder and a copy of the commands that every user can reach.
+pub fn share(cluster: &Cluster) {
+    cluster.run("chmod 1777 . && umask 022 && mkdir bin && install \"$CRANE\" bin/crane && bin/crane links bin");
+}
+
 fn shared_cluster() -> Cluster {
     let cluster = Cluster::start();
-    cluster.run(
-        "chmod 1777 . && umask 022 && mkdir bin && install \"$CRANE\" bin/crane && bin/crane links bin",
-    );
+    share(&cluster);
     cluster
 }
 
-fn by(uid: u32, command: &str) -> String {
+pub fn by(uid: u32, command: &str) -> String {
     format!(
         "PATH=$PWD/bin:/usr/bin:/bin setpriv --reuid={uid} --regid={uid} --clear-groups {command}"
     )

@@ -76,9 +76,12 @@ pub(super) async fn run(
 
     let reservation = invocation.controller()?.reserve(&request).await?;
     match verb {
-        _ if options.json => {
-            say!("{:#}", show::reservation(&reservation, jiff::Timestamp::now()).json)?
-        }
+        _ if options.json => say!(
+            "{:#}",
+            crane_model::PrintableJson(
+                show::reservation(&reservation, jiff::Timestamp::now()).json
+            )
+        )?,
         ReservationVerb::Create => say!("Reservation created: {}", reservation.name)?,
         ReservationVerb::Update => say!("Reservation updated.")?,
         ReservationVerb::Delete => {}

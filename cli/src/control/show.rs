@@ -1,7 +1,9 @@
 //! `ccontrol show`: records as lines of `Key=Value`.
 
 use anyhow::{Context, bail, ensure};
-use crane_model::{HostList, JobQuery, JobRef, Printable, Reservation, StepSelection};
+use crane_model::{
+    HostList, JobQuery, JobRef, Printable, PrintableJson, Reservation, StepSelection,
+};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -9,7 +11,7 @@ use super::{Options, history, holdings, job_ids, reserve, settings, warnings};
 use crate::cancel::Target;
 use crate::listing::job_fields::{self, JobRow};
 use crate::listing::node_fields::{self, NodeRow};
-use crate::listing::{Field, Named, Value, report_unknown_job, to_json, user_name};
+use crate::listing::{Field, Named, Value, escapes, report_unknown_job, to_json, user_name};
 use crate::tool::{Dialect, Invocation, Usage, say};
 
 pub(super) type Line = Vec<(&'static str, Value)>;
@@ -199,13 +201,22 @@ async fn show(invocation: &Invocation, options: &Options, words: &[String]) -> a
         }
     };
     if options.json {
-        say!("{:#}", records.into_iter().map(|record| record.json).collect::<serde_json::Value>())?;
+        say!(
+            "{:#}",
+            PrintableJson(
+                records.into_iter().map(|record| record.json).collect::<serde_json::Value>()
+            )
+        )?;
         return Ok(0);
     }
     for record in records {
+        let keys =
+            record.lines.iter().flatten().map(|(key, _)| *key).chain(OPTIONAL.iter().copied());
         let text = |line: &Line| {
             line.iter()
-                .map(|(key, value)| format!("{key}={}", value.text(false)))
+                .map(|(key, value)| {
+                    format!("{key}={}", escapes::in_record(&value.text(false), keys.clone()))
+                })
                 .collect::<Vec<_>>()
                 .join(" ")
         };

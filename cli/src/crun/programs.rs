@@ -2,31 +2,37 @@
 
 use std::ffi::OsString;
 use std::fmt::Write;
+use std::os::unix::ffi::OsStringExt;
 
 use anyhow::{Context, bail, ensure};
 use crane_model::Printable;
+use crane_model::bounds::COMMAND_LINE;
 
 /// A shell command that becomes each task's program. `words` are the file, and arguments for all.
 pub(super) fn command(words: &[OsString]) -> anyhow::Result<Vec<OsString>> {
     let (path, arguments) = words.split_first().context("there is no file of programs")?;
-    let text = std::fs::read_to_string(path)
-        .with_context(|| format!("cannot read {}", Printable(path)))?;
+    let bytes =
+        COMMAND_LINE.read_file(path).with_context(|| format!("cannot read {}", Printable(path)))?;
+    // Each byte stands as one character until the end, so the file need not be UTF-8.
+    let text: String = bytes.into_iter().map(char::from).collect();
     let mut script = "task=$CRANE_PROCID\n".to_owned();
-    for (line, number) in text.replace("\\\n", "").lines().map(str::trim).zip(1..) {
+    for (line, number) in text.replace("\\\n", "").lines().map(str::trim_ascii).zip(1..) {
         if !line.is_empty() && !line.starts_with('#') {
             translate(line, &mut script)
                 .with_context(|| format!("{}:{number}", Printable(path)))?;
         }
     }
     script += r#"echo "$0 has no line for task $task" >&2; exit 1"#;
-    Ok([&["/bin/sh".into(), "-c".into(), script.into(), path.clone()], arguments].concat())
+    let script = OsString::from_vec(script.chars().map(|byte| byte as u8).collect());
+    Ok([&["/bin/sh".into(), "-c".into(), script, path.clone()], arguments].concat())
 }
 
 /// A line is task numbers or `*`, a program and its arguments. `%t` is the task's number, and `%o`
 /// its place among the line's.
 fn translate(line: &str, script: &mut String) -> anyhow::Result<()> {
-    let (tasks, program) =
-        line.split_once(char::is_whitespace).context("there is no program after the tasks")?;
+    let (tasks, program) = line
+        .split_once(|next: char| next.is_ascii_whitespace())
+        .context("there is no program after the tasks")?;
     let (program, mut before) = (quote_words(program)?, 0);
     for range in tasks.split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
@@ -40,6 +46,7 @@ fn translate(line: &str, script: &mut String) -> anyhow::Result<()> {
             r#"[ $task -ge {first} -a $task -le {last} ] && offset=$((task - {first} + {before})) && exec{program} "$@""#
         )?;
         before += u64::from(last - first) + 1;
+        COMMAND_LINE.check("the command line", script.len())?;
     }
     Ok(())
 }
@@ -49,7 +56,7 @@ fn quote_words(text: &str) -> anyhow::Result<String> {
     let (mut quoted, mut in_word, mut in_quotes) = (String::new(), false, false);
     let mut characters = text.chars().peekable();
     while let Some(character) = characters.next() {
-        if character.is_whitespace() && !in_quotes {
+        if character.is_ascii_whitespace() && !in_quotes {
             in_word = false;
             continue;
         }
@@ -69,6 +76,7 @@ fn quote_words(text: &str) -> anyhow::Result<String> {
 }
 
 fn literal(character: char) -> impl Iterator<Item = char> {
-    let is_plain = character.is_alphanumeric() || "/._-".contains(character);
+    let is_plain =
+        character.is_alphanumeric() || !character.is_ascii() || "/._-".contains(character);
     (!is_plain).then_some('\\').into_iter().chain([character])
 }

@@ -47,7 +47,11 @@ enum Standing {
 
 pub(super) async fn run(options: Options) -> anyhow::Result<()> {
     let Options { controller, token, name, allow_missing_gpus, home } = options;
-    let token = if token == "-" { std::io::read_to_string(std::io::stdin())? } else { token };
+    let token = if token == "-" {
+        String::from_utf8(crane_model::bounds::FILE.read(std::io::stdin())?)?
+    } else {
+        token
+    };
     let token: Token = token.parse().map_err(|why| Usage(format!("--token: {why}")))?;
     let path = home.file(HOST_NAME)?;
     let text =

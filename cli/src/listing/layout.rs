@@ -1,17 +1,19 @@
 //! Formats, and the printing of rows by one.
 
 mod arrangement;
+#[cfg(test)]
+mod fuzzing;
 
 use std::cmp::Ordering;
 use std::io::{self, BufWriter, Write};
 
-use crane_model::suggestions;
+use crane_model::bounds::WIDEST_COLUMN;
+use crane_model::{PrintableJson, suggestions};
 
 pub(super) use self::arrangement::{Arrangement, Synonyms};
-use super::{Field, Presentation, sacct_columns, slurm_words, to_json};
+use super::{Field, Presentation, escapes, sacct_columns, slurm_words, to_json};
 use crate::tool::{Dialect, Usage};
 
-const WIDEST: usize = 4096;
 const LEAST_FITTED: usize = 9;
 /// Where CraneSched's cacct differs from its cqueue.
 const CACCT_LETTERS: [(char, &str); 2] = [('D', "Elapsed"), ('e', "ExitCode")];
@@ -69,8 +71,8 @@ impl Width {
         );
         let right = size.starts_with('.');
         let width = match size.trim_start_matches('.').parse::<usize>() {
-            Ok(width @ 1..) if right => Self::Right(width.min(WIDEST)),
-            Ok(width @ 1..) => Self::Left(width.min(WIDEST)),
+            Ok(width @ 1..) if right => Self::Right(width.min(WIDEST_COLUMN)),
+            Ok(width @ 1..) => Self::Left(width.min(WIDEST_COLUMN)),
             _ if size.ends_with('#') => Self::Fitted { right },
             _ => Self::Natural,
         };
@@ -154,10 +156,11 @@ impl<Row> Layout<Row> {
                 Usage(format!("unknown field {name:?} in --format (try {})", near.join(", ")))
             })?;
             let usual = self.is_sacct().then(|| sacct_columns::width(field.names[0]));
-            let width = match width.map(str::parse::<i16>).or(usual.map(Ok)) {
+            let width = match width.map(str::parse::<isize>).or(usual.map(|usual| Ok(usual.into())))
+            {
                 None => Width::Widest,
-                Some(Ok(width @ 0..)) => Width::Right(width.unsigned_abs().into()),
-                Some(Ok(width)) => Width::Left(width.unsigned_abs().into()),
+                Some(Ok(width @ 0..)) => Width::Right(width.unsigned_abs().min(WIDEST_COLUMN)),
+                Some(Ok(width)) => Width::Left(width.unsigned_abs().min(WIDEST_COLUMN)),
                 Some(Err(_)) => {
                     return Err(Usage(format!("{entry:?} in --format has no width after its %")));
                 }
@@ -201,29 +204,20 @@ impl<Row> Layout<Row> {
         if self.json {
             let rows: serde_json::Value =
                 rows.iter().map(|row| to_json(self.fields, *row)).collect();
-            return writeln!(out, "{rows:#}").and_then(|()| out.flush());
+            return writeln!(out, "{:#}", PrintableJson(rows)).and_then(|()| out.flush());
         }
-        let compact = self.style == Style::Queue;
+        let (compact, separator) = (self.style == Style::Queue, self.separator());
         let mut lines: Vec<Vec<String>> = Vec::new();
         if self.header {
             let header =
                 |field: &Field<Row>| if compact { field.header } else { field.names[0] }.to_owned();
             lines.push(self.columns.iter().map(|column| header(column.field)).collect());
         }
-        lines.extend(
-            rows.iter()
-                .map(|row| self.columns.iter().map(|column| self.cell(column, row)).collect()),
-        );
+        lines.extend(rows.iter().map(|row| {
+            self.columns.iter().map(|column| self.cell(column, row, separator)).collect()
+        }));
 
-        let widest =
-            |index: usize| lines.iter().map(|line| line[index].chars().count()).max().unwrap_or(0);
-        let widths: Vec<usize> = (self.columns.iter().enumerate())
-            .map(|(index, column)| match column.width {
-                Width::Left(width) | Width::Right(width) => width,
-                Width::Widest | Width::Natural => widest(index),
-                Width::Fitted { .. } => widest(index).max(LEAST_FITTED),
-            })
-            .collect();
+        let widths = self.widths(&lines);
         if self.header && self.style == Style::History {
             lines.insert(1, widths.iter().map(|width| "-".repeat(*width)).collect());
         }
@@ -231,8 +225,36 @@ impl<Row> Layout<Row> {
         out.flush()
     }
 
-    fn cell(&self, column: &Column<Row>, row: &Row) -> String {
+    /// One user's long text widens the others' rows only so far.
+    fn widths(&self, lines: &[Vec<String>]) -> Vec<usize> {
+        let widest = |index: usize| {
+            lines
+                .iter()
+                .map(|line| line[index].chars().count())
+                .max()
+                .unwrap_or(0)
+                .min(WIDEST_COLUMN)
+        };
+        (self.columns.iter().enumerate())
+            .map(|(index, column)| match column.width {
+                Width::Left(width) | Width::Right(width) => width,
+                Width::Widest | Width::Natural => widest(index),
+                Width::Fitted { .. } => widest(index).max(LEAST_FITTED),
+            })
+            .collect()
+    }
+
+    /// What a program would split a row at. Of the marks in a format, only a bar is sure to be that.
+    fn separator(&self) -> Option<char> {
+        match self.style {
+            Style::Parsable { .. } => escapes::mark_of(self.delimiter.as_deref().unwrap_or("|")),
+            _ => self.columns.iter().any(|column| column.before.contains('|')).then_some('|'),
+        }
+    }
+
+    fn cell(&self, column: &Column<Row>, row: &Row, separator: Option<char>) -> String {
         let text = (column.field.get)(row).text(self.style == Style::Queue);
+        let text = escapes::in_row(column.field.names[0], text, separator);
         if self.dialect == Dialect::Crane {
             return text;
         }
@@ -247,12 +269,8 @@ impl<Row> Layout<Row> {
 
     fn line(&self, cells: &[String], widths: &[usize]) -> String {
         if let Style::Parsable { closed } = self.style {
-            if let Some(delimiter) = &self.delimiter {
-                return cells.join(delimiter) + if closed { delimiter } else { "" };
-            }
-            // A bar in a job's name must not make another field.
-            let cells: Vec<String> = cells.iter().map(|cell| cell.replace('|', r"\x7c")).collect();
-            return cells.join("|") + if closed { "|" } else { "" };
+            let delimiter = self.delimiter.as_deref().unwrap_or("|");
+            return cells.join(delimiter) + if closed { delimiter } else { "" };
         }
         let mut line = String::new();
         for (index, (column, (cell, &width))) in
@@ -260,11 +278,11 @@ impl<Row> Layout<Row> {
         {
             line += &column.before;
             line += &match column.width {
-                Width::Right(_) | Width::Fitted { right: true } => format!("{cell:>width$.width$}"),
-                Width::Left(_) | Width::Fitted { right: false } => format!("{cell:<width$.width$}"),
-                Width::Widest if index + 1 < cells.len() => {
-                    cell.clone() + &" ".repeat(width + 1 - cell.chars().count())
-                }
+                Width::Right(_) => format!("{cell:>width$.width$}"),
+                Width::Left(_) => format!("{cell:<width$.width$}"),
+                Width::Fitted { right: true } => format!("{cell:>width$}"),
+                Width::Fitted { right: false } => format!("{cell:<width$}"),
+                Width::Widest if index + 1 < cells.len() => format!("{cell:<width$} "),
                 Width::Widest | Width::Natural => cell.clone(),
             };
         }

@@ -7,7 +7,7 @@ use std::fmt::{self, Write};
 use std::io;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use crane_model::LocalTime;
+use crane_model::{LocalTime, Printable};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -71,7 +71,7 @@ fn facts(span: &Span) -> String {
 
 fn plain(value: &Value) -> String {
     match value {
-        Value::String(text) => text.clone(),
+        Value::String(text) => Printable(text).to_string(),
         Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
         other => other.to_string(),
     }

@@ -2,12 +2,13 @@
 
 use std::io::{self, Write};
 
+use crane_model::PrintableJson;
 use serde_json::{Value, json};
 
 use super::timeline::{Span, Timeline};
 
 pub(super) fn write(timeline: &Timeline, out: &mut impl Write) -> io::Result<()> {
-    writeln!(out, "{:#}", timeline.spans.iter().map(object).collect::<Value>())
+    writeln!(out, "{:#}", PrintableJson(timeline.spans.iter().map(object).collect::<Value>()))
 }
 
 pub(super) fn object(span: &Span) -> Value {

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::io;
 
+use crane_model::PrintableJson;
 use serde_json::{Value, json};
 
 use super::json::object;
@@ -57,8 +58,7 @@ pub(super) fn write(timeline: &Timeline, out: &mut impl io::Write) -> io::Result
 
     let Timeline { title, summary, notices, .. } = timeline;
     let about = json!({"title": title, "summary": summary, "notices": notices});
-    serde_json::to_writer(&mut *out, &json!({"traceEvents": events, "otherData": about}))?;
-    writeln!(out)
+    writeln!(out, "{}", PrintableJson(json!({"traceEvents": events, "otherData": about})))
 }
 
 fn metadata(name: &str, (pid, tid): (usize, usize), args: Value) -> Value {

@@ -49,7 +49,8 @@ impl Span {
         start: Timestamp,
         text: impl ToString,
     ) -> Self {
-        let (host, text) = (host.to_string(), Printable(text.to_string()).to_string());
+        let (host, text) =
+            (Printable(host.to_string()).to_string(), Printable(text.to_string()).to_string());
         let (duration, facts) = (Duration::ZERO, Vec::new());
         Self { name, host, start, duration, frame: None, run, step: None, text, facts, cause: None }
     }

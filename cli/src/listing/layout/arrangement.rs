@@ -55,7 +55,7 @@ impl<Row> Layout<Row> {
         Ok(self)
     }
 
-    fn read_long_entry(&mut self, entry: &str, synonyms: Synonyms) -> Result<(), Usage> {
+    pub(super) fn read_long_entry(&mut self, entry: &str, synonyms: Synonyms) -> Result<(), Usage> {
         let (name, size) = entry.split_once(':').unzip();
         let field = self.field(name.unwrap_or(entry).trim(), synonyms, "--Format")?;
         let (width, suffix) = size.map_or((Width::Left(USUAL_WIDTH), ""), Width::read);
