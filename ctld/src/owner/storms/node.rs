@@ -145,6 +145,7 @@ impl World {
     }
 
     fn carry_out(&mut self, node: usize, effect: Effect) {
+        let is_spool_full = matches!(effect, Effect::Spawn(_)) && self.mischance(40);
         let host = &mut self.nodes[node];
         let Some(Craned { hooks, .. }) = &mut host.craned else { return };
         match effect {
@@ -159,6 +160,15 @@ impl World {
                 host.allegiance = allegiance;
                 let ended = hooks.clone().into_iter().filter(|(_, has_ended)| *has_ended);
                 ended.for_each(|(key, _)| self.end_hook_soon(node, key));
+            }
+            Effect::Spawn(frame) if is_spool_full => {
+                let step = frame.body.order.step;
+                self.truth.failed_nodes.insert(host.name.clone());
+                self.note("launches that met a full spool", step);
+                self.tell_craned(
+                    node,
+                    Event::NeverStarted(step, Cause::NodeFailure, String::new()),
+                );
             }
             Effect::Spawn(frame) => {
                 host.spool.insert(frame.body.order.step, Folder::default());
