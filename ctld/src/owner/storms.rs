@@ -20,6 +20,7 @@ mod world;
 
 use std::panic::catch_unwind;
 use std::sync::Mutex;
+use std::sync::mpsc::channel;
 use std::thread;
 
 use self::promises::Promise;
@@ -44,32 +45,34 @@ fn number(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().expect(variable))
 }
 
-fn weather(seed: u64, is_told: bool) -> Tally {
-    let replay = format!("replay it with STORM={seed}");
-    let outcome = catch_unwind(|| World::new(seed, None, is_told).run()).expect(&replay);
-    outcome.unwrap_or_else(|(promise, how)| panic!("{promise:?} is broken: {how}; {replay}"))
+/// An error says how to replay it.
+fn weather(seed: u64, is_told: bool) -> Result<Tally, String> {
+    let what = match catch_unwind(|| World::new(seed, None, is_told).run()) {
+        Ok(Ok(tally)) => return Ok(tally),
+        Ok(Err((promise, how))) => format!("{promise:?} is broken: {how}"),
+        Err(_) => "it panicked".to_owned(),
+    };
+    Err(format!("{what}; replay it with STORM={seed}"))
 }
 
 #[test]
 fn every_promise_holds_in_every_storm() {
-    if let Some(seed) = number("STORM") {
-        return drop(weather(seed, true));
-    }
-    let (seeds, total) =
-        (Mutex::new(0..number("STORMS").unwrap_or(STORMS)), Mutex::new(Tally::new()));
-    let work = || {
-        for seed in std::iter::from_fn(|| seeds.lock().unwrap().next()) {
-            for (what, count) in weather(seed, false) {
-                *total.lock().unwrap().entry(what).or_default() += count;
-            }
-        }
-    };
+    let replayed = number("STORM");
+    let seeds = replayed.map_or(0..number("STORMS").unwrap_or(STORMS), |seed| seed..seed + 1);
+    let (seeds, (tell, outcomes)) = (Mutex::new(seeds), channel());
+    let mut total = Tally::new();
     thread::scope(|scope| {
-        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(work);
+        for tell in vec![tell; thread::available_parallelism().map_or(1, usize::from)] {
+            let mut seeds = std::iter::from_fn(|| seeds.lock().unwrap().next());
+            scope.spawn(move || {
+                seeds.all(|seed| tell.send(weather(seed, replayed.is_some())).is_ok())
+            });
+        }
+        for (what, count) in outcomes.into_iter().flat_map(Result::unwrap) {
+            *total.entry(what).or_default() += count;
         }
     });
-    total.lock().unwrap().iter().for_each(|(what, count)| println!("{count:>9} {what}"));
+    total.iter().for_each(|(what, count)| println!("{count:>9} {what}"));
 }
 
 #[test]
