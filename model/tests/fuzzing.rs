@@ -19,7 +19,7 @@ fn reads_back<T: FromStr<Err = Invalid> + Display + Debug + PartialEq>(text: &st
 }
 
 #[test]
-fn signal_specs() {
+fn fuzzing_signal_specs() {
     let one =
         r"([BbTAR]{0,2}:)?((SIG|sig)?(USR1|usr2|KILL|IOT|RTMIN\+<N>|RTMAX-<N>)|<N>)(@<N>[smhdw]?)?";
     check(CASES, text(&format!("{one}(,{one})?")), |text| {
@@ -30,7 +30,7 @@ fn signal_specs() {
 }
 
 #[test]
-fn times() {
+fn fuzzing_times() {
     let grammar = "(<N>-)?<N>(:<N>){0,2}|(<N> ?(s|min|H|days|w) ?){1,3}|UNLIMITED|-1";
     check(CASES, text(grammar), |text| {
         let [exact, rounded] =
@@ -44,15 +44,16 @@ fn times() {
 }
 
 #[test]
-fn host_lists() {
+fn fuzzing_host_lists() {
     let one = r"(n|gpu-|r<N>.|<N>|)(\[<N>(-<N>)?(,<N>(-<N>)?)?\][ab]?){0,2}<N>?";
-    check(CASES, text(&format!("{one}([,; ]{one}){{0,2}}")), |text| {
+    // Some expand to tens of thousands of names.
+    check(CASES / 4, text(&format!("{one}([,; ]{one}){{0,2}}")), |text| {
         assert!(reads_back(&text).is_none_or(|list: HostList| list.0.len() <= HOST_NAMES.most));
     });
 }
 
 #[test]
-fn arrays() {
+fn fuzzing_arrays() {
     check(CASES, text(TASKS), |text| {
         let Ok(ArraySpec { tasks, .. }) = text.parse() else { return };
         assert!((1..=ARRAY_TASKS.most).contains(&(tasks.len() as usize)));
@@ -62,7 +63,7 @@ fn arrays() {
 }
 
 #[test]
-fn dependencies() {
+fn fuzzing_dependencies() {
     let one = format!(
         r"((after|afterok|AfterNotOk|aftercorr)(:<N>(_{TASKS})?(\+<N>)?){{1,2}}|singleton|<N>)"
     );
@@ -76,7 +77,7 @@ fn dependencies() {
 }
 
 #[test]
-fn requests_for_devices() {
+fn fuzzing_requests_for_devices() {
     let one = "((gres[/:])?(gpu|GPU|fpga|gres)[:=])?((a100|2080)[:=])?(<N>[kMG]?)?";
     check(CASES, text(&format!("{one}(,{one})?|none")), |text| {
         let wants = [Want::parse_gres(&text), Want::parse_gpus(&text)];
@@ -88,14 +89,14 @@ fn requests_for_devices() {
 }
 
 #[test]
-fn constraints() {
+fn fuzzing_constraints() {
     check(CASES, text(r"(([a-c]|\(([a-c][|&]){1,4}[a-c]\))[&|,]){0,6}[a-c]"), |text| {
         reads_back::<Constraint>(&text);
     });
 }
 
 #[test]
-fn sizes_addresses_and_lists_of_words() {
+fn fuzzing_sizes_addresses_and_lists_of_words() {
     let grammar = r"<N> ?([KMGT]i?B?)?|(head|10\.0\.0\.<N>|\[fd00::<N>\])(:<N>)?|<N>-<N>|(lic[:*]<N>|exit:<N>|NOFILE|END|a@b),?";
     check(CASES, text(grammar), |text| {
         reads_back::<Memory>(&text);
@@ -111,7 +112,7 @@ fn sizes_addresses_and_lists_of_words() {
 }
 
 #[test]
-fn file_patterns() {
+fn fuzzing_file_patterns() {
     let name = "%x".repeat(500);
     check(CASES, bytes(r"(%<N>?[%jJAasntNuxq]|[a-z/\\]){0,12}"), |pattern| {
         let values = PatternValues {
@@ -135,7 +136,7 @@ fn file_patterns() {
 }
 
 #[test]
-fn any_bytes_are_shown_on_one_line() {
+fn fuzzing_text_to_be_shown() {
     check(CASES, bytes(r"(?s:.){0,20}"), |bytes| {
         let shown = Printable(OsStr::from_bytes(&bytes)).to_string();
         assert!(!shown.contains(|next: char| next.is_control() || next == '\u{2028}'));
