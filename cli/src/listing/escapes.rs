@@ -23,9 +23,10 @@ pub(super) fn mark_of(delimiter: &str) -> Option<char> {
     delimiter.trim().chars().chain(delimiter.chars()).next()
 }
 
-/// Other fields are left whole, since a time has colons and a list of nodes has commas.
+/// Other fields keep all but a bar, since a time has colons and a list of nodes has commas.
 pub(super) fn in_row(field: &str, text: String, separator: Option<char>) -> String {
-    match separator.filter(|mark| FREE_TEXT.contains(&field) && text.contains(*mark)) {
+    let is_foreign = |mark: &char| *mark == '|' || FREE_TEXT.contains(&field);
+    match separator.filter(|mark| text.contains(*mark) && is_foreign(mark)) {
         Some(mark) if mark.is_ascii() => text.replace(mark, &format!(r"\x{:02x}", mark as u8)),
         Some(mark) => text.replace(mark, &mark.escape_unicode().to_string()),
         None => text,
