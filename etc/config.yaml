@@ -121,7 +121,10 @@ TraceRecords: 1000000
 
 # Where other hosts reach the controller, as HOST or HOST:PORT. `crane init` sets it. Without it the
 # cluster is one host, and opens no port.
+# With a Database it may be a list, and all but one of those controllers stand by.
 # ControllerAddress: head1:10011
+# The store. Without it, that is a SQLite file under CraneBaseDir.
+# Database: postgresql://crane@db.example.org/crane
 # Admins besides root, by name or uid.
 Admins: []
 # The login hosts from which admins have their rights, besides the controller's own.

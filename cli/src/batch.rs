@@ -44,7 +44,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let mut refusal = None;
     for _ in 0..request.repeat.unwrap_or(1) {
         submission.key = random_key();
-        match controller.submit(async |client| client.submit_job(&submission).await).await {
+        match controller.ask(async |client| client.submit_job(&submission).await).await {
             Ok(accepted) if submission.spec.is_trial => {
                 accepted.notices.iter().for_each(|notice| invocation.notice(notice));
                 return Ok(0);

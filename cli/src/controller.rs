@@ -1,23 +1,30 @@
 //! Finds the cluster, and calls its controller through restarts where that is safe.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use crane_model::{
     ArrayPart, Change, ChangeRequest, Changed, ClusterReport, JobId, JobQuery, JobRef, JobReport,
     NodeUpdate, NodesUpdated, Printable, Reach, Refusal, Reservation, ReservationRequest, Site,
+    SubmissionKey, parse_seconds,
 };
 use crane_protos::{CallError, Client, Replies};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
 use crate::discovery::{self, FOR_COMMANDS};
+use crate::tool::complain;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-/// How long a submission waits for a controller that has gone.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// How long a call waits for a controller that has gone, which is enough for a standby to take over.
+const PATIENCE: Duration = Duration::from_secs(20);
+/// A failure there costs more: it may end the job's script.
+const PATIENCE_IN_A_JOB: Duration = Duration::from_secs(60);
+/// A shorter wait is not worth a word.
+const QUIET_WAIT: Duration = Duration::from_secs(2);
 
 /// An array's last task has the array's id, and by that id it means itself.
 fn is_own_job(wanted: &JobRef) -> bool {
@@ -39,15 +46,30 @@ pub(crate) fn variable<T: std::str::FromStr>(name: &str) -> Option<T> {
 pub(crate) struct Controller {
     site: Site,
     client: Option<Client>,
+    patience: Duration,
 }
 
 impl Controller {
     pub(crate) fn find(config: Option<&Path>) -> anyhow::Result<Self> {
-        Ok(Self::of(&Site::load(&discovery::find(config, FOR_COMMANDS)?)?))
+        let site = Site::load(&discovery::find(config, FOR_COMMANDS)?)?;
+        let patience = match variable::<String>("CRANE_RETRY_TIME").filter(|time| !time.is_empty())
+        {
+            Some(time) => {
+                Duration::from_secs(parse_seconds(&time).context("CRANE_RETRY_TIME")?.into())
+            }
+            None if std::env::var_os("CRANE_JOB_ID").is_some() => PATIENCE_IN_A_JOB,
+            None => PATIENCE,
+        };
+        Ok(Self { patience, ..Self::of(&site) })
     }
 
+    /// For those who start the daemons, and so do their own waiting.
     pub(crate) fn of(site: &Site) -> Self {
-        Self { site: site.clone(), client: None }
+        Self { site: site.clone(), client: None, patience: Duration::ZERO }
+    }
+
+    pub(crate) fn impatient(self) -> Self {
+        Self { patience: Duration::ZERO, ..self }
     }
 
     pub(crate) fn site(&self) -> &Site {
@@ -55,18 +77,26 @@ impl Controller {
     }
 
     pub(crate) async fn jobs(&mut self, query: &JobQuery) -> anyhow::Result<Vec<JobReport>> {
-        self.once(async |client| client.query_jobs(query).await?.all().await).await
+        self.ask(async |client| client.query_jobs(query).await?.all().await).await
     }
 
     pub(crate) async fn cluster(&mut self) -> anyhow::Result<ClusterReport> {
-        self.once(async |client| client.query_cluster().await).await
+        self.ask(async |client| client.query_cluster().await).await
     }
 
     pub(crate) async fn change(&mut self, job: JobId, change: Change) -> anyhow::Result<Changed> {
-        self.once(async |client| {
-            client.change_job(&ChangeRequest { job, change, force: false }).await
-        })
-        .await
+        self.change_with(job, change, false).await
+    }
+
+    async fn change_with(
+        &mut self,
+        job: JobId,
+        change: Change,
+        force: bool,
+    ) -> anyhow::Result<Changed> {
+        let key = Some(SubmissionKey(crane_process::random()));
+        self.ask(async |client| client.change_job(&ChangeRequest { job, change, force, key }).await)
+            .await
     }
 
     /// Changes each job that `wanted` names, and returns each answer.
@@ -95,12 +125,7 @@ impl Controller {
             jobs.retain(|job| seen.insert(*job));
             jobs.sort_by_cached_key(|job| Some(*job) == variable("CRANE_JOB_ID"));
             for &job in &jobs {
-                answers.push(
-                    self.once(async |client| {
-                        client.change_job(&ChangeRequest { job, change, force }).await
-                    })
-                    .await,
-                );
+                answers.push(self.change_with(job, change, force).await);
             }
             let is_array =
                 answers.iter().flatten().any(|changed: &Changed| changed.before.array.is_some());
@@ -133,7 +158,7 @@ impl Controller {
         change: Change,
         with_ended: bool,
     ) -> anyhow::Result<Vec<JobId>> {
-        let selected = self.once(async |client| client.select_jobs(wanted).await).await;
+        let selected = self.ask(async |client| client.select_jobs(wanted).await).await;
         let selected = selected.map(|selection| selection.jobs);
         let is_requeue = matches!(change, Change::Requeue { .. });
         let needs_history = match selected.as_ref().map_err(anyhow::Error::downcast_ref) {
@@ -165,25 +190,54 @@ impl Controller {
         &mut self,
         update: &NodeUpdate,
     ) -> anyhow::Result<NodesUpdated> {
-        self.once(async |client| client.update_nodes(update).await).await
+        self.ask(async |client| client.update_nodes(update).await).await
     }
 
-    /// Repeats a submission whose answer was lost; its key makes that safe. Inside a job it also
-    /// waits for a controller that is down, so that a restart does not fail the job's script.
-    pub(crate) async fn submit<T>(
+    /// For a call that can be repeated: a question, or a request with a key.
+    pub(crate) async fn ask<T>(
         &mut self,
         call: impl AsyncFn(&mut Client) -> Result<T, CallError>,
     ) -> anyhow::Result<T> {
-        let mut deadline = std::env::var_os("CRANE_JOB_ID").map(|_| Instant::now() + PATIENCE);
+        self.persist(true, call).await
+    }
+
+    /// For a call that is made again only if it never left.
+    pub(crate) async fn once<T>(
+        &mut self,
+        call: impl AsyncFn(&mut Client) -> Result<T, CallError>,
+    ) -> anyhow::Result<T> {
+        self.persist(false, call).await
+    }
+
+    async fn persist<T>(
+        &mut self,
+        may_repeat: bool,
+        call: impl AsyncFn(&mut Client) -> Result<T, CallError>,
+    ) -> anyhow::Result<T> {
+        let (mut since, mut was_sent, mut has_said) = (None, false, false);
         loop {
             let result = self.call(&call).await;
-            match result {
-                Err(CallError::Lost(_)) => drop(deadline.get_or_insert(Instant::now() + PATIENCE)),
-                Err(CallError::Unreachable(_)) => {}
-                _ => deadline = None,
+            let may_return = match &result {
+                Err(CallError::Lost(_)) => may_repeat,
+                // A socket outlives its daemon, unless that never ran or its cluster was put away.
+                Err(CallError::Unreachable(why)) => {
+                    !matches!(why.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied)
+                }
+                _ => return self.explain(result),
+            };
+            was_sent |= matches!(result, Err(CallError::Lost(_)));
+            let waited = since.get_or_insert_with(Instant::now).elapsed();
+            if !may_return || waited >= self.patience {
+                // The calls that follow it need not each wait as long again.
+                self.patience = Duration::ZERO;
+                return self.explain(result).map_err(|error| match was_sent {
+                    true => anyhow!("{error:#}; the request was sent, and may have taken effect"),
+                    false => error,
+                });
             }
-            if deadline.is_none_or(|deadline| deadline < Instant::now()) {
-                return self.explain(result);
+            if waited > QUIET_WAIT && !std::mem::replace(&mut has_said, true) {
+                let seconds = self.patience.as_secs();
+                complain("crane", format_args!("waiting up to {seconds} s for the controller"));
             }
             sleep(RETRY_PAUSE).await;
         }
@@ -191,14 +245,6 @@ impl Controller {
 
     pub(crate) fn watch(&self, query: JobQuery) -> JobWatch {
         JobWatch { controller: self.clone(), query, reports: None }
-    }
-
-    pub(crate) async fn once<T>(
-        &mut self,
-        call: impl AsyncFnOnce(&mut Client) -> Result<T, CallError>,
-    ) -> anyhow::Result<T> {
-        let result = self.call(call).await;
-        self.explain(result)
     }
 
     async fn call<T>(

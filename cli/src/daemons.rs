@@ -1,12 +1,14 @@
 //! The entry points of cranectld, craned and csupervisor.
 
 use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use crane_craned::{CgroupChoices, CgroupHome};
+use crane_ctld::Ending;
 use crane_model::{Config, HostIdentity, HostRole, NodeName, Printable, Reach, Site, StepKey};
 pub(crate) use crane_process::short_host_name;
 use crane_protos::StepDir;
@@ -14,6 +16,7 @@ use crane_tls::Credentials;
 use crane_trace::Log;
 use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, umask};
+use nix::unistd::{getpid, getsid, setsid};
 
 use crate::discovery::{self, CONFIG_NAME, HOST_NAME};
 use crate::tool::{complain, parse};
@@ -98,8 +101,13 @@ fn run(name: &str, arguments: &[OsString]) -> anyhow::Result<()> {
         "cranectld" => {
             let path =
                 read::<Controller>(arguments)?.daemon.prepare(c"cranectld", &[CONFIG_NAME])?;
-            let _log = Log::start()?;
-            crane_ctld::run(Config::load(&path)?)
+            let log = Log::start()?;
+            if crane_ctld::run(Config::load(&path)?)? == Ending::Stopped {
+                return Ok(());
+            }
+            drop(log);
+            let error = Command::new("/proc/self/exe").arg0(name).args(&arguments[1..]).exec();
+            Err(error).context("cannot start again")
         }
         "craned" => {
             let Node { node, cgroup, shared_host, daemon } = read(arguments)?;
@@ -147,8 +155,9 @@ impl Daemon {
     /// Returns the daemon's file, which by default has one of the names in `files`.
     fn prepare(self, name: &std::ffi::CStr, files: &[&str]) -> anyhow::Result<PathBuf> {
         nix::sys::prctl::set_name(name)?;
-        if self.own_session {
-            nix::unistd::setsid()?;
+        // A controller that has started itself again has one.
+        if self.own_session && getsid(None)? != getpid() {
+            setsid()?;
         }
         if self.with_parent {
             nix::sys::prctl::set_pdeathsig(Signal::SIGTERM)?;

@@ -20,6 +20,7 @@ mod moment;
 mod personal;
 mod reference;
 mod simulate;
+mod store;
 mod subcommands;
 mod submit;
 mod tool;

@@ -7,7 +7,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::reference::{completions, manuals, options};
 use crate::tool::{Usage, block_on, complain, parse, say};
-use crate::{hosts, personal, simulate, why};
+use crate::{hosts, personal, simulate, store, why};
 
 /// A batch job scheduler for Linux clusters
 #[derive(Parser)]
@@ -22,6 +22,8 @@ pub(crate) enum Command {
     Personal(personal::Command),
     #[command(flatten)]
     Hosts(hosts::Command),
+    /// Back up the controller's store, restore it, or move it to PostgreSQL
+    Store(store::Options),
     /// Draw a job's life across all hosts: its waits, launches, warnings, changes and end
     Trace(crate::trace::Options),
     /// Say why a job waits or why it ended, and what became of its warnings
@@ -49,6 +51,7 @@ async fn run(command: Command) -> anyhow::Result<u8> {
     match command {
         Command::Personal(command) => return personal::run(command).await,
         Command::Hosts(command) => hosts::run(command).await?,
+        Command::Store(options) => store::run(options).await?,
         Command::Trace(options) => crate::trace::run(options).await?,
         Command::Why(options) => why::run(options).await?,
         Command::Simulate(options) => simulate::run(&options)?,

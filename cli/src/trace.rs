@@ -54,7 +54,7 @@ pub(crate) async fn run(Options { job, format, config }: Options) -> anyhow::Res
     let mut controller = Controller::find(config.as_deref())?;
     let report = find(&mut controller, &job).await?;
     let request = TraceRequest { job: report.job.id };
-    let trace = controller.once(async |client| client.trace_job(&request).await).await?;
+    let trace = controller.ask(async |client| client.trace_job(&request).await).await?;
     let timeline = Timeline::new(&report, trace);
     timeline.notices.iter().for_each(|notice| complain("crane", notice));
     let mut out = BufWriter::new(io::stdout().lock());

@@ -93,7 +93,7 @@ async fn answers(
     let pending = Selection { jobs: pending.map(|report| report.job.id).collect() };
     let waits = match pending.jobs.is_empty() {
         true => Vec::new(),
-        false => controller.once(async |client| client.query_waits(&pending).await).await?.waits,
+        false => controller.ask(async |client| client.query_waits(&pending).await).await?.waits,
     };
 
     let mut answers = Vec::new();

@@ -2,14 +2,13 @@
 //! the record that lets each step start at most once.
 //!
 //! [`ledger::Ledger`] makes every decision, with no sockets and no clock. [`daemon`] feeds it. On a joined
-//! host, [`relay`] also speaks for the users there.
+//! host, it also speaks for the users there.
 
 mod cgroups;
+mod controllers;
 mod daemon;
 mod hooks;
 mod ledger;
-mod lines;
-mod relay;
 mod renewal;
 mod route;
 mod spans;
@@ -43,8 +42,11 @@ pub fn run(
     let for_jobs = daemon::serve(site.paths.clone(), route.clone(), node, cgroups);
     let for_users = async {
         let Route::Remote(remote) = &route else { return std::future::pending().await };
+        let own = remote.clone();
+        let way = move || own.way();
         tokio::select! {
-            result = relay::serve(&site.paths, remote.clone()) => result,
+            result = crane_relay::serve(site.paths.relay_socket(), way) => result,
+            never = controllers::keep_following(remote), if role == HostRole::Login => never,
             never = renewal::keep_fresh(remote) => never,
         }
     };

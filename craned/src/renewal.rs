@@ -33,7 +33,7 @@ pub(crate) async fn keep_fresh(remote: &Remote) -> ! {
 }
 
 async fn renew(remote: &Remote) -> anyhow::Result<Duration> {
-    let (key, path) = (Key::generate()?, remote.credentials.clone());
+    let (key, path) = (Key::generate()?, remote.paths.credentials());
     let request = CertifyRequest { key: key.public() };
     let HostCertificate { certified, lifetime } = remote.connect().await?.renew(&request).await?;
     tokio::task::spawn_blocking(move || Credentials::new(key, certified).save(&path)).await??;

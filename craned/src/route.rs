@@ -3,11 +3,11 @@
 use std::io;
 use std::path::PathBuf;
 
-use crane_model::{Address, Reach, Site};
+use crane_model::{Address, Paths, Reach, Site};
 use crane_protos::{CallError, Client};
-use crane_tls::{CONTROLLER, Credentials};
-use tokio::net::TcpStream;
-use tokio_rustls::client::TlsStream;
+use crane_tls::{Credentials, Way};
+
+use crate::controllers;
 
 #[derive(Clone)]
 pub(crate) enum Route {
@@ -18,16 +18,17 @@ pub(crate) enum Route {
 
 #[derive(Clone)]
 pub(crate) struct Remote {
-    pub address: Address,
-    /// It is read for each connection, since renewals replace it.
-    pub credentials: PathBuf,
+    /// The one that it joined.
+    address: Address,
+    /// Its credentials and the other controllers are read for each connection, since they change.
+    pub paths: Paths,
 }
 
 impl Route {
     pub(crate) fn of(Site { paths, reach }: &Site) -> Self {
         match reach {
             Reach::Joined(address) => {
-                Self::Remote(Remote { address: address.clone(), credentials: paths.credentials() })
+                Self::Remote(Remote { address: address.clone(), paths: paths.clone() })
             }
             Reach::OneHost | Reach::Controller(_) => Self::Local(paths.controller_socket()),
         }
@@ -43,15 +44,19 @@ impl Route {
 
 impl Remote {
     pub(crate) async fn connect(&self) -> Result<Client, CallError> {
-        Client::over(self.dial().await.map_err(CallError::Unreachable)?).await
+        let dialled = async { self.way()?.dial().await };
+        Client::over(dialled.await.map_err(CallError::Unreachable)?).await
     }
 
-    pub(crate) async fn dial(&self) -> io::Result<TlsStream<TcpStream>> {
+    pub(crate) fn way(&self) -> io::Result<Way> {
         // The controller would only hang up on a certificate that has expired.
-        let own = Credentials::load(&self.credentials);
+        let own = Credentials::load(&self.paths.credentials());
         let settings = own.and_then(|own| own.check_expiry().and_then(|()| own.client()));
         let settings = settings.map_err(|error| io::Error::other(format!("{error:#}")))?;
-        let dialled = crane_tls::dial(&self.address, CONTROLLER, settings).await;
-        dialled.map_err(|error| io::Error::other(format!("{}: {error}", self.address)))
+        let mut addresses = controllers::remembered(&self.paths.controllers());
+        if !addresses.contains(&self.address) {
+            addresses.push(self.address.clone());
+        }
+        Ok(Way { controllers: addresses, config: settings })
     }
 }

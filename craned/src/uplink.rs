@@ -5,10 +5,12 @@ use std::time::Duration;
 use crane_model::{Frame, FromNode, Refusal, ToNode};
 use crane_protos::{CallError, Replies};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tracing::info;
 
+use crate::controllers;
 use crate::ledger::Event;
 use crate::route::Route;
 use crate::troubles::Troubles;
@@ -16,7 +18,23 @@ use crate::troubles::Troubles;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
-type Connection = (UnboundedSender<Frame<FromNode>>, Replies<Frame<ToNode>>);
+struct Connection {
+    frames: UnboundedSender<Frame<FromNode>>,
+    replies: Replies<Frame<ToNode>>,
+    /// On a joined host, its one task ends when the controller falls silent.
+    follower: JoinSet<Result<(), CallError>>,
+}
+
+impl Connection {
+    async fn next(&mut self) -> Result<Option<Frame<ToNode>>, CallError> {
+        tokio::select! {
+            biased;
+            frame = self.replies.next() => frame,
+            Some(Ok(Err(lost @ CallError::Lost(_)))) = self.follower.join_next() => Err(lost),
+        }
+    }
+}
+
 type Dialling = std::pin::Pin<Box<dyn Future<Output = Result<Connection, CallError>>>>;
 
 pub(crate) struct Uplink {
@@ -56,7 +74,7 @@ impl Uplink {
                 }
                 Err(error) => Some(error),
             },
-            State::Up { connection, .. } => match connection.1.next().await {
+            State::Up { connection, .. } => match connection.next().await {
                 Ok(Some(frame)) => {
                     if matches!(frame.body, ToNode::Welcome { .. }) {
                         info!(epoch = frame.envelope.epoch, "connected to the controller");
@@ -91,7 +109,7 @@ impl Uplink {
     /// A frame that is lost with its connection is made good by the next inventory.
     pub(crate) fn send(&self, frame: Frame<FromNode>) {
         if let State::Up { connection, .. } = &self.state {
-            connection.0.send(frame).ok();
+            connection.frames.send(frame).ok();
         }
     }
 
@@ -109,6 +127,12 @@ impl Uplink {
 async fn dial(route: Route, after: Duration) -> Result<Connection, CallError> {
     tokio::time::sleep(after).await;
     let (frames, outgoing) = unbounded_channel();
-    let replies = route.connect().await?.link(UnboundedReceiverStream::new(outgoing)).await?;
-    Ok((frames, replies))
+    let mut client = route.connect().await?;
+    let replies = client.link(UnboundedReceiverStream::new(outgoing)).await?;
+    let mut follower = JoinSet::new();
+    if let Route::Remote(remote) = route {
+        follower
+            .spawn(async move { controllers::follow(client, &remote.paths.controllers()).await });
+    }
+    Ok(Connection { frames, replies, follower })
 }

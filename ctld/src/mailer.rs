@@ -50,16 +50,19 @@ impl Mailer {
 
 async fn serve(mut queue: Receiver<Box<Mail>>, history: Arc<dyn History>) {
     while let Some(mail) = queue.recv().await {
-        if let Err(error) = deliver(&mail, history.as_ref()).await {
+        if let Err(error) = deliver(&mail, history.clone()).await {
             warn!(job = %mail.job.id, "cannot send mail: {error:#}");
         }
     }
 }
 
-async fn deliver(mail: &Mail, history: &dyn History) -> anyhow::Result<()> {
+async fn deliver(mail: &Mail, history: Arc<dyn History>) -> anyhow::Result<()> {
     let Mail { job, program: Hook { program, timeout }, .. } = mail;
     let runs = match job.spec.mails_as_array() && mail.occasion == MailTypes::END {
-        true => history.last_runs(vec![job.family()])?,
+        true => {
+            let array = vec![job.family()];
+            tokio::task::spawn_blocking(move || history.last_runs(array)).await??
+        }
         false => vec![job.clone()],
     };
     let Some(Letter { subject, brief }) = Letter::new(mail, &runs) else { return Ok(()) };

@@ -10,8 +10,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use crane_model::{
-    Accepted, Change, ChangeRequest, Changed, Config, Frame, FromNode, JobId, JobSpec, NodeName,
-    NodeSettings, Refusal, StepSpec, SubmissionKey,
+    Accepted, Change, ChangeRequest, Changed, Config, Frame, FromNode, JobId, JobQuery, JobSpec,
+    NodeName, NodeSettings, Refusal, StepKey, StepSpec, SubmissionKey,
 };
 use crane_process::monotonic;
 use jiff::Timestamp;
@@ -24,7 +24,7 @@ pub(crate) use self::watchers::Watchers;
 use crate::cluster::{Caller, Cluster, Now};
 use crate::mailer::Mailer;
 use crate::metrics::{Metrics, Timing};
-use crate::store::{Digested, History, Store, Submission};
+use crate::store::{self, Digested, History, Store, Submission};
 use crate::tracer::Tracer;
 
 /// Bounds how long a request waits behind the others of its batch.
@@ -103,7 +103,9 @@ impl Handle {
     ) -> Result<T, Refusal> {
         let (reply, answer) = oneshot::channel();
         self.tell(request(reply));
-        answer.await.map_err(|_| Refusal::Failed("the controller is stopping".to_owned()))?
+        // Without the owner nobody knows what became of it, and the connection is about to close.
+        let Ok(answer) = answer.await else { return std::future::pending().await };
+        answer
     }
 
     /// Answers once what it did is on disk.
@@ -131,20 +133,19 @@ pub(crate) fn now() -> Now {
 /// [`now`], except in the simulation of faults.
 type Clock = fn() -> Now;
 
+/// The receiver gets the failure that ends the thread.
 pub(crate) fn start(
     config: Config,
     operator: u32,
     store: Box<dyn Store>,
-) -> anyhow::Result<Handle> {
+) -> anyhow::Result<(Handle, oneshot::Receiver<anyhow::Error>)> {
     let (requests, inbox) = mpsc::channel();
     let (owner, handle) = Owner::new(config, operator, store, requests, now)?;
-    std::thread::Builder::new().name("owner".to_owned()).spawn(move || {
-        if let Err(error) = owner.run(&inbox) {
-            error!("cannot read the store: {error:#}");
-            std::process::exit(1);
-        }
-    })?;
-    Ok(handle)
+    let (failed, failure) = oneshot::channel();
+    std::thread::Builder::new()
+        .name("owner".to_owned())
+        .spawn(move || owner.run(&inbox).map_err(|error| failed.send(error)))?;
+    Ok((handle, failure))
 }
 
 struct Owner {
@@ -186,11 +187,11 @@ impl Owner {
         requests: mpsc::Sender<Request>,
         clock: Clock,
     ) -> anyhow::Result<(Self, Handle)> {
-        let tenure = store.take_over()?;
+        let tenure = store.tenure();
         let snapshot = store.snapshot()?;
         info!(epoch = tenure.epoch, jobs = snapshot.jobs.len(), "starting");
         let (settings, node_settings) = watch::channel(config.node_settings.clone());
-        let tracer = Tracer::start(config.paths.traces(), tenure.identity)?;
+        let tracer = Tracer::start(&config, tenure.identity)?;
         let handle = Handle {
             requests,
             history: store.history(),
@@ -236,6 +237,37 @@ impl Owner {
         }
     }
 
+    /// What a request with this key made or changed, in this batch or before.
+    fn granted(&mut self, key: SubmissionKey, batch: &Batch) -> Result<Option<StepKey>, Refusal> {
+        let in_batch = batch.submissions.iter().find(|earlier| earlier.key == key);
+        let stored = self.store.submitted(key).map_err(store_failure)?;
+        Ok(in_batch.map(|earlier| earlier.step).or(stored))
+    }
+
+    fn change_once(
+        &mut self,
+        caller: Caller,
+        request: &ChangeRequest,
+        batch: &mut Batch,
+    ) -> Result<Changed, Refusal> {
+        let Some(key) = request.key else { return self.change(caller, request) };
+        if let Some(StepKey { job, .. }) = self.granted(key, batch)? {
+            let page =
+                self.store.history().page(&JobQuery::of(job), None).map_err(store_failure)?;
+            let gone = || Refusal::NotFound(format!("there is no job {job}"));
+            let (job, ..) = page.jobs.into_iter().next().ok_or_else(gone)?;
+            self.cluster.check_owner(caller, &job)?;
+            let (unconfirmed, notices) = Default::default();
+            let (before, after) = (job.clone(), job);
+            return Ok(Changed { before, after, at: (self.clock)().wall, unconfirmed, notices });
+        }
+        let changed = self.change(caller, request)?;
+        let job = &changed.before;
+        let step = StepKey { job: job.id, run: job.restarts, step: job.primary_step() };
+        batch.submissions.push(Submission { key, step, payload: None });
+        Ok(changed)
+    }
+
     fn change(&mut self, caller: Caller, request: &ChangeRequest) -> Result<Changed, Refusal> {
         let result = self.cluster.change(caller, request, (self.clock)());
         let (Err(Refusal::TooLate(_)), Change::Requeue { hold }) = (&result, request.change) else {
@@ -255,7 +287,8 @@ impl Owner {
                 batch.replies.push(hold(reply, answer));
             }
             Request::Change { caller, request, reply } => {
-                batch.replies.push(hold(reply, self.change(caller, &request)))
+                let answer = self.change_once(caller, &request, batch);
+                batch.replies.push(hold(reply, answer));
             }
             Request::Act(act) => batch.replies.push(act(&mut self.cluster, (self.clock)())),
             Request::Look(look) => batch.looks.push(look),
@@ -283,9 +316,7 @@ impl Owner {
         payload: Digested,
         batch: &mut Batch,
     ) -> Result<Accepted, Refusal> {
-        let in_batch =
-            batch.submissions.iter().find(|earlier| earlier.key == key).map(|earlier| earlier.step);
-        if let Some(step) = in_batch.or(self.store.submitted(key).map_err(store_failure)?) {
+        if let Some(step) = self.granted(key, batch)? {
             return Ok(Accepted { step, notices: Vec::new() });
         }
         let is_trial = matches!(&work, Work::Job(spec) if spec.is_trial);
@@ -305,7 +336,7 @@ impl Owner {
             }
         }?;
         if !is_trial {
-            batch.submissions.push(Submission { key, step: accepted.step, payload });
+            batch.submissions.push(Submission { key, step: accepted.step, payload: Some(payload) });
         }
         Ok(accepted)
     }
@@ -341,6 +372,7 @@ impl Owner {
                 effects.mail.into_iter().for_each(|mail| self.mailer.post(mail));
                 None
             }
+            Err(error) if store::is_cut_off(&error) => return Err(error),
             // The core is ahead of the store. It goes back, and the nodes say again what it forgot.
             Err(error) => {
                 error!("cannot commit: {error:#}");

@@ -24,7 +24,7 @@ use tokio_stream::{Stream, StreamExt};
 use tonic::{Request, Response, Status, Streaming};
 
 use self::certificates::Registrar;
-pub(crate) use self::listening::serve;
+pub(crate) use self::listening::{authority, serve};
 use self::origin::Origin;
 use crate::cluster::Caller;
 use crate::owner::{self, Handle, Work};
@@ -46,6 +46,7 @@ type Replies<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 impl Controller for Service {
     type QueryJobsStream = Replies<pb::JobReport>;
     type WatchJobStream = Replies<pb::JobReport>;
+    type WatchControllersStream = Replies<pb::Controllers>;
     type LinkStream = Replies<pb::ToNodeFrame>;
 
     async fn submit_job(&self, request: Request<pb::JobSubmission>) -> Answer<pb::Accepted> {
@@ -143,6 +144,15 @@ impl Controller for Service {
 
         Origin::of(&request)?.may_look(&self.owner).await?;
         answer(self.owner.look(|cluster| cluster.roster()).await)
+    }
+
+    async fn watch_controllers(
+        &self,
+        request: Request<pb::Nothing>,
+    ) -> Answer<Self::WatchControllersStream> {
+        Origin::of(&request)?.may_look(&self.owner).await?;
+        let addresses = self.registrar.iter().flat_map(|own| own.controllers.clone()).collect();
+        Ok(stream(pulse::beat(addresses).map(Ok)))
     }
 
     async fn remove_hosts(&self, request: Request<pb::Removal>) -> Answer<pb::Done> {

@@ -1,7 +1,18 @@
-//! What the controller needs of a database. Any with transactions and ordered keys can meet it.
+//! The store: what the controller keeps, in SQLite or PostgreSQL.
+//!
+//! [`sql`] is all that the two differ in, apart from their [`schema`]. There is one [`writer`], and
+//! [`history`] is read beside it. On PostgreSQL, a [`lease`] says who that writer is.
 
+mod history;
+pub(crate) mod lease;
+mod postgres;
+mod rows;
 mod schema;
-mod sqlite;
+pub(crate) mod sql;
+#[cfg(test)]
+mod tests;
+mod transfer;
+mod writer;
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -13,22 +24,22 @@ use crane_model::{
 };
 use sha2::{Digest as _, Sha256};
 
-pub(crate) use self::sqlite::Sqlite;
+pub use self::transfer::{back_up, import};
+pub(crate) use self::writer::Writer;
 use crate::cluster::{Effects, Snapshot};
 
 pub(crate) trait Store: Send {
-    /// Makes this controller the store's writer, under a new epoch.
-    fn take_over(&mut self) -> Result<Tenure>;
+    fn tenure(&self) -> Tenure;
     fn snapshot(&mut self) -> Result<Snapshot>;
     /// All or nothing, and on disk when it returns.
     fn commit(&mut self, effects: &Effects, submissions: &[Submission]) -> Result<()>;
-    /// What an earlier submission with this key made.
+    /// What an earlier request with this key made or changed.
     fn submitted(&mut self, key: SubmissionKey) -> Result<Option<StepKey>>;
     fn payload(&mut self, payload: PayloadRef) -> Result<Payload>;
     fn history(&self) -> Arc<dyn History>;
 }
 
-/// Reads committed jobs, from any thread, without holding up the writer.
+/// Reads committed jobs, from any thread that may block, without holding up the writer.
 pub(crate) trait History: Send + Sync {
     fn page(&self, query: &JobQuery, after: Option<Bookmark>) -> Result<Page>;
 
@@ -45,13 +56,6 @@ pub(crate) trait History: Send + Sync {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Tenure {
-    /// Random, and fixed for the life of the store.
-    pub identity: u64,
-    pub epoch: u64,
-}
-
 /// A job's id and run.
 pub(crate) type Bookmark = (JobId, u32);
 
@@ -61,11 +65,29 @@ pub(crate) struct Page {
     pub next: Option<Bookmark>,
 }
 
-/// An accepted submission, with what the core does not hold of it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tenure {
+    /// Random, and fixed for the life of the store. A backup has none until it is used.
+    pub identity: u64,
+    pub epoch: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("another controller has taken over the store")]
+struct Fenced;
+
+/// Whether the store is another's or out of reach, so that a commit may or may not have been made.
+/// Any other failure has changed nothing.
+pub(crate) fn is_cut_off(error: &anyhow::Error) -> bool {
+    error.is::<Fenced>() || error.downcast_ref().is_some_and(postgres::is_passing)
+}
+
+/// A request that was granted, and must not be granted again.
 pub(crate) struct Submission {
     pub key: SubmissionKey,
     pub step: StepKey,
-    pub payload: Digested,
+    /// What the core does not hold of a new job or step.
+    pub payload: Option<Digested>,
 }
 
 pub(crate) struct Digested {

@@ -1,17 +1,37 @@
-//! Keeps the newest trace records, in a database and a thread of their own. It is no part of any
+//! Keeps the newest trace records, with tables and a thread of their own. It is no part of any
 //! commit, so whatever becomes of it, no job is touched: records are dropped, and counted.
 
-use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use crane_model::{Job, TraceKind, TraceRecord};
+use crane_model::{Config, Job, TraceKind, TraceRecord};
 use crane_protos::Message;
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, params};
 use tokio::sync::oneshot;
 use tracing::warn;
+
+use crate::store::sql::{Connection, Location, Row, values};
+
+const SQLITE: &str = "
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = NORMAL;
+    CREATE TABLE IF NOT EXISTS owner (store INTEGER NOT NULL, since INTEGER NOT NULL) STRICT;
+    CREATE TABLE IF NOT EXISTS records (
+        position INTEGER PRIMARY KEY, job INTEGER NOT NULL, record BLOB NOT NULL
+    ) STRICT;
+    CREATE INDEX IF NOT EXISTS records_by_job ON records (job);";
+
+/// Beside the store, so that they pass from one controller to the next.
+const POSTGRES: &str = "
+    SET synchronous_commit = off;
+    CREATE SCHEMA IF NOT EXISTS trace;
+    SET search_path = trace;
+    CREATE TABLE IF NOT EXISTS owner (store BIGINT NOT NULL, since BIGINT NOT NULL);
+    CREATE TABLE IF NOT EXISTS records (
+        position BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY, job BIGINT, record BYTEA NOT NULL
+    );
+    CREATE INDEX IF NOT EXISTS records_by_job ON records (job);";
 
 const MOST_BATCHES: usize = 4096;
 /// The most of one job's that a reply carries.
@@ -37,12 +57,14 @@ pub(crate) struct Found {
 
 impl Tracer {
     /// `store` is the identity of the store whose job ids the records have.
-    pub(crate) fn start(path: PathBuf, store: u64) -> std::io::Result<Self> {
+    pub(crate) fn start(config: &Config, store: u64) -> std::io::Result<Self> {
+        let own_file = || Location::File(config.paths.traces());
+        let place = config.database.clone().map_or_else(own_file, Location::Server);
         let (errands, inbox) = sync_channel(MOST_BATCHES);
         let now = Timestamp::now();
         std::thread::Builder::new()
             .name("tracer".to_owned())
-            .spawn(move || serve(&inbox, &path, store, now))?;
+            .spawn(move || serve(&inbox, &place, store, now))?;
         Ok(Self(errands))
     }
 
@@ -61,12 +83,12 @@ impl Tracer {
     }
 }
 
-fn serve(inbox: &Receiver<Errand>, path: &Path, store: u64, started_at: Timestamp) {
-    let (mut database, mut was_working) = (open(path, store, started_at).ok(), true);
+fn serve(inbox: &Receiver<Errand>, place: &Location, store: u64, started_at: Timestamp) {
+    let (mut database, mut was_working) = (open(place, store, started_at).ok(), true);
     // After a failure it is opened afresh, so it works again once the disk has room or the file is gone.
     let mut attempt = |work: &mut dyn FnMut(&mut Connection) -> Result<()>| {
         let mut connection =
-            database.take().map_or_else(|| open(path, store, Timestamp::now()), Ok)?;
+            database.take().map_or_else(|| open(place, store, Timestamp::now()), Ok)?;
         work(&mut connection).map(|()| database = Some(connection))
     };
     while let Ok(first) = inbox.recv() {
@@ -94,51 +116,33 @@ fn serve(inbox: &Receiver<Errand>, path: &Path, store: u64, started_at: Timestam
 }
 
 /// If it is new or another store's, it has records from `now` on.
-fn open(path: &Path, store: u64, now: Timestamp) -> Result<Connection> {
-    let connection = Connection::open(path)?;
-    connection.execute_batch(
-        "PRAGMA journal_mode = WAL;
-         PRAGMA synchronous = NORMAL;
-         CREATE TABLE IF NOT EXISTS owner (store INTEGER NOT NULL, since INTEGER NOT NULL) STRICT;
-         CREATE TABLE IF NOT EXISTS records (
-             position INTEGER PRIMARY KEY, job INTEGER NOT NULL, record BLOB NOT NULL
-         ) STRICT;
-         CREATE INDEX IF NOT EXISTS records_by_job ON records (job);",
-    )?;
-    let store = store.cast_signed();
-    if connection.query_row("SELECT store FROM owner", [], |row| row.get(0)).optional()?
-        != Some(store)
-    {
-        connection.execute_batch("DELETE FROM records; DELETE FROM owner")?;
-        connection.execute("INSERT INTO owner VALUES (?, ?)", [store, now.as_microsecond()])?;
+fn open(place: &Location, store: u64, now: Timestamp) -> Result<Connection> {
+    let mut connection = place.connect()?;
+    connection.script(connection.pick(SQLITE, POSTGRES))?;
+    if connection.first("SELECT store FROM owner", values![])? != Some(store.cast_signed()) {
+        connection.script("DELETE FROM records; DELETE FROM owner")?;
+        connection
+            .execute("INSERT INTO owner VALUES (?1, ?2)", values![store, now.as_microsecond()])?;
     }
     Ok(connection)
 }
 
 fn write(connection: &mut Connection, records: &[TraceRecord], keep: u64) -> Result<()> {
-    let transaction = connection.transaction()?;
-    for record in records {
-        let mut insert =
-            transaction.prepare_cached("INSERT INTO records (job, record) VALUES (?, ?)")?;
-        insert.execute(params![record.job.0, record.to_bytes()])?;
-    }
-    let sql = "DELETE FROM records WHERE position <= ? - ?";
-    transaction.prepare_cached(sql)?.execute(params![transaction.last_insert_rowid(), keep])?;
-    Ok(transaction.commit()?)
+    let insert = "INSERT INTO records (job, record) VALUES (?1, ?2)";
+    let prune = "DELETE FROM records WHERE position <= (SELECT max(position) FROM records) - ?1";
+    let inserts = records.iter().map(|record| (insert, values![record.job.0, record.to_bytes()]));
+    connection.writing(|connection| connection.execute_all(inserts.chain([(prune, values![keep])])))
 }
 
-fn read(connection: &Connection, job: &Job) -> Result<Found> {
-    let decode = |row: &rusqlite::Row<'_>| -> Result<(u64, TraceRecord)> {
-        Ok((row.get(0)?, TraceRecord::from_bytes(row.get_ref(1)?.as_blob()?)?))
-    };
-    let sql = "SELECT position, record FROM records WHERE job IN (?, ?) ORDER BY position LIMIT ?";
-    let mut statement = connection.prepare(sql)?;
-    let rows = statement.query_and_then(params![job.id.0, job.family().0, MOST_PER_JOB], decode)?;
-    let mut records: Vec<TraceRecord> = rows.map(|row| Ok(row?.1)).collect::<Result<_>>()?;
+fn read(connection: &mut Connection, job: &Job) -> Result<Found> {
+    let sql = "SELECT record FROM records WHERE job IN (?1, ?2) ORDER BY position LIMIT ?3";
+    let mut records: Vec<TraceRecord> =
+        connection.records(sql, values![job.id.0, job.family().0, MOST_PER_JOB as u64])?;
 
     let sql = "SELECT position, record FROM records ORDER BY position LIMIT 1";
-    let oldest = connection.prepare(sql)?.query_and_then([], decode)?.next().transpose()?;
-    let since = connection.query_row("SELECT since FROM owner", [], |row| row.get(0))?;
+    let decode = |row: Row<'_>| Ok((row.get::<u64>(0)?, row.record::<TraceRecord>(1)?));
+    let oldest = connection.rows(sql, values![], decode)?.pop();
+    let since = connection.first("SELECT since FROM owner", values![])?.unwrap_or_default();
     let since = Timestamp::from_microsecond(since)?;
     let horizon =
         oldest.filter(|(position, _)| *position > 1).map_or(since, |(_, oldest)| oldest.at);

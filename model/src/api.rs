@@ -41,6 +41,8 @@ pub struct ChangeRequest {
     pub change: Change,
     /// Lets an admin raise a limit into a reservation.
     pub force: bool,
+    /// With one, a retry changes nothing more.
+    pub key: Option<SubmissionKey>,
 }
 
 /// The records that a [`crate::JobRef`] names. Pending array tasks get a record apart from the others.

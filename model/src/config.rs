@@ -1,6 +1,7 @@
 //! `config.yaml`: the cluster's nodes, partitions and settings.
 
 mod access;
+mod database;
 mod fault;
 mod gres;
 mod hooks;
@@ -18,7 +19,8 @@ use std::time::Duration;
 use serde::Deserialize;
 
 pub use self::access::Access;
-use self::access::{CERTIFICATE_LIFETIME, Lifetime, Listener, Uid};
+use self::access::{Addresses, CERTIFICATE_LIFETIME, Lifetime, Listener, Uid};
+pub use self::database::Database;
 use self::fault::{Fault, Place};
 use self::hooks::{Period, ProgramPath};
 use self::lenient::{Keys, List, Scalar, Text};
@@ -32,14 +34,16 @@ pub use self::site::{Reach, Site};
 use crate::ids::{PLAIN_NAME, is_plain_name};
 use crate::text::{digits, invalid};
 use crate::{
-    Address, Hook, HostList, Invalid, Licence, Limit, Memory, NodeSettings, Patience, Ports,
-    Printable, Rounding, parse_seconds,
+    Hook, HostList, Invalid, Licence, Limit, Memory, NodeSettings, Patience, Ports, Printable,
+    Rounding, parse_seconds,
 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     pub cluster_name: String,
     pub paths: Paths,
+    /// Without one, the store is a file under `paths`.
+    pub database: Option<Database>,
     pub default_partition: String,
     pub patience: Patience,
     pub policy: Policy,
@@ -79,11 +83,26 @@ impl Config {
         }
     }
 
+    /// A key that differs, of those that a running controller cannot take up.
+    pub fn needs_restart_after(&self, old: &Self) -> Option<&'static str> {
+        let keys = [
+            ("CraneBaseDir", self.paths == old.paths),
+            ("Database", self.database == old.database),
+            ("ControllerAddress", self.access.controllers == old.access.controllers),
+            ("MetricsAddress", self.access.metrics == old.access.metrics),
+        ];
+        keys.into_iter().find_map(|(key, is_same)| (!is_same).then_some(key))
+    }
+
     fn check(file: File, path: &Path) -> Result<Self, Fault> {
         let (policy, access) = (policy(&file)?, access(&file));
         let (node_settings, mail_program) =
             (hooks::node_settings(&file), hooks::mail_program(&file));
-        let can_join = access.controller.is_some();
+        if access.controllers.len() > 1 && file.database.is_none() {
+            let place = Place { key: "ControllerAddress", entry: None };
+            return Err(place.fault("several controllers need a Database to share"));
+        }
+        let can_join = !access.controllers.is_empty();
         let nodes = nodes::read(file.nodes.0, can_join)?;
         let partitions = partitions::read(file.partitions.0, &nodes, can_join)?;
         let usual =
@@ -99,6 +118,7 @@ impl Config {
                 .cluster_name
                 .map_or_else(|| "crane".to_owned(), |Text(Name(name))| name),
             paths: Paths::new(path, file.crane_base_dir.as_deref()),
+            database: file.database.map(|Text(database)| database),
             default_partition,
             patience: Patience {
                 over_time_limit: file
@@ -153,6 +173,7 @@ fn unseen_cause(text: &str) -> String {
 struct File {
     cluster_name: Option<Text<Name>>,
     crane_base_dir: Option<PathBuf>,
+    database: Option<Text<Database>>,
     default_partition: Option<Text<Name>>,
     kill_wait: Option<Text<Duration>>,
     over_time_limit: Option<Text<WithUnit>>,
@@ -178,8 +199,8 @@ struct File {
     health_check_timeout: Option<Text<Period>>,
     mail_prog: Option<Text<ProgramPath>>,
     mail_timeout: Option<Text<Period>>,
-    #[serde(alias = "ControlMachine")]
-    controller_address: Option<Text<Address>>,
+    #[serde(default, alias = "ControlMachine")]
+    controller_address: Addresses,
     metrics_address: Option<Text<Listener>>,
     #[serde(default)]
     admins: List<Text<Vec<Uid>>>,
@@ -204,7 +225,7 @@ struct LicenceEntry {
 
 fn access(file: &File) -> Access {
     Access {
-        controller: file.controller_address.as_ref().map(|Text(address)| address.clone()),
+        controllers: file.controller_address.all(),
         metrics: file.metrics_address.as_ref().map(|Text(Listener(address))| address.clone()),
         admins: admins(file).filter_map(|(_, uid)| uid.clone().ok()).collect(),
         admin_hosts: hosts(&file.admin_hosts),

@@ -47,7 +47,7 @@ pub use address::*;
 pub use api::*;
 pub use array::*;
 pub use config::{
-    Access, Config, NodeConfig, PartitionConfig, Paths, Policy, PreemptMode, Reach, Site,
+    Access, Config, Database, NodeConfig, PartitionConfig, Paths, Policy, PreemptMode, Reach, Site,
 };
 pub use consumption::*;
 pub use delivery::*;

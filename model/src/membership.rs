@@ -159,6 +159,12 @@ pub struct Removal {
     pub hosts: crate::HostList,
 }
 
+/// The first is the one that leads. A cluster of one host has none.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Controllers {
+    pub addresses: Vec<Address>,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Roster {
     pub members: Vec<Member>,

@@ -6,10 +6,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use crane_model::{
-    Accepted, CertifyRequest, ChangeRequest, Changed, ClusterReport, CrunCertificate, Done, Frame,
-    FromNode, HostCertificate, InviteRequest, Invited, JobQuery, JobRef, JobReport, JobSubmission,
-    JoinRequest, NodeUpdate, NodesUpdated, Refusal, Removal, Reservation, ReservationRequest,
-    Roster, Selection, StepSubmission, ToNode, Trace, TraceRequest, Waits,
+    Accepted, CertifyRequest, ChangeRequest, Changed, ClusterReport, Controllers, CrunCertificate,
+    Done, Frame, FromNode, HostCertificate, InviteRequest, Invited, JobQuery, JobRef, JobReport,
+    JobSubmission, JoinRequest, NodeUpdate, NodesUpdated, Refusal, Removal, Reservation,
+    ReservationRequest, Roster, Selection, StepSubmission, ToNode, Trace, TraceRequest, Waits,
 };
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -128,6 +128,10 @@ impl Client {
 
     pub async fn query_hosts(&mut self) -> Result<Roster, CallError> {
         reply(self.0.query_hosts(pb::Nothing {}).await?)
+    }
+
+    pub async fn watch_controllers(&mut self) -> Result<Replies<Controllers>, CallError> {
+        Ok(Replies(self.0.watch_controllers(pb::Nothing {}).await?.into_inner()))
     }
 
     pub async fn remove_hosts(&mut self, removal: &Removal) -> Result<Done, CallError> {

@@ -102,7 +102,7 @@ choice!(LimitChange in limit_change: Set(_), Extend(_), Shorten(_), EndAt(_));
 choice!(SignalTarget in signal_target: Steps(), Batch(), Full(), Step(_));
 choice!(Change in change: Limit(_), Hold(), Release(), Suspend(), Resume(), Cancel { graceful },
     CancelStep(_), Signal { signal, target }, Requeue { hold });
-record!(ChangeRequest = pb::ChangeRequest: job, change, force);
+record!(ChangeRequest = pb::ChangeRequest: job, change, force, key);
 record!(Changed = pb::Changed: before, after, at, unconfirmed, notices);
 choice!(StepSelection in step_selection: None(), Unfinished(), All(), One(_));
 record!(JobQuery = pb::JobQuery: ids, users, names, partitions, accounts, states, nodes, history,
@@ -158,6 +158,7 @@ record!(HookOrder = pb::HookOrder: key, job);
 listed!(HostRole: Compute, Login);
 record!(HostIdentity = pb::HostIdentity: name, role, enrolment);
 record!(Member = pb::Member: identity, joined_at, hardware);
+record!(Controllers = pb::Controllers: addresses);
 record!(Roster = pb::Roster: members);
 record!(Removal = pb::Removal: hosts);
 record!(Done = pb::Done: notices);

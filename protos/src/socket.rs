@@ -21,8 +21,11 @@ pub fn listen(path: &Path) -> io::Result<UnixListener> {
 
 /// As [`listen`], for a server that checks each call against its caller, so anyone may connect.
 pub fn serve_all(path: &Path) -> io::Result<UnixListenerStream> {
-    let listener = listen(path)?;
-    std::fs::set_permissions(path, Permissions::from_mode(0o666))?;
+    // A command that finds no socket does not wait for one, so there is never none.
+    let draft = path.with_extension("new");
+    let listener = listen(&draft)?;
+    std::fs::set_permissions(&draft, Permissions::from_mode(0o666))?;
+    std::fs::rename(draft, path)?;
     listener.set_nonblocking(true)?;
     Ok(UnixListenerStream::new(listener.try_into()?))
 }

@@ -384,6 +384,6 @@ fn mistakes_are_refused_and_users_text_stays_text() {
     running(&cluster, "-J $'a\\e[2J\\nb'");
     why(&cluster, cluster.submit("", "true"), &[r"(a\u{1b}[2J\nb)"]);
     cluster.kill("cranectld");
-    assert_refused(&cluster, "crane why 1", &["no controller answers"]);
+    assert_refused(&cluster, "CRANE_RETRY_TIME=0 crane why 1", &["no controller answers"]);
     cluster.up();
 }

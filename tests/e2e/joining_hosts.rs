@@ -61,7 +61,10 @@ fn members_and_tokens_outlast_the_controller_and_init_starts_it_again() {
     let head = hosts.on("head");
     let settings = head.run("cat $CONFIG");
     head.kill("cranectld");
-    assert_says(&hosts.on("n1").refuse("cinfo"), &["no controller answers", "refused"]);
+    assert_says(
+        &hosts.on("n1").refuse("CRANE_RETRY_TIME=0 cinfo"),
+        &["no controller answers", "refused"],
+    );
     hosts.start_controller();
     assert_eq!(head.run("cat $CONFIG"), settings);
     hosts.join_node("n2");

@@ -166,6 +166,10 @@ fn the_exit_code_tells_a_bad_option_from_a_refusal_and_a_dead_controller() {
     cluster.kill("cranectld");
     assert_eq!(cluster.attempt("cbatch --wrap true").code, 3);
     for line in ["cqueue", "crun true", "ccancel 1 2", "ccontrol hold 1 2"] {
-        assert_refused(&cluster, line, &["no controller answers", "crane up"]);
+        assert_refused(
+            &cluster,
+            &format!("CRANE_RETRY_TIME=0 {line}"),
+            &["no controller answers", "crane up"],
+        );
     }
 }

@@ -103,7 +103,8 @@ impl Hosts {
         let dir = self.root.path().join(host);
         let enter = match self.holder(host) {
             None => {
-                let file = dir.join(if host == "head" { "config.yaml" } else { "host.yaml" });
+                let file =
+                    dir.join(if host.starts_with("head") { "config.yaml" } else { "host.yaml" });
                 let file = file.display();
                 vec!["env".to_owned(), format!("CRANE_CONF={file}"), format!("CONFIG={file}")]
             }

@@ -9,6 +9,7 @@ pub mod cgroups;
 mod cluster;
 mod hosts;
 mod job;
+mod postgres;
 mod recording;
 mod site;
 mod terminal;
@@ -20,6 +21,7 @@ pub use self::background::Background;
 pub use self::cluster::Cluster;
 pub use self::hosts::Hosts;
 pub use self::job::{DISTANT, Job};
+pub use self::postgres::Postgres;
 pub use self::recording::Recording;
 pub use self::terminal::Terminal;
 

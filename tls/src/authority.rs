@@ -67,10 +67,10 @@ impl Authority {
         Ok(Certified { certificate, authority: self.certificate.clone() })
     }
 
-    /// They are made afresh at each start and never stored, so they need no renewal.
-    pub fn controller(&self) -> Result<Credentials> {
+    /// A controller's are made afresh at each start and never stored, so they need no renewal.
+    pub fn own(&self, subject: &Subject<'_>) -> Result<Credentials> {
         let key = Key::generate()?;
-        let certified = self.certify(&Subject::Controller, &key.public(), LIFETIME)?;
+        let certified = self.certify(subject, &key.public(), LIFETIME)?;
         Ok(Credentials::new(key, certified))
     }
 }

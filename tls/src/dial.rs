@@ -10,8 +10,11 @@ use rustls::pki_types::ServerName;
 use rustls::{CertificateError, ClientConfig};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
+use tokio::task::JoinSet;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
+
+use crate::CONTROLLER;
 
 /// How long either side waits for a connection to be made and secured.
 pub const HANDSHAKE: Duration = Duration::from_secs(10);
@@ -40,6 +43,35 @@ pub async fn dial(
         TlsConnector::from(config).connect(name, socket).await
     };
     tokio::time::timeout(HANDSHAKE, dialling).await.map_err(|_| io::ErrorKind::TimedOut)?
+}
+
+/// Where the leader may be, and what to show it.
+#[derive(Clone)]
+pub struct Way {
+    pub controllers: Vec<Address>,
+    pub config: Arc<ClientConfig>,
+}
+
+impl Way {
+    /// Dials all at once, so that a controller which hangs costs no time. Only the leader listens.
+    pub async fn dial(self) -> io::Result<TlsStream<TcpStream>> {
+        let attempts = self.controllers.into_iter().map(|address| {
+            let config = self.config.clone();
+            async move {
+                let dialled = dial(&address, CONTROLLER, config).await;
+                dialled.map_err(|error| format!("{address}: {error}"))
+            }
+        });
+        let (mut attempts, mut failures) = (attempts.collect::<JoinSet<_>>(), Vec::new());
+        while let Some(attempt) = attempts.join_next().await {
+            match attempt? {
+                Ok(connection) => return Ok(connection),
+                Err(why) => failures.push(why),
+            }
+        }
+        failures.sort();
+        Err(io::Error::other(failures.join("; ")))
+    }
 }
 
 /// Whether a handshake failed because the other side's certificate is from another CA.

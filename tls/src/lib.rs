@@ -12,6 +12,6 @@ mod subject;
 
 pub use authority::{Authority, Key};
 pub use credentials::Credentials;
-pub use dial::{ACCEPT_PAUSE, HANDSHAKE, dial, is_strangers, tune};
+pub use dial::{ACCEPT_PAUSE, HANDSHAKE, Way, dial, is_strangers, tune};
 pub use joining::joining;
-pub use subject::{CONTROLLER, JOINING, Subject, crun_name, host_of};
+pub use subject::{CONTROLLER, JOINING, Subject, crun_name, host_of, is_standbys};

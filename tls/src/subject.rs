@@ -10,10 +10,13 @@ pub const CONTROLLER: &str = "controller.crane";
 /// The name by which a host that has no certificate yet calls it.
 pub const JOINING: &str = "join.crane";
 
+const STANDBY: &str = "crane://standby";
 const HOST_PREFIX: &str = "crane://host/";
 
 pub enum Subject<'a> {
     Controller,
+    /// A controller that passes its host's calls to the leader.
+    Standby,
     Host(&'a HostIdentity),
     /// Any crun or calloc of this uid.
     Crun(u32),
@@ -32,6 +35,7 @@ impl Subject<'_> {
                     SanType::DnsName(JOINING.try_into()?),
                 ]
             }
+            Self::Standby => vec![SanType::URI(STANDBY.try_into()?)],
             Self::Host(HostIdentity { name, role, enrolment }) => {
                 vec![SanType::URI(format!("{HOST_PREFIX}{role}/{name}/{enrolment}").try_into()?)]
             }
@@ -41,7 +45,7 @@ impl Subject<'_> {
 
     pub(crate) fn purpose(&self) -> ExtendedKeyUsagePurpose {
         match self {
-            Self::Host(_) => ExtendedKeyUsagePurpose::ClientAuth,
+            Self::Standby | Self::Host(_) => ExtendedKeyUsagePurpose::ClientAuth,
             Self::Controller | Self::Crun(_) => ExtendedKeyUsagePurpose::ServerAuth,
         }
     }
@@ -57,4 +61,10 @@ pub fn host_of(certificate: &CertificateDer<'_>) -> Option<HostIdentity> {
         role: role.parse().ok()?,
         enrolment: enrolment.parse().ok()?,
     })
+}
+
+/// As [`host_of`], it reads the name only.
+pub fn is_standbys(certificate: &CertificateDer<'_>) -> bool {
+    webpki::EndEntityCert::try_from(certificate)
+        .is_ok_and(|certificate| certificate.valid_uri_names().any(|uri| uri == STANDBY))
 }

@@ -28,7 +28,7 @@ pub(super) async fn for_array(
         }
         tasks = controller
             .clone()
-            .submit(async |client| client.query_jobs(&query).await?.all().await)
+            .ask(async |client| client.query_jobs(&query).await?.all().await)
             .await?;
         let unfinished = tasks.iter().filter(|task| task.job.outcome().is_none());
         awaited = unfinished.map(|task| task.job.id).collect();

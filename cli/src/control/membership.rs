@@ -12,7 +12,7 @@ pub(super) async fn reconfigure(invocation: &Invocation, words: &[String]) -> an
             Usage(format!("{word}: reconfigure takes no settings, but reads the file")).into()
         );
     }
-    let done = invocation.controller()?.once(async |client| client.reconfigure().await).await?;
+    let done = invocation.controller()?.ask(async |client| client.reconfigure().await).await?;
     Ok(conclude(invocation, &done))
 }
 
@@ -37,7 +37,7 @@ pub(super) async fn delete(invocation: &Invocation, hosts: &str) -> anyhow::Resu
 pub(super) async fn members(invocation: &Invocation, names: &[&str]) -> anyhow::Result<Vec<Line>> {
     let chosen = names.first().map(|_| names.join(",").parse::<HostList>()).transpose()?;
     let mut roster =
-        invocation.controller()?.once(async |client| client.query_hosts().await).await?;
+        invocation.controller()?.ask(async |client| client.query_hosts().await).await?;
     roster
         .members
         .retain(|member| chosen.iter().all(|hosts| hosts.0.contains(&member.identity.name)));

@@ -7,12 +7,14 @@ use crate::tool::{Invocation, Usage, say};
 
 /// Whether the controller answers.
 pub(super) async fn ping(invocation: &Invocation) -> anyhow::Result<u8> {
-    let mut controller = invocation.controller()?;
-    let host = match controller.site().reach.address() {
+    let mut controller = invocation.controller()?.impatient();
+    let answer =
+        controller.ask(async |client| client.watch_controllers().await?.next().await).await;
+    let leader = answer.iter().flatten().flat_map(|controllers| &controllers.addresses);
+    let host = match leader.chain(controller.site().reach.addresses()).next() {
         Some(address) => address.host.clone(),
         None => nix::unistd::gethostname()?.to_string_lossy().into_owned(),
     };
-    let answer = controller.cluster().await;
     let daemon = invocation.dialect.pick("cranectld", "Slurmctld(primary)");
     say!("{daemon} at {host} is {}", if answer.is_ok() { "UP" } else { "DOWN" })?;
     answer.map(|_| 0)

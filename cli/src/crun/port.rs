@@ -21,7 +21,7 @@ pub(super) async fn open(
     let key = Key::generate()?;
     let request = CertifyRequest { key: key.public() };
     let CrunCertificate { certified, host, ports } =
-        controller.submit(async |client| client.certify_crun(&request).await).await?;
+        controller.ask(async |client| client.certify_crun(&request).await).await?;
     let acceptor = TlsAcceptor::from(Credentials::new(key, certified).server()?);
 
     let at = |port| Address { host: host.clone(), port };

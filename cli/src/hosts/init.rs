@@ -48,7 +48,7 @@ pub(super) async fn run(Options { address, home }: Options) -> anyhow::Result<()
     let mut service = Service::new(&site, None, &home);
     // An address that is written down is kept, so a wrong one must fail first.
     let is_listening = service.is_running() && site.paths.authority().exists();
-    if let Some(address) = site.reach.address().filter(|_| !is_listening) {
+    if let ([address], false) = (site.reach.addresses(), is_listening) {
         TcpListener::bind(&address.bindings()[..])
             .with_context(|| format!("cannot listen at {address}"))?;
     }
@@ -78,9 +78,9 @@ fn configuration(path: &Path, address: Option<Address>, home: &Home) -> anyhow::
         false => format!("{}{SETTINGS}", home.base_line()),
     };
     let stated = Site::parse(&text, path).with_context(|| Printable(path).to_string())?;
-    if let Some(stated) = stated.reach.address() {
+    if let all @ [stated, ..] = stated.reach.addresses() {
         ensure!(
-            address.is_none_or(|address| address == *stated),
+            address.is_none_or(|address| all.contains(&address)),
             "{} already has the address {stated}, which joined hosts go on using",
             Printable(path)
         );

@@ -44,7 +44,7 @@ pub(super) async fn print(controller: &mut Controller, terms: Terms) -> anyhow::
         uses: terms.uses.or(terms.login.then_some(1)),
     };
     let Invited { controller, token, expires } =
-        controller.once(async |client| client.invite(&request).await).await?;
+        controller.ask(async |client| client.invite(&request).await).await?;
     let hosts = match request.uses {
         None => format!("each {} host", request.role),
         Some(1) => format!("one {} host", request.role),

@@ -166,11 +166,13 @@ impl Cluster {
             started.retain_mut(|daemon| daemon.check().is_ok());
             signalled == 0 && started.is_empty()
         };
-        self.wait_until("the daemons to stop", PATIENCE, all_gone).await
+        self.wait_until("the daemons to stop", PATIENCE, all_gone).await?;
+        // Commands would wait for the controller to return.
+        Ok(fs::remove_file(self.paths().controller_socket())?)
     }
 
     async fn start_controller(&mut self, lifetime: Lifetime) -> anyhow::Result<Controller> {
-        let mut controller = Controller::find(Some(self.paths().config()))?;
+        let mut controller = Controller::find(Some(self.paths().config()))?.impatient();
         // One that has just been killed holds its lock for a moment longer, so this looks again.
         let deadline = Instant::now() + PATIENCE;
         while controller.cluster().await.is_err() {

@@ -38,14 +38,8 @@ impl Cluster {
     }
 
     fn check_successor(&self, declared: &Config, config: &Config) -> Result<(), Refusal> {
-        for (key, is_same) in [
-            ("CraneBaseDir", config.paths == self.config.paths),
-            ("ControllerAddress", config.access.controller == self.config.access.controller),
-            ("MetricsAddress", config.access.metrics == self.config.access.metrics),
-        ] {
-            if !is_same {
-                return Err(Refusal::Invalid(format!("a change of {key} needs a restart")));
-            }
+        if let Some(key) = config.needs_restart_after(&self.config) {
+            return Err(Refusal::Invalid(format!("a change of {key} needs a restart")));
         }
         let is_login = |name: &&NodeName| self.membership.role(name) == Some(HostRole::Login);
         if let Some(name) = declared.nodes.iter().map(|node| &node.name).find(is_login) {

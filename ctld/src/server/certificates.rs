@@ -29,6 +29,8 @@ pub(super) struct Registrar {
     pub owner: Handle,
     pub authority: Arc<Authority>,
     pub address: Address,
+    /// With its own first.
+    pub controllers: Vec<Address>,
 }
 
 impl Registrar {
@@ -74,7 +76,9 @@ impl Registrar {
         key: &PublicKey,
     ) -> Result<CrunCertificate, Refusal> {
         let host = match origin {
-            Origin::Remote { ip, .. } if !ip.is_loopback() => ip.to_string(),
+            Origin::Remote { ip, .. } | Origin::Controller(_, Some(ip)) if !ip.is_loopback() => {
+                ip.to_string()
+            }
             _ => self.address.host.clone(),
         };
         let ports = self.owner.look(|cluster| cluster.access().crun_ports).await?;

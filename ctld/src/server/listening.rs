@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
-use anyhow::Context;
-use crane_model::{Address, Paths, Printable};
+use anyhow::{Context, ensure};
+use crane_model::{Config, Printable};
 use crane_protos::LARGEST_MESSAGE;
 use crane_protos::pb::controller_server::ControllerServer;
 use crane_protos::pb::joining_server::JoiningServer;
 use crane_quota::Quotas;
-use crane_tls::{Authority, HANDSHAKE};
-use tokio::signal::unix::{SignalKind, signal};
+use crane_tls::{Authority, HANDSHAKE, Subject};
 use tonic::Status;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
@@ -26,23 +25,34 @@ use crate::owner::Handle;
 /// How often a host is asked whether it is still there, and how long it has to answer.
 const PING: Option<Duration> = Some(Duration::from_secs(60));
 
+/// The CA of a cluster of several hosts, of whose controllers this host must be one.
+pub(crate) fn authority(
+    Config { paths, access, .. }: &Config,
+) -> anyhow::Result<Option<Authority>> {
+    if access.controllers.is_empty() {
+        return Ok(None);
+    }
+    let is_here = Port::candidates(&access.controllers).next().is_some();
+    ensure!(is_here, "none of the addresses under ControllerAddress is this host's");
+    let authority = Authority::load(&paths.authority())
+        .context("ControllerAddress is set, so there must be a CA (`crane init` makes one)")?;
+    Ok(Some(authority))
+}
+
 pub(crate) async fn serve(
-    paths: Paths,
-    address: Option<Address>,
+    Config { paths, access, .. }: Config,
+    authority: Option<Authority>,
     owner: Handle,
     operator: u32,
 ) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut network = None;
-    if let Some(address) = address {
-        let authority = Authority::load(&paths.authority())
-            .context("ControllerAddress is set, so there must be a CA (`crane init` makes one)")?;
-        let port = Port::open(&address, &authority.controller()?).await?;
-        network = Some((
-            Registrar { owner: owner.clone(), authority: Arc::new(authority), address },
-            port,
-        ));
+    if let Some(authority) = authority {
+        let mut controllers = access.controllers;
+        let (address, port) =
+            Port::open(&controllers, &authority.own(&Subject::Controller)?).await?;
+        controllers.sort_by_key(|other| *other != address);
+        let (owner, authority) = (owner.clone(), Arc::new(authority));
+        network = Some((Registrar { owner, authority, address, controllers }, port));
     }
     let path = paths.controller_socket();
     let locals = crane_quota::listen(&path)
@@ -77,7 +87,5 @@ pub(crate) async fn serve(
     tokio::select! {
         result = Server::builder().serve_with_incoming(service.clone(), locals) => Ok(result?),
         result = remote => Ok(result.map(drop)?),
-        _ = terminate.recv() => Ok(()),
-        _ = interrupt.recv() => Ok(()),
     }
 }

@@ -14,8 +14,8 @@ use crate::owner::Handle;
 
 #[derive(Clone)]
 pub(super) enum Origin {
-    /// A process on the controller's host.
-    Local(User),
+    /// A process on this host, or on that of the standby at this address.
+    Controller(User, Option<IpAddr>),
     /// A joined host's craned, for one of its users or else for itself.
     Remote { host: HostIdentity, ip: IpAddr, user: Option<User> },
 }
@@ -38,14 +38,15 @@ impl Origin {
     fn identify(request: &Request<()>) -> Option<Self> {
         if let Some(local) = request.extensions().get::<UdsConnectInfo>() {
             let peer = local.peer_cred?;
-            return Some(Self::Local(User { uid: peer.uid(), gid: peer.gid() }));
+            return Some(Self::Controller(User { uid: peer.uid(), gid: peer.gid() }, None));
         }
         let remote =
             request.extensions().get::<<TlsStream<TcpStream> as Connected>::ConnectInfo>()?;
-        Some(Self::Remote {
-            host: crane_tls::host_of(remote.peer_certs()?.first()?)?,
-            ip: remote.get_ref().remote_addr()?.ip().to_canonical(),
-            user: vouch::read(request.metadata()).ok()?,
+        let (chain, user) = (remote.peer_certs()?, vouch::read(request.metadata()).ok()?);
+        let ip = remote.get_ref().remote_addr()?.ip().to_canonical();
+        Some(match crane_tls::is_standbys(chain.first()?) {
+            true => Self::Controller(user?, Some(ip)),
+            false => Self::Remote { host: crane_tls::host_of(chain.first()?)?, ip, user },
         })
     }
 
@@ -56,7 +57,7 @@ impl Origin {
 
     pub(super) fn user(&self) -> Option<User> {
         match self {
-            Self::Local(user) => Some(*user),
+            Self::Controller(user, _) => Some(*user),
             Self::Remote { user, .. } => *user,
         }
     }
@@ -70,7 +71,7 @@ impl Origin {
     /// For anything that is done in a user's name.
     pub(super) async fn caller(self, owner: &Handle) -> Result<Caller, Status> {
         match self {
-            Self::Local(user) => Ok(user.into()),
+            Self::Controller(user, _) => Ok(user.into()),
             Self::Remote { host, user: Some(user), .. } => {
                 owner.look(move |cluster| cluster.vouch(&host, user)).await.flatten()
             }
@@ -97,8 +98,8 @@ impl Origin {
         operator: u32,
     ) -> Result<Option<NodeName>, Status> {
         match self {
-            Self::Local(user) if user.uid == operator => Ok(None),
-            Self::Local(_) => {
+            Self::Controller(user, _) if user.uid == operator => Ok(None),
+            Self::Controller(..) => {
                 Err(Status::permission_denied("craned must run as the same user as the controller"))
             }
             Self::Remote { .. } => match self.host(owner).await? {

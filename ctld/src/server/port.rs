@@ -3,10 +3,10 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use crane_model::Address;
 use crane_quota::{Connection, file_limit};
 use crane_tls::{ACCEPT_PAUSE, Credentials, HANDSHAKE, JOINING};
@@ -49,13 +49,28 @@ impl Door {
 }
 
 impl Port {
-    pub(super) async fn open(address: &Address, own: &Credentials) -> anyhow::Result<Self> {
-        let listener = TcpListener::bind(&address.bindings()[..]).await;
-        let listener = listener.with_context(|| format!("cannot listen at {address}"))?;
+    /// Those of the controllers' addresses that may be this host's. A single one is taken on trust.
+    pub(super) fn candidates(controllers: &[Address]) -> impl Iterator<Item = &Address> {
+        let is_own = |address: &Address| UdpSocket::bind((address.host.as_str(), 0)).is_ok();
+        controllers.iter().filter(move |address| controllers.len() == 1 || is_own(address))
+    }
+
+    /// Listens at the first of them that is free.
+    pub(super) async fn open(
+        controllers: &[Address],
+        own: &Credentials,
+    ) -> anyhow::Result<(Address, Self)> {
+        let mut bound = Err(anyhow!("no address under ControllerAddress is this host's"));
+        for address in Self::candidates(controllers) {
+            let listener = TcpListener::bind(&address.bindings()[..]).await;
+            let listener = listener.with_context(|| format!("cannot listen at {address}"));
+            bound = bound.or(listener.map(|listener| (address.clone(), listener)));
+        }
+        let (address, listener) = bound?;
         let (for_members, members) = Door::new(own.server()?, usize::MAX);
         let (for_newcomers, newcomers) = Door::new(own.open_server()?, most_strangers());
         tokio::spawn(accept(listener, Arc::new([for_members, for_newcomers])));
-        Ok(Self { members, newcomers })
+        Ok((address, Self { members, newcomers }))
     }
 }
 

@@ -1,9 +1,15 @@
-//! Listens to a node for its heartbeats, which go no further: an idle cluster never wakes the owner.
+//! Heartbeats, from nodes and to them. They go no further: an idle cluster never wakes the owner.
 
-use crane_model::{Frame, FromNode, NodeSettings};
+use std::time::Duration;
+
+use crane_model::{Address, Controllers, Frame, FromNode, NodeSettings};
 use crane_protos::pb;
 use tokio::sync::watch::Receiver;
+use tokio_stream::wrappers::IntervalStream;
+use tokio_stream::{Stream, StreamExt};
 use tonic::Streaming;
+
+const LEADERS_BEAT: Duration = Duration::from_secs(3);
 
 pub(super) struct Silence;
 
@@ -16,7 +22,7 @@ pub(super) async fn listen(
     // node. The node may have lived for almost one beat after its last.
     let (mut missed, mut settings) = (0, settings.clone());
     while missed <= NodeSettings::BEATS {
-        let beat = settings.borrow_and_update().heartbeat().unwrap_or(std::time::Duration::MAX);
+        let beat = settings.borrow_and_update().heartbeat().unwrap_or(Duration::MAX);
         let heard = tokio::select! {
             heard = tokio::time::timeout(beat, super::link::next(frames)) => heard,
             Ok(()) = settings.changed() => continue,
@@ -28,4 +34,13 @@ pub(super) async fn listen(
         }
     }
     Err(Silence)
+}
+
+/// With no standby there is nowhere else to go, so one beat is enough.
+pub(super) fn beat(addresses: Vec<Address>) -> impl Stream<Item = Controllers> {
+    let beats = if addresses.len() > 1 { usize::MAX } else { 1 };
+    IntervalStream::new(tokio::time::interval(LEADERS_BEAT))
+        .take(beats)
+        .map(move |_| Controllers { addresses: addresses.clone() })
+        .chain(tokio_stream::pending())
 }

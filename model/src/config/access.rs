@@ -3,14 +3,14 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::lenient::Scalar;
+use super::lenient::{List, Scalar, Text};
 use crate::text::{digits, invalid};
 use crate::{Address, HostList, Invalid, Ports};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Access {
-    /// Without one, the cluster is this host alone.
-    pub controller: Option<Address>,
+    /// With none, the cluster is this host alone. Of several, all but one stand by.
+    pub controllers: Vec<Address>,
     /// Where Prometheus may scrape.
     pub metrics: Option<Address>,
     /// Besides root and the controller's own user.
@@ -22,6 +22,14 @@ pub struct Access {
 }
 
 pub(super) const CERTIFICATE_LIFETIME: Duration = Duration::from_secs(90 * 86_400);
+
+pub(super) type Addresses = List<Text<Vec<Address>>>;
+
+impl Addresses {
+    pub(super) fn all(&self) -> Vec<Address> {
+        self.0.iter().flat_map(|Text(addresses)| addresses.clone()).collect()
+    }
+}
 
 /// A user's name or number. That there is no such user is for the reader to judge.
 pub(super) struct Uid(pub Result<u32, Invalid>);

@@ -60,6 +60,11 @@ impl Paths {
         self.base.join("state/host.pem")
     }
 
+    /// Where a joined host notes the addresses of the standbys.
+    pub fn controllers(&self) -> PathBuf {
+        self.base.join("state/controllers")
+    }
+
     pub fn controller_pid(&self) -> PathBuf {
         self.run().join("cranectld.pid")
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::access::Addresses;
 use super::lenient::{SomeKeys, Text};
 use super::{Paths, read_file, read_yaml};
 use crate::{Address, Invalid};
@@ -19,17 +20,18 @@ pub struct Site {
 pub enum Reach {
     /// The whole cluster is on this host.
     OneHost,
-    /// This is the controller's host, and others may join it.
-    Controller(Address),
+    /// This is the host of one of these controllers, and others may join.
+    Controller(Vec<Address>),
     /// This host has joined the controller at that address.
     Joined(Address),
 }
 
 impl Reach {
-    pub fn address(&self) -> Option<&Address> {
+    pub fn addresses(&self) -> &[Address] {
         match self {
-            Self::OneHost => None,
-            Self::Controller(address) | Self::Joined(address) => Some(address),
+            Self::OneHost => &[],
+            Self::Controller(addresses) => addresses,
+            Self::Joined(address) => std::slice::from_ref(address),
         }
     }
 }
@@ -38,8 +40,8 @@ impl Reach {
 #[serde(rename_all = "PascalCase")]
 struct File {
     crane_base_dir: Option<PathBuf>,
-    #[serde(alias = "ControlMachine")]
-    controller_address: Option<Text<Address>>,
+    #[serde(default, alias = "ControlMachine")]
+    controller_address: Addresses,
     joined_to: Option<Text<Address>>,
 }
 
@@ -52,10 +54,10 @@ impl Site {
     /// Reads `text` as if it were the file at the absolute `path`.
     pub fn parse(text: &str, path: &Path) -> Result<Self, Invalid> {
         let SomeKeys::<File>(file) = read_yaml(text)?;
-        let reach = match (file.joined_to, file.controller_address) {
+        let reach = match (file.joined_to, file.controller_address.all()) {
             (Some(Text(address)), _) => Reach::Joined(address),
-            (None, Some(Text(address))) => Reach::Controller(address),
-            (None, None) => Reach::OneHost,
+            (None, addresses) if addresses.is_empty() => Reach::OneHost,
+            (None, addresses) => Reach::Controller(addresses),
         };
         Ok(Self { paths: Paths::new(path, file.crane_base_dir.as_deref()), reach })
     }

@@ -7,7 +7,7 @@ use super::lenient::is_spelling_of;
 /// Keys separated by spaces, and why they have no effect.
 #[rustfmt::skip]
 const UNUSED: &[(&str, &str)] = &[
-    ("DbConfigPath", "the store is a file under CraneBaseDir"),
+    ("DbConfigPath", "the store is a file under CraneBaseDir, or the PostgreSQL that Database names"),
     ("TLS SSL UseTls Vault DomainSuffix ServerCertFilePath ServerKeyFilePath CaCertFilePath",
         "hosts always use TLS, with certificates from `crane init` and `crane join`"),
     ("CraneCtldListenAddr CraneCtldListenPort CraneCtldForInternalListenPort CraneCtldForCranedListenPort \
@@ -29,7 +29,7 @@ const UNUSED: &[(&str, &str)] = &[
     ("IgnoreConfigInconsistency", "only the controller reads this file"),
     ("JobLifecycleHook", "set Prolog and Epilog at the top level"),
     ("CompressedRpc", "calls are never compressed"),
-    ("Keepalived", "there is no standby controller; running jobs outlive the one there is"),
+    ("Keepalived", "for a standby, set Database and list both controllers under ControlMachine"),
     ("JobSubmitLuaScript", "no script sees a submission, so its rules are not applied"),
     ("AllLicenseResourcesAbsolute", "licences come only from Licenses, as counts"),
     ("TrackWCKey", "a job's wckey is always kept, and never checked"),

@@ -62,10 +62,11 @@ fn reread<'a, T: Message + 'a>(records: impl Iterator<Item = &'a T>) -> Vec<T> {
 }
 
 impl Store for Disk {
-    fn take_over(&mut self) -> Result<Tenure> {
+    /// Each controller asks once.
+    fn tenure(&self) -> Tenure {
         let mut records = self.read();
         records.epoch += 1;
-        Ok(Tenure { identity: 1, epoch: records.epoch })
+        Tenure { identity: 1, epoch: records.epoch }
     }
 
     fn snapshot(&mut self) -> Result<Snapshot> {

@@ -131,7 +131,7 @@ impl World {
             _ => false,
         };
         let (request, (reply, answer)) =
-            (ChangeRequest { job: job.id, change, force: false }, channel());
+            (ChangeRequest { job: job.id, change, force: false, key: None }, channel());
         self.calls.push(Call::Change(change, answer));
         self.tell_controller(Request::Change { caller: ROOT.into(), request, reply });
     }

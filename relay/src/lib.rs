@@ -1,13 +1,20 @@
-//! Passes the calls of this host's commands to the controller, and says who made each.
+//! Passes the calls of this host's commands to the controller, and says who made each. A joined
+//! host's craned runs it, and so does a standby.
 //!
 //! It decodes nothing of a call, so the controller can gain new ones without the hosts' knowing.
 
+mod lines;
+
 use std::convert::Infallible;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Context;
-use crane_model::{Paths, Printable, User};
+use crane_model::{Printable, User};
 use crane_protos::{undelivered, vouch};
 use crane_quota::{Call, Quotas};
+use crane_tls::Way;
 use tonic::Status;
 use tonic::body::Body;
 use tonic::codegen::http::{Request, Response};
@@ -16,13 +23,15 @@ use tonic::transport::server::UdsConnectInfo;
 use tower::{ServiceExt, service_fn};
 
 use crate::lines::Lines;
-use crate::route::Remote;
 
-pub(crate) async fn serve(paths: &Paths, remote: Remote) -> anyhow::Result<()> {
-    let path = paths.relay_socket();
+/// `way` is asked for each connection to the controller.
+pub async fn serve(
+    path: PathBuf,
+    way: impl Fn() -> io::Result<Way> + Send + Sync + 'static,
+) -> anyhow::Result<()> {
     let commands = crane_quota::listen(&path)
         .with_context(|| format!("cannot listen at {}", Printable(&path)))?;
-    let (quotas, lines) = (Quotas::default(), Lines::new(remote));
+    let (quotas, lines) = (Quotas::default(), Lines::new(Arc::new(way)));
     let relay = service_fn(move |request| {
         let answer = pass_on(request, quotas.clone(), lines.clone());
         async { Ok::<_, Infallible>(answer.await.unwrap_or_else(Status::into_http)) }

@@ -1,0 +1,115 @@
+//! Reads committed jobs, a page at a time.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Result, anyhow};
+use crane_model::{Event, EventKind, Job, JobId, JobQuery, Step, StepSelection};
+
+use super::rows::position;
+use super::sql::{Connection, Location, values};
+use super::{Bookmark, History, Page};
+
+/// A query holds a read transaction for one page at a time, however slowly its client reads.
+const PAGE: usize = 256;
+/// A database server takes only so many connections.
+const READERS: usize = 8;
+
+pub(super) struct Readers {
+    location: Location,
+    /// Each is opened when it is first needed.
+    readers: [Mutex<Option<Connection>>; READERS],
+    turns: AtomicUsize,
+}
+
+impl Readers {
+    pub(super) fn new(location: Location) -> Self {
+        Self { location, readers: Default::default(), turns: AtomicUsize::new(0) }
+    }
+}
+
+impl History for Readers {
+    fn page(&self, query: &JobQuery, after: Option<Bookmark>) -> Result<Page> {
+        let next_in_turn = || &self.readers[self.turns.fetch_add(1, Ordering::Relaxed) % READERS];
+        let idle = self.readers.iter().find_map(|reader| reader.try_lock().ok());
+        let mut reader =
+            idle.map_or_else(|| next_in_turn().lock(), Ok).map_err(|why| anyhow!("{why}"))?;
+        // One that fails is not put back.
+        let mut connection = reader.take().map_or_else(|| self.location.connect_to_read(), Ok)?;
+        let page =
+            connection.reading(|store| read_page(store, query, after.unwrap_or((JobId(0), 0))))?;
+        *reader = Some(connection);
+        Ok(page)
+    }
+}
+
+fn read_page(connection: &mut Connection, query: &JobQuery, (id, run): Bookmark) -> Result<Page> {
+    let ids: Vec<u64> = query.ids.iter().map(|id| id.0).collect();
+    let (index, ended) = match query.history {
+        true => ("", "(ended_at IS NULL OR ended_at >= ?3)"),
+        false => (connection.pick("INDEXED BY unfinished_jobs", ""), "ended_at IS NULL"),
+    };
+    let named = connection.pick(
+        "SELECT value FROM json_each(?4)",
+        "SELECT value::bigint FROM json_array_elements_text(?4::json)",
+    );
+    let chosen = match (ids.is_empty(), query.exact) {
+        (true, _) => "?4 IS NOT NULL".to_owned(),
+        (false, true) => format!("id IN ({named})"),
+        (false, false) => format!(
+            "id IN ({named} UNION SELECT * FROM (SELECT DISTINCT id FROM jobs \
+             WHERE \"array\" IN ({named}) AND id >= ?1 AND {ended} ORDER BY id LIMIT {PAGE} + 1) AS tasks)"
+        ),
+    };
+    let runs = if query.all_runs {
+        "TRUE"
+    } else {
+        "NOT EXISTS (SELECT 1 FROM jobs AS later WHERE later.id = jobs.id AND later.run > jobs.run)"
+    };
+    let sql = format!(
+        "SELECT record FROM jobs {index} WHERE (id, run) > (?1, ?2) AND {ended} AND {chosen} AND {runs} \
+         ORDER BY id, run LIMIT {PAGE}"
+    );
+    let since = query.since.map_or(i64::MIN, |since| since.as_microsecond());
+    let found: Vec<Job> =
+        connection.records(&sql, values![id.0, run, since, format!("{ids:?}").as_str()])?;
+
+    let next = found.last().filter(|_| found.len() == PAGE).map(|job| (job.id, job.restarts));
+    let mut jobs = Vec::new();
+    for job in found.into_iter().filter(|job| query.admits(job)) {
+        let steps = read_steps(connection, &job, query.steps)?;
+        let events = if query.events { read_events(connection, &job)? } else { Vec::new() };
+        jobs.push((job, steps, events));
+    }
+    Ok(Page { jobs, next })
+}
+
+/// A task's history begins with what was done to its array before it had a record of its own.
+fn read_events(connection: &mut Connection, job: &Job) -> Result<Vec<Event>> {
+    let sql = "SELECT record FROM events WHERE job = ?1 \
+               AND position < (SELECT min(position) FROM events WHERE job = ?2) ORDER BY position";
+    let mut history: Vec<Event> = connection.records(sql, values![job.family().0, job.id.0])?;
+    let started = history.iter().position(|event| matches!(event.kind, EventKind::Started { .. }));
+    history.truncate(started.unwrap_or(usize::MAX));
+    let sql = "SELECT record FROM events WHERE job = ?1 ORDER BY position";
+    for event in connection.records::<Event>(sql, values![job.id.0])? {
+        event.add_to(&mut history);
+    }
+    Ok(history)
+}
+
+fn read_steps(
+    connection: &mut Connection,
+    job: &Job,
+    selection: StepSelection,
+) -> Result<Vec<Step>> {
+    let (first, last, finished) = match selection {
+        StepSelection::None => return Ok(Vec::new()),
+        StepSelection::Unfinished => (i64::MIN, i64::MAX, false),
+        StepSelection::All => (i64::MIN, i64::MAX, true),
+        StepSelection::One(step) => (position(step), position(step), true),
+    };
+    let sql = "SELECT record FROM steps WHERE job = ?1 AND run = ?2 AND step BETWEEN ?3 AND ?4 \
+               AND finished <= ?5 ORDER BY step";
+    connection.records(sql, values![job.id.0, job.restarts, first, last, finished])
+}

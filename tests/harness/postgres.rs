@@ -1,0 +1,70 @@
+//! A PostgreSQL server that goes with its test. The store's own tests use it too.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tempfile::TempDir;
+
+pub struct Postgres {
+    dir: TempDir,
+    server: Option<Child>,
+}
+
+impl Postgres {
+    pub fn start() -> Self {
+        let dir = tempfile::Builder::new().prefix("crane-test-").tempdir().unwrap();
+        fs::set_permissions(dir.path(), Permissions::from_mode(0o755)).unwrap();
+        let mut postgres = Self { dir, server: None };
+        postgres.start_again(&[]);
+        postgres
+    }
+
+    /// `settings` are `NAME=VALUE`.
+    pub fn start_again(&mut self, settings: &[&str]) {
+        self.crash();
+        let mut command =
+            Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/postgres.sh"));
+        command.arg(self.dir.path()).args(settings.iter().flat_map(|setting| ["-c", setting]));
+        let mut server = command.stdin(Stdio::null()).spawn().unwrap();
+        while !self.psql().arg("--command=").output().unwrap().status.success() {
+            assert_eq!(server.try_wait().unwrap(), None, "PostgreSQL did not start");
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        self.server = Some(server);
+    }
+
+    /// Stops it with no checkpoint and no goodbyes.
+    pub fn crash(&mut self) {
+        if let Some(mut server) = self.server.take() {
+            kill(Pid::from_raw(server.id().cast_signed()), Signal::SIGQUIT).unwrap();
+            server.wait().unwrap();
+        }
+    }
+
+    pub fn url(&self) -> String {
+        format!("postgresql://crane:se%3Acret@/crane?host={}", self.dir.path().display())
+    }
+
+    pub fn psql(&self) -> Command {
+        let mut command = Command::new("psql");
+        command.args(["--no-psqlrc", "--quiet", "--tuples-only", "--no-align", &self.url()]);
+        command
+    }
+
+    #[track_caller]
+    pub fn ask(&self, sql: &str) -> String {
+        let output = self.psql().args(["--command", sql]).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.crash();
+    }
+}
