@@ -146,7 +146,7 @@ fn ask(rig: &mut Rig, kind: u8, [which, other]: [Index; 2], twists: &[Twist]) ->
             rig.cluster.submit_step(caller, (JobId(1), None), spec, payload, now).ok()?;
         }
         6..8 => {
-            let request = ChangeRequest { job: id, change: change(which), force: false };
+            let request = ChangeRequest { job: id, change: change(which), force: false, key: None };
             rig.cluster.change(caller, &twisted(request, twists)?, now).ok()?;
         }
         8 => {
