@@ -30,8 +30,8 @@ use crate::tracer::Tracer;
 /// Bounds how long a request waits behind the others of its batch.
 const LARGEST_BATCH: usize = 1024;
 
-/// Begin times and reservations go by the wall clock, which may be stepped during a wait.
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// The wall clock may be stepped during a wait.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 pub(crate) type Reply<T> = oneshot::Sender<Result<T, Refusal>>;
 
@@ -218,16 +218,14 @@ impl Owner {
 
     fn run(mut self, inbox: &mpsc::Receiver<Request>) -> anyhow::Result<()> {
         loop {
-            let first = match self.cluster.next_wake() {
-                Some(wake) => {
-                    let left = Duration::try_from(wake.duration_since(Timestamp::now()))
-                        .unwrap_or_default();
-                    inbox.recv_timeout(left.min(LONGEST_WAIT))
-                }
-                None => inbox.recv().map_err(RecvTimeoutError::from),
-            };
-            if matches!(first, Err(RecvTimeoutError::Disconnected)) {
-                return Ok(());
+            let left = self.cluster.next_wake().map_or(LONGEST_WAIT, |wake| {
+                Duration::try_from(wake.duration_since(Timestamp::now())).unwrap_or_default()
+            });
+            let first = inbox.recv_timeout(left.min(LONGEST_WAIT));
+            match first {
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                Err(RecvTimeoutError::Timeout) if !self.cluster.is_due((self.clock)()) => continue,
+                _ => {}
             }
             let mut batch = Batch::default();
             for request in first.into_iter().chain(inbox.try_iter()).take(LARGEST_BATCH) {

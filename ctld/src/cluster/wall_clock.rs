@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use crane_model::{ClockReading, JobState};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{Cluster, Now};
 
@@ -21,11 +21,17 @@ impl Now {
 }
 
 impl Cluster {
+    /// Whether [`Self::settle`] is needed, although nothing has happened but to the time.
+    pub(crate) fn is_due(&self, now: Now) -> bool {
+        self.wall_step(now).is_some() || self.next_wake().is_some_and(|wake| wake <= now.wall)
+    }
+
+    fn wall_step(&self, now: Now) -> Option<SignedDuration> {
+        Some(now.dawn().duration_since(self.dawn)).filter(|step| step.unsigned_abs() >= LEAST_STEP)
+    }
+
     pub(super) fn follow_wall_clock(&mut self, now: Now) {
-        let step = now.dawn().duration_since(self.dawn);
-        if step.unsigned_abs() < LEAST_STEP {
-            return;
-        }
+        let Some(step) = self.wall_step(now) else { return };
         self.journal
             .warn(format!("the wall clock was stepped by {:+} s", step.as_secs_f64().round()));
         self.dawn = now.dawn();
