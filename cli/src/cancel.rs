@@ -1,5 +1,7 @@
 //! ccancel: ends jobs and steps, or signals them.
 
+mod consent;
+
 use std::str::FromStr;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
@@ -11,7 +13,7 @@ use crane_protos::CallError;
 use crate::control::{mention, refusals};
 use crate::controller::includes_own_job;
 use crate::listing::{Filters, Labels, is_on, list_of, with_defaults};
-use crate::tool::{Dialect, Invocation, Usage};
+use crate::tool::{Dialect, Invocation, Usage, say};
 
 const VARIABLES: &[(&str, &str)] = &[
     ("account", "SCANCEL_ACCOUNT"),
@@ -40,6 +42,12 @@ struct Options {
     /// Send it to the script and all that it started, as well
     #[arg(short, long)]
     full: bool,
+    /// Print the ids of the jobs that were ended or signalled, as JSON
+    #[arg(long, conflicts_with = "interactive")]
+    json: bool,
+    /// Ask before each job
+    #[arg(short, long)]
+    interactive: bool,
     /// Say nothing of jobs that have already ended
     #[arg(short = 'Q', long)]
     quiet: bool,
@@ -71,12 +79,7 @@ pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
 
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
     let mut options = Options::from_arg_matches(matches)?;
-    if is_on("SCANCEL_INTERACTIVE", invocation.dialect) {
-        return Err(Usage(
-            "SCANCEL_INTERACTIVE is not supported, so nothing was cancelled".to_owned(),
-        )
-        .into());
-    }
+    options.interactive |= is_on("SCANCEL_INTERACTIVE", invocation.dialect);
     if !(options.batch || options.full || options.graceful) {
         options.batch = is_on("SCANCEL_BATCH", invocation.dialect);
         options.full = !options.batch && is_on("SCANCEL_FULL", invocation.dialect);
@@ -103,13 +106,16 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let mut controller = invocation.controller()?;
     // A filter that names no job and no user means only the jobs that the caller may change.
     let is_sweep = targets.is_empty() && filters.users.is_empty();
-    if is_filtered || targets.len() > 1 {
+    if is_filtered || targets.len() > 1 || options.interactive {
         let ids = targets.iter().map(|target| target.0.job).collect();
         let mut found = controller.jobs(&JobQuery { ids, history: false, ..filters }).await?;
         found.retain(|report| options.labels.admit(&report.job));
         // Pending jobs go first, or they would start in the room that the others leave.
         found.sort_by_key(|report| report.job.state());
-        if is_filtered {
+        if options.interactive {
+            targets = consent::ask(&targets, found)?;
+            options.quiet |= targets.is_empty();
+        } else if is_filtered {
             targets = found.iter().flat_map(|report| narrow(&targets, &report.job)).collect();
         } else {
             targets.sort_by_cached_key(|target| {
@@ -122,13 +128,14 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     }
 
     targets.sort_by_cached_key(|target| includes_own_job(&target.0));
-    let mut code = 0;
+    let (mut code, mut done) = (0, Vec::new());
     for Target(job, step) in targets {
         let change = options.change(step);
         for answer in controller.change_all(&job, change, false).await {
             let error = match answer {
                 Ok(changed) => {
                     mention(invocation, &changed);
+                    done.push(changed.after.id.0);
                     continue;
                 }
                 Err(error) => error,
@@ -149,6 +156,9 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
                 _ => return Err(error),
             }
         }
+    }
+    if options.json {
+        say!("{}", serde_json::json!({ "job_ids": done }))?;
     }
     Ok(code)
 }

@@ -8,6 +8,7 @@ pub(crate) mod refusals;
 mod reserve;
 mod settings;
 mod show;
+mod slurm_records;
 mod tend;
 mod update;
 pub(crate) mod warnings;
@@ -19,7 +20,7 @@ use crane_model::{Change, Changed, Invalid, JobRef, ReservationVerb};
 use crane_protos::CallError;
 
 use crate::controller::includes_own_job;
-use crate::tool::{Invocation, Usage};
+use crate::tool::{Invocation, Usage, say};
 
 const HELP: &str = "\
 Commands:
@@ -61,6 +62,11 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let (verb, rest) = (options.words[0].to_ascii_lowercase(), &options.words[1..]);
     let change = match verb.as_str() {
         "show" => return show::run(invocation, &options, rest).await,
+        "version" => {
+            let command = invocation.tool.command(invocation.dialect);
+            let name = invocation.dialect.pick(invocation.name(), "slurm");
+            return Ok(say!("{name} {}", command.get_version().unwrap_or_default()).map(|()| 0)?);
+        }
         "ping" => return probes::ping(invocation).await,
         "wait_job" => return probes::wait_job(invocation, rest).await,
         "create" => return reserve::run(invocation, &options, ReservationVerb::Create, rest).await,

@@ -45,15 +45,42 @@ fn relative_to(now: &ZonedDateTime, text: &str, day: Day) -> Option<Timestamp> {
         "tomorrow" => now.date().tomorrow().ok()?.into(),
         "midnight" => on_a_day(Time::midnight())?,
         "noon" => on_a_day(Time::constant(12, 0, 0, 0))?,
+        "elevenses" => on_a_day(Time::constant(11, 0, 0, 0))?,
+        "fika" => on_a_day(Time::constant(15, 0, 0, 0))?,
+        "teatime" => on_a_day(Time::constant(16, 0, 0, 0))?,
+        _ if let Some(local) = in_slurms_order(now.year(), text) => local,
         _ if text.contains('-') => match text.parse::<Timestamp>() {
             Ok(with_offset) => return Some(with_offset),
             Err(_) => text.parse().ok()?,
         },
-        _ => on_a_day(
-            Time::strptime("%H:%M:%S", text).or_else(|_| Time::strptime("%H:%M", text)).ok()?,
-        )?,
+        _ => on_a_day(time_of_day(text)?)?,
     };
     now.time_zone().to_timestamp(local).ok()
+}
+
+fn time_of_day(text: &str) -> Option<Time> {
+    let forms = ["%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%I %p"];
+    forms.iter().find_map(|form| Time::strptime(form, text).ok())
+}
+
+/// `MM/DD[/YY]`, `MM.DD[.YY]`, `MMDD[YY]` or `YYYY-MM-DD`, and perhaps a dash and a time.
+fn in_slurms_order(this_year: i16, text: &str) -> Option<DateTime> {
+    let timed = text.rsplit_once('-').and_then(|(date, time)| Some((date, time_of_day(time)?)));
+    let (date, time) = timed.unwrap_or((text, Time::midnight()));
+    let parts: Vec<&str> = match date.len() {
+        _ if date.contains(['/', '.']) => date.split(['/', '.']).collect(),
+        4 => vec![date.get(..2)?, date.get(2..)?],
+        6 => vec![date.get(..2)?, date.get(2..4)?, date.get(4..)?],
+        _ => return Some(Date::strptime("%Y-%m-%d", date).ok()?.to_datetime(time)),
+    };
+    let (month, day, year) = match parts[..] {
+        [month, day] => (month, day, this_year),
+        [month, day, year] if year.len() == 2 => {
+            (month, day, 2000 + i16::from(year.parse::<u8>().ok()?))
+        }
+        _ => return None,
+    };
+    Some(Date::new(year, month.parse().ok()?, day.parse().ok()?).ok()?.to_datetime(time))
 }
 
 #[cfg(test)]
@@ -77,9 +104,14 @@ mod tests {
             ("2030-03-01", Day::Next, "2030-02-28T22:00:00Z"),
             ("2030-03-01t08:00", Day::Next, "2030-03-01T06:00:00Z"),
             ("2030-03-01t08:00:00z", Day::Next, "2030-03-01T08:00:00Z"),
+            ("2030-03-01-08:00:00", Day::Next, "2030-03-01T06:00:00Z"),
+            ("2030-03-01t08:00-05:00", Day::Next, "2030-03-01T13:00:00Z"),
+            ("03/01/31-8:00", Day::Next, "2031-03-01T06:00:00Z"),
+            ("0302", Day::Next, "2030-03-01T22:00:00Z"),
+            ("4pm", Day::Next, "2030-01-31T14:00:00Z"),
         ] {
             assert_eq!(relative_to(&now, text, day), expected.parse().ok(), "{text}");
         }
-        assert_eq!(relative_to(&now, "01/02/30", Day::Next), None);
+        assert_eq!(relative_to(&now, "31/01/30", Day::Next), None);
     }
 }

@@ -7,7 +7,7 @@ mod fuzzing;
 mod given;
 mod gres;
 pub(crate) mod options;
-mod refusal;
+pub(crate) mod refusal;
 pub(crate) mod script;
 pub(crate) mod source;
 
@@ -17,7 +17,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use clap::ArgMatches;
 use crane_model::{
     Attachment, Files, Io, JobSpec, Payload, Printable, Program, Propagate, SubmissionKey, Ulimit,
@@ -30,7 +30,7 @@ use self::export::Export;
 use crate::controller::Controller;
 use crate::crun::manner::Manner;
 use crate::daemons::short_host_name;
-use crate::tool::{Dialect, Invocation, Tool, Usage};
+use crate::tool::{Dialect, Invocation, Tool, Usage, own_cluster_among};
 
 /// All that the options have said. Later sources write over earlier ones.
 #[derive(Default)]
@@ -132,14 +132,7 @@ impl Request {
         if self.clusters.is_empty() {
             return Ok(None);
         }
-        let (own, named) = (controller.cluster().await?.name, &self.clusters);
-        ensure!(
-            named
-                .split(',')
-                .any(|name| name.eq_ignore_ascii_case("all") || name.eq_ignore_ascii_case(&own)),
-            "this is cluster {own}, and --clusters={named} leaves it out (name another's configuration with --config)"
-        );
-        Ok(Some(own))
+        own_cluster_among(&self.clusters, controller).await.map(Some)
     }
 }
 

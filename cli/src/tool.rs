@@ -169,6 +169,12 @@ impl Tool {
             Self::Cancel => cancel::command(command, dialect),
             Self::Control => control::command(command),
         };
+        let clusters = Arg::new("clusters")
+            .long("clusters")
+            .short(dialect.pick(None, Some('M')))
+            .value_name("NAMES")
+            .help("Go on only if this cluster is among these, or they are \"all\"");
+        let command = command.args((!self.submits()).then_some(clusters));
         let command = foreign::add_to(command, self, dialect);
         let h_is_free = command.get_arguments().all(|argument| argument.get_short() != Some('h'));
         command
@@ -182,6 +188,12 @@ impl Tool {
     }
 
     async fn run(self, invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
+        // A submission has other sources of this option too.
+        if let Some(named) =
+            (!self.submits()).then(|| matches.get_one::<String>("clusters")).flatten()
+        {
+            own_cluster_among(named, &mut invocation.controller()?).await?;
+        }
         match self {
             Self::Batch => batch::run(invocation, matches).await,
             Self::Run => crun::run(invocation, matches).await,
@@ -246,6 +258,21 @@ impl Invocation {
             _ => 1,
         }
     }
+}
+
+/// This cluster's name, which must be among those that `--clusters` gave.
+pub(crate) async fn own_cluster_among(
+    named: &str,
+    controller: &mut Controller,
+) -> anyhow::Result<String> {
+    let own = controller.cluster().await?.name;
+    anyhow::ensure!(
+        named
+            .split(',')
+            .any(|name| name.eq_ignore_ascii_case("all") || name.eq_ignore_ascii_case(&own)),
+        "this is cluster {own}, and --clusters={named} leaves it out (name another's configuration with --config)"
+    );
+    Ok(own)
 }
 
 /// Writes one line to the error output, whatever users' text it holds.

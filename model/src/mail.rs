@@ -45,6 +45,14 @@ impl MailTypes {
         self.0 & types.0 != 0
     }
 
+    /// One for each occasion in it.
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        let own = Self::NAMES
+            .into_iter()
+            .filter(move |(_, one)| one.0.is_power_of_two() && self.has(*one));
+        own.map(|(name, _)| name)
+    }
+
     /// Adds a list of names. `NONE` takes back those before it.
     pub fn with(self, list: &str) -> Result<Self, Invalid> {
         list.split(',').map(str::trim).filter(|word| !word.is_empty()).try_fold(

@@ -49,7 +49,10 @@ fn a_job_that_outgrows_its_memory_is_out_of_memory_and_its_output_says_so() {
     assert_eq!(job.result(), "OUT_OF_MEMORY 0:9");
     assert_eq!(job.steps(), ["batch OUT_OF_MEMORY 0:9"]);
     assert_says(&job.output(), &["out of memory", "1 process", "limit is 64M", "--mem"]);
-    assert_eq!(cluster.run("sacct -nXP -s OOM -o JobID,Reason"), format!("{job}|OutOfMemory"));
+    assert_eq!(
+        cluster.run("sacct -nXP -s OOM -S today -E now -o JobID,Reason"),
+        format!("{job}|OutOfMemory")
+    );
 }
 
 #[test]

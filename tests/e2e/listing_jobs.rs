@@ -1,6 +1,6 @@
 //! cqueue, cinfo, cacct and `ccontrol show`.
 
-use crate::checks::{UNTIL_GO, assert_refused, assert_says, json, wait_for_text};
+use crate::checks::{UNTIL_GO, assert_refused, assert_says, json, wait_for_rows, wait_for_text};
 use crate::harness::{Cluster, wait_until};
 
 fn cells(table: &str) -> Vec<Vec<&str>> {
@@ -216,5 +216,16 @@ fn cacct_has_cranescheds_own_letters_and_only_the_s_names_read_slurms_variables(
     let submitted =
         |command| cluster.run(format!("SLURM_TIME_FORMAT=%s {command} -XP -o Submit | tail -1"));
     assert!(submitted("sacct").parse::<u64>().is_ok() && submitted("cacct").contains('T'));
-    assert_refused(&cluster, "SCANCEL_INTERACTIVE=true scancel 1", &["SCANCEL_INTERACTIVE"]);
+    let held = cluster.submit("--hold", "true");
+    assert_says(&cluster.run(format!("SCANCEL_INTERACTIVE=true scancel {held}")), &["[y/n]?"]);
+    assert_eq!(held.field("state"), "PENDING");
+}
+
+#[test]
+fn cranescheds_spellings_choose_steps_and_report_a_cancel() {
+    let cluster = Cluster::start();
+    let job = cluster.submit("", "crun sleep 600");
+    wait_for_rows(&cluster, "cqueue -NF -o JobID -s 1.0", &["1.0"]);
+    assert_eq!(cluster.run(format!("ccancel --json {job}")), r#"{"job_ids":[1]}"#);
+    assert_eq!(cluster.run("cacct -NFX -o JobID"), "1");
 }

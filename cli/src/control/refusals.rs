@@ -8,12 +8,12 @@ use crate::tool::{Dialect, Invocation, Tool};
 /// What scancel exits with when the job is another user's.
 const DENIED: u8 = 210;
 
-/// Shows why `change` was not made, and returns the exit code. Under the `s` names Slurm's phrase
-/// comes first, and Crane's reason follows if it says more.
+/// Shows why `change` or, with `None`, an amendment was not made, and returns the exit code. Under
+/// the `s` names Slurm's phrase comes first, and Crane's reason follows if it says more.
 pub(crate) fn report(
     invocation: &Invocation,
     job: &JobRef,
-    change: Change,
+    change: impl Into<Option<Change>>,
     error: &anyhow::Error,
 ) -> u8 {
     let (Dialect::Slurm, Some(CallError::Refused(refusal))) =
@@ -22,7 +22,7 @@ pub(crate) fn report(
         return invocation.fail(error);
     };
     let is_scancel = invocation.tool == Tool::Cancel;
-    match phrase(refusal, change) {
+    match phrase(refusal, change.into()) {
         Some(phrase) if is_scancel => {
             invocation.notice(format_args!("error: Kill job error on job id {job}: {phrase}"))
         }
@@ -36,14 +36,20 @@ pub(crate) fn report(
     }
 }
 
-fn phrase(refusal: &Refusal, change: Change) -> Option<&'static str> {
+fn phrase(refusal: &Refusal, change: Option<Change>) -> Option<&'static str> {
     Some(match (refusal, change) {
         (Refusal::NotFound(_), _) => "Invalid job id specified",
         (Refusal::Forbidden(_), _) => "Access/permission denied",
-        (Refusal::TooLate(_), Change::Signal { .. }) => "Job/step already completing or completed",
+        (Refusal::TooLate(_), Some(Change::Signal { .. })) => {
+            "Job/step already completing or completed"
+        }
         (Refusal::TooLate(_), _) => "Job has already finished",
-        (Refusal::WrongState(_), Change::Resume) => "Job is not suspended",
-        (Refusal::WrongState(_), Change::Hold) => "Job is no longer pending execution",
+        (Refusal::WrongState(_), Some(Change::Resume)) => "Job is not suspended",
+        (Refusal::WrongState(_), Some(Change::Hold) | None) => "Job is no longer pending execution",
+        (Refusal::WrongState(why), Some(Change::Requeue { .. })) if why.ends_with("pending") => {
+            "Job is pending execution"
+        }
+        (Refusal::Invalid(why), None) => return crate::submit::refusal::phrase(why),
         _ => return None,
     })
 }

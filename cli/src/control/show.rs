@@ -7,7 +7,7 @@ use crane_model::{
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Options, history, holdings, job_ids, reserve, settings, warnings};
+use super::{Options, history, holdings, job_ids, reserve, settings, slurm_records, warnings};
 use crate::cancel::Target;
 use crate::listing::job_fields::{self, JobRow};
 use crate::listing::node_fields::{self, NodeRow};
@@ -92,6 +92,8 @@ const OPTIONAL: &[&str] = &[
 
 pub(super) struct Record {
     lines: Vec<Line>,
+    /// What scontrol prints in their place.
+    as_slurm: Option<Vec<String>>,
     pub json: serde_json::Value,
 }
 
@@ -109,24 +111,28 @@ impl Record {
             }
         };
         let lines = keys.iter().map(|line| line.iter().filter_map(pair).collect::<Line>());
-        Self { lines: lines.filter(|line| !line.is_empty()).collect(), json: to_json(fields, row) }
+        Self {
+            lines: lines.filter(|line| !line.is_empty()).collect(),
+            as_slurm: None,
+            json: to_json(fields, row),
+        }
     }
 
     /// For something that no listing shows.
     fn of_lines(lines: Vec<Line>) -> Self {
         let json =
             lines.iter().flatten().map(|(key, value)| (snake_case(key), value.json())).collect();
-        Self { lines, json }
+        Self { lines, as_slurm: None, json }
     }
 
-    fn add(&mut self, name: &str, lines: Vec<Line>, shown: bool) {
+    fn add(&mut self, name: &str, lines: Vec<Line>) {
         let object = |line: &Line| {
             line.iter()
                 .map(|(key, value)| (key.to_lowercase(), value.json()))
                 .collect::<serde_json::Value>()
         };
         self.json[name] = lines.iter().map(object).collect();
-        self.lines.extend(lines.into_iter().filter(|_| shown));
+        self.lines.extend(lines);
     }
 }
 
@@ -170,15 +176,14 @@ async fn show(invocation: &Invocation, options: &Options, words: &[String]) -> a
         first.split_once('=').map_or((first, None), |(entity, name)| (entity, Some(name)));
     let names: Vec<&str> =
         named.into_iter().chain(words.iter().skip(1).map(String::as_str)).collect();
-    let records = match entity.to_ascii_lowercase().as_str() {
-        "job" | "jobs" | "jobid" => jobs(invocation, options, &names, false).await?,
-        "step" | "steps" => jobs(invocation, options, &names, true).await?,
-        "node" | "nodes" | "nodename" => nodes(invocation, &names).await?,
-        "partition" | "partitions" | "partitionname" => partitions(invocation, &names).await?,
+    let entity = unabbreviated(entity);
+    let records = match entity.as_str() {
+        "jobs" | "jobid" => jobs(invocation, options, &names, false).await?,
+        "steps" => jobs(invocation, options, &names, true).await?,
+        "nodes" | "nodename" => nodes(invocation, &names).await?,
+        "partitions" | "partitionname" => partitions(invocation, &names).await?,
         entity if reserve::is_entity(entity) => reservations(invocation, &names).await?,
-        "lic" | "license" | "licenses" | "licence" | "licences" => {
-            licences(invocation, &names).await?
-        }
+        "licenses" | "licence" | "licences" => licences(invocation, &names).await?,
         "members" => {
             let lines = super::membership::members(invocation, &names).await?;
             lines.into_iter().map(|line| Record::of_lines(vec![line])).collect()
@@ -192,7 +197,7 @@ async fn show(invocation: &Invocation, options: &Options, words: &[String]) -> a
             say!("{hosts}")?;
             return Ok(0);
         }
-        "hostname" | "hostnames" => return host_names(&names, options),
+        "hostname" | "hostnames" => return host_names(&names, options, invocation.dialect),
         _ => {
             return Err(Usage(format!(
                 "cannot show {entity:?} (try job, step, node, partition, reservation, licenses, config, members, hostlist HOSTS or hostnames)"
@@ -209,6 +214,11 @@ async fn show(invocation: &Invocation, options: &Options, words: &[String]) -> a
         )?;
         return Ok(0);
     }
+    if records.is_empty() && invocation.dialect == Dialect::Slurm {
+        let nothing = [("job", "jobs"), ("res", "reservations")];
+        let nothing = nothing.iter().find(|(start, _)| entity.starts_with(start));
+        nothing.iter().try_for_each(|(_, what)| say!("No {what} in the system"))?;
+    }
     for record in records {
         let keys =
             record.lines.iter().flatten().map(|(key, _)| *key).chain(OPTIONAL.iter().copied());
@@ -220,7 +230,7 @@ async fn show(invocation: &Invocation, options: &Options, words: &[String]) -> a
                 .collect::<Vec<_>>()
                 .join(" ")
         };
-        let lines: Vec<String> = record.lines.iter().map(text).collect();
+        let lines = record.as_slurm.unwrap_or_else(|| record.lines.iter().map(text).collect());
         if options.oneliner {
             say!("{}", lines.join(" "))?
         } else {
@@ -228,6 +238,14 @@ async fn show(invocation: &Invocation, options: &Options, words: &[String]) -> a
         }
     }
     Ok(0)
+}
+
+/// The first whose name starts so, or else the word itself.
+fn unabbreviated(word: &str) -> String {
+    let word = word.to_ascii_lowercase();
+    let names = ["config", "jobs", "licenses", "nodes", "partitions", "reservations", "steps"];
+    let name = names.iter().find(|name| !word.is_empty() && name.starts_with(&word));
+    name.map_or(word, |name| (*name).to_owned())
 }
 
 async fn jobs(
@@ -274,15 +292,14 @@ async fn jobs(
     });
     let record = |row: JobRow| {
         let mut record = Record::new(job_fields::FIELDS, if steps { STEP } else { JOB }, &row);
-        let shown = invocation.dialect == Dialect::Crane;
-        record.add("allocation", holdings::lines(&row.shares()), shown || options.details);
+        record.as_slurm = (invocation.dialect == Dialect::Slurm).then(|| match steps {
+            true => slurm_records::step(&row),
+            false => slurm_records::job(&row, options.details),
+        });
+        record.add("allocation", holdings::lines(&row.shares()));
         if !steps {
-            record.add("warnings", warnings::lines(&row.report), shown);
-            record.add(
-                "events",
-                row.report.events.iter().filter_map(history::line).collect(),
-                shown,
-            );
+            record.add("warnings", warnings::lines(&row.report));
+            record.add("events", row.report.events.iter().filter_map(history::line).collect());
         }
         record
     };
@@ -304,17 +321,15 @@ async fn nodes(invocation: &Invocation, names: &[&str]) -> anyhow::Result<Vec<Re
     let nodes =
         cluster.nodes.iter().filter(|node| chosen.0.is_empty() || chosen.0.contains(&node.name));
     let record = |node: &crane_model::NodeReport| {
-        let mut record = Record::new(node_fields::FIELDS, NODE, &any.with(vec![node.clone()]));
-        if let (Dialect::Slurm, [_, (_, Value::Text(state))]) =
-            (invocation.dialect, &mut record.lines[0][..])
-        {
-            state.make_ascii_uppercase();
-        }
+        let row = any.with(vec![node.clone()]);
+        let mut record = Record::new(node_fields::FIELDS, NODE, &row);
         let homes = partitions
             .iter()
             .filter(|row| row.nodes.contains(node))
             .map(|row| row.partition.name.as_str());
-        record.lines.push(vec![("Partitions", Value::Text(homes.collect::<Vec<_>>().join(",")))]);
+        let homes = homes.collect::<Vec<_>>().join(",");
+        record.as_slurm = invocation.dialect.pick(None, Some(slurm_records::node(&row, &homes)));
+        record.lines.push(vec![("Partitions", Value::Text(homes))]);
         record.json = record
             .lines
             .iter()
@@ -342,10 +357,7 @@ async fn partitions(invocation: &Invocation, names: &[&str]) -> anyhow::Result<V
     rows.retain(|row| names.is_empty() || names.contains(&row.partition.name.as_str()));
     let record = |row: &NodeRow| {
         let mut record = Record::new(node_fields::FIELDS, PARTITION, row);
-        // A partition cannot be closed, but tools look for this.
-        record.lines.extend(
-            (invocation.dialect == Dialect::Slurm).then(|| vec![("State", Value::shown("UP"))]),
-        );
+        record.as_slurm = invocation.dialect.pick(None, Some(slurm_records::partition(row)));
         record
     };
     Ok(rows.iter().map(record).collect())
@@ -424,9 +436,10 @@ fn snake_case(key: &str) -> String {
     letters.skip(1).collect()
 }
 
-fn host_names(names: &[&str], options: &Options) -> anyhow::Result<u8> {
+fn host_names(names: &[&str], options: &Options, dialect: Dialect) -> anyhow::Result<u8> {
     let list = if names.is_empty() {
-        std::env::var("CRANE_JOB_NODELIST").context("name a host list, or run this inside a job")?
+        std::env::var(dialect.pick("CRANE_JOB_NODELIST", "SLURM_JOB_NODELIST"))
+            .context("name a host list, or run this inside a job")?
     } else {
         names.join(",")
     };

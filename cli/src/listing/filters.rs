@@ -49,10 +49,12 @@ impl Filters {
         for word in &self.states {
             states.extend(named_states(word.trim(), dialect)?);
         }
+        // An empty list would mean any state. No job is in a partition without a name.
+        let matches_none = states.is_empty() && !self.states.is_empty();
         Ok(JobQuery {
             users,
             names: self.name.clone(),
-            partitions: self.partition.clone(),
+            partitions: if matches_none { vec![String::new()] } else { self.partition.clone() },
             accounts: self.account.clone(),
             history: states.iter().any(|state| state.is_final()),
             states,
@@ -125,10 +127,15 @@ pub(crate) fn uid(name: &str) -> Option<u32> {
     User::from_name(name).ok().flatten().map(|user| user.uid.as_raw()).or(name.parse().ok())
 }
 
+/// Slurm's states that no job here is ever in. Pollers list them beside the others.
+const NEVER: &str = "BF BOOT_FAIL CF CONFIGURING RD RESV_DEL_HOLD RF REQUEUE_FED RH REQUEUE_HOLD \
+    RS RESIZING RV REVOKED SE SPECIAL_EXIT SI SIGNALING SO STAGE_OUT ST STOPPED";
+
 fn named_states(word: &str, dialect: Dialect) -> Result<Vec<JobState>, Usage> {
     let upper = word.to_ascii_uppercase();
     let name = match (upper.as_str(), dialect) {
         ("ALL", _) => return Ok(JobState::ALL.to_vec()),
+        (name, _) if NEVER.split_whitespace().any(|never| never == name) => return Ok(Vec::new()),
         ("CANCELED", _) | ("X", Dialect::Crane) => "CA",
         ("P", Dialect::Crane) => "PD",
         ("C", Dialect::Crane) => "CD",

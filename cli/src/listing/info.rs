@@ -9,7 +9,7 @@ use crane_model::{HostList, NodeReport, NodeState};
 use super::layout::{Arrangement, Layout, Style, Synonyms};
 use super::node_fields::{FIELDS, NodeRow};
 use super::repetition::Repetition;
-use super::{Presentation, defaults, with_defaults};
+use super::{Presentation, defaults, sinfo_fields, with_defaults};
 use crate::tool::{Dialect, Invocation};
 
 const COLUMNS: &str =
@@ -20,9 +20,14 @@ const SLURM_REASON_COLUMNS: &str = "%20E %9u %19H %N";
 const SUMMARY_COLUMNS: &str = "PartitionMarked,Avail,MaxTime,NodeAIOT,NodeList";
 const SLURM_SUMMARY_COLUMNS: &str = "%#P %.5a %.10l %.16F %N";
 const SLURM_NODE_COLUMNS: &str = "%#N %.6D %.#P %6t";
+const LONG_COLUMNS: &str = "PartitionMarked,Avail,MaxTime,DefaultTime,TotalNodes,State,CPUsState,\
+    MemoryState,Gres,AvailableFeatures,NodeList";
+const SLURM_LONG_COLUMNS: &str = "%#P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %N";
+const SLURM_LONG_NODE_COLUMNS: &str = "%#N %.6D %.#P %.11T %4c %.8z %.6m %.8d %.6w %.8f %20E";
+const SLURM_LONG_REASON_COLUMNS: &str = "%20E %12U %19H %6t %N";
 #[rustfmt::skip]
 const SYNONYMS: Synonyms = &[
-    ("CPUs", 'c'), ("Memory", 'm'), ("Nodes", 'D'), ("Partition", 'P'), ("StateLong", 'T'), ("Time", 'l'),
+    ("CPUs", 'c'), ("Features", 'f'), ("Memory", 'm'), ("Nodes", 'D'), ("Partition", 'P'), ("StateLong", 'T'), ("Time", 'l'),
 ];
 const OF_A_PARTITION: &[&str] = &[
     "PartitionName",
@@ -30,6 +35,7 @@ const OF_A_PARTITION: &[&str] = &[
     "Default",
     "MaxTime",
     "DefaultTime",
+    "PriorityJobFactor",
     "PriorityTier",
     "PreemptMode",
     "GraceTime",
@@ -55,6 +61,12 @@ struct Options {
     /// Only nodes that answer
     #[arg(short, long)]
     responding: bool,
+    /// Show more columns, and under sinfo the date
+    #[arg(short, long)]
+    long: bool,
+    /// Put nodes on one line only if they have the same CPUs and memory
+    #[arg(short, long)]
+    exact: bool,
     /// One line for each node
     #[arg(long = "Node")]
     by_node: bool,
@@ -82,7 +94,10 @@ pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
 
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
     let options = Options::from_arg_matches(matches)?;
-    let dated = options.presentation.has_header().then_some(false);
+    let dated = options
+        .presentation
+        .has_header()
+        .then_some(options.long && invocation.dialect == Dialect::Slurm);
     options.repetition.run(dated, async || list(invocation, &options).await).await
 }
 
@@ -90,13 +105,20 @@ async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> 
     let dialect = invocation.dialect;
     let preferred = defaults::variable("SINFO_FORMAT", dialect);
     let layout = Layout::new(
-        FIELDS,
+        dialect.pick(FIELDS, &sinfo_fields::FIELDS),
         &options.presentation,
         match options {
+            Options { list_reasons: true, long: true, .. } => {
+                dialect.pick(REASON_COLUMNS, SLURM_LONG_REASON_COLUMNS)
+            }
             Options { list_reasons: true, .. } => {
                 dialect.pick(REASON_COLUMNS, SLURM_REASON_COLUMNS)
             }
             Options { summarize: true, .. } => dialect.pick(SUMMARY_COLUMNS, SLURM_SUMMARY_COLUMNS),
+            Options { by_node: true, long: true, .. } => {
+                dialect.pick(LONG_COLUMNS, SLURM_LONG_NODE_COLUMNS)
+            }
+            Options { long: true, .. } => dialect.pick(LONG_COLUMNS, SLURM_LONG_COLUMNS),
             Options { by_node: true, .. } => dialect.pick(COLUMNS, SLURM_NODE_COLUMNS),
             _ => preferred.as_deref().unwrap_or(dialect.pick(COLUMNS, SLURM_COLUMNS)),
         },
@@ -104,8 +126,8 @@ async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> 
         dialect,
     )?
     .arranged(&options.arrangement, SYNONYMS)?;
-    let by_node =
-        options.by_node || (layout.shows_any(&["NodeHost"]) && !options.presentation.json);
+    let by_node = options.by_node
+        || (layout.shows_any(&["NodeHost", "NodeAddr"]) && !options.presentation.json);
     let cluster = invocation.controller()?.cluster().await?;
     for name in &options.partition {
         ensure!(
@@ -138,7 +160,8 @@ async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> 
         let nodes = cluster.nodes.iter().filter(|node| members.contains(&node.name)).cloned();
         partitions = Vec::from_iter(partitions.first().map(|first| first.with(nodes.collect())));
     }
-    let splits_by_state = !options.summarize && splits_by(&["State", "StateCompact"]);
+    let splits_by_state = !options.summarize && splits_by(&["State", "StateCompact", "StateFlags"]);
+    let size = |node: &NodeReport| node.total;
     let mut rows = Vec::new();
     for whole in partitions {
         let mut by_state: BTreeMap<_, Vec<NodeReport>> = BTreeMap::new();
@@ -153,11 +176,10 @@ async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> 
         for nodes in by_state.into_values() {
             let mut groups: Vec<Vec<NodeReport>> = Vec::new();
             for node in nodes {
-                match groups
-                    .iter_mut()
-                    .filter(|_| !by_node)
-                    .find(|group| look_alike(&layout, &group[0], &node))
-                {
+                match groups.iter_mut().filter(|_| !by_node).find(|group| {
+                    look_alike(&layout, &group[0], &node)
+                        && (!options.exact || size(&group[0]) == size(&node))
+                }) {
                     Some(group) => group.push(node),
                     None => groups.push(vec![node]),
                 }
@@ -176,7 +198,7 @@ async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> 
 
 /// Whether two nodes can share a row, by the features, the devices and the reasons that the format shows.
 fn look_alike(layout: &Layout<NodeRow>, a: &NodeReport, b: &NodeReport) -> bool {
-    (!layout.shows("features") || a.features == b.features)
+    (!layout.shows_any(&["AvailableFeatures", "ActiveFeatures"]) || a.features == b.features)
         && (!layout.shows("gres") || a.devices == b.devices)
         && (!layout.shows("gres_used") || a.devices_used == b.devices_used)
         && (a.outage == b.outage

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crane_model::{
-    ClockTime, Consumption, Files, Gres, HostList, Io, Job, JobReport, JobState, Limit,
+    ClockTime, Consumption, Exit, Files, Gres, HostList, Io, Job, JobReport, JobState, Limit,
     MemoryRequest, Outcome, PatternValues, Program, Resources, Share, Step, StepId, expand_pattern,
 };
 use jiff::Timestamp;
@@ -18,6 +18,8 @@ use super::{Field, Value, tres, user_name};
 pub(crate) struct JobRow {
     pub report: Rc<JobReport>,
     step: Option<usize>,
+    /// Empty until [`Self::name_cluster`], which costs a query.
+    pub(super) cluster: Rc<str>,
 }
 
 #[rustfmt::skip]
@@ -95,15 +97,44 @@ impl JobRow {
     /// The job's row, then one for each step in the report.
     pub(crate) fn all(report: JobReport) -> impl Iterator<Item = Self> {
         let steps = (0..report.steps.len()).map(Some);
-        let report = Rc::new(report);
-        std::iter::once(None).chain(steps).map(move |step| Self { report: report.clone(), step })
+        let (report, cluster) = (Rc::new(report), Rc::<str>::default());
+        std::iter::once(None).chain(steps).map(move |step| Self {
+            report: report.clone(),
+            step,
+            cluster: cluster.clone(),
+        })
     }
 
     pub(crate) fn step(&self) -> Option<&Step> {
         self.report.steps.get(self.step?)
     }
 
-    fn job(&self) -> &Job {
+    pub(super) fn name_cluster(rows: &mut [Self], name: &str) {
+        let name = Rc::<str>::from(name);
+        rows.iter_mut().for_each(|row| row.cluster = name.clone());
+    }
+
+    /// One of [`FIELDS`].
+    pub(crate) fn get(&self, name: &str) -> Value {
+        Field::named(FIELDS, name).map_or(Value::Missing(""), |field| (field.get)(self))
+    }
+
+    /// How long it was free to start, and did not.
+    pub(super) fn waited(&self) -> Duration {
+        let job = self.job();
+        let until = job.run().map(|run| run.started_at).or(job.outcome().map(|outcome| outcome.at));
+        let waited =
+            job.queued_at.map(|since| until.unwrap_or(self.report.now).duration_since(since));
+        waited.and_then(|waited| waited.try_into().ok()).unwrap_or_default()
+    }
+
+    /// Among the steps in the report, other than the script.
+    pub(super) fn worst_step_exit(&self) -> Exit {
+        let steps = self.report.steps.iter().filter(|step| step.key.step != StepId::Batch);
+        Exit::worst(steps.filter_map(|step| Some(step.outcome.as_ref()?.verdict.exit)))
+    }
+
+    pub(super) fn job(&self) -> &Job {
         &self.report.job
     }
 
@@ -125,7 +156,7 @@ impl JobRow {
         self.step().map_or(self.job().state(), Step::state)
     }
 
-    fn outcome(&self) -> Option<&Outcome> {
+    pub(super) fn outcome(&self) -> Option<&Outcome> {
         self.step().map_or(self.job().outcome(), |step| step.outcome.as_ref())
     }
 
@@ -155,7 +186,7 @@ impl JobRow {
         self.step().map_or(self.job().end_time(self.report.now), |_| Some(self.outcome()?.at))
     }
 
-    fn elapsed(&self) -> Duration {
+    pub(super) fn elapsed(&self) -> Duration {
         if self.step().is_none() {
             return self.job().elapsed(self.report.now);
         }
@@ -261,7 +292,7 @@ impl JobRow {
         }
     }
 
-    fn allocated(&self) -> Resources {
+    pub(super) fn allocated(&self) -> Resources {
         let mut total = Resources::default();
         self.shares().iter().for_each(|share| total += share.resources);
         total
@@ -280,8 +311,12 @@ impl JobRow {
     }
 
     fn file(&self, which: fn(&Files) -> &OsString) -> Value {
+        let Io::Files(files) = &self.program().io else { return Value::Missing("") };
+        self.path(which(files))
+    }
+
+    pub(super) fn path(&self, pattern: &OsString) -> Value {
         let (job, program) = (self.job(), self.program());
-        let Io::Files(files) = &program.io else { return Value::Missing("") };
         let values = PatternValues {
             step: job.step_key(job.primary_step()),
             array: job.array_task(),
@@ -291,6 +326,6 @@ impl JobRow {
             node_index: 0,
             task: 0,
         };
-        Value::bytes(program.work_dir.join(expand_pattern(which(files), &values)))
+        Value::bytes(program.work_dir.join(expand_pattern(pattern, &values)))
     }
 }

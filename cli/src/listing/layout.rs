@@ -32,6 +32,7 @@ pub(super) struct Layout<Row: 'static> {
     most_rows: usize,
     /// Between the fields of a parsable line, in place of a bar.
     pub delimiter: Option<String>,
+    pub unit: Option<sacct_columns::Unit>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,6 +100,7 @@ impl<Row> Layout<Row> {
             json: presentation.json,
             most_rows: presentation.max_lines.unwrap_or(usize::MAX),
             delimiter: None,
+            unit: None,
         };
         let format = presentation.format.as_deref().unwrap_or(default);
         let has_letters = format
@@ -148,13 +150,15 @@ impl<Row> Layout<Row> {
 
     /// `JobID,State%20,NodeList%-30`.
     fn read_names(&mut self, format: &str) -> Result<(), Usage> {
-        for entry in format.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
+        for entry in format.split([',', ' ']).map(str::trim).filter(|entry| !entry.is_empty()) {
             let (name, width) =
                 entry.split_once('%').map_or((entry, None), |(name, width)| (name, Some(width)));
-            let field = Field::named(self.fields, name).ok_or_else(|| {
-                let near = suggestions(name, self.fields.iter().map(|field| field.names[0]));
-                Usage(format!("unknown field {name:?} in --format (try {})", near.join(", ")))
-            })?;
+            let field = Field::named(self.fields, name)
+                .or_else(|| self.abbreviated(name))
+                .ok_or_else(|| {
+                    let near = suggestions(name, self.fields.iter().map(|field| field.names[0]));
+                    Usage(format!("unknown field {name:?} in --format (try {})", near.join(", ")))
+                })?;
             let usual = self.is_sacct().then(|| sacct_columns::width(field.names[0]));
             let width = match width.map(str::parse::<isize>).or(usual.map(|usual| Ok(usual.into())))
             {
@@ -173,6 +177,14 @@ impl<Row> Layout<Row> {
         }
         self.tail.extend(self.is_sacct().then_some(' '));
         Ok(())
+    }
+
+    /// sacct takes the start of a name for the first field, by the alphabet, that has it.
+    fn abbreviated(&self, start: &str) -> Option<&'static Field<Row>> {
+        let start =
+            Some(start.to_lowercase()).filter(|start| self.is_sacct() && !start.is_empty())?;
+        let names = self.fields.iter().map(|field| (field.names[0].to_lowercase(), field));
+        Some(names.filter(|(name, _)| name.starts_with(&start)).min_by(|a, b| a.0.cmp(&b.0))?.1)
     }
 
     /// `%.8i %t`: a dot puts the value on the right.
@@ -254,6 +266,8 @@ impl<Row> Layout<Row> {
 
     fn cell(&self, column: &Column<Row>, row: &Row, separator: Option<char>) -> String {
         let text = (column.field.get)(row).text(self.style == Style::Queue);
+        let text =
+            self.unit.iter().fold(text, |text, unit| unit.apply(column.field.names[0], text));
         let text = escapes::in_row(column.field.names[0], text, separator);
         if self.dialect == Dialect::Crane {
             return text;

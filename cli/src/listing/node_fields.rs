@@ -74,7 +74,7 @@ impl NodeRow {
         if states.all(|state| state == first) { first } else { "mixed".to_owned() }
     }
 
-    fn outage(&self, part: fn(&Outage) -> Value) -> Value {
+    pub(super) fn outage(&self, part: fn(&Outage) -> Value) -> Value {
         self.nodes
             .first()
             .and_then(|node| node.outage.as_ref())
@@ -93,14 +93,14 @@ impl NodeRow {
         Value::list(said.filter(|text| !text.is_empty()).collect::<std::collections::BTreeSet<_>>())
     }
 
-    fn sum(&self, part: fn(&NodeReport) -> Resources) -> Resources {
+    pub(super) fn sum(&self, part: fn(&NodeReport) -> Resources) -> Resources {
         let mut total = Resources::default();
         self.nodes.iter().for_each(|node| total += part(node));
         total
     }
 
     /// With a `+` if some nodes have more.
-    fn least(&self, part: fn(&NodeReport) -> u64) -> Value {
+    pub(super) fn least(&self, part: fn(&NodeReport) -> u64) -> Value {
         let least = self.nodes.iter().map(part).min().unwrap_or(0);
         let is_all = self.nodes.iter().all(|node| part(node) == least);
         if is_all { Value::Number(least) } else { Value::Text(format!("{least}+")) }

@@ -6,18 +6,27 @@ use crane_model::{JobQuery, JobReport, JobState, StepSelection, TaskSet};
 use super::job_fields::{FIELDS, JobRow};
 use super::layout::{Arrangement, Layout, Style, Synonyms};
 use super::repetition::Repetition;
-use super::{Filters, Labels, Named, Presentation, defaults, report_unknown_job, with_defaults};
+use super::{
+    Filters, Labels, Named, Presentation, defaults, list_of, report_unknown_job, slurm_fields,
+    with_defaults,
+};
+use crate::cancel::Target;
 use crate::tool::{Dialect, Invocation};
 
 const COLUMNS: &str =
     "JobID,Partition,Name,User,State,Elapsed,TimeLeft,NextWarning,NNodes,ReasonList";
 const SLURM_COLUMNS: &str = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R";
 const START_COLUMNS: &str = "JobID,Partition,Name,User,Priority,Start,NNodes,ReasonList";
-const SLURM_START_COLUMNS: &str = "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %R";
+const SLURM_START_COLUMNS: &str = "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R";
+const SLURM_STEP_COLUMNS: &str = "%.15i %.8j %.9P %.8u %.9M %N";
 const LONG_COLUMNS: &str =
     "JobID,Partition,Name,User,State,Elapsed,Timelimit,TimeLeft,NextWarning,NNodes,ReasonList";
 const SLURM_LONG_COLUMNS: &str = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R";
-const SYNONYMS: Synonyms = &[("ArrayJobID", 'F'), ("JobArrayID", 'i'), ("JobID", 'A')];
+#[rustfmt::skip]
+const SYNONYMS: Synonyms = &[
+    ("ArrayJobID", 'F'), ("ExcNodes", 'x'), ("Feature", 'f'), ("GroupID", 'G'), ("JobArrayID", 'i'),
+    ("JobID", 'A'), ("Priority", 'p'), ("ReqNodes", 'n'), ("UserID", 'U'),
+];
 const VARIABLES: &[(&str, &str)] = &[
     ("account", "SQUEUE_ACCOUNT"),
     ("name", "SQUEUE_NAMES"),
@@ -32,9 +41,9 @@ const VARIABLES: &[(&str, &str)] = &[
 struct Options {
     #[command(flatten)]
     named: Named,
-    /// List steps instead of jobs
-    #[arg(short, long, alias = "step")]
-    steps: bool,
+    /// List steps instead of jobs: all, or these
+    #[arg(short, long, alias = "step", value_name = "JOB.STEP", num_args = 0..=1, value_parser = list_of::<Target>)]
+    steps: Option<Option<std::vec::Vec<Target>>>,
     /// List pending jobs with when they should start, if every job runs to its limit
     #[arg(long, conflicts_with = "steps")]
     start: bool,
@@ -54,6 +63,18 @@ struct Options {
     labels: Labels,
     #[command(flatten)]
     presentation: Presentation,
+}
+
+impl Options {
+    fn lists(&self, row: &JobRow) -> bool {
+        let Some(step) = row.step().map(|step| step.key.step) else { return self.steps.is_none() };
+        let names = |Target(job, named): &Target| {
+            row.report.job.is_among(job) && named.is_none_or(|named| named == step)
+        };
+        self.steps
+            .as_ref()
+            .is_some_and(|named| named.as_ref().is_none_or(|named| named.iter().any(names)))
+    }
 }
 
 pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
@@ -81,14 +102,20 @@ async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> 
     } else if options.long {
         dialect.pick(LONG_COLUMNS, SLURM_LONG_COLUMNS)
     } else {
-        preferred.as_deref().unwrap_or(dialect.pick(COLUMNS, SLURM_COLUMNS))
+        let slurms = if options.steps.is_some() { SLURM_STEP_COLUMNS } else { SLURM_COLUMNS };
+        preferred.as_deref().unwrap_or(dialect.pick(COLUMNS, slurms))
+    };
+    let fields = match dialect {
+        Dialect::Crane => FIELDS,
+        Dialect::Slurm if options.steps.is_some() => &slurm_fields::OF_STEPS,
+        Dialect::Slurm => &slurm_fields::FIELDS,
     };
     let is_chosen = options.start
         || options.long
         || preferred.is_some()
         || options.presentation.format.is_some();
     let long_format = defaults::variable("SQUEUE_FORMAT2", dialect).filter(|_| !is_chosen);
-    let layout = Layout::new(FIELDS, &options.presentation, columns, Style::Queue, dialect)?
+    let layout = Layout::new(fields, &options.presentation, columns, Style::Queue, dialect)?
         .arranged(&options.arrangement.or(long_format), SYNONYMS)?;
     let query = JobQuery {
         ids: options.named.ids(),
@@ -123,11 +150,12 @@ async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> 
             report.job.id,
         )
     });
-    let rows = reports
-        .into_iter()
-        .flat_map(JobRow::all)
-        .filter(|row| row.step().is_some() == options.steps);
-    layout.print(&rows.collect::<Vec<_>>())?;
+    let rows = reports.into_iter().flat_map(JobRow::all).filter(|row| options.lists(row));
+    let mut rows: Vec<JobRow> = rows.collect();
+    if layout.shows_any(&["Cluster"]) {
+        JobRow::name_cluster(&mut rows, &controller.cluster().await?.name);
+    }
+    layout.print(&rows)?;
     Ok(0)
 }
 

@@ -6,8 +6,8 @@ pub(super) fn respell(field: &str, text: String, style: Style) -> String {
     let word = match (style == Style::Queue, field, text.as_str()) {
         (
             true,
-            "Account" | "AvailableFeatures" | "Comment" | "Dependency" | "Features" | "Licenses"
-            | "QOS" | "Reservation" | "WCKey",
+            "Account" | "ActiveFeatures" | "AvailableFeatures" | "Command" | "Comment"
+            | "Dependency" | "Features" | "Licenses" | "QOS" | "Reservation" | "WCKey",
             "",
         ) => "(null)",
         (true, "ArrayTaskId", "") | (true, "Start" | "End" | "Eligible", "Unknown") => "N/A",

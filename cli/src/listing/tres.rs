@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crane_model::{Gres, Memory, MemoryRequest, Resources, Shape, Share, Want};
+use crane_model::{DeviceSet, Gres, Memory, MemoryRequest, Resources, Shape, Share, Want};
 
 use super::Value;
 
@@ -35,16 +35,26 @@ pub(super) fn allocated(total: Resources, shares: &[&Share]) -> Value {
         return Value::shown("");
     }
     let sets = shares.iter().flat_map(|share| &share.holding.devices);
-    let devices = sets.map(|set| Want {
-        name: set.name.clone(),
-        model: set.model.clone(),
-        count: set.indexes.len(),
-    });
-    describe(total, shares.len(), devices)
+    describe(total, shares.len(), sets.map(want))
+}
+
+/// An entry for each kind that there is some of.
+pub(super) fn devices<'a>(sets: impl Iterator<Item = &'a DeviceSet>) -> Vec<String> {
+    entries(sets.filter(|set| !set.indexes.is_empty()).map(want))
+}
+
+fn want(set: &DeviceSet) -> Want {
+    Want { name: set.name.clone(), model: set.model.clone(), count: set.indexes.len() }
+}
+
+fn describe(total: Resources, nodes: usize, devices: impl IntoIterator<Item = Want>) -> Value {
+    let memory = (total.memory > Memory(0)).then(|| format!("mem={}", total.memory));
+    let basics = [Some(format!("cpu={}", total.cpus)), memory, Some(format!("node={nodes}"))];
+    Value::list(basics.into_iter().flatten().chain(entries(devices)))
 }
 
 /// A typed device counts under its name as well: `gres/gpu=2,gres/gpu:a100=2`.
-fn describe(total: Resources, nodes: usize, devices: impl IntoIterator<Item = Want>) -> Value {
+fn entries(devices: impl IntoIterator<Item = Want>) -> Vec<String> {
     let mut counts: BTreeMap<String, u64> = BTreeMap::new();
     for want in devices {
         for label in
@@ -53,8 +63,5 @@ fn describe(total: Resources, nodes: usize, devices: impl IntoIterator<Item = Wa
             *counts.entry(label).or_default() += u64::from(want.count);
         }
     }
-    let memory = (total.memory > Memory(0)).then(|| format!("mem={}", total.memory));
-    let basics = [Some(format!("cpu={}", total.cpus)), memory, Some(format!("node={nodes}"))];
-    let devices = counts.iter().map(|(label, count)| format!("gres/{label}={count}"));
-    Value::list(basics.into_iter().flatten().chain(devices))
+    counts.iter().map(|(label, count)| format!("gres/{label}={count}")).collect()
 }

@@ -111,6 +111,13 @@ fn pieces(text: &str) -> impl Iterator<Item = (usize, &[u8])> {
     runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run))
 }
 
+// Derived, it would ask the same of `Row`.
+impl<Row> Clone for Field<Row> {
+    fn clone(&self) -> Self {
+        Self { ..*self }
+    }
+}
+
 impl<Row> Field<Row> {
     pub(crate) fn named<'a>(fields: &'a [Self], name: &str) -> Option<&'a Self> {
         let bare = name.replace('_', "");
@@ -130,7 +137,7 @@ pub(crate) fn to_json<Row>(fields: &[Field<Row>], row: &Row) -> serde_json::Valu
 /// it only restates others.
 macro_rules! fields {
     ($row:ident: $($key:literal $names:tt $header:literal $letters:tt => $value:expr;)*) => {
-        &[$(Field { key: $key, names: &$names, header: $header, letters: $letters, get: |$row| $value }),*]
+        &[$(Field { key: $key, names: &$names, header: $header, letters: $letters, get: |#[allow(unused_variables, reason = "some fields are constant")] $row| $value }),*]
     };
 }
 pub(super) use fields;

@@ -7,28 +7,42 @@ use crane_protos::CallError;
 use super::Request;
 use crate::tool::{Dialect, Invocation};
 
-/// What a refusal mentions, and Slurm's words for that. The first that fits counts.
-const PHRASES: [(&str, &str); 16] = [
-    ("there is no partition", "Invalid partition name specified"),
-    ("there is no reservation", "Requested reservation is invalid"),
-    ("is for other users or accounts", "Access denied to requested reservation"),
-    (
-        "MaxSubmitJobsPerUser",
-        "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)",
-    ),
-    ("no such node", "Invalid node name specified"),
-    ("there is no node", "Invalid node name specified"),
-    ("licen", "Invalid license specification"),
-    ("--dependency", "Job dependency problem"),
-    ("--array", "Invalid job array specification"),
-    ("--deadline", "Requested time limit is invalid (missing or exceeds some limit)"),
-    ("--time", "Requested time limit is invalid (missing or exceeds some limit)"),
-    ("--constraint", "Invalid feature specification"),
-    ("more memory than job", "Memory specification can not be satisfied"),
-    ("the step can never run", "More processors requested than permitted"),
-    ("can never run", "Requested node configuration is not available"),
-    ("only an admin", "Access/permission denied"),
+const NO_NODES: &str = "Requested node configuration is not available";
+const TIME: &str = "Requested time limit is invalid (missing or exceeds some limit)";
+
+/// How a refusal starts, how it ends, and Slurm's words for it. The first that fits counts. Names
+/// that users chose stand only in the middle, so they cannot mislead. An end-to-end test provokes each.
+#[rustfmt::skip]
+const PHRASES: &[(&str, &str, &str)] = &[
+    ("--partition: there is no partition", "", "Invalid partition name specified"),
+    ("--reservation: there is no reservation", "", "Requested reservation is invalid"),
+    ("reservation ", "is for other users or accounts", "Access denied to requested reservation"),
+    ("--exclude names", "", "Invalid node name specified"),
+    ("there is no node", "(see --nodelist)", "Invalid node name specified"),
+    ("--licenses:", "", "Invalid license specification"),
+    ("", "(see --licenses)", "Invalid license specification"),
+    ("--dependency", "", "Job dependency problem"),
+    ("", "(see --deadline)", TIME),
+    ("", "(see --time)", TIME),
+    ("the job can never run: no node meets", "", "Invalid feature specification"),
+    ("the step can never run: it asks for more memory", "", "Memory specification can not be satisfied"),
+    ("the step can never run", "", "More processors requested than permitted"),
+    ("the job can never run", "", NO_NODES),
+    ("there is no job", "", "Invalid job id specified"),
+    ("only an admin", "", "Access/permission denied"),
 ];
+
+pub(crate) fn phrase(refusal: &str) -> Option<&'static str> {
+    if refusal.contains(" would pass MaxSubmitJobsPerUser") {
+        return Some(
+            "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)",
+        );
+    }
+    let fits = |(start, end, _): &&(&str, &str, &str)| {
+        refusal.starts_with(start) && refusal.ends_with(end)
+    };
+    PHRASES.iter().find(fits).map(|(.., phrase)| *phrase)
+}
 
 impl Request {
     /// Puts the place of the directive or variable before a refusal that names its option. Under
@@ -47,11 +61,13 @@ impl Request {
             Some(place) => error.context(place.clone()),
             None => error,
         };
-        let phrase = match PHRASES.iter().find(|(mention, _)| text.contains(mention)) {
+        let phrase = match phrase(&text).filter(|_| is_refusal) {
             _ if invocation.dialect == Dialect::Crane => return error,
-            _ if !is_refusal => "Unable to contact slurm controller (connect failure)",
-            Some((_, phrase)) => phrase,
-            None => return error.context(headline.to_string()),
+            Some(phrase) => phrase,
+            None if is_refusal || !error.is::<CallError>() => {
+                return error.context(headline.to_string());
+            }
+            None => "Unable to contact slurm controller (connect failure)",
         };
         invocation.fail(&error);
         anyhow::anyhow!("{headline}: {phrase}")

@@ -77,6 +77,10 @@ impl Source {
     fn apply_variables(&mut self, request: &mut Request) -> Result<(), Usage> {
         let tool = self.tool;
         let located = |name: &str, Usage(why)| Usage(format!("${name}: {why}"));
+        if first_set("SLURM_HOSTFILE", tool).is_some_and(|(_, file)| !file.is_empty()) {
+            let why = "placing each rank is not supported (unset it, and use --nodefile)";
+            return Err(located("SLURM_HOSTFILE", Usage(why.to_owned())));
+        }
         for option in foreign::of(tool) {
             let Some((name, value)) = first_set(option.variables, tool) else { continue };
             request.notices.extend(option.judge(&value).map_err(|why| located(&name, why))?);

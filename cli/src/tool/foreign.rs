@@ -24,6 +24,8 @@ pub(crate) struct Foreign {
     pub variables: &'static str,
     /// The variable in which the job finds the value, as it would on Slurm.
     pub told_as: Option<&'static str>,
+    /// The names that have its letter.
+    lettered_in: Dialect,
 }
 
 #[derive(Clone, Copy)]
@@ -48,6 +50,7 @@ const fn hint(tools: &'static [Tool], spelling: &'static str, why: &'static str)
         treatment: Treatment::Hint,
         variables: "",
         told_as: None,
+        lettered_in: Dialect::Slurm,
     }
 }
 
@@ -64,13 +67,12 @@ pub(crate) fn of(tool: Tool) -> impl Iterator<Item = &'static Foreign> {
     all.filter(move |option| option.tools.contains(&tool))
 }
 
-/// The letters are Slurm's, so the `c` names take only the long forms.
 pub(crate) fn add_to(command: Command, tool: Tool, dialect: Dialect) -> Command {
     command.args(of(tool).map(|option| {
         let (letter, name, value) = option.parts();
         let argument = Arg::new(option.spelling)
             .long(name)
-            .short(dialect.pick(None, letter))
+            .short(letter.filter(|_| dialect == option.lettered_in))
             .hide(true)
             .action(ArgAction::Append)
             .value_parser(value_parser!(OsString));
@@ -97,6 +99,10 @@ impl Foreign {
 
     const fn refused_unless(self, values: Harmless) -> Self {
         Self { treatment: Treatment::RefusedUnless(values), ..self }
+    }
+
+    const fn of_cranesched(self) -> Self {
+        Self { lettered_in: Dialect::Crane, ..self }
     }
 
     const fn or(self, variables: &'static str) -> Self {

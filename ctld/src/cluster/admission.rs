@@ -277,6 +277,11 @@ impl Cluster {
         if let Some(node) = fit.spec.required_nodes.0.iter().find(is_unusable) {
             return format!("--nodelist names {node}, which is not in {within}");
         }
+        if let Some(constraint) = &fit.spec.constraint
+            && !self.config.nodes.iter().any(|node| constraint.admits(&node.features))
+        {
+            return format!("no node meets --constraint={constraint}");
+        }
         if count.unwrap_or(1) as usize > members.len() {
             let count = count
                 .filter(|count| *count > 1)

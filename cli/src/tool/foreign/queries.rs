@@ -7,13 +7,11 @@ const ALL: &[Tool] = &[Queue, Info, Acct, Cancel, Control];
 
 const NO_FEDERATION: &str = "a cluster belongs to no federation";
 const NOTHING_HIDDEN: &str = "no partition is hidden";
-const NAME_FIELDS: &str = "name the fields with --format";
 const FILTER: &str = "show the field with --format, and filter the lines";
 
 #[rustfmt::skip]
 pub(super) const OPTIONS: &[Foreign] = &[
     hint(ALL, "--federation", NO_FEDERATION),
-    hint(ALL, "-M --clusters=NAMES", "name another cluster's configuration with --config").refused_unless(&["all"]),
     hint(&[Queue, Info, Acct, Control], "--local", NO_FEDERATION),
     hint(&[Queue, Control], "--sibling", NO_FEDERATION),
     hint(&[Acct], "-L --allclusters", "there is one cluster to ask"),
@@ -21,10 +19,8 @@ pub(super) const OPTIONS: &[Foreign] = &[
     hint(&[Queue, Info, Control], "--hide", NOTHING_HIDDEN),
     hint(ALL, "-v --verbose", "crane why and crane trace tell more"),
     hint(&[Queue, Info, Acct], "--noconvert", "sizes always have the largest exact unit").with_notice_unless(&[]),
-    hint(&[Acct], "--units=UNIT", "sizes always have the largest exact unit").with_notice_unless(&[]),
     hint(&[Queue], "-P --priority", "a job is listed once, with all of its partitions"),
-    hint(&[Queue], "-F --full", "only a width in the format cuts a value"),
-    hint(&[Acct], "-a --allusers", "everyone's jobs are listed in any case"),
+    hint(&[Queue, Acct], "-F --full", "only a width in the format cuts a value; the letter is the c names' alone").of_cranesched(),
     hint(&[Acct], "-c --completion", "there is one record of finished jobs"),
     hint(&[Acct], "--use-local-uid", "names always come from this host"),
     hint(&[Acct], "--whole-hetjob[=yes|no]", "there are no heterogeneous jobs"),
@@ -33,13 +29,10 @@ pub(super) const OPTIONS: &[Foreign] = &[
     hint(&[Control], "-F --future", "there are no future nodes"),
     hint(&[Control], "-Q --quiet", "only notices and errors are printed in any case"),
 
-    unsupported(&[Info, Acct], "-l --long", NAME_FIELDS),
     unsupported(&[Queue, Info, Acct], "--yaml", "use --json"),
     unsupported(&[Queue], "--array-unique", "use --array"),
     unsupported(&[Queue], "-L --licenses=NAMES", FILTER),
-    unsupported(&[Info], "-e --exact", "use --Node"),
     unsupported(&[Info], "-T --reservation", "use scontrol show reservation"),
-    unsupported(&[Acct], "-e --helpformat", "the documentation of the commands lists the fields"),
     unsupported(&[Acct], "-T --truncate", "times are always the job's own"),
     unsupported(&[Acct], "-f --file=FILE", "only the controller's store is read"),
     unsupported(&[Acct], "-B --batch-script", "no query returns a script"),
@@ -53,7 +46,6 @@ pub(super) const OPTIONS: &[Foreign] = &[
     unsupported(&[Acct], "-R --reason=REASONS", FILTER),
     unsupported(&[Acct], "-K --timelimit-max=LIMIT", FILTER),
     unsupported(&[Acct], "-k --timelimit-min=LIMIT", FILTER),
-    unsupported(&[Cancel], "-i --interactive", "list the jobs with squeue first"),
     unsupported(&[Cancel], "--sibling=CLUSTER", NO_FEDERATION),
     unsupported(&[Control], "-u --uid=USER", "run it as that user"),
     unsupported(&[Control], "--cluster=NAME", "use --clusters"),
