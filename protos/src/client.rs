@@ -20,7 +20,7 @@ use tonic::{Response, Status, Streaming};
 use crate::pb::controller_client::ControllerClient;
 use crate::pb::joining_client::JoiningClient;
 use crate::refusal::{UNSENT, root_cause};
-use crate::{LARGEST_MESSAGE, Malformed, Message, pb, refusal, socket};
+use crate::{Malformed, Message, pb, refusal, socket};
 
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
@@ -60,7 +60,8 @@ impl Client {
 
     pub async fn over(stream: impl Connection) -> Result<Self, CallError> {
         let client = ControllerClient::new(channel(stream).await?);
-        Ok(Self(client.max_decoding_message_size(LARGEST_MESSAGE)))
+        // A report has all of a job's steps, and one user's large job must not fail everyone's listings.
+        Ok(Self(client.max_decoding_message_size(crane_model::bounds::IN_TRANSIT.most)))
     }
 
     /// The one call that needs no certificate.

@@ -24,6 +24,6 @@ pub mod pb {
     tonic::include_proto!("crane");
 }
 
-/// The largest message that anyone accepts. A submission is held to less, so that the launch that
+/// The largest message that a daemon accepts. A submission is held to less, so that the launch that
 /// carries it always fits.
 pub const LARGEST_MESSAGE: usize = 64 << 20;

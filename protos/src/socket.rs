@@ -32,7 +32,16 @@ pub fn serve_all(path: &Path) -> io::Result<UnixListenerStream> {
 
 pub async fn connect(path: &Path) -> io::Result<UnixStream> {
     let (_folder, short) = shorten(path)?;
-    UnixStream::connect(short).await
+    match UnixStream::connect(&short).await {
+        // The server's backlog is full, and only a connect that blocks gets a place in line.
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+            let connect = || std::os::unix::net::UnixStream::connect(short);
+            let stream = tokio::task::spawn_blocking(connect).await??;
+            stream.set_nonblocking(true)?;
+            stream.try_into()
+        }
+        result => result,
+    }
 }
 
 /// The short path works for as long as the file is open.

@@ -3,7 +3,7 @@
 //! Nobody gets more connections than the daemon has descriptors left. So the first user to flood it
 //! stops at half of them, the second at half of the rest, and there is room for one more.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::convert::Infallible;
 use std::io;
 use std::os::fd::AsRawFd;
@@ -15,19 +15,19 @@ use std::time::Duration;
 
 use crane_model::bounds::CONNECTIONS;
 use crane_protos::socket;
+use hyper::server::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use nix::sys::resource::{Resource, getrlimit};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::UnixStream;
-use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
-use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio::task::JoinHandle;
 use tokio_stream::{Stream, StreamExt};
 use tonic::Status;
 use tonic::body::Body;
-use tonic::transport::Server;
 use tonic::transport::server::Connected;
 use tracing::warn;
 
-/// How many of a user's surplus connections are kept at once, to be told why. The rest are closed.
+/// How many of a user's surplus connections are kept at once, to be told why. The oldest gives way.
 const MOST_SURPLUS: usize = 32;
 /// How long one is kept.
 const SURPLUS_LIFE: Duration = Duration::from_secs(5);
@@ -49,7 +49,6 @@ pub fn listen(
         operator: nix::unistd::geteuid().as_raw(),
         file_limit: file_limit(),
         users: HashMap::new(),
-        surplus: turn_away(),
     };
     Ok(arrivals.filter_map(move |arrival| door.admit(arrival?).map(Ok)))
 }
@@ -62,47 +61,46 @@ pub fn file_limit() -> usize {
 struct Door {
     operator: u32,
     file_limit: usize,
-    /// Each of a user's connections holds a clone of the first or, if it is surplus, the second.
-    users: HashMap<u32, [Arc<()>; 2]>,
-    surplus: UnboundedSender<io::Result<Connection<UnixStream>>>,
+    users: HashMap<u32, Held>,
+}
+
+#[derive(Default)]
+struct Held {
+    /// Each admitted connection holds a clone.
+    admitted: Arc<()>,
+    /// The latest first.
+    surplus: VecDeque<JoinHandle<()>>,
 }
 
 impl Door {
     fn admit(&mut self, stream: UnixStream) -> Option<Connection<UnixStream>> {
         let uid = stream.peer_cred().ok()?.uid();
-        let [admitted, surplus] = self.users.entry(uid).or_default();
+        let Held { admitted, surplus } = self.users.entry(uid).or_default();
         // The kernel gave it the lowest number that was free.
         let left = self.file_limit.saturating_sub(stream.as_raw_fd() as usize);
         if uid == self.operator || Arc::strong_count(admitted) <= left.min(CONNECTIONS.most) {
             return Some(Connection::new(stream, admitted));
         }
-        if Arc::strong_count(surplus) == 1 {
-            warn!(uid, has = Arc::strong_count(admitted) - 1, "refusing a user more connections");
+        let has = Arc::strong_count(admitted) - 1;
+        if surplus.iter().all(JoinHandle::is_finished) {
+            warn!(uid, has, "refusing a user more connections");
         }
-        if Arc::strong_count(surplus) <= MOST_SURPLUS {
-            self.surplus.send(Ok(Connection::new(stream, surplus))).ok();
-        }
+        surplus.push_front(tokio::spawn(turn_away(stream, has)));
+        surplus.drain(MOST_SURPLUS.min(surplus.len())..).for_each(|oldest| oldest.abort());
         None
     }
 }
 
-/// Starts a server that refuses every call. It ends with the sender.
-fn turn_away() -> UnboundedSender<io::Result<Connection<UnixStream>>> {
-    let refuse = tower::service_fn(async |_| {
+async fn turn_away(stream: UnixStream, has: usize) {
+    let refuse = hyper::service::service_fn(move |_| async move {
         let why = format!(
-            "you have all the connections that one user may have on this host, which is at most {} \
-             (end some of your waiting commands)",
-            CONNECTIONS.most
+            "you have {has} connections on this host, which is all that one user may (end some of your waiting commands)"
         );
         Ok::<_, Infallible>(Status::failed_precondition(why).into_http::<Body>())
     });
-    let server = Server::builder()
-        .max_concurrent_streams(1)
-        .max_connection_age(SURPLUS_LIFE)
-        .max_connection_age_grace(Duration::ZERO);
-    let (surplus, arrivals) = unbounded_channel();
-    tokio::spawn(server.serve_with_incoming(refuse, UnboundedReceiverStream::new(arrivals)));
-    surplus
+    let mut server = http2::Builder::new(TokioExecutor::new());
+    let serving = server.max_concurrent_streams(1).serve_connection(TokioIo::new(stream), refuse);
+    tokio::time::timeout(SURPLUS_LIFE, serving).await.ok();
 }
 
 /// A stream that is counted while it is open.
