@@ -73,6 +73,8 @@ Nodes:
   - name: big1
     cpu: 32
     memory: 256G
+    # For --tmp.
+    TmpDisk: 800G
     # For --constraint.
     features: [bigmem, avx512]
     # For --gres and --gpus.

@@ -1,5 +1,6 @@
 //! ccontrol: shows and changes things, in Slurm's `Key=Value` words.
 
+mod amend;
 mod history;
 mod holdings;
 mod membership;
@@ -27,6 +28,7 @@ Commands:
   show job [IDS] | step [IDS] | node [HOSTS] | partition [NAME] | reservation [NAME] | licenses
   show config | members | hostnames [HOSTS] | hostlist HOSTS
   update JobId=IDS TimeLimit=T | TimeLimit+=T | TimeLimit-=T | EndTime=TIME
+  update JobId=IDS Name=TEXT Comment=TEXT Partition=NAMES Nice=N ArrayTaskThrottle=N …
   update NodeName=HOSTS State=drain|down|resume Reason=TEXT
   hold | release | suspend | resume | requeue | requeuehold IDS
   create | update ReservationName=NAME StartTime=TIME Duration=T Nodes=HOSTS Users=NAMES …

@@ -37,7 +37,7 @@ use crate::submit::{Request, base_name, operands, options, random_key};
 use crate::tool::{Dialect, Invocation, Tool, Usage};
 
 /// The options that mean nothing for a step.
-const FOR_JOBS: [&str; 14] = [
+const FOR_JOBS: [&str; 15] = [
     "partition",
     "account",
     "qos",
@@ -45,6 +45,7 @@ const FOR_JOBS: [&str; 14] = [
     "comment",
     "hold",
     "constraint",
+    "tmp",
     "licenses",
     "mincpus",
     "reservation",

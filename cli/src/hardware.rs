@@ -14,6 +14,7 @@ pub(crate) fn detect(name: NodeName) -> anyhow::Result<NodeConfig> {
         name,
         resources: Resources { cpus, memory: Memory(memory >> 20) },
         features: Vec::new(),
+        tmp_disk: Memory(0),
         devices: gpus(Path::new("/")),
     })
 }

@@ -86,6 +86,8 @@ impl Request {
                 work_dir: work_dir.components().collect(),
                 umask: mask.bits(),
                 mpi: None,
+                distribution: self.spec.program.distribution,
+                binding: self.spec.program.binding.clone(),
                 ulimits: self.propagate.0.iter().filter_map(own_limit).collect(),
                 io,
                 attachment: self.attachment.clone(),

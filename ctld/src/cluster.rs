@@ -6,7 +6,7 @@
 //! |---|---|---|
 //! | a job is submitted | `submit_job` | `admission` |
 //! | a step is submitted | `submit_step` | `steps` |
-//! | a user changes a job | `select`, `change` | `arrays`, `changes` |
+//! | a user changes a job | `select`, `change`, `amend` | `arrays`, `changes`, `amendments` |
 //! | an admin reserves nodes | `reserve_nodes` | `reservations` |
 //! | an admin changes the file | `reconfigure` | `reconfigure` |
 //! | a host joins or is removed | `invite`, `join`, `remove_hosts` | `membership` |
@@ -21,6 +21,7 @@
 #[cfg(test)]
 mod absurdities;
 mod admission;
+mod amendments;
 mod appetite;
 mod arrays;
 mod blockers;

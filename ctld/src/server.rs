@@ -15,8 +15,8 @@ use std::pin::Pin;
 use std::sync::atomic::AtomicU32;
 
 use crane_model::{
-    CertifyRequest, Config, JobRef, JobSubmission, Paths, Payload, Refusal, Removal, Selection,
-    StepSubmission, SubmissionKey, TraceRequest,
+    Amendment, CertifyRequest, ChangeRequest, Config, JobRef, JobSubmission, Paths, Payload,
+    Refusal, Removal, Selection, StepSubmission, SubmissionKey, TraceRequest,
 };
 use crane_protos::pb::controller_server::Controller;
 use crane_protos::{Message, pb, to_status};
@@ -83,8 +83,16 @@ impl Controller for Service {
     }
 
     async fn change_job(&self, request: Request<pb::ChangeRequest>) -> Answer<pb::Changed> {
-        let (caller, request) = self.read(request).await?;
-        answer(confirm::change(&self.owner, caller, request).await)
+        let (caller, request): (_, ChangeRequest) = self.read(request).await?;
+        let (job, changed) = (request.job, confirm::change(&self.owner, caller, request).await);
+        answer(queries::unless_unknown(&self.owner, job, changed).await)
+    }
+
+    async fn amend_job(&self, request: Request<pb::Amendment>) -> Answer<pb::Done> {
+        let (caller, amendment): (_, Amendment) = self.read(request).await?;
+        let job = amendment.job.job;
+        let done = self.owner.act(move |cluster, now| cluster.amend(caller, &amendment, now)).await;
+        answer(queries::unless_unknown(&self.owner, job, done).await)
     }
 
     async fn query_jobs(&self, request: Request<pb::JobQuery>) -> Answer<Self::QueryJobsStream> {
@@ -222,11 +230,15 @@ impl Service {
         };
         checked.and(payload.check_bounds()).map_err(|why| to_status(Refusal::Invalid(why.0)))?;
         let payload = Digested::new(payload);
-        answer(
-            self.owner
-                .ask(|reply| owner::Request::Submit { caller, key, work, payload, reply })
-                .await,
-        )
+        let parent = if let Work::Step { job, .. } = work { Some(job) } else { None };
+        let accepted = self
+            .owner
+            .ask(|reply| owner::Request::Submit { caller, key, work, payload, reply })
+            .await;
+        answer(match parent {
+            Some(job) => queries::unless_unknown(&self.owner, job, accepted).await,
+            None => accepted,
+        })
     }
 }
 

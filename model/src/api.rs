@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use crate::{
     Cause, ConditionState, DeviceSet, Enforcement, Event, Exit, Hold, HostList, Job, JobId,
-    JobSpec, JobState, Licence, Limit, NodeName, Outage, Payload, Phase, PreemptMode, Reservation,
-    Resources, SignalNumber, Step, StepId, StepKey, StepSpec, SubmissionKey,
+    JobSpec, JobState, Licence, Limit, Memory, NodeName, Outage, Payload, Phase, PreemptMode,
+    Reservation, Resources, SignalNumber, Step, StepId, StepKey, StepSpec, SubmissionKey,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -282,7 +282,15 @@ pub struct ClusterReport {
     pub partitions: Vec<PartitionReport>,
     pub reservations: Vec<Reservation>,
     pub licences: Vec<LicenceReport>,
+    pub settings: Vec<Setting>,
     pub now: Timestamp,
+}
+
+/// One line of [`crate::Config::summary`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Setting {
+    pub key: String,
+    pub value: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -295,6 +303,7 @@ pub struct NodeReport {
     /// For each of `devices`, those that jobs hold.
     pub devices_used: Vec<DeviceSet>,
     pub features: Vec<String>,
+    pub tmp_disk: Memory,
     /// It is in a reservation that has begun.
     pub reserved: bool,
     pub in_maintenance: bool,
@@ -318,6 +327,9 @@ pub struct PartitionReport {
     pub nodes: HostList,
     pub max_time: Limit,
     pub default_time: Limit,
+    pub priority: u32,
+    pub default_memory_per_cpu: Option<Memory>,
+    pub max_memory_per_cpu: Option<Memory>,
     pub tier: u32,
     pub preempt_mode: PreemptMode,
     pub grace_time: std::time::Duration,

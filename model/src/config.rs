@@ -11,6 +11,7 @@ mod partitions;
 mod paths;
 mod policy;
 mod site;
+mod summary;
 mod unused;
 
 use std::path::{Path, PathBuf};

@@ -4,6 +4,7 @@
 //! [`Timers`], which decides when a step is warned and when it ends.
 
 mod address;
+mod amendment;
 mod api;
 mod array;
 pub mod bounds;
@@ -29,6 +30,7 @@ mod membership;
 mod mpi;
 mod node_state;
 mod pattern;
+mod placing;
 mod reservation;
 mod resources;
 mod signal;
@@ -44,6 +46,7 @@ mod wait;
 mod warning;
 
 pub use address::*;
+pub use amendment::*;
 pub use api::*;
 pub use array::*;
 pub use config::{
@@ -70,6 +73,7 @@ pub use membership::*;
 pub use mpi::*;
 pub use node_state::NodeState;
 pub use pattern::{PatternValues, expand_pattern, names_each_task};
+pub use placing::*;
 pub use reservation::*;
 pub use resources::*;
 pub use signal::*;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use crate::Share;
+use crate::{Distribution, Share};
 
 /// The name under which the executable is a PMI server.
 pub const PMI_SERVER_NAME: &str = "crane-pmi";
@@ -24,6 +24,7 @@ pub struct PmiSetup {
     /// The same on every node, and for no other step.
     pub name: String,
     pub layout: Vec<Share>,
+    pub distribution: Distribution,
     pub node_index: u32,
     /// The user's, and removed with the step.
     pub folder: PathBuf,

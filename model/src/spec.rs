@@ -8,8 +8,9 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 
 use crate::{
-    ArraySpec, Callback, Constraint, Dependency, Digest, Gres, HostList, Licence, Limit, MailTypes,
-    MemoryRequest, Mpi, RequeuePolicy, Shape, SignalSpec, Ulimit,
+    ArraySpec, Binding, Callback, Constraint, Dependency, Digest, Distribution, Gres, HostList,
+    Licence, Limit, MailTypes, Memory, MemoryRequest, Mpi, RequeuePolicy, Shape, SignalSpec,
+    Ulimit,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,6 +34,8 @@ pub struct JobSpec {
     pub hold: bool,
     pub excluded_nodes: HostList,
     pub constraint: Option<Constraint>,
+    /// The least `TmpDisk` that its nodes must have. It is not used up.
+    pub tmp_disk: Memory,
     /// Takes whole nodes.
     pub exclusive: bool,
     pub licences: Vec<Licence>,
@@ -118,6 +121,8 @@ pub struct Program {
     pub umask: u32,
     /// How its tasks find each other, if they need the scheduler for that.
     pub mpi: Option<Mpi>,
+    pub distribution: Distribution,
+    pub binding: Binding,
     pub io: Io,
     /// `None` for a script, and for a crun whose input goes to every task.
     pub attachment: Option<Attachment>,

@@ -25,11 +25,6 @@ pub fn run() -> anyhow::Result<()> {
 }
 
 /// The ranks on each node, in the order of the layout.
-fn ranks(setup: &PmiSetup) -> Vec<std::ops::Range<u32>> {
-    let mut next = 0;
-    let mut take = |tasks| {
-        next += tasks;
-        next - tasks..next
-    };
-    setup.layout.iter().map(|share| take(share.tasks)).collect()
+fn ranks(setup: &PmiSetup) -> Vec<Vec<u32>> {
+    (0..setup.layout.len()).map(|node| setup.distribution.ranks(&setup.layout, node)).collect()
 }

@@ -4,7 +4,6 @@ mod library;
 
 use std::collections::VecDeque;
 use std::ffi::{CString, OsString};
-use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -33,16 +32,14 @@ impl Host for Crane {
 pub(crate) fn serve(setup: &PmiSetup, orders: Orders) -> anyhow::Result<()> {
     let library = Library::load()?;
     let all = crate::ranks(setup);
-    let (own, size) =
-        (all[setup.node_index as usize].clone(), all.last().map_or(0, |ranks| ranks.end));
-    let list = |ranks: &Range<u32>| {
-        ranks.clone().map(|rank| rank.to_string()).collect::<Vec<_>>().join(",")
-    };
+    let own = &all[setup.node_index as usize];
+    let size = setup.layout.iter().map(|share| share.tasks).sum();
+    let list = |ranks: &Vec<u32>| ranks.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
     let nodes: Vec<&str> = setup.layout.iter().map(|share| share.node.as_str()).collect();
     let (name, folder) =
         (CString::new(&*setup.name)?, CString::new(setup.folder.as_os_str().as_bytes())?);
     let node = CString::new(nodes[setup.node_index as usize])?;
-    let (peers, nodes) = (CString::new(list(&own))?, CString::new(nodes.join(","))?);
+    let (peers, nodes) = (CString::new(list(own))?, CString::new(nodes.join(","))?);
     let placement = CString::new(all.iter().map(list).collect::<Vec<_>>().join(";"))?;
 
     library.start::<Crane>(&[
@@ -79,7 +76,7 @@ pub(crate) fn serve(setup: &PmiSetup, orders: Orders) -> anyhow::Result<()> {
             backing.concat().into(),
         ]))
     };
-    let environments = own.map(environment).collect::<Result<_, _>>()?;
+    let environments = own.iter().copied().map(environment).collect::<Result<_, _>>()?;
     uplink::send(FromPmi::Ready { environments });
     Ok(orders.each_fence(|shared| {
         let oldest = open_fences().pop_front();

@@ -3,7 +3,7 @@
 //! A PMI-1 message is a line of `key=value` words. A task that asks for version 2 in its first line
 //! goes on with messages of `key=value;` pairs, each after six characters that give its length.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::FromRawFd;
 use std::os::unix::net::UnixStream;
@@ -28,11 +28,11 @@ type Fields = HashMap<String, String>;
 
 pub(crate) fn serve(setup: &PmiSetup, orders: Orders) -> anyhow::Result<()> {
     let (all, board) = (crate::ranks(setup), Board::new(setup.sockets.len()));
-    let size = all.last().map_or(0, |ranks| ranks.end);
-    let mapping = mapping(&all.iter().map(ExactSizeIterator::len).collect::<Vec<_>>());
+    let size = setup.layout.iter().map(|share| share.tasks).sum();
+    let mapping = mapping(&all);
     let world = Arc::new(World { name: setup.name.clone(), size, mapping, board });
     let mut environments = Vec::new();
-    for (rank, socket) in all[setup.node_index as usize].clone().zip(&setup.sockets) {
+    for (rank, socket) in all[setup.node_index as usize].iter().copied().zip(&setup.sockets) {
         #[allow(unsafe_code)]
         // SAFETY: the supervisor left this descriptor open for the server, and names it only once.
         let socket = unsafe { UnixStream::from_raw_fd(*socket) };
@@ -50,13 +50,20 @@ pub(crate) fn serve(setup: &PmiSetup, orders: Orders) -> anyhow::Result<()> {
     Ok(orders.each_fence(|shared| world.board.pass_fence(&shared))?)
 }
 
-/// Runs of like nodes, each as its first node, its length and the ranks on each.
-fn mapping(tasks_per_node: &[usize]) -> String {
-    let mut first = 0;
-    let runs = tasks_per_node.chunk_by(usize::eq).map(|run| {
-        first += run.len();
-        format!(",({},{},{})", first - run.len(), run.len(), run[0])
-    });
+/// Runs of nodes that take equally many ranks in turn, each as its first node, its length and that
+/// number. A reader goes through them again until it has every rank, so one round of a cycle is enough.
+fn mapping(ranks: &[Vec<u32>]) -> String {
+    let placed =
+        ranks.iter().zip(0..).flat_map(|(own, node)| own.iter().map(move |rank| (rank, node)));
+    let mut nodes: Vec<u32> = placed.collect::<BTreeMap<_, _>>().into_values().collect();
+    let round = ranks.len();
+    if nodes.iter().zip(nodes.iter().skip(round)).all(|(node, next)| node == next) {
+        nodes.truncate(round);
+    }
+    let turns: Vec<(u32, usize)> =
+        nodes.chunk_by(u32::eq).map(|turn| (turn[0], turn.len())).collect();
+    let runs = turns.chunk_by(|(node, count), next| (node + 1, *count) == *next);
+    let runs = runs.map(|run| format!(",({},{},{})", run[0].0, run.len(), run[0].1));
     format!("(vector{})", runs.collect::<String>())
 }
 
@@ -254,6 +261,8 @@ mod tests {
 
     #[test]
     fn the_mapping_joins_like_nodes() {
-        assert_eq!(mapping(&[2, 2, 1]), "(vector,(0,2,2),(2,1,1))");
+        assert_eq!(mapping(&[vec![0, 1], vec![2, 3], vec![4]]), "(vector,(0,2,2),(2,1,1))");
+        assert_eq!(mapping(&[vec![0, 2, 4], vec![1, 3]]), "(vector,(0,2,1))");
+        assert_eq!(mapping(&[vec![0, 2, 3], vec![1]]), "(vector,(0,2,1),(0,1,2))");
     }
 }

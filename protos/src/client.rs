@@ -6,10 +6,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use crane_model::{
-    Accepted, CertifyRequest, ChangeRequest, Changed, ClusterReport, Controllers, CrunCertificate,
-    Done, Frame, FromNode, HostCertificate, InviteRequest, Invited, JobQuery, JobRef, JobReport,
-    JobSubmission, JoinRequest, NodeUpdate, NodesUpdated, Refusal, Removal, Reservation,
-    ReservationRequest, Roster, Selection, StepSubmission, ToNode, Trace, TraceRequest, Waits,
+    Accepted, Amendment, CertifyRequest, ChangeRequest, Changed, ClusterReport, Controllers,
+    CrunCertificate, Done, Frame, FromNode, HostCertificate, InviteRequest, Invited, JobQuery,
+    JobRef, JobReport, JobSubmission, JoinRequest, NodeUpdate, NodesUpdated, Refusal, Removal,
+    Reservation, ReservationRequest, Roster, Selection, StepSubmission, ToNode, Trace,
+    TraceRequest, Waits,
 };
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -97,6 +98,10 @@ impl Client {
 
     pub async fn change_job(&mut self, request: &ChangeRequest) -> Result<Changed, CallError> {
         reply(self.0.change_job(request.to_form()).await?)
+    }
+
+    pub async fn amend_job(&mut self, amendment: &Amendment) -> Result<Done, CallError> {
+        reply(self.0.amend_job(amendment.to_form()).await?)
     }
 
     pub async fn query_jobs(&mut self, query: &JobQuery) -> Result<Replies<JobReport>, CallError> {

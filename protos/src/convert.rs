@@ -17,7 +17,7 @@ record!(Shape = pb::Shape: nodes, most_nodes, tasks, tasks_per_node, cpus_per_ta
     least_cpus, overcommit);
 record!(DeviceSet = pb::DeviceSet: name, model, indexes);
 record!(Device = pb::Device: set, files);
-record!(NodeConfig = pb::NodeConfig: name, resources, features, devices);
+record!(NodeConfig = pb::NodeConfig: name, resources, features, devices, tmp_disk);
 record!(Holding = pb::Holding, or default: cpus, devices);
 record!(Want = pb::Want: name, model, count);
 record!(Gres = pb::Gres, or default: per_node, gpus, gpus_per_task, cpus_per_gpu, tasks_per_gpu);
@@ -30,7 +30,11 @@ record!(Callback = pb::Callback: address, token);
 choice!(Io in io: Files(_), Crun(_), Callback(_));
 listed!(UlimitKind: As, Core, Cpu, Data, Fsize, Memlock, Nofile, Nproc, Rss, Stack);
 record!(Ulimit = pb::Ulimit: kind, soft);
-record!(Program = pb::Program: mpi, command, work_dir, umask, io, attachment, ulimits, task_files);
+record!(Program = pb::Program: mpi, command, work_dir, umask, io, attachment, ulimits, task_files,
+    distribution, binding);
+listed!(Distribution: Block, Cyclic);
+choice!(Binding in binding, or default: None(), Cpus(), Sockets(), Domains(), Listed { sets });
+record!(CpuMask = pb::CpuMask: cpus);
 record!(TaskFiles = pb::TaskFiles: input, output, error, open_mode);
 choice!(Attachment in attachment: InputTask(_), Terminal(_), NoTasks());
 record!(Window = pb::Window: rows, columns);
@@ -40,7 +44,7 @@ record!(JobSpec = pb::JobToCtld: name, partition, account, comment, shape, memor
     limit, signals, hold, submit_dir, submit_host, program, excluded_nodes, constraint,
     exclusive, licences, reservation, nice, begin, deadline, array, dependency,
     kill_on_invalid_dependency, requeue, gres,
-    mail_types, mail_user, qos, wckey, is_trial);
+    mail_types, mail_user, qos, wckey, is_trial, tmp_disk);
 record!(StepSpec = pb::StepToCtld: name, shape, required_nodes, limit, signals, overlap, program,
     excluded_nodes, exact, memory, gres);
 listed!(Cause: Exited, TimeLimit, StepTimeLimit, Cancelled, LaunchFailure, SupervisorLost,
@@ -103,6 +107,9 @@ choice!(SignalTarget in signal_target: Steps(), Batch(), Full(), Step(_));
 choice!(Change in change: Limit(_), Hold(), Release(), Suspend(), Resume(), Cancel { graceful },
     CancelStep(_), Signal { signal, target }, Requeue { hold });
 record!(ChangeRequest = pb::ChangeRequest: job, change, force, key);
+record!(Amendment = pb::Amendment: job, fields);
+record!(Amended = pb::Amended: name, comment, qos, wckey, nice, throttle, partition, account, begin,
+    drops_dependency);
 record!(Changed = pb::Changed: before, after, at, unconfirmed, notices);
 choice!(StepSelection in step_selection: None(), Unfinished(), All(), One(_));
 record!(JobQuery = pb::JobQuery: ids, users, names, partitions, accounts, states, nodes, history,
@@ -112,10 +119,12 @@ listed!(Obstacle: Priority, Resources, NodeDown, PartitionConfig, Dependency, Be
 record!(JobReport = pb::JobReport: now, job, waits_for, steps, events, expected_start, priority);
 record!(NodeReport = pb::NodeReport: name, connected, total, allocated, features, reserved,
     in_maintenance, devices, devices_used, enforcement,
-    outage, clearing);
+    outage, clearing, tmp_disk);
 record!(PartitionReport = pb::PartitionReport: name, is_default, nodes, max_time, default_time,
-    tier, preempt_mode, grace_time);
-record!(ClusterReport = pb::ClusterReport: name, nodes, partitions, reservations, licences, now);
+    tier, preempt_mode, grace_time, priority, default_memory_per_cpu, max_memory_per_cpu);
+record!(ClusterReport = pb::ClusterReport: name, nodes, partitions, reservations, licences, now,
+    settings);
+record!(Setting = pb::Setting: key, value);
 listed!(PreemptMode: Off, Requeue, Cancel);
 record!(LicenceReport = pb::LicenceReport: total, used);
 record!(Selection = pb::Selection: jobs);
@@ -186,7 +195,7 @@ record!(Trace = pb::Trace: controller, records, notices);
 // mpi.proto
 
 listed!(Mpi: Pmi2, Pmix);
-record!(PmiSetup = pb::PmiSetup: mpi, name, layout, node_index, folder, sockets);
+record!(PmiSetup = pb::PmiSetup: mpi, name, layout, node_index, folder, sockets, distribution);
 record!(Frame<ToPmi> = pb::ToPmiFrame: envelope, body);
 record!(Frame<FromPmi> = pb::FromPmiFrame: envelope, body);
 choice!(ToPmi in to_pmi: Setup(_), Fenced(_));

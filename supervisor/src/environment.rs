@@ -180,7 +180,7 @@ fn describe_task(variables: &mut Variables, assignment: &Assignment, rank: Optio
     variables.show(BOTH, &["CPUS_ON_NODE"], rank.and(Some(usable)));
     variables.show(BOTH, &["NODEID"], rank.and(Some(assignment.node_index)));
     variables.show(BOTH, &["PROCID"], rank);
-    variables.show(BOTH, &["LOCALID"], rank.map(|rank| rank - assignment.ranks().start));
+    variables.show(BOTH, &["LOCALID"], rank.map(|rank| assignment.place_of(rank)));
     variables.show(BOTH, &["TASK_PID"], rank.and(Some(std::process::id())));
     variables.show(BOTH, &["STEP_ID"], in_step.then_some(key.step));
     variables.show(SLURM, &["STEPID"], in_step.then_some(key.step));

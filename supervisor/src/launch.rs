@@ -3,7 +3,6 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, OpenOptions};
 use std::io::{self, PipeWriter, Write};
-use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, fchown};
 use std::os::unix::process::CommandExt;
@@ -25,7 +24,7 @@ use crate::console::Console;
 use crate::pmi::Ticket;
 use crate::spawn::{Account, fork_into};
 use crate::tasks::{Task, Tasks};
-use crate::{Options, environment, terminal, ulimits};
+use crate::{Options, binding, environment, terminal, ulimits};
 
 /// This supervisor's part of a step.
 pub(crate) struct Assignment {
@@ -36,6 +35,8 @@ pub(crate) struct Assignment {
     pub account: Account,
     /// This node's place in the step's layout.
     pub node_index: u32,
+    /// Those of this node's tasks, rising.
+    pub ranks: Vec<u32>,
     /// The launch's, with when craned had it and when this process did, by the monotonic clock.
     pub frame: FrameKey,
     pub received: Duration,
@@ -75,6 +76,7 @@ impl Assignment {
         let node_index = step.layout.iter().position(|share| share.node == options.node);
         let node_index =
             node_index.with_context(|| format!("{key} has no tasks on {}", options.node))? as u32;
+        let ranks = step.program.distribution.ranks(&step.layout, node_index as usize);
         let account = Account::look_up(step.user, step.program.umask);
         Ok(Self {
             options,
@@ -83,6 +85,7 @@ impl Assignment {
             step,
             account,
             node_index,
+            ranks,
             frame,
             received,
             arrived,
@@ -94,10 +97,9 @@ impl Assignment {
         &self.step.layout[self.node_index as usize]
     }
 
-    pub(crate) fn ranks(&self) -> Range<u32> {
-        let first =
-            self.step.layout[..self.node_index as usize].iter().map(|share| share.tasks).sum();
-        first..first + self.share().tasks
+    /// A task's place among those of this node.
+    pub(crate) fn place_of(&self, rank: u32) -> u32 {
+        self.ranks.partition_point(|other| *other < rank) as u32
     }
 
     /// The file that a batch script's pattern names.
@@ -139,7 +141,7 @@ impl Assignment {
         let tickets =
             console.start_pmi(self).with_context(|| format!("--mpi cannot work on {node}"))?;
         let mut tickets = tickets.into_iter();
-        for rank in self.ranks() {
+        for &rank in &self.ranks {
             let (plumbing, ticket) = (console.plumbing(rank)?, tickets.next().unwrap_or_default());
             let (complaints, complaint) = io::pipe()?;
             let pid = fork_into(&self.group, &self.account, |ready| {
@@ -197,6 +199,7 @@ impl Assignment {
         command.args(arguments).env_clear().envs(environment::of_task(self, rank));
         ticket.hand_to(&mut command)?;
         ulimits::adopt(&self.step.program.ulimits).context("cannot set its limits")?;
+        binding::adopt(self, rank).context("cannot follow --cpu-bind")?;
         let error = command.stdin(input).stdout(output).stderr(error).exec();
         Err(error).with_context(|| format!("cannot run {}", Printable(program)))
     }

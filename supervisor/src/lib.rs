@@ -5,6 +5,7 @@
 //! [`crane_model::Timers`], and [`audience`] decides who gets a warning.
 
 mod audience;
+mod binding;
 mod callback;
 mod channel;
 mod confinement;

@@ -71,7 +71,8 @@ impl Server {
             .permissions(Permissions::from_mode(0o700))
             .tempdir_in("/dev/shm")?;
         chown(&folder, Some(account.uid.as_raw()), None)?;
-        let pairs = assignment.ranks().filter(|_| mpi == Mpi::Pmi2).map(|_| UnixStream::pair());
+        let pairs =
+            assignment.ranks.iter().filter(|_| mpi == Mpi::Pmi2).map(|_| UnixStream::pair());
         let (ours, theirs): (Vec<_>, Vec<_>) = pairs.collect::<io::Result<_>>()?;
         let (socket, its_end) = UnixStream::pair()?;
 
@@ -79,7 +80,8 @@ impl Server {
             let mut command = Command::new("/proc/self/exe");
             command.arg0(PMI_SERVER_NAME).stdin(OwnedFd::from(its_end));
             command.stdout(Stdio::null()).stderr(Stdio::null());
-            command.env_clear().envs(environment::of_task(assignment, assignment.ranks().start));
+            let first = assignment.ranks.first().copied().unwrap_or_default();
+            command.env_clear().envs(environment::of_task(assignment, first));
             ready.and_then(|()| ours.iter().try_for_each(keep_open)).map(|()| command.exec()).ok();
             1
         })?;
@@ -89,13 +91,14 @@ impl Server {
             mpi,
             name: format!("crane.{}.{}.{}", key.job, key.run, key.step),
             layout: step.layout.clone(),
+            distribution: step.program.distribution,
             node_index: assignment.node_index,
             folder: server.folder.path().to_owned(),
             sockets: ours.iter().map(AsRawFd::as_raw_fd).collect(),
         }));
         let mut sockets = theirs.into_iter();
         let tickets =
-            assignment.ranks().map(|_| Ticket { socket: sockets.next(), ..Ticket::default() });
+            assignment.ranks.iter().map(|_| Ticket { socket: sockets.next(), ..Ticket::default() });
         Ok((server, tickets.collect()))
     }
 

@@ -62,6 +62,18 @@ fn srun_starts_an_open_mpi_program_through_pmix() {
 
 #[test]
 #[ignore = "needs Open MPI and MPICH"]
+fn ranks_that_are_dealt_round_the_nodes_find_each_other() {
+    for (compiler, mpi) in [("mpicc.openmpi", "pmix"), ("mpicc.mpich", "pmi2")] {
+        let cluster = cluster(&format!("{compiler} allreduce.c"));
+        let sums = cluster.run(format!("{SETTINGS}; srun -N2 -n4 -m cyclic --mpi={mpi} ./sum"));
+        let dealt =
+            ["0 of 4 on n1: 10", "1 of 4 on n2: 10", "2 of 4 on n1: 10", "3 of 4 on n2: 10"];
+        assert_eq!(sorted(&sums), dealt);
+    }
+}
+
+#[test]
+#[ignore = "needs Open MPI and MPICH"]
 fn an_abort_ends_the_ranks_on_every_node_with_its_code() {
     for (compiler, mpi) in [("mpicc.openmpi", "pmix"), ("mpicc.mpich", "pmi2")] {
         let cluster = cluster(&format!("{compiler} allreduce.c"));

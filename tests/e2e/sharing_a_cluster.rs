@@ -229,3 +229,21 @@ fn a_user_who_has_used_less_goes_first_and_cannot_be_passed_with_a_negative_nice
     assert_eq!(jobs.map(|job| job.result()), ["COMPLETED 0:0"; 2]);
     assert_eq!(cluster.read("order"), format!("{BOB}\n{ADA}\n"));
 }
+
+#[test]
+#[ignore = "needs root"]
+fn sacct_lists_and_update_changes_only_a_users_own_jobs() {
+    let cluster = shared_cluster();
+    cluster.run("bin/crane links bin --slurm");
+    let [own, other] = [ADA, BOB].map(|uid| submit(&cluster, uid, "--hold", "true"));
+    let listed =
+        |options: &str| cluster.run(by(ADA, &format!("sacct -XnP -o JobID {options} | xargs")));
+    assert_eq!([listed(""), listed("-a"), listed("-j 2")], ["1", "1 2", "2"]);
+
+    cluster.run(by(ADA, &format!("ccontrol update JobId={own} Nice=5")));
+    let update = |job, change| by(ADA, &format!("ccontrol update JobId={job} {change}"));
+    assert_refused(&cluster, &update(&own, "Nice=-5"), &["only an admin"]);
+    assert_refused(&cluster, &update(&other, "Name=mine"), &["another user"]);
+    let said = cluster.refuse(by(ADA, "sbatch --nice=-5 --wrap true"));
+    assert_says(&said, &["failed: Access/permission denied"]);
+}

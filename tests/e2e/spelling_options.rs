@@ -60,10 +60,10 @@ fn a_hint_is_silent_unless_its_value_asks_for_something() {
     let quiet =
         cluster.attempt("srun -vv --cpu-bind=q --hint=nomultithread -m block:cyclic echo ran");
     assert_eq!((quiet.out.as_str(), quiet.err.as_str()), ("ran\n", ""));
-    let told = cluster.attempt("srun --cpu-bind=cores -m cyclic echo ran");
+    let told = cluster.attempt("srun --mem-bind=local --spread-job echo ran");
     assert_eq!(told.out, "ran\n");
-    assert_has(&told.err, "--cpu-bind=cores has no effect (");
-    assert_has(&told.err, "--distribution=cyclic has no effect (");
+    assert_has(&told.err, "--mem-bind=local has no effect (");
+    assert_has(&told.err, "--spread-job has no effect (");
 }
 
 #[test]

@@ -1,19 +1,37 @@
-//! `ccontrol show config`: what tools ask about a cluster, under Slurm's names.
+//! `ccontrol show config`: the controller's settings, under Slurm's names.
 
-use crane_model::{LocalTime, bounds};
+use crane_model::{LocalTime, Setting};
 use serde_json::json;
 
 use crate::tool::{Invocation, SLURM_RELEASE, say};
 
+/// How Crane always is, in the words by which tools ask it of Slurm.
+const CONSTANT: [(&str, &str); 16] = [
+    ("AccountingStorageEnforce", "none"),
+    // Tools take this to mean that sacct works.
+    ("AccountingStorageType", "accounting_storage/slurmdbd"),
+    ("AccountingStoreFlags", "job_comment"),
+    ("EnforcePartLimits", "ANY"),
+    ("JobRequeue", "1"),
+    ("KillOnBadExit", "0"),
+    // A finished job is never forgotten.
+    ("MinJobAge", "0 sec"),
+    ("MpiDefault", "none"),
+    ("PriorityType", "priority/multifactor"),
+    ("PrivateData", "none"),
+    ("PropagateResourceLimits", "ALL"),
+    ("SelectType", "select/cons_tres"),
+    ("SelectTypeParameters", "CR_CPU_MEMORY"),
+    ("SLURM_VERSION", SLURM_RELEASE),
+    ("TmpFS", "/tmp"),
+    ("WaitTime", "0 sec"),
+];
+
 pub(super) async fn show(invocation: &Invocation, as_json: bool) -> anyhow::Result<u8> {
     let cluster = invocation.controller()?.cluster().await?;
-    let settings = [
-        ("ClusterName", cluster.name),
-        ("MaxArraySize", bounds::ARRAY_TASKS.most.to_string()),
-        // This is how Slurm says that it never forgets a finished job.
-        ("MinJobAge", "0 sec".to_owned()),
-        ("SLURM_VERSION", SLURM_RELEASE.to_owned()),
-    ];
+    let own = cluster.settings.iter().map(|Setting { key, value }| (key.as_str(), value.as_str()));
+    let mut settings: Vec<(&str, &str)> = own.chain(CONSTANT).collect();
+    settings.sort_by_cached_key(|(key, _)| key.to_uppercase());
     if as_json {
         let pairs = settings.into_iter().map(|(key, value)| (key, json!(value)));
         say!("{:#}", pairs.collect::<serde_json::Value>())?;

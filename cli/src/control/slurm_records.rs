@@ -86,7 +86,7 @@ AllocNodes=ALL Default={} QoS=N/A
 DefaultTime={OwnDefaultTime|NONE} DisableRootJobs=NO ExclusiveUser=NO GraceTime={} Hidden=NO
 MaxNodes=UNLIMITED MaxTime={} MinNodes=0 LLN=NO MaxCPUsPerNode=UNLIMITED
 Nodes={}
-PriorityJobFactor={?} PriorityTier={} RootOnly=NO ReqResv=NO OverSubscribe=NO
+PriorityJobFactor={} PriorityTier={} RootOnly=NO ReqResv=NO OverSubscribe=NO
 OverTimeLimit=NONE PreemptMode={}
 State=UP TotalCPUs={} TotalNodes={} SelectTypeParameters=NONE
 JobDefaults=(null)

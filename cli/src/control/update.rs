@@ -1,12 +1,12 @@
-//! `ccontrol update`: changes a time limit, and says what that does to each warning.
+//! `ccontrol update JobId=`. For a time limit, it says what the change does to each warning.
 
 use crane_model::{
-    Change, Changed, Invalid, Job, JobQuery, JobRef, JobState, Limit, LimitChange, LocalTime, Plan,
-    Rounding, StepId, StepSelection, Warning, suggestions,
+    Amended, Change, Changed, Invalid, Job, JobQuery, JobRef, JobState, Limit, LimitChange,
+    LocalTime, Plan, Rounding, StepId, StepSelection, Warning, suggestions,
 };
 use serde_json::json;
 
-use super::{Options, is_job_key, job_ids, mention, refusals};
+use super::{Options, amend, is_job_key, job_ids, mention, refusals};
 use crate::listing::Value;
 use crate::moment::{self, Day};
 use crate::tool::{Dialect, Invocation, Usage, say};
@@ -16,9 +16,13 @@ pub(super) async fn run(
     options: &Options,
     words: &[String],
 ) -> anyhow::Result<u8> {
-    let (jobs, change) = parse(words, invocation.dialect.rounding())?;
+    let (jobs, change, fields) = parse(words, invocation.dialect.rounding())?;
     let (mut controller, mut code, mut answers) = (invocation.controller()?, 0, Vec::new());
     for job in jobs {
+        let Some(change) = change else {
+            code = code.max(amend::apply(invocation, &mut controller, &job, &fields).await);
+            continue;
+        };
         // Read first, so that a warning which the change makes overdue is still seen as unsent.
         let before = controller
             .jobs(&JobQuery {
@@ -27,6 +31,21 @@ pub(super) async fn run(
                 ..JobQuery::default()
             })
             .await?;
+        // A limit is lowered before a move to another partition and raised after it, so that it
+        // always suits the one that the job is in.
+        let is_cut = before.iter().all(|report| match change {
+            LimitChange::Set(limit) => limit < report.job.limit(),
+            other => matches!(other, LimitChange::Shorten(_)),
+        });
+        let amends = fields != Amended::default();
+        if amends && !is_cut {
+            let refused = amend::apply(invocation, &mut controller, &job, &fields).await;
+            if refused != 0 {
+                code = refused;
+                continue;
+            }
+        }
+        let mut is_changed = false;
         for answer in controller.change_all(&job, Change::Limit(change), options.force).await {
             let changed = match answer {
                 Ok(changed) => changed,
@@ -67,6 +86,10 @@ pub(super) async fn run(
                 warnings.iter().try_for_each(|line| say!("  {line}"))?;
             }
             mention(invocation, &changed);
+            is_changed = true;
+        }
+        if amends && is_cut && is_changed {
+            code = code.max(amend::apply(invocation, &mut controller, &job, &fields).await);
         }
     }
     if options.json {
@@ -75,8 +98,11 @@ pub(super) async fn run(
     Ok(code)
 }
 
-fn parse(words: &[String], rounding: Rounding) -> Result<(Vec<JobRef>, LimitChange), Usage> {
-    let (mut jobs, mut changes) = (Vec::new(), Vec::new());
+fn parse(
+    words: &[String],
+    rounding: Rounding,
+) -> Result<(Vec<JobRef>, Option<LimitChange>, Amended), Usage> {
+    let (mut jobs, mut changes, mut fields) = (Vec::new(), Vec::new(), Amended::default());
     let mut words = words.iter();
     while let Some(word) = words.next() {
         let (key, value) = match word.split_once('=') {
@@ -88,19 +114,20 @@ fn parse(words: &[String], rounding: Rounding) -> Result<(Vec<JobRef>, LimitChan
                 )));
             }
         };
+        let located = |why| Usage(format!("{word}: {why}"));
         if is_job_key(key) {
             jobs.extend(job_ids::<JobRef>(&[value])?);
-        } else {
-            changes.push(
-                limit_change(key, value, rounding)
-                    .map_err(|why| Usage(format!("{word}: {why}")))?,
-            );
+        } else if !amend::read(&mut fields, key, value).map_err(located)? {
+            changes.push(limit_change(key, value, rounding).map_err(located)?);
         }
     }
-    match (jobs.is_empty(), &changes[..]) {
-        (true, _) => Err(Usage("name the job to update, with JobId=".to_owned())),
-        (false, [change]) => Ok((jobs, *change)),
-        (false, _) => Err(Usage("give one TimeLimit= or one EndTime=".to_owned())),
+    match changes[..] {
+        _ if jobs.is_empty() => Err(Usage("name the job to update, with JobId=".to_owned())),
+        [] if fields == Amended::default() => {
+            Err(Usage("give something to change, such as TimeLimit= or Name=".to_owned()))
+        }
+        [] | [_] => Ok((jobs, changes.pop(), fields)),
+        _ => Err(Usage("give one TimeLimit= or one EndTime=".to_owned())),
     }
 }
 
@@ -118,7 +145,7 @@ fn limit_change(key: &str, value: &str, rounding: Rounding) -> Result<LimitChang
         ("timelimit", ..) => Limit::parse(value, rounding).map(LimitChange::Set),
         ("endtime", ..) => moment::parse(value, Day::Next).map(LimitChange::EndAt),
         _ => {
-            let keys = ["JobId", "TimeLimit", "EndTime"];
+            let keys = ["JobId", "TimeLimit", "EndTime"].into_iter().chain(amend::KEYS);
             let near = suggestions(key, keys);
             Err(Invalid(format!("unknown key {key:?} (try {})", near.join(" or "))))
         }

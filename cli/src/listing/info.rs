@@ -64,7 +64,7 @@ struct Options {
     /// Show more columns, and under sinfo the date
     #[arg(short, long)]
     long: bool,
-    /// Put nodes on one line only if they have the same CPUs and memory
+    /// Put nodes on one line only if they have the same CPUs, memory and temporary disk
     #[arg(short, long)]
     exact: bool,
     /// One line for each node
@@ -161,7 +161,7 @@ async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> 
         partitions = Vec::from_iter(partitions.first().map(|first| first.with(nodes.collect())));
     }
     let splits_by_state = !options.summarize && splits_by(&["State", "StateCompact", "StateFlags"]);
-    let size = |node: &NodeReport| node.total;
+    let size = |node: &NodeReport| (node.total, node.tmp_disk);
     let mut rows = Vec::new();
     for whole in partitions {
         let mut by_state: BTreeMap<_, Vec<NodeReport>> = BTreeMap::new();

@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use crane_model::{NodeReport, NodeState, Resources};
+use crane_model::{Memory, NodeReport, NodeState, Resources};
 
 use super::node_fields::{self, NodeRow};
 use super::value::fields;
@@ -20,7 +20,12 @@ const OWN: &[Field<NodeRow>] = fields! { row:
     "" ["Groups"] "GROUPS" (' ', 'g') => Value::shown("all");
     "" ["AllocNodes"] "ALLOCNODES" (' ', 'S') => Value::shown("all");
     "" ["MaxCPUsPerNode"] "MAX_CPUS_PER_NODE" (' ', 'B') => Value::shown("UNLIMITED");
+    "" ["PriorityJobFactor"] "PRIO_JOB_FACTOR" (' ', 'I') => Value::Number(row.partition.priority.into());
     "" ["OwnDefaultTime"] "DEFAULTTIME" (' ', ' ') => own_default_time(row);
+    "" ["DefMemPerCPU"] "DEF_MEM_PER_CPU" (' ', ' ') => per_cpu(row.partition.default_memory_per_cpu);
+    "" ["DefMemPerNode"] "DEF_MEM_PER_NODE" (' ', ' ') => per_node(row.partition.default_memory_per_cpu);
+    "" ["MaxMemPerCPU"] "MAX_MEM_PER_CPU" (' ', ' ') => per_cpu(row.partition.max_memory_per_cpu);
+    "" ["MaxMemPerNode"] "MAX_MEM_PER_NODE" (' ', ' ') => per_node(row.partition.max_memory_per_cpu);
     "" ["TRES"] "TRES" (' ', ' ') => tres(row, true);
     "" ["CfgTRES"] "CFG_TRES" (' ', ' ') => tres(row, false);
     "" ["AllocTRES"] "ALLOC_TRES" (' ', ' ') => allocated_tres(row);
@@ -28,7 +33,7 @@ const OWN: &[Field<NodeRow>] = fields! { row:
     "" ["Cores"] "CORES" (' ', 'Y') => Value::Number(1);
     "" ["Threads"] "THREADS" (' ', 'Z') => Value::Number(1);
     "" ["SocketCoreThread"] "S:C:T" (' ', 'z') => Value::Text(format!("{}:1:1", row.least(|node| node.total.cpus.into()).text(false)));
-    "" ["Disk", "TmpDisk"] "TMP_DISK" (' ', 'd') => Value::Number(0);
+    "" ["Disk", "TmpDisk"] "TMP_DISK" (' ', 'd') => row.least(|node| node.tmp_disk.0);
     "" ["Weight"] "WEIGHT" (' ', 'w') => Value::Number(1);
     "" ["FreeMem"] "FREE_MEM" (' ', 'e') => Value::Missing("N/A");
     "" ["CPULoad", "CPUsLoad"] "CPU_LOAD" (' ', 'O') => Value::Missing("N/A");
@@ -42,6 +47,15 @@ const OWN: &[Field<NodeRow>] = fields! { row:
 fn own_default_time(NodeRow { partition, .. }: &NodeRow) -> Value {
     let is_own = partition.default_time != partition.max_time;
     if is_own { Value::limit(partition.default_time) } else { Value::Missing("") }
+}
+
+fn per_cpu(memory: Option<Memory>) -> Value {
+    memory.map_or(Value::Missing(""), |memory| Value::Number(memory.0))
+}
+
+/// Slurm shows this key where there is no figure for each CPU.
+fn per_node(per_cpu: Option<Memory>) -> Value {
+    if per_cpu.is_some() { Value::Missing("") } else { Value::shown("UNLIMITED") }
 }
 
 fn tres(row: &NodeRow, counts_nodes: bool) -> Value {

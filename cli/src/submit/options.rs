@@ -141,6 +141,14 @@ const OPTIONS: &[Opt] = &[
     opt!(["constraint"], (None, Some('C')), "FEATURES", None, "Features that every node must have: a, a&b, a|b or (a|b)&c",
         |request, given| request.spec.constraint = given.parse_unless_empty()?)
         .or("*_CONSTRAINT"),
+    opt!(["tmp"], NONE, "SIZE", None, "The least temporary disk that every node must have, in MiB or with K, M, G or T",
+        |request, given| request.spec.tmp_disk = given.parse()?),
+    opt!(["distribution"], (None, Some('m')), "block|cyclic", None, "Number the ranks node by node, or deal them round the nodes",
+        |request, given| request.spec.program.distribution = given.parse()?)
+        .or("*_DISTRIBUTION"),
+    opt!(["cpu-bind", "cpu_bind"], NONE, "TYPE", RUN, "Tie each task to CPUs: none, cores or threads (its own), sockets, ldoms, map_cpu:LIST or mask_cpu:LIST",
+        |request, given| request.spec.program.binding = given.parse()?)
+        .or("SLURM_CPU_BIND"),
     opt!(["exclusive"], NONE, "[user]", None, "Take whole nodes; for a step, the same as --exact",
         |request, given| set_exclusive(request, given.text()?)?)
         .or("*_EXCLUSIVE"),

@@ -33,6 +33,10 @@ impl Cluster {
         self.check_rights(caller, &spec)?;
         self.check_wants(&spec)?;
         notices.extend(self.check_mail(&mut spec)?);
+        if spec.tmp_disk.0 > 0 && self.config.nodes.iter().all(|node| node.tmp_disk.0 == 0) {
+            spec.tmp_disk.0 = 0;
+            notices.push("--tmp cannot be checked, as no node states its TmpDisk".to_owned());
+        }
         let limit = self.choose_partitions(&mut spec, &mut notices, now)?;
         let ended =
             if spec.dependency.conditions.is_empty() { Vec::new() } else { self.ended(stored) };
@@ -160,7 +164,7 @@ impl Cluster {
     }
 
     /// Keeps those of the job's partitions that could run it, and returns its limit.
-    fn choose_partitions(
+    pub(super) fn choose_partitions(
         &self,
         spec: &mut JobSpec,
         notices: &mut Vec<String>,
@@ -238,6 +242,7 @@ impl Cluster {
             .collect();
         let narrowing = [
             fit.spec.constraint.as_ref().map(|constraint| format!("--constraint={constraint}")),
+            (fit.spec.tmp_disk.0 > 0).then(|| format!("--tmp={}", fit.spec.tmp_disk)),
             (!fit.spec.excluded_nodes.0.is_empty()).then(|| "--exclude".to_owned()),
             fit.reservation.map(|own| format!("--reservation={}", own.name)),
         ];

@@ -92,6 +92,7 @@ impl<'a> Fit<'a> {
     pub(super) fn may_use(&self, id: NodeId) -> bool {
         let node = &self.nodes[id];
         !self.excluded.contains(&id)
+            && node.tmp_disk >= self.spec.tmp_disk
             && self
                 .spec
                 .constraint

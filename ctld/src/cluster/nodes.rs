@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crane_model::{
     ClusterReport, Config, Device, Enforcement, Holding, Job, JobSpec, Licence, LicenceReport,
-    Limit, NodeConfig, NodeName, NodeReport, PartitionConfig, PartitionReport, PreemptMode,
+    Limit, Memory, NodeConfig, NodeName, NodeReport, PartitionConfig, PartitionReport, PreemptMode,
     Reservation,
 };
 use jiff::Timestamp;
@@ -25,6 +25,7 @@ pub(super) struct PartitionId(usize);
 pub(super) struct Node {
     pub name: NodeName,
     pub features: Vec<String>,
+    pub tmp_disk: Memory,
     pub devices: Vec<Device>,
     /// Every CPU and device, with the devices in the order in which the pool counts them.
     pub all: Holding,
@@ -87,6 +88,7 @@ impl Nodes {
             .map(|node| Node {
                 name: node.name.clone(),
                 features: node.features.clone(),
+                tmp_disk: node.tmp_disk,
                 devices: node.devices.clone(),
                 all: everything(node),
                 free: everything(node),
@@ -282,6 +284,7 @@ impl Nodes {
                 devices: node.all.devices.clone(),
                 devices_used: node.all.without(&node.free).devices,
                 features: node.features.clone(),
+                tmp_disk: node.tmp_disk,
                 enforcement: node.enforcement.clone(),
                 reserved: active.clone().next().is_some(),
                 in_maintenance: active.any(|reservation| reservation.maintenance),
@@ -293,6 +296,9 @@ impl Nodes {
             nodes: partition.nodes.clone(),
             max_time: partition.max_time,
             default_time: partition.default_time,
+            priority: partition.priority,
+            default_memory_per_cpu: partition.default_memory_per_cpu,
+            max_memory_per_cpu: partition.max_memory_per_cpu,
             tier: partition.tier,
             preempt_mode: partition.preempt_mode,
             grace_time: partition.grace_time,
@@ -307,6 +313,7 @@ impl Nodes {
             partitions: partitions.collect(),
             reservations: self.reservations().cloned().collect(),
             licences: licences.collect(),
+            settings: config.summary(),
             now,
         }
     }

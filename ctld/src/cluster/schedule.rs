@@ -239,8 +239,8 @@ fn asks_as_much(job: &Job, other: &Job) -> bool {
     let (a, b) = (&job.spec, &other.spec);
     (a.shape, a.memory, a.exclusive, a.deadline) == (b.shape, b.memory, b.exclusive, b.deadline)
         && (job.limit() == other.limit() || (job.limit() > other.limit() && a.deadline.is_none()))
-        && (&a.required_nodes, &a.excluded_nodes, &a.constraint)
-            == (&b.required_nodes, &b.excluded_nodes, &b.constraint)
+        && (&a.required_nodes, &a.excluded_nodes, &a.constraint, a.tmp_disk)
+            == (&b.required_nodes, &b.excluded_nodes, &b.constraint, b.tmp_disk)
         && a.gres == b.gres
         && (&a.licences, &a.reservation, &a.signals) == (&b.licences, &b.reservation, &b.signals)
 }

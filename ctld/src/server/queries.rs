@@ -74,6 +74,19 @@ pub(super) async fn one(owner: &Handle, query: JobQuery, job: JobId) -> Result<J
     report.ok_or_else(|| Refusal::NotFound(format!("there is no job {job}")))
 }
 
+/// The core takes any id below its last for a job that has ended. Only the store knows of those
+/// that were never given, as below `FirstJobId`.
+pub(super) async fn unless_unknown<T>(
+    owner: &Handle,
+    job: JobId,
+    result: Result<T, Refusal>,
+) -> Result<T, Refusal> {
+    if matches!(result, Err(Refusal::TooLate(_))) {
+        one(owner, JobQuery::of(job), job).await?;
+    }
+    result
+}
+
 /// One run of a job.
 pub(super) async fn run(
     owner: &Handle,

@@ -15,6 +15,8 @@ pub struct NodeConfig {
     /// Until [`Config::with_joined`], zero stands for what the node will find on itself.
     pub resources: Resources,
     pub features: Vec<String>,
+    /// For `--tmp`. Zero if it is not stated.
+    pub tmp_disk: Memory,
     /// See [`Device::check_all`] for a list that does not come from the file.
     pub devices: Vec<Device>,
 }
@@ -25,6 +27,8 @@ pub(super) struct NodeEntry {
     #[serde(alias = "cpus")]
     cpu: Option<Text<Count>>,
     memory: Option<Text<Memory>>,
+    #[serde(rename = "TmpDisk")]
+    tmp_disk: Option<Text<Memory>>,
     #[serde(default)]
     features: List<Text<Vec<Name>>>,
     #[serde(default)]
@@ -55,12 +59,13 @@ pub(super) fn read(
         let features: Vec<_> = features.map(|Name(name)| name).collect();
         let devices = gres::devices(entry.gres.0)
             .map_err(|why| place.fault(format_args!("the gres of {names}: {why}")))?;
+        let tmp_disk = entry.tmp_disk.map_or(Memory(0), |Text(size)| size);
         for name in names.0 {
             if !seen.insert(name.clone()) {
                 return Err(place.fault(format_args!("{name} is listed twice")));
             }
             let (features, devices) = (features.clone(), devices.clone());
-            nodes.push(NodeConfig { name, resources, features, devices });
+            nodes.push(NodeConfig { name, resources, features, tmp_disk, devices });
         }
     }
     if nodes.is_empty() && !can_join {

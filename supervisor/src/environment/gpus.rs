@@ -28,7 +28,7 @@ pub(super) fn describe(variables: &mut Variables, assignment: &Assignment, rank:
     // calloc's command has no rank, and does not run on the node.
     let Some(rank) = rank.filter(|_| !on_node.is_empty()) else { return };
     let own = if in_step {
-        of_task(step, &share.holding, rank - assignment.ranks().start, share.tasks)
+        of_task(step, &share.holding, assignment.place_of(rank), share.tasks)
     } else {
         of_step.iter().collect()
     };

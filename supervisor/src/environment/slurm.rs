@@ -2,7 +2,7 @@
 //!
 //! Those that give a port of one of Slurm's own protocols are left out, as nothing would answer.
 
-use crane_model::{Io, Role};
+use crane_model::{Distribution, Io, Role};
 use jiff::SignedDuration;
 
 use super::{BARE, SLURM, Variables, counts};
@@ -52,11 +52,11 @@ fn describe_node(variables: &mut Variables, assignment: &Assignment, is_task: bo
         return variables.put(SLURM, &names, None::<&str>);
     }
     let is_script = assignment.step.role == Role::Batch;
-    let ranks = if is_script { 0..1 } else { assignment.ranks() };
+    let ranks = if is_script { &[0][..] } else { &assignment.ranks };
     variables.set(
         SLURM,
         &["GTIDS"],
-        ranks.map(|rank| rank.to_string()).collect::<Vec<_>>().join(","),
+        ranks.iter().map(u32::to_string).collect::<Vec<_>>().join(","),
     );
     variables.show(SLURM, &["PRIO_PROCESS"], rustix::process::getpriority_process(None).ok());
     variables.set(SLURM, &["TOPOLOGY_ADDR"], &assignment.options.node);
@@ -82,8 +82,10 @@ fn describe_step(variables: &mut Variables, Assignment { step, .. }: &Assignment
     let is_within = step.role == Role::Common;
     // With one task on each node the two orders are the same, and this is Slurm's name for it.
     let order = if step.layout.iter().all(|share| share.tasks == 1) { "cyclic" } else { "block" };
+    // A script is told too, which is how its steps come to follow the job's --distribution.
+    let asked = (step.program.distribution == Distribution::Cyclic).then_some("cyclic");
     let cpus = counts(step.job.shares.iter().map(|share| share.resources.cpus));
-    variables.put(SLURM, &["DISTRIBUTION"], is_within.then_some(order));
+    variables.put(SLURM, &["DISTRIBUTION"], asked.or(is_within.then_some(order)));
     variables.put(SLURM, &["JOB_CPUS_PER_NODE_PACK_GROUP_0"], is_within.then_some(cpus));
 }
 

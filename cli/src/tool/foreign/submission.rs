@@ -34,12 +34,9 @@ pub(super) const OPTIONS: &[Foreign] = &[
     hint(ALL, "--spread-job", "tasks are packed; spread them with --nodes").with_notice_unless(&[]),
     hint(ALL, "-s --oversubscribe", "jobs never share a CPU, as in a partition with OverSubscribe=NO"),
     hint(ALL, "-k --no-kill[=off]", "a job ends or is requeued when one of its nodes fails").with_notice_unless(&["off", "no"]),
-    hint(ALL, "--tmp=SIZE", "temporary disk is not counted; give the nodes that have it a feature").with_notice_unless(&["0"]),
     hint(ALL, "--mcs-label=LABEL", "jobs are not kept apart by label; try --exclusive").with_notice_unless(&[]),
     hint(ALL, "--cluster-constraint=FEATURES", "there is one cluster to choose from"),
     hint(ALL, "--priority=VALUE", "priority is computed; lower it with --nice").with_notice_unless(&[]),
-    hint(ALL, "-m --distribution=METHOD", "ranks are numbered node by node, as with block")
-        .with_notice_unless(&["block*", "**", "nopack"]),
 
     hint(ALL, "--hint=TYPE", "each CPU that the node declares is given out as one core").told_as("SLURM_HINT"),
     hint(ALL, "--threads-per-core=COUNT", NO_TOPOLOGY).with_notice_unless(&["1"]).told_as("SLURM_THREADS_PER_CORE"),
@@ -50,8 +47,6 @@ pub(super) const OPTIONS: &[Foreign] = &[
     hint(ALL, "-B --extra-node-info=S:C:T", NO_TOPOLOGY).with_notice_unless(&[]),
     hint(ALL, "-S --core-spec=COUNT", NO_SPECIAL_CORES).refused_unless(&["0"]).or("*_CORE_SPEC"),
     hint(ALL, "--thread-spec=COUNT", NO_SPECIAL_CORES).refused_unless(&["0"]).or("*_THREAD_SPEC"),
-    hint(&[Run], "--cpu-bind=TYPE", "a step's tasks share its CPUs; pin one with taskset")
-        .with_notice_unless(&["none", "no", "q", "quiet", "v", "verbose"]),
     hint(ALL, "--mem-bind=TYPE", "the kernel places memory; try numactl")
         .with_notice_unless(&["none", "no", "q", "quiet", "v", "verbose"]),
     hint(ALL, "--gpu-bind=TYPE", "tasks see all of the step's GPUs, or their own with --gpus-per-task")

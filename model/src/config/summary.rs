@@ -1,0 +1,55 @@
+//! The settings as `ccontrol show config` tells them: under Slurm's names and in its units, where
+//! it has them.
+
+use std::time::Duration;
+
+use super::{Config, PreemptMode};
+use crate::{ClockTime, Hook, Printable, Setting, bounds};
+
+impl Config {
+    pub fn summary(&self) -> Vec<Setting> {
+        let (policy, nodes, access) = (&self.policy, &self.node_settings, &self.access);
+        let seconds = |time: Duration| format!("{} sec", time.as_secs());
+        let or_null = |text: Option<String>| text.unwrap_or_else(|| "(null)".to_owned());
+        let list = |items: Vec<String>| or_null((!items.is_empty()).then(|| items.join(",")));
+        let most = |most: Option<u32>| most.map_or("UNLIMITED".to_owned(), |most| most.to_string());
+        let program = |hook: &Option<Hook>| {
+            or_null(hook.as_ref().map(|hook| Printable(&hook.program).to_string()))
+        };
+        let devices = self.nodes.iter().flat_map(|node| &node.devices);
+        let kinds: std::collections::BTreeSet<_> = devices.map(|device| &device.set.name).collect();
+        let preempts = self.partitions.iter().any(|one| one.preempt_mode != PreemptMode::Off);
+        let controller = access.controllers.first();
+        let pick = |is_so: bool, yes: &str, no: &str| if is_so { yes } else { no }.to_owned();
+        #[rustfmt::skip]
+        let settings = [
+            ("BackfillDepth", policy.backfill_depth.to_string()),
+            ("ClusterName", self.cluster_name.clone()),
+            ("Epilog", program(&nodes.epilog)),
+            ("FirstJobId", policy.first_job.to_string()),
+            ("GresTypes", list(kinds.into_iter().cloned().collect())),
+            ("HealthCheckInterval", seconds(nodes.health_check.as_ref().map_or(Duration::ZERO, |_| nodes.health_check_interval))),
+            ("HealthCheckProgram", program(&nodes.health_check)),
+            ("KillWait", seconds(self.patience.kill_wait)),
+            ("Licenses", list(policy.licences.iter().map(ToString::to_string).collect())),
+            ("MailProg", program(&self.mail_program)),
+            ("MaxArraySize", bounds::ARRAY_TASKS.most.to_string()),
+            ("MaxJobsPerUser", most(policy.max_jobs_per_user)),
+            ("MaxRequeues", policy.max_requeues.to_string()),
+            ("MaxSubmitJobsPerUser", most(policy.max_submit_jobs_per_user)),
+            ("OverTimeLimit", format!("{} min", self.patience.over_time_limit.as_secs().div_ceil(60))),
+            ("PreemptType", pick(preempts, "preempt/partition_prio", "preempt/none")),
+            ("PriorityDecayHalfLife", ClockTime(policy.half_life).to_string()),
+            ("PriorityWeightAge", policy.weight_age.to_string()),
+            ("PriorityWeightFairShare", policy.weight_fair_share.to_string()),
+            ("PriorityWeightPartition", policy.weight_partition.to_string()),
+            ("Prolog", program(&nodes.prolog)),
+            ("SchedulerType", pick(policy.backfill, "sched/backfill", "sched/builtin")),
+            ("SlurmctldHost[0]", controller.map_or("localhost".to_owned(), |address| address.host.clone())),
+            ("SlurmctldPort", controller.map_or(0, |address| address.port).to_string()),
+            ("SlurmdTimeout", seconds(nodes.timeout.unwrap_or_default())),
+            ("StarvationAge", ClockTime(policy.starvation_age).to_string()),
+        ];
+        settings.map(|(key, value)| Setting { key: key.to_owned(), value }).into()
+    }
+}
