@@ -4,20 +4,14 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use crate::harness::builds;
+
 #[test]
-#[ignore = "needs a git checkout, and builds its last commit from scratch"]
+#[ignore = "needs a git checkout, and builds its last commit"]
 fn an_executable_installed_from_git_runs_the_example_outside_the_checkout() {
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let elsewhere = tempfile::tempdir().unwrap();
-    let installed = Command::new(env!("CARGO"))
-        .args(["install", "crane", "--debug", "--locked", "--root=.", "--git"])
-        .arg(format!("file://{}", repository.display()))
-        .arg("--target-dir")
-        .arg(Path::new(env!("CARGO_TARGET_TMPDIR")).join("install"))
-        .current_dir(&elsewhere)
-        .output()
-        .unwrap();
-    assert!(installed.status.success(), "{}", String::from_utf8_lossy(&installed.stderr));
+    builds::install("HEAD", elsewhere.path());
 
     let here = |name: &str| elsewhere.path().join(name);
     fs::copy(repository.join("etc/examples/checkpoint.sh"), here("checkpoint.sh")).unwrap();

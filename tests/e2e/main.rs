@@ -60,6 +60,7 @@ mod taking_turns;
 mod tending_nodes;
 mod tracing_jobs;
 mod updating_jobs;
+mod upgrading;
 mod using_gpus;
 mod waiting_for_nodes;
 mod working_interactively;

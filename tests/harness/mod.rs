@@ -5,6 +5,7 @@
 //! [`Recording`] is what a real process saw of its signals.
 
 mod background;
+pub mod builds;
 pub mod cgroups;
 mod cluster;
 mod hosts;
