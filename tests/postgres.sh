@@ -17,6 +17,6 @@ if ! [[ -e $dir/data ]]; then
     initdb --no-sync --locale=C --auth=scram-sha-256 --pwfile=<(echo unused) "$dir/data" >/dev/null
     echo "host all all 127.0.0.0/8 scram-sha-256" >>"$dir/data/pg_hba.conf"
     printf '%s\n' "CREATE USER crane PASSWORD 'se:cret'" 'CREATE DATABASE crane OWNER crane' |
-        postgres --single -F -D "$dir/data" postgres >/dev/null
+        postgres --single -F -D "$dir/data" -c log_checkpoints=off postgres >/dev/null
 fi
-exec postgres -D "$dir/data" -k "$dir" -c listen_addresses= -c log_min_messages=fatal "$@"
+exec postgres -D "$dir/data" -k "$dir" -c listen_addresses= -c log_min_messages=panic "$@"

@@ -35,7 +35,7 @@ impl Pair {
         head.run(format!(
             "sed -i \"s/^ControllerAddress: \\(.*\\)/ControllerAddress: [\\1, '{}']/\" $CONFIG
             echo 'Database: {}' >>$CONFIG
-            crane store import && crane init",
+            crane store import && crane init --dir $DIR",
             free_address(),
             database.url()
         ));
@@ -93,7 +93,7 @@ fn the_standby_takes_over_within_ten_seconds_of_a_kill_with_nothing_lost() {
     assert_has(&spare.run("crane trace 4 --format json"), "ctld.dispatch");
 
     // The old leader comes back as the standby, and serves its own host's commands.
-    pair.hosts.on("head").run("crane init");
+    pair.hosts.start_controller();
     head.run(format!("ccontrol release {held}"));
     head.write("go", "\n");
     assert_eq!((waiting.exit_code(), interactive.exit_code()), (4, 5));
@@ -189,7 +189,7 @@ fn a_controller_refuses_a_database_that_would_lose_the_cluster_and_never_shows_i
     spare.kill("cranectld");
     assert_has(&refusal(spare, "s/3Acret/3Acretly/"), "password authentication failed");
     assert_has(&refusal(spare, "/^Database/d"), "several controllers need a Database");
-    assert_has(&spare.refuse("rm $DIR/state/authority.pem; crane init"), "copy ");
+    assert_has(&spare.refuse("rm $DIR/state/authority.pem; crane init --dir $DIR"), "copy ");
 
     head.kill("cranectld");
     database

@@ -10,14 +10,14 @@ use crate::harness::{Cluster, assert_has, wait_until};
 #[test]
 fn each_kind_of_command_waits_for_the_controller_to_return() {
     let cluster = Cluster::start();
-    let [first, second] = [(); 2].map(|()| cluster.submit("--hold", "true"));
+    let [first, second] = [(); 2].map(|()| cluster.submit("--hold -t1", "true"));
     cluster.kill("cranectld");
     let commands = [
         "cqueue",
         "sinfo",
         "cacct",
-        "cbatch --wait --wrap true",
-        "crun true",
+        "cbatch -t1 --wait --wrap true",
+        "crun -t1 true",
         "ccancel 1",
         "ccontrol release 2",
         "crane trace 1",
