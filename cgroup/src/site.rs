@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
 
@@ -74,7 +75,10 @@ impl Site {
     /// Tries every control on a group with nothing in it, and keeps those that work.
     pub fn survey(node: &NodeName, spool: &Path, choices: &Choices) -> (Self, Enforcement) {
         let mut hasher = DefaultHasher::new();
-        spool.hash(&mut hasher);
+        // Clusters in two mount namespaces can have one path, and would take each other's new groups
+        // for strays. The base folder, unlike the spool, is the same one after a loss of the spool.
+        let base = spool.ancestors().nth(2).and_then(|base| fs::metadata(base).ok());
+        (spool, base.map(|base| (base.dev(), base.ino()))).hash(&mut hasher);
         let family = format!("crane-{node}-{:08x}", hasher.finish() as u32);
         let mut site = Self { family, ..Self::default() };
         let parents = site.settle(&choices.home).map_err(|error| format!("{error:#}"));
