@@ -24,9 +24,9 @@ case $1 in
 *) echo $1 >>starts ;;
 esac"#;
 
-/// cbatch fails only if it never reached a controller, so trying again makes no second job.
+/// cbatch rides out each restart by itself.
 const SUBMITTER: &str = "for number in $(seq $1 $2 $3); do
-    until cbatch --parsable -o /dev/null job $number >>acknowledged 2>>refusals; do sleep 0.02; done
+    cbatch --parsable -o /dev/null job $number >>acknowledged || exit
 done";
 
 fn random(below: usize) -> usize {
