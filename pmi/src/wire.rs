@@ -221,8 +221,12 @@ mod tests {
     /// What a lone task is answered, if it says all this and then no more.
     fn answers(said: &[u8]) -> Vec<u8> {
         let (mut own, socket) = UnixStream::pair().unwrap();
-        let world =
-            World { name: "job".to_owned(), size: 1, mapping: mapping(&[1]), board: Board::new(1) };
+        let world = World {
+            name: "job".to_owned(),
+            size: 1,
+            mapping: mapping(&[vec![0]]),
+            board: Board::new(1),
+        };
         let mut task = Task { world: Arc::new(world), rank: 0, socket: BufReader::new(socket) };
         let (mut reader, mut heard) = (own.try_clone().unwrap(), Vec::new());
         std::thread::scope(|scope| {

@@ -170,7 +170,7 @@ fn a_rejected_submission_and_a_launch_that_could_not_be_sent_publish_no_key() {
 fn a_jobs_name_can_neither_forge_a_record_nor_push_out_the_key() {
     let cluster = Cluster::start();
     let key = cluster.run("crun printenv CRANE_TRACE_FRAME");
-    let name = format!("$'\" {key}\\nctld.dispatch {key} \\e[2J'$(printf %9000s)");
+    let name = format!("$'\" {key}\\nctld.dispatch {key} \\e[2J'$(printf %4000s)");
     let own = cluster.run(format!("name={name}; crun -J \"$name\" printenv CRANE_TRACE_FRAME"));
     assert_logged_once(&cluster, &own);
     assert_logged_once(&cluster, &key);

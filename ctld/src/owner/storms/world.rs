@@ -121,9 +121,8 @@ impl World {
         for node in 0..self.nodes.len() {
             self.at(Duration::ZERO, move |world| world.start_craned(node));
         }
-        let sources: [(u64, fn(&mut Self)); 3] =
-            [(5, Self::submit_job), (10, Self::meddle), (6, Self::strike)];
-        for (usual, deed) in sources {
+        let deeds: [fn(&mut Self); 3] = [Self::submit_job, Self::meddle, Self::strike];
+        for (deed, usual) in deeds.into_iter().zip([5, 10, 6]) {
             for _ in 0..self.dice.among(1..2 * usual) {
                 let at = self.dice.millis(0..STORM.as_millis() as u64);
                 self.at(at, deed);
