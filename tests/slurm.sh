@@ -171,8 +171,9 @@ has_accounts() {
 start_accounting() {
     export MYSQL_UNIX_PORT=$dir/database.socket
     mkdir "$dir/database"
+    # A server that starts deletes the temporary tables that it finds, even those of another.
     start database mariadbd --no-defaults --user=root --skip-networking --skip-grant-tables \
-        --basedir="$cache/usr" --datadir="$dir/database" --socket="$MYSQL_UNIX_PORT" \
+        --basedir="$cache/usr" --datadir="$dir/database" --tmpdir="$dir" --socket="$MYSQL_UNIX_PORT" \
         --innodb-log-file-size=8M --innodb-flush-log-at-trx-commit=0 --innodb-flush-method=nosync --debug-no-sync
     await 'the database' test -S "$MYSQL_UNIX_PORT"
     start slurmdbd slurmdbd -D
