@@ -37,18 +37,26 @@ pub(super) fn add(
     now: Timestamp,
 ) {
     let mut run = Run { draft, marks, dispatches: HashMap::new(), parts: BTreeMap::new() };
-    records.iter().for_each(|record| run.take(record));
+    let (hooks, others): (Vec<&TraceRecord>, Vec<_>) =
+        records.iter().partition(|record| matches!(record.kind, TraceKind::HookEnded { .. }));
+    others.into_iter().for_each(|record| run.take(record));
     let mut over_at = now;
+    // The end cannot begin before the first step has, nor before a warning that was reported first.
+    let mut latest = run.parts.values().filter_map(|part| part.life).min();
     for event in events {
         match &event.kind {
             // The script's steps have spans of their own for it.
             EventKind::Warned { delivery, .. }
                 if delivery.mishap == Some(Mishap::ReachedNobody(Nobody::StepsAreRunning)) => {}
-            EventKind::Warned { step, node, delivery } => run.warning(event, *step, node, delivery),
+            EventKind::Warned { step, node, delivery } => {
+                latest = Some(run.warning(event, *step, node, delivery))
+            }
+            EventKind::EndBegan { .. } => run.draft.put_after(marks.ending, latest),
             EventKind::Ended { .. } => over_at = event.at,
             _ => {}
         }
     }
+    hooks.into_iter().for_each(|record| run.take(record));
     for Part { life, end, .. } in run.parts.values() {
         life.iter().for_each(|life| run.draft.spans[*life].last_until(end.unwrap_or(over_at)));
     }
@@ -177,7 +185,14 @@ impl<'a> Run<'a> {
         self.draft.spans[index].last_until(record.at);
     }
 
-    fn warning(&mut self, event: &Event, step: StepId, node: &'a NodeName, delivery: &Delivery) {
+    /// Returns its span.
+    fn warning(
+        &mut self,
+        event: &Event,
+        step: StepId,
+        node: &'a NodeName,
+        delivery: &Delivery,
+    ) -> usize {
         let (part, spans) = (self.parts.entry((step, node)).or_default(), &self.draft.spans);
         // It follows from the terms that its supervisor had by then.
         let is_earlier = |revision: &&usize| {
@@ -211,8 +226,8 @@ impl<'a> Run<'a> {
         .fact("late_us", late.as_micros() as u64)
         .fact("reached", delivery.reached)
         .fact("recipients", recipients);
-        self.draft.add(span, cause);
         part.end = part.end.map(|end| end.max(sent));
+        self.draft.add(span, cause)
     }
 }
 

@@ -84,6 +84,14 @@ impl Draft {
         self.spans.len() - 1
     }
 
+    /// For an effect that was added before its cause, and so would come first in a tie.
+    pub(super) fn put_after(&mut self, effect: Option<usize>, cause: Option<usize>) {
+        let Some((effect, cause)) = effect.zip(cause) else { return };
+        let earliest = self.spans[cause].start.saturating_add(Duration::from_micros(1));
+        let start = &mut self.spans[effect].start;
+        *start = earliest.map_or(*start, |earliest| earliest.max(*start));
+    }
+
     /// For a span that cannot begin until its cause is over.
     pub(super) fn follow(&mut self, mut span: Span, cause: Option<usize>) -> usize {
         span.start = cause.map_or(span.start, |cause| span.start.max(self.spans[cause].end()));
