@@ -26,19 +26,26 @@ enum Task {
         /// A backup [default: the SQLite store under CraneBaseDir]
         file: Option<PathBuf>,
     },
+    /// Begin a new cluster's store in an empty PostgreSQL database
+    Create,
 }
 
 pub(crate) async fn run(Options { task, config }: Options) -> anyhow::Result<()> {
     let config = Config::load(&discovery::find(config.as_deref(), &[CONFIG_NAME])?)?;
+    let copied = |jobs: u64, way: &str, file: PathBuf| {
+        let plural = if jobs == 1 { "" } else { "s" };
+        format!("copied {jobs} job{plural} {way} {}", Printable(file))
+    };
     let work = move || match task {
-        Task::Backup { file } => crane_ctld::back_up(&config, &file).map(|jobs| (jobs, "to", file)),
+        Task::Backup { file } => {
+            crane_ctld::back_up(&config, &file).map(|jobs| copied(jobs, "to", file))
+        }
         Task::Import { file } => {
             let file = file.unwrap_or_else(|| config.paths.store());
-            crane_ctld::import(&config, &file).map(|jobs| (jobs, "from", file))
+            crane_ctld::import(&config, &file).map(|jobs| copied(jobs, "from", file))
         }
+        Task::Create => crane_ctld::create_store(&config).map(|()| "created the store".to_owned()),
     };
-    let (jobs, way, file) = tokio::task::spawn_blocking(work).await??;
-    let plural = if jobs == 1 { "" } else { "s" };
-    complain("crane", format_args!("copied {jobs} job{plural} {way} {}", Printable(file)));
+    complain("crane", tokio::task::spawn_blocking(work).await??);
     Ok(())
 }

@@ -28,7 +28,7 @@ pub use crate::simulation::{Arrival, simulate};
 use crate::store::Writer;
 use crate::store::lease::Lease;
 use crate::store::sql::Location;
-pub use crate::store::{back_up, import};
+pub use crate::store::{back_up, create as create_store, import};
 
 #[derive(PartialEq)]
 pub enum Ending {
@@ -53,6 +53,7 @@ pub fn run(config: Config) -> Result<Ending> {
     let location = Location::of(&config);
     let in_store = || format!("cannot use the store {location}");
     if config.database.is_none() {
+        store::check_not_moved(&config).with_context(in_store)?;
         let store = Writer::take_over(&location).with_context(in_store)?.with_context(in_store)?;
         return lead(config, authority, store, None);
     }

@@ -168,6 +168,8 @@ struct Batch {
     replies: Vec<HeldReply>,
     looks: Vec<Look>,
     scrapes: Vec<Reply<String>>,
+    /// The writer's connection has gone, so this controller can do no more.
+    cut_off: Option<anyhow::Error>,
 }
 
 /// Sends its answer, or the commit's failure if there is one.
@@ -236,10 +238,19 @@ impl Owner {
     }
 
     /// What a request with this key made or changed, in this batch or before.
-    fn granted(&mut self, key: SubmissionKey, batch: &Batch) -> Result<Option<StepKey>, Refusal> {
-        let in_batch = batch.submissions.iter().find(|earlier| earlier.key == key);
-        let stored = self.store.submitted(key).map_err(store_failure)?;
-        Ok(in_batch.map(|earlier| earlier.step).or(stored))
+    fn granted(
+        &mut self,
+        key: SubmissionKey,
+        batch: &mut Batch,
+    ) -> Result<Option<StepKey>, Refusal> {
+        if let Some(earlier) = batch.submissions.iter().find(|earlier| earlier.key == key) {
+            return Ok(Some(earlier.step));
+        }
+        self.store.submitted(key).map_err(|error| {
+            let refusal = store_failure(&error);
+            batch.cut_off = store::is_cut_off(&error).then_some(error).or(batch.cut_off.take());
+            refusal
+        })
     }
 
     fn change_once(
@@ -255,7 +266,8 @@ impl Owner {
             let gone = || Refusal::NotFound(format!("there is no job {job}"));
             let (job, ..) = page.jobs.into_iter().next().ok_or_else(gone)?;
             self.cluster.check_owner(caller, &job)?;
-            let (unconfirmed, notices) = Default::default();
+            let unconfirmed = Default::default();
+            let notices = vec![format!("job {} had been changed by an earlier try", job.id)];
             let (before, after) = (job.clone(), job);
             return Ok(Changed { before, after, at: (self.clock)().wall, unconfirmed, notices });
         }
@@ -340,6 +352,7 @@ impl Owner {
     }
 
     fn conclude(&mut self, batch: Batch) -> anyhow::Result<()> {
+        batch.cut_off.map_or(Ok(()), Err)?;
         let decided = (self.clock)();
         let effects = self.cluster.settle(decided);
         let settled = monotonic();
@@ -395,6 +408,6 @@ impl Owner {
     }
 }
 
-pub(crate) fn store_failure(error: anyhow::Error) -> Refusal {
+pub(crate) fn store_failure(error: impl std::fmt::Display) -> Refusal {
     Refusal::Failed(format!("the controller's store failed: {error:#}"))
 }

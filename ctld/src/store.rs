@@ -24,7 +24,8 @@ use crane_model::{
 };
 use sha2::{Digest as _, Sha256};
 
-pub use self::transfer::{back_up, import};
+pub(crate) use self::transfer::check_not_moved;
+pub use self::transfer::{back_up, create, import};
 pub(crate) use self::writer::Writer;
 use crate::cluster::{Effects, Snapshot};
 

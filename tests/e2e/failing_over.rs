@@ -188,15 +188,34 @@ fn a_controller_refuses_a_database_that_would_lose_the_cluster_and_never_shows_i
     };
     spare.kill("cranectld");
     assert_has(&refusal(spare, "s/3Acret/3Acretly/"), "password authentication failed");
+    assert_has(&refusal(spare, "s/:se%3Acret//"), "password missing");
     assert_has(&refusal(spare, "/^Database/d"), "several controllers need a Database");
-    assert_has(&spare.refuse("rm $DIR/state/authority.pem; crane init --dir $DIR"), "copy ");
 
     head.kill("cranectld");
-    database
-        .ask("ALTER TABLE cluster RENAME TO aside; ALTER INDEX cluster_pkey RENAME TO aside_pkey");
-    assert_has(&refusal(head, ""), "crane store import");
-    database.ask("DROP TABLE cluster; ALTER TABLE aside RENAME TO cluster");
+    let alone = r"/^Database/d; s/\[\([^,]*\),.*\]/\1/";
+    assert_has(&refusal(head, alone), "it has moved to PostgreSQL");
+    assert_has(&head.refuse("crane store create"), "it has been used");
+    database.ask("DROP SCHEMA public CASCADE; CREATE SCHEMA public");
+    assert_has(&refusal(spare, ""), "it is empty");
+    assert_has(&head.refuse("crane store import"), "No such file");
+    head.run("crane store create");
     hosts.start_controller();
+    assert_has(&spare.refuse("rm $DIR/state/authority.pem; crane init --dir $DIR"), "copy ");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn connections_that_the_database_closes_one_by_one_fail_no_command() {
+    let database = Postgres::start();
+    let cluster = Cluster::with(&format!("--set 'Database={}'", database.url()));
+    assert_eq!(cluster.submit("", "true").result(), DONE);
+    // All but the one that renews the lease.
+    database.ask(
+        "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity
+        WHERE application_name = 'cranectld' AND query NOT LIKE '%lease_until%'",
+    );
+    assert_eq!(cluster.run("cacct -X -N | wc -l"), "1");
+    assert_eq!(cluster.submit("", "true").result(), DONE);
 }
 
 #[test]
@@ -208,7 +227,7 @@ fn sslmode_require_checks_the_servers_certificate_and_the_password_may_be_in_the
             -addext subjectAltName=IP:{} -addext basicConstraints=CA:FALSE 2>&1
         ((EUID)) || chown postgres key.pem; chmod 644 db.pem
         mkdir other; cp $DIR/config.yaml other
-        echo 'Database: postgresql://crane@{}/crane?sslmode=require' >>other/config.yaml
+        echo 'Database: postgresql://crane@{}/crane?sslmode=verify-full' >>other/config.yaml
         crane store backup backup.db",
         at.ip(),
         at.ip()

@@ -1,5 +1,6 @@
 //! TCP connections between hosts.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
@@ -18,6 +19,8 @@ use crate::CONTROLLER;
 
 /// How long either side waits for a connection to be made and secured.
 pub const HANDSHAKE: Duration = Duration::from_secs(10);
+
+const REDIAL: Duration = Duration::from_millis(200);
 
 /// After `accept` fails, most likely for want of descriptors, which trying at once will not cure.
 pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -53,24 +56,33 @@ pub struct Way {
 }
 
 impl Way {
-    /// Dials all at once, so that a controller which hangs costs no time. Only the leader listens.
+    /// Dials all at once, so that a controller which hangs costs no time. Only the leader listens,
+    /// and one that refuses is tried again while another hangs, since it may be about to take over.
     pub async fn dial(self) -> io::Result<TlsStream<TcpStream>> {
-        let attempts = self.controllers.into_iter().map(|address| {
-            let config = self.config.clone();
+        let attempt = |index: usize, pause: Duration| {
+            let (address, config) = (self.controllers[index].clone(), self.config.clone());
             async move {
+                if !pause.is_zero() {
+                    tokio::time::sleep(pause).await;
+                }
                 let dialled = dial(&address, CONTROLLER, config).await;
-                dialled.map_err(|error| format!("{address}: {error}"))
+                dialled.map_err(|error| (index, format!("{address}: {error}")))
             }
-        });
-        let (mut attempts, mut failures) = (attempts.collect::<JoinSet<_>>(), Vec::new());
-        while let Some(attempt) = attempts.join_next().await {
-            match attempt? {
+        };
+        let all = (0..self.controllers.len()).map(|index| attempt(index, Duration::ZERO));
+        let (mut attempts, mut failures) = (all.collect::<JoinSet<_>>(), BTreeMap::new());
+        while failures.len() < self.controllers.len()
+            && let Some(outcome) = attempts.join_next().await
+        {
+            match outcome? {
                 Ok(connection) => return Ok(connection),
-                Err(why) => failures.push(why),
+                Err((index, why)) => {
+                    failures.insert(index, why);
+                    attempts.spawn(attempt(index, REDIAL));
+                }
             }
         }
-        failures.sort();
-        Err(io::Error::other(failures.join("; ")))
+        Err(io::Error::other(Vec::from_iter(failures.into_values()).join("; ")))
     }
 }
 

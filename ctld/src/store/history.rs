@@ -34,10 +34,14 @@ impl History for Readers {
         let idle = self.readers.iter().find_map(|reader| reader.try_lock().ok());
         let mut reader =
             idle.map_or_else(|| next_in_turn().lock(), Ok).map_err(|why| anyhow!("{why}"))?;
-        // One that fails is not put back.
-        let mut connection = reader.take().map_or_else(|| self.location.connect_to_read(), Ok)?;
-        let page =
-            connection.reading(|store| read_page(store, query, after.unwrap_or((JobId(0), 0))))?;
+        let read = |mut connection: Connection| {
+            let page =
+                connection.reading(|store| read_page(store, query, after.unwrap_or((JobId(0), 0))));
+            page.map(|page| (page, connection))
+        };
+        // One that fails is not put back. It may only have been closed while it lay idle.
+        let kept = reader.take().and_then(|connection| read(connection).ok());
+        let (page, connection) = kept.map_or_else(|| read(self.location.connect_to_read()?), Ok)?;
         *reader = Some(connection);
         Ok(page)
     }

@@ -76,6 +76,8 @@ fn stand_by(config: &Config, authority: Option<Fingerprint>) -> Result<(Writer, 
     loop {
         // A newer leader may have migrated it meanwhile.
         schema::pending(&mut connection)?;
+        // One that has died of idleness would lose the lease as soon as it is won.
+        keeper.script("SELECT")?;
         let asked = Instant::now();
         if let Some(tenure) = claim(&mut connection)? {
             let lease = Lease::keep(keeper, tenure.epoch, asked)?;
@@ -86,7 +88,7 @@ fn stand_by(config: &Config, authority: Option<Fingerprint>) -> Result<(Writer, 
     }
 }
 
-/// Refuses the two mistakes that would have the nodes end their jobs, or trust no controller.
+/// Refuses the mistakes that would have the nodes end their jobs, or trust no controller.
 fn check_kinship(
     connection: &mut Connection,
     Config { paths, .. }: &Config,
@@ -99,6 +101,11 @@ fn check_kinship(
         Printable(paths.store())
     );
     let Some(Fingerprint(own)) = authority else { return Ok(()) };
+    ensure!(
+        !is_new,
+        "it is empty (check its name, or run `crane store import`; `crane store create` begins a \
+         cluster with no jobs)"
+    );
     connection
         .execute("UPDATE cluster SET authority = ?1 WHERE authority IS NULL", values![&own[..]])?;
     ensure!(

@@ -1,11 +1,13 @@
 //! A blocking connection to PostgreSQL, which takes and gives SQLite's five kinds of value.
 
 use std::collections::HashMap;
+use std::error::Error;
+use std::io;
 use std::pin::pin;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail, ensure};
 use crane_model::Database;
 use futures_util::TryStreamExt;
 use futures_util::future::try_join_all;
@@ -42,17 +44,25 @@ pub(crate) struct Session {
 
 /// Whether it comes of the network, or of a server that is restarting, crowded or now a replica.
 pub(super) fn is_passing(error: &tokio_postgres::Error) -> bool {
-    error.code().is_none_or(|code| {
-        ["08", "25", "57"].iter().any(|class| code.code().starts_with(class))
-            || [SqlState::TOO_MANY_CONNECTIONS, SqlState::LOCK_NOT_AVAILABLE].contains(code)
-    })
+    let Some(code) = error.code() else {
+        // TLS reports a certificate that it does not trust as invalid data.
+        let of_network = |cause: &io::Error| cause.kind() != io::ErrorKind::InvalidData;
+        let cause = error.source().and_then(|cause| cause.downcast_ref());
+        return error.is_closed() || cause.is_some_and(of_network);
+    };
+    ["08", "25", "57"].iter().any(|class| code.code().starts_with(class))
+        || [SqlState::TOO_MANY_CONNECTIONS, SqlState::LOCK_NOT_AVAILABLE].contains(code)
 }
 
 impl Session {
     pub(super) fn open(database: &Database) -> Result<Self> {
-        let config = database.url().parse::<Config>();
-        // It is not passed on as it is, since it would count as one of the network's.
-        let mut config = config.map_err(|error| anyhow!("{:#}", anyhow!(error)))?;
+        // Here `require` checks all that libpq's `verify-full` does.
+        let url = database.url().replace("sslmode=verify-full", "sslmode=require");
+        ensure!(
+            !url.contains("sslrootcert="),
+            "name the CA's file in SSL_CERT_FILE, not sslrootcert"
+        );
+        let mut config: Config = url.parse()?;
         config.application_name("cranectld").connect_timeout(PATIENCE).tcp_user_timeout(PATIENCE);
         config.keepalives_idle(PATIENCE).keepalives_interval(PATIENCE);
         if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {

@@ -19,7 +19,12 @@ const NO_USER: i64 = -1;
 pub(super) fn writes<'a>(
     effects: &'a Effects,
     submissions: &'a [Submission],
-) -> impl Iterator<Item = Write> + 'a {
+    connection: &Connection,
+) -> impl Iterator<Item = Write> + use<'a> {
+    let usage_sql = connection.pick(
+"INSERT INTO usage VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET cpu_seconds = ?3, at = ?4",
+"INSERT INTO usage VALUES (?1, ?2, ?3, ?4) \
+         ON CONFLICT (uid, sha256(account)) DO UPDATE SET cpu_seconds = ?3, at = ?4");
     let reservations = effects.reservations.iter().map(|(name, reservation)| match reservation {
         Some(reservation) => (
             "INSERT INTO reservations VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = ?2",
@@ -47,7 +52,7 @@ pub(super) fn writes<'a>(
         .chain(effects.jobs.iter().map(job))
         .chain(effects.steps.iter().map(step))
         .chain(effects.events.iter().map(event))
-        .chain(effects.usage.iter().map(usage))
+        .chain(effects.usage.iter().map(move |one| (usage_sql, usage(one))))
         .chain(reservations)
         .chain(nodes)
         .chain(members)
@@ -84,14 +89,12 @@ fn event((job, event): &(JobId, Event)) -> Write {
     ("INSERT INTO events (job, record) VALUES (?1, ?2)", values![job.0, event.to_bytes()])
 }
 
-fn usage(Usage { holder, cpu_seconds, at }: &Usage) -> Write {
+fn usage(Usage { holder, cpu_seconds, at }: &Usage) -> Vec<Value> {
     let (uid, account) = match holder {
         Holder::User(uid) => (i64::from(*uid), ""),
         Holder::Account(name) => (NO_USER, name.as_str()),
     };
-    let sql = "INSERT INTO usage VALUES (?1, ?2, ?3, ?4) \
-               ON CONFLICT (uid, account) DO UPDATE SET cpu_seconds = ?3, at = ?4";
-    (sql, values![uid, account.as_bytes(), *cpu_seconds, at.as_microsecond()])
+    values![uid, account.as_bytes(), *cpu_seconds, at.as_microsecond()]
 }
 
 fn read_usage(row: Row<'_>) -> Result<Usage> {

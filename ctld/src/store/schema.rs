@@ -98,9 +98,10 @@ const POSTGRES: &[&str] = &[r#"
 
     CREATE TABLE reservations (name TEXT PRIMARY KEY, record BYTEA NOT NULL);
     CREATE TABLE usage (
-        uid BIGINT, account BYTEA, cpu_seconds FLOAT8 NOT NULL, at BIGINT NOT NULL,
-        PRIMARY KEY (uid, account)
+        uid BIGINT NOT NULL, account BYTEA NOT NULL, cpu_seconds FLOAT8 NOT NULL, at BIGINT NOT NULL
     );
+    -- A name may be longer than an index's entry.
+    CREATE UNIQUE INDEX holders ON usage (uid, sha256(account));
     CREATE TABLE submissions (key BYTEA PRIMARY KEY, record BYTEA NOT NULL);
     CREATE TABLE payloads (digest BYTEA PRIMARY KEY, contents BYTEA NOT NULL);
     CREATE TABLE nodes (name TEXT PRIMARY KEY, record BYTEA NOT NULL);

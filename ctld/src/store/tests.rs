@@ -6,7 +6,7 @@ mod server;
 
 use std::time::Duration;
 
-use crane_model::{Config, JobSpec, StepSelection, User};
+use crane_model::{Config, JobSpec, StepSelection, User, bounds};
 use jiff::Timestamp;
 use tempfile::TempDir;
 
@@ -61,10 +61,12 @@ impl Place {
         };
         let submissions = (0..count).map(submit).collect();
         let mut effects = cluster.settle(NOW);
-        let holders =
-            [Holder::User(7), Holder::Account("7".into()), Holder::Account("a\0'".into())];
+        let longest =
+            crane_process::random::<{ bounds::NAME.most }>().map(|byte| char::from(byte % 94 + 33));
+        let accounts = ["7".into(), "a\0'".into(), longest.iter().collect()].map(Holder::Account);
+        let holders = [Holder::User(7)].into_iter().chain(accounts);
         effects.usage =
-            holders.map(|holder| Usage { holder, cpu_seconds: 0.1, at: NOW.wall }).into();
+            holders.map(|holder| Usage { holder, cpu_seconds: 0.1, at: NOW.wall }).collect();
         (effects, submissions)
     }
 

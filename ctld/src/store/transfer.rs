@@ -11,7 +11,13 @@ use tempfile::{NamedTempFile, TempPath};
 use super::schema::{self, TABLES};
 use super::sql::{Connection, Location, Value, values};
 
-const ROWS_AT_ONCE: usize = 1000;
+/// Rows are sent together until they hold this many bytes.
+const AT_ONCE: usize = 256 << 10;
+
+const USED: &str = "it has been used, and only an empty store is filled";
+
+/// Makes a file a backup: it has no identity, and no WAL beside it.
+const SEAL: &str = "UPDATE cluster SET identity = 0; PRAGMA journal_mode = DELETE";
 
 /// Writes the store as it is at one moment to a new SQLite file, and returns how many jobs it has.
 /// The file has no identity, so that nodes never take its job ids for those of their steps.
@@ -20,7 +26,7 @@ pub fn back_up(config: &Config, file: &Path) -> Result<u64> {
     let (source, file) = (Location::of(config), std::path::absolute(file)?);
     let draft = draft_beside(&file)?;
     let mut backup = duplicate(&source, &draft).with_context(|| format!("cannot copy {source}"))?;
-    backup.script("UPDATE cluster SET identity = 0; PRAGMA journal_mode = DELETE")?;
+    backup.script(SEAL)?;
     let jobs = count_jobs(&mut backup)?;
     drop(backup);
     draft.persist_noclobber(&file)?;
@@ -28,7 +34,24 @@ pub fn back_up(config: &Config, file: &Path) -> Result<u64> {
     Ok(jobs)
 }
 
-/// Fills the empty store from a SQLite file, which is only read. Returns how many jobs it has.
+/// Makes an empty store one that controllers will use.
+pub fn create(config: &Config) -> Result<()> {
+    let target = Location::of(config);
+    let begin = || inaugurate(&mut schema::open(&target)?, values![0_u64, 1_u64]);
+    begin().with_context(|| format!("cannot create a store in {target}"))
+}
+
+/// Refuses to begin again on SQLite, after a move from it.
+pub(crate) fn check_not_moved(Config { paths, .. }: &Config) -> Result<()> {
+    ensure!(
+        paths.store().exists() || !paths.former_store().exists(),
+        "it has moved to PostgreSQL (set Database, or import a backup)"
+    );
+    Ok(())
+}
+
+/// Fills the empty store from a SQLite file, and returns how many jobs it has. If the file is this
+/// controller's former store, it becomes a backup, since its jobs must not run from both.
 pub fn import(config: &Config, file: &Path) -> Result<u64> {
     let _stopped =
         PidFile::claim(&config.paths.controller_pid()).context("stop cranectld first")?;
@@ -40,8 +63,15 @@ pub fn import(config: &Config, file: &Path) -> Result<u64> {
         let draft = draft_beside(&config.paths.controller_pid())?;
         drop(duplicate(&Location::File(file.to_owned()), &draft)?);
         let mut source = schema::open(&Location::File(draft.to_path_buf()))?;
+        // A store that is in use must not be migrated under its leader.
+        ensure!(store.first("SELECT epoch FROM cluster", values![])? == Some(0), USED);
         schema::migrate(&mut store)?;
         copy(&mut source, &mut store)?;
+        let own = config.paths.store();
+        if own.canonicalize().ok() == Some(file.canonicalize()?) {
+            Location::File(own.clone()).connect()?.script(SEAL)?;
+            std::fs::rename(own, config.paths.former_store())?;
+        }
         count_jobs(&mut store)
     };
     fill().with_context(|| format!("cannot import {} into {target}", Printable(file)))
@@ -70,12 +100,10 @@ fn duplicate(source: &Location, empty_file: &Path) -> Result<Connection> {
 fn copy(source: &mut Connection, target: &mut Connection) -> Result<()> {
     source.reading(|source| {
         target.writing(|target| {
-            let sql = "UPDATE cluster SET identity = ?1, epoch = ?2 WHERE epoch = 0 RETURNING epoch";
             let tenure = source.rows("SELECT identity, epoch FROM cluster", values![], |row| {
                 Ok(values![row.get::<i64>(0)?, row.get::<u64>(1)?.max(1)])
             })?;
-            let was_empty = target.first::<u64>(sql, tenure.concat())?.is_some();
-            ensure!(was_empty, "it has been used, and only an empty store is filled");
+            inaugurate(target, tenure.concat())?;
             TABLES.iter().try_for_each(|table| copy_table(table, source, target))?;
             target.script(target.pick(
                 "",
@@ -85,6 +113,12 @@ fn copy(source: &mut Connection, target: &mut Connection) -> Result<()> {
     })
 }
 
+/// Gives an empty store its identity and epoch.
+fn inaugurate(store: &mut Connection, tenure: Vec<Value>) -> Result<()> {
+    let sql = "UPDATE cluster SET identity = ?1, epoch = ?2 WHERE epoch = 0 RETURNING epoch";
+    store.first::<u64>(sql, tenure)?.map(drop).context(USED)
+}
+
 fn copy_table(table: &str, source: &mut Connection, target: &mut Connection) -> Result<()> {
     let mut insert = |rows: Vec<Vec<Value>>| {
         let columns = 1..=rows.first().map_or(0, Vec::len);
@@ -92,10 +126,15 @@ fn copy_table(table: &str, source: &mut Connection, target: &mut Connection) -> 
         let sql = format!("INSERT INTO {table} VALUES ({})", places.join(", "));
         target.execute_all(rows.into_iter().map(|row| (sql.as_str(), row)))
     };
-    let mut rows = Vec::new();
+    let (mut rows, mut bytes) = (Vec::new(), 0);
     source.each(&format!("SELECT * FROM {table}"), values![], |row| {
         rows.push((0..row.0.len()).map(|column| row.get(column)).collect::<Result<_>>()?);
-        if rows.len() < ROWS_AT_ONCE { Ok(()) } else { insert(std::mem::take(&mut rows)) }
+        bytes += row.0.iter().map(|value| value.as_bytes().map_or(8, <[u8]>::len)).sum::<usize>();
+        if bytes < AT_ONCE {
+            return Ok(());
+        }
+        bytes = 0;
+        insert(std::mem::take(&mut rows))
     })?;
     insert(rows)
 }

@@ -53,7 +53,7 @@ impl Store for Writer {
     }
 
     fn commit(&mut self, effects: &Effects, submissions: &[Submission]) -> Result<()> {
-        let mut writes = rows::writes(effects, submissions).peekable();
+        let mut writes = rows::writes(effects, submissions, &self.connection).peekable();
         if writes.peek().is_none() {
             return Ok(());
         }

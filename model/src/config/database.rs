@@ -30,9 +30,9 @@ impl Scalar for Database {
 
 impl fmt::Display for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Either may be in a password, so what is between the two may be part of one.
+        // Any of these may be in a password, so what is between them may be part of one.
         let host = self.rest.rfind('@').map_or(0, |at| at + 1);
-        let end = self.rest.find('?').unwrap_or(self.rest.len());
+        let end = self.rest.find(['?', '&', ' ']).unwrap_or(self.rest.len());
         write!(f, "postgresql://{}", self.rest.get(host..end).unwrap_or_default())
     }
 }
@@ -52,6 +52,7 @@ mod tests {
         for (url, shown) in [
             ("Postgres://crane:se@cret@db:5433/crane", "db:5433/crane"),
             ("postgresql://db/crane?password=secret", "db/crane"),
+            ("postgresql://db/crane&password=secret", "db/crane"),
             ("postgresql://db/crane?password=se@cret", ""),
         ] {
             assert_eq!(Database::read(url).unwrap().to_string(), format!("postgresql://{shown}"));

@@ -77,6 +77,11 @@ impl Paths {
         self.base.join("state/crane.db")
     }
 
+    /// What is left of [`Self::store`] after a move to PostgreSQL.
+    pub fn former_store(&self) -> PathBuf {
+        self.base.join("state/before-postgresql.db")
+    }
+
     pub fn traces(&self) -> PathBuf {
         self.base.join("state/trace.db")
     }
