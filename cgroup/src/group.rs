@@ -13,8 +13,6 @@ use std::time::Duration;
 
 use anyhow::Context;
 use cgroups_rs::fs::Controller;
-use cgroups_rs::fs::cpu::CpuController;
-use cgroups_rs::fs::cpuacct::CpuAcctController;
 use cgroups_rs::fs::cpuset::CpuSetController;
 use cgroups_rs::fs::freezer::FreezerController;
 use cgroups_rs::fs::memory::MemController;
@@ -163,43 +161,44 @@ impl Group {
     }
 
     /// What the group has counted, laid over `reaped`, which stands in for what it cannot count.
+    /// cgroups-rs would read some thirty files for these four numbers.
     pub fn consumption(&self, reaped: Option<Consumption>) -> Option<Consumption> {
-        let exists = |control| self.folders.get(&control).filter(|folder| folder.is_dir());
         let mut used = reaped;
-        if let Some(folder) = exists(Control::CpuTime) {
+        if let Some((total, system)) = self.cpu_time() {
             let used = used.get_or_insert_default();
-            (used.user_cpu, used.system_cpu) = self.cpu_time(folder);
+            (used.user_cpu, used.system_cpu) = (total.saturating_sub(system), system.min(total));
         }
-        if let Some(folder) = exists(Control::Memory) {
+        let [events, peak] = match self.is_v2 {
+            true => ["memory.events", "memory.peak"],
+            false => ["memory.oom_control", "memory.max_usage_in_bytes"],
+        };
+        if let Some(events) = self.read(Control::Memory, events) {
             let used = used.get_or_insert_default();
-            let memory =
-                MemController::new(folder.clone(), PathBuf::new(), self.is_v2).memory_stat();
+            used.oom_kills = count(&events, "oom_kill");
             // v2 has kept a peak only since Linux 5.19.
-            if memory.max_usage_in_bytes > 0 {
-                used.peak_memory = memory.max_usage_in_bytes;
-            }
-            used.oom_kills = if self.is_v2 {
-                count(
-                    &fs::read_to_string(folder.join("memory.events")).unwrap_or_default(),
-                    "oom_kill",
-                )
-            } else {
-                memory.oom_control.oom_kill
-            };
+            let peak = self.number(Control::Memory, peak).filter(|peak| *peak > 0);
+            used.peak_memory = peak.unwrap_or(used.peak_memory);
         }
         used
     }
 
-    /// User and system time. The total is exact, and the split is by sampling.
-    fn cpu_time(&self, folder: &Path) -> (Duration, Duration) {
-        let [total, system] = if self.is_v2 {
-            let stat = CpuController::new(folder.into(), PathBuf::new(), true).cpu().stat;
-            ["usage_usec", "system_usec"].map(|key| Duration::from_micros(count(&stat, key)))
-        } else {
-            let account = CpuAcctController::new(folder.into(), PathBuf::new()).cpuacct();
-            [account.usage, account.usage_sys].map(Duration::from_nanos)
-        };
-        (total.saturating_sub(system), system.min(total))
+    /// The total, which is exact, and the system's part of it, which is by sampling.
+    fn cpu_time(&self) -> Option<(Duration, Duration)> {
+        if self.is_v2 {
+            let stat = self.read(Control::CpuTime, "cpu.stat")?;
+            let time = |key| Duration::from_micros(count(&stat, key));
+            return Some((time("usage_usec"), time("system_usec")));
+        }
+        let time = |file| self.number(Control::CpuTime, file).map(Duration::from_nanos);
+        Some((time("cpuacct.usage")?, time("cpuacct.usage_sys").unwrap_or_default()))
+    }
+
+    fn read(&self, control: Control, file: &str) -> Option<String> {
+        fs::read_to_string(self.folders.get(&control)?.join(file)).ok()
+    }
+
+    fn number(&self, control: Control, file: &str) -> Option<u64> {
+        self.read(control, file)?.trim().parse().ok()
     }
 
     /// Removes the group, and the job's if this step was its last. Returns false while a process is
@@ -207,10 +206,11 @@ impl Group {
     pub fn remove(&self) -> bool {
         let mut is_empty = true;
         for folder in self.places() {
-            for group in subtree(folder) {
-                let is_busy = |error: io::Error| error.kind() == ErrorKind::ResourceBusy;
-                is_empty &= !fs::remove_dir(group).is_err_and(is_busy);
-            }
+            let stays = |group: &PathBuf| {
+                fs::remove_dir(group).is_err_and(|error| error.kind() == ErrorKind::ResourceBusy)
+            };
+            // Few steps make groups of their own.
+            is_empty &= !stays(folder) || subtree(folder).into_iter().filter(stays).count() == 0;
             fs::remove_dir(job_of(folder)).ok();
         }
         is_empty

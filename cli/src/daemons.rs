@@ -70,8 +70,9 @@ struct Daemon {
 struct Supervisor {
     #[arg(long)]
     node: NodeName,
+    /// Without it, this forks a supervisor for each step that craned names
     #[arg(long, value_name = "JOB.RUN.STEP", value_parser = |name: &str| StepDir::step_of(name).ok_or("it is not JOB.RUN.STEP"))]
-    step: StepKey,
+    step: Option<StepKey>,
     #[arg(long)]
     spool: PathBuf,
     #[arg(long)]
@@ -121,14 +122,8 @@ fn run(name: &str, arguments: &[OsString]) -> anyhow::Result<()> {
         crane_model::PMI_SERVER_NAME => crane_pmi::run(),
         _ => {
             let Supervisor { node, step, spool, config, commands, credentials } = read(arguments)?;
-            crane_supervisor::run(crane_supervisor::Options {
-                step,
-                node,
-                spool,
-                config,
-                commands,
-                credentials,
-            })
+            let options = crane_supervisor::Options { node, spool, config, commands, credentials };
+            crane_supervisor::run(options, step)
         }
     }
 }

@@ -29,9 +29,12 @@ impl Cgroups {
     }
 
     /// Tells the step's supervisor, and any later craned.
-    pub(crate) fn record(&self, step: StepKey, dir: &StepDir) -> io::Result<()> {
-        let inherited = self.inherited.get(&(step.job, step.run)).filter(|site| site.stands());
-        inherited.unwrap_or(&self.site).save(&dir.cgroup())
+    pub(crate) fn record(&self, step: StepKey, spool: &Spool) -> io::Result<()> {
+        let record = spool.dir(step).cgroup();
+        match self.inherited.get(&(step.job, step.run)).filter(|site| site.stands()) {
+            Some(inherited) => inherited.save(&record),
+            None => spool.share(&record, |file| self.site.save(file)),
+        }
     }
 }
 

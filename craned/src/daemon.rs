@@ -15,6 +15,7 @@ use tracing::{info, warn};
 use crate::cgroups::Cgroups;
 use crate::hooks::Hooks;
 use crate::ledger::{Effect, Event, Ledger};
+use crate::nursery::Nursery;
 use crate::route::Route;
 use crate::spans::Spans;
 use crate::spool::{self, Spool};
@@ -60,8 +61,8 @@ pub(crate) async fn serve(
     let spans = Spans::new(node.clone());
     let uplink = Uplink::new(route);
     let supervisors = Arc::new(Supervisors {
+        nursery: Nursery::new(&node, &paths, spool.path()).into(),
         node,
-        paths,
         spool,
         cgroups,
         children: Default::default(),

@@ -9,6 +9,7 @@ mod controllers;
 mod daemon;
 mod hooks;
 mod ledger;
+mod nursery;
 mod renewal;
 mod route;
 mod spans;

@@ -18,6 +18,9 @@ use nix::sys::statvfs::statvfs;
 /// Users reach their own files inside, and cannot list them.
 const PASSABLE: u32 = 0o711;
 
+/// The folder of the originals that [`Spool::share`] links to.
+const SHARED: &str = "shared";
+
 /// With less free than this, a supervisor might not be able to write its files.
 const LEAST_BYTES: u64 = 1 << 20;
 const LEAST_FILES: u64 = 64;
@@ -40,6 +43,7 @@ pub(crate) enum Remains {
 impl Spool {
     pub(crate) fn open(path: PathBuf) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(PASSABLE).create(&path)?;
+        remove_folder(&path.join(SHARED))?;
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().to_owned();
         Ok(Self { path, boot })
     }
@@ -106,8 +110,24 @@ impl Spool {
         self.check_room()?;
         let dir = self.dir(step);
         DirBuilder::new().mode(PASSABLE).create(dir.path())?;
-        fs::write(dir.boot(), &self.boot)?;
+        self.share(&dir.boot(), |file| fs::write(file, &self.boot))?;
         socket::listen(&dir.socket())
+    }
+
+    /// Gives a step a file that is the same for all steps of this craned. A link costs far less to
+    /// make and to remove than a file. `write` is called when there is no original to link to.
+    pub(crate) fn share(
+        &self,
+        file: &Path,
+        write: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let original = self.path.join(SHARED).join(file.file_name().unwrap_or_default());
+        fs::hard_link(&original, file).or_else(|_| {
+            write(file)?;
+            fs::create_dir(self.path.join(SHARED)).ok();
+            fs::hard_link(file, original).ok();
+            Ok(())
+        })
     }
 
     pub(crate) fn remains(&self, step: StepKey) -> Remains {
@@ -127,10 +147,14 @@ impl Spool {
     }
 
     pub(crate) fn remove(&self, step: StepKey) -> io::Result<()> {
-        match fs::remove_dir_all(self.dir(step).path()) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            result => result,
-        }
+        remove_folder(self.dir(step).path())
+    }
+}
+
+fn remove_folder(path: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
     }
 }
 

@@ -1,27 +1,25 @@
 //! Starts supervisors, and keeps a connection to each until it has gone.
 
 use std::io::{self, ErrorKind};
-use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crane_model::{
-    Action, Cause, Frame, FromNode, NodeName, Paths, Progress, Relay, StepKey, StepStatus, Verdict,
+    Action, Cause, Frame, FromNode, NodeName, Progress, Relay, StepKey, StepStatus, Verdict,
 };
 use crane_process::monotonic;
-use crane_protos::{Codec, StepDir, socket};
+use crane_protos::{Codec, socket};
 use futures_util::{SinkExt, StreamExt};
 use tokio::net::UnixStream;
-use tokio::sync::Notify;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::{Mutex, Notify};
 use tokio_util::codec::Framed;
 use tracing::warn;
 
 use crate::cgroups::{self, Cgroups};
 use crate::ledger::Event;
+use crate::nursery::Nursery;
 use crate::spool::{self, Remains, Spool};
 use crate::sweep::Children;
 
@@ -30,10 +28,10 @@ pub(crate) type Orders = UnboundedSender<Frame<Relay>>;
 
 pub(crate) struct Supervisors {
     pub node: NodeName,
-    pub paths: Paths,
     pub spool: Spool,
     pub cgroups: Cgroups,
     pub children: Children,
+    pub nursery: Mutex<Nursery>,
     pub events: UnboundedSender<Event>,
     /// Tells the health check that the spool has refused a step.
     pub spool_failed: Notify,
@@ -73,7 +71,7 @@ impl Supervisors {
 
     fn record(&self, step: StepKey) -> io::Result<UnixListener> {
         let listener = self.spool.admit(step)?;
-        self.cgroups.record(step, &self.spool.dir(step)).map(|()| listener)
+        self.cgroups.record(step, &self.spool).map(|()| listener)
     }
 
     /// The node is drained first, or it would fail the whole queue one job after another. A job that
@@ -90,18 +88,7 @@ impl Supervisors {
     /// The connection is made first, so a supervisor always learns if craned dies before the launch.
     async fn start(&self, step: StepKey, listener: UnixListener) -> io::Result<UnixStream> {
         let socket = socket::connect(&self.spool.dir(step).socket()).await?;
-        // This path works even after an upgrade has replaced the executable.
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("csupervisor").arg("--node").arg(self.node.as_str());
-        command.arg("--step").arg(StepDir::name(step));
-        command.arg("--spool").arg(self.spool.path());
-        command.arg("--credentials").arg(self.paths.credentials());
-        command
-            .arg("--config")
-            .arg(self.paths.config())
-            .arg("--commands")
-            .arg(self.paths.commands());
-        self.children.spawn(command.stdin(OwnedFd::from(listener)))?;
+        self.nursery.lock().await.ask(step, listener, &self.children).await?;
         Ok(socket)
     }
 

@@ -6,12 +6,13 @@ use std::process::{Command, ExitStatus};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crane_model::SignalNumber;
+use crane_model::{SUPERVISOR_NAME, SignalNumber};
 use crane_process::{Process, reap_one};
 use nix::unistd::Pid;
 use tokio::sync::oneshot::{Receiver, Sender, channel};
 
-/// craned is a subreaper, so any child that it did not spawn is a dead supervisor's orphan.
+/// craned is a subreaper, so any child that it did not spawn is an orphan: a dead supervisor's
+/// process, or a dead nursery's supervisor.
 #[derive(Default)]
 pub(crate) struct Children {
     spawned: Mutex<HashMap<Pid, Sender<ExitStatus>>>,
@@ -35,7 +36,8 @@ impl Children {
     pub(crate) async fn sweep(&self, recorded: &[Process]) {
         loop {
             let mut roots = Process::own_children();
-            roots.retain(|child| !self.spawned().contains_key(&child.pid));
+            roots
+                .retain(|child| !self.spawned().contains_key(&child.pid) && !is_supervisor(*child));
             roots.extend(Process::in_sessions_of(recorded));
             roots.extend(recorded.iter().filter(|process| process.is_alive()));
             if roots.is_empty() {
@@ -54,4 +56,8 @@ impl Children {
     fn spawned(&self) -> MutexGuard<'_, HashMap<Pid, Sender<ExitStatus>>> {
         self.spawned.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn is_supervisor(process: Process) -> bool {
+    process.name().as_deref() == Some(SUPERVISOR_NAME.to_bytes()) && process.runs_this_program()
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use nix::time::ClockId;
 pub use pidfile::PidFile;
-pub use tree::{Process, reap_one};
+pub use tree::{Process, has_children, reap_one};
 
 /// The host's monotonic clock. Unlike an `Instant`, a reading means the same in every process.
 pub fn monotonic() -> Duration {

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fmt;
 use std::fs;
+use std::io::Read;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
@@ -13,7 +14,7 @@ use std::str::FromStr;
 use nix::errno::Errno;
 use nix::libc;
 use nix::unistd::Pid;
-use rustix::process::{PidfdFlags, WaitOptions};
+use rustix::process::{PidfdFlags, WaitId, WaitIdOptions, WaitOptions};
 
 /// A pid and the start time that tells its holder from any later one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,7 +35,10 @@ struct Stat {
 
 impl Stat {
     fn read(pid: Pid) -> Option<Self> {
-        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        // The kernel gives it in one piece.
+        let mut buffer = [0; 2048];
+        let length = fs::File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut buffer).ok()?;
+        let stat = &buffer[..length];
         // The name may hold anything, brackets included.
         let open = stat.iter().position(|byte| *byte == b'(')?;
         let close = stat.iter().rposition(|byte| *byte == b')')?;
@@ -178,6 +182,12 @@ fn children(parent: Pid) -> Vec<Pid> {
         .collect();
     let words = lists.iter().flat_map(|list| list.split_whitespace());
     words.filter_map(|word| word.parse().ok().map(Pid::from_raw)).collect()
+}
+
+/// Living or not. It is much quicker than a look in `/proc`.
+pub fn has_children() -> bool {
+    let look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    rustix::process::waitid(WaitId::All, look).is_ok()
 }
 
 /// Collects one child that has exited, if any has. It fails with `ECHILD` when there are none at all.

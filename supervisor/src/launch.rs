@@ -55,6 +55,7 @@ pub(crate) enum Plumbing<'a> {
 impl Assignment {
     pub(crate) fn new(
         options: Options,
+        expected: StepKey,
         launch: Frame<Relay>,
         arrived: Duration,
     ) -> anyhow::Result<Self> {
@@ -67,9 +68,9 @@ impl Assignment {
         };
         let addressee = step.node.as_ref().unwrap_or(&options.node);
         ensure!(
-            (addressee, key) == (&options.node, options.step),
+            (addressee, key) == (&options.node, expected),
             "expected a launch for {}; received one for {}",
-            describe(&options.node, options.step),
+            describe(&options.node, expected),
             describe(addressee, key)
         );
         let (step, dir, frame) = (*step, StepDir::new(&options.spool, key), launch.envelope.key());

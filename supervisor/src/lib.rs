@@ -14,6 +14,7 @@ mod control;
 mod environment;
 mod launch;
 mod notices;
+mod nursery;
 mod pmi;
 mod remark;
 mod scribe;
@@ -29,7 +30,7 @@ mod wakeups;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use crane_model::{NodeName, StepKey};
+use crane_model::{NodeName, SUPERVISOR_NAME, StepKey};
 
 use crate::control::Control;
 use crate::launch::Assignment;
@@ -39,8 +40,6 @@ use crate::wakeups::Wakeups;
 /// What craned tells a supervisor on its command line.
 pub struct Options {
     pub node: NodeName,
-    /// It takes a launch only for this node and this step.
-    pub step: StepKey,
     pub spool: PathBuf,
     /// The cluster's configuration file, for the tasks' `CRANE_CONF`.
     pub config: PathBuf,
@@ -50,16 +49,19 @@ pub struct Options {
     pub credentials: PathBuf,
 }
 
-/// Runs the step that craned sends to the listening socket on standard input, to its end.
-pub fn run(options: Options) -> anyhow::Result<()> {
-    nix::sys::prctl::set_name(c"csupervisor")?;
+/// Runs the step that craned sends to the listening socket on standard input, to its end. It takes
+/// a launch only for its node and for `step`. With no step, it is the [`nursery`].
+pub fn run(options: Options, step: Option<StepKey>) -> anyhow::Result<()> {
+    crane_process::withhold_descriptors();
+    let step = step.map_or_else(|| nursery::serve(&options.node), |step| Ok(Some(step)))?;
+    let Some(step) = step else { return Ok(()) };
+
+    nix::sys::prctl::set_name(SUPERVISOR_NAME)?;
     nix::sys::prctl::set_child_subreaper(true)?;
     nix::unistd::setsid()?;
-    crane_process::withhold_descriptors();
     let wakeups = Wakeups::new()?;
 
     let (control, launch) = Control::await_launch().context("no launch arrived")?;
-    let (key, arrived) = (options.step, crane_process::monotonic());
-    let assignment = Assignment::new(options, launch, arrived)?;
-    Supervisor::run(assignment, control, wakeups).with_context(|| format!("step {key}"))
+    let assignment = Assignment::new(options, step, launch, crane_process::monotonic())?;
+    Supervisor::run(assignment, control, wakeups).with_context(|| format!("step {step}"))
 }

@@ -1,12 +1,13 @@
 //! `$CRANE_JOB_STATUS`: when the job will end, and why.
 
-use std::io;
+use std::path::Path;
 use std::time::Duration;
+use std::{fs, io};
 
 use crane_model::{Cause, Span, Timers};
 use crane_process::monotonic;
-use crane_protos::replace_file;
 use jiff::Timestamp;
+use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 use serde_json::json;
 
 use crate::launch::Assignment;
@@ -30,5 +31,20 @@ pub(crate) fn write(assignment: &Assignment, timers: &Timers) -> io::Result<()> 
         "step_end_time": unix_time(timers.step_span()),
         "reason": reason,
     });
-    replace_file(&assignment.dir.job_status(), format!("{status}\n").as_bytes())
+    swap_in(&assignment.dir.job_status(), &format!("{status}\n"))
+}
+
+/// A rename over the old file would make ext4 write the new one to disk first.
+fn swap_in(path: &Path, text: &str) -> io::Result<()> {
+    let Ok(old) = fs::read_to_string(path) else { return fs::write(path, text) };
+    if old == text {
+        return Ok(());
+    }
+    let draft = path.with_extension("new");
+    fs::write(&draft, text)?;
+    match renameat2(AT_FDCWD, &draft, AT_FDCWD, path, RenameFlags::RENAME_EXCHANGE) {
+        Ok(()) => fs::remove_file(draft),
+        // NFS cannot.
+        Err(_) => fs::rename(draft, path),
+    }
 }

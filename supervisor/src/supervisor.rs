@@ -260,6 +260,10 @@ impl Supervisor {
     }
 
     fn terminate(&mut self) {
+        self.ended_with = Some(SignalNumber::TERM);
+        if !crane_process::has_children() {
+            return;
+        }
         let everyone = self.everyone();
         if self.tasks.leaders().is_empty() && !everyone.is_empty() {
             self.report();
@@ -267,7 +271,6 @@ impl Supervisor {
         }
         self.tasks.terminate(everyone);
         self.assignment.group.thaw();
-        self.ended_with = Some(SignalNumber::TERM);
     }
 
     /// Takes one request from craned or crun. Returns whether there was one.

@@ -49,17 +49,19 @@ fn cgroup_families(cluster: &Cluster) -> Vec<String> {
 fn leftovers(cluster: &Cluster, families: &[String]) -> Vec<PathBuf> {
     let spool = cluster.dir().join("spool");
     let processes = entries("/proc".into()).filter(|process| {
-        let text =
-            ["cmdline", "environ"].map(|file| fs::read(process.join(file)).unwrap_or_default());
-        String::from_utf8_lossy(&text.concat()).contains(spool.to_str().unwrap())
+        let read = |file| fs::read(process.join(file)).unwrap_or_default();
+        let is_task = String::from_utf8_lossy(&read("environ")).contains(spool.to_str().unwrap());
+        let log = fs::read_link(process.join("fd/2")).unwrap_or_default();
+        is_task || (read("comm") == b"csupervisor\n" && log.starts_with(cluster.dir()))
     });
     let homes = cgroups::memberships(Pid::this()).into_iter();
     let groups = homes.flat_map(|(mount, path)| entries(mount.join(path.trim_start_matches('/'))));
     let groups = groups.filter(|group| {
         families.iter().any(|family| group.to_string_lossy().contains(family.as_str()))
     });
-    let files =
-        entries(spool.clone()).flat_map(entries).filter(|file| !file.ends_with("allegiance"));
+    let files = entries(spool.clone())
+        .flat_map(entries)
+        .filter(|file| !file.ends_with("allegiance") && !file.ends_with("shared"));
     processes.chain(groups).chain(files).collect()
 }
 

@@ -1,0 +1,75 @@
+//! craned's way to the process that forks its supervisors.
+
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixListener;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use crane_model::{NodeName, Paths, StepKey};
+use crane_protos::StepDir;
+use rustix::net::{
+    AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
+    sendmsg, socketpair,
+};
+use tokio::io::Interest;
+use tokio::net::UnixDatagram;
+
+use crate::sweep::Children;
+
+pub(crate) struct Nursery {
+    command: Command,
+    /// To the process, once one has been needed.
+    socket: Option<UnixDatagram>,
+}
+
+impl Nursery {
+    pub(crate) fn new(node: &NodeName, paths: &Paths, spool: &Path) -> Self {
+        // This path works even after an upgrade has replaced the executable.
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("csupervisor").arg("--node").arg(node.as_str());
+        command.arg("--spool").arg(spool);
+        command.arg("--credentials").arg(paths.credentials());
+        command.arg("--config").arg(paths.config());
+        command.arg("--commands").arg(paths.commands());
+        Self { command, socket: None }
+    }
+
+    /// If no supervisor comes of it, the listener is closed.
+    pub(crate) async fn ask(
+        &mut self,
+        step: StepKey,
+        listener: UnixListener,
+        children: &Children,
+    ) -> io::Result<()> {
+        if let Some(socket) = &self.socket
+            && send(socket, step, &listener).await.is_ok()
+        {
+            return Ok(());
+        }
+        let (ours, theirs) =
+            socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+        let spawned = children.spawn(self.command.stdin(theirs));
+        // The command would keep that end open, and hide the nursery's death.
+        self.command.stdin(std::process::Stdio::null());
+        spawned?;
+        let ours = std::os::unix::net::UnixDatagram::from(ours);
+        ours.set_nonblocking(true)?;
+        send(self.socket.insert(ours.try_into()?), step, &listener).await
+    }
+}
+
+async fn send(socket: &UnixDatagram, step: StepKey, listener: &UnixListener) -> io::Result<()> {
+    let name = StepDir::name(step);
+    let attempt = || {
+        let listener = [listener.as_fd()];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut attached = SendAncillaryBuffer::new(&mut space);
+        attached.push(SendAncillaryMessage::ScmRights(&listener));
+        let flags = SendFlags::NOSIGNAL;
+        Ok(sendmsg(socket, &[IoSlice::new(name.as_bytes())], &mut attached, flags).map(drop)?)
+    };
+    socket.async_io(Interest::WRITABLE, attempt).await
+}
