@@ -77,7 +77,23 @@ impl Controller {
     }
 
     pub(crate) async fn jobs(&mut self, query: &JobQuery) -> anyhow::Result<Vec<JobReport>> {
-        self.ask(async |client| client.query_jobs(query).await?.all().await).await
+        self.jobs_as(query, |report| report).await
+    }
+
+    /// Keeps only what `digest` makes of each report.
+    pub(crate) async fn jobs_as<T>(
+        &mut self,
+        query: &JobQuery,
+        digest: impl Fn(JobReport) -> T,
+    ) -> anyhow::Result<Vec<T>> {
+        let read = async |client: &mut Client| {
+            let (mut reports, mut kept) = (client.query_jobs(query).await?, Vec::new());
+            while let Some(report) = reports.next().await? {
+                kept.push(digest(report));
+            }
+            Ok(kept)
+        };
+        self.ask(read).await
     }
 
     pub(crate) async fn cluster(&mut self) -> anyhow::Result<ClusterReport> {

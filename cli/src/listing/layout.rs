@@ -1,20 +1,17 @@
-//! Formats, and the printing of rows by one.
+//! Formats: which fields a listing has, how wide, and in what order.
 
 mod arrangement;
 #[cfg(test)]
 mod fuzzing;
-
-use std::cmp::Ordering;
-use std::io::{self, BufWriter, Write};
+mod printing;
 
 use crane_model::bounds::WIDEST_COLUMN;
-use crane_model::{PrintableJson, suggestions};
+use crane_model::suggestions;
 
 pub(super) use self::arrangement::{Arrangement, Synonyms};
-use super::{Field, Presentation, escapes, sacct_columns, slurm_words, to_json};
+use super::{Field, Presentation, sacct_columns};
 use crate::tool::{Dialect, Usage};
 
-const LEAST_FITTED: usize = 9;
 /// Where CraneSched's cacct differs from its cqueue.
 const CACCT_LETTERS: [(char, &str); 2] = [('D', "Elapsed"), ('e', "ExitCode")];
 
@@ -130,14 +127,6 @@ impl<Row> Layout<Row> {
         fields.find(|field| dialect.pick(field.letters.0, field.letters.1) == letter)
     }
 
-    fn compare(&self, a: &Row, b: &Row) -> Ordering {
-        let mut orders = self.order.iter().map(|(field, is_reversed)| {
-            let order = (field.get)(a).compare(&(field.get)(b));
-            if *is_reversed { order.reverse() } else { order }
-        });
-        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
-    }
-
     /// Whether the field with this JSON key is printed.
     pub(super) fn shows(&self, key: &str) -> bool {
         self.json || self.columns.iter().any(|column| column.field.key == key)
@@ -206,100 +195,5 @@ impl<Row> Layout<Row> {
         }
         self.tail += format;
         Ok(())
-    }
-
-    pub(super) fn print(&self, rows: &[Row]) -> io::Result<()> {
-        let mut out = BufWriter::new(io::stdout().lock());
-        let mut rows: Vec<&Row> = rows.iter().collect();
-        rows.sort_by(|a, b| self.compare(a, b));
-        rows.truncate(self.most_rows);
-        if self.json {
-            let rows: serde_json::Value =
-                rows.iter().map(|row| to_json(self.fields, *row)).collect();
-            return writeln!(out, "{:#}", PrintableJson(rows)).and_then(|()| out.flush());
-        }
-        let (compact, separator) = (self.style == Style::Queue, self.separator());
-        let mut lines: Vec<Vec<String>> = Vec::new();
-        if self.header {
-            let header =
-                |field: &Field<Row>| if compact { field.header } else { field.names[0] }.to_owned();
-            lines.push(self.columns.iter().map(|column| header(column.field)).collect());
-        }
-        lines.extend(rows.iter().map(|row| {
-            self.columns.iter().map(|column| self.cell(column, row, separator)).collect()
-        }));
-
-        let widths = self.widths(&lines);
-        if self.header && self.style == Style::History {
-            lines.insert(1, widths.iter().map(|width| "-".repeat(*width)).collect());
-        }
-        lines.iter().try_for_each(|cells| writeln!(out, "{}", self.line(cells, &widths)))?;
-        out.flush()
-    }
-
-    /// One user's long text widens the others' rows only so far.
-    fn widths(&self, lines: &[Vec<String>]) -> Vec<usize> {
-        let widest = |index: usize| {
-            lines
-                .iter()
-                .map(|line| line[index].chars().count())
-                .max()
-                .unwrap_or(0)
-                .min(WIDEST_COLUMN)
-        };
-        (self.columns.iter().enumerate())
-            .map(|(index, column)| match column.width {
-                Width::Left(width) | Width::Right(width) => width,
-                Width::Widest | Width::Natural => widest(index),
-                Width::Fitted { .. } => widest(index).max(LEAST_FITTED),
-            })
-            .collect()
-    }
-
-    /// What a program would split a row at. Of the marks in a format, only a bar is sure to be that.
-    fn separator(&self) -> Option<char> {
-        match self.style {
-            Style::Parsable { .. } => escapes::mark_of(self.delimiter.as_deref().unwrap_or("|")),
-            _ => self.columns.iter().any(|column| column.before.contains('|')).then_some('|'),
-        }
-    }
-
-    fn cell(&self, column: &Column<Row>, row: &Row, separator: Option<char>) -> String {
-        let text = (column.field.get)(row).text(self.style == Style::Queue);
-        let text =
-            self.unit.iter().fold(text, |text, unit| unit.apply(column.field.names[0], text));
-        let text = escapes::in_row(column.field.names[0], text, separator);
-        if self.dialect == Dialect::Crane {
-            return text;
-        }
-        let mut text = slurm_words::respell(column.field.names[0], text, self.style);
-        if let (Style::History, Width::Left(width) | Width::Right(width)) =
-            (self.style, column.width)
-        {
-            sacct_columns::cut(&mut text, width);
-        }
-        text
-    }
-
-    fn line(&self, cells: &[String], widths: &[usize]) -> String {
-        if let Style::Parsable { closed } = self.style {
-            let delimiter = self.delimiter.as_deref().unwrap_or("|");
-            return cells.join(delimiter) + if closed { delimiter } else { "" };
-        }
-        let mut line = String::new();
-        for (index, (column, (cell, &width))) in
-            self.columns.iter().zip(cells.iter().zip(widths)).enumerate()
-        {
-            line += &column.before;
-            line += &match column.width {
-                Width::Right(_) => format!("{cell:>width$.width$}"),
-                Width::Left(_) => format!("{cell:<width$.width$}"),
-                Width::Fitted { right: true } => format!("{cell:>width$}"),
-                Width::Fitted { right: false } => format!("{cell:<width$}"),
-                Width::Widest if index + 1 < cells.len() => format!("{cell:<width$} "),
-                Width::Widest | Width::Natural => cell.clone(),
-            };
-        }
-        line + &self.tail
     }
 }

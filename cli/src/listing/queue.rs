@@ -1,5 +1,7 @@
 //! cqueue: jobs that are waiting or running.
 
+use std::cmp::Reverse;
+
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use crane_model::{JobQuery, JobReport, JobState, StepSelection, TaskSet};
 
@@ -66,6 +68,28 @@ struct Options {
 }
 
 impl Options {
+    /// Those of a job's rows that are to be listed.
+    fn rows(&self, report: JobReport, dialect: Dialect) -> Vec<JobRow> {
+        let mut reports = vec![report];
+        self.named.narrow(&mut reports);
+        reports.retain(|JobReport { job, .. }| {
+            self.labels.admit(job) && (!self.start || job.state() == JobState::Pending)
+        });
+        if self.array || defaults::is_on("SQUEUE_ARRAY", dialect) {
+            reports = reports.into_iter().flat_map(each_task).collect();
+        }
+        reports.into_iter().flat_map(JobRow::all).filter(|row| self.lists(row)).collect()
+    }
+
+    /// Where a job's rows go, unless `--sort` says otherwise.
+    fn place(&self, report: &JobReport, dialect: Dialect) -> impl Ord + use<> {
+        let job = &report.job;
+        let by_partition = dialect == Dialect::Slurm && !self.start;
+        let start = self.start.then(|| report.expected_start.unwrap_or(jiff::Timestamp::MAX));
+        let partition = by_partition.then(|| job.partition().to_owned());
+        (partition, job.state(), start, Reverse(report.priority), job.family(), job.id)
+    }
+
     fn lists(&self, row: &JobRow) -> bool {
         let Some(step) = row.step().map(|step| step.key.step) else { return self.steps.is_none() };
         let names = |Target(job, named): &Target| {
@@ -124,38 +148,27 @@ async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> 
         ..options.filters.query(dialect)?
     };
     let mut controller = invocation.controller()?;
-    let mut reports = controller.jobs(&query).await?;
+    let mut cluster = String::new();
+    if layout.shows_any(&["Cluster"]) {
+        cluster = controller.cluster().await?.name;
+    }
+    let lines_of = |report| {
+        let mut rows = options.rows(report, dialect);
+        JobRow::name_cluster(&mut rows, &cluster);
+        let line = |row: &JobRow| (options.place(&row.report, dialect), layout.line(row));
+        rows.iter().map(line).collect::<Box<[_]>>()
+    };
+    let jobs = controller.jobs_as(&query, lines_of).await?;
     // Slurm objects to an unknown job only when it is the only one named.
-    if dialect == Dialect::Slurm && reports.is_empty() && query.ids.len() == 1 {
+    if dialect == Dialect::Slurm && jobs.is_empty() && query.ids.len() == 1 {
         let ever = JobQuery { ids: query.ids, history: true, ..JobQuery::default() };
         if controller.jobs(&ever).await?.is_empty() {
             return Ok(report_unknown_job());
         }
     }
-    options.named.narrow(&mut reports);
-    reports.retain(|report| options.labels.admit(&report.job));
-    if options.array || defaults::is_on("SQUEUE_ARRAY", dialect) {
-        reports = reports.into_iter().flat_map(each_task).collect();
-    }
-    reports.retain(|report| !options.start || report.job.state() == JobState::Pending);
-    reports.sort_by_key(|report| {
-        let start = options.start.then(|| report.expected_start.unwrap_or(jiff::Timestamp::MAX));
-        (
-            (dialect == Dialect::Slurm && !options.start)
-                .then(|| report.job.partition().to_string()),
-            report.job.state(),
-            start,
-            std::cmp::Reverse(report.priority),
-            report.job.family(),
-            report.job.id,
-        )
-    });
-    let rows = reports.into_iter().flat_map(JobRow::all).filter(|row| options.lists(row));
-    let mut rows: Vec<JobRow> = rows.collect();
-    if layout.shows_any(&["Cluster"]) {
-        JobRow::name_cluster(&mut rows, &controller.cluster().await?.name);
-    }
-    layout.print(&rows)?;
+    let mut lines: Vec<_> = jobs.into_iter().flatten().collect();
+    lines.sort_by(|(a, _), (b, _)| a.cmp(b));
+    layout.print_lines(lines.into_iter().map(|(_, line)| line).collect())?;
     Ok(0)
 }
 

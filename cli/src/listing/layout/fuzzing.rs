@@ -22,10 +22,12 @@ fn formats() {
             format.split(',').try_for_each(|entry| by_entries.read_long_entry(entry, &[])).ok();
             for mut layout in layout(&format).into_iter().chain([by_entries]) {
                 layout.columns.truncate(4);
-                let row = |text: &str| vec![text.to_owned(); layout.columns.len()];
-                let widths = layout.widths(&[row("a"), row(&long)]);
-                assert!(layout.line(&row("a"), &widths).len() <= format.len() + 5 * WIDEST_COLUMN);
-                layout.line(&row(&long), &widths);
+                let row = |cell| vec![cell; layout.columns.len()];
+                let widths = layout.widths([row("a"), row(&long)].into_iter());
+                assert!(
+                    layout.padded(&row("a"), &widths).len() <= format.len() + 5 * WIDEST_COLUMN
+                );
+                layout.padded(&row(&long), &widths);
             }
         }
     });
