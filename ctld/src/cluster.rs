@@ -57,7 +57,9 @@ mod reconfigure;
 mod reports;
 mod requeue;
 mod reservations;
+mod restore;
 mod schedule;
+mod shared;
 mod step_layout;
 mod steps;
 mod stock;
@@ -65,14 +67,15 @@ mod stranded;
 mod waits;
 mod wall_clock;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crane_model::{
-    Access, ClusterReport, Config, HookKind, Invitation, Job, JobId, JobState, Member, NodeName,
-    NodeRecord, Obstacle, Refusal, Reservation, Step, StepId, User, earliest,
+    Access, ClusterReport, Config, HookKind, Job, JobId, JobState, NodeName, Obstacle, Refusal,
+    Step, StepId, User, earliest,
 };
 use jiff::Timestamp;
 
@@ -87,7 +90,12 @@ use self::membership::Membership;
 use self::nodes::Nodes;
 pub(crate) use self::outlook::Outlook;
 use self::queue::{Queue, Ticket};
+pub(crate) use self::restore::Snapshot;
 use self::schedule::Findings;
+pub(crate) use self::shared::Shared;
+
+/// When more pending jobs than this are looked at together, each is folded again at once.
+const MOST_UNFOLDED: usize = 4096;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Now {
@@ -114,20 +122,6 @@ impl From<User> for Caller {
     }
 }
 
-/// What the store holds of unfinished work.
-#[derive(Debug, Default)]
-pub(crate) struct Snapshot {
-    /// The highest job id ever given.
-    pub last_job: u64,
-    pub jobs: Vec<Job>,
-    pub steps: Vec<Step>,
-    pub usage: Vec<Usage>,
-    pub reservations: Vec<Reservation>,
-    pub members: Vec<Member>,
-    pub invitations: Vec<Invitation>,
-    pub nodes: Vec<NodeRecord>,
-}
-
 pub(crate) struct Cluster {
     /// As the file has it.
     declared: Arc<Config>,
@@ -137,7 +131,7 @@ pub(crate) struct Cluster {
     /// The user who runs the controller, and is an admin like root.
     operator: u32,
     nodes: Nodes,
-    jobs: BTreeMap<JobId, Live>,
+    jobs: Jobs,
     last_job: u64,
     census: Census,
     queue: Queue,
@@ -156,10 +150,13 @@ pub(crate) struct Cluster {
     journal: Journal,
 }
 
+/// Boxed, since a tree keeps about half of its slots empty.
+type Jobs = BTreeMap<JobId, Box<Live>>;
+
 /// An unfinished job, with its unfinished steps.
 struct Live {
-    job: Job,
-    steps: BTreeMap<StepId, Step>,
+    job: Shared<Job>,
+    steps: BTreeMap<StepId, Shared<Step>>,
     anchor: Option<Anchor>,
     /// When a step last finished, which may be long before the controller heard of it.
     last_exit: Option<Timestamp>,
@@ -175,8 +172,8 @@ struct Live {
 }
 
 impl Live {
-    fn new(job: Job) -> Self {
-        Self {
+    fn new(job: Shared<Job>) -> Box<Self> {
+        Box::new(Self {
             job,
             steps: BTreeMap::new(),
             anchor: None,
@@ -186,67 +183,16 @@ impl Live {
             is_evicted: false,
             waits_for: None,
             ordered_hook: None,
-        }
+        })
+    }
+
+    /// Only pending jobs are ever folded.
+    fn is_running(&self) -> bool {
+        !self.job.is_folded() && self.job.run().is_some()
     }
 }
 
 impl Cluster {
-    /// Takes up the stored work. Every node starts out disconnected.
-    pub(crate) fn restore(declared: Config, operator: u32, snapshot: Snapshot, now: Now) -> Self {
-        let membership = Membership::new(snapshot.members, snapshot.invitations);
-        let config = declared.with_joined(membership.hardware());
-        let running = snapshot.jobs.iter().filter(|job| job.run().is_some());
-        let mut cluster = Self {
-            nodes: Nodes::new(&config),
-            fair_share: Arc::new(FairShare::restore(
-                config.policy.half_life,
-                snapshot.usage,
-                running,
-                now.wall,
-            )),
-            last_job: snapshot.last_job.max(u64::from(config.policy.first_job) - 1),
-            config: Arc::new(config),
-            declared: Arc::new(declared),
-            membership,
-            operator,
-            jobs: BTreeMap::new(),
-            census: Census::default(),
-            queue: Queue::default(),
-            alarms: BTreeSet::new(),
-            needs_pass: true,
-            findings: Findings::default(),
-            dawn: now.dawn(),
-            restored_at: now.wall,
-            settled_at: now.wall,
-            next_write_off: None,
-            journal: Journal::default(),
-        };
-        for record in snapshot.nodes {
-            if let Some(id) = cluster.nodes.id(&record.name) {
-                cluster.nodes.set_status(id, |status| status.record = record);
-            }
-        }
-        for reservation in snapshot.reservations {
-            cluster.nodes.set_reservation(&reservation.name.clone(), Some(reservation));
-        }
-        for job in snapshot.jobs {
-            if job.run().is_some() {
-                cluster.nodes.allocate(&job, Timestamp::MAX);
-            }
-            cluster.census.set(&job, true);
-            cluster.journal.stirred.insert(job.id);
-            cluster.jobs.insert(job.id, Live::new(job));
-        }
-        for step in snapshot.steps {
-            if let Some(live) = cluster.jobs.get_mut(&step.key.job) {
-                live.steps.insert(step.key.step, step);
-            }
-        }
-        cluster.abandon_unknown_nodes(now);
-        cluster.expect_nodes(now);
-        cluster
-    }
-
     /// Ends a batch of events.
     pub(crate) fn settle(&mut self, now: Now) -> Effects {
         self.follow_wall_clock(now);
@@ -264,9 +210,29 @@ impl Cluster {
             reviewed.extend(self.findings.obstacles.keys());
             reviewed.extend(self.advance_stirred(now));
         }
-        self.note_waits(reviewed, now.wall);
+        self.note_waits(&reviewed, now.wall);
         self.settled_at = now.wall;
-        self.journal.take(&self.jobs)
+        reviewed.retain(|id| !self.findings.obstacles.contains_key(id));
+        // The effects are taken first, so that they keep the records unfolded.
+        let effects = self.journal.take(&self.jobs);
+        reviewed.into_iter().for_each(|id| self.fold(id));
+        effects
+    }
+
+    /// Makes a pending job small until it is next looked at.
+    fn fold(&mut self, id: JobId) {
+        if let Some(live) = self.jobs.get_mut(&id).filter(|live| !live.is_running()) {
+            live.job.fold();
+        }
+    }
+
+    /// It unfolds no others.
+    fn running(&self) -> impl Iterator<Item = &Live> {
+        self.jobs.values().map(Box::as_ref).filter(|live| live.is_running())
+    }
+
+    pub(crate) fn unfinished(&self) -> impl Iterator<Item = Cow<'_, Job>> {
+        self.jobs.values().map(|live| live.job.peek())
     }
 
     /// When [`Self::settle`] is next needed, if nothing happens before.
@@ -294,15 +260,21 @@ impl Cluster {
     }
 
     /// Takes each job that something has happened to as far as it can now go. Returns those that
-    /// were pending.
+    /// were pending, and are still unfolded.
     fn advance_stirred(&mut self, now: Now) -> BTreeSet<JobId> {
-        let mut reviewed = BTreeSet::new();
+        let (mut reviewed, mut outlook) = (BTreeSet::new(), None);
         while let Some(id) = self.journal.stirred.pop_first() {
             let Some(live) = self.jobs.get_mut(&id) else { continue };
             if live.job.state() == JobState::Pending {
                 self.review(id, now);
-                reviewed.insert(id);
                 self.mail_news(id, now);
+                if self.journal.stirred.len() < MOST_UNFOLDED {
+                    reviewed.insert(id);
+                } else {
+                    let outlook = outlook.get_or_insert_with(|| self.outlook(false, now.wall));
+                    self.note_wait(id, outlook, now.wall);
+                    self.fold(id);
+                }
                 continue;
             }
             live.retire_finished_steps(&mut self.journal, now);
@@ -365,8 +337,8 @@ impl Cluster {
 }
 
 /// The job, if it is unfinished.
-fn find(jobs: &mut BTreeMap<JobId, Live>, last_job: u64, id: JobId) -> Result<&mut Live, Refusal> {
-    jobs.get_mut(&id).ok_or_else(|| {
+fn find(jobs: &mut Jobs, last_job: u64, id: JobId) -> Result<&mut Live, Refusal> {
+    jobs.get_mut(&id).map(Box::as_mut).ok_or_else(|| {
         if (1..=last_job).contains(&id.0) {
             Refusal::TooLate(format!("too late: job {id} has ended"))
         } else {

@@ -24,7 +24,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::warn;
 
-pub use crate::simulation::{Arrival, simulate};
+pub use crate::simulation::{Arrival, first_pass, simulate};
 use crate::store::Writer;
 use crate::store::lease::Lease;
 use crate::store::sql::Location;

@@ -14,11 +14,12 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
+use std::borrow::Cow;
 
 use self::delays::Delays;
 pub(crate) use self::endpoint::serve;
 use self::tally::Tally;
-use crate::cluster::{Effects, Now};
+use crate::cluster::{Effects, Now, Shared};
 
 pub(crate) struct Metrics {
     tally: Tally,
@@ -35,7 +36,7 @@ pub(crate) struct Timing {
 }
 
 impl Metrics {
-    pub(crate) fn new(unfinished: &[Job]) -> Self {
+    pub(crate) fn new<'a>(unfinished: impl Iterator<Item = Cow<'a, Job>>) -> Self {
         let mut tally = Tally::default();
         tally.update(unfinished);
         Self { tally, delays: Delays::new() }
@@ -43,7 +44,7 @@ impl Metrics {
 
     /// Takes in a batch that has been committed.
     pub(crate) fn observe(&mut self, effects: &Effects, timing: &Timing) {
-        self.tally.update(&effects.jobs);
+        self.tally.update(effects.jobs.iter().map(Shared::peek));
         self.delays.observe(effects, timing);
     }
 

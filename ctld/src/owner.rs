@@ -1,5 +1,6 @@
 //! The one thread that owns the core: it takes a batch of requests, commits, and only then acts.
 
+mod inbox;
 mod links;
 #[cfg(test)]
 mod storms;
@@ -18,6 +19,7 @@ use jiff::Timestamp;
 use tokio::sync::{oneshot, watch};
 use tracing::{error, info, warn};
 
+use self::inbox::Inbox;
 use self::links::Links;
 pub(crate) use self::links::{Connection, Outgoing};
 pub(crate) use self::watchers::Watchers;
@@ -26,9 +28,6 @@ use crate::mailer::Mailer;
 use crate::metrics::{Metrics, Timing};
 use crate::store::{self, Digested, History, Store, Submission};
 use crate::tracer::Tracer;
-
-/// Bounds how long a request waits behind the others of its batch.
-const LARGEST_BATCH: usize = 1024;
 
 /// The wall clock may be stepped during a wait.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
@@ -144,7 +143,7 @@ pub(crate) fn start(
     let (failed, failure) = oneshot::channel();
     std::thread::Builder::new()
         .name("owner".to_owned())
-        .spawn(move || owner.run(&inbox).map_err(|error| failed.send(error)))?;
+        .spawn(move || owner.run(Inbox::new(inbox)).map_err(|error| failed.send(error)))?;
     Ok((handle, failure))
 }
 
@@ -201,8 +200,8 @@ impl Owner {
             tracer: tracer.clone(),
             node_settings,
         };
-        let metrics = config.access.metrics.is_some().then(|| Metrics::new(&snapshot.jobs));
-        let cluster = Cluster::restore(config.clone(), operator, snapshot, clock());
+        let cluster = Cluster::restore(config.clone(), operator, snapshot, clock())?;
+        let metrics = config.access.metrics.is_some().then(|| Metrics::new(cluster.unfinished()));
         let owner = Self {
             config,
             operator,
@@ -218,21 +217,19 @@ impl Owner {
         Ok((owner, handle))
     }
 
-    fn run(mut self, inbox: &mpsc::Receiver<Request>) -> anyhow::Result<()> {
+    fn run(mut self, mut inbox: Inbox) -> anyhow::Result<()> {
         loop {
             let left = self.cluster.next_wake().map_or(LONGEST_WAIT, |wake| {
                 Duration::try_from(wake.duration_since(Timestamp::now())).unwrap_or_default()
             });
-            let first = inbox.recv_timeout(left.min(LONGEST_WAIT));
-            match first {
+            let requests = match inbox.batch(left.min(LONGEST_WAIT)) {
+                Ok(requests) => requests,
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
-                Err(RecvTimeoutError::Timeout) if !self.cluster.is_due((self.clock)()) => continue,
-                _ => {}
-            }
+                Err(RecvTimeoutError::Timeout) if self.cluster.is_due((self.clock)()) => Vec::new(),
+                Err(RecvTimeoutError::Timeout) => continue,
+            };
             let mut batch = Batch::default();
-            for request in first.into_iter().chain(inbox.try_iter()).take(LARGEST_BATCH) {
-                self.take(request, &mut batch);
-            }
+            requests.into_iter().for_each(|request| self.take(request, &mut batch));
             self.conclude(batch)?;
         }
     }
@@ -393,7 +390,7 @@ impl Owner {
                     self.operator,
                     self.store.snapshot()?,
                     (self.clock)(),
-                );
+                )?;
                 Some(store_failure(error))
             }
         };

@@ -9,14 +9,14 @@ use crane_model::{
 };
 use jiff::Timestamp;
 
-use crate::cluster::{Cluster, Dispatch, Now, Snapshot};
+use crate::cluster::{Cluster, Dispatch, Now, Shared, Snapshot};
 
 pub(crate) struct Rig {
     pub cluster: Cluster,
     /// Since the rig began.
     pub clock: Duration,
     /// The last record of each run that has ended.
-    pub ended: Vec<Job>,
+    pub ended: Vec<Shared<Job>>,
     /// How long each submission would run, given the time.
     work: BTreeMap<JobId, Duration>,
     scripts: BTreeMap<StepKey, Script>,
@@ -46,18 +46,22 @@ impl Rig {
         let config = Config { trace_records: 0, ..config };
         let now = Now { wall: Timestamp::UNIX_EPOCH, monotonic: Duration::ZERO };
         let nodes = config.nodes.clone();
-        let mut cluster = Cluster::restore(config, 0, Snapshot::default(), now);
-        nodes.iter().for_each(|node| {
-            cluster.node_connected(&node.name, "boot".to_owned(), &[], Vec::new(), now)
-        });
-        Self {
-            cluster,
+        let mut rig = Self {
+            cluster: Cluster::restore(config, 0, Snapshot::default(), now)
+                .expect("it has no record to be malformed"),
             clock: Duration::ZERO,
             ended: Vec::new(),
             work: BTreeMap::new(),
             scripts: BTreeMap::new(),
             exits: BTreeSet::new(),
-        }
+        };
+        nodes.iter().for_each(|node| rig.connect(&node.name));
+        rig
+    }
+
+    /// As a node that holds no step.
+    pub(crate) fn connect(&mut self, node: &NodeName) {
+        self.cluster.node_connected(node, "boot".to_owned(), &[], Vec::new(), self.now());
     }
 
     pub(crate) fn now(&self) -> Now {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crane_model::{Config, JobSpec, Limit, Refusal, Shape, earliest};
+use crane_model::{Config, JobId, JobSpec, Limit, Refusal, Shape, earliest};
 
 use crate::rig::Rig;
 
@@ -15,6 +15,28 @@ pub struct Arrival {
     pub limit: Limit,
     pub cpus: u32,
     pub user: u32,
+}
+
+impl Arrival {
+    fn submit(&self, rig: &mut Rig) -> Result<JobId, Refusal> {
+        let shape = Shape { tasks: Some(self.cpus), ..Shape::default() };
+        let spec = JobSpec { shape, limit: Some(self.limit), ..JobSpec::default() };
+        rig.submit(self.user, spec, self.run_time)
+    }
+}
+
+/// For the benchmark. Queues all the jobs while the nodes are away, and returns the pass that then
+/// fills the cluster, which gives the number of launches.
+#[doc(hidden)]
+pub fn first_pass(config: Config, arrivals: &[Arrival]) -> impl FnMut() -> usize + use<> {
+    let nodes: Vec<_> = config.nodes.iter().map(|node| node.name.clone()).collect();
+    let mut rig = Rig::new(config);
+    let now = rig.now();
+    nodes.iter().for_each(|node| rig.cluster.node_disconnected(node, now));
+    arrivals.iter().for_each(|arrival| drop(arrival.submit(&mut rig)));
+    rig.settle();
+    nodes.iter().for_each(|node| rig.connect(node));
+    move || rig.cluster.settle(now).orders.len()
 }
 
 /// Returns when each job started, or why it was refused. `arrivals` are in the order of submission,
@@ -33,12 +55,7 @@ pub fn simulate(
         while let Some(arrival) =
             arrivals.get(ids.len()).filter(|arrival| arrival.submitted <= moment)
         {
-            let shape = Shape { tasks: Some(arrival.cpus), ..Shape::default() };
-            ids.push(rig.submit(
-                arrival.user,
-                JobSpec { shape, limit: Some(arrival.limit), ..JobSpec::default() },
-                arrival.run_time,
-            ));
+            ids.push(arrival.submit(&mut rig));
             progress(ids.len());
         }
         rig.settle();

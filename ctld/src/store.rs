@@ -3,6 +3,7 @@
 //! [`sql`] is all that the two differ in, apart from their [`schema`]. There is one [`writer`], and
 //! [`history`] is read beside it. On PostgreSQL, a [`lease`] says who that writer is.
 
+mod checkpoints;
 mod history;
 pub(crate) mod lease;
 mod postgres;

@@ -1,7 +1,7 @@
 //! Users' text: errors about it, suggestions for it, and a safe way to show it.
 
 use std::ffi::OsStr;
-use std::fmt::{self, Write};
+use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 
 /// Why a value was not understood. The caller adds where the value came from.
@@ -21,13 +21,12 @@ pub struct Printable<T>(pub T);
 impl<T: AsRef<OsStr>> fmt::Display for Printable<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for chunk in self.0.as_ref().as_bytes().utf8_chunks() {
-            for character in chunk.valid().chars() {
-                if is_unruly(character) {
-                    write!(f, "{}", character.escape_default())?;
-                } else {
-                    f.write_char(character)?;
-                }
+            let (text, mut shown) = (chunk.valid(), 0);
+            for (at, found) in text.match_indices(is_unruly) {
+                write!(f, "{}{}", &text[shown..at], found.escape_default())?;
+                shown = at + found.len();
             }
+            f.write_str(&text[shown..])?;
             write!(f, "{}", chunk.invalid().escape_ascii())?;
         }
         Ok(())

@@ -54,7 +54,8 @@ impl Drop for Log {
 impl Write for &Queue {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let mut line = Printable(&*String::from_utf8_lossy(event.trim_ascii_end())).to_string();
-        line.truncate((0..LONGEST_LINE).rfind(|end| line.is_char_boundary(*end)).unwrap_or(0));
+        let ends = 0..LONGEST_LINE.min(line.len() + 1);
+        line.truncate(ends.rev().find(|end| line.is_char_boundary(*end)).unwrap_or(0));
         line.push('\n');
         if self.0.try_send(Entry::Line(line)).is_err() {
             count_lost(1);

@@ -26,7 +26,7 @@ impl Cluster {
     pub(super) fn members<'a>(&'a self, wanted: &'a JobRef) -> impl Iterator<Item = &'a Job> {
         self.census
             .kin(wanted.job)
-            .filter_map(|id| Some(&self.jobs.get(&id)?.job))
+            .filter_map(|id| Some(&*self.jobs.get(&id)?.job))
             .filter(|job| job.is_among(wanted))
     }
 
@@ -47,16 +47,16 @@ impl Cluster {
         if tasks.is_empty() {
             return Some(id);
         }
-        self.census.set(job, false);
+        self.census.count(job, false);
         job.array = Some(ArrayPart { job: array, tasks });
-        self.census.set(job, true);
+        self.census.count(job, true);
         self.journal.job_changed(id);
 
         self.last_job += 1;
         let offshoot = Job {
             id: JobId(self.last_job),
             array: Some(ArrayPart { job: array, tasks: taken }),
-            ..job.clone()
+            ..Job::clone(job)
         };
         self.add(offshoot);
         Some(JobId(self.last_job))
@@ -66,6 +66,6 @@ impl Cluster {
     pub(super) fn add(&mut self, job: Job) {
         self.census.set(&job, true);
         self.journal.job_changed(job.id);
-        self.jobs.insert(job.id, Live::new(job));
+        self.jobs.insert(job.id, Live::new(job.into()));
     }
 }

@@ -23,35 +23,48 @@ pub(super) struct Counts {
     pub running: u64,
 }
 
-struct Index<K, V>(BTreeMap<K, BTreeSet<V>>);
+/// Most keys have one value, so a set for each would waste memory.
+struct Index<K, V>(BTreeSet<(K, Option<V>)>);
 
 impl<K, V> Default for Index<K, V> {
     fn default() -> Self {
-        Self(BTreeMap::new())
+        Self(BTreeSet::new())
     }
 }
 
-impl<K: Ord, V: Ord + Copy> Index<K, V> {
+impl<K: Ord + Clone, V: Ord + Copy> Index<K, V> {
     fn set(&mut self, key: K, value: V, is_present: bool) {
+        let entry = (key, Some(value));
         if is_present {
-            self.0.entry(key).or_default().insert(value);
-        } else if self
-            .0
-            .get_mut(&key)
-            .is_some_and(|values| values.remove(&value) && values.is_empty())
-        {
-            self.0.remove(&key);
-        }
+            self.0.insert(entry)
+        } else {
+            self.0.remove(&entry)
+        };
     }
 
-    fn get(&self, key: &K) -> impl Iterator<Item = V> + use<'_, K, V> {
-        self.0.get(key).into_iter().flatten().copied()
+    fn get(&self, key: K) -> impl Iterator<Item = V> + use<'_, K, V> {
+        let entries = self.0.range((key.clone(), None)..);
+        entries.map_while(move |(other, value)| value.filter(|_| *other == key))
     }
 }
 
 impl Census {
-    /// Take a job out before changing its tasks or its phase, and put it back after.
+    /// Take a job out before changing it, and put it back after.
     pub(super) fn set(&mut self, job: &Job, is_present: bool) {
+        self.count(job, is_present);
+        if job.array.is_some() {
+            self.families.set(job.family(), job.id, is_present);
+        }
+        self.namesakes.set(
+            (job.owner.uid, job.spec.name.clone()),
+            (job.family(), job.id),
+            is_present,
+        );
+        self.set_dependent(job, is_present);
+    }
+
+    /// The part of [`Self::set`] that depends on the job's tasks and phase.
+    pub(super) fn count(&mut self, job: &Job, is_present: bool) {
         let adjust = |count: &mut u64, by: u32| {
             *count = if is_present { *count + u64::from(by) } else { *count - u64::from(by) }
         };
@@ -60,7 +73,6 @@ impl Census {
         adjust(&mut counts.unfinished, job.count());
         adjust(&mut counts.running, is_running.into());
         if job.array.is_some() {
-            self.families.set(job.family(), job.id, is_present);
             let running = self.running_tasks.remove(&job.family()).unwrap_or(0);
             let running = if is_present {
                 running + u32::from(is_running)
@@ -69,12 +81,6 @@ impl Census {
             };
             self.running_tasks.extend((running > 0).then_some((job.family(), running)));
         }
-        self.namesakes.set(
-            (job.owner.uid, job.spec.name.clone()),
-            (job.family(), job.id),
-            is_present,
-        );
-        self.set_dependent(job, is_present);
     }
 
     /// A job whose dependency is settled hears no more of others.
@@ -89,16 +95,16 @@ impl Census {
 
     /// The records that an id might refer to. Some may have ended.
     pub(super) fn kin(&self, id: JobId) -> impl Iterator<Item = JobId> + use<'_> {
-        std::iter::once(id).chain(self.families.get(&id).filter(move |member| *member != id))
+        std::iter::once(id).chain(self.families.get(id).filter(move |member| *member != id))
     }
 
     pub(super) fn dependents(&self, job: &Job) -> BTreeSet<JobId> {
-        self.dependents.get(&job.id).chain(self.dependents.get(&job.family())).collect()
+        self.dependents.get(job.id).chain(self.dependents.get(job.family())).collect()
     }
 
     /// The oldest submission with this job's owner and name.
     pub(super) fn first_namesake(&self, job: &Job) -> Option<JobId> {
-        self.namesakes.get(&(job.owner.uid, job.spec.name.clone())).next().map(|(family, _)| family)
+        self.namesakes.get((job.owner.uid, job.spec.name.clone())).next().map(|(family, _)| family)
     }
 
     pub(super) fn users(&self) -> impl Iterator<Item = u32> {

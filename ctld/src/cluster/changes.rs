@@ -13,7 +13,7 @@ use super::journal::Journal;
 use super::nodes::Nodes;
 use super::requeue::{check_requeue, no_effect};
 use super::reservations::check_extension;
-use super::{Caller, Cluster, Live, Now, find};
+use super::{Caller, Cluster, Live, Now, Shared, find};
 
 /// One request, with all that it may touch.
 struct Edit<'a> {
@@ -69,6 +69,7 @@ impl Cluster {
                     .unwrap_or(after);
             }
         }
+        let [before, after] = [before, after].map(Shared::into_inner);
         Ok(Changed { before, after, at: now.wall, unconfirmed: HostList::default(), notices })
     }
 }
@@ -264,7 +265,7 @@ impl Edit<'_> {
 
     fn step(&self, id: StepId) -> Result<&Step, Refusal> {
         let missing = || Refusal::NotFound(format!("step {}.{id} is not running", self.id()));
-        self.live.steps.get(&id).ok_or_else(missing)
+        self.live.steps.get(&id).map(|step| &**step).ok_or_else(missing)
     }
 
     fn require(&self, states: &[JobState]) -> Result<(), Refusal> {

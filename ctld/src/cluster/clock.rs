@@ -103,7 +103,7 @@ impl Live {
     }
 
     pub(super) fn parts(&self) -> impl Iterator<Item = (&Step, &Part)> {
-        self.steps.values().flat_map(|step| step.parts.iter().map(move |part| (step, part)))
+        self.steps.values().flat_map(|step| step.parts.iter().map(move |part| (&**step, part)))
     }
 }
 

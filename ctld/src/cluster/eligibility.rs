@@ -31,7 +31,8 @@ impl Cluster {
             && dependency == ConditionState::Met
             && begin.is_none();
         let queued_at = is_free.then(|| job.queued_at.unwrap_or(now.wall));
-        if std::mem::replace(&mut job.queued_at, queued_at) != queued_at {
+        if job.queued_at != queued_at {
+            job.queued_at = queued_at;
             self.journal.job_changed(id);
         }
         let ticket = live
@@ -55,7 +56,7 @@ impl Cluster {
 
     /// The job, if it is in the queue.
     pub(super) fn queued(&self, id: JobId) -> Option<&Job> {
-        self.jobs.get(&id).filter(|live| live.ticket.is_some()).map(|live| &live.job)
+        self.jobs.get(&id).filter(|live| live.ticket.is_some()).map(|live| &*live.job)
     }
 
     pub(super) fn is_at_job_limit(&self, uid: u32) -> bool {

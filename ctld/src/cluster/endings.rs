@@ -9,7 +9,7 @@ use crane_model::{
 use jiff::Timestamp;
 
 use super::journal::Journal;
-use super::{Cluster, Live, Now};
+use super::{Cluster, Live, Now, Shared};
 
 impl Live {
     /// Begins the end of a running job. Returns false if it had begun, for the first cause stands.
@@ -138,7 +138,7 @@ impl Cluster {
         mut verdict: Verdict,
         at: Timestamp,
         now: Now,
-    ) -> Option<Job> {
+    ) -> Option<Shared<Job>> {
         self.set_ticket(id, None);
         let mut job = self.jobs.remove(&id)?.job;
         self.census.set(&job, false);
@@ -177,7 +177,8 @@ impl Cluster {
     /// The last runs of jobs that have ended for good: those of `stored` that still have, and those
     /// that the store has yet to hear of.
     pub(crate) fn ended(&self, stored: Vec<Job>) -> Vec<Job> {
-        let runs = stored.into_iter().chain(self.journal.retired().iter().cloned());
+        let runs =
+            stored.into_iter().chain(self.journal.retired().iter().map(|job| Job::clone(job)));
         let last: std::collections::BTreeMap<JobId, Job> = runs.map(|job| (job.id, job)).collect();
         last.into_values()
             .filter(|job| job.outcome().is_some() && !self.jobs.contains_key(&job.id))

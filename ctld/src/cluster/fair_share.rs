@@ -21,7 +21,7 @@ pub(crate) struct Usage {
     pub at: Timestamp,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct FairShare {
     half_life: f64,
     meters: BTreeMap<Holder, Meter>,

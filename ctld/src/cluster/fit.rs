@@ -105,11 +105,11 @@ impl<'a> Fit<'a> {
 
     /// The nodes that the job could ever use, and that take work.
     pub(super) fn usable(&self) -> impl Iterator<Item = NodeId> {
-        self.partition
-            .members
-            .iter()
-            .copied()
-            .filter(|id| self.may_use(*id) && self.nodes[*id].status.takes_work())
+        self.partition.members.iter().copied().filter(|id| self.is_usable(*id))
+    }
+
+    pub(super) fn is_usable(&self, id: NodeId) -> bool {
+        self.nodes[id].status.takes_work() && self.may_use(id)
     }
 
     /// Whether someone else's reservation keeps the job off the node.

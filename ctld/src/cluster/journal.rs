@@ -9,16 +9,16 @@ use crane_model::{
 };
 use jiff::Timestamp;
 
-use super::Live;
-use super::fair_share::Usage;
+use super::fair_share::{Holder, Usage};
 use super::mail::Mail;
+use super::{Jobs, Shared};
 
 /// What a batch of events did. The records go to the store in one transaction, and the orders leave
 /// only after it.
 #[derive(Debug, Default)]
 pub(crate) struct Effects {
-    pub jobs: Vec<Job>,
-    pub steps: Vec<Step>,
+    pub jobs: Vec<Shared<Job>>,
+    pub steps: Vec<Shared<Step>>,
     pub events: Vec<(JobId, Event)>,
     pub usage: Vec<Usage>,
     /// By name. `None` deletes one.
@@ -55,6 +55,7 @@ pub(super) struct Journal {
     pub stirred: BTreeSet<JobId>,
     changed_jobs: BTreeSet<JobId>,
     changed_steps: BTreeSet<StepKey>,
+    usage: BTreeMap<Holder, Usage>,
     effects: Effects,
 }
 
@@ -80,17 +81,17 @@ impl Journal {
     }
 
     /// Takes the last record of something that is leaving memory.
-    pub(super) fn retire_job(&mut self, job: Job) {
+    pub(super) fn retire_job(&mut self, job: Shared<Job>) {
         self.effects.jobs.push(job);
     }
 
     /// The runs that have ended in this batch, which the store does not know of yet.
-    pub(super) fn retired(&self) -> &[Job] {
+    pub(super) fn retired(&self) -> &[Shared<Job>] {
         &self.effects.jobs
     }
 
     pub(super) fn usage_changed(&mut self, usage: Vec<Usage>) {
-        self.effects.usage.extend(usage);
+        self.usage.extend(usage.into_iter().map(|usage| (usage.holder.clone(), usage)));
     }
 
     pub(super) fn reservation_changed(&mut self, name: &str, reservation: Option<Reservation>) {
@@ -133,7 +134,7 @@ impl Journal {
         self.effects.warnings.push(text);
     }
 
-    pub(super) fn retire_step(&mut self, step: Step) {
+    pub(super) fn retire_step(&mut self, step: Shared<Step>) {
         self.stirred.insert(step.key.job);
         self.effects.steps.push(step);
     }
@@ -156,8 +157,9 @@ impl Journal {
         self.effects.orders.retain(|dispatch| dispatch.node != *node);
     }
 
-    pub(super) fn take(&mut self, jobs: &BTreeMap<JobId, Live>) -> Effects {
-        let Self { changed_jobs, changed_steps, mut effects, .. } = std::mem::take(self);
+    pub(super) fn take(&mut self, jobs: &Jobs) -> Effects {
+        let Self { changed_jobs, changed_steps, usage, mut effects, .. } = std::mem::take(self);
+        effects.usage.extend(usage.into_values());
         effects.jobs.extend(changed_jobs.iter().filter_map(|id| Some(jobs.get(id)?.job.clone())));
         let steps = changed_steps.iter().filter_map(|key| jobs.get(&key.job)?.steps.get(&key.step));
         effects.steps.extend(steps.cloned());

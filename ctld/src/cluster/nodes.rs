@@ -1,6 +1,6 @@
 //! Nodes, partitions, licences and advance reservations, and what is allocated of them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,13 +43,15 @@ pub(super) struct Partition {
     pub members: BTreeSet<NodeId>,
     /// The members that take work and have a free CPU.
     pub open: BTreeSet<NodeId>,
+    /// The members that have jobs, by when the first of those will have gone.
+    pub easing: BTreeSet<(Timestamp, NodeId)>,
     /// Some partition of a lower tier lets its jobs be preempted.
     pub preempts: bool,
 }
 
 pub(super) struct Nodes {
     nodes: Vec<Node>,
-    by_name: BTreeMap<NodeName, NodeId>,
+    by_name: HashMap<NodeName, NodeId>,
     partitions: Vec<Partition>,
     /// A licence's seats are counted as CPUs.
     licences: BTreeMap<String, Pool>,
@@ -99,7 +101,7 @@ impl Nodes {
                 partitions: Vec::new(),
             })
             .collect();
-        let by_name: BTreeMap<_, _> =
+        let by_name: HashMap<_, _> =
             nodes.iter().zip(0..).map(|(node, id)| (node.name.clone(), NodeId(id))).collect();
         let mut partitions = Vec::new();
         for partition in &config.partitions {
@@ -116,6 +118,7 @@ impl Nodes {
                 config: partition.clone(),
                 members,
                 open: BTreeSet::new(),
+                easing: BTreeSet::new(),
                 preempts,
             });
         }
@@ -258,15 +261,23 @@ impl Nodes {
         let Some(id) = self.id(name) else { return };
         let node = &mut self.nodes[id.0];
         let is_open = |node: &Node| node.status.takes_work() && node.pool.free().cpus > 0;
-        let was_open = is_open(node);
+        let standing = |node: &Node| (is_open(node), node.pool.eases_at().map(|at| (at, id)));
+        let (was_open, old_entry) = standing(node);
         change(node);
-        for partition in node.partitions.iter().filter(|_| is_open(node) != was_open) {
-            let open = &mut self.partitions[partition.0].open;
-            if was_open {
-                open.remove(&id)
-            } else {
-                open.insert(id)
-            };
+        let (is_open, entry) = standing(node);
+        for partition in &node.partitions {
+            let Partition { open, easing, .. } = &mut self.partitions[partition.0];
+            if is_open != was_open {
+                if is_open {
+                    open.insert(id)
+                } else {
+                    open.remove(&id)
+                };
+            }
+            if entry != old_entry {
+                old_entry.map(|old| easing.remove(&old));
+                easing.extend(entry);
+            }
         }
     }
 

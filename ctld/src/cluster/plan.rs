@@ -2,16 +2,19 @@
 
 use std::cell::Cell;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crane_model::{JobId, Share};
 use jiff::Timestamp;
 
 use super::fit::{Fit, Layout};
-use super::nodes::{NodeId, seats};
+use super::nodes::{NodeId, Partition, seats};
 use super::pool::{Claim, Window};
 use super::stock::Stock;
+
+/// How many full nodes a search for a start begins with.
+const FIRST_LOOK: usize = 16;
 
 /// A plan lasts for one pass, so every promise is made afresh as things change.
 pub(super) struct Plan {
@@ -79,8 +82,26 @@ impl Plan {
     }
 
     /// The job's earliest start after now, if every running job lasts to its limit.
+    ///
+    /// A full node is of no use until one of its jobs ends. So a start that is found among the nodes
+    /// that ease first stands, if it comes before any of the others does.
     pub(super) fn earliest(&self, fit: &Fit<'_>) -> Option<Slot> {
-        let usable: Vec<NodeId> = fit.usable().collect();
+        let Partition { members, open, easing, .. } = fit.partition;
+        let counts = std::iter::successors(Some(FIRST_LOOK), |count| Some(count * 8));
+        for count in counts.take_while(|count| open.len() + count < members.len() / 2) {
+            let Some((horizon, _)) = easing.iter().nth(count) else { break };
+            let first = easing.iter().take(count).map(|(_, id)| id);
+            let few: BTreeSet<NodeId> = open.iter().chain(first).copied().collect();
+            let slot = self.earliest_among(fit, few.into_iter().filter(|id| fit.is_usable(*id)));
+            if slot.as_ref().is_some_and(|slot| slot.start < *horizon) {
+                return slot;
+            }
+        }
+        self.earliest_among(fit, fit.usable())
+    }
+
+    fn earliest_among(&self, fit: &Fit<'_>, usable: impl Iterator<Item = NodeId>) -> Option<Slot> {
+        let usable: Vec<NodeId> = usable.collect();
         let pools = usable.iter().map(|id| &fit.nodes[*id].pool);
         let claims = usable.iter().filter_map(|id| self.nodes.get(id)).flatten();
         let reservations = usable.iter().flat_map(|id| &fit.nodes[*id].reservations);
@@ -215,4 +236,43 @@ impl Plan {
 /// No tenant is supposed to have gone.
 pub(super) fn nobody(_: JobId) -> bool {
     false
+}
+
+#[cfg(test)]
+mod tests {
+    use crane_model::{Config, JobSpec, Limit, Shape};
+
+    use super::*;
+    use crate::rig::Rig;
+
+    #[test]
+    fn the_nodes_that_ease_first_give_the_slot_that_all_would_after_far_fewer_looks() {
+        let text = "Nodes: {name: 'n[1-600]', cpu: 4, memory: 4G}";
+        let mut rig = Rig::new(Config::parse(text, "/config.yaml".as_ref()).unwrap());
+        let asking = |nodes, tasks, seconds| JobSpec {
+            shape: Shape { nodes, tasks: Some(tasks), ..Shape::default() },
+            limit: Some(Limit::Seconds(seconds)),
+            ..JobSpec::default()
+        };
+        for job in 0..1198 {
+            let spec = asking(None, 1 + job % 3, 60 + job * 7919 % 500);
+            rig.submit(0, spec, Duration::MAX).unwrap();
+        }
+        rig.settle();
+
+        let partition = rig.cluster.nodes.partition_id("main").unwrap();
+        let (mut plan, mut looks) = (Plan::new(rig.now().wall), Vec::new());
+        for (nodes, tasks) in [(None, 8), (Some(1), 4), (Some(3), 7), (None, 90), (Some(400), 400)]
+        {
+            let spec = asking(nodes, tasks, 100);
+            let fit = Fit::new(&rig.cluster, &spec, Limit::Seconds(100), partition).unwrap();
+            let (slot, few) = (plan.earliest(&fit).unwrap(), plan.work.take());
+            let (expected, all) =
+                (plan.earliest_among(&fit, fit.usable()).unwrap(), plan.work.take());
+            assert_eq!((slot.start, &slot.layout), (expected.start, &expected.layout));
+            plan.claim(&fit, &slot.layout, fit.window(slot.start), &nobody);
+            looks.push((few, all));
+        }
+        assert!(looks[0].0 * 10 < looks[0].1, "{looks:?}");
+    }
 }

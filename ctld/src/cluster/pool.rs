@@ -46,6 +46,11 @@ impl Pool {
         free
     }
 
+    /// No more is free before then than now.
+    pub(super) fn eases_at(&self) -> Option<Timestamp> {
+        self.tenants.iter().map(|tenant| tenant.gone_by).min()
+    }
+
     pub(super) fn add(&mut self, tenant: Tenant) {
         self.allocated += tenant.resources;
         self.tenants.push(tenant);

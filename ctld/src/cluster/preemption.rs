@@ -49,7 +49,7 @@ impl Cluster {
             .flat_map(|id| &self.nodes[id].pool.tenants)
             .map(|tenant| tenant.job)
             .collect();
-        let tenants = tenants.iter().map(|id| &self.jobs[id]);
+        let tenants = tenants.iter().map(|id| &*self.jobs[id]);
         let (leaving, staying): (Vec<&Live>, Vec<&Live>) = tenants
             .partition(|live| is_preempted(live) || live.job.state() == JobState::Completing);
         let mut candidates: Vec<Victim> =

@@ -121,7 +121,7 @@ fn run_until(rig: &mut Rig, until: Duration, check: &mut impl FnMut(&Rig)) {
 }
 
 fn running(rig: &Rig) -> impl Iterator<Item = &Job> {
-    rig.cluster.jobs.values().map(|live| &live.job).filter(|job| job.run().is_some())
+    rig.cluster.jobs.values().map(|live| &*live.job).filter(|job| job.run().is_some())
 }
 
 fn started_at(job: &Job) -> Timestamp {

@@ -87,11 +87,11 @@ impl Queue {
                     lane: Lane { partition, reservation: job.spec.reservation.clone() },
                     holder,
                 };
-                let mut members = self.groups.remove(&group).unwrap_or_default();
+                let members = self.groups.entry(group.clone()).or_default();
                 from.map(|ticket| members.remove(&key(ticket)));
                 members.extend(to.map(key));
-                if !members.is_empty() {
-                    self.groups.insert(group, members);
+                if members.is_empty() {
+                    self.groups.remove(&group);
                 }
             }
         }

@@ -78,8 +78,7 @@ impl Cluster {
     /// Fails what runs on nodes that have left the configuration, since they can never report.
     pub(super) fn abandon_unknown_nodes(&mut self, now: Now) {
         let shares = self
-            .jobs
-            .values()
+            .running()
             .flat_map(|live| live.job.shares().iter().map(|share| (live.job.id, &share.node)));
         let lost: Vec<(JobId, NodeName)> = shares
             .filter(|(_, node)| !self.knows(node))

@@ -110,7 +110,7 @@ impl Cluster {
             self.amend_record(id, |_| {});
             self.expect(id, now);
         }
-        for live in self.jobs.values().filter(|live| live.job.run().is_some()) {
+        for live in self.jobs.values().filter(|live| live.is_running()) {
             self.nodes.allocate(&live.job, live.gone_by);
         }
         self.needs_pass = true;

@@ -264,7 +264,7 @@ impl Cluster {
             nodes.0.iter().filter_map(|node| self.nodes.id(node)).map(|id| &self.nodes[id].pool);
         let ids: BTreeSet<JobId> =
             pools.flat_map(|pool| &pool.tenants).map(|tenant| tenant.job).collect();
-        ids.into_iter().map(|id| &self.jobs[&id].job)
+        ids.into_iter().map(|id| &*self.jobs[&id].job)
     }
 }
 

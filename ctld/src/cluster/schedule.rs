@@ -89,7 +89,12 @@ impl Cluster {
         let partition = &self.nodes[lane.partition];
         let could_backfill =
             !partition.open.is_empty() || partition.preempts || !lane.reservation.is_empty();
-        pass.heads.get(lane).is_none_or(|head| head.followers < self.config.policy.backfill_depth)
+        let depth = self.config.policy.backfill_depth;
+        // With no room at all, the search for a head among jobs that cannot be one can wait.
+        let is_futile = !could_backfill
+            && pass.passed_over.get(lane).is_some_and(|seen| seen.len() > depth as usize);
+        !is_futile
+            && pass.heads.get(lane).is_none_or(|head| head.followers < depth)
             && self.reservation_obstacle(&lane.reservation, pass.now.wall).is_none()
             && user.is_none_or(|uid| !self.is_at_job_limit(uid))
             && (!pass.heads.contains_key(lane) || (user.is_some() && could_backfill))

@@ -214,7 +214,7 @@ mod tests {
                     continue;
                 };
                 step.parts[0].share = shares.remove(0);
-                running.push(step);
+                running.push(step.into_inner());
 
                 let mut held = BTreeSet::new();
                 for Step { spec, parts, .. } in &running {

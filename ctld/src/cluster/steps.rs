@@ -24,8 +24,9 @@ impl Cluster {
     ) {
         self.set_ticket(id, None);
         let killed_by = self.killed_by(limit.after(now.wall));
-        let Some(Live { job, steps, gone_by, .. }) = self.jobs.get_mut(&id) else { return };
-        self.census.set(job, false);
+        let Some(live) = self.jobs.get_mut(&id) else { return };
+        let Live { job, steps, gone_by, .. } = &mut **live;
+        self.census.count(job, false);
 
         let (role, name, layout) = match shares.first() {
             Some(first) if job.spec.is_batch() => {
@@ -72,12 +73,12 @@ impl Cluster {
         }
         *gone_by = killed_by;
         self.nodes.allocate(job, killed_by);
-        self.census.set(job, true);
+        self.census.count(job, true);
         self.journal.usage_changed(Arc::make_mut(&mut self.fair_share).started(job, now.wall));
         self.journal.stirred.extend(self.census.dependents(job));
         self.journal.record(job, now.wall, EventKind::Started { nodes: job.nodes() });
         self.journal.step_changed(step.key);
-        steps.insert(step.key.step, step);
+        steps.insert(step.key.step, step.into());
     }
 
     pub(crate) fn submit_step(
@@ -121,7 +122,7 @@ impl Cluster {
         let key = step.key;
         self.journal.job_changed(id);
         self.journal.step_changed(key);
-        live.steps.insert(key.step, step);
+        live.steps.insert(key.step, step.into());
         live.retire_finished_steps(&mut self.journal, now);
         live.start_waiting_steps(&mut self.journal, now);
 
@@ -172,7 +173,7 @@ impl Live {
     }
 
     fn cpu_holders(&self) -> impl Iterator<Item = &Step> {
-        self.steps.values().filter(|step| step.holds_cpus())
+        self.steps.values().map(|step| &**step).filter(|step| step.holds_cpus())
     }
 }
 

@@ -25,7 +25,8 @@ impl Cluster {
 
     /// The pending jobs and the reservations that need what the cluster no longer has.
     pub(super) fn stranded(&self) -> Vec<String> {
-        let jobs = (self.jobs.values().map(|live| &live.job))
+        let jobs = self
+            .unfinished()
             .filter(|job| job.state() == JobState::Pending && !self.could_run(job))
             .map(|job| job.id.to_string());
         let reservations = (self.nodes.reservations())

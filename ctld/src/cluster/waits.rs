@@ -2,31 +2,33 @@
 
 use std::collections::BTreeSet;
 
-use crane_model::{JobId, JobState, TraceKind};
+use crane_model::{JobId, TraceKind};
 use jiff::Timestamp;
 
-use super::Cluster;
+use super::{Cluster, Outlook};
 
 impl Cluster {
     /// Looks only at `jobs`, which are those that something has happened to and those that a pass
     /// has an opinion on, or had. The rest of the queue keeps its last reason.
-    pub(super) fn note_waits(&mut self, mut jobs: BTreeSet<JobId>, now: Timestamp) {
-        jobs.retain(|id| {
-            self.jobs.get(id).is_some_and(|live| live.job.state() == JobState::Pending)
-        });
-        if jobs.is_empty() || !self.keeps_traces() {
-            return;
+    pub(super) fn note_waits(&mut self, jobs: &BTreeSet<JobId>, now: Timestamp) {
+        if !jobs.is_empty() && self.keeps_traces() {
+            let outlook = self.outlook(false, now);
+            jobs.iter().for_each(|id| self.note_wait(*id, &outlook, now));
         }
-        let (outlook, is_first_batch) =
-            (self.outlook(false, now), self.settled_at == self.restored_at);
-        for id in jobs {
-            let Some(live) = self.jobs.get_mut(&id) else { continue };
-            let obstacle = outlook.obstacle(&live.job);
-            // An earlier controller noted why its jobs wait.
-            let is_known = is_first_batch && live.job.submitted_at < self.restored_at;
-            if live.waits_for.replace(obstacle) != Some(obstacle) && !is_known {
-                self.journal.trace(&live.job, now, TraceKind::Waiting { obstacle });
-            }
+    }
+
+    pub(super) fn note_wait(&mut self, id: JobId, outlook: &Outlook, now: Timestamp) {
+        let is_traced = self.keeps_traces();
+        let Some(live) = self.jobs.get_mut(&id).filter(|live| is_traced && !live.is_running())
+        else {
+            return;
+        };
+        let obstacle = outlook.obstacle(&live.job);
+        // An earlier controller noted why its jobs wait.
+        let is_known =
+            self.settled_at == self.restored_at && live.job.submitted_at < self.restored_at;
+        if live.waits_for.replace(obstacle) != Some(obstacle) && !is_known {
+            self.journal.trace(&live.job, now, TraceKind::Waiting { obstacle });
         }
     }
 }

@@ -37,7 +37,8 @@ impl Cluster {
         self.dawn = now.dawn();
         self.restored_at += step;
         self.needs_pass = true;
-        for live in self.jobs.values_mut().filter(|live| live.job.state() == JobState::Running) {
+        let running = self.jobs.values_mut().filter(|live| live.is_running());
+        for live in running.filter(|live| live.job.state() == JobState::Running) {
             // A report in this batch has read the new wall clock already, and left an anchor.
             let elapsed =
                 live.anchored_clock(now).unwrap_or_else(|| live.job.elapsed(now.wall - step));

@@ -1,5 +1,6 @@
 //! Counts the unfinished jobs as their records change, so that a scrape looks at none of them.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use crane_model::{Job, JobId, JobState, PartitionReport};
@@ -19,7 +20,7 @@ pub(super) struct Tally {
 
 impl Tally {
     /// A job's ended run comes before the one that follows it.
-    pub(super) fn update(&mut self, changed: &[Job]) {
+    pub(super) fn update<'a>(&mut self, changed: impl Iterator<Item = Cow<'a, Job>>) {
         for job in changed {
             if let Some((class, count)) = self.records.remove(&job.id) {
                 *self.totals.entry(class).or_default() -= i64::from(count);

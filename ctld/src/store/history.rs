@@ -108,6 +108,7 @@ fn read_steps(
     selection: StepSelection,
 ) -> Result<Vec<Step>> {
     let (first, last, finished) = match selection {
+        _ if job.run().is_none() => return Ok(Vec::new()),
         StepSelection::None => return Ok(Vec::new()),
         StepSelection::Unfinished => (i64::MIN, i64::MAX, false),
         StepSelection::All => (i64::MIN, i64::MAX, true),

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::sql::{Connection, Row, Value, values};
 use super::{Digested, Submission};
-use crate::cluster::{Effects, Holder, Snapshot, Usage};
+use crate::cluster::{Effects, Holder, Shared, Snapshot, Usage};
 
 type Write = (&'static str, Vec<Value>);
 
@@ -50,7 +50,7 @@ pub(super) fn writes<'a>(
     });
     (submissions.iter().flat_map(submission))
         .chain(effects.jobs.iter().map(job))
-        .chain(effects.steps.iter().map(step))
+        .chain(effects.steps.iter().map(|one| step(one)))
         .chain(effects.events.iter().map(event))
         .chain(effects.usage.iter().map(move |one| (usage_sql, usage(one))))
         .chain(reservations)
@@ -70,7 +70,7 @@ fn submission(Submission { key, step, payload }: &Submission) -> impl Iterator<I
         .chain([("INSERT INTO submissions VALUES (?1, ?2)", values![&key.0[..], step.to_bytes()])])
 }
 
-fn job(job: &Job) -> Write {
+fn job(job: &Shared<Job>) -> Write {
     let array = job.array.as_ref().map(|part| part.job.0);
     let ended_at = job.outcome().map(|outcome| outcome.at.as_microsecond());
     let sql = "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5) \
@@ -106,12 +106,13 @@ fn read_usage(row: Row<'_>) -> Result<Usage> {
 }
 
 pub(super) fn snapshot(connection: &mut Connection) -> Result<Snapshot> {
+    let jobs = "SELECT record FROM jobs WHERE ended_at IS NULL";
     let steps = "SELECT steps.record FROM jobs CROSS JOIN steps \
                  WHERE job = id AND steps.run = jobs.run AND ended_at IS NULL AND finished = 0";
     let last_job = connection.first("SELECT coalesce(max(id), 0) FROM jobs", values![])?;
     Ok(Snapshot {
         last_job: last_job.unwrap_or_default(),
-        jobs: connection.records("SELECT record FROM jobs WHERE ended_at IS NULL", values![])?,
+        jobs: connection.rows(jobs, values![], |row| Ok(row.0[0].as_blob()?.into()))?,
         steps: connection.records(steps, values![])?,
         usage: connection.rows("SELECT * FROM usage", values![], read_usage)?,
         reservations: connection.records("SELECT record FROM reservations", values![])?,

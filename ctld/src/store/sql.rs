@@ -3,11 +3,12 @@
 use std::fmt;
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use crane_model::{Config, Database, Printable};
 use crane_protos::Message;
+use rusqlite::config::DbConfig;
 pub(crate) use rusqlite::types::Value;
 use rusqlite::types::{FromSql, ValueRef};
 use rusqlite::{OpenFlags, params_from_iter};
@@ -31,17 +32,15 @@ impl Location {
         // Scripts and environments are private.
         let private = |folder| DirBuilder::new().recursive(true).mode(0o700).create(folder);
         path.parent().map(private).transpose()?;
-        Ok(Connection::Sqlite(rusqlite::Connection::open(path)?))
+        Connection::sqlite(path, OpenFlags::default())
     }
 
     pub(crate) fn connect_to_read(&self) -> Result<Connection> {
-        Ok(match self {
-            Self::File(path) => Connection::Sqlite(rusqlite::Connection::open_with_flags(
-                path,
-                OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX,
-            )?),
-            Self::Server(database) => Connection::Postgres(Session::open(database)?),
-        })
+        let reading = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        match self {
+            Self::File(path) => Connection::sqlite(path, reading),
+            Self::Server(database) => Session::open(database).map(Connection::Postgres),
+        }
     }
 }
 
@@ -73,6 +72,14 @@ impl Row<'_> {
 }
 
 impl Connection {
+    fn sqlite(path: &Path, flags: OpenFlags) -> Result<Self> {
+        let connection = rusqlite::Connection::open_with_flags(path, flags)?;
+        // Otherwise some statements are planned again for each set of values.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+        connection.set_prepared_statement_cache_capacity(64);
+        Ok(Self::Sqlite(connection))
+    }
+
     pub(crate) fn pick<T>(&self, for_sqlite: T, for_postgres: T) -> T {
         if matches!(self, Self::Sqlite(_)) { for_sqlite } else { for_postgres }
     }

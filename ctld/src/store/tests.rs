@@ -4,6 +4,7 @@
 #[path = "../../../tests/harness/postgres.rs"]
 mod server;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crane_model::{Config, JobSpec, StepSelection, User, bounds};
@@ -13,7 +14,7 @@ use tempfile::TempDir;
 use self::server::Postgres;
 use super::sql::{Location, values};
 use super::*;
-use crate::cluster::{Cluster, Holder, Now, Usage};
+use crate::cluster::{Cluster, Holder, Now, Shared, Usage};
 
 const NOW: Now = Now { wall: Timestamp::UNIX_EPOCH, monotonic: Duration::ZERO };
 
@@ -50,7 +51,8 @@ impl Place {
 
     /// The first of `count` jobs starts, and the others wait.
     fn work(&self, store: &mut Writer, count: u8) -> (Effects, Vec<Submission>) {
-        let mut cluster = Cluster::restore(self.config.clone(), 0, store.snapshot().unwrap(), NOW);
+        let mut cluster =
+            Cluster::restore(self.config.clone(), 0, store.snapshot().unwrap(), NOW).unwrap();
         cluster.node_connected(&"n1".parse().unwrap(), "boot".into(), &[], Vec::new(), NOW);
         let submit = |_| {
             let (payload, user) = (Digested::new(payload()), User { uid: 7, gid: 7 }.into());
@@ -85,7 +87,7 @@ fn payload() -> Payload {
 /// All that can be read from it, in one order.
 fn contents(store: &mut Writer) -> String {
     let mut snapshot = store.snapshot().unwrap();
-    snapshot.jobs.sort_by_key(|job| job.id);
+    snapshot.jobs.sort();
     snapshot.usage.sort_by_key(|usage| format!("{usage:?}"));
     let query = JobQuery { steps: StepSelection::All, events: true, ..JobQuery::default() };
     format!("{snapshot:?} {:?}", store.history().page(&query, None).unwrap().jobs)
@@ -123,10 +125,11 @@ fn a_store_keeps_its_identity_and_counts_its_controllers(place: &Place) {
 fn the_next_controller_finds_all_that_was_committed(place: &Place) {
     let (effects, submissions) = place.fill(&mut place.take_over(), 3);
     let mut store = place.take_over();
-    let mut snapshot = store.snapshot().unwrap();
-    snapshot.jobs.sort_by_key(|job| job.id);
-    assert_eq!((snapshot.last_job, &snapshot.jobs), (3, &effects.jobs));
-    assert_eq!((snapshot.steps.len(), &snapshot.steps), (1, &effects.steps));
+    let snapshot = store.snapshot().unwrap();
+    let jobs = BTreeSet::from_iter(snapshot.jobs.iter().map(|record| record.to_vec()));
+    assert_eq!((snapshot.last_job, jobs), (3, effects.jobs.iter().map(Shared::to_bytes).collect()));
+    let written = Vec::from_iter(effects.steps.into_iter().map(Shared::into_inner));
+    assert_eq!((snapshot.steps.len(), &snapshot.steps), (1, &written));
     assert!(
         effects
             .usage
@@ -140,7 +143,7 @@ fn the_next_controller_finds_all_that_was_committed(place: &Place) {
     let query = JobQuery { steps: StepSelection::All, events: true, ..JobQuery::of(JobId(1)) };
     let (_, steps, events) = store.history().page(&query, None).unwrap().jobs.remove(0);
     let own = effects.events.into_iter().filter(|(job, _)| *job == JobId(1));
-    assert_eq!((steps, events), (effects.steps, own.map(|(_, event)| event).collect()));
+    assert_eq!((steps, events), (written, own.map(|(_, event)| event).collect()));
 }
 
 fn a_listing_comes_in_pages_with_each_job_once(place: &Place) {

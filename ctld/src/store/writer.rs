@@ -1,5 +1,6 @@
 //! The one connection that changes the store, for as long as its epoch is the newest.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
@@ -7,15 +8,23 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use crane_model::{Digest, Payload, PayloadRef, StepKey, SubmissionKey};
 
+use super::checkpoints::Checkpoints;
 use super::history::Readers;
 use super::sql::{Connection, Location, values};
 use super::{Fenced, History, Store, Submission, Tenure, lease, rows, schema};
 use crate::cluster::{Effects, Snapshot};
 
+/// How many bytes of scripts and environments are kept at hand for launches.
+const AT_HAND: usize = 16 << 20;
+
 pub(crate) struct Writer {
     connection: Connection,
     tenure: Tenure,
     readers: Arc<Readers>,
+    /// For SQLite.
+    checkpoints: Option<Checkpoints>,
+    /// With their total size.
+    at_hand: (HashMap<[u8; 32], OsString>, usize),
 }
 
 impl Writer {
@@ -33,13 +42,26 @@ impl Writer {
     ) -> Result<Self> {
         schema::migrate(&mut connection)?;
         let readers = Arc::new(Readers::new(location.clone()));
-        Ok(Self { connection, tenure, readers })
+        let is_file = matches!(location, Location::File(_));
+        let checkpoints =
+            is_file.then(|| Checkpoints::start(&mut connection, location)).transpose()?;
+        Ok(Self { connection, tenure, readers, checkpoints, at_hand: Default::default() })
     }
 
     fn contents(&mut self, digest: Digest) -> Result<OsString> {
+        let (at_hand, size) = &mut self.at_hand;
+        if let Some(contents) = at_hand.get(&digest.0) {
+            return Ok(contents.clone());
+        }
         let sql = "SELECT contents FROM payloads WHERE digest = ?1";
         let contents = self.connection.first(sql, values![&digest.0[..]])?;
-        contents.map(OsString::from_vec).context("a job's script or environment is missing")
+        let contents =
+            contents.map(OsString::from_vec).context("a job's script or environment is missing")?;
+        if *size > AT_HAND {
+            (*at_hand, *size) = Default::default();
+        }
+        *size += size_of::<(Digest, OsString)>() + contents.len();
+        Ok(at_hand.entry(digest.0).or_insert(contents).clone())
     }
 }
 
@@ -66,7 +88,9 @@ impl Store for Writer {
         self.connection.writing(|connection| {
             ensure!(connection.first::<u64>(fence, values![epoch])?.is_some(), Fenced);
             connection.execute_all(writes)
-        })
+        })?;
+        self.checkpoints.iter().for_each(Checkpoints::after_commit);
+        Ok(())
     }
 
     fn submitted(&mut self, key: SubmissionKey) -> Result<Option<StepKey>> {

@@ -73,7 +73,9 @@ impl Store for Disk {
         let records = self.read();
         Ok(Snapshot {
             last_job: records.runs.keys().last().map_or(0, |(id, _)| id.0),
-            jobs: reread(records.runs.values().filter(|job| job.outcome().is_none())),
+            jobs: (records.runs.values().filter(|job| job.outcome().is_none()))
+                .map(|job| job.to_bytes().into())
+                .collect(),
             steps: reread(records.steps.values().filter(|step| step.outcome.is_none())),
             nodes: reread(records.nodes.values()),
             ..Snapshot::default()
@@ -91,8 +93,8 @@ impl Store for Disk {
             return Ok(());
         }
         ensure!(!matches!(fate, Fate::Refused | Fate::KilledBefore), "nothing was written");
-        records.runs.extend(jobs.iter().map(|job| ((job.id, job.restarts), job.clone())));
-        records.steps.extend(steps.iter().map(|step| (step.key, step.clone())));
+        records.runs.extend(jobs.iter().map(|job| ((job.id, job.restarts), Job::clone(job))));
+        records.steps.extend(steps.iter().map(|step| (step.key, Step::clone(step))));
         records.nodes.extend(nodes.iter().map(|node| (node.name.clone(), node.clone())));
         if records.bug != Some(Bug::DiskForgetsSubmissionKeys) {
             records.submissions.extend(submissions.iter().map(|one| (one.key, one.step)));
