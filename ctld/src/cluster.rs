@@ -231,7 +231,7 @@ impl Cluster {
         self.jobs.values().map(Box::as_ref).filter(|live| live.is_running())
     }
 
-    pub(crate) fn unfinished(&self) -> impl Iterator<Item = Cow<'_, Job>> {
+    pub(crate) fn unfinished(&self) -> impl ExactSizeIterator<Item = Cow<'_, Job>> {
         self.jobs.values().map(|live| live.job.peek())
     }
 

@@ -189,8 +189,8 @@ impl Owner {
         clock: Clock,
     ) -> anyhow::Result<(Self, Handle)> {
         let tenure = store.tenure();
-        let snapshot = store.snapshot()?;
-        info!(epoch = tenure.epoch, jobs = snapshot.jobs.len(), "starting");
+        let cluster = restore(&config, operator, store.as_mut(), clock())?;
+        info!(epoch = tenure.epoch, jobs = cluster.unfinished().len(), "starting");
         let (settings, node_settings) = watch::channel(config.node_settings.clone());
         let tracer = Tracer::start(&config, tenure.identity)?;
         let handle = Handle {
@@ -200,7 +200,6 @@ impl Owner {
             tracer: tracer.clone(),
             node_settings,
         };
-        let cluster = Cluster::restore(config.clone(), operator, snapshot, clock())?;
         let metrics = config.access.metrics.is_some().then(|| Metrics::new(cluster.unfinished()));
         let owner = Self {
             config,
@@ -385,12 +384,8 @@ impl Owner {
             Err(error) => {
                 error!("cannot commit: {error:#}");
                 self.links.close_all();
-                self.cluster = Cluster::restore(
-                    self.config.clone(),
-                    self.operator,
-                    self.store.snapshot()?,
-                    (self.clock)(),
-                )?;
+                self.cluster =
+                    restore(&self.config, self.operator, self.store.as_mut(), (self.clock)())?;
                 Some(store_failure(error))
             }
         };
@@ -403,6 +398,15 @@ impl Owner {
         }
         Ok(())
     }
+}
+
+fn restore(
+    config: &Config,
+    operator: u32,
+    store: &mut dyn Store,
+    now: Now,
+) -> anyhow::Result<Cluster> {
+    Cluster::restore(config.clone(), operator, store.snapshot()?, store.unfinished_jobs(), now)
 }
 
 pub(crate) fn store_failure(error: impl std::fmt::Display) -> Refusal {

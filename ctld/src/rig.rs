@@ -1,6 +1,7 @@
 //! The real core with imaginary nodes and an imaginary clock, for `crane simulate` and for tests.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
 use std::time::Duration;
 
 use crane_model::{
@@ -46,9 +47,10 @@ impl Rig {
         let config = Config { trace_records: 0, ..config };
         let now = Now { wall: Timestamp::UNIX_EPOCH, monotonic: Duration::ZERO };
         let nodes = config.nodes.clone();
+        let no_jobs = std::iter::empty::<Result<_, Infallible>>();
+        let Ok(cluster) = Cluster::restore(config, 0, Snapshot::default(), no_jobs, now);
         let mut rig = Self {
-            cluster: Cluster::restore(config, 0, Snapshot::default(), now)
-                .expect("it has no record to be malformed"),
+            cluster,
             clock: Duration::ZERO,
             ended: Vec::new(),
             work: BTreeMap::new(),

@@ -245,7 +245,9 @@ impl Nodes {
     fn update_pools(&mut self, job: &Job, change: impl Fn(&mut Pool, Stock)) {
         for share in job.shares() {
             self.update(&share.node, |node| {
-                let held = node.all.within(&share.holding);
+                let has_devices = !share.holding.devices.is_empty();
+                let held =
+                    if has_devices { node.all.within(&share.holding) } else { Holding::default() };
                 change(&mut node.pool, Stock::new(share.resources, &held.devices));
             });
         }

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crane_model::{Config, Invitation, Job, MailTypes, Member, NodeRecord, Reservation, Step};
-use crane_protos::Malformed;
 use jiff::Timestamp;
 
 use super::census::Census;
@@ -16,13 +15,11 @@ use super::queue::Queue;
 use super::schedule::Findings;
 use super::{Cluster, Live, Now, Outlook, Shared};
 
-/// What the store holds of unfinished work.
+/// What the store holds of unfinished work, apart from the jobs themselves.
 #[derive(Debug, Default)]
 pub(crate) struct Snapshot {
     /// The highest job id ever given.
     pub last_job: u64,
-    /// Each is read in its turn, so that a long queue is never all unfolded.
-    pub jobs: Vec<Arc<[u8]>>,
     pub steps: Vec<Step>,
     pub usage: Vec<Usage>,
     pub reservations: Vec<Reservation>,
@@ -32,13 +29,15 @@ pub(crate) struct Snapshot {
 }
 
 impl Cluster {
-    /// Takes up the stored work. Every node starts out disconnected.
-    pub(crate) fn restore(
+    /// Takes up the stored work. Every node starts out disconnected. Each of `jobs` is folded
+    /// before the next is taken, so a long queue is never all unfolded.
+    pub(crate) fn restore<E>(
         declared: Config,
         operator: u32,
         snapshot: Snapshot,
+        jobs: impl Iterator<Item = Result<Shared<Job>, E>>,
         now: Now,
-    ) -> Result<Self, Malformed> {
+    ) -> Result<Self, E> {
         let membership = Membership::new(snapshot.members, snapshot.invitations);
         let config = declared.with_joined(membership.hardware());
         let mut cluster = Self {
@@ -70,8 +69,8 @@ impl Cluster {
             cluster.nodes.set_reservation(&reservation.name.clone(), Some(reservation));
         }
         let outlook = cluster.outlook(false, now.wall);
-        for record in snapshot.jobs {
-            cluster.take_up(Shared::from_bytes(record)?, &outlook, now);
+        for job in jobs {
+            cluster.take_up(job?, &outlook, now);
         }
         let running = cluster.running().map(|live| &*live.job);
         let half_life = cluster.config.policy.half_life;

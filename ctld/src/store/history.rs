@@ -16,7 +16,7 @@ const PAGE: usize = 256;
 const READERS: usize = 8;
 
 pub(super) struct Readers {
-    location: Location,
+    pub location: Location,
     /// Each is opened when it is first needed.
     readers: [Mutex<Option<Connection>>; READERS],
     turns: AtomicUsize,

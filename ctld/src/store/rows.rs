@@ -1,17 +1,21 @@
 //! The core's records as rows: what a batch writes, and what a new controller reads.
 
 use std::os::unix::ffi::OsStrExt;
+use std::sync::mpsc::sync_channel;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use crane_model::{Event, Job, JobId, Step, StepId, StepKey};
 use crane_protos::Message;
 use jiff::Timestamp;
 
-use super::sql::{Connection, Row, Value, values};
+use super::sql::{Connection, Location, Row, Value, values};
 use super::{Digested, Submission};
 use crate::cluster::{Effects, Holder, Shared, Snapshot, Usage};
 
 type Write = (&'static str, Vec<Value>);
+
+/// How many jobs pass from one thread to another together.
+const LOT: usize = 128;
 
 /// In `usage`, the uid of a row that is an account's.
 const NO_USER: i64 = -1;
@@ -106,13 +110,11 @@ fn read_usage(row: Row<'_>) -> Result<Usage> {
 }
 
 pub(super) fn snapshot(connection: &mut Connection) -> Result<Snapshot> {
-    let jobs = "SELECT record FROM jobs WHERE ended_at IS NULL";
     let steps = "SELECT steps.record FROM jobs CROSS JOIN steps \
                  WHERE job = id AND steps.run = jobs.run AND ended_at IS NULL AND finished = 0";
     let last_job = connection.first("SELECT coalesce(max(id), 0) FROM jobs", values![])?;
     Ok(Snapshot {
         last_job: last_job.unwrap_or_default(),
-        jobs: connection.rows(jobs, values![], |row| Ok(row.0[0].as_blob()?.into()))?,
         steps: connection.records(steps, values![])?,
         usage: connection.rows("SELECT * FROM usage", values![], read_usage)?,
         reservations: connection.records("SELECT record FROM reservations", values![])?,
@@ -120,6 +122,27 @@ pub(super) fn snapshot(connection: &mut Connection) -> Result<Snapshot> {
         invitations: connection.records("SELECT record FROM invitations", values![])?,
         nodes: connection.records("SELECT record FROM nodes", values![])?,
     })
+}
+
+/// They are read and decoded on another thread, while the caller takes them up.
+pub(super) fn unfinished_jobs(location: Location) -> impl Iterator<Item = Result<Shared<Job>>> {
+    let (sender, lots) = sync_channel(4);
+    std::thread::spawn(move || {
+        let mut lot = Vec::new();
+        let take = |row: Row<'_>| {
+            lot.push(Ok(Shared::from_bytes(row.0[0].as_blob()?.into())?));
+            if lot.len() == LOT {
+                sender.send(std::mem::take(&mut lot)).ok().context("nobody wants them")?;
+            }
+            Ok(())
+        };
+        let sql = "SELECT record FROM jobs WHERE ended_at IS NULL";
+        let read =
+            location.connect_to_read().and_then(|mut store| store.each(sql, values![], take));
+        lot.extend(read.err().map(Err));
+        sender.send(lot).ok();
+    });
+    lots.into_iter().flatten()
 }
 
 /// A job has a script or is held by calloc, never both.

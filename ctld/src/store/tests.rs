@@ -51,8 +51,14 @@ impl Place {
 
     /// The first of `count` jobs starts, and the others wait.
     fn work(&self, store: &mut Writer, count: u8) -> (Effects, Vec<Submission>) {
-        let mut cluster =
-            Cluster::restore(self.config.clone(), 0, store.snapshot().unwrap(), NOW).unwrap();
+        let mut cluster = Cluster::restore(
+            self.config.clone(),
+            0,
+            store.snapshot().unwrap(),
+            store.unfinished_jobs(),
+            NOW,
+        )
+        .unwrap();
         cluster.node_connected(&"n1".parse().unwrap(), "boot".into(), &[], Vec::new(), NOW);
         let submit = |_| {
             let (payload, user) = (Digested::new(payload()), User { uid: 7, gid: 7 }.into());
@@ -84,13 +90,20 @@ fn payload() -> Payload {
     Payload { script: bytes(b"#!/bin/sh\n\xff'\\"), environment: bytes(b"A=1\0B=\xfe\0") }
 }
 
+fn records(store: &Writer) -> BTreeSet<Vec<u8>> {
+    store.unfinished_jobs().map(|job| job.unwrap().to_bytes()).collect()
+}
+
 /// All that can be read from it, in one order.
 fn contents(store: &mut Writer) -> String {
     let mut snapshot = store.snapshot().unwrap();
-    snapshot.jobs.sort();
     snapshot.usage.sort_by_key(|usage| format!("{usage:?}"));
     let query = JobQuery { steps: StepSelection::All, events: true, ..JobQuery::default() };
-    format!("{snapshot:?} {:?}", store.history().page(&query, None).unwrap().jobs)
+    format!(
+        "{snapshot:?} {:?} {:?}",
+        records(store),
+        store.history().page(&query, None).unwrap().jobs
+    )
 }
 
 macro_rules! on_both {
@@ -126,7 +139,7 @@ fn the_next_controller_finds_all_that_was_committed(place: &Place) {
     let (effects, submissions) = place.fill(&mut place.take_over(), 3);
     let mut store = place.take_over();
     let snapshot = store.snapshot().unwrap();
-    let jobs = BTreeSet::from_iter(snapshot.jobs.iter().map(|record| record.to_vec()));
+    let jobs = records(&store);
     assert_eq!((snapshot.last_job, jobs), (3, effects.jobs.iter().map(Shared::to_bytes).collect()));
     let written = Vec::from_iter(effects.steps.into_iter().map(Shared::into_inner));
     assert_eq!((snapshot.steps.len(), &snapshot.steps), (1, &written));

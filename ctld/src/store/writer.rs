@@ -6,13 +6,13 @@ use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use crane_model::{Digest, Payload, PayloadRef, StepKey, SubmissionKey};
+use crane_model::{Digest, Job, Payload, PayloadRef, StepKey, SubmissionKey};
 
 use super::checkpoints::Checkpoints;
 use super::history::Readers;
 use super::sql::{Connection, Location, values};
 use super::{Fenced, History, Store, Submission, Tenure, lease, rows, schema};
-use crate::cluster::{Effects, Snapshot};
+use crate::cluster::{Effects, Shared, Snapshot};
 
 /// How many bytes of scripts and environments are kept at hand for launches.
 const AT_HAND: usize = 16 << 20;
@@ -72,6 +72,10 @@ impl Store for Writer {
 
     fn snapshot(&mut self) -> Result<Snapshot> {
         rows::snapshot(&mut self.connection)
+    }
+
+    fn unfinished_jobs(&self) -> Box<dyn Iterator<Item = Result<Shared<Job>>>> {
+        Box::new(rows::unfinished_jobs(self.readers.location.clone()))
     }
 
     fn commit(&mut self, effects: &Effects, submissions: &[Submission]) -> Result<()> {

@@ -10,7 +10,7 @@ use crane_model::{
 use crane_protos::Message;
 
 use super::Bug;
-use crate::cluster::{Effects, Snapshot};
+use crate::cluster::{Effects, Shared, Snapshot};
 use crate::store::{Bookmark, History, Page, Store, Submission, Tenure};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -73,13 +73,16 @@ impl Store for Disk {
         let records = self.read();
         Ok(Snapshot {
             last_job: records.runs.keys().last().map_or(0, |(id, _)| id.0),
-            jobs: (records.runs.values().filter(|job| job.outcome().is_none()))
-                .map(|job| job.to_bytes().into())
-                .collect(),
             steps: reread(records.steps.values().filter(|step| step.outcome.is_none())),
             nodes: reread(records.nodes.values()),
             ..Snapshot::default()
         })
+    }
+
+    fn unfinished_jobs(&self) -> Box<dyn Iterator<Item = Result<Shared<Job>>>> {
+        let jobs: Vec<Job> =
+            reread(self.read().runs.values().filter(|job| job.outcome().is_none()));
+        Box::new(jobs.into_iter().map(|job| Ok(job.into())))
     }
 
     fn commit(&mut self, effects: &Effects, submissions: &[Submission]) -> Result<()> {
