@@ -161,6 +161,36 @@ fn a_killed_supervisor_fails_its_job_and_leaves_no_process() {
 }
 
 #[test]
+fn a_killed_nursery_is_replaced_and_its_supervisors_are_not_taken_for_orphans() {
+    let cluster = Cluster::with("--cpus 3");
+    let bystander = cluster.submit(
+        "",
+        "cut -d' ' -f4 /proc/$PPID/stat >nursery; xargs -0 </proc/$PPID/cmdline; exec recorder bystander",
+    );
+    cluster.wait_until_ready(&["bystander"]);
+    assert_eq!(bystander.output().trim(), "csupervisor --node n1 --step 1.0.batch");
+    let nursery = cluster.process("nursery");
+    assert!(nursery.signal(Signal::SIGKILL as i32));
+    wait_until("the nursery to die", || !nursery.is_alive());
+
+    let job = cluster.submit("", FAMILY);
+    assert!(cluster.process("supervisor").signal(Signal::SIGKILL as i32));
+    assert_has(&job.result(), "FAILED");
+    assert_eq!(bystander.field("state"), "RUNNING");
+    cluster.assert_signals(&["bystander"], &[]);
+}
+
+#[test]
+fn the_nursery_goes_with_its_craned() {
+    let cluster = Cluster::start();
+    cluster.submit("", "cut -d' ' -f4 /proc/$PPID/stat >nursery; exec sleep 600");
+    let nursery = cluster.process("nursery");
+    cluster.kill("craned-n1");
+    wait_until("the nursery to exit", || !nursery.is_alive());
+    cluster.up();
+}
+
+#[test]
 fn a_killed_supervisor_fails_its_step_on_every_node_and_the_script_goes_on() {
     let cluster = Cluster::with("--nodes 2 --cpus 1");
     cluster.write("family", format!("[ $CRANE_PROCID = 0 ] && exec recorder peer\n{FAMILY}"));

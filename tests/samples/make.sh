@@ -10,6 +10,7 @@
 # never make it again. This may use only what every sample's build could do.
 #
 #   format-1   commit faffe71, built by `cargo install crane --debug --locked --git URL --rev faffe71`
+#   format-3   the commit that added the sample
 set -euo pipefail
 
 # In namespaces of its own, nothing of this host gets into the sample, and every process dies at once.

@@ -108,3 +108,47 @@ impl Cluster {
         self.fold(id);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use crane_model::{JobId, JobSpec};
+
+    use super::*;
+    use crate::cluster::MOST_UNFOLDED;
+    use crate::rig::Rig;
+
+    fn unfolded(cluster: &Cluster) -> usize {
+        cluster.jobs.values().filter(|live| !live.job.is_folded()).count()
+    }
+
+    #[test]
+    fn a_long_queue_stays_folded_and_unsearched_while_its_nodes_are_away_and_then_all_runs_in_order()
+     {
+        let text = "Nodes: {name: n1, cpu: 64, memory: 4G}\nBackfillDepth: 20";
+        let config = Config::parse(text, "/config.yaml".as_ref()).unwrap();
+        let (mut rig, node) = (Rig::new(config.clone()), "n1".parse().unwrap());
+        let (now, count) = (rig.now(), MOST_UNFOLDED + 500);
+        rig.cluster.node_disconnected(&node, now);
+        for _ in 0..count {
+            rig.submit(0, JobSpec::default(), Duration::from_secs(1)).unwrap();
+        }
+        let stored = rig.cluster.settle(now).jobs;
+        assert_eq!((stored.len(), unfolded(&rig.cluster)), (count, 21));
+
+        let jobs = stored.iter().map(|job| Shared::from_bytes(job.to_bytes().into()));
+        rig.cluster = Cluster::restore(config, 0, Snapshot::default(), jobs, now).unwrap();
+        assert!(rig.cluster.settle(now).jobs.is_empty());
+        assert_eq!(unfolded(&rig.cluster), 21);
+
+        rig.connect(&node);
+        rig.settle();
+        while let Some(moment) = rig.next_event() {
+            rig.advance(moment);
+            rig.settle();
+        }
+        let ended: Vec<JobId> = rig.ended.iter().map(|job| job.id).collect();
+        assert_eq!(ended, Vec::from_iter((1..=count as u64).map(JobId)));
+    }
+}
