@@ -10,6 +10,8 @@ use std::process::Command;
 
 use crane_model::{NodeName, Paths, StepKey};
 use crane_protos::StepDir;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use rustix::net::{
     AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
     sendmsg, socketpair,
@@ -21,8 +23,8 @@ use crate::sweep::Children;
 
 pub(crate) struct Nursery {
     command: Command,
-    /// To the process, once one has been needed.
-    socket: Option<UnixDatagram>,
+    /// Once one has been needed.
+    process: Option<(Pid, UnixDatagram)>,
 }
 
 impl Nursery {
@@ -34,7 +36,7 @@ impl Nursery {
         command.arg("--credentials").arg(paths.credentials());
         command.arg("--config").arg(paths.config());
         command.arg("--commands").arg(paths.commands());
-        Self { command, socket: None }
+        Self { command, process: None }
     }
 
     /// If no supervisor comes of it, the listener is closed.
@@ -44,9 +46,11 @@ impl Nursery {
         listener: UnixListener,
         children: &Children,
     ) -> io::Result<()> {
-        if let Some(socket) = &self.socket
+        if let Some((pid, socket)) = &self.process
             && send(socket, step, &listener).await.is_ok()
         {
+            // Stopped, it would hold up every launch on the node.
+            kill(*pid, Signal::SIGCONT).ok();
             return Ok(());
         }
         let (ours, theirs) =
@@ -54,10 +58,10 @@ impl Nursery {
         let spawned = children.spawn(self.command.stdin(theirs));
         // The command would keep that end open, and hide the nursery's death.
         self.command.stdin(std::process::Stdio::null());
-        spawned?;
+        let (pid, _) = spawned?;
         let ours = std::os::unix::net::UnixDatagram::from(ours);
         ours.set_nonblocking(true)?;
-        send(self.socket.insert(ours.try_into()?), step, &listener).await
+        send(&self.process.insert((pid, ours.try_into()?)).1, step, &listener).await
     }
 }
 

@@ -146,6 +146,13 @@ impl Spool {
         }
     }
 
+    /// A supervisor lists itself before its tasks.
+    pub(crate) fn supervisors(&self) -> Vec<Process> {
+        let first =
+            |step| fs::read_to_string(self.dir(step).tasks()).ok()?.lines().next()?.parse().ok();
+        self.steps().into_iter().flatten().filter_map(first).collect()
+    }
+
     pub(crate) fn remove(&self, step: StepKey) -> io::Result<()> {
         remove_folder(self.dir(step).path())
     }

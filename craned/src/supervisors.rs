@@ -168,7 +168,7 @@ impl Supervisors {
             Remains::Rebooted => (Cause::NodeFailure, format!("{node} rebooted")),
             Remains::Orphans(recorded) => {
                 warn!(%step, "its supervisor died; killing what is left");
-                self.children.sweep(&recorded).await;
+                self.children.sweep(&recorded, || self.spool.supervisors()).await;
                 (Cause::SupervisorLost, format!("the supervisor on {node} died"))
             }
         };

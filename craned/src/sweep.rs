@@ -6,7 +6,7 @@ use std::process::{Command, ExitStatus};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crane_model::{SUPERVISOR_NAME, SignalNumber};
+use crane_model::SignalNumber;
 use crane_process::{Process, reap_one};
 use nix::unistd::Pid;
 use tokio::sync::oneshot::{Receiver, Sender, channel};
@@ -33,11 +33,13 @@ impl Children {
     }
 
     /// Returns once `recorded`, their sessions, craned's orphans and all their descendants are dead.
-    pub(crate) async fn sweep(&self, recorded: &[Process]) {
+    /// `supervisors` are those of the node's steps, and are no orphans.
+    pub(crate) async fn sweep(&self, recorded: &[Process], supervisors: impl Fn() -> Vec<Process>) {
         loop {
-            let mut roots = Process::own_children();
-            roots
-                .retain(|child| !self.spawned().contains_key(&child.pid) && !is_supervisor(*child));
+            let (mut roots, supervisors) = (Process::own_children(), supervisors());
+            roots.retain(|child| {
+                !self.spawned().contains_key(&child.pid) && !supervisors.contains(child)
+            });
             roots.extend(Process::in_sessions_of(recorded));
             roots.extend(recorded.iter().filter(|process| process.is_alive()));
             if roots.is_empty() {
@@ -56,8 +58,4 @@ impl Children {
     fn spawned(&self) -> MutexGuard<'_, HashMap<Pid, Sender<ExitStatus>>> {
         self.spawned.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-fn is_supervisor(process: Process) -> bool {
-    process.name().as_deref() == Some(SUPERVISOR_NAME.to_bytes()) && process.runs_this_program()
 }

@@ -270,7 +270,7 @@ impl Cluster {
                 self.mail_news(id, now);
                 if self.journal.stirred.len() < MOST_UNFOLDED {
                     reviewed.insert(id);
-                } else {
+                } else if !self.journal.stirred.contains(&id) {
                     let outlook = outlook.get_or_insert_with(|| self.outlook(false, now.wall));
                     self.note_wait(id, outlook, now.wall);
                     self.fold(id);

@@ -94,6 +94,8 @@ impl Condition {
     pub fn due_after(&self, start: Timestamp) -> Option<Timestamp> {
         let delay = Duration::from_secs(u64::from(self.delay_minutes) * 60);
         let due = start.checked_add(delay).unwrap_or(Timestamp::MAX);
+        // As it will be stored, so that it compares equal when it is worked out again.
+        let due = Timestamp::from_microsecond(due.as_microsecond()).unwrap_or(due);
         self.due.max((!delay.is_zero()).then_some(due))
     }
 }

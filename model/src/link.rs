@@ -317,9 +317,6 @@ pub fn crun_socket_name(number: u64) -> String {
 /// The process names that crun gives itself in its two dialects, by which a supervisor knows it.
 pub const CRUN_PROCESS_NAMES: [&std::ffi::CStr; 2] = [c"crun", c"srun"];
 
-/// The process name by which craned knows a supervisor.
-pub const SUPERVISOR_NAME: &std::ffi::CStr = c"csupervisor";
-
 /// The store whose steps a node's spool holds, and the highest epoch heard from its controllers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Allegiance {

@@ -30,7 +30,7 @@ mod wakeups;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use crane_model::{NodeName, SUPERVISOR_NAME, StepKey};
+use crane_model::{NodeName, StepKey};
 
 use crate::control::Control;
 use crate::launch::Assignment;
@@ -56,7 +56,7 @@ pub fn run(options: Options, step: Option<StepKey>) -> anyhow::Result<()> {
     let step = step.map_or_else(|| nursery::serve(&options.node), |step| Ok(Some(step)))?;
     let Some(step) = step else { return Ok(()) };
 
-    nix::sys::prctl::set_name(SUPERVISOR_NAME)?;
+    nix::sys::prctl::set_name(c"csupervisor")?;
     nix::sys::prctl::set_child_subreaper(true)?;
     nix::unistd::setsid()?;
     let wakeups = Wakeups::new()?;

@@ -15,7 +15,7 @@ use anyhow::Context;
 use crane_model::{NodeName, StepKey};
 use crane_protos::StepDir;
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
-use nix::unistd::{ForkResult, Gid, dup2_stdin, fork, getgrouplist};
+use nix::unistd::{ForkResult, Gid, dup2_stdin, fork, geteuid, getgrouplist};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 
 use crate::remark::remark;
@@ -27,8 +27,10 @@ pub(crate) fn serve(node: &NodeName) -> anyhow::Result<Option<StepKey>> {
     // What is meant for craned's terminal must not lose the steps that are on their way here.
     SigSet::all().thread_block()?;
     on_child_exit(SigHandler::SigIgn)?;
-    // This loads the name services' libraries, which each task would otherwise do afresh.
-    getgrouplist(c"root", Gid::from_raw(0)).ok();
+    if geteuid().is_root() {
+        // This loads the name services' libraries, which each task would otherwise do afresh.
+        getgrouplist(c"root", Gid::from_raw(0)).ok();
+    }
     let command_line = command_line().context("cannot read /proc")?;
 
     while let Some((step, listener)) = next_request()? {

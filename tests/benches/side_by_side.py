@@ -58,6 +58,10 @@ def measure(chosen: list[Callable[[Path], Figures]]) -> Figures:
     return figures
 
 
+def shown(figure: float) -> str:
+    return f"{figure:,.0f}" if abs(figure) >= 100 else f"{figure:.3g}"
+
+
 def main() -> None:
     by_name = {workload.__name__: workload for workload in workloads.ALL}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -78,12 +82,16 @@ def main() -> None:
     }
     columns = {}
     for side in given.side or ["Slurm", "Crane"]:
+        # Before the cluster starts, so that neither its daemons nor its variables slow them.
+        columns[side] = measure([workloads.bare_processes])
         with sides[side]:
-            columns[side] = measure([by_name[name] for name in given.only or by_name])
+            if side == "Crane" and "Cgroups=v" not in output("ccontrol", "show", "node", "n1"):
+                raise RuntimeError("Crane must be measured with its cgroups")
+            columns[side] |= measure([by_name[name] for name in given.only or by_name])
 
     print("| | " + " | ".join(columns) + " |\n|---|" + "---|" * len(columns))
     for row in next(iter(columns.values())):
-        cells = (f"{figures[row]:,.{0 if abs(figures[row]) >= 100 else 1}f}" for figures in columns.values())
+        cells = (shown(figures[row]) for figures in columns.values())
         print(f"| {row} | " + " | ".join(cells) + " |")
 
 

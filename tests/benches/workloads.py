@@ -183,4 +183,4 @@ def warnings(work: Path) -> Figures:
     }
 
 
-ALL = [bare_processes, array, separate_jobs, first_line, two_node_step, supervisor_memory, warnings]
+ALL = [array, separate_jobs, first_line, two_node_step, supervisor_memory, warnings]

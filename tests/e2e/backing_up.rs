@@ -14,7 +14,8 @@ fn a_restored_backup_has_its_jobs_and_a_reused_id_adopts_no_later_step() {
     let process = cluster.process("later");
 
     cluster.kill("cranectld");
-    cluster.run("mv $DIR/state old; crane store import backup.db");
+    cluster.run("mv $DIR/state old; ! crane store import $DIR/config.yaml && test ! -e $DIR/state");
+    cluster.run("crane store import backup.db");
     cluster.up();
     wait_until("the later job's process to end", || !process.is_alive());
     assert_eq!(cluster.job(1).result(), "FAILED 3:0");

@@ -35,7 +35,7 @@ impl Pair {
         head.run(format!(
             "sed -i \"s/^ControllerAddress: \\(.*\\)/ControllerAddress: [\\1, '{}']/\" $CONFIG
             echo 'Database: {}' >>$CONFIG
-            crane store import && crane init --dir $DIR",
+            ! crane store create && crane store import && crane init --dir $DIR",
             free_address(),
             database.url()
         ));

@@ -181,10 +181,12 @@ fn a_killed_nursery_is_replaced_and_its_supervisors_are_not_taken_for_orphans() 
 }
 
 #[test]
-fn the_nursery_goes_with_its_craned() {
-    let cluster = Cluster::start();
+fn a_stopped_nursery_holds_up_no_job_and_goes_with_its_craned() {
+    let cluster = Cluster::with("--cpus 2");
     cluster.submit("", "cut -d' ' -f4 /proc/$PPID/stat >nursery; exec sleep 600");
     let nursery = cluster.process("nursery");
+    assert!(nursery.signal(Signal::SIGSTOP as i32));
+    assert_eq!(cluster.submit("", "true").result(), "COMPLETED 0:0");
     cluster.kill("craned-n1");
     wait_until("the nursery to exit", || !nursery.is_alive());
     cluster.up();

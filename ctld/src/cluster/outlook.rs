@@ -10,7 +10,7 @@ use super::Cluster;
 use super::fair_share::FairShare;
 use super::fit::Fit;
 use super::plan::{Plan, nobody};
-use super::queue::{Walk, priority};
+use super::queue::{Lane, Walk, priority};
 use super::schedule::Findings;
 
 /// How many looks at nodes one set of estimates may take, so that a query cannot stall the controller.
@@ -57,8 +57,11 @@ impl Cluster {
         let (mut plan, mut walk, mut starts) =
             (Plan::new(now), Walk::new(self, now), BTreeMap::new());
         let (depth, mut placed, mut spent) = (self.config.policy.backfill_depth, 0, 0);
-        while let Some(candidate) =
-            walk.next(self, |lane, _| self.reservation_obstacle(&lane.reservation, now).is_none())
+        let is_wanted = |lane: &Lane, user: Option<u32>| {
+            self.reservation_obstacle(&lane.reservation, now).is_none()
+                && user.is_none_or(|uid| !self.is_at_job_limit(uid))
+        };
+        while let Some(candidate) = walk.next(self, is_wanted)
             && spent < ESTIMATE_BUDGET
             && placed < depth
         {

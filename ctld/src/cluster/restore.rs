@@ -151,4 +151,21 @@ mod tests {
         let ended: Vec<JobId> = rig.ended.iter().map(|job| job.id).collect();
         assert_eq!(ended, Vec::from_iter((1..=count as u64).map(JobId)));
     }
+
+    #[test]
+    fn many_jobs_that_wait_a_while_after_one_start_are_written_once_and_folded() {
+        let text = "Nodes: {name: n1, cpu: 1, memory: 4G}";
+        let mut rig = Rig::new(Config::parse(text, "/config.yaml".as_ref()).unwrap());
+        // A folded job has its times to the microsecond.
+        rig.advance(Duration::from_nanos(1500));
+        rig.submit(0, JobSpec::default(), Duration::MAX).unwrap();
+        for minutes in [1, u32::MAX].into_iter().cycle().take(MOST_UNFOLDED + 500) {
+            let dependency = format!("after:1+{minutes}").parse().unwrap();
+            rig.submit(0, JobSpec { dependency, ..JobSpec::default() }, Duration::MAX).unwrap();
+        }
+        rig.cluster.settle(rig.now());
+        rig.cluster.journal.stirred.extend(rig.cluster.jobs.keys());
+        assert!(rig.cluster.settle(rig.now()).jobs.is_empty());
+        assert_eq!(unfolded(&rig.cluster), 1);
+    }
 }

@@ -13,6 +13,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tracing::{info, warn};
 
 use super::sql::{Connection, Location, values};
+use super::transfer::check_none_left_behind;
 use super::{Fenced, Tenure, Writer, is_cut_off, schema};
 
 const TERM: Duration = Duration::from_secs(6);
@@ -95,17 +96,16 @@ fn check_kinship(
     authority: Option<Fingerprint>,
 ) -> Result<()> {
     let is_new = connection.first::<u64>("SELECT epoch FROM cluster", values![])? == Some(0);
-    ensure!(
-        !(is_new && paths.store().exists()),
-        "it is empty, and {} is not (run `crane store import`, or move that file away)",
-        Printable(paths.store())
-    );
+    if is_new {
+        check_none_left_behind(paths)?;
+        // Only a personal cluster that has never had a store begins one by itself.
+        ensure!(
+            authority.is_none() && !paths.former_store().exists(),
+            "it is empty (check its name, or run `crane store import`; `crane store create` begins a \
+             cluster with no jobs)"
+        );
+    }
     let Some(Fingerprint(own)) = authority else { return Ok(()) };
-    ensure!(
-        !is_new,
-        "it is empty (check its name, or run `crane store import`; `crane store create` begins a \
-         cluster with no jobs)"
-    );
     connection
         .execute("UPDATE cluster SET authority = ?1 WHERE authority IS NULL", values![&own[..]])?;
     ensure!(

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use crane_model::{Config, Printable};
+use crane_model::{Config, Paths, Printable};
 use crane_process::PidFile;
 use tempfile::{NamedTempFile, TempPath};
 
@@ -37,8 +37,21 @@ pub fn back_up(config: &Config, file: &Path) -> Result<u64> {
 /// Makes an empty store one that controllers will use.
 pub fn create(config: &Config) -> Result<()> {
     let target = Location::of(config);
-    let begin = || inaugurate(&mut schema::open(&target)?, values![0_u64, 1_u64]);
+    let begin = || {
+        config.database.as_ref().map(|_| check_none_left_behind(&config.paths)).transpose()?;
+        inaugurate(&mut schema::open(&target)?, values![0_u64, 1_u64])
+    };
     begin().with_context(|| format!("cannot create a store in {target}"))
+}
+
+/// Refuses to begin on PostgreSQL without the jobs that SQLite has.
+pub(super) fn check_none_left_behind(paths: &Paths) -> Result<()> {
+    ensure!(
+        !paths.store().exists(),
+        "the jobs are still in {} (run `crane store import`, or move that file away)",
+        Printable(paths.store())
+    );
+    Ok(())
 }
 
 /// Refuses to begin again on SQLite, after a move from it.
@@ -57,12 +70,13 @@ pub fn import(config: &Config, file: &Path) -> Result<u64> {
         PidFile::claim(&config.paths.controller_pid()).context("stop cranectld first")?;
     let target = Location::of(config);
     let fill = || {
-        // Opening the target would make the file, if the two are one.
+        // SQLite would not say why it cannot open it.
         std::fs::metadata(file)?;
-        let mut store = schema::open(&target)?;
         let draft = draft_beside(&config.paths.controller_pid())?;
         drop(duplicate(&Location::File(file.to_owned()), &draft)?);
         let mut source = schema::open(&Location::File(draft.to_path_buf()))?;
+        // Only now, so that a bad file leaves no empty store behind.
+        let mut store = schema::open(&target)?;
         // A store that is in use must not be migrated under its leader.
         ensure!(store.first("SELECT epoch FROM cluster", values![])? == Some(0), USED);
         schema::migrate(&mut store)?;

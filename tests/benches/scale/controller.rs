@@ -40,10 +40,11 @@ impl Controller {
         Site::load(&self.home.path().join("config.yaml")).unwrap().socket()
     }
 
-    /// In bytes.
-    pub fn resident_memory(&self) -> f64 {
+    /// In bytes. `key` is one in `/proc/PID/status`.
+    pub fn memory(&self, key: &str) -> f64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+        let line =
+            status.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':')).unwrap();
         line.trim_end_matches("kB").trim().parse::<f64>().unwrap() * 1024.0
     }
 

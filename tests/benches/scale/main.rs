@@ -29,7 +29,7 @@ const JOBS_PER_NODE: usize = 100;
 const FIRST_UID: u32 = 60_000;
 /// How many submissions each user has on the way at once.
 const CALLS_PER_USER: usize = 8;
-const SAMPLES: usize = 200;
+const SAMPLES: usize = 500;
 /// On 10,000 nodes, more than a thousand jobs then end each second.
 const BUSY: Duration = Duration::from_secs(30);
 /// So short that the controller is what holds the rate down.
@@ -102,13 +102,13 @@ async fn whole_controller(nodes: usize, figures: &mut Figures) {
     sleep(IDLE_SPELL).await;
     let idle = (controller.cpu_time() - before).div_duration_f64(IDLE_SPELL);
     figures.add("Idle: the controller's use of one core, %", idle * 100.0);
-    let without_jobs = controller.resident_memory();
+    let without_jobs = controller.memory("VmRSS");
     figures.add("Memory with no jobs, for each node, KiB", without_jobs / 1024.0 / nodes as f64);
 
     let (began, waiting) = (Instant::now(), nodes * JOBS_PER_NODE);
     let submitted = submit(&fleet, waiting).await;
     figures.add("Submissions, a second", submitted as f64 / began.elapsed().as_secs_f64());
-    let for_jobs = controller.resident_memory() - without_jobs;
+    let for_jobs = controller.memory("VmRSS") - without_jobs;
     figures.add("Further memory for each job, bytes", for_jobs / submitted as f64);
     let enough = |samples| samples >= SAMPLES;
     fleet.run_time.send_replace(Some(BUSY));
@@ -122,8 +122,8 @@ async fn whole_controller(nodes: usize, figures: &mut Figures) {
     assert!(lines > waiting * 3 / 4);
     figures.add("A listing of every job, s", took.as_secs_f64());
 
-    controller.kill_and_start_again();
     let began = Instant::now();
+    controller.kill_and_start_again();
     until(|| fleet.connected.get() == 0).await;
     controller.time(&["cbatch", "--wrap", "true"]).await;
     figures.add("From a kill until a submission is accepted, s", began.elapsed().as_secs_f64());
@@ -142,6 +142,8 @@ async fn whole_controller(nodes: usize, figures: &mut Figures) {
     figures.add("The controller's CPU time for each, µs", cost);
     let is_over = |samples| enough(samples) || fleet.finished.get() > waiting * 3 / 4;
     probe(&controller, submitted, "at that rate", is_over, figures).await;
+    let memory = controller.memory("VmHWM") / submitted as f64;
+    figures.add("The most memory since the restart, nodes and all, for each job, bytes", memory);
 }
 
 /// Submits until so many jobs are waiting. Returns how many that took.
@@ -172,15 +174,16 @@ async fn probe(
     is_over: impl Fn(usize) -> bool,
     figures: &mut Figures,
 ) {
-    let (mut submissions, mut queries) = (Vec::new(), Vec::new());
-    while submissions.is_empty() || !is_over(submissions.len()) {
-        submissions.push(controller.time(&["cbatch", "--time=1h", "--wrap", "true"]).await.0);
-        queries.push(controller.time(&["cqueue", "-j", &last_job.to_string()]).await.0);
+    let mut times = Vec::new();
+    while times.is_empty() || !is_over(times.len()) {
+        times.push(controller.time(&["cbatch", "--time=1h", "--wrap", "true"]).await.0);
+        times.push(controller.time(&["cqueue", "-j", &last_job.to_string()]).await.0);
     }
-    for (name, mut times) in [("cbatch", submissions), ("cqueue -j", queries)] {
-        times.sort();
-        let p99 = times[(times.len() * 99).div_ceil(100) - 1];
-        figures.add(&format!("`{name}` {when}, p99, ms"), p99.as_secs_f64() * 1e3);
+    times.sort();
+    for (name, percent) in [("p99", 99), ("slowest", 100)] {
+        let time = times[(times.len() * percent).div_ceil(100) - 1];
+        figures
+            .add(&format!("`cbatch` and `cqueue -j` {when}, {name}, ms"), time.as_secs_f64() * 1e3);
     }
 }
 
