@@ -9,9 +9,10 @@ use crane_model::{
     Change, Invalid, Job, JobQuery, JobRef, Refusal, SignalNumber, SignalTarget, StepId,
 };
 use crane_protos::CallError;
+use futures_util::stream::{StreamExt, iter};
 
 use crate::control::{mention, refusals};
-use crate::controller::includes_own_job;
+use crate::controller::{AT_ONCE, includes_own_job};
 use crate::listing::{Filters, Labels, is_on, list_of, with_defaults};
 use crate::tool::{Dialect, Invocation, Usage, say};
 
@@ -105,7 +106,8 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
 
     let mut controller = invocation.controller()?;
     // A filter that names no job and no user means only the jobs that the caller may change.
-    let is_sweep = targets.is_empty() && filters.users.is_empty();
+    let is_named = !targets.is_empty();
+    let is_sweep = !is_named && filters.users.is_empty();
     if is_filtered || targets.len() > 1 || options.interactive {
         let ids = targets.iter().map(|target| target.0.job).collect();
         let mut found = controller.jobs(&JobQuery { ids, history: false, ..filters }).await?;
@@ -127,11 +129,18 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         invocation.notice("no job matches");
     }
 
-    targets.sort_by_cached_key(|target| includes_own_job(&target.0));
-    let (mut code, mut done) = (0, Vec::new());
-    for Target(job, step) in targets {
+    let (own, others) = targets.into_iter().partition(|target| includes_own_job(&target.0));
+    let send = async |Target(job, step): Target| {
         let change = options.change(step);
-        for answer in controller.change_all(&job, change, false).await {
+        (controller.clone().change_all(&job, change, false).await, job, change)
+    };
+    // Targets that were named may overlap, and then their order decides what each is told.
+    let in_turn =
+        |targets: Vec<_>| iter(targets).map(&send).buffered(if is_named { 1 } else { AT_ONCE });
+    let mut sent = std::pin::pin!(in_turn(others).chain(in_turn(own)));
+    let (mut code, mut done) = (0, Vec::new());
+    while let Some((answers, job, change)) = sent.next().await {
+        for answer in answers {
             let error = match answer {
                 Ok(changed) => {
                     mention(invocation, &changed);

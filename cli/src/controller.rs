@@ -18,6 +18,9 @@ use tokio::time::{Instant, sleep};
 use crate::discovery::{self, FOR_COMMANDS};
 use crate::tool::complain;
 
+/// How many changes a command has on the way together, so that they share a commit.
+pub(crate) const AT_ONCE: usize = 64;
+
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How long a call waits for a controller that has gone, which is enough for a standby to take over.
 const PATIENCE: Duration = Duration::from_secs(20);

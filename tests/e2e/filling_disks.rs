@@ -19,6 +19,19 @@ fn fill(host: &Cluster, folder: &str) {
     assert_says(&host.refuse(format!("cat /dev/zero >{folder}/ballast")), &["No space left"]);
 }
 
+/// SQLite's log has room of its own, which it uses again and again, so that is taken away first.
+fn fill_store(head: &Cluster) {
+    wait_until("job 1's launch to be stored", || {
+        head.attempt("crane trace 1 --format json").out.contains("supervisor.step")
+    });
+    let empty_log = format!(
+        "python3 -c 'import sqlite3; exit(sqlite3.connect(\"{STATE}/crane.db\")\
+         .execute(\"PRAGMA wal_checkpoint(TRUNCATE)\").fetchone()[0])'"
+    );
+    wait_until("the log to empty", || head.attempt(&empty_log).code == 0);
+    fill(head, STATE);
+}
+
 fn make_room(host: &Cluster, folder: &str) {
     host.run(format!("rm {folder}/ballast"));
 }
@@ -33,14 +46,14 @@ fn with_small_store(hosts: &Hosts) -> (Cluster, Cluster) {
 }
 
 #[test]
-#[ignore = "needs root and iproute2"]
+#[ignore = "needs root, iproute2 and Python"]
 fn a_full_store_refuses_changes_and_loses_nothing_that_it_had_acknowledged() {
     let hosts = Hosts::in_namespaces();
     let (head, _) = with_small_store(&hosts);
     let running = head.submit("--exclusive", "echo $PPID >supervisor; await go; exit 3");
     let queued = head.submit("", "echo ran >>runs");
     let supervisor = head.process("supervisor");
-    fill(&head, STATE);
+    fill_store(&head);
     for line in ["cbatch --wrap 'echo refused >>runs'".to_owned(), format!("ccancel {queued}")] {
         assert_says(&head.refuse(line), &["store failed", "disk is full"]);
     }
@@ -60,15 +73,15 @@ fn a_full_store_refuses_changes_and_loses_nothing_that_it_had_acknowledged() {
 }
 
 #[test]
-#[ignore = "needs root and iproute2"]
+#[ignore = "needs root, iproute2 and Python"]
 fn a_job_is_warned_and_ended_while_a_full_store_keeps_the_controller_from_starting() {
     let hosts = Hosts::in_namespaces();
     let (head, _) = with_small_store(&hosts);
     let job = head.submit(&format!("{DISTANT} --signal=B:USR1@1"), "exec recorder script");
     head.wait_until_ready(&["script"]);
     job.update(format!("TimeLimit={}s", job.seconds_ahead(2)));
+    fill_store(&head);
     head.kill("cranectld");
-    fill(&head, STATE);
     assert_says(&head.refuse("timeout 60 cranectld"), &["cannot use the store", "disk is full"]);
     head.recording("script").wait_for_signals(["USR1", "TERM"]);
 

@@ -6,16 +6,17 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
-use crane_model::{Change, Config, JobQuery, NodeName, NodeReport, Paths, Printable};
+use crane_model::{Change, Config, JobQuery, JobReport, NodeName, NodeReport, Paths, Printable};
 use crane_process::PidFile;
 use crane_protos::replace_file;
+use futures_util::StreamExt;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::stat::{Mode, umask};
 
 use super::settings::Settings;
 use super::{CONFIG_NAME, links};
 use crate::background::{Background, Lifetime, pid_file};
-use crate::controller::Controller;
+use crate::controller::{AT_ONCE, Controller};
 use crate::listing::user_name;
 use crate::tool::complain;
 
@@ -253,9 +254,12 @@ async fn cancel_all(controller: &mut Controller) -> anyhow::Result<usize> {
     let mut reports = controller.jobs(&JobQuery::default()).await?;
     // Pending jobs go first, or they would start in the room that the others leave.
     reports.sort_by_key(|report| report.job.state());
-    for report in &reports {
-        // It may have ended by itself meanwhile.
-        controller.change(report.job.id, Change::Cancel { graceful: false }).await.ok();
+    for alike in reports.chunk_by(|a, b| a.job.state() == b.job.state()) {
+        let cancel = async |report: &JobReport| {
+            // It may have ended by itself meanwhile.
+            controller.clone().change(report.job.id, Change::Cancel { graceful: false }).await.ok();
+        };
+        futures_util::stream::iter(alike).for_each_concurrent(AT_ONCE, &cancel).await;
     }
     Ok(reports.len())
 }
