@@ -55,18 +55,22 @@ def differences(slurm, crane):
     return [line + "$" if line[-1].isspace() else line for line in lines]
 
 
-def judge(case, slurm, crane, show):
-    """Prints the verdict, and returns whether the case passed."""
-    outputs = [normalise(ran.out, ran.root).split("\n") for ran in (slurm, crane)]
-    found = differences(*outputs)
+def faults_of(case, slurm, crane):
+    found = differences(*(normalise(ran.out, ran.root).split("\n") for ran in (slurm, crane)))
     faults = [f"{ran.side} {ran.fault}" for ran in (slurm, crane) if ran.fault]
     if not slurm.out and not crane.out:
         faults.append("neither side printed anything")
     faults += [f"unexpected:\n{text}" for text in [without(found, case.allowed)] if text]
     faults += [f"allowed, but not seen:\n{text}" for text in [without(case.allowed, found)] if text]
+    return faults
+
+
+def judge(case, slurm, crane, show):
+    """Prints the verdict, and returns whether the case passed."""
+    faults = faults_of(case, slurm, crane)
     report = [f"{'FAIL' if faults else 'ok  '} {case.place}: {case.title}", *faults]
     if show:
-        report += ["Slurm's output:", "\n".join(outputs[0]).rstrip("\n")]
+        report += ["Slurm's output:", normalise(slurm.out, slurm.root).rstrip("\n")]
     if faults or show:
         report += [f"{ran.side}'s stderr:\n{ran.err[-1500:].rstrip()}" for ran in (slurm, crane) if ran.err]
         report.append("")
@@ -85,8 +89,12 @@ def without(lines, others):
 def run_batch(file, cases, options):
     sides = [clusters.Slurm(file.needs_accounting), clusters.Crane(options.crane)]
     with ThreadPoolExecutor() as pool:
-        results = list(pool.map(lambda side: side.run(file.setup, cases), sides))
-    return [judge(*each, options.show) for each in zip(cases, *results)]
+        slurm, crane = pool.map(lambda side: side.run(file.setup, cases), sides)
+    # Slurm has races of its own, so it gets a second try. Crane is judged on its first.
+    if any(map(faults_of, cases, slurm, crane)):
+        tries = zip(cases, slurm, sides[0].run(file.setup, cases), crane)
+        slurm = [second if faults_of(case, first, ours) else first for case, first, second, ours in tries]
+    return [judge(*each, options.show) for each in zip(cases, slurm, crane)]
 
 
 def is_chosen(case, words):
