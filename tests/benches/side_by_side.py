@@ -6,7 +6,6 @@ It needs root, for Slurm and for Crane's cgroups.
 
 import argparse
 import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator

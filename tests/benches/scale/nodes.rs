@@ -131,7 +131,7 @@ async fn converse(
                 }
             }),
         };
-        news.map(|news| frames.send(envelope.seal(news)));
+        news.and_then(|news| frames.send(envelope.seal(news)).ok());
     }
 }
 
