@@ -34,7 +34,8 @@ if ((head)); then
     ip link add eth0 type veth peer name "$name" netns "$head"
     nsenter --net --target "$head" ip link set "$name" master eth0 up
 else
-    ip link add eth0 type bridge
+    # Otherwise it takes the lowest address of its ports, and a new host can make the others lose it.
+    ip link add eth0 address 02:00:00:00:00:01 type bridge
 fi
 ip address add "10.77.0.$number/24" dev eth0
 ip link set eth0 up
