@@ -88,6 +88,7 @@ async fn whole_controller(nodes: usize, figures: &mut Figures) {
     let mut controller = Controller::start(nodes);
     let fleet = Rc::new(Fleet {
         socket: controller.socket(),
+        lookout: Default::default(),
         run_time: watch::Sender::new(None),
         connected: Cell::new(0),
         running: Cell::new(0),

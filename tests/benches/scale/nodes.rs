@@ -10,9 +10,9 @@ use crane_model::{
     Action, Cause, Envelope, FrameKey, FromNode, Liftoff, NodeName, Order, Progress, StepKey,
     StepReport, Terms, Timing, ToNode, Verdict,
 };
-use crane_protos::{CallError, Client};
+use crane_protos::{CallError, Client, socket};
 use tokio::sync::mpsc::unbounded_channel;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
@@ -24,6 +24,9 @@ const REDIAL: Duration = Duration::from_millis(500);
 /// What all the nodes share.
 pub struct Fleet {
     pub socket: PathBuf,
+    /// Held by the one node that is finding out whether the controller is back. Ten thousand refused
+    /// calls would cost it nothing, but would take a core from it here.
+    pub lookout: Mutex<()>,
     /// How long jobs run on average. `None` is until it changes.
     pub run_time: watch::Sender<Option<Duration>>,
     pub connected: Cell<usize>,
@@ -76,7 +79,11 @@ pub async fn serve(fleet: Rc<Fleet>, name: NodeName) {
         let mut was_welcomed = false;
         converse(&fleet, &name, &mut scripts, &mut was_welcomed).await.ok();
         fleet.connected.update(|count| count - usize::from(was_welcomed));
-        sleep(REDIAL).await;
+        let lookout = fleet.lookout.lock().await;
+        while socket::connect(&fleet.socket).await.is_err() {
+            sleep(REDIAL).await;
+        }
+        drop(lookout);
     }
 }
 
