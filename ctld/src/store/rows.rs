@@ -124,13 +124,14 @@ pub(super) fn snapshot(connection: &mut Connection) -> Result<Snapshot> {
     })
 }
 
-/// They are read and decoded on another thread, while the caller takes them up.
+/// They are read on another thread, while the caller takes them up. Decoding there too is slower,
+/// as the two threads then contend for the allocator.
 pub(super) fn unfinished_jobs(location: Location) -> impl Iterator<Item = Result<Shared<Job>>> {
     let (sender, lots) = sync_channel(4);
     std::thread::spawn(move || {
         let mut lot = Vec::new();
         let take = |row: Row<'_>| {
-            lot.push(Ok(Shared::from_bytes(row.0[0].as_blob()?.into())?));
+            lot.push(Ok(row.0[0].as_blob()?.into()));
             if lot.len() == LOT {
                 sender.send(std::mem::take(&mut lot)).ok().context("nobody wants them")?;
             }
@@ -142,7 +143,7 @@ pub(super) fn unfinished_jobs(location: Location) -> impl Iterator<Item = Result
         lot.extend(read.err().map(Err));
         sender.send(lot).ok();
     });
-    lots.into_iter().flatten()
+    lots.into_iter().flatten().map(|record| Ok(Shared::from_bytes(record?)?))
 }
 
 /// A job has a script or is held by calloc, never both.
