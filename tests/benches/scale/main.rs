@@ -30,7 +30,7 @@ const FIRST_UID: u32 = 60_000;
 /// How many submissions each user has on the way at once.
 const CALLS_PER_USER: usize = 8;
 const SAMPLES: usize = 500;
-/// On 10,000 nodes, more than a thousand jobs then end each second.
+/// On 10,000 nodes, 600 to 1,200 jobs then end each second.
 const BUSY: Duration = Duration::from_secs(30);
 /// So short that the controller is what holds the rate down.
 const BRIEF: Duration = Duration::from_millis(50);
