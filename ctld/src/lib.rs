@@ -4,16 +4,19 @@
 //! [`owner`] feeds it batches, commits what changed to the [`store`], and only then acts.
 //! [`server`] speaks gRPC, and answers queries from the store so that none can stall the owner.
 //! On PostgreSQL, a controller is a [`standby`] until it holds the lease.
+#![cfg_attr(not(feature = "testing"), allow(unreachable_pub))]
 
-mod cluster;
+mod api;
+mod core;
 mod mailer;
 mod metrics;
-mod owner;
-mod rig;
-mod server;
-mod simulation;
+mod runtime;
+mod simulate;
 mod standby;
 mod store;
+#[cfg(feature = "testing")]
+#[doc(hidden)]
+pub mod testing;
 mod tracer;
 
 use anyhow::{Context, Result};
@@ -24,7 +27,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::warn;
 
-pub use crate::simulation::{Arrival, first_pass, simulate};
+pub use crate::simulate::{Arrival, first_pass, simulate};
 use crate::store::Writer;
 use crate::store::lease::Lease;
 use crate::store::sql::Location;
@@ -49,7 +52,7 @@ pub fn run(config: Config) -> Result<Ending> {
         tracing::warn!("{why}; skipping it until `ccontrol reconfigure`");
     }
 
-    let authority = server::authority(&config)?;
+    let authority = api::authority(&config)?;
     let location = Location::of(&config);
     let in_store = || format!("cannot use the store {location}");
     if config.database.is_none() {
@@ -81,7 +84,7 @@ fn lead(
     let (location, operator) = (Location::of(&config), nix::unistd::geteuid().as_raw());
     let in_store = || format!("cannot use the store {location}");
     let (owner, failure) =
-        owner::start(config.clone(), operator, Box::new(store)).with_context(in_store)?;
+        runtime::start(config.clone(), operator, Box::new(store)).with_context(in_store)?;
     if let Some(address) = &config.access.metrics {
         metrics::serve(address, owner.clone())?;
     }
@@ -95,7 +98,7 @@ fn lead(
             biased;
             error = deposed => Err(error),
             error = failure => Err(error?.context(in_store())),
-            result = server::serve(config, authority, owner, operator) => result,
+            result = api::serve(config, authority, owner, operator) => result,
         }
     }));
     // A query may be waiting for a database that has gone.

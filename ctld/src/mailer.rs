@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use tracing::warn;
 
 use self::letter::Letter;
-use crate::cluster::Mail;
+use crate::core::Mail;
 use crate::store::History;
 
 /// How many programs run at once.

@@ -19,7 +19,7 @@ use std::borrow::Cow;
 use self::delays::Delays;
 pub(crate) use self::endpoint::serve;
 use self::tally::Tally;
-use crate::cluster::{Effects, Now, Shared};
+use crate::core::{Effects, Now, Packed};
 
 pub(crate) struct Metrics {
     tally: Tally,
@@ -44,7 +44,7 @@ impl Metrics {
 
     /// Takes in a batch that has been committed.
     pub(crate) fn observe(&mut self, effects: &Effects, timing: &Timing) {
-        self.tally.update(effects.jobs.iter().map(Shared::peek));
+        self.tally.update(effects.jobs.iter().map(Packed::peek));
         self.delays.observe(effects, timing);
     }
 

@@ -28,12 +28,12 @@ use sha2::{Digest as _, Sha256};
 pub(crate) use self::transfer::check_not_moved;
 pub use self::transfer::{back_up, create, import};
 pub(crate) use self::writer::Writer;
-use crate::cluster::{Effects, Shared, Snapshot};
+use crate::core::{Effects, Packed, Snapshot};
 
 pub(crate) trait Store: Send {
     fn tenure(&self) -> Tenure;
     fn snapshot(&mut self) -> Result<Snapshot>;
-    fn unfinished_jobs(&self) -> Box<dyn Iterator<Item = Result<Shared<Job>>>>;
+    fn unfinished_jobs(&self) -> Box<dyn Iterator<Item = Result<Packed<Job>>>>;
     /// All or nothing, and on disk when it returns.
     fn commit(&mut self, effects: &Effects, submissions: &[Submission]) -> Result<()>;
     /// What an earlier request with this key made or changed.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crane_model::{ClockTime, Exit, Job, JobBrief, JobState, MailTypes, one_line};
 
-use crate::cluster::Mail;
+use crate::core::Mail;
 
 pub(super) struct Letter {
     pub subject: String,

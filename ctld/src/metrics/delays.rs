@@ -12,7 +12,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use super::Timing;
-use crate::cluster::Effects;
+use crate::core::Effects;
 
 /// The buckets, in seconds, for what a machine does and for what a person waits for.
 const BRIEF: [f64; 17] = [

@@ -20,7 +20,7 @@ use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::owner::{Handle, Request};
+use crate::runtime::{Handle, Request};
 
 const MOST_CONNECTIONS: usize = 64;
 const LARGEST_REQUEST: usize = 16 << 10;

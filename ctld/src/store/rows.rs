@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::sql::{Connection, Location, Row, Value, values};
 use super::{Digested, Submission};
-use crate::cluster::{Effects, Holder, Shared, Snapshot, Usage};
+use crate::core::{Association, Effects, Packed, Snapshot, Usage};
 
 type Write = (&'static str, Vec<Value>);
 
@@ -74,7 +74,7 @@ fn submission(Submission { key, step, payload }: &Submission) -> impl Iterator<I
         .chain([("INSERT INTO submissions VALUES (?1, ?2)", values![&key.0[..], step.to_bytes()])])
 }
 
-fn job(job: &Shared<Job>) -> Write {
+fn job(job: &Packed<Job>) -> Write {
     let array = job.array.as_ref().map(|part| part.job.0);
     let ended_at = job.outcome().map(|outcome| outcome.at.as_microsecond());
     let sql = "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5) \
@@ -95,16 +95,16 @@ fn event((job, event): &(JobId, Event)) -> Write {
 
 fn usage(Usage { holder, cpu_seconds, at }: &Usage) -> Vec<Value> {
     let (uid, account) = match holder {
-        Holder::User(uid) => (i64::from(*uid), ""),
-        Holder::Account(name) => (NO_USER, name.as_str()),
+        Association::User(uid) => (i64::from(*uid), ""),
+        Association::Account(name) => (NO_USER, name.as_str()),
     };
     values![uid, account.as_bytes(), *cpu_seconds, at.as_microsecond()]
 }
 
 fn read_usage(row: Row<'_>) -> Result<Usage> {
     let holder = match row.get(0)? {
-        NO_USER => Holder::Account(String::from_utf8(row.get(1)?)?),
-        uid => Holder::User(uid.try_into()?),
+        NO_USER => Association::Account(String::from_utf8(row.get(1)?)?),
+        uid => Association::User(uid.try_into()?),
     };
     Ok(Usage { holder, cpu_seconds: row.get(2)?, at: Timestamp::from_microsecond(row.get(3)?)? })
 }
@@ -126,7 +126,7 @@ pub(super) fn snapshot(connection: &mut Connection) -> Result<Snapshot> {
 
 /// They are read on another thread, while the caller takes them up. Decoding there too is slower,
 /// as the two threads then contend for the allocator.
-pub(super) fn unfinished_jobs(location: Location) -> impl Iterator<Item = Result<Shared<Job>>> {
+pub(super) fn unfinished_jobs(location: Location) -> impl Iterator<Item = Result<Packed<Job>>> {
     let (sender, lots) = sync_channel(4);
     std::thread::spawn(move || {
         let mut lot = Vec::new();
@@ -143,7 +143,7 @@ pub(super) fn unfinished_jobs(location: Location) -> impl Iterator<Item = Result
         lot.extend(read.err().map(Err));
         sender.send(lot).ok();
     });
-    lots.into_iter().flatten().map(|record| Ok(Shared::from_bytes(record?)?))
+    lots.into_iter().flatten().map(|record| Ok(Packed::from_bytes(record?)?))
 }
 
 /// A job has a script or is held by calloc, never both.

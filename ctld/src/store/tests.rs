@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use self::server::Postgres;
 use super::sql::{Location, values};
 use super::*;
-use crate::cluster::{Cluster, Holder, Now, Shared, Usage};
+use crate::core::{Association, Cluster, Now, Packed, Usage};
 
 const NOW: Now = Now { wall: Timestamp::UNIX_EPOCH, monotonic: Duration::ZERO };
 
@@ -68,11 +68,12 @@ impl Place {
             Submission { key, step: accepted.unwrap().step, payload: Some(payload) }
         };
         let submissions = (0..count).map(submit).collect();
-        let mut effects = cluster.settle(NOW);
+        let mut effects = cluster.finish_batch(NOW);
         let longest =
             crane_process::random::<{ bounds::NAME.most }>().map(|byte| char::from(byte % 94 + 33));
-        let accounts = ["7".into(), "a\0'".into(), longest.iter().collect()].map(Holder::Account);
-        let holders = [Holder::User(7)].into_iter().chain(accounts);
+        let accounts =
+            ["7".into(), "a\0'".into(), longest.iter().collect()].map(Association::Account);
+        let holders = [Association::User(7)].into_iter().chain(accounts);
         effects.usage =
             holders.map(|holder| Usage { holder, cpu_seconds: 0.1, at: NOW.wall }).collect();
         (effects, submissions)
@@ -140,8 +141,8 @@ fn the_next_controller_finds_all_that_was_committed(place: &Place) {
     let mut store = place.take_over();
     let snapshot = store.snapshot().unwrap();
     let jobs = records(&store);
-    assert_eq!((snapshot.last_job, jobs), (3, effects.jobs.iter().map(Shared::to_bytes).collect()));
-    let written = Vec::from_iter(effects.steps.into_iter().map(Shared::into_inner));
+    assert_eq!((snapshot.last_job, jobs), (3, effects.jobs.iter().map(Packed::to_bytes).collect()));
+    let written = Vec::from_iter(effects.steps.into_iter().map(Packed::into_inner));
     assert_eq!((snapshot.steps.len(), &snapshot.steps), (1, &written));
     assert!(
         effects
@@ -232,7 +233,7 @@ fn a_file_of_each_earlier_format_is_brought_up_to_date_and_keeps_what_it_held() 
         assert_eq!(store.tenure().epoch, 8);
         let usage = store.snapshot().unwrap().usage.into_iter();
         let usage: Vec<_> = usage.map(|usage| (usage.holder, usage.cpu_seconds)).collect();
-        assert_eq!(usage, [(Holder::Account("5".into()), 30.0), (Holder::User(5), 60.0)]);
+        assert_eq!(usage, [(Association::Account("5".into()), 30.0), (Association::User(5), 60.0)]);
         assert!(schema::pending(&mut old).unwrap().is_empty());
     }
 }

@@ -12,7 +12,7 @@ use super::checkpoints::Checkpoints;
 use super::history::Readers;
 use super::sql::{Connection, Location, values};
 use super::{Fenced, History, Store, Submission, Tenure, lease, rows, schema};
-use crate::cluster::{Effects, Shared, Snapshot};
+use crate::core::{Effects, Packed, Snapshot};
 
 /// How many bytes of scripts and environments are kept at hand for launches.
 const AT_HAND: usize = 16 << 20;
@@ -74,7 +74,7 @@ impl Store for Writer {
         rows::snapshot(&mut self.connection)
     }
 
-    fn unfinished_jobs(&self) -> Box<dyn Iterator<Item = Result<Shared<Job>>>> {
+    fn unfinished_jobs(&self) -> Box<dyn Iterator<Item = Result<Packed<Job>>>> {
         Box::new(rows::unfinished_jobs(self.readers.location.clone()))
     }
 

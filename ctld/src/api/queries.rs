@@ -1,0 +1,169 @@
+//! Answers questions about jobs from the store.
+
+use crane_model::{JobId, JobQuery, JobReport, JobState, Refusal};
+use crane_quota::Quota;
+use jiff::Timestamp;
+use tokio::sync::mpsc::{Sender, channel};
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_stream::{Stream, StreamExt};
+
+use crate::core::QueueSnapshot;
+use crate::runtime::{Handle, store_failure};
+use crate::store::Bookmark;
+
+/// Boxed, since a channel sets aside room for many.
+type Answer = Result<Box<JobReport>, Refusal>;
+
+pub(super) async fn list(
+    owner: Handle,
+    quota: Quota,
+    query: JobQuery,
+) -> impl Stream<Item = Result<JobReport, Refusal>> {
+    let listing = quota.listing().await;
+    produce(64, move |reports| async move {
+        let (_listing, mut reader) = (listing, Reader::new(&owner, query, None));
+        loop {
+            let turn = quota.long_turn().await;
+            let page = reader.page().await?;
+            drop(turn);
+            for report in page {
+                reports.send(Ok(Box::new(report))).await.ok();
+            }
+            if reader.after.is_none() || reports.is_closed() {
+                return Ok(());
+            }
+        }
+    })
+}
+
+pub(super) fn watch(
+    owner: Handle,
+    quota: Quota,
+    JobQuery { ids, steps, events, .. }: JobQuery,
+) -> impl Stream<Item = Result<JobReport, Refusal>> {
+    let job = <[JobId; 1]>::try_from(ids).ok();
+    produce(1, move |reports| async move {
+        let [job] = job.ok_or_else(|| Refusal::Invalid("name one job to watch".to_owned()))?;
+        let query = JobQuery { steps, events, ..JobQuery::of(job) };
+        let mut watch = owner.watchers.watch(job);
+        loop {
+            // Nothing is read for a client that has yet to take the last report.
+            let Ok(room) = reports.reserve().await else { return Ok(()) };
+            let turn = tokio::select! {
+            turn = quota.long_turn() => turn,
+            () = reports.closed() => return Ok(()),
+            };
+            let report = one(&owner, query.clone(), job).await?;
+            drop(turn);
+            let has_ended = report.job.outcome().is_some();
+            room.send(Ok(Box::new(report)));
+            if has_ended {
+                return Ok(());
+            }
+            tokio::select! {
+                () = watch.changed() => {}
+                () = reports.closed() => return Ok(()),
+            }
+        }
+    })
+}
+
+/// The answer to a query that is for `job` alone.
+pub(super) async fn one(owner: &Handle, query: JobQuery, job: JobId) -> Result<JobReport, Refusal> {
+    let report = Reader::new(owner, query, None).page().await?.pop();
+    report.ok_or_else(|| Refusal::NotFound(format!("there is no job {job}")))
+}
+
+/// The core takes any id below its last for a job that has ended. Only the store knows of those
+/// that were never given, as below `FirstJobId`.
+pub(super) async fn unless_unknown<T>(
+    owner: &Handle,
+    job: JobId,
+    result: Result<T, Refusal>,
+) -> Result<T, Refusal> {
+    if matches!(result, Err(Refusal::TooLate(_))) {
+        one(owner, JobQuery::of(job), job).await?;
+    }
+    result
+}
+
+/// One run of a job.
+pub(super) async fn run(
+    owner: &Handle,
+    job: JobId,
+    run: u32,
+) -> Result<Option<JobReport>, Refusal> {
+    let query = JobQuery { all_runs: true, ..JobQuery::of(job) };
+    let before = run.checked_sub(1).map(|run| (job, run));
+    Ok(Reader::new(owner, query, before).page().await?.into_iter().next())
+}
+
+struct Reader<'a> {
+    owner: &'a Handle,
+    query: JobQuery,
+    /// Where the next page begins. After a page, `None` means that it was the last.
+    after: Option<Bookmark>,
+    /// Asked for at the first pending job, so that other queries cost the core nothing.
+    outlook: Option<QueueSnapshot>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(owner: &'a Handle, query: JobQuery, after: Option<Bookmark>) -> Self {
+        Self { owner, query, after, outlook: None }
+    }
+
+    async fn page(&mut self) -> Result<Vec<JobReport>, Refusal> {
+        let (history, query, after) = (self.owner.history.clone(), self.query.clone(), self.after);
+        let page = tokio::task::spawn_blocking(move || history.page(&query, after)).await;
+        let page = page.map_err(anyhow::Error::new).flatten().map_err(store_failure)?;
+        self.after = page.next;
+
+        if self.outlook.is_none()
+            && page.jobs.iter().any(|(job, ..)| job.state() == JobState::Pending)
+        {
+            let estimates = self.query.estimates;
+            self.outlook = Some(
+                self.owner
+                    .look(move |cluster| cluster.queue_snapshot(estimates, Timestamp::now()))
+                    .await?,
+            );
+        }
+        let (outlook, now) = (self.outlook.as_ref(), Timestamp::now());
+        let reports = page.jobs.into_iter().map(|(job, steps, events)| {
+            conceal(JobReport {
+                now,
+                waits_for: outlook.and_then(|outlook| outlook.obstacle(&job)),
+                expected_start: outlook.and_then(|outlook| outlook.expected_start(&job)),
+                priority: outlook.and_then(|outlook| outlook.priority(&job, now)),
+                job,
+                steps,
+                events,
+            })
+        });
+        Ok(reports.collect())
+    }
+}
+
+fn conceal(mut report: JobReport) -> JobReport {
+    report.job.spec.program.io.conceal();
+    report.steps.iter_mut().for_each(|step| step.spec.program.io.conceal());
+    report
+}
+
+/// Runs `producer` at most so many reports `ahead` of the client. Its error is the stream's last item.
+fn produce<F>(
+    ahead: usize,
+    producer: impl FnOnce(Sender<Answer>) -> F,
+) -> impl Stream<Item = Result<JobReport, Refusal>>
+where
+    F: Future<Output = Result<(), Refusal>> + Send + 'static,
+{
+    let (reports, stream) = channel(ahead);
+    let producing = producer(reports.clone());
+    tokio::spawn(async move {
+        if let Err(refusal) = producing.await {
+            reports.send(Err(refusal)).await.ok();
+        }
+    });
+    ReceiverStream::new(stream).map(|answer| answer.map(|report| *report))
+}
