@@ -1,37 +1,30 @@
 //! The one executable. It acts by the name it is called with, and `crane NAME …` does the same.
 //!
-//! [`tool::Tool`] lists the commands. Each has two dialects, Crane's and Slurm's, over one
-//! implementation.
+//! [`Tool`] lists the users' commands. Each has two dialects, Crane's and Slurm's, over one
+//! implementation. A layer imports only from the layers below it:
+//!
+//! 1. [`commands`], [`admin`]
+//! 2. [`submit`], [`mod@format`]
+//! 3. [`slurm`]
+//! 4. [`client`]
+//! 5. [`base`]
 
-mod associations;
-mod background;
-mod batch;
-mod calloc;
-mod cancel;
-mod control;
-mod controller;
-mod crun;
-mod daemons;
-mod discovery;
-mod hardware;
-mod hosts;
-mod listing;
-mod moment;
-mod personal;
-mod reference;
-mod simulate;
-mod store;
+mod admin;
+mod base;
+mod client;
+mod commands;
+mod format;
+mod slurm;
 mod subcommands;
 mod submit;
-mod tool;
-mod trace;
-mod why;
 
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
-use crate::tool::Tool;
+use crate::admin::daemons;
+use crate::base::tool::Tool;
+use crate::slurm::accounting_stubs;
 
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
@@ -39,10 +32,10 @@ fn main() -> ExitCode {
         let name = if index == 0 { Path::new(word).file_name().unwrap_or(word) } else { word };
         let (name, rest) = (name.to_str().unwrap_or_default(), &arguments[index..]);
         if let Some((tool, dialect)) = Tool::named(name) {
-            return tool.main(dialect, rest);
+            return commands::main(tool, dialect, rest);
         }
-        if associations::NAMES.contains(&name) {
-            return associations::main(name, rest);
+        if accounting_stubs::NAMES.contains(&name) {
+            return accounting_stubs::main(name, rest);
         }
         if daemons::NAMES.contains(&name) || name == crane_model::PMI_SERVER_NAME {
             return daemons::main(name, rest);

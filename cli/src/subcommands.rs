@@ -5,9 +5,13 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::reference::{completions, manuals, options};
-use crate::tool::{Usage, block_on, complain, parse, say};
-use crate::{hosts, personal, simulate, store, why};
+use crate::admin::reference::parsers::Parsers;
+use crate::admin::reference::{completions, manuals, options};
+use crate::admin::{personal, setup, simulate, store};
+use crate::base::output::{outln, print_diagnostic};
+use crate::base::process::block_on;
+use crate::base::usage::{UsageError, parse};
+use crate::commands::{self, trace, why};
 
 /// A batch job scheduler for Linux clusters
 #[derive(Parser)]
@@ -17,15 +21,15 @@ use crate::{hosts, personal, simulate, store, why};
     after_help = "Jobs are run with cbatch, crun, calloc, cqueue, cinfo, cacct, ccancel and ccontrol, or their Slurm names.\n\
                   Each is this executable under another name, and `crane cbatch …` works too."
 )]
-pub(crate) enum Command {
+enum Command {
     #[command(flatten)]
     Personal(personal::Command),
     #[command(flatten)]
-    Hosts(hosts::Command),
+    Hosts(setup::Command),
     /// Back up the controller's store, restore it, or move it to PostgreSQL
     Store(store::Options),
     /// Draw a job's life across all hosts: its waits, launches, warnings, changes and end
-    Trace(crate::trace::Options),
+    Trace(trace::Options),
     /// Say why a job waits or why it ended, and what became of its warnings
     Why(why::Options),
     /// Replay a workload log through the scheduler, to try a policy
@@ -38,26 +42,28 @@ pub(crate) enum Command {
     Options,
 }
 
+const PARSERS: Parsers = Parsers { crane: Command::command, tool: commands::parser };
+
 pub(crate) fn main(arguments: &[OsString]) -> ExitCode {
     let command = parse(Command::command(), arguments)
         .and_then(|matches| Ok(Command::from_arg_matches(&matches)?));
     ExitCode::from(command.and_then(|command| block_on(run(command))).unwrap_or_else(|error| {
-        complain("crane", format_args!("{error:#}"));
-        if error.is::<Usage>() { 2 } else { 1 }
+        print_diagnostic("crane", format_args!("{error:#}"));
+        if error.is::<UsageError>() { 2 } else { 1 }
     }))
 }
 
 async fn run(command: Command) -> anyhow::Result<u8> {
     match command {
         Command::Personal(command) => return personal::run(command).await,
-        Command::Hosts(command) => hosts::run(command).await?,
+        Command::Hosts(command) => setup::run(command).await?,
         Command::Store(options) => store::run(options).await?,
-        Command::Trace(options) => crate::trace::run(options).await?,
+        Command::Trace(options) => trace::run(options).await?,
         Command::Why(options) => why::run(options).await?,
         Command::Simulate(options) => simulate::run(&options)?,
-        Command::Completions(options) => completions::print(&options)?,
-        Command::Manuals(options) => manuals::write(&options)?,
-        Command::Options => say!("{}", options::page().trim_end())?,
+        Command::Completions(options) => completions::print(&options, &PARSERS)?,
+        Command::Manuals(options) => manuals::write(&options, &PARSERS)?,
+        Command::Options => outln!("{}", options::page(&PARSERS).trim_end())?,
     }
     Ok(0)
 }

@@ -1,13 +1,12 @@
 //! What cbatch, crun and calloc share: from options to a submission.
 
 pub(crate) mod directives;
+mod errors;
 mod export;
-#[cfg(test)]
-mod fuzzing;
 mod given;
 mod gres;
 pub(crate) mod options;
-pub(crate) mod refusal;
+pub(crate) mod run_options;
 pub(crate) mod script;
 pub(crate) mod source;
 
@@ -23,14 +22,18 @@ use crane_model::{
     Attachment, Files, Io, JobSpec, Payload, Printable, Program, Propagate, SubmissionKey, Ulimit,
     UlimitKind, bounds, environment_entries, join_environment,
 };
+use crane_process::short_host_name;
 use nix::sys::resource::getrlimit;
 use nix::sys::stat::{Mode, umask};
 
 use self::export::Export;
-use crate::controller::Controller;
-use crate::crun::manner::Manner;
-use crate::daemons::short_host_name;
-use crate::tool::{Dialect, Invocation, Tool, Usage, own_cluster_among};
+use self::run_options::RunOptions;
+use crate::base::dialect::Dialect;
+use crate::base::invocation::Invocation;
+use crate::base::tool::Tool;
+use crate::base::usage::UsageError;
+use crate::client::clusters::check_clusters_option;
+use crate::client::controller::Controller;
 
 /// All that the options have said. Later sources write over earlier ones.
 #[derive(Default)]
@@ -48,7 +51,7 @@ pub(crate) struct Request {
     pub interpreter: Option<OsString>,
     pub repeat: Option<u32>,
     pub ignores_pbs: bool,
-    pub manner: Manner,
+    pub run_options: RunOptions,
     pub propagate: Propagate,
     pub wrap: Option<OsString>,
     pub overlap: bool,
@@ -95,7 +98,7 @@ impl Request {
             },
             ..self.spec.clone()
         };
-        spec.check_bounds().map_err(|why| Usage(why.0))?;
+        spec.check_bounds().map_err(|why| UsageError(why.0))?;
         Ok(spec)
     }
 
@@ -134,7 +137,7 @@ impl Request {
         if self.clusters.is_empty() {
             return Ok(None);
         }
-        own_cluster_among(&self.clusters, controller).await.map(Some)
+        check_clusters_option(&self.clusters, controller).await.map(Some)
     }
 }
 
@@ -151,8 +154,8 @@ pub(crate) fn base_name(path: &OsString) -> OsString {
     std::path::Path::new(path).file_name().unwrap_or(path).to_owned()
 }
 
-pub(crate) fn heterogeneous() -> Usage {
-    Usage("heterogeneous jobs are not supported (ask for one job that is large enough, and run a step for each part)".to_owned())
+pub(crate) fn heterogeneous() -> UsageError {
+    UsageError("heterogeneous jobs are not supported (ask for one job that is large enough, and run a step for each part)".to_owned())
 }
 
 /// The program or script and its arguments. Under the `s` names, a lone colon starts a second job.
@@ -160,7 +163,7 @@ pub(crate) fn operands(
     invocation: &Invocation,
     matches: &ArgMatches,
     id: &str,
-) -> Result<Vec<OsString>, Usage> {
+) -> Result<Vec<OsString>, UsageError> {
     let words: Vec<OsString> = matches.get_many(id).into_iter().flatten().cloned().collect();
     let reach = if invocation.tool == Tool::Run { words.len() } else { 1 };
     let is_split = words.iter().take(reach).any(|word| word == ":");

@@ -7,6 +7,7 @@
 mod cgroups;
 mod controllers;
 mod daemon;
+pub mod hardware;
 mod hooks;
 mod ledger;
 mod nursery;

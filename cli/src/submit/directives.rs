@@ -12,11 +12,13 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use crane_model::Printable;
 use crane_model::bounds::{DIRECTIVE_TEXT, DIRECTIVES};
 
-use super::Request;
-use super::options;
 use super::script::Script;
 use super::source::Source;
-use crate::tool::{Dialect, Tool, Usage, foreign, getopt};
+use super::{Request, options};
+use crate::base::dialect::Dialect;
+use crate::base::tool::Tool;
+use crate::base::usage::UsageError;
+use crate::slurm::{compat_options, getopt};
 
 /// Each prefix has its own dialect's short options, whichever command reads it.
 const PREFIXES: [(&str, Dialect); 3] =
@@ -25,16 +27,20 @@ const PREFIXES: [(&str, Dialect); 3] =
 /// A script that writes other scripts may have any number of lines that are not its own.
 const MOST_POINTED_OUT: usize = 100;
 
-pub(crate) fn apply(script: &Script, dialect: Dialect, request: &mut Request) -> Result<(), Usage> {
+pub(crate) fn apply(
+    script: &Script,
+    dialect: Dialect,
+    request: &mut Request,
+) -> Result<(), UsageError> {
     let mut source = Source::new(Tool::Batch, dialect);
     let (mut first_command, mut parsers) = (None, BTreeMap::new());
     let (mut count, mut size, mut ignored) = (0, 0, 0);
     // An option whose value may be on the next directive, with the error in case it is not.
-    let mut unfinished: Option<(Vec<OsString>, Usage)> = None;
+    let mut unfinished: Option<(Vec<OsString>, UsageError)> = None;
 
     for (line, number) in script.text.split(|byte| *byte == b'\n').zip(script.skipped_lines + 1..) {
         let place = || format!("{}:{number}", script.label);
-        let located = |Usage(why)| Usage(format!("{}: {why}", place()));
+        let located = |UsageError(why)| UsageError(format!("{}: {why}", place()));
         let content = line.trim_ascii();
         let Some((prefix, shorts, rest)) = directive(content) else {
             if !content.is_empty() && !content.starts_with(b"#") {
@@ -55,7 +61,7 @@ pub(crate) fn apply(script: &Script, dialect: Dialect, request: &mut Request) ->
         let checked = DIRECTIVES
             .check("the script", count)
             .and(DIRECTIVE_TEXT.check("the text of the directives", size));
-        checked.map_err(|why| located(Usage(why.0)))?;
+        checked.map_err(|why| located(UsageError(why.0)))?;
         let mut words = split_words(rest).map_err(located)?;
         check_typing(&words).map_err(located)?;
         let may_go_on = unfinished.is_none();
@@ -74,7 +80,7 @@ pub(crate) fn apply(script: &Script, dialect: Dialect, request: &mut Request) ->
             Err(error) => return Err(located(error.into())),
         }
         if request.wrap.is_some() {
-            return Err(located(Usage(
+            return Err(located(UsageError(
                 "--wrap replaces the script, so it cannot be in one".to_owned(),
             )));
         }
@@ -84,7 +90,7 @@ pub(crate) fn apply(script: &Script, dialect: Dialect, request: &mut Request) ->
 
 fn parser(prefix: &'static str, shorts: Dialect) -> Command {
     let parser = Command::new(prefix).no_binary_name(true).disable_help_flag(true);
-    foreign::add_to(options::add_to(parser, Tool::Batch, shorts), Tool::Batch, shorts)
+    compat_options::add_to(options::add_to(parser, Tool::Batch, shorts), Tool::Batch, shorts)
 }
 
 /// Slurm translates these, so a script that has nothing else would silently get the defaults.
@@ -123,9 +129,9 @@ fn why_ignored(line: &[u8], prefix: &str, first_command: Option<usize>) -> Optio
 }
 
 /// Catches slips for which the parser would blame the wrong word, or one that looks right.
-fn check_typing(words: &[OsString]) -> Result<(), Usage> {
+fn check_typing(words: &[OsString]) -> Result<(), UsageError> {
     if let Some([option, _]) = words.windows(2).find(|pair| pair[1] == "=") {
-        return Err(Usage(format!("{} takes no spaces around its =", Printable(option))));
+        return Err(UsageError(format!("{} takes no spaces around its =", Printable(option))));
     }
     if words.first().is_some_and(|word| word == "hetjob" || word == "packjob") {
         return Err(super::heterogeneous());
@@ -135,9 +141,10 @@ fn check_typing(words: &[OsString]) -> Result<(), Usage> {
         .first()
         .filter(|word| word.to_string_lossy().starts_with(|first| dashes.contains(&first)))
     {
-        Some(word) => {
-            Err(Usage(format!("{} starts with a typographic dash (type - or --)", Printable(word))))
-        }
+        Some(word) => Err(UsageError(format!(
+            "{} starts with a typographic dash (type - or --)",
+            Printable(word)
+        ))),
         None => Ok(()),
     }
 }
@@ -149,7 +156,7 @@ fn lacks_value(error: &clap::Error) -> bool {
 
 /// Splits at spaces, outside quotes. `#` starts a comment even inside a word, as on Slurm, and
 /// nothing is expanded.
-fn split_words(text: &[u8]) -> Result<Vec<OsString>, Usage> {
+fn split_words(text: &[u8]) -> Result<Vec<OsString>, UsageError> {
     let mut words: Vec<Vec<u8>> = Vec::new();
     let (mut in_word, mut quote) = (false, None);
     let mut rest = text;
@@ -180,13 +187,15 @@ fn split_words(text: &[u8]) -> Result<Vec<OsString>, Usage> {
         words.last_mut().into_iter().for_each(|word| word.extend(literal));
     }
     match quote {
-        Some(open) => Err(Usage(format!("the quote {} is not closed", open as char))),
+        Some(open) => Err(UsageError(format!("the quote {} is not closed", open as char))),
         None => Ok(words.into_iter().map(OsString::from_vec).collect()),
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use crane_fuzz::{bytes, check};
+
     use super::*;
 
     #[test]
@@ -200,5 +209,34 @@ mod tests {
         ] {
             assert_eq!(split_words(line.as_bytes()).unwrap(), words, "{line}");
         }
+    }
+
+    const VALUE: &str = r#"(<N>|<N>[-:,]<N>|<N>[sG]|gpu:<N>|n\[<N>-<N>\]|now\+<N>|B:USR1@<N>|after:<N>|"a b"|'#'|ALL,A=b|)"#;
+
+    #[test]
+    fn any_script_is_read_or_refused_with_its_name() {
+        let names: Vec<&str> = options::of(Tool::Batch).map(options::Opt::name).collect();
+        let option = format!("(--({})([= ]{VALUE})?|-[a-zA-Z]{{1,2}} ?{VALUE})", names.join("|"));
+        let line = format!(
+            "((#SBATCH|#CBATCH|#SBATCH| #sbatch|#PBS)( {option}){{1,2}}|#SBATCH {VALUE}|echo|)"
+        );
+        check(
+            400,
+            bytes(&format!("(\u{feff}|\n)?(#!/bin/sh\n)?({line}(\n|\r\n|\r)){{1,3}}")),
+            |mut text| {
+                // A value with a slash may name a file to read.
+                text.retain(|byte| *byte != b'/');
+                let Ok(script) = Script::mend("job.sh".to_owned(), &text, &mut Vec::new()) else {
+                    return;
+                };
+                assert!(script.text.len() <= text.len());
+                point_out_pbs(&script);
+                for dialect in [Dialect::Crane, Dialect::Slurm] {
+                    if let Err(error) = apply(&script, dialect, &mut Request::default()) {
+                        assert!(error.0.starts_with("job.sh:"), "{error}");
+                    }
+                }
+            },
+        );
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crane_model::bounds::{FILE, HIGHEST_COUNT};
 use crane_model::{HostList, Invalid, Printable, parse_seconds};
 
-use crate::tool::Dialect;
+use crate::base::dialect::Dialect;
 
 /// One use of an option.
 pub(super) struct Given<'a> {

@@ -9,12 +9,12 @@ use crane_model::{
     Invalid, Licence, Limit, MailTypes, Memory, MemoryRequest, OpenMode, SignalSpec, mail_addresses,
 };
 
-use super::Request;
 use super::export::Export;
 use super::given::Given;
-use super::gres;
-use crate::moment::{self, Day};
-use crate::tool::{Dialect, Tool};
+use super::{Request, gres};
+use crate::base::datetime::{self, Day};
+use crate::base::dialect::Dialect;
+use crate::base::tool::Tool;
 
 pub(crate) struct Opt {
     /// The long name, then its other spellings.
@@ -165,9 +165,9 @@ const OPTIONS: &[Opt] = &[
     opt!(["nice"], NONE, "[POINTS]", None, "Lower its priority by so much [default: 100]",
         |request, given| request.spec.nice = nice(given.text()?)?),
     opt!(["begin"], both('b'), "TIME", None, "Do not start before this: now+10m, 17:30 or 2030-01-31T17:30",
-        |request, given| request.spec.begin = Some(moment::parse(given.text()?, Day::Next)?)),
+        |request, given| request.spec.begin = Some(datetime::parse(given.text()?, Day::Next)?)),
     opt!(["deadline"], NONE, "TIME", None, "Give up if it could no longer end by this",
-        |request, given| request.spec.deadline = Some(moment::parse(given.text()?, Day::Next)?)),
+        |request, given| request.spec.deadline = Some(datetime::parse(given.text()?, Day::Next)?)),
     opt!(["dependency"], both('d'), "CONDITIONS", None,
         "Wait for other jobs: after, afterok, afternotok, afterany or aftercorr with :JOB, or singleton; joined by , (all) or ? (any)",
         |request, given| { request.spec.dependency = given.parse()?; request.tell("SLURM_JOB_DEPENDENCY", given.bytes) })
@@ -263,27 +263,27 @@ const OPTIONS: &[Opt] = &[
         |request, _| request.exact = true)
         .or("SLURM_EXACT"),
     opt!(["jobid"], NONE, "JOB", RUN, "Run as a step of this job of yours, from inside it or not",
-        |request, given| request.manner.jobid = Some(given.parse()?)),
+        |request, given| request.run_options.jobid = Some(given.parse()?)),
     opt!(["relative"], (None, Some('r')), "PLACE", RUN, "Start the step on this one of the job's nodes, counting from 0",
-        |request, given| request.manner.relative = Some(given.count_from_zero()?)),
+        |request, given| request.run_options.relative = Some(given.count_from_zero()?)),
     opt!(["multi-prog"], NONE, "", RUN, "PROGRAM is a file whose lines are task numbers, a program and its arguments",
-        |request, _| request.manner.multi_prog = true),
+        |request, _| request.run_options.multi_prog = true),
     opt!(["pty"], NONE, "", RUN, "Give task 0 a terminal, and the other tasks /dev/null",
-        |request, _| request.manner.pty = true),
+        |request, _| request.run_options.pty = true),
     opt!(["label"], both('l'), "", RUN, "Put the task's number before each line",
-        |request, _| request.manner.label = true)
+        |request, _| request.run_options.label = true)
         .or("SLURM_LABELIO"),
     opt!(["unbuffered"], both('u'), "", RUN, "Show the start of a line without waiting for its end",
-        |request, _| request.manner.unbuffered = true)
+        |request, _| request.run_options.unbuffered = true)
         .or("SLURM_UNBUFFEREDIO"),
     opt!(["mpi"], NONE, "KIND", RUN, "How an MPI program's ranks find each other: pmix (Open MPI), pmi2 (MPICH), none, or list",
-        |request, given| request.manner.mpi = given.parse()?)
+        |request, given| request.run_options.mpi = given.parse()?)
         .or("SLURM_MPI_TYPE"),
     opt!(["kill-on-bad-exit"], both('K'), "[0|1]", RUN, "End every task when one fails, and exit as that one did [default: 1 with --mpi, or else 0]",
-        |request, given| request.manner.kill_on_bad_exit = Some(given.yes_or_no()?))
+        |request, given| request.run_options.kill_on_bad_exit = Some(given.yes_or_no()?))
         .or("SLURM_KILL_BAD_EXIT"),
     opt!(["wait"], both('W'), "SECONDS", RUN, "End the other tasks this long after the first has exited; 0 waits for ever",
-        |request, given| request.manner.wait = given.seconds()?.filter(|wait| !wait.is_zero()))
+        |request, given| request.run_options.wait = given.seconds()?.filter(|wait| !wait.is_zero()))
         .or("*_WAIT"),
 ];
 

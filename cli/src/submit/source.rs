@@ -9,7 +9,11 @@ use crane_model::{Invalid, Printable};
 use super::Request;
 use super::given::Given;
 use super::options::{self, Opt};
-use crate::tool::{Dialect, Invocation, Tool, Usage, foreign};
+use crate::base::dialect::Dialect;
+use crate::base::invocation::Invocation;
+use crate::base::tool::Tool;
+use crate::base::usage::UsageError;
+use crate::slurm::compat_options;
 
 const MEMORY_OPTIONS: [&str; 3] = ["mem", "mem-per-cpu", "mem-per-gpu"];
 
@@ -18,7 +22,7 @@ pub(crate) fn apply_call(
     &Invocation { tool, dialect, .. }: &Invocation,
     matches: &ArgMatches,
     request: &mut Request,
-) -> Result<(), Usage> {
+) -> Result<(), UsageError> {
     if dialect == Dialect::Slurm {
         Source::new(tool, dialect).apply_variables(request)?;
     }
@@ -56,8 +60,8 @@ impl Source {
         matches: &ArgMatches,
         directive: Option<String>,
         request: &mut Request,
-    ) -> Result<(), Usage> {
-        for (option, value) in foreign::given(matches, self.tool) {
+    ) -> Result<(), UsageError> {
+        for (option, value) in compat_options::given(matches, self.tool) {
             request.notices.extend(option.judge(value)?);
             option.told_as.into_iter().for_each(|name| request.tell(name, value));
         }
@@ -74,14 +78,14 @@ impl Source {
         Ok(())
     }
 
-    fn apply_variables(&mut self, request: &mut Request) -> Result<(), Usage> {
+    fn apply_variables(&mut self, request: &mut Request) -> Result<(), UsageError> {
         let tool = self.tool;
-        let located = |name: &str, Usage(why)| Usage(format!("${name}: {why}"));
+        let located = |name: &str, UsageError(why)| UsageError(format!("${name}: {why}"));
         if first_set("SLURM_HOSTFILE", tool).is_some_and(|(_, file)| !file.is_empty()) {
             let why = "placing each rank is not supported (unset it, and use --nodefile)";
-            return Err(located("SLURM_HOSTFILE", Usage(why.to_owned())));
+            return Err(located("SLURM_HOSTFILE", UsageError(why.to_owned())));
         }
-        for option in foreign::of(tool) {
+        for option in compat_options::of(tool) {
             let Some((name, value)) = first_set(option.variables, tool) else { continue };
             request.notices.extend(option.judge(&value).map_err(|why| located(&name, why))?);
         }
@@ -100,17 +104,20 @@ impl Source {
         bytes: &OsStr,
         place: Option<String>,
         request: &mut Request,
-    ) -> Result<(), Usage> {
+    ) -> Result<(), UsageError> {
         let name = option.name();
         let given = Given { bytes, dialect: self.dialect, is_first: !self.seen.contains(&name) };
-        (option.apply)(request, given).map_err(|Invalid(why)| Usage(locate(&why, name, bytes)))?;
+        (option.apply)(request, given)
+            .map_err(|Invalid(why)| UsageError(locate(&why, name, bytes)))?;
         self.seen.insert(name);
         request.places.remove(name);
         request.places.extend(place.map(|place| (name, place)));
 
         let mut sizes = MEMORY_OPTIONS.iter().filter(|name| self.seen.contains(*name));
         match sizes.next().zip(sizes.next()) {
-            Some((one, other)) => Err(Usage(format!("--{one} and --{other} cannot both be given"))),
+            Some((one, other)) => {
+                Err(UsageError(format!("--{one} and --{other} cannot both be given")))
+            }
             None => Ok(()),
         }
     }

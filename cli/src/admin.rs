@@ -1,0 +1,15 @@
+//! The `crane` subcommands that set up and run a cluster, and the daemons' entry points.
+
+mod background;
+pub(crate) mod daemons;
+mod home;
+mod init;
+mod join;
+mod links;
+pub(crate) mod personal;
+pub(crate) mod reference;
+mod service;
+pub(crate) mod setup;
+pub(crate) mod simulate;
+pub(crate) mod store;
+mod token;

@@ -1,0 +1,166 @@
+//! The entry points of cranectld, craned and csupervisor.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, ensure};
+use clap::{Args, CommandFactory, FromArgMatches, Parser};
+use crane_craned::{CgroupChoices, CgroupHome};
+use crane_ctld::Ending;
+use crane_model::{Config, HostIdentity, HostRole, NodeName, Printable, Reach, Site, StepKey};
+use crane_process::short_host_name;
+use crane_protos::StepDir;
+use crane_tls::Credentials;
+use crane_trace::Log;
+use nix::sys::signal::Signal;
+use nix::sys::stat::{Mode, umask};
+use nix::unistd::{getpid, getsid, setsid};
+
+use crate::base::output::print_diagnostic;
+use crate::base::usage::parse;
+use crate::client::discovery::{self, CONFIG_NAME, HOST_NAME};
+
+pub(crate) const NAMES: [&str; 3] = ["cranectld", "craned", "csupervisor"];
+
+/// Crane's controller. It stays in the foreground and logs to its error output.
+#[derive(Parser)]
+#[command(name = "cranectld", version)]
+struct Controller {
+    #[command(flatten)]
+    daemon: Daemon,
+}
+
+/// Crane's node daemon. It stays in the foreground and logs to its error output.
+#[derive(Parser)]
+#[command(name = "craned", version)]
+struct Node {
+    /// This node's name in the configuration [default: the one that it joined under, or the host's
+    /// name up to its first dot]
+    #[arg(long, value_name = "NAME")]
+    node: Option<NodeName>,
+    /// Put jobs and supervisors beneath this cgroup, which is craned's to manage, or with `none` use
+    /// no cgroups [default: beneath craned's own]
+    #[arg(long, value_name = "PATH")]
+    cgroup: Option<CgroupHome>,
+    /// Other nodes have this host's CPUs too, so pin no job
+    #[arg(long)]
+    shared_host: bool,
+    #[command(flatten)]
+    daemon: Daemon,
+}
+
+#[derive(Args)]
+struct Daemon {
+    /// The cluster's configuration [default: $CRANE_CONF, then /etc/crane/config.yaml or, for craned
+    /// on a joined host, host.yaml]
+    #[arg(short = 'C', long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Leave the terminal's session
+    #[arg(long, hide = true)]
+    own_session: bool,
+    /// Stop when the parent process goes
+    #[arg(long, hide = true)]
+    with_parent: bool,
+}
+
+/// Runs one step on one node. Only craned starts it.
+#[derive(Parser)]
+#[command(name = "csupervisor", version)]
+struct Supervisor {
+    #[arg(long)]
+    node: NodeName,
+    /// Without it, this forks a supervisor for each step that craned names
+    #[arg(long, value_name = "JOB.RUN.STEP", value_parser = |name: &str| StepDir::step_of(name).ok_or("it is not JOB.RUN.STEP"))]
+    step: Option<StepKey>,
+    #[arg(long)]
+    spool: PathBuf,
+    #[arg(long)]
+    config: PathBuf,
+    #[arg(long)]
+    commands: PathBuf,
+    #[arg(long)]
+    credentials: PathBuf,
+}
+
+pub(crate) fn commands() -> [clap::Command; NAMES.len()] {
+    [Controller::command(), Node::command(), Supervisor::command()]
+}
+
+pub(crate) fn main(name: &str, arguments: &[OsString]) -> ExitCode {
+    match run(name, arguments) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            print_diagnostic(name, format_args!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(name: &str, arguments: &[OsString]) -> anyhow::Result<()> {
+    match name {
+        "cranectld" => {
+            let path =
+                read::<Controller>(arguments)?.daemon.prepare(c"cranectld", &[CONFIG_NAME])?;
+            let log = Log::start()?;
+            if crane_ctld::run(Config::load(&path)?)? == Ending::Stopped {
+                return Ok(());
+            }
+            drop(log);
+            let error = Command::new("/proc/self/exe").arg0(name).args(&arguments[1..]).exec();
+            Err(error).context("cannot start again")
+        }
+        "craned" => {
+            let Node { node, cgroup, shared_host, daemon } = read(arguments)?;
+            let site = Site::load(&daemon.prepare(c"craned", &[HOST_NAME, CONFIG_NAME])?)?;
+            let (node, role) = identify(&site, node)?;
+            let cgroups =
+                CgroupChoices { home: cgroup.unwrap_or_default(), shares_host: shared_host };
+            let _log = Log::start()?;
+            crane_craned::run(&site, node, role, cgroups)
+        }
+        crane_model::PMI_SERVER_NAME => crane_pmi::run(),
+        _ => {
+            let Supervisor { node, step, spool, config, commands, credentials } = read(arguments)?;
+            let options = crane_supervisor::Options { node, spool, config, commands, credentials };
+            crane_supervisor::run(options, step)
+        }
+    }
+}
+
+/// On a joined host the certificate says who craned is. On the controller's it is one of the Nodes.
+fn identify(site: &Site, given: Option<NodeName>) -> anyhow::Result<(NodeName, HostRole)> {
+    if let Reach::Joined(_) = site.reach {
+        let HostIdentity { name, role, .. } =
+            Credentials::load(&site.paths.credentials())?.host()?;
+        ensure!(given.is_none_or(|given| given == name), "--node: this host has joined as {name}");
+        return Ok((name, role));
+    }
+    let name = given.map_or_else(|| short_host_name().parse(), Ok)?;
+    let is_listed = Config::load(site.paths.config())?.nodes.iter().any(|node| node.name == name);
+    ensure!(is_listed, "{name} is not under Nodes in {}", Printable(site.paths.config()));
+    Ok((name, HostRole::Compute))
+}
+
+fn read<T: CommandFactory + FromArgMatches>(arguments: &[OsString]) -> anyhow::Result<T> {
+    Ok(T::from_arg_matches(&parse(T::command(), arguments)?)?)
+}
+
+impl Daemon {
+    /// Returns the daemon's file, which by default has one of the names in `files`.
+    fn prepare(self, name: &std::ffi::CStr, files: &[&str]) -> anyhow::Result<PathBuf> {
+        nix::sys::prctl::set_name(name)?;
+        // A controller that has started itself again has one.
+        if self.own_session && getsid(None)? != getpid() {
+            setsid()?;
+        }
+        if self.with_parent {
+            nix::sys::prctl::set_pdeathsig(Signal::SIGTERM)?;
+        }
+        crane_process::withhold_descriptors();
+        // Users must be able to reach the socket, and their own files in the spool.
+        umask(Mode::from_bits_truncate(0o022));
+        discovery::find(self.config.as_deref(), files)
+    }
+}

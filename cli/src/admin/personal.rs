@@ -1,0 +1,114 @@
+//! `crane local`, `up`, `env`, `down` and `links`: a cluster of one's own, without root.
+
+mod cluster;
+mod local;
+mod settings;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Subcommand};
+use crane_model::{Printable, Site};
+
+use self::cluster::Cluster;
+use self::settings::Settings;
+pub(crate) use self::settings::configuration;
+use super::background::Lifetime;
+use super::links;
+use crate::base::output::print_diagnostic;
+use crate::client::discovery::{self, FOR_COMMANDS, HOST_NAME};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run a command against a throw-away cluster, and exit as it did
+    Local {
+        #[command(flatten)]
+        settings: Settings,
+        /// The command and its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+        command: Vec<OsString>,
+    },
+    /// Start a personal cluster, or restart whichever of its daemons is missing
+    Up {
+        #[command(flatten)]
+        place: Place,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Print shell lines that set CRANE_CONF and put the commands on PATH
+    Env(Place),
+    /// End a personal cluster's jobs and daemons, and keep its history; or stop a joined host's craned
+    Down(Place),
+    /// Install the command names in a folder
+    Links {
+        /// The folder, such as ~/.local/bin
+        dir: PathBuf,
+        /// Slurm's names too: sbatch, srun and the rest
+        #[arg(long)]
+        slurm: bool,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Place {
+    /// The cluster's folder [default: ~/.local/state/crane/HOST]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+}
+
+impl Place {
+    fn resolve(&self) -> anyhow::Result<PathBuf> {
+        Ok(std::path::absolute(self.dir.clone().map_or_else(discovery::personal_dir, Ok)?)?)
+    }
+}
+
+pub(crate) async fn run(command: Command) -> anyhow::Result<u8> {
+    match command {
+        Command::Local { settings, command } => return local::run(&settings, &command).await,
+        Command::Up { place, settings } => {
+            let dir = place.resolve()?;
+            // The daemons must not hold the caller's pipes open.
+            crane_process::withhold_descriptors();
+            let mut cluster = Cluster::create(&dir, &settings, place.dir.is_some())?;
+            cluster.start(Lifetime::Lasting).await?;
+            let option = place
+                .dir
+                .map(|_| format!(" --dir {}", String::from_utf8_lossy(&quoted(&dir))))
+                .unwrap_or_default();
+            print_diagnostic(
+                "crane",
+                format_args!(
+                    "the cluster in {} is up; to use it, run: eval \"$(crane env{option})\"",
+                    Printable(&dir)
+                ),
+            );
+        }
+        Command::Env(place) => {
+            let dir = place.resolve()?;
+            let file =
+                discovery::find_in(&dir, FOR_COMMANDS).ok_or_else(|| cluster::absent(&dir))?;
+            let paths = Site::load(&file)?.paths;
+            let (config, commands) = (quoted(paths.config()), quoted(&paths.commands()));
+            let lines =
+                [b"export CRANE_CONF=", &config[..], b"\nexport PATH=", &commands, b":\"$PATH\"\n"];
+            std::io::stdout().write_all(&lines.concat())?;
+        }
+        Command::Down(place) => {
+            let dir = place.resolve()?;
+            match discovery::find_in(&dir, FOR_COMMANDS) {
+                Some(file) if file.ends_with(HOST_NAME) => super::setup::stop_craned(&dir).await?,
+                _ => Cluster::open(&dir)?.stop().await?,
+            }
+        }
+        Command::Links { dir, slurm } => links::install(&dir, slurm)?,
+    }
+    Ok(0)
+}
+
+/// For a POSIX shell.
+fn quoted(path: &Path) -> Vec<u8> {
+    let pieces: Vec<&[u8]> = path.as_os_str().as_bytes().split(|byte| *byte == b'\'').collect();
+    [b"'", &pieces.join(&br"'\''"[..])[..], b"'"].concat()
+}

@@ -1,0 +1,273 @@
+//! Starts and stops the daemons of a cluster that lives in one folder.
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, ensure};
+use crane_model::{Change, Config, JobQuery, JobReport, NodeName, NodeReport, Paths, Printable};
+use crane_process::PidFile;
+use crane_protos::replace_file;
+use futures_util::StreamExt;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::stat::{Mode, umask};
+
+use super::settings::Settings;
+use crate::admin::background::{Background, Lifetime, pid_file};
+use crate::admin::links;
+use crate::base::output::print_diagnostic;
+use crate::base::users::user_name;
+use crate::client::controller::{AT_ONCE, Controller};
+use crate::client::discovery::CONFIG_NAME;
+
+const POLL: Duration = Duration::from_millis(5);
+/// How long daemons have to come up or to go.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub(super) struct Cluster {
+    config: Config,
+    started: Vec<Background>,
+}
+
+impl Cluster {
+    /// Keeps the folder's settings unless others are given. The folder is private, unless it is
+    /// `shareable` and root's: that cluster serves every user.
+    pub(super) fn create(dir: &Path, settings: &Settings, shareable: bool) -> anyhow::Result<Self> {
+        ensure!(
+            !dir.as_os_str().as_encoded_bytes().contains(&b':'),
+            "{} has a colon, so its commands could not go on PATH (choose another folder)",
+            Printable(dir)
+        );
+        check_owner(dir)?;
+        let path = dir.join(CONFIG_NAME);
+        let wanted = (!path.exists() || *settings != Settings::default())
+            .then(|| settings.to_yaml(&path))
+            .transpose()?;
+        let mask = umask(Mode::from_bits_truncate(0o022));
+        let prepared = Self::prepare(
+            dir,
+            wanted,
+            if shareable && nix::unistd::geteuid().is_root() { 0o755 } else { 0o700 },
+        );
+        umask(mask);
+        prepared
+    }
+
+    fn prepare(dir: &Path, wanted: Option<String>, mode: u32) -> anyhow::Result<Self> {
+        let path = dir.join(CONFIG_NAME);
+        let cannot = || format!("cannot make a cluster in {}", Printable(dir));
+        DirBuilder::new().recursive(true).create(dir).with_context(cannot)?;
+        if fs::read_dir(dir).with_context(cannot)?.next().is_none() {
+            fs::set_permissions(dir, Permissions::from_mode(mode)).with_context(cannot)?;
+        }
+        let _turn = take_turn(dir).with_context(cannot)?;
+        if let Some(text) =
+            wanted.filter(|text| !fs::read_to_string(&path).is_ok_and(|kept| kept == *text))
+        {
+            if path.exists() {
+                let is_running =
+                    Self::open(dir).is_ok_and(|old| old.daemons().any(|node| old.is_alive(node)));
+                ensure!(
+                    !is_running,
+                    "the cluster in {} is running with other settings; run `crane down` first",
+                    Printable(dir)
+                );
+                ensure!(
+                    dir.join("log").is_dir(),
+                    "{} is not a personal cluster's, so it was left alone",
+                    Printable(&path)
+                );
+            }
+            replace_file(&path, text.as_bytes()).with_context(cannot)?;
+        }
+        let cluster = Self::open(dir)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(cluster.paths().logs())
+            .with_context(cannot)?;
+        links::install(&cluster.paths().commands(), true)?;
+        Ok(cluster)
+    }
+
+    pub(super) fn open(dir: &Path) -> anyhow::Result<Self> {
+        let path = dir.join(CONFIG_NAME);
+        ensure!(path.exists(), absent(dir));
+        Ok(Self { config: Config::load(&path)?, started: Vec::new() })
+    }
+
+    pub(super) fn paths(&self) -> &Paths {
+        &self.config.paths
+    }
+
+    /// Starts whichever daemons are missing, and returns once every node is connected.
+    pub(super) async fn start(&mut self, lifetime: Lifetime) -> anyhow::Result<()> {
+        let _turn = take_turn(self.paths().base())?;
+        let mut controller = self.start_controller(lifetime).await?;
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            self.start_nodes(lifetime)?;
+            let connected = controller.cluster().await?.nodes.iter().all(|node| node.connected);
+            if connected && self.daemons().all(|node| self.is_alive(node)) {
+                return Ok(());
+            }
+            self.pause("the nodes to connect", deadline).await?;
+        }
+    }
+
+    /// Cancels every job, waits for the last to end, and stops the daemons.
+    pub(super) async fn stop(&mut self) -> anyhow::Result<()> {
+        check_owner(self.paths().base())?;
+        let _turn = take_turn(self.paths().base())?;
+        // Jobs outlive the daemons, so dead ones are started again to end them.
+        let mut controller = self.start_controller(Lifetime::WithThisProcess).await?;
+        let cancelled = cancel_all(&mut controller).await?;
+        if cancelled > 0 {
+            print_diagnostic(
+                "crane",
+                format_args!(
+                    "cancelling {cancelled} unfinished job{}",
+                    if cancelled == 1 { "" } else { "s" }
+                ),
+            );
+            self.start_nodes(Lifetime::WithThisProcess)?;
+            let none_left =
+                async |_: &Self| cancel_all(&mut controller).await.is_ok_and(|left| left == 0);
+            self.wait_until(
+                "the jobs to end",
+                self.config.patience.kill_wait + PATIENCE,
+                none_left,
+            )
+            .await?;
+        }
+
+        // A job that ended without its node still has processes there, until the node is back.
+        let is_littered =
+            |node: &NodeReport| node.clearing || (node.outage.is_some() && !node.connected);
+        if controller.cluster().await?.nodes.iter().any(is_littered) {
+            self.start_nodes(Lifetime::WithThisProcess)?;
+            let are_clear = async |_: &Self| {
+                controller
+                    .cluster()
+                    .await
+                    .is_ok_and(|cluster| !cluster.nodes.iter().any(is_littered))
+            };
+            let patience = self.config.patience.kill_wait + PATIENCE;
+            self.wait_until("the nodes to clear up", patience, are_clear).await?;
+        }
+
+        let mut started = std::mem::take(&mut self.started);
+        let all_gone = async |cluster: &Self| {
+            // Some may be for nodes that have since left the configuration.
+            let pid_files = fs::read_dir(cluster.paths().run()).into_iter().flatten().flatten();
+            let alive = pid_files.filter_map(|file| PidFile::holder(&file.path()).ok()?);
+            // A daemon in another pid namespace shows as pid 0, which to `kill` is the whole group.
+            let signalled =
+                alive.filter(|pid| pid.as_raw() > 0 && kill(*pid, Signal::SIGTERM).is_ok()).count();
+            started.retain_mut(|daemon| daemon.check().is_ok());
+            signalled == 0 && started.is_empty()
+        };
+        self.wait_until("the daemons to stop", PATIENCE, all_gone).await?;
+        // Commands would wait for the controller to return.
+        Ok(fs::remove_file(self.paths().controller_socket())?)
+    }
+
+    async fn start_controller(&mut self, lifetime: Lifetime) -> anyhow::Result<Controller> {
+        let mut controller = Controller::find(Some(self.paths().config()))?.impatient();
+        // One that has just been killed holds its lock for a moment longer, so this looks again.
+        let deadline = Instant::now() + PATIENCE;
+        while controller.cluster().await.is_err() {
+            self.start_daemon(None, lifetime)?;
+            self.pause("the controller to answer", deadline).await?;
+        }
+        Ok(controller)
+    }
+
+    fn start_nodes(&mut self, lifetime: Lifetime) -> anyhow::Result<()> {
+        let nodes: Vec<NodeName> = self.daemons().flatten().cloned().collect();
+        nodes.iter().try_for_each(|node| self.start_daemon(Some(node), lifetime))
+    }
+
+    /// Does nothing if the daemon is there, or on its way.
+    fn start_daemon(&mut self, node: Option<&NodeName>, lifetime: Lifetime) -> anyhow::Result<()> {
+        let shares_host = node.is_some() && self.config.nodes.len() > 1;
+        let options = if shares_host { &["--shared-host"][..] } else { &[] };
+        if !self.is_alive(node) && self.started.iter().all(|daemon| daemon.node.as_ref() != node) {
+            self.started.push(Background::start(self.paths(), node, lifetime, options)?);
+        }
+        Ok(())
+    }
+
+    async fn wait_until(
+        &mut self,
+        what: &str,
+        patience: Duration,
+        mut is_done: impl AsyncFnMut(&Self) -> bool,
+    ) -> anyhow::Result<()> {
+        let deadline = Instant::now() + patience;
+        while !is_done(self).await {
+            self.pause(what, deadline).await?;
+        }
+        Ok(())
+    }
+
+    /// Fails if time is up, or with the last words of a daemon that has died.
+    async fn pause(&mut self, what: &str, deadline: Instant) -> anyhow::Result<()> {
+        self.started.iter_mut().try_for_each(Background::check)?;
+        ensure!(
+            Instant::now() < deadline,
+            "gave up waiting for {what}; see {}",
+            Printable(self.paths().logs())
+        );
+        tokio::time::sleep(POLL).await;
+        Ok(())
+    }
+
+    /// Each node, and `None` for the controller.
+    fn daemons(&self) -> impl Iterator<Item = Option<&NodeName>> {
+        self.config.nodes.iter().map(|node| Some(&node.name)).chain([None])
+    }
+
+    fn is_alive(&self, node: Option<&NodeName>) -> bool {
+        PidFile::holder(&pid_file(self.paths(), node)).is_ok_and(|holder| holder.is_some())
+    }
+}
+
+pub(super) fn absent(dir: &Path) -> anyhow::Error {
+    anyhow!("there is no cluster in {} (start one with `crane up`)", Printable(dir))
+}
+
+/// Daemons that root started in a user's folder would leave files that the user's cannot replace.
+fn check_owner(dir: &Path) -> anyhow::Result<()> {
+    let Ok(owner) = fs::metadata(dir.join("log")).map(|log| log.uid()) else { return Ok(()) };
+    ensure!(
+        owner == nix::unistd::geteuid().as_raw(),
+        "the cluster in {} belongs to {}, so start and stop it as that user",
+        Printable(dir),
+        user_name(owner)
+    );
+    Ok(())
+}
+
+/// Returns how many jobs were unfinished.
+async fn cancel_all(controller: &mut Controller) -> anyhow::Result<usize> {
+    let mut reports = controller.jobs(&JobQuery::default()).await?;
+    // Pending jobs go first, or they would start in the room that the others leave.
+    reports.sort_by_key(|report| report.job.state());
+    for alike in reports.chunk_by(|a, b| a.job.state() == b.job.state()) {
+        let cancel = async |report: &JobReport| {
+            // It may have ended by itself meanwhile.
+            controller.clone().change(report.job.id, Change::Cancel { graceful: false }).await.ok();
+        };
+        futures_util::stream::iter(alike).for_each_concurrent(AT_ONCE, &cancel).await;
+    }
+    Ok(reports.len())
+}
+
+/// Keeps two `crane up`s or `down`s from working on one folder at once.
+fn take_turn(dir: &Path) -> std::io::Result<File> {
+    let lock = crane_process::create_output(&dir.join(".lock"), 0)?;
+    lock.lock()?;
+    Ok(lock)
+}

@@ -1,0 +1,100 @@
+//! Starts and stops a host's daemon: through systemd where its unit is installed, or else directly.
+
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use crane_model::{NodeName, Paths, Printable, Site};
+use crane_process::PidFile;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::background::{Background, Lifetime, pid_file};
+use super::home::Home;
+use crate::base::output::print_diagnostic;
+
+const POLL: Duration = Duration::from_millis(20);
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub(super) struct Service<'a> {
+    paths: &'a Paths,
+    /// `None` for the controller.
+    node: Option<&'a NodeName>,
+    unit: &'static str,
+    is_system_wide: bool,
+}
+
+impl<'a> Service<'a> {
+    pub(super) fn new(site: &'a Site, node: Option<&'a NodeName>, home: &Home) -> Self {
+        let unit = if node.is_some() { "craned" } else { "cranectld" };
+        Self { paths: &site.paths, node, unit, is_system_wide: home.dir.is_none() }
+    }
+
+    /// Starts the daemon if it is missing, and returns what `ready` first gives.
+    pub(super) async fn start<T>(
+        &mut self,
+        mut ready: impl AsyncFnMut() -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let (mut started, mut log) = (None, Printable(self.paths.logs()).to_string());
+        if self.has_unit() {
+            self.systemctl(&["enable", "--now"])?;
+            log = format!("`journalctl -u {}`", self.unit);
+        } else if !self.is_running() {
+            started = Some(Background::start(self.paths, self.node, Lifetime::Lasting, &[])?);
+            if self.is_system_wide {
+                let unit = self.unit;
+                print_diagnostic(
+                    "crane",
+                    format_args!("systemd has no {unit}.service, so {unit} will not start at boot"),
+                );
+            }
+        }
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let result = ready().await;
+            if result.is_ok() || deadline < Instant::now() {
+                return result.with_context(|| format!("gave up on {} (see {log})", self.unit));
+            }
+            started.as_mut().map(Background::check).transpose()?;
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// Jobs carry on.
+    pub(super) async fn stop(&mut self) -> anyhow::Result<()> {
+        if self.has_unit() {
+            self.systemctl(&["stop"])?;
+        }
+        let deadline = Instant::now() + PATIENCE;
+        while let Some(pid) = self.pid() {
+            // A daemon in another pid namespace shows as pid 0, which to `kill` is the whole group.
+            ensure!(pid.as_raw() > 0 && Instant::now() < deadline, "cannot stop {}", self.unit);
+            kill(pid, Signal::SIGTERM).ok();
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.pid().is_some()
+    }
+
+    fn pid(&self) -> Option<Pid> {
+        PidFile::holder(&pid_file(self.paths, self.node)).ok()?
+    }
+
+    /// `show` needs a systemd that is running, and says whether that one can load the unit.
+    fn has_unit(&self) -> bool {
+        let ask = || {
+            let arguments = ["show", "--property=LoadState", "--value", self.unit];
+            Command::new("systemctl").args(arguments).stderr(Stdio::null()).output()
+        };
+        self.is_system_wide && ask().is_ok_and(|answer| answer.stdout == b"loaded\n")
+    }
+
+    fn systemctl(&self, verb: &[&str]) -> anyhow::Result<()> {
+        let status = Command::new("systemctl").arg("--quiet").args(verb).arg(self.unit).status()?;
+        ensure!(status.success(), "`systemctl {} {}` failed", verb.join(" "), self.unit);
+        Ok(())
+    }
+}

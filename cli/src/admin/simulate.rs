@@ -1,0 +1,131 @@
+//! `crane simulate`: replays a workload log through the real scheduler, and reports how jobs fared.
+
+mod job_times;
+mod plot;
+mod swf;
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use clap::{Args, value_parser};
+use crane_ctld::Arrival;
+use crane_model::{Config, Memory, Printable, Resources};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::json;
+
+use self::job_times::{JobTimes, span};
+use super::personal::configuration;
+use crate::base::output::{outln, print_diagnostic};
+
+/// A shorter job's slowdown is worked out as if it had run this many seconds.
+const SLOWDOWN_THRESHOLD: f64 = 10.0;
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// A log in the Standard Workload Format
+    log: PathBuf,
+    /// Number of nodes
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000))]
+    nodes: u32,
+    /// CPUs on each node
+    #[arg(long, value_name = "C", default_value_t = 1, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    cpus: u32,
+    /// Set a top-level key of the configuration
+    #[arg(long, value_name = "KEY=YAML")]
+    set: Vec<String>,
+    /// Print the results as JSON
+    #[arg(long)]
+    json: bool,
+    /// Write a plot of CPUs in use and jobs waiting
+    #[arg(long, alias = "plot", value_name = "FILE")]
+    svg: Option<PathBuf>,
+}
+
+pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
+    let nowhere = Path::new("/config.yaml");
+    let config = Config::parse(
+        &configuration(
+            options.nodes,
+            Resources { cpus: options.cpus, memory: Memory(1 << 20) },
+            &[],
+            &options.set,
+            nowhere,
+        )?,
+        nowhere,
+    )?;
+    let cpus: f64 = config.nodes.iter().map(|node| f64::from(node.resources.cpus)).sum();
+    let log = swf::read(&options.log)?;
+
+    let bar = ProgressBar::new(log.arrivals.len() as u64)
+        .with_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} jobs, {eta} left")?);
+    // The bar is drawn only on a terminal.
+    let quarter = log.arrivals.len().div_ceil(4).max(5000);
+    let starts = crane_ctld::simulate(config, &log.arrivals, |done| {
+        bar.set_position(done as u64);
+        if done % quarter == 0 && !std::io::stderr().is_terminal() {
+            print_diagnostic(
+                "crane",
+                format_args!("{done} of {} jobs submitted", log.arrivals.len()),
+            );
+        }
+    });
+    bar.finish_and_clear();
+
+    let refused = starts.iter().filter(|start| start.is_err()).count();
+    if let Some(first) = starts.iter().find_map(|start| start.as_ref().err()) {
+        print_diagnostic(
+            "crane",
+            format_args!("{refused} jobs were refused and are left out; the first because {first}"),
+        );
+    }
+    let served = log.arrivals.iter().zip(&starts).filter_map(
+        |(Arrival { submitted, run_time, cpus, .. }, start)| {
+            let started = start.as_ref().ok()?.as_secs_f64();
+            Some(JobTimes {
+                submitted: submitted.as_secs_f64(),
+                started,
+                ended: started + run_time.as_secs_f64(),
+                cpus: (*cpus).into(),
+            })
+        },
+    );
+    let served: Vec<JobTimes> = served.collect();
+    ensure!(!served.is_empty(), "{} has no job that ran", Printable(&options.log));
+
+    let results = results(&served, cpus, log.skipped, refused);
+    if options.json {
+        outln!("{results:#}")?;
+    } else {
+        results
+            .as_object()
+            .into_iter()
+            .flatten()
+            .try_for_each(|(name, value)| outln!("{name:<22} {value}"))?;
+    }
+    if let Some(path) = &options.svg {
+        std::fs::write(path, plot::svg(&served, cpus))
+            .with_context(|| format!("cannot write {}", Printable(path)))?;
+    }
+    Ok(())
+}
+
+fn results(served: &[JobTimes], cpus: f64, skipped: usize, refused: usize) -> serde_json::Value {
+    let rounded =
+        |value: f64, places: i32| (value * 10_f64.powi(places)).round() / 10_f64.powi(places);
+    let mean = |of: fn(&JobTimes) -> f64| served.iter().map(of).sum::<f64>() / served.len() as f64;
+    let slowdown = |job: &JobTimes| {
+        ((job.ended - job.submitted) / (job.ended - job.started).max(SLOWDOWN_THRESHOLD)).max(1.0)
+    };
+    let (first, last) = span(served);
+    let used: f64 = served.iter().map(|job| (job.ended - job.started) * job.cpus).sum();
+    json!({
+        "jobs": served.len(),
+        "skipped": skipped,
+        "refused": refused,
+        "mean_wait_s": rounded(mean(|job| job.started - job.submitted), 1),
+        "max_wait_s": served.iter().map(|job| job.started - job.submitted).fold(0.0, f64::max).round() as u64,
+        "mean_bounded_slowdown": rounded(mean(slowdown), 2),
+        "utilisation": rounded(used / (cpus * (last - first)), 4),
+    })
+}

@@ -1,0 +1,51 @@
+//! `crane store`: backups, and the move from SQLite to PostgreSQL.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use crane_model::{Config, Printable};
+
+use crate::base::output::print_diagnostic;
+use crate::client::discovery::{self, CONFIG_NAME};
+
+#[derive(Args)]
+pub(crate) struct Options {
+    #[command(subcommand)]
+    task: Task,
+    /// The controller's configuration [default: $CRANE_CONF]
+    #[arg(short = 'C', long, value_name = "FILE", global = true)]
+    config: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Task {
+    /// Copy the store, which may be in use, to a new SQLite file
+    Backup { file: PathBuf },
+    /// Fill an empty store from a backup, or PostgreSQL from this controller's SQLite store
+    Import {
+        /// A backup [default: the SQLite store under CraneBaseDir]
+        file: Option<PathBuf>,
+    },
+    /// Begin a new cluster's store in an empty PostgreSQL database
+    Create,
+}
+
+pub(crate) async fn run(Options { task, config }: Options) -> anyhow::Result<()> {
+    let config = Config::load(&discovery::find(config.as_deref(), &[CONFIG_NAME])?)?;
+    let copied = |jobs: u64, way: &str, file: PathBuf| {
+        let plural = if jobs == 1 { "" } else { "s" };
+        format!("copied {jobs} job{plural} {way} {}", Printable(file))
+    };
+    let work = move || match task {
+        Task::Backup { file } => {
+            crane_ctld::back_up(&config, &file).map(|jobs| copied(jobs, "to", file))
+        }
+        Task::Import { file } => {
+            let file = file.unwrap_or_else(|| config.paths.store());
+            crane_ctld::import(&config, &file).map(|jobs| copied(jobs, "from", file))
+        }
+        Task::Create => crane_ctld::create_store(&config).map(|()| "created the store".to_owned()),
+    };
+    print_diagnostic("crane", tokio::task::spawn_blocking(work).await??);
+    Ok(())
+}

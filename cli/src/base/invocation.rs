@@ -1,0 +1,57 @@
+//! The command that is running, and how it reports notices and errors.
+
+use std::fmt::Display;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crane_protos::CallError;
+
+use super::dialect::Dialect;
+use super::output::print_diagnostic;
+use super::tool::Tool;
+use super::usage::UsageError;
+
+/// One call of a command.
+#[derive(Clone)]
+pub(crate) struct Invocation {
+    pub tool: Tool,
+    pub dialect: Dialect,
+    /// The file that `--config` named.
+    pub config: Option<PathBuf>,
+}
+
+impl Invocation {
+    pub(crate) fn new(tool: Tool, dialect: Dialect) -> Self {
+        Self { tool, dialect, config: None }
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        self.tool.name(self.dialect)
+    }
+
+    pub(crate) fn config(&self) -> Option<&Path> {
+        self.config.as_deref()
+    }
+
+    pub(crate) fn notice(&self, text: impl Display) {
+        print_diagnostic(self.name(), text);
+    }
+
+    /// Shows an error, and returns the exit code for it.
+    pub(crate) fn report_error(&self, error: &anyhow::Error) -> u8 {
+        if error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+        {
+            return 128 + nix::libc::SIGPIPE as u8;
+        }
+        self.notice(format_args!("{}{error:#}", self.dialect.pick("", "error: ")));
+        match (self.dialect, error.is::<UsageError>(), error.downcast_ref::<CallError>()) {
+            (Dialect::Slurm, true, _) if self.tool.submits() => 255,
+            (Dialect::Crane, true, _) => 2,
+            (Dialect::Crane, _, Some(CallError::Refused(_))) => 4,
+            (Dialect::Crane, _, Some(_)) => 3,
+            _ => 1,
+        }
+    }
+}

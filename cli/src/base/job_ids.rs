@@ -1,0 +1,37 @@
+//! Job and step ids on a command line.
+
+use std::str::FromStr;
+
+use crane_model::{Invalid, Job, JobRef, StepId};
+
+/// `JOB` or `JOB.STEP`.
+#[derive(Clone)]
+pub(crate) struct JobOrStep(pub JobRef, pub Option<StepId>);
+
+impl FromStr for JobOrStep {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match text.trim().split_once('.') {
+            Some((job, step)) => Ok(Self(job.parse()?, Some(step.parse()?))),
+            None => Ok(Self(text.trim().parse()?, None)),
+        }
+    }
+}
+
+/// Ids separated by commas, but for those inside brackets.
+pub(crate) fn parse_id_list<T: FromStr<Err = Invalid>>(text: &str) -> Result<Vec<T>, Invalid> {
+    let list: Vec<T> = JobRef::split_list(text).map(str::parse).collect::<Result<_, _>>()?;
+    if list.is_empty() { Err(Invalid(format!("{text:?} is not a job id"))) } else { Ok(list) }
+}
+
+/// What of a record that passed the filters is to be changed: all of it, if no target was named.
+pub(crate) fn narrow(named: &[JobOrStep], job: &Job) -> Vec<JobOrStep> {
+    let narrowed =
+        named.iter().filter(|target| job.is_among(&target.0)).map(|JobOrStep(wanted, step)| {
+            let mut part = job.array.clone();
+            part.iter_mut().for_each(|part| part.narrow(job.id, [wanted]));
+            JobOrStep(JobRef { job: job.family(), tasks: part.map(|part| part.tasks) }, *step)
+        });
+    narrowed.chain(named.is_empty().then(|| JobOrStep(job.reference(), None))).collect()
+}

@@ -1,0 +1,51 @@
+//! The users' commands, and their names in each dialect.
+
+use super::dialect::Dialect;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tool {
+    Batch,
+    Run,
+    Alloc,
+    Queue,
+    Info,
+    Acct,
+    Cancel,
+    Control,
+}
+
+impl Tool {
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Batch,
+        Self::Run,
+        Self::Alloc,
+        Self::Queue,
+        Self::Info,
+        Self::Acct,
+        Self::Cancel,
+        Self::Control,
+    ];
+
+    pub(crate) fn name(self, dialect: Dialect) -> &'static str {
+        match self {
+            Self::Batch => dialect.pick("cbatch", "sbatch"),
+            Self::Run => dialect.pick("crun", "srun"),
+            Self::Alloc => dialect.pick("calloc", "salloc"),
+            Self::Queue => dialect.pick("cqueue", "squeue"),
+            Self::Info => dialect.pick("cinfo", "sinfo"),
+            Self::Acct => dialect.pick("cacct", "sacct"),
+            Self::Cancel => dialect.pick("ccancel", "scancel"),
+            Self::Control => dialect.pick("ccontrol", "scontrol"),
+        }
+    }
+
+    pub(crate) fn named(name: &str) -> Option<(Self, Dialect)> {
+        let mut all =
+            Self::ALL.into_iter().flat_map(|tool| [(tool, Dialect::Crane), (tool, Dialect::Slurm)]);
+        all.find(|(tool, dialect)| tool.name(*dialect) == name)
+    }
+
+    pub(crate) fn submits(self) -> bool {
+        matches!(self, Self::Batch | Self::Run | Self::Alloc)
+    }
+}

@@ -1,0 +1,6 @@
+//! Finds the controller and calls it, with retries.
+
+pub(crate) mod clusters;
+pub(crate) mod controller;
+pub(crate) mod discovery;
+pub(crate) mod notices;

@@ -1,0 +1,43 @@
+//! Finds the file that leads to the cluster.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use crane_process::short_host_name;
+
+pub(crate) const SYSTEM_DIR: &str = "/etc/crane";
+/// A controller's file.
+pub(crate) const CONFIG_NAME: &str = "config.yaml";
+/// What `crane join` writes.
+pub(crate) const HOST_NAME: &str = "host.yaml";
+
+/// The order in which a command looks. A controller's host that is also a node has both.
+pub(crate) const FOR_COMMANDS: &[&str] = &[CONFIG_NAME, HOST_NAME];
+
+/// `--config`, then `CRANE_CONF`, then the system's file of one of these names, then the personal
+/// cluster's.
+pub(crate) fn find(given: Option<&Path>, names: &[&str]) -> anyhow::Result<PathBuf> {
+    let named = given.map(PathBuf::from).or_else(|| {
+        std::env::var_os("CRANE_CONF").filter(|path| !path.is_empty()).map(PathBuf::from)
+    });
+    let personal =
+        || personal_dir().ok().map(|dir| dir.join(CONFIG_NAME)).filter(|path| path.exists());
+    named.or_else(|| find_in(Path::new(SYSTEM_DIR), names)).or_else(personal).context(
+        "there is no cluster: start one with `crane up`, or set CRANE_CONF to a cluster's config.yaml",
+    )
+}
+
+pub(crate) fn find_in(dir: &Path, names: &[&str]) -> Option<PathBuf> {
+    names.iter().map(|name| dir.join(name)).find(|path| path.exists())
+}
+
+/// It is per host, because homes are often shared.
+pub(crate) fn personal_dir() -> anyhow::Result<PathBuf> {
+    let state =
+        std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let state = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    Ok(state
+        .context("there is no home folder, so name one with --dir")?
+        .join("crane")
+        .join(short_host_name()))
+}

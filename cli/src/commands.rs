@@ -1,0 +1,153 @@
+//! The users' commands. This file builds each command's parser and dispatches to its module.
+
+mod acct;
+mod alloc;
+mod batch;
+mod cancel;
+mod control;
+mod info;
+mod interactive;
+mod queue;
+mod run;
+pub(crate) mod trace;
+pub(crate) mod why;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use crane_model::CRUN_PROCESS_NAMES;
+
+use crate::base::dialect::Dialect;
+use crate::base::invocation::Invocation;
+use crate::base::process::block_on;
+use crate::base::tool::Tool;
+use crate::base::usage::parse;
+use crate::client::clusters::check_clusters_option;
+use crate::client::controller::Controller;
+use crate::format::time_format::adopt_time_format;
+use crate::slurm::{compat_options, getopt, version};
+
+pub(crate) fn main(tool: Tool, dialect: Dialect, arguments: &[OsString]) -> ExitCode {
+    if tool == Tool::Run {
+        let [crane, slurm] = CRUN_PROCESS_NAMES;
+        nix::sys::prctl::set_name(dialect.pick(crane, slurm)).ok();
+    }
+    adopt_time_format(dialect);
+    let mut invocation = Invocation::new(tool, dialect);
+    let result = parse_arguments(&invocation, arguments).and_then(|matches| {
+        invocation.config = matches.get_one("config").cloned();
+        block_on(dispatch(&invocation, &matches))
+    });
+    ExitCode::from(result.unwrap_or_else(|error| invocation.report_error(&error)))
+}
+
+/// The parser of a command: its own options, and those that every command has.
+pub(crate) fn parser(tool: Tool, dialect: Dialect) -> Command {
+    let help = Arg::new("help")
+        .long("help")
+        .alias("usage")
+        .action(ArgAction::Help)
+        .help("Print this help");
+    let version =
+        Arg::new("version").long("version").action(ArgAction::Version).help("Print the version");
+    let config =
+        Arg::new("config").long("config").value_name("FILE").value_parser(value_parser!(PathBuf));
+    let command = Command::new(tool.name(dialect))
+        .bin_name(tool.name(dialect))
+        .version(version::text(dialect))
+        .infer_long_args(true)
+        .args_override_self(true)
+        .disable_help_flag(true)
+        .disable_version_flag(true);
+    let command = match tool {
+        Tool::Batch => batch::command(command, dialect),
+        Tool::Run => run::command(command, dialect),
+        Tool::Alloc => alloc::command(command, dialect),
+        Tool::Queue => queue::command(command, dialect),
+        Tool::Info => info::command(command, dialect),
+        Tool::Acct => acct::command(command, dialect),
+        Tool::Cancel => cancel::command(command, dialect),
+        Tool::Control => control::command(command),
+    };
+    let clusters = Arg::new("clusters")
+        .long("clusters")
+        .short(dialect.pick(None, Some('M')))
+        .value_name("NAMES")
+        .help("Go on only if this cluster is among these, or they are \"all\"");
+    let command = command.args((!tool.submits()).then_some(clusters));
+    let command = compat_options::add_to(command, tool, dialect);
+    let h_is_free = command.get_arguments().all(|argument| argument.get_short() != Some('h'));
+    command
+        .arg(
+            config
+                .short(dialect.pick(Some('C'), None))
+                .help("The cluster's configuration [default: $CRANE_CONF]"),
+        )
+        .arg(help.short(h_is_free.then_some('h')))
+        .arg(version.short(dialect.pick('v', 'V')))
+}
+
+fn parse_arguments(invocation: &Invocation, arguments: &[OsString]) -> anyhow::Result<ArgMatches> {
+    let Invocation { tool, dialect, .. } = *invocation;
+    let (name, words) = arguments.split_at(1);
+    // This is the name that --version starts with.
+    let command = parser(tool, dialect).display_name(dialect.pick(invocation.name(), "slurm"));
+    let words = [name, &getopt::spell_out(&command, words)?].concat();
+    let matches = parse(command, &words)?;
+    // A submission has other sources of options too, and a --quiet for the notices.
+    for (option, value) in compat_options::given(&matches, tool).filter(|_| !tool.submits()) {
+        option.judge(value)?.into_iter().for_each(|notice| invocation.notice(notice));
+    }
+    Ok(matches)
+}
+
+async fn dispatch(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
+    let tool = invocation.tool;
+    // A submission has other sources of this option too.
+    if let Some(named) = (!tool.submits()).then(|| matches.get_one::<String>("clusters")).flatten()
+    {
+        check_clusters_option(named, &mut Controller::find(invocation.config())?).await?;
+    }
+    match tool {
+        Tool::Batch => batch::run(invocation, matches).await,
+        Tool::Run => run::run(invocation, matches).await,
+        Tool::Alloc => alloc::run(invocation, matches).await,
+        Tool::Queue => queue::run(invocation, matches).await,
+        Tool::Info => info::run(invocation, matches).await,
+        Tool::Acct => acct::run(invocation, matches).await,
+        Tool::Cancel => cancel::run(invocation, matches).await,
+        Tool::Control => control::run(invocation, matches).await,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::ffi::OsStringExt;
+
+    use crane_fuzz::{bytes, check};
+
+    use super::*;
+
+    const VALUE: &str = r#"(<N>|<N>[-:,]<N>|<N>[sG]|gpu:<N>|n\[<N>-<N>\]|now\+<N>|B:USR1@<N>|after:<N>|"a b"|'#'|ALL,A=b|)"#;
+
+    #[test]
+    fn expanding_any_command_line_twice_changes_nothing_more() {
+        let dialects = [Dialect::Crane, Dialect::Slurm];
+        let commands = Tool::ALL.map(|tool| dialects.map(|dialect| parser(tool, dialect)));
+        let word = format!(
+            "(--(|t|time|no|nod|j|json|exc|sig|kill|im)(={VALUE})?|-[a-zA-Z]{{1,3}}=?{VALUE}|-|{VALUE})"
+        );
+        check(300, bytes(&format!("{word}( {word}){{0,4}}")), |line| {
+            let words =
+                line.split(|byte| *byte == b' ').map(|word| OsString::from_vec(word.to_vec()));
+            let words: Vec<OsString> = words.take(100).collect();
+            for command in commands.as_flattened() {
+                let Ok(spelled) = getopt::spell_out(command, &words) else { continue };
+                assert_eq!(spelled.len(), words.len());
+                assert_eq!(getopt::spell_out(command, &spelled).ok(), Some(spelled));
+            }
+        });
+    }
+}

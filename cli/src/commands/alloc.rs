@@ -1,0 +1,250 @@
+//! calloc: holds a job for as long as a command runs on this host.
+//!
+//! The job's primary step has no tasks. Its supervisor keeps the clock, and is connected to calloc
+//! as others are to crun, so the job ends when calloc does, with or without the daemons.
+
+mod program;
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+
+use anyhow::ensure;
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use crane_model::{
+    Attachment, Cause, Exit, FromCrun, JobSubmission, Printable, SignalNumber, ToCrun,
+};
+use nix::sys::signal::Signal;
+
+use self::program::Program;
+use super::interactive::listener::Listener;
+use super::interactive::peer::{self, Inbox, Outbox};
+use super::interactive::signals::{self, Signals};
+use super::interactive::watch::{SETTLING, Watch};
+use crate::base::dialect::Dialect;
+use crate::base::invocation::Invocation;
+use crate::base::tool::Tool;
+use crate::client::controller::Controller;
+use crate::submit::source::apply_call;
+use crate::submit::{Request, base_name, operands, options, random_key};
+
+/// A shell's code for a command that it cannot run.
+const NOT_RUN: u8 = 127;
+
+pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
+    let no_shell = Arg::new("no-shell")
+        .long("no-shell")
+        .action(ArgAction::SetTrue)
+        .conflicts_with("program")
+        .help("Exit once the job runs, and leave it for crun --jobid");
+    let kill_command = Arg::new("kill-command")
+        .long("kill-command")
+        .short('K')
+        .value_name("SIG")
+        .num_args(0..=1)
+        .require_equals(true)
+        .value_parser(value_parser!(SignalNumber))
+        .help("Signal the command if the job ends first [default: HUP at a terminal, else TERM]");
+    let program = Arg::new("program")
+        .value_name("COMMAND")
+        .num_args(1..)
+        .trailing_var_arg(true)
+        .value_parser(value_parser!(OsString))
+        .help("The command and its arguments [default: your shell]");
+    options::add_to(command, Tool::Alloc, dialect)
+        .about("Hold a job while a command runs on this host; crun runs tasks in it")
+        .args([no_shell, kill_command, program])
+}
+
+pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
+    let mut signals = Signals::listen()?;
+    let mut request = Request { attachment: Some(Attachment::NoTasks), ..Request::default() };
+    apply_call(invocation, matches, &mut request)?;
+    let no_shell = matches.get_flag("no-shell");
+    let words = operands(invocation, matches, "program")?;
+    let (name, words) = match words.first() {
+        Some(program) => (invocation.dialect.pick(base_name(program), "interactive".into()), words),
+        None if no_shell => ("no-shell".into(), words),
+        None => ("interactive".into(), vec![program::shell()]),
+    };
+
+    let mut controller = Controller::find(invocation.config())?;
+    request.chosen_cluster(&mut controller).await?;
+    let listener = Listener::open(&mut controller).await?;
+    let spec = request.job_spec(name, words, listener.io())?;
+    let work_dir = &spec.program.work_dir;
+    ensure!(work_dir.is_dir(), "cannot work in {}: it is not a folder", Printable(work_dir));
+    let job = JobSubmission { key: random_key(), spec, payload: request.payload(OsString::new())? };
+    let accepted = controller.ask(async |client| client.submit_job(&job).await).await;
+    let accepted = accepted
+        .map_err(|error| request.explain(invocation, "Job submit/allocate failed", error))?;
+    let mut watch = Watch::begin(invocation, controller, &request, accepted, true);
+
+    let granted = tokio::select! {
+        granted = await_grant(listener, &mut watch) => granted?,
+        signal = signals.next_stop() => {
+            watch.cancel().await;
+            return Ok(signals::exit_code(signal));
+        }
+    };
+    let Some((inbox, outbox, environment)) = granted else {
+        watch.explain_loss();
+        return Ok(1);
+    };
+    // The news that the job has started may still be on its way, and is stale now.
+    watch.quiet = true;
+    let mut allocation =
+        Allocation { invocation, watch, inbox, outbox, is_held: true, quiet: request.quiet };
+    allocation.announce("Granted");
+    if no_shell {
+        return Ok(allocation.detach().await);
+    }
+    let exit = match Program::start(&job.spec.program, &environment, invocation.config()) {
+        Ok(program) => allocation.hold(program, &mut signals, kill_signal(matches)).await?,
+        Err(error) => {
+            invocation.report_error(&error);
+            Exit::code(invocation.dialect.pick(NOT_RUN, 1))
+        }
+    };
+    allocation.release(exit).await;
+    Ok(exit.shell_code())
+}
+
+fn kill_signal(matches: &ArgMatches) -> Option<i32> {
+    // An interactive shell ignores SIGTERM.
+    let usual = if std::io::stdin().is_terminal() { Signal::SIGHUP } else { Signal::SIGTERM };
+    let named = matches.get_one::<SignalNumber>("kill-command").map(|signal| signal.get());
+    matches.contains_id("kill-command").then(|| named.unwrap_or(usual as i32))
+}
+
+/// The job's supervisor and the command's environment, or `None` if the job ends without them.
+async fn await_grant(
+    mut listener: Listener,
+    watch: &mut Watch<'_>,
+) -> anyhow::Result<Option<(Inbox, Outbox, OsString)>> {
+    while watch.verdict.is_none() {
+        let (mut inbox, outbox) = tokio::select! {
+            connection = listener.accept() => peer::split(connection?),
+            advanced = watch.advance() => {
+                advanced?;
+                continue;
+            }
+        };
+        while let Some(message) = inbox.next().await {
+            if let ToCrun::Granted(environment) = message {
+                return Ok(Some((inbox, outbox, environment)));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// A running job. Its notices are in Slurm's words, which scripts search for.
+struct Allocation<'a> {
+    invocation: &'a Invocation,
+    watch: Watch<'a>,
+    inbox: Inbox,
+    outbox: Outbox,
+    is_held: bool,
+    quiet: bool,
+}
+
+impl Allocation<'_> {
+    fn announce(&self, deed: &str) {
+        if !self.quiet {
+            self.invocation.notice(format_args!("{deed} job allocation {}", self.watch.step.job));
+        }
+    }
+
+    /// Waits for the command, which outlives the job unless `kill_signal` says otherwise.
+    async fn hold(
+        &mut self,
+        mut program: Program,
+        signals: &mut Signals,
+        kill_signal: Option<i32>,
+    ) -> anyhow::Result<Exit> {
+        loop {
+            let is_held = self.is_held;
+            tokio::select! {
+                exit = program.exit() => return Ok(exit?),
+                cause = self.end(), if is_held => {
+                    self.revoked(cause);
+                    kill_signal.into_iter().for_each(|signal| program.signal(signal));
+                }
+                signal = signals.next() => {
+                    program.pass_on(signal);
+                    // With the terminal gone, nobody could end a command that ignores this.
+                    if signal == Signal::SIGHUP {
+                        return Ok(Exit { code: 0, signal: signal as u8 });
+                    }
+                }
+            }
+        }
+    }
+
+    /// Waits for the job to end. Only the controller can tell of a node that has fallen silent.
+    async fn end(&mut self) -> Cause {
+        loop {
+            if let Some(verdict) = &self.watch.verdict {
+                return verdict.cause;
+            }
+            tokio::select! {
+                message = self.inbox.next() => match message {
+                    Some(ToCrun::Finished(verdict)) => return verdict.cause,
+                    Some(_) => {}
+                    None => return Cause::SupervisorLost,
+                },
+                Ok(()) = self.watch.advance() => {}
+            }
+        }
+    }
+
+    fn revoked(&mut self, cause: Cause) {
+        self.is_held = false;
+        let job = self.watch.step.job;
+        let why = match cause {
+            Cause::TimeLimit | Cause::StepTimeLimit => "has exceeded its time limit",
+            Cause::Preempted => "has been preempted",
+            Cause::Deadline => "has reached its deadline",
+            Cause::NodeFailure => "has lost a node",
+            Cause::SupervisorLost => "has lost its supervisor",
+            _ => {
+                return self
+                    .invocation
+                    .notice(format_args!("Job allocation {job} has been revoked."));
+            }
+        };
+        self.invocation
+            .notice(format_args!("Job {job} {why} and its allocation has been revoked."));
+    }
+
+    async fn release(mut self, exit: Exit) {
+        if !self.is_held {
+            return;
+        }
+        self.outbox.send(FromCrun::Conclude(exit)).await;
+        self.announce("Relinquishing");
+        let settled = async {
+            // The command may have exited because the job's end had killed its steps.
+            match self.end().await {
+                Cause::Exited => {}
+                cause => self.revoked(cause),
+            }
+            let watch = &mut self.watch;
+            while watch.verdict.is_none() && watch.controller_is_up && watch.advance().await.is_ok()
+            {
+            }
+        };
+        tokio::time::timeout(SETTLING, settled).await.ok();
+    }
+
+    /// The supervisor answers by closing the connection.
+    async fn detach(mut self) -> u8 {
+        self.outbox.send(FromCrun::Detach).await;
+        while let Some(message) = self.inbox.next().await {
+            if let ToCrun::Finished(verdict) = message {
+                self.revoked(verdict.cause);
+            }
+        }
+        u8::from(!self.is_held)
+    }
+}

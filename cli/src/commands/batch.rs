@@ -1,0 +1,175 @@
+//! cbatch: submits a script.
+
+mod follow;
+mod wait;
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::ffi::OsStringExt;
+
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use crane_model::{Io, JobId, JobSubmission};
+use serde_json::json;
+
+use self::follow::Follower;
+use crate::base::dialect::Dialect;
+use crate::base::invocation::Invocation;
+use crate::base::output::outln;
+use crate::base::tool::Tool;
+use crate::base::usage::UsageError;
+use crate::client::controller::Controller;
+use crate::submit::script::Script;
+use crate::submit::source::apply_call;
+use crate::submit::{Request, base_name, directives, operands, options, random_key};
+
+pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
+    let script = Arg::new("script")
+        .value_name("SCRIPT")
+        .num_args(1..)
+        .trailing_var_arg(true)
+        .value_parser(value_parser!(OsString));
+    options::add_to(command, Tool::Batch, dialect)
+        .about("Submit a batch script")
+        .after_help("Options may also stand at the top of the script, on lines that start with #CBATCH or #SBATCH.")
+        .arg(Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print the job id as JSON"))
+        .arg(script.help("The script and its arguments [default: standard input]"))
+}
+
+pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
+    let (request, mut submission) = prepare(invocation, matches)?;
+    let notify = |notices: &[String]| {
+        notices.iter().filter(|_| !request.quiet).for_each(|notice| invocation.notice(notice))
+    };
+    notify(&request.notices);
+
+    let mut controller = Controller::find(invocation.config())?;
+    let cluster = request.chosen_cluster(&mut controller).await?;
+    let follower = request.follow.then(|| Follower::new(&submission.spec));
+    let mut jobs = Vec::new();
+    let mut refusal = None;
+    for _ in 0..request.repeat.unwrap_or(1) {
+        submission.key = random_key();
+        match controller.ask(async |client| client.submit_job(&submission).await).await {
+            Ok(accepted) if submission.spec.is_trial => {
+                accepted.notices.iter().for_each(|notice| invocation.notice(notice));
+                return Ok(0);
+            }
+            Ok(accepted) => {
+                notify(if jobs.is_empty() { &accepted.notices } else { &[] });
+                jobs.push(accepted.step.job);
+            }
+            Err(error) => {
+                refusal = Some(request.explain(invocation, "Batch job submission failed", error));
+                break;
+            }
+        }
+    }
+    announce(&jobs, cluster, invocation.dialect, &request, matches.get_flag("json"))?;
+    refusal.map_or(Ok(()), Err)?;
+
+    if request.wait && submission.spec.array.is_some() {
+        return wait::for_array(invocation, controller, jobs[0], request.quiet).await;
+    }
+    if request.wait || request.follow {
+        return wait::for_job(invocation, &controller, jobs[0], follower, request.quiet).await;
+    }
+    Ok(0)
+}
+
+fn announce(
+    jobs: &[JobId],
+    cluster: Option<String>,
+    dialect: Dialect,
+    request: &Request,
+    as_json: bool,
+) -> io::Result<()> {
+    let after =
+        |joint: &str| cluster.as_ref().map(|name| format!("{joint}{name}")).unwrap_or_default();
+    for (index, job) in jobs.iter().enumerate() {
+        match dialect {
+            _ if as_json => outln!("{}", json!({ "job_id": job.0 }))?,
+            _ if request.parsable => outln!("{job}{}", after(";"))?,
+            _ if request.quiet => {}
+            Dialect::Slurm => outln!("Submitted batch job {job}{}", after(" on cluster "))?,
+            Dialect::Crane if index == 0 => outln!(
+                "Job id allocated: {}.",
+                jobs.iter().map(JobId::to_string).collect::<Vec<_>>().join(", ")
+            )?,
+            Dialect::Crane => {}
+        }
+    }
+    Ok(())
+}
+
+fn prepare(
+    invocation: &Invocation,
+    matches: &ArgMatches,
+) -> anyhow::Result<(Request, JobSubmission)> {
+    let dialect = invocation.dialect;
+    let mut command = operands(invocation, matches, "script")?;
+
+    // The command line is read once alone, so that its errors come before any wait for stdin.
+    let mut alone = Request::default();
+    apply_call(invocation, matches, &mut alone)?;
+    let mut request = Request::default();
+    let (name, mut script) = match alone.wrap {
+        Some(_) if !command.is_empty() => {
+            return Err(UsageError("give a script or --wrap, not both".to_owned()).into());
+        }
+        Some(wrap) if wrap.as_encoded_bytes().trim_ascii().is_empty() => {
+            return Err(UsageError("the command in --wrap is empty".to_owned()).into());
+        }
+        Some(wrap) => ("wrap".into(), [b"#!/bin/sh\n", wrap.as_encoded_bytes(), b"\n"].concat()),
+        None => {
+            let script =
+                Script::read(command.first().filter(|path| *path != "-"), &mut request.notices)?;
+            directives::apply(&script, dialect, &mut request)?;
+            if !(alone.ignores_pbs || request.ignores_pbs) {
+                request.notices.extend(directives::point_out_pbs(&script));
+            }
+            (
+                command
+                    .first()
+                    .filter(|path| *path != "-")
+                    .map_or(invocation.name().into(), base_name),
+                script.text,
+            )
+        }
+    };
+    apply_call(invocation, matches, &mut request)?;
+    if dialect == Dialect::Slurm {
+        request.hand_down_export();
+    }
+    if let Some(interpreter) = &request.interpreter {
+        script.splice(0..0, [b"#!", interpreter.as_encoded_bytes(), b"\n"].concat());
+    }
+    if request.repeat.is_some_and(|times| times > 1) && (request.wait || request.follow) {
+        return Err(UsageError(
+            "--wait and --follow are for one job, so they cannot go with --repeat (try --array)"
+                .to_owned(),
+        )
+        .into());
+    }
+
+    if let Some(path) = command.first_mut().filter(|path| *path != "-") {
+        *path = std::path::absolute(&path)?.into();
+    }
+    if request.follow && request.spec.array.is_some() {
+        return Err(UsageError(
+            "--follow shows one job's output, so it cannot go with --array (try --wait)".to_owned(),
+        )
+        .into());
+    }
+    let mut files = request.files.clone();
+    if files.output.is_empty() {
+        let id = if request.spec.array.is_some() { "%A_%a" } else { "%j" };
+        files.output = format!("{}-{id}.out", dialect.pick("Crane", "slurm")).into();
+    }
+    let spec = request.job_spec(name, command, Io::Files(files))?;
+    let submission = JobSubmission {
+        key: random_key(),
+        spec,
+        payload: request.payload(OsString::from_vec(script))?,
+    };
+    Ok((request, submission))
+}

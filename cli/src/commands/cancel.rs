@@ -1,0 +1,177 @@
+//! ccancel: ends jobs and steps, or signals them.
+
+mod confirm;
+
+use clap::{ArgMatches, Args, Command, FromArgMatches};
+use crane_model::{Change, JobQuery, Refusal, SignalNumber, SignalTarget, StepId};
+use crane_protos::CallError;
+use futures_util::stream::{StreamExt, iter};
+
+use crate::base::dialect::Dialect;
+use crate::base::invocation::Invocation;
+use crate::base::job_ids::{JobOrStep, narrow, parse_id_list};
+use crate::base::output::outln;
+use crate::base::usage::UsageError;
+use crate::client::controller::{AT_ONCE, Controller, includes_own_job};
+use crate::client::notices::print_notices;
+use crate::format::filters::{Filters, Labels};
+use crate::slurm::job_errors;
+use crate::slurm::variables::{is_on, with_defaults};
+
+const VARIABLES: &[(&str, &str)] = &[
+    ("account", "SCANCEL_ACCOUNT"),
+    ("name", "SCANCEL_NAME"),
+    ("partition", "SCANCEL_PARTITION"),
+    ("qos", "SCANCEL_QOS"),
+    ("states", "SCANCEL_STATE"),
+    ("user", "SCANCEL_USER"),
+    ("wckey", "SCANCEL_WCKEY"),
+];
+
+#[derive(Args)]
+struct Options {
+    /// Jobs or whole arrays, array tasks as JOB_TASK or JOB_[RANGE], or steps as JOB.STEP
+    #[arg(value_name = "ID", value_parser = parse_id_list::<JobOrStep>)]
+    targets: Vec<std::vec::Vec<JobOrStep>>,
+    /// Send the job's warnings now, and end it when the longest lead has passed
+    #[arg(long, conflicts_with_all = ["signal", "batch", "full"])]
+    graceful: bool,
+    /// Send this signal to the job's steps instead of ending it
+    #[arg(short, long, value_name = "SIG")]
+    signal: Option<SignalNumber>,
+    /// Send it to the batch script's own process instead [default signal: KILL]
+    #[arg(short, long, conflicts_with = "full")]
+    batch: bool,
+    /// Send it to the script and all that it started, as well
+    #[arg(short, long)]
+    full: bool,
+    /// Print the ids of the jobs that were ended or signalled, as JSON
+    #[arg(long, conflicts_with = "interactive")]
+    json: bool,
+    /// Ask before each job
+    #[arg(short, long)]
+    interactive: bool,
+    /// Say nothing of jobs that have already ended
+    #[arg(short = 'Q', long)]
+    quiet: bool,
+    #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
+    labels: Labels,
+}
+
+pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
+    with_defaults(Options::augment_args(command), dialect, VARIABLES)
+        .about("End jobs or steps, or send them a signal")
+}
+
+pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
+    let mut options = Options::from_arg_matches(matches)?;
+    options.interactive |= is_on("SCANCEL_INTERACTIVE", invocation.dialect);
+    if !(options.batch || options.full || options.graceful) {
+        options.batch = is_on("SCANCEL_BATCH", invocation.dialect);
+        options.full = !options.batch && is_on("SCANCEL_FULL", invocation.dialect);
+    }
+    let filters = options.filters.query(invocation.dialect)?;
+    let mut targets = options.targets.concat();
+    let is_filtered = filters != JobQuery::default() || options.labels.are_given();
+    if targets.is_empty() && !is_filtered {
+        return Err(UsageError(
+            "name a job, or choose some with --me, --user, --name, --partition or --states"
+                .to_owned(),
+        )
+        .into());
+    }
+    if targets.iter().any(|target| target.1.is_some())
+        && (options.graceful || options.batch || options.full)
+    {
+        return Err(UsageError(
+            "--graceful, --batch and --full are for whole jobs, not steps".to_owned(),
+        )
+        .into());
+    }
+
+    let mut controller = Controller::find(invocation.config())?;
+    // A filter that names no job and no user means only the jobs that the caller may change.
+    let is_named = !targets.is_empty();
+    let is_sweep = !is_named && filters.users.is_empty();
+    if is_filtered || targets.len() > 1 || options.interactive {
+        let ids = targets.iter().map(|target| target.0.job).collect();
+        let mut found = controller.jobs(&JobQuery { ids, history: false, ..filters }).await?;
+        found.retain(|report| options.labels.admit(&report.job));
+        // Pending jobs go first, or they would start in the room that the others leave.
+        found.sort_by_key(|report| report.job.state());
+        if options.interactive {
+            targets = confirm::ask(&targets, found)?;
+            options.quiet |= targets.is_empty();
+        } else if is_filtered {
+            targets = found.iter().flat_map(|report| narrow(&targets, &report.job)).collect();
+        } else {
+            targets.sort_by_cached_key(|target| {
+                found.iter().position(|report| report.job.is_among(&target.0))
+            });
+        }
+    }
+    if targets.is_empty() && !options.quiet && invocation.dialect == Dialect::Crane {
+        invocation.notice("no job matches");
+    }
+
+    let (own, others) = targets.into_iter().partition(|target| includes_own_job(&target.0));
+    let send = async |JobOrStep(job, step): JobOrStep| {
+        let change = options.change(step);
+        (controller.clone().change_all(&job, change, false).await, job, change)
+    };
+    // Targets that were named may overlap, and then their order decides what each is told.
+    let in_turn =
+        |targets: Vec<_>| iter(targets).map(&send).buffered(if is_named { 1 } else { AT_ONCE });
+    let mut sent = std::pin::pin!(in_turn(others).chain(in_turn(own)));
+    let (mut code, mut done) = (0, Vec::new());
+    while let Some((answers, job, change)) = sent.next().await {
+        for answer in answers {
+            let error = match answer {
+                Ok(changed) => {
+                    print_notices(invocation, &changed);
+                    done.push(changed.after.id.0);
+                    continue;
+                }
+                Err(error) => error,
+            };
+            let is_signal = matches!(change, Change::Signal { .. });
+            match error.downcast_ref() {
+                Some(CallError::Refused(Refusal::TooLate(_) | Refusal::NotFound(_)))
+                    if options.quiet || is_filtered => {}
+                Some(CallError::Refused(Refusal::TooLate(_) | Refusal::NotFound(_)))
+                    if !is_signal && invocation.dialect == Dialect::Slurm => {}
+                Some(CallError::Refused(Refusal::TooLate(_))) if !is_signal => {
+                    invocation.notice(format_args!("job {job} has already ended"))
+                }
+                Some(CallError::Refused(Refusal::Forbidden(_))) if is_sweep => {}
+                Some(CallError::Refused(_)) => {
+                    code = job_errors::report(invocation, &job, change, &error)
+                }
+                _ => return Err(error),
+            }
+        }
+    }
+    if options.json {
+        outln!("{}", serde_json::json!({ "job_ids": done }))?;
+    }
+    Ok(code)
+}
+
+impl Options {
+    fn change(&self, step: Option<StepId>) -> Change {
+        let signal = |signal, target| Change::Signal { signal, target };
+        match (self.signal, step) {
+            (None, Some(step)) => Change::CancelStep(step),
+            (Some(number), Some(step)) => signal(number, SignalTarget::Step(step)),
+            (number, None) if self.batch => {
+                signal(number.unwrap_or(SignalNumber::KILL), SignalTarget::Batch)
+            }
+            (Some(number), None) if self.full => signal(number, SignalTarget::Full),
+            // As on Slurm, KILL for a whole job is a plain cancel.
+            (None | Some(SignalNumber::KILL), None) => Change::Cancel { graceful: self.graceful },
+            (Some(number), None) => signal(number, SignalTarget::Steps),
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! `--interactive`: asks before each job or step.
+
+use std::io::{self, Write};
+
+use crane_model::JobReport;
+
+use crate::base::job_ids::{JobOrStep, narrow};
+use crate::format::job_fields::JobRow;
+
+/// Those of the targets among `found` to which the user says yes. The end of the input is a no.
+pub(super) fn ask(targets: &[JobOrStep], found: Vec<JobReport>) -> io::Result<Vec<JobOrStep>> {
+    let mut agreed = Vec::new();
+    for row in found.into_iter().filter_map(|report| JobRow::all(report).next()) {
+        let job = &row.report.job;
+        let [name, partition] = ["JobName", "Partition"].map(|field| row.get(field).text(false));
+        for target in narrow(targets, job) {
+            let is_whole = target.0 == job.reference();
+            let id = if is_whole { row.get("JobID").text(false) } else { target.0.to_string() };
+            let what =
+                target.1.map_or(format!("job_id={id}"), |step| format!("step_id={id}.{step}"));
+            if confirm(&format!("Cancel {what} name={name} partition={partition} [y/n]? "))? {
+                agreed.push(target);
+            }
+        }
+    }
+    Ok(agreed)
+}
+
+fn confirm(question: &str) -> io::Result<bool> {
+    loop {
+        io::stdout().write_all(question.as_bytes()).and_then(|()| io::stdout().flush())?;
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer)?;
+        match answer.chars().next() {
+            Some('y' | 'Y') => return Ok(true),
+            Some('n' | 'N') | None => return Ok(false),
+            Some(_) => {}
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! `ccontrol update JobId=`: the keys other than the time limit's.
+
+use crane_model::{Amended, Amendment, Invalid, JobRef};
+
+use crate::base::datetime::{self, Day};
+use crate::base::invocation::Invocation;
+use crate::client::controller::Controller;
+use crate::slurm::job_errors;
+
+pub(super) const KEYS: [&str; 10] = [
+    "Name",
+    "Comment",
+    "QOS",
+    "WCKey",
+    "Nice",
+    "ArrayTaskThrottle",
+    "Partition",
+    "Account",
+    "StartTime",
+    "Dependency",
+];
+
+/// Returns whether the key is one of these.
+pub(super) fn read(fields: &mut Amended, key: &str, value: &str) -> Result<bool, Invalid> {
+    let not_whole = |_| Invalid(format!("{value:?} is not a whole number"));
+    match key.to_ascii_lowercase().as_str() {
+        "name" | "jobname" | "partition" if value.is_empty() => {
+            return Err(Invalid("the name is empty".to_owned()));
+        }
+        "name" | "jobname" => fields.name = Some(value.into()),
+        "comment" => fields.comment = Some(value.into()),
+        "qos" => fields.qos = Some(value.into()),
+        "wckey" => fields.wckey = Some(value.into()),
+        "nice" => fields.nice = Some(value.parse().map_err(not_whole)?),
+        "arraytaskthrottle" => fields.throttle = Some(value.parse().map_err(not_whole)?),
+        "partition" => fields.partition = Some(value.into()),
+        "account" => fields.account = Some(value.into()),
+        "starttime" | "eligibletime" => fields.begin = Some(datetime::parse(value, Day::Next)?),
+        "dependency" if ["", "0"].contains(&value) => fields.drops_dependency = true,
+        "dependency" => {
+            return Err(Invalid("a dependency can only be dropped (give no value)".to_owned()));
+        }
+        _ => return Ok(false),
+    }
+    Ok(true)
+}
+
+/// Returns the exit code.
+pub(super) async fn apply(
+    invocation: &Invocation,
+    controller: &mut Controller,
+    job: &JobRef,
+    fields: &Amended,
+) -> u8 {
+    let amendment = Amendment { job: job.clone(), fields: fields.clone() };
+    match controller.ask(async |client| client.amend_job(&amendment).await).await {
+        Ok(done) => {
+            done.notices.iter().for_each(|notice| invocation.notice(notice));
+            0
+        }
+        Err(error) => job_errors::report(invocation, job, None, &error),
+    }
+}

@@ -1,0 +1,47 @@
+//! `ccontrol ping` and `wait_job`: questions that scripts ask for the exit code.
+
+use anyhow::{Context, ensure};
+use crane_model::{JobId, JobQuery, JobState};
+
+use crate::base::invocation::Invocation;
+use crate::base::output::outln;
+use crate::base::usage::UsageError;
+use crate::client::controller::Controller;
+
+/// Whether the controller answers.
+pub(super) async fn ping(invocation: &Invocation) -> anyhow::Result<u8> {
+    let mut controller = Controller::find(invocation.config())?.impatient();
+    let answer =
+        controller.ask(async |client| client.watch_controllers().await?.next().await).await;
+    let leader = answer.iter().flatten().flat_map(|controllers| &controllers.addresses);
+    let host = match leader.chain(controller.site().reach.addresses()).next() {
+        Some(address) => address.host.clone(),
+        None => nix::unistd::gethostname()?.to_string_lossy().into_owned(),
+    };
+    let daemon = invocation.dialect.pick("cranectld", "Slurmctld(primary)");
+    outln!("{daemon} at {host} is {}", if answer.is_ok() { "UP" } else { "DOWN" })?;
+    answer.map(|_| 0)
+}
+
+/// Returns once every node of a job that has started has run the prolog.
+pub(super) async fn wait_job(invocation: &Invocation, words: &[String]) -> anyhow::Result<u8> {
+    let [id] = super::options::job_ids::<JobId>(words)?[..] else {
+        return Err(UsageError("name one job to wait for".to_owned()).into());
+    };
+    let mut controller = Controller::find(invocation.config())?;
+    // A watch would wait for a controller that is down.
+    let query = JobQuery::of(id);
+    controller.jobs(&query).await?.pop().with_context(|| format!("there is no job {id}"))?;
+    let mut watch = controller.watch(query);
+    loop {
+        let Some(report) = watch.next().await? else { continue };
+        let state = report.job.state();
+        ensure!(
+            matches!(state, JobState::Running | JobState::Suspended),
+            "job {id} is {state}, and has no nodes to wait for"
+        );
+        if report.job.run().is_some_and(|run| run.prologs.0.is_empty()) {
+            return Ok(0);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! `ccontrol create`, `update` and `delete` for reservations, with Slurm's keys and CraneSched's.
+
+use std::time::Duration;
+
+use crane_model::{
+    Invalid, Limit, Members, ReservationRequest, ReservationVerb, Rounding, suggestions,
+};
+
+use super::options::{Options, is_reservation_word};
+use super::show;
+use crate::base::datetime::{self, Day};
+use crate::base::invocation::Invocation;
+use crate::base::output::outln;
+use crate::base::usage::UsageError;
+use crate::base::users::uid;
+use crate::client::controller::Controller;
+
+const KEYS: [&str; 11] = [
+    "ReservationName",
+    "StartTime",
+    "EndTime",
+    "Duration",
+    "Nodes",
+    "NodeCnt",
+    "PartitionName",
+    "Users",
+    "Accounts",
+    "Flags",
+    "MaxStartDelay",
+];
+
+/// Whether the words of an `update` are about a reservation.
+pub(super) fn is_meant(words: &[String]) -> bool {
+    words.iter().any(|word| is_reservation_word(word.split('=').next().unwrap_or(word)))
+}
+
+pub(super) async fn run(
+    invocation: &Invocation,
+    options: &Options,
+    verb: ReservationVerb,
+    words: &[String],
+) -> anyhow::Result<u8> {
+    if !is_meant(words) {
+        return Err(UsageError(
+            "name what to create or delete (try `create reservation NAME …` or `delete NodeName=HOSTS`)"
+                .to_owned(),
+        )
+        .into());
+    }
+    let mut request = ReservationRequest { verb, ..ReservationRequest::default() };
+    let mut after_entity = false;
+    for word in words {
+        match word.split_once('=') {
+            Some((key, value)) => {
+                set(&mut request, key, value.trim(), invocation.dialect.rounding())
+                    .map_err(|why| UsageError(format!("{word}: {why}")))?
+            }
+            None if after_entity => request.name.clone_from(word),
+            None if is_reservation_word(word) => {}
+            None => {
+                return Err(UsageError(format!(
+                    "{word:?} is not Key=Value (there are no spaces around the =)"
+                ))
+                .into());
+            }
+        }
+        after_entity = !after_entity && is_reservation_word(word);
+    }
+    if verb != ReservationVerb::Create && request.name.is_empty() {
+        return Err(UsageError("name the reservation, with ReservationName=".to_owned()).into());
+    }
+    if request.duration.is_some() && request.end.is_some() {
+        return Err(UsageError("give a Duration or an EndTime, not both".to_owned()).into());
+    }
+
+    let reservation = Controller::find(invocation.config())?.reserve(&request).await?;
+    match verb {
+        _ if options.json => outln!(
+            "{:#}",
+            crane_model::PrintableJson(
+                show::reservation(&reservation, jiff::Timestamp::now()).json
+            )
+        )?,
+        ReservationVerb::Create => outln!("Reservation created: {}", reservation.name)?,
+        ReservationVerb::Update => outln!("Reservation updated.")?,
+        ReservationVerb::Delete => {}
+    }
+    Ok(0)
+}
+
+fn set(
+    request: &mut ReservationRequest,
+    key: &str,
+    value: &str,
+    rounding: Rounding,
+) -> Result<(), Invalid> {
+    let list = || value.split(',').map(str::trim).filter(|item| !item.is_empty());
+    match key.to_ascii_lowercase().as_str() {
+        key if key == "name" || is_reservation_word(key) => request.name = value.to_owned(),
+        "starttime" | "start" => request.start = Some(datetime::parse(value, Day::Next)?),
+        "endtime" | "end" => request.end = Some(datetime::parse(value, Day::Next)?),
+        "duration" => request.duration = Some(Limit::parse(value, rounding)?),
+        "nodes" | "node" => request.nodes = value.parse()?,
+        "nodecnt" | "nodecount" => {
+            let count = value.parse().ok().filter(|count| *count > 0);
+            request.node_count =
+                Some(count.ok_or_else(|| Invalid("give a whole number, from 1".to_owned()))?);
+        }
+        "partitionname" | "partition" => request.partition = Some(value.to_owned()),
+        "users" | "user" => {
+            let uids = list().map(|name| {
+                uid(name)
+                    .map(|uid| uid.to_string())
+                    .ok_or_else(|| Invalid(format!("unknown user {name:?}")))
+            });
+            request.users = Some(Members { names: uids.collect::<Result<_, _>>()? });
+        }
+        "accounts" | "account" => match list().find(|name| name.starts_with('-')) {
+            Some(name) => {
+                return Err(Invalid(format!(
+                    "{name:?} would deny an account, which is not supported"
+                )));
+            }
+            None => request.accounts = Some(Members { names: list().map(str::to_owned).collect() }),
+        },
+        "flags" | "flag" => {
+            let (mut maintenance, mut ignores_jobs) = (false, false);
+            for flag in list() {
+                match flag.to_ascii_uppercase().as_str() {
+                    "MAINT" | "MAINTENANCE" => maintenance = true,
+                    "IGNORE_JOBS" => ignores_jobs = true,
+                    _ => {
+                        return Err(Invalid(format!(
+                            "the flag {flag:?} is not supported (try MAINT or IGNORE_JOBS)"
+                        )));
+                    }
+                }
+            }
+            (request.maintenance, request.ignores_jobs) = (Some(maintenance), Some(ignores_jobs));
+        }
+        // Zero is no delay here, where for a limit it is no limit.
+        "maxstartdelay"
+            if value.starts_with('0') && !value.contains(|digit| matches!(digit, '1'..='9')) =>
+        {
+            request.max_start_delay = Some(Duration::ZERO)
+        }
+        "maxstartdelay" => {
+            let delay = Limit::parse(value, rounding)?.duration();
+            request.max_start_delay =
+                Some(delay.ok_or_else(|| Invalid("the delay must have an end".to_owned()))?);
+        }
+        _ => {
+            let near = suggestions(key, KEYS);
+            return Err(Invalid(format!("unknown key {key:?} (try {})", near.join(", "))));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! `ccontrol update NodeName=…`: drains nodes, sets them down, and resumes them.
+
+use crane_model::{HostList, Invalid, NodeChange, NodeUpdate, suggestions};
+
+use crate::base::invocation::Invocation;
+use crate::base::usage::UsageError;
+use crate::client::controller::Controller;
+
+const STATES: [(&str, NodeChange); 8] = [
+    ("drain", NodeChange::Drain),
+    ("down", NodeChange::Down),
+    ("resume", NodeChange::Resume),
+    ("undrain", NodeChange::Undrain),
+    ("idle", NodeChange::Resume),
+    ("drained", NodeChange::Drain),
+    ("draining", NodeChange::Drain),
+    ("fail", NodeChange::Drain),
+];
+
+/// Whether the words of an `update` are about nodes.
+pub(super) fn is_meant(words: &[String]) -> bool {
+    words.iter().any(|word| is_entity(word.split('=').next().unwrap_or(word)))
+}
+
+fn is_entity(key: &str) -> bool {
+    ["nodename", "node", "nodenames"].contains(&key.to_ascii_lowercase().as_str())
+}
+
+pub(super) async fn run(invocation: &Invocation, words: &[String]) -> anyhow::Result<u8> {
+    let update = parse(words)?;
+    let updated = Controller::find(invocation.config())?.update_nodes(&update).await?;
+    updated.notices.iter().for_each(|notice| invocation.notice(notice));
+    Ok(0)
+}
+
+fn parse(words: &[String]) -> Result<NodeUpdate, UsageError> {
+    let (mut nodes, mut change, mut reason) = (HostList::default(), None, None);
+    let mut words = words.iter();
+    while let Some(word) = words.next() {
+        let (key, value) = match word.split_once('=') {
+            Some(pair) => pair,
+            None if is_entity(word) => (word.as_str(), words.next().map_or("", String::as_str)),
+            None => {
+                return Err(UsageError(format!(
+                    "{word:?} is not Key=Value (put quotes around a Reason with spaces)"
+                )));
+            }
+        };
+        let located = |Invalid(why)| UsageError(format!("{key}: {why}"));
+        match key.to_ascii_lowercase().as_str() {
+            _ if is_entity(key) => nodes.0.extend(value.parse::<HostList>().map_err(located)?.0),
+            "state" => change = Some(state(value.trim()).map_err(located)?),
+            "reason" => reason = Some(value.trim_matches('"').to_owned()),
+            _ => {
+                let near = suggestions(key, ["NodeName", "State", "Reason"]);
+                return Err(UsageError(format!("unknown key {key:?} (try {})", near.join(" or "))));
+            }
+        }
+    }
+    if nodes.0.is_empty() {
+        return Err(UsageError("name the nodes to update, with NodeName=".to_owned()));
+    }
+    let change = change
+        .or(reason.as_ref().map(|_| NodeChange::Reword))
+        .ok_or_else(|| UsageError("give State=drain, State=down or State=resume".to_owned()))?;
+    Ok(NodeUpdate { nodes, change, reason: reason.unwrap_or_default() })
+}
+
+fn state(word: &str) -> Result<NodeChange, Invalid> {
+    let known = STATES.iter().find(|(name, _)| name.eq_ignore_ascii_case(word));
+    known.map(|(_, change)| *change).ok_or_else(|| {
+        let near = suggestions(word, STATES[..4].iter().map(|(name, _)| *name));
+        Invalid(format!("unknown state {word:?} (try {})", near.join(", ")))
+    })
+}

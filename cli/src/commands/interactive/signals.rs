@@ -1,0 +1,47 @@
+//! The signals that crun and calloc act on, instead of dying of them.
+
+use std::task::Poll;
+
+use nix::sys::signal::Signal::{self, *};
+use tokio::signal::unix::{self, SignalKind};
+
+use crate::base::process::ignores_hangup;
+
+pub(crate) struct Signals(Vec<(Signal, unix::Signal)>);
+
+impl Signals {
+    pub(crate) fn listen() -> std::io::Result<Self> {
+        [SIGUSR1, SIGUSR2, SIGINT, SIGQUIT, SIGTERM, SIGWINCH]
+            .into_iter()
+            .chain((!ignores_hangup()).then_some(SIGHUP))
+            .map(|signal| Ok((signal, unix::signal(SignalKind::from_raw(signal as i32))?)))
+            .collect::<Result<_, _>>()
+            .map(Self)
+    }
+
+    pub(crate) async fn next(&mut self) -> Signal {
+        std::future::poll_fn(|context| {
+            let mut all = self.0.iter_mut();
+            let arrived = all.find_map(|(signal, arrivals)| {
+                arrivals.poll_recv(context).is_ready().then_some(*signal)
+            });
+            arrived.map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
+    }
+
+    /// The next one that asks the command to stop.
+    pub(crate) async fn next_stop(&mut self) -> Signal {
+        loop {
+            match self.next().await {
+                SIGUSR1 | SIGUSR2 | SIGWINCH => {}
+                signal => return signal,
+            }
+        }
+    }
+}
+
+/// What a shell reports for a command that the signal killed.
+pub(crate) fn exit_code(signal: Signal) -> u8 {
+    128 + signal as u8
+}

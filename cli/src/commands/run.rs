@@ -1,0 +1,218 @@
+//! crun: runs tasks as a step of the job that it is in, or as a job of their own.
+//!
+//! Each of the step's supervisors connects straight to crun, so output and forwarded signals need
+//! neither daemon. The controller is watched only to learn of what never reaches a supervisor.
+
+mod input;
+mod lines;
+mod mpi;
+mod multi_prog;
+mod output;
+mod session;
+mod terminal;
+
+use std::ffi::OsString;
+
+use anyhow::{Context, ensure};
+use clap::{Arg, ArgMatches, Command, value_parser};
+use crane_model::{
+    Files, JobId, JobQuery, JobSpec, JobSubmission, StepSpec, StepSubmission, TaskFiles,
+    names_each_task,
+};
+
+use self::input::Input;
+use self::output::Output;
+use super::interactive::listener::Listener;
+use super::interactive::signals::Signals;
+use super::interactive::watch::Watch;
+use crate::base::dialect::Dialect;
+use crate::base::invocation::Invocation;
+use crate::base::process::variable;
+use crate::base::tool::Tool;
+use crate::base::usage::UsageError;
+use crate::client::controller::Controller;
+use crate::submit::run_options::MpiChoice;
+use crate::submit::source::apply_call;
+use crate::submit::{Request, base_name, operands, options, random_key};
+
+/// The options that mean nothing for a step.
+const FOR_JOBS: [&str; 15] = [
+    "partition",
+    "account",
+    "qos",
+    "wckey",
+    "comment",
+    "hold",
+    "constraint",
+    "tmp",
+    "licenses",
+    "mincpus",
+    "reservation",
+    "nice",
+    "begin",
+    "deadline",
+    "dependency",
+];
+
+pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
+    let program = Arg::new("program")
+        .value_name("PROGRAM")
+        .required_unless_present("mpi")
+        .num_args(1..)
+        .trailing_var_arg(true);
+    options::add_to(command, Tool::Run, dialect)
+        .about("Run tasks: as a step of the job that this is in, or else as a new job")
+        .arg(program.value_parser(value_parser!(OsString)).help("The program and its arguments"))
+}
+
+pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
+    let signals = Signals::listen()?;
+    let mut request = Request::default();
+    apply_call(invocation, matches, &mut request)?;
+    let run_options = request.run_options;
+    if run_options.mpi == MpiChoice::List {
+        return Ok(crate::base::output::outln!("{}", mpi::LIST).map(|()| 0)?);
+    }
+    if run_options.pty && run_options.label {
+        request.notices.push("--label has no effect with --pty".to_owned());
+    }
+    let words = operands(invocation, matches, "program")?;
+    let name = base_name(words.first().ok_or(UsageError("name a program to run".to_owned()))?);
+    let command = if run_options.multi_prog { multi_prog::command(&words)? } else { words };
+    // A trial is always of a new job.
+    let enclosing =
+        job_of_step(invocation.dialect, run_options.jobid)?.filter(|_| !request.spec.is_trial);
+    if run_options.relative.is_some() && enclosing.is_none() {
+        return Err(UsageError(
+            "--relative is for a step, and this is in no job (try --nodelist)".to_owned(),
+        )
+        .into());
+    }
+
+    let mut controller = Controller::find(invocation.config())?;
+    request.chosen_cluster(&mut controller).await?;
+    let (key, listener) = (random_key(), Listener::open(&mut controller).await?);
+
+    let mut spec = request.job_spec(name, command, listener.io())?;
+    // Only now, or the tasks would get the raised limit as their submitter's.
+    crane_process::allow_many_files();
+    spec.program.mpi = run_options.mpi();
+    if !run_options.pty {
+        spec.program.task_files = take_task_files(&mut request.files, run_options.label);
+    }
+    let payload = request.payload(OsString::new())?;
+    let input = Input::open(request.files.input.as_ref(), run_options.pty, &spec.program.work_dir)?;
+    spec.program.attachment.clone_from(&input.attachment);
+    let output = Output::new(invocation, &request, run_options, &spec.program.work_dir);
+    let accepted = match enclosing {
+        Some((job, run)) => {
+            let ignored = FOR_JOBS.iter().filter(|name| matches.contains_id(name));
+            request.notices.extend(
+                ignored
+                    .map(|name| format!("--{name} is for a new job, and has no effect on a step")),
+            );
+            if let Some(skipped) = run_options.relative {
+                skip_nodes(&mut controller, job, skipped, &mut spec).await?;
+            }
+            let step = StepSubmission { key, job, run, spec: step_spec(spec, &request), payload };
+            let accepted = controller.ask(async |client| client.submit_step(&step).await).await;
+            let headline = format_args!("Unable to create step for job {job}");
+            accepted.map_err(|error| request.explain(invocation, headline, error))?
+        }
+        None => {
+            let job = JobSubmission { key, spec, payload };
+            let accepted = controller.ask(async |client| client.submit_job(&job).await).await;
+            accepted.map_err(|error| {
+                request.explain(invocation, "Unable to allocate resources", error)
+            })?
+        }
+    };
+    if request.spec.is_trial {
+        accepted.notices.iter().for_each(|notice| invocation.notice(notice));
+        return Ok(0);
+    }
+    let watch = Watch::begin(invocation, controller, &request, accepted, enclosing.is_none());
+    session::run(watch, run_options, listener, signals, (input, output)).await
+}
+
+/// Leaves to the tasks the files that they can open for themselves, so that what is in them need
+/// not pass through crun. Labels are crun's work.
+fn take_task_files(files: &mut Files, is_labelled: bool) -> Option<TaskFiles> {
+    let take = |pattern: &mut OsString| std::mem::replace(pattern, "/dev/null".into());
+    let is_own = |pattern: &&mut OsString| !is_labelled && names_each_task(pattern);
+    let is_pattern = |name: &&mut OsString| name.as_encoded_bytes().contains(&b'%');
+    let error = files.error.get_or_insert_with(|| files.output.clone());
+    let own = TaskFiles {
+        error: Some(error).filter(is_own).map(take),
+        output: Some(&mut files.output).filter(is_own).map(take),
+        input: files.input.as_mut().filter(is_pattern).map(take),
+        open_mode: files.open_mode,
+    };
+    (own.input.is_some() || own.output.is_some() || own.error.is_some()).then_some(own)
+}
+
+/// The job that the step is for and, if this process is in it, the run that it belongs to.
+fn job_of_step(
+    dialect: Dialect,
+    named: Option<JobId>,
+) -> anyhow::Result<Option<(JobId, Option<u32>)>> {
+    let name = dialect.pick("CRANE_JOB_ID", "SLURM_JOB_ID");
+    let job = match (named, std::env::var(name)) {
+        (Some(job), _) => job,
+        (None, Ok(job)) if !job.is_empty() => job.parse().context(name)?,
+        _ => return Ok(None),
+    };
+    let is_inside = variable("CRANE_JOB_ID") == Some(job);
+    Ok(Some((job, variable("CRANE_RESTART_COUNT").filter(|_| is_inside))))
+}
+
+/// Turns `--relative` into the nodes that it means.
+async fn skip_nodes(
+    controller: &mut Controller,
+    job: JobId,
+    skipped: u32,
+    spec: &mut JobSpec,
+) -> anyhow::Result<()> {
+    let reports = controller.jobs(&JobQuery::of(job)).await?;
+    let Some(mut nodes) = reports.first().map(|report| report.job.nodes().0) else { return Ok(()) };
+    let wanted = spec.shape.nodes.unwrap_or(1) as usize;
+    ensure!(
+        skipped as usize + wanted <= nodes.len(),
+        "--relative={skipped} leaves too few of job {job}'s {} nodes",
+        nodes.len()
+    );
+    spec.excluded_nodes.0.extend(nodes.drain(..skipped as usize));
+    if spec.shape.nodes.is_some() {
+        spec.required_nodes.0.extend(nodes.drain(..wanted));
+    }
+    Ok(())
+}
+
+fn step_spec(spec: JobSpec, request: &Request) -> StepSpec {
+    let JobSpec {
+        name,
+        shape,
+        required_nodes,
+        excluded_nodes,
+        limit,
+        signals,
+        program,
+        memory,
+        gres,
+        ..
+    } = spec;
+    StepSpec {
+        name,
+        shape,
+        required_nodes,
+        excluded_nodes,
+        limit,
+        signals,
+        overlap: request.overlap,
+        exact: request.exact
+            || (!shape.overcommit && (spec.exclusive || shape.cpus_per_task.is_some())),
+        memory,
+        gres,
+        program,
+    }
+}

@@ -1,0 +1,86 @@
+//! Reads crun's standard input, no faster than the tasks take it.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Context;
+use crane_model::{Attachment, Printable};
+use nix::sys::signal::{SigSet, Signal};
+use tokio::sync::mpsc::{Receiver, channel};
+
+use super::terminal;
+use crate::base::usage::UsageError;
+
+/// A terminal's input has no end but Ctrl-D. Each ends one read, and one that is typed ahead is
+/// lost when a shell changes the terminal's mode, so it is repeated.
+const CTRL_D: u8 = 4;
+const CTRL_D_PAUSE: Duration = Duration::from_millis(200);
+
+pub(super) struct Input {
+    /// `None` for crun's own.
+    file: Option<File>,
+    pub attachment: Option<Attachment>,
+}
+
+impl Input {
+    /// `choice` is the value of `--input`.
+    pub(super) fn open(
+        choice: Option<&OsString>,
+        pty: bool,
+        work_dir: &Path,
+    ) -> anyhow::Result<Self> {
+        let choice = choice.filter(|choice| !choice.eq_ignore_ascii_case("all"));
+        let task = choice.and_then(|choice| choice.to_str()?.parse().ok());
+        let name = choice.filter(|_| task.is_none()).map(Path::new);
+        let mut attachment = task.map(Attachment::InputTask);
+        if pty {
+            if task.is_some_and(|task| task != 0) {
+                let why = "with --pty only task 0 has input (drop --input, or name a file)";
+                return Err(UsageError(why.to_owned()).into());
+            }
+            attachment = Some(Attachment::Terminal(terminal::window()));
+        }
+        let open = |name| {
+            File::open(work_dir.join(name))
+                .with_context(|| format!("cannot read {}", Printable(name)))
+        };
+        Ok(Self { file: name.map(open).transpose()?, attachment })
+    }
+
+    pub(super) fn is_standard(&self) -> bool {
+        self.file.is_none()
+    }
+
+    /// Starts reading. Unless they go to a terminal, the last chunk is empty.
+    pub(super) fn chunks(self) -> Receiver<Vec<u8>> {
+        let (sender, chunks) = channel(1);
+        let to_terminal = matches!(self.attachment, Some(Attachment::Terminal(_)));
+        std::thread::spawn(move || {
+            // In the background, reading the terminal then fails instead of stopping crun.
+            SigSet::from(Signal::SIGTTIN).thread_block().ok();
+            let mut source: Box<dyn Read> = match self.file {
+                Some(file) => Box::new(file),
+                None => Box::new(io::stdin()),
+            };
+            let mut buffer = vec![0; 32 << 10];
+            loop {
+                match source.read(&mut buffer) {
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    Ok(0) | Err(_) => break,
+                    Ok(length) => sender.blocking_send(buffer[..length].to_vec()).ok()?,
+                }
+            }
+            if !to_terminal {
+                return sender.blocking_send(Vec::new()).ok();
+            }
+            loop {
+                sender.blocking_send(vec![CTRL_D]).ok()?;
+                std::thread::sleep(CTRL_D_PAUSE);
+            }
+        });
+        chunks
+    }
+}

@@ -1,0 +1,93 @@
+//! `crane trace`: a job's life across all hosts.
+//!
+//! [`timeline`] joins the job's history with the controller's trace records, and each format draws that.
+
+mod appearance;
+mod brief;
+mod history;
+mod html;
+mod json;
+mod launches;
+mod perfetto;
+mod span;
+mod terminal;
+mod timeline;
+mod waits;
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+use anyhow::{bail, ensure};
+use clap::{Args, ValueEnum};
+use crane_model::{JobQuery, JobRef, JobReport, StepSelection, TraceRequest};
+
+use self::timeline::Timeline;
+use crate::base::output::print_diagnostic;
+use crate::client::controller::Controller;
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// A job, or one task of an array, such as 7_3
+    job: JobRef,
+    /// How to draw it
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    format: Format,
+    /// The cluster's configuration [default: $CRANE_CONF]
+    #[arg(short = 'C', long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Format {
+    /// A timeline for the terminal
+    #[default]
+    #[value(alias = "terminal")]
+    Text,
+    /// An array of spans
+    Json,
+    /// A Chrome trace, for ui.perfetto.dev
+    #[value(alias = "chrome")]
+    Perfetto,
+    /// One page, with a lane for each host
+    Html,
+}
+
+pub(crate) async fn run(Options { job, format, config }: Options) -> anyhow::Result<()> {
+    let mut controller = Controller::find(config.as_deref())?;
+    let report = find(&mut controller, &job).await?;
+    let request = TraceRequest { job: report.job.id };
+    let trace = controller.ask(async |client| client.trace_job(&request).await).await?;
+    let timeline = Timeline::new(&report, trace);
+    timeline.notices.iter().for_each(|notice| print_diagnostic("crane", notice));
+    let mut out = BufWriter::new(io::stdout().lock());
+    match format {
+        Format::Text => terminal::write(&timeline, &mut out)?,
+        Format::Json => json::write(&timeline, &mut out)?,
+        Format::Perfetto => perfetto::write(&timeline, &mut out)?,
+        Format::Html => html::write(&timeline, &mut out)?,
+    }
+    Ok(out.flush()?)
+}
+
+/// The job's last run, with the events of all of its runs.
+async fn find(controller: &mut Controller, wanted: &JobRef) -> anyhow::Result<JobReport> {
+    let query = JobQuery { ids: vec![wanted.job], history: true, ..JobQuery::default() };
+    let mut jobs = controller.jobs(&query).await?;
+    jobs.retain(|report| report.job.is_among(wanted));
+    let Some(JobReport { job, .. }) = jobs.first() else { bail!("there is no job {wanted}") };
+    let first = job.array.as_ref().and_then(|part| part.tasks.first()).unwrap_or(0);
+    ensure!(
+        jobs.len() == 1,
+        "{wanted} is several tasks of an array: name one, such as {}_{first}",
+        job.family()
+    );
+    let query = JobQuery { events: true, steps: StepSelection::All, ..JobQuery::of(job.id) };
+    let Some(mut report) = controller.jobs(&query).await?.pop() else {
+        bail!("there is no job {wanted}")
+    };
+    // Tasks that have not started share a record.
+    if let Some(part) = &mut report.job.array {
+        part.narrow(job.id, [wanted]);
+    }
+    Ok(report)
+}

@@ -1,0 +1,242 @@
+//! Formats: which fields a listing has, how wide, and in what order.
+
+mod arrangement;
+mod printing;
+
+use crane_model::bounds::WIDEST_COLUMN;
+use crane_model::suggestions;
+
+pub(crate) use self::arrangement::{Arrangement, Synonyms};
+use super::presentation::Presentation;
+use super::sacct_columns;
+use super::value::Field;
+use crate::base::dialect::Dialect;
+use crate::base::usage::UsageError;
+
+/// Where CraneSched's cacct differs from its cqueue.
+const CACCT_LETTERS: [(char, &str); 2] = [('D', "Elapsed"), ('e', "ExitCode")];
+
+pub(crate) struct Layout<Row: 'static> {
+    fields: &'static [Field<Row>],
+    columns: Vec<Column<Row>>,
+    /// Text after the last column.
+    tail: String,
+    style: Style,
+    dialect: Dialect,
+    /// The fields to sort by, each with whether it is reversed.
+    order: Vec<(&'static Field<Row>, bool)>,
+    header: bool,
+    json: bool,
+    most_rows: usize,
+    /// Between the fields of a parsable line, in place of a bar.
+    pub delimiter: Option<String>,
+    pub unit: Option<sacct_columns::Unit>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Style {
+    /// cqueue and cinfo.
+    Queue,
+    /// cacct: Slurm's field names as headers, ruled off, and times in full.
+    History,
+    /// Fields between bars, with or without one at the end of each line.
+    Parsable { closed: bool },
+}
+
+struct Column<Row: 'static> {
+    before: String,
+    field: &'static Field<Row>,
+    width: Width,
+}
+
+#[derive(Clone, Copy)]
+enum Width {
+    /// That of the column's longest value.
+    Widest,
+    Natural,
+    /// sinfo's `%#N`, which grows so that no name is cut.
+    Fitted {
+        right: bool,
+    },
+    Left(usize),
+    Right(usize),
+}
+
+impl Width {
+    /// Reads `8`, `.8`, `#`, `.#` or nothing, and returns what follows it.
+    fn read(text: &str) -> (Self, &str) {
+        let (size, rest) = text.split_at(
+            text.bytes().take_while(|byte| b".#".contains(byte) || byte.is_ascii_digit()).count(),
+        );
+        let right = size.starts_with('.');
+        let width = match size.trim_start_matches('.').parse::<usize>() {
+            Ok(width @ 1..) if right => Self::Right(width.min(WIDEST_COLUMN)),
+            Ok(width @ 1..) => Self::Left(width.min(WIDEST_COLUMN)),
+            _ if size.ends_with('#') => Self::Fitted { right },
+            _ => Self::Natural,
+        };
+        (width, rest)
+    }
+}
+
+impl<Row> Layout<Row> {
+    pub(crate) fn new(
+        fields: &'static [Field<Row>],
+        presentation: &Presentation,
+        default: &str,
+        style: Style,
+        dialect: Dialect,
+    ) -> Result<Self, UsageError> {
+        let mut layout = Self {
+            fields,
+            columns: Vec::new(),
+            tail: String::new(),
+            style,
+            dialect,
+            order: Vec::new(),
+            header: !presentation.noheader,
+            json: presentation.json,
+            most_rows: presentation.max_lines.unwrap_or(usize::MAX),
+            delimiter: None,
+            unit: None,
+        };
+        let format = presentation.format.as_deref().unwrap_or(default);
+        let has_letters = format
+            .split('%')
+            .skip(1)
+            .any(|after| Width::read(after).1.starts_with(char::is_alphabetic));
+        if has_letters {
+            layout.read_letters(format)?
+        } else {
+            layout.read_names(format)?
+        }
+        Ok(layout)
+    }
+
+    fn is_sacct(&self) -> bool {
+        self.dialect == Dialect::Slurm && self.style != Style::Queue
+    }
+
+    fn lettered(&self, letter: char, dialect: Dialect) -> Option<&'static Field<Row>> {
+        if dialect == Dialect::Crane
+            && self.style != Style::Queue
+            && let Some((_, name)) = CACCT_LETTERS.iter().find(|(own, _)| *own == letter)
+        {
+            return Field::named(self.fields, name);
+        }
+        let mut fields = self.fields.iter().filter(|_| letter != ' ');
+        fields.find(|field| dialect.pick(field.letters.0, field.letters.1) == letter)
+    }
+
+    /// Whether the field with this JSON key is printed.
+    pub(crate) fn shows(&self, key: &str) -> bool {
+        self.json || self.columns.iter().any(|column| column.field.key == key)
+    }
+
+    /// Whether a field with one of these names is printed.
+    pub(crate) fn shows_any(&self, names: &[&str]) -> bool {
+        self.json || self.columns.iter().any(|column| names.contains(&column.field.names[0]))
+    }
+
+    /// `JobID,State%20,NodeList%-30`.
+    fn read_names(&mut self, format: &str) -> Result<(), UsageError> {
+        for entry in format.split([',', ' ']).map(str::trim).filter(|entry| !entry.is_empty()) {
+            let (name, width) =
+                entry.split_once('%').map_or((entry, None), |(name, width)| (name, Some(width)));
+            let field = Field::named(self.fields, name)
+                .or_else(|| self.abbreviated(name))
+                .ok_or_else(|| {
+                    let near = suggestions(name, self.fields.iter().map(|field| field.names[0]));
+                    UsageError(format!(
+                        "unknown field {name:?} in --format (try {})",
+                        near.join(", ")
+                    ))
+                })?;
+            let usual = self.is_sacct().then(|| sacct_columns::width(field.names[0]));
+            let width = match width.map(str::parse::<isize>).or(usual.map(|usual| Ok(usual.into())))
+            {
+                None => Width::Widest,
+                Some(Ok(width @ 0..)) => Width::Right(width.unsigned_abs().min(WIDEST_COLUMN)),
+                Some(Ok(width)) => Width::Left(width.unsigned_abs().min(WIDEST_COLUMN)),
+                Some(Err(_)) => {
+                    return Err(UsageError(format!(
+                        "{entry:?} in --format has no width after its %"
+                    )));
+                }
+            };
+            self.columns.push(Column {
+                before: if self.columns.is_empty() { "" } else { " " }.to_owned(),
+                field,
+                width,
+            });
+        }
+        self.tail.extend(self.is_sacct().then_some(' '));
+        Ok(())
+    }
+
+    /// sacct takes the start of a name for the first field, by the alphabet, that has it.
+    fn abbreviated(&self, start: &str) -> Option<&'static Field<Row>> {
+        let start =
+            Some(start.to_lowercase()).filter(|start| self.is_sacct() && !start.is_empty())?;
+        let names = self.fields.iter().map(|field| (field.names[0].to_lowercase(), field));
+        Some(names.filter(|(name, _)| name.starts_with(&start)).min_by(|a, b| a.0.cmp(&b.0))?.1)
+    }
+
+    /// `%.8i %t`: a dot puts the value on the right.
+    fn read_letters(&mut self, mut format: &str) -> Result<(), UsageError> {
+        while let Some((literal, rest)) = format.split_once('%') {
+            self.tail += literal;
+            let (width, rest) = Width::read(rest);
+            let mut letters = rest.chars();
+            let letter = letters.next().unwrap_or('%');
+            format = letters.as_str();
+            if letter == '%' {
+                self.tail.push('%');
+                continue;
+            }
+            let field = self.lettered(letter, self.dialect);
+            let field =
+                field.ok_or_else(|| UsageError(format!("unknown field %{letter} in --format")))?;
+            self.columns.push(Column { before: std::mem::take(&mut self.tail), field, width });
+        }
+        self.tail += format;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crane_fuzz::{check, text};
+
+    use crate::format::job_fields;
+
+    use super::*;
+
+    #[test]
+    fn any_format_is_parsed_or_refused_and_pads_within_a_bound() {
+        let letters = "(%[.#]{0,2}<N>?[ijkTtuNq%][ |]?){1,4}";
+        let names = "((JobID|comment|node_list|State|x)(%-?<N>|:[.#]{0,2}<N>?\\|?)?,){1,4}";
+        let long = "é".repeat(70_000);
+        check(300, text(&format!("{letters}|{names}")), |format| {
+            let presentation =
+                Presentation { format: None, noheader: false, json: false, max_lines: None };
+            for (style, dialect) in
+                [(Style::Queue, Dialect::Crane), (Style::History, Dialect::Slurm)]
+            {
+                let layout =
+                    |format| Layout::new(job_fields::FIELDS, &presentation, format, style, dialect);
+                let mut by_entries = layout("").unwrap();
+                format.split(',').try_for_each(|entry| by_entries.read_long_entry(entry, &[])).ok();
+                for mut layout in layout(&format).into_iter().chain([by_entries]) {
+                    layout.columns.truncate(4);
+                    let row = |cell| vec![cell; layout.columns.len()];
+                    let widths = layout.widths([row("a"), row(&long)].into_iter());
+                    assert!(
+                        layout.padded(&row("a"), &widths).len() <= format.len() + 5 * WIDEST_COLUMN
+                    );
+                    layout.padded(&row(&long), &widths);
+                }
+            }
+        });
+    }
+}

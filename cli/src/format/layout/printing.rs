@@ -1,0 +1,154 @@
+//! Turns rows into lines, and prints them in order.
+
+use std::cmp::Ordering;
+use std::io::{self, BufWriter, Write};
+
+use crane_model::PrintableJson;
+use crane_model::bounds::WIDEST_COLUMN;
+
+use super::{Column, Layout, Style, Width};
+use crate::base::dialect::Dialect;
+use crate::format::value::{Value, to_json};
+use crate::format::{escapes, placeholders, sacct_columns};
+
+const LEAST_FITTED: usize = 9;
+/// No cell has one, since it is escaped.
+const BETWEEN_CELLS: &str = "\0";
+
+/// All that is kept of a row until the last has come, which is far less than a job's report.
+pub(crate) struct Line {
+    sort_keys: Box<[Value]>,
+    /// Its cells, or its JSON.
+    text: Box<str>,
+}
+
+impl<Row> Layout<Row> {
+    pub(crate) fn print(&self, rows: &[Row]) -> io::Result<()> {
+        self.print_lines(rows.iter().map(|row| self.line(row)).collect())
+    }
+
+    pub(crate) fn line(&self, row: &Row) -> Line {
+        let text = if self.json {
+            format!("{:#}", PrintableJson(to_json(self.fields, row)))
+        } else {
+            let separator = self.separator();
+            let cells = self.columns.iter().map(|column| self.cell(column, row, separator));
+            Vec::from_iter(cells).join(BETWEEN_CELLS)
+        };
+        let sort_keys = self.order.iter().map(|(field, _)| (field.get)(row)).collect();
+        Line { sort_keys, text: text.into() }
+    }
+
+    pub(crate) fn print_lines(&self, mut lines: Vec<Line>) -> io::Result<()> {
+        lines.sort_by(|a, b| self.compare(a, b));
+        let rows = lines.iter().take(self.most_rows).map(|line| &*line.text);
+        let mut out = BufWriter::new(io::stdout().lock());
+        if self.json {
+            write_array(&mut out, rows)?
+        } else {
+            self.write_table(&mut out, rows)?
+        }
+        out.flush()
+    }
+
+    fn compare(&self, a: &Line, b: &Line) -> Ordering {
+        let keys = a.sort_keys.iter().zip(&b.sort_keys).zip(&self.order);
+        let mut orders = keys.map(
+            |((a, b), (_, is_reversed))| if *is_reversed { b.compare(a) } else { a.compare(b) },
+        );
+        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    }
+
+    fn write_table<'a>(
+        &self,
+        out: &mut impl Write,
+        rows: impl Iterator<Item = &'a str> + Clone,
+    ) -> io::Result<()> {
+        let name = |Column { field, .. }: &Column<Row>| match self.style {
+            Style::Queue => field.header,
+            _ => field.names[0],
+        };
+        let header = self.header.then(|| Vec::from_iter(self.columns.iter().map(name)));
+        let cells =
+            |row: &'a str| Vec::from_iter(row.split(BETWEEN_CELLS).take(self.columns.len()));
+        let widths = self.widths(header.iter().cloned().chain(rows.clone().map(cells)));
+        let dashes: Vec<String> = widths.iter().map(|width| "-".repeat(*width)).collect();
+        let is_ruled = self.header && self.style == Style::History;
+        let rule = is_ruled.then(|| Vec::from_iter(dashes.iter().map(String::as_str)));
+        let mut write = |cells: Vec<&str>| writeln!(out, "{}", self.padded(&cells, &widths));
+        header.into_iter().chain(rule).try_for_each(&mut write)?;
+        rows.map(cells).try_for_each(write)
+    }
+
+    /// One user's long text widens the others' rows only so far.
+    pub(crate) fn widths<'a>(&self, rows: impl Iterator<Item = Vec<&'a str>>) -> Vec<usize> {
+        let mut widest = vec![0; self.columns.len()];
+        for (index, cell) in rows.flat_map(|cells| cells.into_iter().enumerate()) {
+            widest[index] = cell.chars().count().clamp(widest[index], WIDEST_COLUMN);
+        }
+        (self.columns.iter().zip(widest))
+            .map(|(column, widest)| match column.width {
+                Width::Left(width) | Width::Right(width) => width,
+                Width::Widest | Width::Natural => widest,
+                Width::Fitted { .. } => widest.max(LEAST_FITTED),
+            })
+            .collect()
+    }
+
+    /// What a program would split a row at. Of the marks in a format, only a bar is sure to be that.
+    fn separator(&self) -> Option<char> {
+        match self.style {
+            Style::Parsable { .. } => escapes::mark_of(self.delimiter.as_deref().unwrap_or("|")),
+            _ => self.columns.iter().any(|column| column.before.contains('|')).then_some('|'),
+        }
+    }
+
+    fn cell(&self, column: &Column<Row>, row: &Row, separator: Option<char>) -> String {
+        let text = (column.field.get)(row).text(self.style == Style::Queue);
+        let text =
+            self.unit.iter().fold(text, |text, unit| unit.apply(column.field.names[0], text));
+        let text = escapes::in_row(column.field.names[0], text, separator);
+        if self.dialect == Dialect::Crane {
+            return text;
+        }
+        let mut text = placeholders::respell(column.field.names[0], text, self.style);
+        if let (Style::History, Width::Left(width) | Width::Right(width)) =
+            (self.style, column.width)
+        {
+            sacct_columns::cut(&mut text, width);
+        }
+        text
+    }
+
+    pub(crate) fn padded(&self, cells: &[&str], widths: &[usize]) -> String {
+        if let Style::Parsable { closed } = self.style {
+            let delimiter = self.delimiter.as_deref().unwrap_or("|");
+            return cells.join(delimiter) + if closed { delimiter } else { "" };
+        }
+        let mut line = String::new();
+        for (index, (column, (cell, &width))) in
+            self.columns.iter().zip(cells.iter().zip(widths)).enumerate()
+        {
+            line += &column.before;
+            line += &match column.width {
+                Width::Right(_) => format!("{cell:>width$.width$}"),
+                Width::Left(_) => format!("{cell:<width$.width$}"),
+                Width::Fitted { right: true } => format!("{cell:>width$}"),
+                Width::Fitted { right: false } => format!("{cell:<width$}"),
+                Width::Widest if index + 1 < cells.len() => format!("{cell:<width$} "),
+                Width::Widest | Width::Natural => (*cell).to_owned(),
+            };
+        }
+        line + &self.tail
+    }
+}
+
+/// Each of `objects` has been laid out as if it stood alone.
+fn write_array<'a>(out: &mut impl Write, objects: impl Iterator<Item = &'a str>) -> io::Result<()> {
+    let mut is_empty = true;
+    for object in objects {
+        let before = if std::mem::take(&mut is_empty) { '[' } else { ',' };
+        write!(out, "{before}\n  {}", object.replace('\n', "\n  "))?;
+    }
+    writeln!(out, "{}", if is_empty { "[]" } else { "\n]" })
+}

@@ -1,0 +1,89 @@
+//! How wide sacct's columns are, and in which unit they give sizes. Scripts cut its lines by position.
+
+use crane_model::Invalid;
+
+/// Those of `--long`.
+pub(crate) const LONG: &str = "JobID,JobIDRaw,JobName,Partition,MaxVMSize,MaxVMSizeNode,\
+    MaxVMSizeTask,AveVMSize,MaxRSS,MaxRSSNode,MaxRSSTask,AveRSS,MaxPages,MaxPagesNode,MaxPagesTask,\
+    AvePages,MinCPU,MinCPUNode,MinCPUTask,AveCPU,NTasks,AllocCPUS,Elapsed,State,ExitCode,AveCPUFreq,\
+    ReqCPUFreqMin,ReqCPUFreqMax,ReqCPUFreqGov,ReqMem,ConsumedEnergy,MaxDiskRead,MaxDiskReadNode,\
+    MaxDiskReadTask,AveDiskRead,MaxDiskWrite,MaxDiskWriteNode,MaxDiskWriteTask,AveDiskWrite,ReqTRES,\
+    AllocTRES,TRESUsageInAve,TRESUsageInMax,TRESUsageInMaxNode,TRESUsageInMaxTask,TRESUsageInMin,\
+    TRESUsageInMinNode,TRESUsageInMinTask,TRESUsageInTot,TRESUsageOutMax,TRESUsageOutMaxNode,\
+    TRESUsageOutMaxTask,TRESUsageOutAve,TRESUsageOutTot";
+
+/// Fields that are always blank, as on a Slurm that takes no samples, with their widths.
+#[rustfmt::skip]
+pub(crate) static UNMEASURED: &[(&str, i16)] = &[
+    ("MaxVMSize", 10), ("MaxVMSizeNode", 14), ("MaxVMSizeTask", 14), ("AveVMSize", 10),
+    ("MaxRSSNode", 10), ("MaxRSSTask", 10), ("AveRSS", 10),
+    ("MaxPages", 8), ("MaxPagesNode", 12), ("MaxPagesTask", 14), ("AvePages", 10),
+    ("MinCPU", 10), ("MinCPUNode", 10), ("MinCPUTask", 10), ("AveCPU", 10),
+    ("AveCPUFreq", 10), ("ReqCPUFreqMin", 13), ("ReqCPUFreqMax", 13), ("ReqCPUFreqGov", 13),
+    ("ConsumedEnergy", 14), ("ConsumedEnergyRaw", 17),
+    ("MaxDiskRead", 12), ("MaxDiskReadNode", 15), ("MaxDiskReadTask", 15), ("AveDiskRead", 14),
+    ("MaxDiskWrite", 12), ("MaxDiskWriteNode", 16), ("MaxDiskWriteTask", 16), ("AveDiskWrite", 14),
+    ("TRESUsageInAve", 14), ("TRESUsageInMax", 14), ("TRESUsageInMaxNode", 18), ("TRESUsageInMaxTask", 18),
+    ("TRESUsageInTot", 14), ("TRESUsageInMin", 14), ("TRESUsageInMinNode", 18), ("TRESUsageInMinTask", 18),
+    ("TRESUsageOutAve", 15), ("TRESUsageOutMax", 15), ("TRESUsageOutMaxNode", 19), ("TRESUsageOutMaxTask", 19),
+    ("TRESUsageOutTot", 15), ("AdminComment", 15), ("SystemComment", 15),
+];
+
+/// The width of a field that `--format` gives none. It is negative for one that sits on the left.
+pub(crate) fn width(name: &str) -> i16 {
+    match name {
+        "JobID" | "JobIDRaw" => -12,
+        "UID" | "GID" => 6,
+        "ExitCode" | "NNodes" | "NTasks" | "ReqCPUS" | "ReqNodes" => 8,
+        "User" | "Group" => 9,
+        "Comment" => 14,
+        "NodeList" | "DerivedExitCode" => 15,
+        "Submit" | "Eligible" | "Start" | "End" | "Features" | "Constraints" => 19,
+        "WorkDir" | "Reservation" => 20,
+        "Reason" => 22,
+        _ => UNMEASURED.iter().find(|(known, _)| *known == name).map_or(10, |(_, width)| *width),
+    }
+}
+
+/// A value that is too long ends in `+`.
+pub(crate) fn cut(text: &mut String, width: usize) {
+    if text.chars().count() > width {
+        *text = text.chars().take(width.saturating_sub(1)).chain(['+']).collect();
+    }
+}
+
+/// `--units`: a place in [`Self::LETTERS`].
+#[derive(Clone, Copy)]
+pub(crate) struct Unit(usize);
+
+impl Unit {
+    const LETTERS: &str = "KMGTP";
+
+    pub(crate) fn parse(text: &str) -> Result<Self, Invalid> {
+        let place =
+            text.chars().next().and_then(|first| Self::LETTERS.find(first.to_ascii_uppercase()));
+        place.map(Self).ok_or_else(|| Invalid("try K, M, G, T or P".to_owned()))
+    }
+
+    /// Restates the sizes in a field's text.
+    pub(crate) fn apply(self, field: &str, text: String) -> String {
+        let restate = |entry: &str| match entry.strip_prefix("mem=").and_then(|size| self.of(size))
+        {
+            Some(size) => format!("mem={size}"),
+            None => entry.to_owned(),
+        };
+        match field {
+            "ReqMem" | "AllocMem" | "MaxRSS" => self.of(&text).unwrap_or(text),
+            "ReqTRES" | "AllocTRES" => text.split(',').map(restate).collect::<Vec<_>>().join(","),
+            _ => text,
+        }
+    }
+
+    fn of(self, size: &str) -> Option<String> {
+        let (number, letter) = size.split_at_checked(size.len().checked_sub(1)?)?;
+        let steps = Self::LETTERS.find(letter)? as i32 - self.0 as i32;
+        let amount = number.parse::<f64>().ok()? * 1024_f64.powi(steps);
+        let decimals = if amount.fract() == 0.0 { 0 } else { 2 };
+        Some(format!("{amount:.decimals$}{}", &Self::LETTERS[self.0..=self.0]))
+    }
+}

@@ -1,0 +1,93 @@
+//! Fields of nodes and partitions that only the `s` names have, with Slurm's word for "none" where
+//! Crane has no such thing. As on a Slurm that is told only `CPUs=`, each CPU counts as a socket.
+
+use std::sync::LazyLock;
+
+use crane_model::{Memory, NodeReport, NodeState, Resources};
+
+use super::node_fields::{self, NodeRow};
+use super::value::{Field, Value, fields};
+use crate::base::users::user_name;
+
+pub(crate) static FIELDS: LazyLock<Vec<Field<NodeRow>>> =
+    LazyLock::new(|| [node_fields::FIELDS, OWN].concat());
+
+#[rustfmt::skip]
+const OWN: &[Field<NodeRow>] = fields! { row:
+    "" ["Size"] "JOB_SIZE" (' ', 's') => Value::shown("1-infinite");
+    "" ["Root"] "ROOT" (' ', 'r') => Value::shown("no");
+    "" ["OverSubscribe"] "OVERSUBSCRIBE" (' ', 'h') => Value::shown("NO");
+    "" ["Groups"] "GROUPS" (' ', 'g') => Value::shown("all");
+    "" ["AllocNodes"] "ALLOCNODES" (' ', 'S') => Value::shown("all");
+    "" ["MaxCPUsPerNode"] "MAX_CPUS_PER_NODE" (' ', 'B') => Value::shown("UNLIMITED");
+    "" ["PriorityJobFactor"] "PRIO_JOB_FACTOR" (' ', 'I') => Value::Number(row.partition.priority.into());
+    "" ["OwnDefaultTime"] "DEFAULTTIME" (' ', ' ') => own_default_time(row);
+    "" ["DefMemPerCPU"] "DEF_MEM_PER_CPU" (' ', ' ') => per_cpu(row.partition.default_memory_per_cpu);
+    "" ["DefMemPerNode"] "DEF_MEM_PER_NODE" (' ', ' ') => per_node(row.partition.default_memory_per_cpu);
+    "" ["MaxMemPerCPU"] "MAX_MEM_PER_CPU" (' ', ' ') => per_cpu(row.partition.max_memory_per_cpu);
+    "" ["MaxMemPerNode"] "MAX_MEM_PER_NODE" (' ', ' ') => per_node(row.partition.max_memory_per_cpu);
+    "" ["TRES"] "TRES" (' ', ' ') => tres(row, true);
+    "" ["CfgTRES"] "CFG_TRES" (' ', ' ') => tres(row, false);
+    "" ["AllocTRES"] "ALLOC_TRES" (' ', ' ') => allocated_tres(row);
+    "" ["Sockets"] "SOCKETS" (' ', 'X') => row.least(|node| node.total.cpus.into());
+    "" ["Cores"] "CORES" (' ', 'Y') => Value::Number(1);
+    "" ["Threads"] "THREADS" (' ', 'Z') => Value::Number(1);
+    "" ["SocketCoreThread"] "S:C:T" (' ', 'z') => Value::Text(format!("{}:1:1", row.least(|node| node.total.cpus.into()).text(false)));
+    "" ["Disk", "TmpDisk"] "TMP_DISK" (' ', 'd') => row.least(|node| node.tmp_disk.0);
+    "" ["Weight"] "WEIGHT" (' ', 'w') => Value::Number(1);
+    "" ["FreeMem"] "FREE_MEM" (' ', 'e') => Value::Missing("N/A");
+    "" ["CPULoad", "CPUsLoad"] "CPU_LOAD" (' ', 'O') => Value::Missing("N/A");
+    "" ["NodeAddr"] "NODE_ADDR" (' ', 'o') => Value::list(row.nodes.iter().map(|node| &node.name));
+    "" ["ActiveFeatures", "FeaturesAct"] "ACTIVE_FEATURES" (' ', 'b') => Value::list(row.nodes.iter().take(1).flat_map(|node| &node.features));
+    "" ["StateFlags", "StateComplete"] "STATECOMPLETE" (' ', ' ') => Value::list(row.nodes.first().map(state_and_flags));
+    "" ["UserLong"] "USER" (' ', 'U') => row.outage(|outage| Value::Text(outage.by.map_or_else(|| "crane".to_owned(), |uid| format!("{}({uid})", user_name(uid)))));
+    "" ["Outage"] "REASON" (' ', ' ') => row.outage(|outage| Value::Text(format!("{} [{}@{}]", outage.reason, outage.by.map_or_else(|| "crane".to_owned(), user_name), Value::Moment(outage.since).text(false))));
+};
+
+fn own_default_time(NodeRow { partition, .. }: &NodeRow) -> Value {
+    let is_own = partition.default_time != partition.max_time;
+    if is_own { Value::limit(partition.default_time) } else { Value::Missing("") }
+}
+
+fn per_cpu(memory: Option<Memory>) -> Value {
+    memory.map_or(Value::Missing(""), |memory| Value::Number(memory.0))
+}
+
+/// Slurm shows this key where there is no figure for each CPU.
+fn per_node(per_cpu: Option<Memory>) -> Value {
+    if per_cpu.is_some() { Value::Missing("") } else { Value::shown("UNLIMITED") }
+}
+
+fn tres(row: &NodeRow, counts_nodes: bool) -> Value {
+    let Resources { cpus, memory } = row.sum(|node| node.total);
+    let nodes = if counts_nodes { format!(",node={}", row.nodes.len()) } else { String::new() };
+    let devices = super::tres::devices(row.nodes.iter().flat_map(|node| &node.devices));
+    Value::list(
+        [format!("cpu={cpus},mem={memory}{nodes},billing={cpus}")].into_iter().chain(devices),
+    )
+}
+
+fn allocated_tres(row: &NodeRow) -> Value {
+    let Resources { cpus, memory } = row.sum(|node| node.allocated);
+    let devices = super::tres::devices(row.nodes.iter().flat_map(|node| &node.devices_used));
+    Value::list((cpus > 0).then(|| format!("cpu={cpus},mem={memory}")).into_iter().chain(devices))
+}
+
+/// How busy it is, and then whatever else holds, as in `MIXED+DRAIN`.
+fn state_and_flags(node: &NodeReport) -> String {
+    let state = NodeState::of(node);
+    let base = match node.allocated.cpus {
+        _ if state == NodeState::Down => "DOWN",
+        0 => "IDLE",
+        cpus if cpus < node.total.cpus => "MIXED",
+        _ => "ALLOCATED",
+    };
+    let flags = [
+        ("+COMPLETING", node.clearing),
+        ("+DRAIN", matches!(state, NodeState::Draining | NodeState::Drained)),
+        ("+MAINTENANCE", node.in_maintenance),
+        ("+RESERVED", node.reserved),
+        ("+NOT_RESPONDING", !node.connected),
+    ];
+    flags.iter().filter(|(_, is_set)| *is_set).fold(base.to_owned(), |text, (flag, _)| text + flag)
+}

@@ -1,0 +1,9 @@
+//! Compatibility with Slurm's commands: their options, variables and error phrases.
+
+pub(crate) mod accounting_stubs;
+pub(crate) mod compat_options;
+pub(crate) mod getopt;
+pub(crate) mod job_errors;
+pub(crate) mod submit_errors;
+pub(crate) mod variables;
+pub(crate) mod version;

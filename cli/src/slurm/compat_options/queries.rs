@@ -1,0 +1,52 @@
+//! The options of squeue, sinfo, sacct, scancel and scontrol that Crane does not act on.
+
+use super::entry::{CompatOption, hint, unsupported};
+use crate::base::tool::Tool::{self, Acct, Cancel, Control, Info, Queue};
+
+const ALL: &[Tool] = &[Queue, Info, Acct, Cancel, Control];
+
+const NO_FEDERATION: &str = "a cluster belongs to no federation";
+const NOTHING_HIDDEN: &str = "no partition is hidden";
+const FILTER: &str = "show the field with --format, and filter the lines";
+
+#[rustfmt::skip]
+pub(super) const OPTIONS: &[CompatOption] = &[
+    hint(ALL, "--federation", NO_FEDERATION),
+    hint(&[Queue, Info, Acct, Control], "--local", NO_FEDERATION),
+    hint(&[Queue, Control], "--sibling", NO_FEDERATION),
+    hint(&[Acct], "-L --allclusters", "there is one cluster to ask"),
+    hint(&[Queue, Info, Control], "-a --all", NOTHING_HIDDEN),
+    hint(&[Queue, Info, Control], "--hide", NOTHING_HIDDEN),
+    hint(ALL, "-v --verbose", "crane why and crane trace tell more"),
+    hint(&[Queue, Info, Acct], "--noconvert", "sizes always have the largest exact unit").with_notice_unless(&[]),
+    hint(&[Queue], "-P --priority", "a job is listed once, with all of its partitions"),
+    hint(&[Queue, Acct], "-F --full", "only a width in the format cuts a value; the letter is the c names' alone").of_cranesched(),
+    hint(&[Acct], "-c --completion", "there is one record of finished jobs"),
+    hint(&[Acct], "--use-local-uid", "names always come from this host"),
+    hint(&[Acct], "--whole-hetjob[=yes|no]", "there are no heterogeneous jobs"),
+    hint(&[Cancel], "--ctld", "every request goes to the controller"),
+    hint(&[Cancel], "-H --hurry", "there is no burst buffer to wait for"),
+    hint(&[Control], "-F --future", "there are no future nodes"),
+    hint(&[Control], "-Q --quiet", "only notices and errors are printed in any case"),
+
+    unsupported(&[Queue, Info, Acct], "--yaml", "use --json"),
+    unsupported(&[Queue], "--array-unique", "use --array"),
+    unsupported(&[Queue], "-L --licenses=NAMES", FILTER),
+    unsupported(&[Info], "-T --reservation", "use scontrol show reservation"),
+    unsupported(&[Acct], "-T --truncate", "times are always the job's own"),
+    unsupported(&[Acct], "-f --file=FILE", "only the controller's store is read"),
+    unsupported(&[Acct], "-B --batch-script", "no query returns a script"),
+    unsupported(&[Acct], "--env-vars", "no query returns an environment"),
+    unsupported(&[Acct], "-x --associations=IDS", "use --account and --user"),
+    unsupported(&[Acct], "-g --gid=GROUPS", "use --user"),
+    unsupported(&[Acct], "-F --flags=FLAGS", "crane why tells how a job started"),
+    unsupported(&[Acct], "-C --constraints=FEATURES", FILTER),
+    unsupported(&[Acct], "-I --ncpus=RANGE", FILTER),
+    unsupported(&[Acct], "-i --nnodes=RANGE", FILTER),
+    unsupported(&[Acct], "-R --reason=REASONS", FILTER),
+    unsupported(&[Acct], "-K --timelimit-max=LIMIT", FILTER),
+    unsupported(&[Acct], "-k --timelimit-min=LIMIT", FILTER),
+    unsupported(&[Cancel], "--sibling=CLUSTER", NO_FEDERATION),
+    unsupported(&[Control], "-u --uid=USER", "run it as that user"),
+    unsupported(&[Control], "--cluster=NAME", "use --clusters"),
+];

@@ -1,0 +1,96 @@
+//! The habits of getopt that clap lacks, restored by spelling some words out before it reads them.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use clap::{Arg, Command};
+
+use crate::base::usage::UsageError;
+
+/// Crane's additions, which must not spoil an abbreviation that is unique on Slurm.
+const ADDITIONS: [&str; 8] =
+    ["config", "follow", "interpreter", "json", "licences", "max-requeues", "repeat", "requeue-on"];
+
+/// Expands abbreviations, and turns `-K1` into `-K=1`. What is unknown is left for clap to refuse.
+pub(crate) fn spell_out(
+    command: &Command,
+    words: &[OsString],
+) -> Result<Vec<OsString>, UsageError> {
+    let stops_at_operand = command.get_positionals().any(Arg::is_trailing_var_arg_set);
+    let (mut words, mut spelled) = (words.iter().cloned(), Vec::new());
+    while let Some(word) = words.next() {
+        let (word, takes_next) = match word.as_bytes() {
+            [b'-', b'-', long @ ..] if !long.is_empty() => spell_long(command, long)?,
+            [b'-', letters @ ..] if !matches!(letters, b"" | b"-") => spell_short(command, letters),
+            _ if stops_at_operand || word == "--" => {
+                spelled.push(word);
+                break;
+            }
+            _ => (word, false),
+        };
+        spelled.push(word);
+        spelled.extend(words.by_ref().take(takes_next.into()));
+    }
+    Ok(spelled.into_iter().chain(words).collect())
+}
+
+/// Also tells whether the next word is the option's value.
+fn spell_long(command: &Command, word: &[u8]) -> Result<(OsString, bool), UsageError> {
+    let (start, value) = word.split_at(word.iter().take_while(|byte| **byte != b'=').count());
+    let start = String::from_utf8_lossy(start);
+    let names = command.get_arguments().flat_map(|argument| {
+        let names =
+            argument.get_long().into_iter().chain(argument.get_all_aliases().unwrap_or_default());
+        names.map(move |name| (name, argument))
+    });
+    let mut found: Vec<(&str, &Arg)> =
+        names.filter(|(name, _)| name.starts_with(&*start)).collect();
+    if found.iter().any(|(name, _)| *name == start) {
+        found.retain(|(name, _)| *name == start);
+    } else if found.iter().any(|(name, _)| !ADDITIONS.contains(name)) {
+        found.retain(|(name, _)| !ADDITIONS.contains(name));
+    }
+    found.dedup_by_key(|(_, argument)| argument.get_id());
+    match found[..] {
+        [] => Ok((join(&[b"--", word]), false)),
+        [(name, argument)] => {
+            Ok((join(&[b"--", name.as_bytes(), value]), value.is_empty() && needs_value(argument)))
+        }
+        _ => {
+            let mut names: Vec<String> =
+                found.iter().map(|(name, _)| format!("--{name}")).collect();
+            names.sort();
+            Err(UsageError(format!("option '--{start}' is ambiguous (try {})", names.join(", "))))
+        }
+    }
+}
+
+/// The first letter that takes a value takes the rest of the word.
+fn spell_short(command: &Command, letters: &[u8]) -> (OsString, bool) {
+    for (index, letter) in letters.iter().enumerate() {
+        let (flags, rest) = letters.split_at(index + 1);
+        match command.get_arguments().find(|argument| argument.get_short() == Some(*letter as char))
+        {
+            Some(argument) if needs_value(argument) => {
+                return (join(&[b"-", letters]), rest.is_empty());
+            }
+            Some(argument) if argument.is_require_equals_set() && !rest.is_empty() => {
+                return (
+                    join(&[b"-", flags, b"=", rest.strip_prefix(b"=").unwrap_or(rest)]),
+                    false,
+                );
+            }
+            _ => {}
+        }
+    }
+    (join(&[b"-", letters]), false)
+}
+
+fn needs_value(argument: &Arg) -> bool {
+    let counted = argument.get_num_args().map(|range| range.min_values() > 0);
+    counted.unwrap_or(argument.get_action().takes_values())
+}
+
+fn join(parts: &[&[u8]]) -> OsString {
+    OsStr::from_bytes(&parts.concat()).into()
+}

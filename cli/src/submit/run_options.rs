@@ -1,0 +1,56 @@
+//! The options that only crun itself acts on.
+
+use std::time::Duration;
+
+use crane_model::{Invalid, JobId, Mpi};
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct RunOptions {
+    pub jobid: Option<JobId>,
+    pub pty: bool,
+    pub label: bool,
+    pub unbuffered: bool,
+    pub kill_on_bad_exit: Option<bool>,
+    pub mpi: MpiChoice,
+    /// How long the other tasks may outlast the first.
+    pub wait: Option<Duration>,
+    pub multi_prog: bool,
+    /// The place, among the job's nodes, of the step's first.
+    pub relative: Option<u32>,
+}
+
+impl RunOptions {
+    pub(crate) fn mpi(&self) -> Option<Mpi> {
+        if let MpiChoice::Use(mpi) = self.mpi { Some(mpi) } else { None }
+    }
+
+    /// The other ranks of an MPI program would wait for the dead one until the time limit.
+    pub(crate) fn kills_on_bad_exit(&self) -> bool {
+        self.kill_on_bad_exit.unwrap_or(self.mpi().is_some())
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum MpiChoice {
+    #[default]
+    None,
+    Use(Mpi),
+    List,
+}
+
+impl std::str::FromStr for MpiChoice {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match text.to_ascii_lowercase().as_str() {
+            // Slurm has `openmpi` as another name for none.
+            "none" | "openmpi" => Ok(Self::None),
+            "pmi" | "pmi1" | "pmi2" => Ok(Self::Use(Mpi::Pmi2)),
+            name if name == "pmix" || name.starts_with("pmix_v") => Ok(Self::Use(Mpi::Pmix)),
+            "list" => Ok(Self::List),
+            _ => Err(Invalid(format!(
+                "{text:?} is not a kind of MPI support (try pmix, pmi2 or none)"
+            ))),
+        }
+    }
+}
