@@ -7,8 +7,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use crate::text::invalid;
-use crate::{Gres, HostList, Invalid, Io, JobSpec, Payload, Program, SignalSpec, StepSpec};
+#[allow(deprecated)]
+pub use crate::compat::bounds::{HIGHEST_COUNT, WIDEST_COLUMN};
+use crate::text::{Invalid, invalid};
 
 pub const SCRIPT: Bound = Bound::bytes(16 << 20);
 pub const DIRECTIVES: Bound = Bound::of(1_000, "directives");
@@ -34,9 +35,9 @@ pub const DEVICE_REQUESTS: Bound = Bound::of(64, "entries");
 /// Of one job. Slurm's `MaxStepCount` is as high, and counts those that have ended too.
 pub const STEPS: Bound = Bound::of(40_000, "unfinished steps");
 /// Of nodes, tasks, CPUs and the like, as an option gives it.
-pub const HIGHEST_COUNT: u32 = 10_000_000;
+pub const MAX_COUNT: u32 = 10_000_000;
 /// Of a listing's column. A greater width counts as this.
-pub const WIDEST_COLUMN: usize = 4096;
+pub const MAX_COLUMN_WIDTH: usize = 4096;
 
 /// One request, apart from its script and its environment.
 pub const REQUEST: Bound = Bound::bytes(4 << 20);
@@ -65,10 +66,10 @@ impl Bound {
     }
 
     pub fn check(self, subject: impl Display, amount: usize) -> Result<(), Invalid> {
-        if amount <= self.most { Ok(()) } else { Err(self.passed_by(subject)) }
+        if amount <= self.most { Ok(()) } else { Err(self.exceeded_by(subject)) }
     }
 
-    pub fn passed_by(self, subject: impl Display) -> Invalid {
+    pub fn exceeded_by(self, subject: impl Display) -> Invalid {
         let (figure, unit) = match (self.unit, self.most.trailing_zeros()) {
             (Some(unit), _) => (self.most, unit),
             (None, 20..) => (self.most >> 20, "MiB"),
@@ -94,50 +95,10 @@ impl Bound {
     }
 
     /// Neither `exec` nor a database's text can carry a NUL.
-    fn check_text(self, subject: &str, text: impl AsRef<OsStr>) -> Result<(), Invalid> {
+    pub(crate) fn check_text(self, subject: &str, text: impl AsRef<OsStr>) -> Result<(), Invalid> {
         let bytes = text.as_ref().as_encoded_bytes();
         self.check(subject, bytes.len())?;
         if bytes.contains(&0) { Err(invalid!("{subject} has a NUL byte")) } else { Ok(()) }
-    }
-}
-
-impl Payload {
-    pub fn check_bounds(&self) -> Result<(), Invalid> {
-        SCRIPT.check("the script", self.script.len())?;
-        ENVIRONMENT.check("the environment", self.environment.len())
-    }
-}
-
-impl JobSpec {
-    pub fn check_bounds(&self) -> Result<(), Invalid> {
-        for (subject, name) in [
-            ("--partition", &self.partition),
-            ("--account", &self.account),
-            ("--qos", &self.qos),
-            ("--wckey", &self.wckey),
-            ("--reservation", &self.reservation),
-            ("--mail-user", &self.mail_user),
-            ("the host's name", &self.submit_host),
-        ] {
-            NAME.check_text(subject, name)?;
-        }
-        COMMENT.check_text("--comment", &self.comment)?;
-        PATH.check_text("the current directory", &self.submit_dir)?;
-        if self.array.as_ref().is_some_and(|array| array.tasks.is_empty()) {
-            return Err(invalid!("--array has no tasks"));
-        }
-        let conditions = &self.dependency.conditions;
-        let tasks = conditions.iter().map(|condition| condition.named_tasks()).sum();
-        check_dependency("--dependency", conditions.len(), tasks)?;
-        let hosts = [&self.required_nodes, &self.excluded_nodes];
-        check_work(&self.name, &self.signals, hosts, &self.gres, &self.program)
-    }
-}
-
-impl StepSpec {
-    pub fn check_bounds(&self) -> Result<(), Invalid> {
-        let hosts = [&self.required_nodes, &self.excluded_nodes];
-        check_work(&self.name, &self.signals, hosts, &self.gres, &self.program)
     }
 }
 
@@ -149,35 +110,4 @@ pub(crate) fn check_dependency(
 ) -> Result<(), Invalid> {
     CONDITIONS.check(subject, conditions)?;
     ARRAY_TASKS.check(subject, tasks)
-}
-
-/// What jobs and steps both have.
-fn check_work(
-    name: &OsStr,
-    signals: &[SignalSpec],
-    [required, excluded]: [&HostList; 2],
-    gres: &Gres,
-    program: &Program,
-) -> Result<(), Invalid> {
-    NAME.check_text("--job-name", name)?;
-    WARNINGS.check("--signal", signals.len())?;
-    HOST_NAMES.check("--nodelist", required.0.len())?;
-    HOST_NAMES.check("--exclude", excluded.0.len())?;
-    DEVICE_REQUESTS.check("--gres", gres.per_node.len())?;
-    let mut devices = gres.wants().flat_map(|want| [&want.name, &want.model]);
-    devices.try_for_each(|name| NAME.check_text("a device's name", name))?;
-
-    let words = program.command.iter().map(|word| word.len() + 1);
-    COMMAND_LINE.check("the command line", words.sum())?;
-    PATH.check_text("the working directory", &program.work_dir)?;
-    let of_script = match &program.io {
-        Io::Files(files) => Some([files.input.as_ref(), Some(&files.output), files.error.as_ref()]),
-        Io::Crun(_) | Io::Callback(_) => None,
-    };
-    let of_tasks = (program.task_files.as_ref())
-        .map(|files| [&files.input, &files.output, &files.error].map(Option::as_ref));
-    let files = of_script.into_iter().chain(of_tasks);
-    files
-        .flat_map(|files| ["--input", "--output", "--error"].into_iter().zip(files))
-        .try_for_each(|(option, file)| file.map_or(Ok(()), |file| PATH.check_text(option, file)))
 }

@@ -5,12 +5,13 @@ mod database;
 mod fault;
 mod gres;
 mod hooks;
+mod host;
 mod lenient;
 mod nodes;
 mod partitions;
 mod paths;
-mod policy;
-mod site;
+mod scheduler;
+mod setting;
 mod summary;
 mod unused;
 
@@ -19,25 +20,26 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-pub use self::access::Access;
+pub use self::access::AccessConfig;
 use self::access::{Addresses, CERTIFICATE_LIFETIME, Lifetime, Listener, Uid};
 pub use self::database::Database;
 use self::fault::{Fault, Place};
 use self::hooks::{Period, ProgramPath};
+pub use self::host::{ControllerLocation, HostConfig};
 use self::lenient::{Keys, List, Scalar, Text};
 pub use self::nodes::NodeConfig;
 use self::nodes::NodeEntry;
 pub use self::partitions::PartitionConfig;
 use self::partitions::PartitionEntry;
 pub use self::paths::Paths;
-pub use self::policy::{Policy, PreemptMode};
-pub use self::site::{Reach, Site};
-use crate::ids::{PLAIN_NAME, is_plain_name};
+pub use self::scheduler::{PreemptMode, SchedulerConfig};
+pub use self::setting::Setting;
+use crate::job::{KillTimeouts, Rounding, TimeLimit};
+use crate::node::{Hook, NodeSettings, Ports};
+use crate::node::{PLAIN_NAME, is_plain_name};
+use crate::resources::{License, Memory};
+use crate::text::{HostList, Invalid, Printable, parse_seconds};
 use crate::text::{digits, invalid};
-use crate::{
-    Hook, HostList, Invalid, Licence, Limit, Memory, NodeSettings, Patience, Ports, Printable,
-    Rounding, parse_seconds,
-};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -46,11 +48,11 @@ pub struct Config {
     /// Without one, the store is a file under `paths`.
     pub database: Option<Database>,
     pub default_partition: String,
-    pub patience: Patience,
-    pub policy: Policy,
+    pub patience: KillTimeouts,
+    pub policy: SchedulerConfig,
     pub node_settings: NodeSettings,
     pub mail_program: Option<Hook>,
-    pub access: Access,
+    pub access: AccessConfig,
     /// How many of the newest are kept.
     pub trace_records: u64,
     pub nodes: Vec<NodeConfig>,
@@ -77,7 +79,7 @@ impl Config {
     }
 
     /// For a file that someone has just edited, and is there to mend.
-    pub fn strictly(self) -> Result<Self, Invalid> {
+    pub fn require_known_admins(self) -> Result<Self, Invalid> {
         match self.skipped.first() {
             Some(why) => Err(invalid!("{}: {why}", Printable(self.paths.config()))),
             None => Ok(self),
@@ -121,7 +123,7 @@ impl Config {
             paths: Paths::new(path, file.crane_base_dir.as_deref()),
             database: file.database.map(|Text(database)| database),
             default_partition,
-            patience: Patience {
+            patience: KillTimeouts {
                 over_time_limit: file
                     .over_time_limit
                     .map_or(Duration::ZERO, |Text(WithUnit(time))| time),
@@ -224,8 +226,8 @@ struct LicenceEntry {
     quantity: Text<Count>,
 }
 
-fn access(file: &File) -> Access {
-    Access {
+fn access(file: &File) -> AccessConfig {
+    AccessConfig {
         controllers: file.controller_address.all(),
         metrics: file.metrics_address.as_ref().map(|Text(Listener(address))| address.clone()),
         admins: admins(file).filter_map(|(_, uid)| uid.clone().ok()).collect(),
@@ -252,14 +254,14 @@ fn hosts(List(entries): &List<Text<HostList>>) -> HostList {
     entries.iter().flat_map(|Text(hosts)| hosts.0.clone()).collect()
 }
 
-fn policy(file: &File) -> Result<Policy, Fault> {
+fn policy(file: &File) -> Result<SchedulerConfig, Fault> {
     let number =
         |key: &Option<Text<u32>>, default| key.as_ref().map_or(default, |Text(number)| *number);
     let count = |key: &Option<Text<Count>>| key.as_ref().map(|Text(Count(count))| *count);
     let days = |key: &Option<Text<WithUnit>>, default: u64| {
         key.as_ref().map_or(Duration::from_secs(default * 86_400), |Text(WithUnit(time))| *time)
     };
-    let mut licences: Vec<Licence> = Vec::new();
+    let mut licences: Vec<License> = Vec::new();
     for Keys(LicenceEntry { name: Text(Name(name)), quantity: Text(Count(count)) }) in
         &file.licenses.0
     {
@@ -267,9 +269,9 @@ fn policy(file: &File) -> Result<Policy, Fault> {
             let place = Place { key: "Licenses", entry: Some(licences.len()) };
             return Err(place.fault(format_args!("{name} is listed twice")));
         }
-        licences.push(Licence { name: name.clone(), count: *count });
+        licences.push(License { name: name.clone(), count: *count });
     }
-    Ok(Policy {
+    Ok(SchedulerConfig {
         backfill: file.backfill.as_ref().is_none_or(|Text(backfill)| *backfill),
         backfill_depth: count(&file.backfill_depth).unwrap_or(500),
         starvation_age: days(&file.starvation_age, 3),
@@ -322,7 +324,7 @@ impl Scalar for Duration {
     }
 }
 
-impl Scalar for Limit {
+impl Scalar for TimeLimit {
     fn read(text: &str) -> Result<Self, Invalid> {
         Self::parse(text, Rounding::Exact)
     }

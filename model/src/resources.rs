@@ -1,147 +1,27 @@
-//! CPUs and memory: what a job asks for, and what it holds.
+//! CPUs, memory, devices, licenses and reservations: requested, allocated and used.
 
-use std::fmt;
-use std::ops::{AddAssign, SubAssign};
-use std::str::FromStr;
+mod allocation;
+mod amounts;
+mod cgroup_limits;
+mod constraint;
+mod devices;
+mod geometry;
+mod gres;
+mod index_set;
+mod license;
+mod reservation;
+mod usage;
 
-use crate::text::{digits, invalid, split_unit};
-use crate::{Holding, Invalid, NodeName};
-
-/// An amount of memory, in MiB.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Memory(pub u64);
-
-impl FromStr for Memory {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        let wrong =
-            || invalid!("{text:?} is not an amount of memory (try 512M or 4G, in whole numbers)");
-        let (number, unit) = split_unit(text.trim());
-        let number = u64::from(digits::<u32>(number).ok_or_else(wrong)?);
-        match unit.to_ascii_uppercase().as_str() {
-            "K" | "KB" | "KIB" => Ok(Self(number.div_ceil(1024))),
-            "" | "M" | "MB" | "MIB" => Ok(Self(number)),
-            "G" | "GB" | "GIB" => Ok(Self(number << 10)),
-            "T" | "TB" | "TIB" => Ok(Self(number << 20)),
-            _ => Err(wrong()),
-        }
-    }
-}
-
-impl fmt::Display for Memory {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.0, self.0.trailing_zeros()) {
-            (0, _) => f.write_str("0"),
-            (amount, 20..) => write!(f, "{}T", amount >> 20),
-            (amount, 10..) => write!(f, "{}G", amount >> 10),
-            (amount, _) => write!(f, "{amount}M"),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum MemoryRequest {
-    /// The partition's `DefaultMemPerCpu`, or else the CPUs' share of the node.
-    #[default]
-    Unstated,
-    PerNode(Memory),
-    PerCpu(Memory),
-    PerGpu(Memory),
-    /// `--mem=0`.
-    WholeNode,
-}
-
-impl MemoryRequest {
-    /// What it comes to, or zero if that depends on the nodes.
-    pub fn total(self, nodes: u32, cpus: u32, gpus: u32) -> Memory {
-        let (each, count) = match self {
-            Self::PerNode(each) => (each, nodes),
-            Self::PerCpu(each) => (each, cpus),
-            Self::PerGpu(each) => (each, gpus),
-            Self::Unstated | Self::WholeNode => return Memory(0),
-        };
-        Memory(each.0.saturating_mul(count.into()))
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Resources {
-    pub cpus: u32,
-    pub memory: Memory,
-}
-
-impl AddAssign for Resources {
-    fn add_assign(&mut self, other: Self) {
-        self.cpus = self.cpus.saturating_add(other.cpus);
-        self.memory.0 = self.memory.0.saturating_add(other.memory.0);
-    }
-}
-
-/// Stops at nothing, since a node may have been made smaller under its running jobs.
-impl SubAssign for Resources {
-    fn sub_assign(&mut self, other: Self) {
-        self.cpus = self.cpus.saturating_sub(other.cpus);
-        self.memory.0 = self.memory.0.saturating_sub(other.memory.0);
-    }
-}
-
-/// How many tasks on how many nodes, holding only what the user stated. No count is zero.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Shape {
-    pub nodes: Option<u32>,
-    /// With `nodes`, a range: the job gets as many as are free when it starts.
-    pub most_nodes: Option<u32>,
-    pub tasks: Option<u32>,
-    pub tasks_per_node: Option<u32>,
-    pub cpus_per_task: Option<u32>,
-    /// The fewest CPUs that a job holds on each node.
-    pub least_cpus: Option<u32>,
-    /// The tasks on a node all share the CPUs of one.
-    pub overcommit: bool,
-}
-
-impl Shape {
-    /// The fewest nodes that could do.
-    pub fn least_nodes(&self) -> u32 {
-        let for_tasks =
-            self.tasks.zip(self.tasks_per_node).map(|(all, each)| all.div_ceil(each.max(1)));
-        self.nodes.or(for_tasks).unwrap_or(1)
-    }
-
-    pub fn task_count(&self) -> u32 {
-        self.tasks.unwrap_or(self.least_nodes().saturating_mul(self.tasks_per_node.unwrap_or(1)))
-    }
-
-    pub fn task_cpus(&self) -> u32 {
-        self.cpus_per_task.unwrap_or(1)
-    }
-}
-
-/// What a job or a step has on one node.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Share {
-    pub node: NodeName,
-    pub tasks: u32,
-    /// For a step other than the primary, the memory is its own limit, and zero for none.
-    pub resources: Resources,
-    /// Empty in a run that was stored before CPUs were numbered.
-    pub holding: Holding,
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn memory_takes_the_usual_spellings() {
-        for (text, shown) in
-            [("100", "100M"), ("4gb", "4G"), ("64 GiB", "64G"), ("1025k", "2M"), ("1024G", "1T")]
-        {
-            assert_eq!(text.parse::<Memory>().unwrap().to_string(), shown);
-        }
-        for text in ["", "1.5G", "100B", "-1", "G"] {
-            assert!(text.parse::<Memory>().is_err(), "{text}");
-        }
-    }
-}
+pub use self::allocation::{NodeAllocation, ResourceIds};
+pub use self::amounts::{Memory, MemoryRequest, Resources};
+pub use self::cgroup_limits::CgroupLimits;
+pub use self::constraint::Constraint;
+pub(crate) use self::devices::label;
+pub use self::devices::{Device, DeviceSet, GPU, MAX_DEVICE_KINDS};
+pub use self::geometry::TaskGeometry;
+pub(crate) use self::gres::count;
+pub use self::gres::{Gres, GresRequest};
+pub use self::index_set::IndexSet;
+pub use self::license::License;
+pub use self::reservation::Reservation;
+pub use self::usage::ResourceUsage;

@@ -1,125 +1,21 @@
-//! Users' text: errors about it, suggestions for it, and a safe way to show it.
+//! Parsing and display of text: host lists, times, file name patterns and errors.
 
-use std::ffi::OsStr;
-use std::fmt;
-use std::os::unix::ffi::OsStrExt;
+mod error;
+mod hostlist;
+mod number;
+mod pattern;
+mod printable;
+mod suggestions;
+mod time;
 
-/// Why a value was not understood. The caller adds where the value came from.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Invalid(pub String);
-
-macro_rules! invalid {
-    ($($message:tt)*) => { $crate::Invalid(format!($($message)*)) };
-}
-pub(crate) use invalid;
-
-/// Shows bytes on one line, escaping control characters and whatever is not UTF-8, so that they
-/// cannot forge a row or drive a terminal.
-pub struct Printable<T>(pub T);
-
-impl<T: AsRef<OsStr>> fmt::Display for Printable<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for chunk in self.0.as_ref().as_bytes().utf8_chunks() {
-            let (text, mut shown) = (chunk.valid(), 0);
-            for (at, found) in text.match_indices(is_unruly) {
-                write!(f, "{}{}", &text[shown..at], found.escape_default())?;
-                shown = at + found.len();
-            }
-            f.write_str(&text[shown..])?;
-            write!(f, "{}", chunk.invalid().escape_ascii())?;
-        }
-        Ok(())
-    }
-}
-
-/// Shows JSON as it is, with escapes for the rest of what [`Printable`] escapes. JSON itself asks for
-/// them only below the space.
-pub struct PrintableJson<T>(pub T);
-
-impl<T: fmt::Display> fmt::Display for PrintableJson<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let json = if f.alternate() { format!("{:#}", self.0) } else { self.0.to_string() };
-        let mut shown = 0;
-        for (at, found) in json.match_indices(|character| character > '~' && is_unruly(character)) {
-            f.write_str(&json[shown..at])?;
-            found.encode_utf16().try_for_each(|unit| write!(f, "\\u{unit:04x}"))?;
-            shown = at + found.len();
-        }
-        f.write_str(&json[shown..])
-    }
-}
-
-/// Beside the control characters, Unicode's separators end a line for Python and JavaScript, and its
-/// overrides of direction reorder the rest of a row.
-fn is_unruly(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Leaves out the middle of a message that quotes a huge value. Its start says what is wrong, and
-/// its end what to do.
-pub fn abridged(mut message: String) -> String {
-    const KEPT: usize = 1500;
-    let head = (KEPT..message.len()).find(|at| message.is_char_boundary(*at));
-    let tail = (0..message.len().saturating_sub(KEPT)).rfind(|at| message.is_char_boundary(*at));
-    if let Some((head, tail)) = head.zip(tail).filter(|(head, tail)| head < tail) {
-        message.replace_range(head..tail, "…");
-    }
-    message
-}
-
-/// The candidates that `word` is most likely a slip for, whatever its letter case.
-pub(crate) fn closest<'a>(
-    word: &str,
-    candidates: impl IntoIterator<Item = &'a str>,
-) -> Vec<&'a str> {
-    let word = word.to_lowercase();
-    let near: Vec<(usize, &str)> = candidates
-        .into_iter()
-        .filter(|name| word.len() <= 4 * name.len() + 4)
-        .map(|name| (strsim::osa_distance(&word, &name.to_lowercase()), name))
-        .filter(|(distance, _)| *distance <= (word.len() / 3).max(1))
-        .collect();
-    let best = near.iter().map(|(distance, _)| *distance).min();
-    near.into_iter().filter(|(distance, _)| Some(*distance) == best).map(|(_, name)| name).collect()
-}
-
-/// What to suggest for an unknown `word`: the closest candidates or, if none is close, all of them.
-pub fn suggestions<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
-    let all: Vec<&str> = candidates.into_iter().collect();
-    Some(closest(word, all.iter().copied())).filter(|near| !near.is_empty()).unwrap_or(all)
-}
-
-/// A number made of digits alone: no sign, and no space.
-pub(crate) fn digits<T: std::str::FromStr>(text: &str) -> Option<T> {
-    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
-}
-
-/// Splits `90s` or `4 GB` into its leading digits and its unit.
-pub(crate) fn split_unit(text: &str) -> (&str, &str) {
-    let (number, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-    (number, unit.trim_start())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn printable_text_stays_on_one_line() {
-        let name = OsStr::from_bytes(b"caf\xc3\xa9\n\x1b[2J\xff");
-        assert_eq!(Printable(name).to_string(), r"café\n\u{1b}[2J\xff");
-    }
-
-    #[test]
-    fn unicodes_line_ends_are_escaped_in_text_and_in_json() {
-        assert_eq!(Printable("a\u{2028}b\u{85}").to_string(), r"a\u{2028}b\u{85}");
-        assert_eq!(PrintableJson("[\n\"é\u{2028}\u{9b}\"]").to_string(), "[\n\"é\\u2028\\u009b\"]");
-    }
-
-    #[test]
-    fn suggests_only_what_is_near() {
-        assert_eq!(closest("usr3", ["USR1", "USR2", "URG"]), ["USR1", "USR2"]);
-        assert!(closest("banana", ["USR1"]).is_empty());
-    }
-}
+pub use self::error::Invalid;
+pub(crate) use self::error::invalid;
+pub use self::hostlist::HostList;
+pub(crate) use self::hostlist::{expand, patterns};
+pub(crate) use self::number::{digits, split_unit};
+pub use self::pattern::{PatternValues, expand_pattern, is_per_task_pattern};
+pub use self::printable::{Printable, PrintableJson, truncate_middle};
+pub(crate) use self::suggestions::closest;
+pub use self::suggestions::suggestions;
+pub use self::time::{ClockTime, LocalTime, parse_seconds};
+pub(crate) use self::time::{DAY, HOUR, MINUTE, bounded, with_units};

@@ -5,13 +5,16 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use crane_model::{
-    Accepted, Amendment, CertifyRequest, ChangeRequest, Changed, ClusterReport, Controllers,
-    CrunCertificate, Done, Frame, FromNode, HostCertificate, InviteRequest, Invited, JobQuery,
-    JobRef, JobReport, JobSubmission, JoinRequest, NodeUpdate, NodesUpdated, Refusal, Removal,
-    Reservation, ReservationRequest, Roster, Selection, StepSubmission, ToNode, Trace,
-    TraceRequest, Waits,
+use crane_model::api::{
+    Accepted, Acknowledgement, CertificateRequest, ChangeRequest, Changed, ClusterReport,
+    ControllerAddresses, CrunCertificate, HostCertificate, IssuedJoinToken, JobQuery, JobReport,
+    JobSelection, JobSubmission, JobUpdate, JoinRequest, JoinTokenRequest, JoinedHosts, NodeUpdate,
+    NodesUpdated, PendingDetails, Refusal, RemoveHostsRequest, ReservationRequest, StepSubmission,
+    Trace, TraceRequest,
 };
+use crane_model::job::JobRef;
+use crane_model::resources::Reservation;
+use crane_model::wire::{Frame, FromNode, ToNode};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_stream::{Stream, StreamExt};
@@ -81,7 +84,7 @@ impl Client {
         reply(self.0.submit_step(step.to_form()).await?)
     }
 
-    pub async fn select_jobs(&mut self, jobs: &JobRef) -> Result<Selection, CallError> {
+    pub async fn select_jobs(&mut self, jobs: &JobRef) -> Result<JobSelection, CallError> {
         reply(self.0.select_jobs(jobs.to_form()).await?)
     }
 
@@ -100,7 +103,7 @@ impl Client {
         reply(self.0.change_job(request.to_form()).await?)
     }
 
-    pub async fn amend_job(&mut self, amendment: &Amendment) -> Result<Done, CallError> {
+    pub async fn amend_job(&mut self, amendment: &JobUpdate) -> Result<Acknowledgement, CallError> {
         reply(self.0.amend_job(amendment.to_form()).await?)
     }
 
@@ -116,7 +119,7 @@ impl Client {
         reply(self.0.trace_job(request.to_form()).await?)
     }
 
-    pub async fn query_waits(&mut self, jobs: &Selection) -> Result<Waits, CallError> {
+    pub async fn query_waits(&mut self, jobs: &JobSelection) -> Result<PendingDetails, CallError> {
         reply(self.0.query_waits(jobs.to_form()).await?)
     }
 
@@ -124,33 +127,42 @@ impl Client {
         reply(self.0.query_cluster(pb::Nothing {}).await?)
     }
 
-    pub async fn reconfigure(&mut self) -> Result<Done, CallError> {
+    pub async fn reconfigure(&mut self) -> Result<Acknowledgement, CallError> {
         reply(self.0.reconfigure(pb::Nothing {}).await?)
     }
 
-    pub async fn invite(&mut self, request: &InviteRequest) -> Result<Invited, CallError> {
+    pub async fn invite(
+        &mut self,
+        request: &JoinTokenRequest,
+    ) -> Result<IssuedJoinToken, CallError> {
         reply(self.0.invite(request.to_form()).await?)
     }
 
-    pub async fn query_hosts(&mut self) -> Result<Roster, CallError> {
+    pub async fn query_hosts(&mut self) -> Result<JoinedHosts, CallError> {
         reply(self.0.query_hosts(pb::Nothing {}).await?)
     }
 
-    pub async fn watch_controllers(&mut self) -> Result<Replies<Controllers>, CallError> {
+    pub async fn watch_controllers(&mut self) -> Result<Replies<ControllerAddresses>, CallError> {
         Ok(Replies(self.0.watch_controllers(pb::Nothing {}).await?.into_inner()))
     }
 
-    pub async fn remove_hosts(&mut self, removal: &Removal) -> Result<Done, CallError> {
+    pub async fn remove_hosts(
+        &mut self,
+        removal: &RemoveHostsRequest,
+    ) -> Result<Acknowledgement, CallError> {
         reply(self.0.remove_hosts(removal.to_form()).await?)
     }
 
-    pub async fn renew(&mut self, request: &CertifyRequest) -> Result<HostCertificate, CallError> {
+    pub async fn renew(
+        &mut self,
+        request: &CertificateRequest,
+    ) -> Result<HostCertificate, CallError> {
         reply(self.0.renew(request.to_form()).await?)
     }
 
     pub async fn certify_crun(
         &mut self,
-        request: &CertifyRequest,
+        request: &CertificateRequest,
     ) -> Result<CrunCertificate, CallError> {
         reply(self.0.certify_crun(request.to_form()).await?)
     }

@@ -5,15 +5,17 @@
 
 mod client;
 mod codec;
+mod compat;
 mod convert;
+pub mod forwarded_user;
 mod refusal;
 pub mod socket;
 mod spool;
-pub mod vouch;
 mod wire;
 
 pub use client::{CallError, Client, Connection, Replies, endpoint};
 pub use codec::Codec;
+pub use compat::*;
 pub use refusal::{to_status, undelivered};
 pub use spool::{StepDir, replace_file};
 pub use wire::{Malformed, Message};

@@ -2,7 +2,8 @@
 
 use std::error::Error;
 
-use crane_model::{Refusal, abridged};
+use crane_model::api::Refusal;
+use crane_model::text::truncate_middle;
 use tonic::metadata::MetadataValue;
 use tonic::{Code, ConnectError, Status};
 
@@ -19,7 +20,7 @@ pub fn to_status(refusal: Refusal) -> Status {
         Refusal::TooLate(_) => Code::Aborted,
         Refusal::Failed(_) => Code::DataLoss,
     };
-    Status::new(code, abridged(refusal.to_string()))
+    Status::new(code, truncate_middle(refusal.to_string()))
 }
 
 /// What craned answers when it cannot pass a call on.

@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use crane_model::{JobId, StepKey};
+use crane_model::job::JobId;
+use crane_model::step::StepKey;
 
 /// craned makes the folder, named `JOB.RUN.STEP`, before it spawns the supervisor, and removes it
 /// once the controller has stored the result. While it exists, the step is not launched again.

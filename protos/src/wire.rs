@@ -8,10 +8,13 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crane_model::{
-    Address, Constraint, Digest, HostList, Indexes, JobId, Limit, MailTypes, Memory, NodeName,
-    PublicKey, Secret, SignalNumber, StepId, SubmissionKey, Token,
-};
+use crane_model::api::SubmissionKey;
+use crane_model::job::{Digest, JobId, MailTypes, TimeLimit};
+use crane_model::node::{Address, JoinToken, NodeName, PublicKey, Secret};
+use crane_model::resources::{Constraint, IndexSet, Memory};
+use crane_model::step::StepId;
+use crane_model::text::HostList;
+use crane_model::warnings::SignalNumber;
 use jiff::Timestamp;
 
 /// A message that decodes to nothing the model allows.
@@ -21,7 +24,7 @@ pub struct Malformed(pub(crate) String);
 
 impl Malformed {
     pub(crate) fn new(what: impl std::fmt::Display) -> Self {
-        Self(crane_model::abridged(what.to_string()))
+        Self(crane_model::text::truncate_middle(what.to_string()))
     }
 }
 
@@ -88,7 +91,7 @@ macro_rules! as_field {
 }
 
 /// A struct and a message with the same fields.
-macro_rules! record {
+macro_rules! map_struct {
     ($model:ty = $form:ty $(, or $default:ident)?: $($field:ident),*) => {
         impl $crate::Message for $model {
             type Form = $form;
@@ -106,10 +109,10 @@ macro_rules! record {
 
 /// An enum and a message with one `oneof kind`. A variant is written `Unit()`, `Wrapper(_)` or
 /// `Struct { fields }`, the last matching a nested message of its own name.
-macro_rules! choice {
-    ($model:ident in $module:ident $(, or $default:ident)?: $($variant:ident $shape:tt),*) => {
+macro_rules! map_oneof {
+    ($model:ident = pb::$form:ident in $module:ident $(, or $default:ident)?: $($variant:ident $shape:tt),*) => {
         impl $crate::Message for $model {
-            type Form = $crate::pb::$model;
+            type Form = $crate::pb::$form;
             fn to_form(&self) -> Self::Form {
                 let kind = match self {
                     $($crate::wire::variant!(pattern, value, $variant $shape) => {
@@ -117,7 +120,7 @@ macro_rules! choice {
                         $crate::pb::$module::Kind::$variant(payload)
                     })*
                 };
-                $crate::pb::$model { kind: Some(kind) }
+                $crate::pb::$form { kind: Some(kind) }
             }
             fn from_form(form: Self::Form) -> Result<Self, $crate::Malformed> {
                 let unknown = || $crate::Malformed::new(concat!("an unknown ", stringify!($model)));
@@ -128,7 +131,7 @@ macro_rules! choice {
                 })
             }
         }
-        $crate::wire::as_field!($model, $crate::pb::$model $(, or $default)?);
+        $crate::wire::as_field!($model, $crate::pb::$form $(, or $default)?);
     };
 }
 
@@ -148,23 +151,23 @@ macro_rules! variant {
     };
 }
 
-/// An enum without data and a protobuf enum of the same name.
-macro_rules! listed {
-    ($model:ident: $($variant:ident),*) => {
+/// An enum without data and a protobuf enum with the same variants.
+macro_rules! map_enum {
+    ($model:ident = pb::$form:ident: $($variant:ident),*) => {
         impl $crate::wire::Field<i32> for $model {
             fn put(&self) -> i32 {
-                match self { $(Self::$variant => $crate::pb::$model::$variant.into()),* }
+                match self { $(Self::$variant => $crate::pb::$form::$variant.into()),* }
             }
             fn take(number: i32) -> Result<Self, $crate::Malformed> {
-                Ok(match $crate::pb::$model::try_from(number).map_err($crate::Malformed::new)? {
-                    $($crate::pb::$model::$variant => Self::$variant),*
+                Ok(match $crate::pb::$form::try_from(number).map_err($crate::Malformed::new)? {
+                    $($crate::pb::$form::$variant => Self::$variant),*
                 })
             }
         }
     };
 }
 
-pub(crate) use {as_field, choice, listed, record, variant};
+pub(crate) use {as_field, map_enum, map_oneof, map_struct, variant};
 
 macro_rules! scalar {
     ($model:ty = $wire:ty, |$value:ident| $put:expr, |$taken:ident| $take:expr) => {
@@ -211,13 +214,13 @@ scalar!(Vec<u8> = Vec<u8>, |bytes| bytes.clone(), |wire| Ok(wire));
 scalar!(Address = String, |address| address.to_string(), |wire| wire
     .parse()
     .map_err(Malformed::new));
-scalar!(Token = String, |token| token.to_string(), |wire| wire.parse().map_err(Malformed::new));
+scalar!(JoinToken = String, |token| token.to_string(), |wire| wire.parse().map_err(Malformed::new));
 scalar!(Secret = Vec<u8>, |secret| secret.0.to_vec(), |wire| wire[..].try_into().map(Self).map_err(Malformed::new));
 scalar!(PublicKey = Vec<u8>, |key| key.0.to_vec(), |wire| wire[..].try_into().map(Self).map_err(Malformed::new));
 scalar!(SubmissionKey = Vec<u8>, |key| key.0.to_vec(), |wire| wire[..].try_into().map(Self).map_err(Malformed::new));
 scalar!(Digest = Vec<u8>, |digest| digest.0.to_vec(), |wire| wire[..].try_into().map(Self).map_err(Malformed::new));
 scalar!(
-    Limit = u32,
+    TimeLimit = u32,
     |limit| if let Self::Seconds(seconds) = limit { *seconds } else { 0 },
     |wire| Ok(if wire == 0 { Self::Unlimited } else { Self::Seconds(wire) })
 );
@@ -235,7 +238,7 @@ scalar!(
     })
 );
 scalar!(
-    Indexes = Vec<u32>,
+    IndexSet = Vec<u32>,
     |indexes| indexes.ranges().iter().flat_map(|range| [range.start, range.end]).collect(),
     |wire| Ok(Self::from_ranges(wire.chunks_exact(2).map(|pair| pair[0]..pair[1])))
 );

@@ -1,6 +1,8 @@
 //! Records that were stored before a field was added must still load.
 
-use crane_model::{Delivery, Holding, Share, StepSpec};
+use crane_model::resources::{NodeAllocation, ResourceIds};
+use crane_model::step::StepSpec;
+use crane_model::warnings::Delivery;
 use crane_protos::{Message, pb};
 
 #[test]
@@ -11,7 +13,7 @@ fn records_from_before_devices_still_decode() {
 
     let resources = Some(pb::Resources::default());
     let old = pb::Share { node: "n1".to_owned(), resources, ..Default::default() };
-    assert_eq!(Share::from_form(old).unwrap().holding, Holding::default());
+    assert_eq!(NodeAllocation::from_form(old).unwrap().holding, ResourceIds::default());
 }
 
 #[test]

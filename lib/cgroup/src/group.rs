@@ -16,7 +16,9 @@ use cgroups_rs::fs::Controller;
 use cgroups_rs::fs::cpuset::CpuSetController;
 use cgroups_rs::fs::freezer::FreezerController;
 use cgroups_rs::fs::memory::MemController;
-use crane_model::{Consumption, Memory, Printable, SignalNumber};
+use crane_model::resources::{Memory, ResourceUsage};
+use crane_model::text::Printable;
+use crane_model::warnings::SignalNumber;
 use crane_process::Process;
 use nix::unistd::Pid;
 
@@ -35,7 +37,7 @@ pub(crate) struct Limits {
 }
 
 #[derive(Default)]
-pub struct Group {
+pub struct StepCgroup {
     is_v2: bool,
     /// On v2 these are all one folder.
     folders: BTreeMap<Control, PathBuf>,
@@ -44,7 +46,7 @@ pub struct Group {
     memory_limit: Option<Memory>,
 }
 
-impl Group {
+impl StepCgroup {
     pub(crate) fn new(is_v2: bool, folders: BTreeMap<Control, PathBuf>) -> Self {
         Self { is_v2, folders, ..Self::default() }
     }
@@ -116,7 +118,7 @@ impl Group {
     }
 
     /// What `CLONE_INTO_CGROUP` takes. A process that is not born in the group must [`Self::join`].
-    pub fn birthplace(&self) -> Option<BorrowedFd<'_>> {
+    pub fn directory_fd(&self) -> Option<BorrowedFd<'_>> {
         self.birthplace.as_ref().map(File::as_fd)
     }
 
@@ -162,7 +164,7 @@ impl Group {
 
     /// What the group has counted, laid over `reaped`, which stands in for what it cannot count.
     /// cgroups-rs would read some thirty files for these four numbers.
-    pub fn consumption(&self, reaped: Option<Consumption>) -> Option<Consumption> {
+    pub fn usage(&self, reaped: Option<ResourceUsage>) -> Option<ResourceUsage> {
         let mut used = reaped;
         if let Some((total, system)) = self.cpu_time() {
             let used = used.get_or_insert_default();

@@ -1,22 +1,25 @@
 //! The control groups that hold jobs and steps, on cgroups v1 and v2.
 //!
-//! craned surveys a [`Site`] when it starts: where its groups go, and which controls work there.
-//! A supervisor makes its step's [`Group`] on that site, and removes it when the step is over.
+//! craned surveys a [`NodeCgroups`] when it starts: where its groups go, and which controls work there.
+//! A supervisor makes its step's [`StepCgroup`] on that site, and removes it when the step is over.
 //! Where nothing works, a group is empty and all that is asked of it does nothing.
 
 mod bpf;
+mod compat;
 mod devices;
 mod group;
 mod parents;
 mod site;
 
 use anyhow::Context;
-use crane_model::{Enforcement, Printable};
+use crane_model::node::Enforcement;
+use crane_model::text::Printable;
 use serde::{Deserialize, Serialize};
 
+pub use self::compat::*;
 pub use self::devices::check_deniable;
-pub use self::group::Group;
-pub use self::site::{Choices, Home, Site};
+pub use self::group::StepCgroup;
+pub use self::site::{CgroupOptions, CgroupParent, NodeCgroups};
 
 /// One thing that the kernel can do with a group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -38,8 +41,8 @@ impl Control {
         match self {
             Self::Memory => "memory",
             Self::Swap => "swap",
-            Self::Cpus => Enforcement::PINNING,
-            Self::Devices => Enforcement::DENIAL,
+            Self::Cpus => Enforcement::CPU_PINNING,
+            Self::Devices => Enforcement::DEVICE_ISOLATION,
             Self::Freezer => "freezer",
             Self::CpuTime => "accounting",
         }

@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use cgroups_rs::fs::cgroup::{UNIFIED_MOUNTPOINT, get_cgroups_relative_paths};
 use cgroups_rs::fs::hierarchies::{V1, is_cgroup2_unified_mode};
 use cgroups_rs::fs::{Hierarchy, Subsystem};
-use crane_model::Printable;
+use crane_model::text::Printable;
 
 use crate::{Control, write};
 

@@ -9,13 +9,16 @@ use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, anyhow, ensure};
-use crane_model::{Enforcement, Fence, Gap, Indexes, Invalid, Memory, NodeName, StepKey};
+use crane_model::node::{Enforcement, EnforcementGap, NodeName};
+use crane_model::resources::{CgroupLimits, IndexSet, Memory};
+use crane_model::step::StepKey;
+use crane_model::text::Invalid;
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
 use crate::devices::Device;
-use crate::group::{Group, Limits, subtree};
+use crate::group::{Limits, StepCgroup, subtree};
 use crate::parents::Parents;
 use crate::{Control, write};
 
@@ -24,15 +27,15 @@ const LEAST_MEMORY: Memory = Memory(30);
 
 /// What craned is told on its command line.
 #[derive(Clone, Debug, Default)]
-pub struct Choices {
-    pub home: Home,
+pub struct CgroupOptions {
+    pub home: CgroupParent,
     /// Other nodes have the same CPUs, so pinning would crowd their jobs onto the first few.
     pub shares_host: bool,
 }
 
 /// The group beneath which jobs' groups are made.
 #[derive(Clone, Debug, Default)]
-pub enum Home {
+pub enum CgroupParent {
     #[default]
     Own,
     /// A path from the hierarchy's root.
@@ -40,7 +43,7 @@ pub enum Home {
     Nowhere,
 }
 
-impl FromStr for Home {
+impl FromStr for CgroupParent {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
@@ -57,7 +60,7 @@ impl FromStr for Home {
 
 /// The default has no control, and so makes no groups.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Site {
+pub struct NodeCgroups {
     is_v2: bool,
     /// Sets this node's groups apart from those of other nodes and clusters on the host.
     #[serde(default)]
@@ -71,9 +74,9 @@ pub struct Site {
     shelter: Vec<PathBuf>,
 }
 
-impl Site {
+impl NodeCgroups {
     /// Tries every control on a group with nothing in it, and keeps those that work.
-    pub fn survey(node: &NodeName, spool: &Path, choices: &Choices) -> (Self, Enforcement) {
+    pub fn probe(node: &NodeName, spool: &Path, choices: &CgroupOptions) -> (Self, Enforcement) {
         let mut hasher = DefaultHasher::new();
         // Clusters in two mount namespaces can have one path, and would take each other's new groups
         // for strays. The base folder, unlike the spool, is the same one after a loss of the spool.
@@ -87,7 +90,9 @@ impl Site {
             let outcome = parents.as_ref().map_err(String::clone).and_then(|parents| {
                 site.adopt(control, parents, choices).map_err(|error| format!("{error:#}"))
             });
-            gaps.extend(outcome.err().map(|why| Gap { what: control.name().to_owned(), why }));
+            gaps.extend(
+                outcome.err().map(|why| EnforcementGap { what: control.name().to_owned(), why }),
+            );
         }
         let enforcement = Enforcement {
             cgroup_version: (!site.parents.is_empty()).then_some(1 + u32::from(site.is_v2)),
@@ -97,11 +102,11 @@ impl Site {
         (site, enforcement)
     }
 
-    fn settle(&mut self, home: &Home) -> anyhow::Result<Parents> {
+    fn settle(&mut self, home: &CgroupParent) -> anyhow::Result<Parents> {
         let parents = match home {
-            Home::Own => Parents::find(None),
-            Home::Delegated(path) => Parents::find(Some(path)),
-            Home::Nowhere => Err(anyhow!("craned was started with --cgroup=none")),
+            CgroupParent::Own => Parents::find(None),
+            CgroupParent::Delegated(path) => Parents::find(Some(path)),
+            CgroupParent::Nowhere => Err(anyhow!("craned was started with --cgroup=none")),
         }?;
         let allowed = sched_getaffinity(Pid::this())?;
         let cpus = (0..CpuSet::count()).filter(|cpu| allowed.is_set(*cpu) == Ok(true));
@@ -113,7 +118,12 @@ impl Site {
         Ok(parents)
     }
 
-    fn adopt(&mut self, control: Control, from: &Parents, choices: &Choices) -> anyhow::Result<()> {
+    fn adopt(
+        &mut self,
+        control: Control,
+        from: &Parents,
+        choices: &CgroupOptions,
+    ) -> anyhow::Result<()> {
         ensure!(control != Control::Cpus || !choices.shares_host, "several nodes share this host");
         let parent = from.prepare(control)?;
         let tried = [control, if control == Control::Swap { Control::Memory } else { control }];
@@ -145,7 +155,7 @@ impl Site {
     }
 
     /// Whether groups can still be made here. The parents go with whoever started that craned.
-    pub fn stands(&self) -> bool {
+    pub fn parents_exist(&self) -> bool {
         self.parents.values().all(|parent| parent.is_dir())
     }
 
@@ -162,23 +172,23 @@ impl Site {
     }
 
     /// Moves this process, which must have one thread, to where a stop of craned's unit spares it.
-    pub fn take_shelter(&self) -> anyhow::Result<()> {
+    pub fn move_to_jobs_cgroup(&self) -> anyhow::Result<()> {
         self.shelter.iter().try_for_each(|door| write(door, "0"))
     }
 
     /// The step's group, whether or not it exists.
-    pub fn group(&self, step: StepKey) -> Group {
+    pub fn group(&self, step: StepKey) -> StepCgroup {
         self.group_named(&job_name(step), &format!("step_{}", step.step))
     }
 
     /// Makes the step's group, and the job's if this step is its first here. `complain` is told of
     /// each device file that cannot be denied, which is no reason to fail the step.
-    pub fn fence_in(
+    pub fn create_step_cgroup(
         &self,
         step: StepKey,
-        fence: &Fence,
+        fence: &CgroupLimits,
         mut complain: impl FnMut(&Path, anyhow::Error),
-    ) -> anyhow::Result<Group> {
+    ) -> anyhow::Result<StepCgroup> {
         let files = fence.denied_devices.iter().filter(|_| self.has(Control::Devices));
         let denied =
             files.filter_map(|file| Device::of(file).map_err(|why| complain(file, why)).ok());
@@ -194,15 +204,15 @@ impl Site {
         Ok(group)
     }
 
-    fn host_cpus(&self, indexes: &Indexes, node_cpus: u32) -> Option<Vec<u32>> {
+    fn host_cpus(&self, indexes: &IndexSet, node_cpus: u32) -> Option<Vec<u32>> {
         Enforcement::can_pin(self.cpus.len() as u32, node_cpus).then_some(())?;
         indexes.iter().map(|index| self.cpus.get(index as usize).copied()).collect()
     }
 
-    fn group_named(&self, job: &str, step: &str) -> Group {
+    fn group_named(&self, job: &str, step: &str) -> StepCgroup {
         let path = format!("{}-{job}/{step}", self.name);
         let folders = self.parents.iter().map(|(control, parent)| (*control, parent.join(&path)));
-        Group::new(self.is_v2, folders.collect())
+        StepCgroup::new(self.is_v2, folders.collect())
     }
 
     fn has(&self, control: Control) -> bool {

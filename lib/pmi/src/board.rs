@@ -28,7 +28,7 @@ impl State {
     /// crun sees a fence only once a whole node has reached it.
     fn abort_if_hopeless(&self) {
         if let Some(rank) = self.first_gone.filter(|_| self.arrived > 0) {
-            uplink::abort(rank, 1, crane_model::LEFT_EARLY.to_owned());
+            uplink::abort(rank, 1, crane_model::wire::LEFT_EARLY.to_owned());
         }
     }
 }

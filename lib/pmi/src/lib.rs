@@ -10,7 +10,8 @@ mod uplink;
 mod wire;
 
 use anyhow::bail;
-use crane_model::{FromPmi, Mpi, PmiSetup, ToPmi};
+use crane_model::step::Mpi;
+use crane_model::wire::{FromPmi, PmiSetup, ToPmi};
 
 /// Serves until the supervisor, on standard input, has gone.
 pub fn run() -> anyhow::Result<()> {

@@ -7,7 +7,7 @@ use std::ffi::{CString, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crane_model::{FromPmi, PmiSetup};
+use crane_model::wire::{FromPmi, PmiSetup};
 
 use self::library::{Fence, Host, Library, Value};
 use crate::uplink::{self, Orders};

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 
-use crane_model::{Envelope, Frame, FromPmi, ToPmi};
+use crane_model::wire::{Envelope, Frame, FromPmi, ToPmi};
 use crane_protos::Codec;
 use tokio_util::bytes::BytesMut;
 use tokio_util::codec::{Decoder, Encoder};
@@ -47,7 +47,8 @@ impl Orders {
 /// From any thread. If the supervisor has gone, so soon will this process.
 pub(crate) fn send(message: FromPmi) {
     let mut frame = BytesMut::new();
-    let encoded = Codec::<()>::default().encode(Envelope::opening(0, 0).seal(message), &mut frame);
+    let encoded =
+        Codec::<()>::default().encode(Envelope::new(0, 0).next_frame(message), &mut frame);
     let (_turn, socket) = (SENDING.lock(), io::stdin().as_fd().try_clone_to_owned());
     encoded.and(socket).and_then(|socket| UnixStream::from(socket).write_all(&frame)).ok();
 }

@@ -9,7 +9,7 @@ use std::os::fd::FromRawFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use crane_model::{FromPmi, PmiSetup};
+use crane_model::wire::{FromPmi, PmiSetup};
 
 use crate::board::Board;
 use crate::uplink::{self, Orders};

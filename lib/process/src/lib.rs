@@ -3,11 +3,13 @@
 //! [`Process`] names one process for good, so a signal cannot reach a later holder of its pid.
 //! [`PidFile`] says whether a daemon lives.
 
+mod compat;
 mod pidfile;
 mod tree;
 
 use std::time::Duration;
 
+pub use compat::*;
 use nix::time::ClockId;
 pub use pidfile::PidFile;
 pub use tree::{Process, has_children, reap_one};
@@ -29,7 +31,7 @@ pub fn random<const N: usize>() -> [u8; N] {
 }
 
 /// Raises this process's limit on open files as far as it may go.
-pub fn allow_many_files() {
+pub fn raise_file_limit() {
     use nix::sys::resource::{Resource, getrlimit, setrlimit};
     if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         setrlimit(Resource::RLIMIT_NOFILE, hard, hard).ok();
@@ -38,7 +40,7 @@ pub fn allow_many_files() {
 
 /// Keeps descriptors that this process inherited, other than the standard three, from its children.
 #[allow(unsafe_code)]
-pub fn withhold_descriptors() {
+pub fn set_cloexec_on_inherited() {
     let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
     let numbers = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok());
     for descriptor in numbers.filter(|descriptor| *descriptor > 2) {

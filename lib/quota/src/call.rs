@@ -6,13 +6,13 @@ use std::task::{Context, Poll, ready};
 
 use crane_model::bounds::{ENVIRONMENT, IN_TRANSIT, OPEN_CALLS, REQUEST, SCRIPT};
 use http_body::{Body as _, Frame};
-use tokio::sync::OwnedSemaphorePermit as Permit;
+use tokio::sync::OwnedSemaphorePermit;
 use tonic::Status;
 use tonic::body::Body;
 use tonic::codegen::Bytes;
 use tonic::codegen::http::{Request, Response};
 
-use crate::Quota;
+use crate::RpcLimiter;
 
 /// gRPC puts a flag and a length of four bytes before a message.
 const PREFIX: usize = 5;
@@ -20,10 +20,10 @@ const LARGEST_BODY: usize = SCRIPT.most + ENVIRONMENT.most + REQUEST.most + PREF
 
 /// A call whose one message has arrived whole.
 pub struct Call {
-    quota: Quota,
+    quota: RpcLimiter,
     body: Bytes,
-    open: Permit,
-    held: Permit,
+    open: OwnedSemaphorePermit,
+    held: OwnedSemaphorePermit,
 }
 
 impl Call {
@@ -31,9 +31,9 @@ impl Call {
     ///
     /// It reads at once, and does not wait for a turn: what is left unread would close its
     /// connection's window on the other calls.
-    pub async fn open(quota: Quota, request: &mut Request<Body>) -> Result<Self, Status> {
+    pub async fn open(quota: RpcLimiter, request: &mut Request<Body>) -> Result<Self, Status> {
         let open = quota.calls.clone().try_acquire_owned().map_err(|_| {
-            let why = OPEN_CALLS.passed_by("your use of the cluster");
+            let why = OPEN_CALLS.exceeded_by("your use of the cluster");
             Status::failed_precondition(format!("{why} (end some of your waiting commands)"))
         })?;
         let headers = request.headers().iter();
@@ -77,10 +77,10 @@ impl Call {
 }
 
 /// The want may pass in a moment, so it is no refusal, and commands try again.
-fn hold(quota: &Quota, bytes: usize) -> Result<Permit, Status> {
+fn hold(quota: &RpcLimiter, bytes: usize) -> Result<OwnedSemaphorePermit, Status> {
     let bytes = bytes.try_into().unwrap_or(u32::MAX);
     quota.bytes.clone().try_acquire_many_owned(bytes).map_err(|_| {
-        Status::resource_exhausted(IN_TRANSIT.passed_by("what you have sent or left unread").0)
+        Status::resource_exhausted(IN_TRANSIT.exceeded_by("what you have sent or left unread").0)
     })
 }
 
@@ -103,8 +103,8 @@ impl http_body::Body for Whole {
 
 struct Answer {
     body: Body,
-    quota: Quota,
-    _open: Permit,
+    quota: RpcLimiter,
+    _open: OwnedSemaphorePermit,
 }
 
 impl http_body::Body for Answer {
@@ -130,7 +130,7 @@ impl http_body::Body for Answer {
 /// The connection keeps it until the client has made room for it, which may be after the call's end.
 struct Unread {
     data: Bytes,
-    _held: Permit,
+    _held: OwnedSemaphorePermit,
 }
 
 impl AsRef<[u8]> for Unread {
@@ -159,13 +159,13 @@ mod tests {
         Body::new(Whole(Some([prefix, vec![0; length]].concat().into())))
     }
 
-    fn open(quota: &Quota, body: Body) -> Result<Call, Code> {
+    fn open(quota: &RpcLimiter, body: Body) -> Result<Call, Code> {
         now(Call::open(quota.clone(), &mut Request::new(body))).map_err(|status| status.code())
     }
 
     #[test]
     fn a_call_counts_until_its_answer_is_dropped_and_only_against_its_user() {
-        let quotas = crate::Quotas::default();
+        let quotas = crate::RpcLimiters::default();
         let answered =
             |_| open(&quotas.of(1), body(0, 0)).unwrap().answer(Response::new(body(0, 0)));
         let mut answers: Vec<_> = (0..OPEN_CALLS.most).map(answered).collect();
@@ -177,7 +177,7 @@ mod tests {
 
     #[test]
     fn an_unread_answer_takes_from_the_room_for_requests() {
-        let quota = Quota::new();
+        let quota = RpcLimiter::new();
         let _rest = hold(&quota, IN_TRANSIT.most - 1000).unwrap();
         let call = open(&quota, body(600, 600)).unwrap();
         let mut answer = call.answer(Response::new(body(600, 600))).into_body();
@@ -191,7 +191,7 @@ mod tests {
     #[test]
     fn a_request_is_one_message_of_the_length_that_it_claims() {
         for (claimed, length) in [(64 << 20, 0), (0, PREFIX), (LARGEST_BODY, LARGEST_BODY)] {
-            let refusal = open(&Quota::new(), body(claimed, length)).err();
+            let refusal = open(&RpcLimiter::new(), body(claimed, length)).err();
             assert_eq!(refusal, Some(Code::InvalidArgument));
         }
     }

@@ -1,10 +1,11 @@
 //! Each user's share of a daemon that serves all users, so that one who floods it delays only
 //! themselves.
 //!
-//! [`listen`] shares out connections. A [`Quota`] counts one user's calls and the memory that they
+//! [`listen`] shares out connections. A [`RpcLimiter`] counts one user's calls and the memory that they
 //! hold, and makes them take turns at the work.
 
 mod call;
+mod compat;
 mod connections;
 
 use std::collections::HashMap;
@@ -14,6 +15,7 @@ use crane_model::bounds::{IN_TRANSIT, OPEN_CALLS};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub use self::call::Call;
+pub use self::compat::*;
 pub use self::connections::{Connection, file_limit, listen};
 
 /// Enough for a commit to be shared by many submissions, and a quarter of the controller's batch.
@@ -23,18 +25,18 @@ const LISTINGS: usize = 32;
 
 /// By uid.
 #[derive(Clone, Default)]
-pub struct Quotas(Arc<Mutex<HashMap<u32, Quota>>>);
+pub struct RpcLimiters(Arc<Mutex<HashMap<u32, RpcLimiter>>>);
 
-impl Quotas {
-    pub fn of(&self, uid: u32) -> Quota {
+impl RpcLimiters {
+    pub fn of(&self, uid: u32) -> RpcLimiter {
         let mut quotas = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        quotas.entry(uid).or_insert_with(Quota::new).clone()
+        quotas.entry(uid).or_insert_with(RpcLimiter::new).clone()
     }
 }
 
 /// What is left to one user. Clones share it.
 #[derive(Clone)]
-pub struct Quota {
+pub struct RpcLimiter {
     calls: Arc<Semaphore>,
     bytes: Arc<Semaphore>,
     turns: Arc<Semaphore>,
@@ -44,11 +46,11 @@ pub struct Quota {
 
 /// Dropping it lets the user's next call go on.
 #[must_use]
-pub struct Turn {
+pub struct Permit {
     _permit: Option<OwnedSemaphorePermit>,
 }
 
-impl Quota {
+impl RpcLimiter {
     fn new() -> Self {
         let [calls, bytes, turns, long_turns, listings] =
             [OPEN_CALLS.most, IN_TRANSIT.most, TURNS as usize, LONG_TURNS, LISTINGS]
@@ -61,22 +63,22 @@ impl Quota {
     }
 
     /// For any call. One of weight 1 shares its turn with the most others.
-    pub async fn turn(&self, weight: usize) -> Turn {
+    pub async fn acquire(&self, weight: usize) -> Permit {
         wait(&self.turns, weight.min(TURNS as usize) as u32).await
     }
 
     /// For work whose cost follows the size of the cluster or of its history.
-    pub async fn long_turn(&self) -> Turn {
+    pub async fn acquire_slow(&self) -> Permit {
         wait(&self.long_turns, 1).await
     }
 
     /// For a listing, which holds a page of jobs for as long as its client takes to read.
-    pub async fn listing(&self) -> Turn {
+    pub async fn acquire_listing(&self) -> Permit {
         wait(&self.listings, 1).await
     }
 }
 
-async fn wait(turns: &Arc<Semaphore>, count: u32) -> Turn {
+async fn wait(turns: &Arc<Semaphore>, count: u32) -> Permit {
     // It fails only when closed, and nothing closes it.
-    Turn { _permit: turns.clone().acquire_many_owned(count).await.ok() }
+    Permit { _permit: turns.clone().acquire_many_owned(count).await.ok() }
 }

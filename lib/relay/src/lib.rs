@@ -11,10 +11,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
-use crane_model::{Printable, User};
-use crane_protos::{undelivered, vouch};
-use crane_quota::{Call, Quotas};
-use crane_tls::Way;
+use crane_model::job::User;
+use crane_model::text::Printable;
+use crane_protos::{forwarded_user, undelivered};
+use crane_quota::{Call, RpcLimiters};
+use crane_tls::ControllerEndpoint;
 use tonic::Status;
 use tonic::body::Body;
 use tonic::codegen::http::{Request, Response};
@@ -27,11 +28,11 @@ use crate::lines::Lines;
 /// `way` is asked for each connection to the controller.
 pub async fn serve(
     path: PathBuf,
-    way: impl Fn() -> io::Result<Way> + Send + Sync + 'static,
+    way: impl Fn() -> io::Result<ControllerEndpoint> + Send + Sync + 'static,
 ) -> anyhow::Result<()> {
     let commands = crane_quota::listen(&path)
         .with_context(|| format!("cannot listen at {}", Printable(&path)))?;
-    let (quotas, lines) = (Quotas::default(), Lines::new(Arc::new(way)));
+    let (quotas, lines) = (RpcLimiters::default(), Lines::new(Arc::new(way)));
     let relay = service_fn(move |request| {
         let answer = pass_on(request, quotas.clone(), lines.clone());
         async { Ok::<_, Infallible>(answer.await.unwrap_or_else(Status::into_http)) }
@@ -41,14 +42,14 @@ pub async fn serve(
 
 async fn pass_on(
     mut request: Request<Body>,
-    quotas: Quotas,
+    quotas: RpcLimiters,
     lines: Lines,
 ) -> Result<Response<Body>, Status> {
     let peer = request.extensions().get::<UdsConnectInfo>().and_then(|local| local.peer_cred);
     let peer = peer.ok_or_else(|| Status::permission_denied("cannot tell who is calling"))?;
     let quota = quotas.of(peer.uid());
     let call = Call::open(quota.clone(), &mut request).await?;
-    vouch::attach(request.headers_mut(), User { uid: peer.uid(), gid: peer.gid() });
+    forwarded_user::attach(request.headers_mut(), User { uid: peer.uid(), gid: peer.gid() });
     let response = lines.of(peer.uid(), quota).oneshot(request).await;
     Ok(call.answer(response.map_err(|error| undelivered(&error))?))
 }

@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 
 use crane_model::bounds::IN_TRANSIT;
 use crane_protos::endpoint;
-use crane_quota::Quota;
-use crane_tls::Way;
+use crane_quota::RpcLimiter;
+use crane_tls::ControllerEndpoint;
 use hyper_util::rt::TokioIo;
 use tonic::transport::Channel;
 use tower::service_fn;
 
-type FindWay = Arc<dyn Fn() -> io::Result<Way> + Send + Sync>;
+type FindWay = Arc<dyn Fn() -> io::Result<ControllerEndpoint> + Send + Sync>;
 
 /// Far larger than a call's, so that a user's stopped command does not hold up their others.
 const CONNECTION_WINDOW: u32 = IN_TRANSIT.most as u32;
@@ -32,7 +32,7 @@ pub(crate) struct Lines {
 
 struct Line {
     channel: Channel,
-    quota: Quota,
+    quota: RpcLimiter,
     used: Instant,
 }
 
@@ -42,7 +42,7 @@ impl Lines {
     }
 
     /// It is dialled by its first call, and again after it breaks.
-    pub(crate) fn of(&self, uid: u32, quota: Quota) -> Channel {
+    pub(crate) fn of(&self, uid: u32, quota: RpcLimiter) -> Channel {
         let (mut lines, used) =
             (self.by_user.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
         lines.retain(|_, line| used - line.used < LINGER || line.quota.has_calls());

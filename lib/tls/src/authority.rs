@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use crane_model::{Certified, Fingerprint, PublicKey};
+use crane_model::node::{CertificateChain, Fingerprint, PublicKey};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose,
     PKCS_ED25519, PublicKeyData, SignatureAlgorithm,
@@ -42,7 +42,8 @@ impl Authority {
     pub fn create(path: &Path) -> Result<()> {
         let key = Key::generate()?;
         let certificate = own_parameters().self_signed(&key.0)?.der().to_vec();
-        Credentials::new(key, Certified { authority: certificate.clone(), certificate }).save(path)
+        Credentials::new(key, CertificateChain { authority: certificate.clone(), certificate })
+            .save(path)
     }
 
     pub fn load(path: &Path) -> Result<Self> {
@@ -59,16 +60,16 @@ impl Authority {
         subject: &Subject<'_>,
         key: &PublicKey,
         lifetime: Duration,
-    ) -> Result<Certified> {
+    ) -> Result<CertificateChain> {
         let mut parameters = parameters("Crane", lifetime);
         parameters.subject_alt_names = subject.names()?;
         parameters.extended_key_usages = vec![subject.purpose()];
         let certificate = parameters.signed_by(&Ed25519(key), &self.issuer)?.der().to_vec();
-        Ok(Certified { certificate, authority: self.certificate.clone() })
+        Ok(CertificateChain { certificate, authority: self.certificate.clone() })
     }
 
     /// A controller's are made afresh at each start and never stored, so they need no renewal.
-    pub fn own(&self, subject: &Subject<'_>) -> Result<Credentials> {
+    pub fn issue_credentials(&self, subject: &Subject<'_>) -> Result<Credentials> {
         let key = Key::generate()?;
         let certified = self.certify(subject, &key.public(), LIFETIME)?;
         Ok(Credentials::new(key, certified))

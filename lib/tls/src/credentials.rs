@@ -7,7 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use crane_model::{Certified, Fingerprint, HostIdentity, Printable};
+use crane_model::node::{CertificateChain, Fingerprint, HostIdentity};
+use crane_model::text::Printable;
 use pem::Pem;
 use rustls::client::Resumption;
 use rustls::crypto::{CryptoProvider, ring};
@@ -22,11 +23,11 @@ use crate::subject::host_of;
 
 pub struct Credentials {
     pub(crate) key: Key,
-    pub(crate) certified: Certified,
+    pub(crate) certified: CertificateChain,
 }
 
 impl Credentials {
-    pub fn new(key: Key, certified: Certified) -> Self {
+    pub fn new(key: Key, certified: CertificateChain) -> Self {
         Self { key, certified }
     }
 
@@ -37,7 +38,10 @@ impl Credentials {
             };
             let (certificate, authority) =
                 (certificate.contents().to_vec(), authority.contents().to_vec());
-            Ok(Self::new(Key(key.contents().try_into()?), Certified { certificate, authority }))
+            Ok(Self::new(
+                Key(key.contents().try_into()?),
+                CertificateChain { certificate, authority },
+            ))
         };
         read().with_context(|| format!("cannot read {}", Printable(path)))
     }
@@ -120,7 +124,7 @@ impl Credentials {
 
     /// It ends with the CA, which a joining host knows only by its fingerprint.
     fn chain(&self) -> Vec<CertificateDer<'static>> {
-        let Certified { certificate, authority } = self.certified.clone();
+        let CertificateChain { certificate, authority } = self.certified.clone();
         vec![certificate.into(), authority.into()]
     }
 

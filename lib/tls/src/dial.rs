@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crane_model::Address;
+use crane_model::node::Address;
 use rustls::pki_types::ServerName;
 use rustls::{CertificateError, ClientConfig};
 use socket2::{SockRef, TcpKeepalive};
@@ -15,10 +15,10 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::CONTROLLER;
+use crate::CONTROLLER_NAME;
 
 /// How long either side waits for a connection to be made and secured.
-pub const HANDSHAKE: Duration = Duration::from_secs(10);
+pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 const REDIAL: Duration = Duration::from_millis(200);
 
@@ -26,7 +26,7 @@ const REDIAL: Duration = Duration::from_millis(200);
 pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// Sends without delay, and gives up on a host that has been gone for five minutes.
-pub fn tune(socket: &impl AsFd) -> io::Result<()> {
+pub fn set_tcp_options(socket: &impl AsFd) -> io::Result<()> {
     let pause = Duration::from_secs(30);
     let probes = TcpKeepalive::new().with_time(pause).with_interval(pause).with_retries(9);
     let socket = SockRef::from(socket);
@@ -41,21 +41,21 @@ pub async fn dial(
 ) -> io::Result<TlsStream<TcpStream>> {
     let dialling = async {
         let socket = TcpStream::connect(address.target()).await?;
-        tune(&socket)?;
+        set_tcp_options(&socket)?;
         let name = ServerName::try_from(name).map_err(io::Error::other)?;
         TlsConnector::from(config).connect(name, socket).await
     };
-    tokio::time::timeout(HANDSHAKE, dialling).await.map_err(|_| io::ErrorKind::TimedOut)?
+    tokio::time::timeout(HANDSHAKE_TIMEOUT, dialling).await.map_err(|_| io::ErrorKind::TimedOut)?
 }
 
 /// Where the leader may be, and what to show it.
 #[derive(Clone)]
-pub struct Way {
+pub struct ControllerEndpoint {
     pub controllers: Vec<Address>,
     pub config: Arc<ClientConfig>,
 }
 
-impl Way {
+impl ControllerEndpoint {
     /// Dials all at once, so that a controller which hangs costs no time. Only the leader listens,
     /// and one that refuses is tried again while another hangs, since it may be about to take over.
     pub async fn dial(self) -> io::Result<TlsStream<TcpStream>> {
@@ -65,7 +65,7 @@ impl Way {
                 if !pause.is_zero() {
                     tokio::time::sleep(pause).await;
                 }
-                let dialled = dial(&address, CONTROLLER, config).await;
+                let dialled = dial(&address, CONTROLLER_NAME, config).await;
                 dialled.map_err(|error| (index, format!("{address}: {error}")))
             }
         };
@@ -87,7 +87,7 @@ impl Way {
 }
 
 /// Whether a handshake failed because the other side's certificate is from another CA.
-pub fn is_strangers(error: &io::Error) -> bool {
+pub fn is_unknown_ca(error: &io::Error) -> bool {
     use CertificateError::{BadSignature, UnknownIssuer};
     let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
     matches!(cause, Some(rustls::Error::InvalidCertificate(UnknownIssuer | BadSignature)))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crane_model::Fingerprint;
+use crane_model::node::Fingerprint;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls13_signature};
@@ -17,7 +17,7 @@ use crate::authority::fingerprint;
 use crate::credentials::{provider, roots};
 
 /// The handshake fails, before the token's secret is sent, unless the controller has that CA.
-pub fn joining(authority: Fingerprint) -> Result<Arc<ClientConfig>, Error> {
+pub fn join_client_config(authority: Fingerprint) -> Result<Arc<ClientConfig>, Error> {
     let algorithms = provider().signature_verification_algorithms;
     let config = ClientConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&TLS13])?

@@ -2,16 +2,22 @@
 //! protocol is TLS 1.3.
 //!
 //! The controller's [`Authority`] certifies a [`Key`] for a [`Subject`]. Whoever holds both has
-//! [`Credentials`], from which come its TLS settings. A host that has none yet uses [`joining`].
+//! [`Credentials`], from which come its TLS settings. A host that has none yet uses [`join_client_config`].
 
 mod authority;
+mod compat;
 mod credentials;
 mod dial;
 mod joining;
 mod subject;
 
 pub use authority::{Authority, Key};
+pub use compat::*;
 pub use credentials::Credentials;
-pub use dial::{ACCEPT_PAUSE, HANDSHAKE, Way, dial, is_strangers, tune};
-pub use joining::joining;
-pub use subject::{CONTROLLER, JOINING, Subject, crun_name, host_of, is_standbys};
+pub use dial::{
+    ACCEPT_PAUSE, ControllerEndpoint, HANDSHAKE_TIMEOUT, dial, is_unknown_ca, set_tcp_options,
+};
+pub use joining::join_client_config;
+pub use subject::{
+    CONTROLLER_NAME, JOIN_NAME, Subject, crun_name, host_of, is_standby_certificate,
+};

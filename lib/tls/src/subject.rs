@@ -1,14 +1,14 @@
 //! Whom a certificate names. A host's is good only for dialling, and the others' only for
 //! listening, so a user's crun cannot pass for a host.
 
-use crane_model::HostIdentity;
+use crane_model::node::HostIdentity;
 use rcgen::{ExtendedKeyUsagePurpose, SanType};
 use rustls::pki_types::CertificateDer;
 
 /// The name by which hosts call the controller, wherever it is.
-pub const CONTROLLER: &str = "controller.crane";
+pub const CONTROLLER_NAME: &str = "controller.crane";
 /// The name by which a host that has no certificate yet calls it.
-pub const JOINING: &str = "join.crane";
+pub const JOIN_NAME: &str = "join.crane";
 
 const STANDBY: &str = "crane://standby";
 const HOST_PREFIX: &str = "crane://host/";
@@ -31,8 +31,8 @@ impl Subject<'_> {
         Ok(match self {
             Self::Controller => {
                 vec![
-                    SanType::DnsName(CONTROLLER.try_into()?),
-                    SanType::DnsName(JOINING.try_into()?),
+                    SanType::DnsName(CONTROLLER_NAME.try_into()?),
+                    SanType::DnsName(JOIN_NAME.try_into()?),
                 ]
             }
             Self::Standby => vec![SanType::URI(STANDBY.try_into()?)],
@@ -64,7 +64,7 @@ pub fn host_of(certificate: &CertificateDer<'_>) -> Option<HostIdentity> {
 }
 
 /// As [`host_of`], it reads the name only.
-pub fn is_standbys(certificate: &CertificateDer<'_>) -> bool {
+pub fn is_standby_certificate(certificate: &CertificateDer<'_>) -> bool {
     webpki::EndEntityCert::try_from(certificate)
         .is_ok_and(|certificate| certificate.valid_uri_names().any(|uri| uri == STANDBY))
 }

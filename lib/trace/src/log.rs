@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::Duration;
 
-use crane_model::Printable;
+use crane_model::text::Printable;
 
 use crate::{count_lost, lost};
 

@@ -4,7 +4,10 @@ use std::ffi::OsStr;
 use std::fmt::{self, Write};
 use std::time::Duration;
 
-use crane_model::{FrameKey, NodeName, Printable, StepKey};
+use crane_model::node::NodeName;
+use crane_model::step::StepKey;
+use crane_model::text::Printable;
+use crane_model::wire::FrameKey;
 
 /// In characters, after escaping.
 const LONGEST_TEXT: usize = 200;

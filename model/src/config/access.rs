@@ -4,11 +4,12 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::lenient::{List, Scalar, Text};
+use crate::node::{Address, Ports};
+use crate::text::{HostList, Invalid};
 use crate::text::{digits, invalid};
-use crate::{Address, HostList, Invalid, Ports};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Access {
+pub struct AccessConfig {
     /// With none, the cluster is this host alone. Of several, all but one stand by.
     pub controllers: Vec<Address>,
     /// Where Prometheus may scrape.

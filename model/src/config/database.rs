@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::lenient::Scalar;
-use crate::Invalid;
+use crate::text::Invalid;
 use crate::text::invalid;
 
 #[derive(Clone, PartialEq)]

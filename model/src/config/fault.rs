@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use crate::Invalid;
+use crate::text::Invalid;
 use crate::text::invalid;
 
 pub(super) struct Fault {

@@ -6,9 +6,10 @@ use serde::Deserialize;
 
 use super::Name;
 use super::lenient::{Keys, List, Scalar, Text};
-use crate::hostlist::{expand, patterns};
+use crate::resources::{Device, DeviceSet};
+use crate::text::Invalid;
 use crate::text::{digits, invalid};
-use crate::{Device, DeviceSet, Invalid};
+use crate::text::{expand, patterns};
 
 const MOST_FILES: usize = 1024;
 const LONGEST_PATH: usize = 4096;
@@ -70,7 +71,7 @@ struct Quantity(u32);
 
 impl Scalar for Quantity {
     fn read(text: &str) -> Result<Self, Invalid> {
-        let count = crate::gres::count(text).filter(|count| *count > 0);
+        let count = crate::resources::count(text).filter(|count| *count > 0);
         count.map(Self).ok_or_else(|| invalid!("{text:?} is not a count (try 4 or 2K)"))
     }
 }

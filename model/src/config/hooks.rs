@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::File;
 use super::lenient::{Scalar, Text};
+use crate::node::{Hook, NodeSettings};
+use crate::text::Invalid;
 use crate::text::invalid;
-use crate::{Hook, Invalid, NodeSettings};
 
 const MINUTE: Duration = Duration::from_secs(60);
 

@@ -10,7 +10,7 @@ use serde::de::{
     Visitor,
 };
 
-use crate::Invalid;
+use crate::text::Invalid;
 use crate::text::{closest, invalid};
 
 /// A value that is written as one YAML scalar, quoted or not.

@@ -7,7 +7,9 @@ use serde::Deserialize;
 use super::fault::{Fault, Place};
 use super::lenient::{Keys, List, Text};
 use super::{Config, Count, Name, gres, hosts};
-use crate::{Device, HostList, Memory, NodeName, Resources};
+use crate::node::NodeName;
+use crate::resources::{Device, Memory, Resources};
+use crate::text::HostList;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeConfig {

@@ -8,7 +8,10 @@ use serde::Deserialize;
 use super::fault::{Fault, Place};
 use super::lenient::{Keys, List, Text};
 use super::{Name, NodeConfig, PreemptMode, hosts};
-use crate::{HostList, Limit, Memory, NodeName};
+use crate::job::TimeLimit;
+use crate::node::NodeName;
+use crate::resources::Memory;
+use crate::text::HostList;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PartitionConfig {
@@ -16,8 +19,8 @@ pub struct PartitionConfig {
     pub nodes: HostList,
     /// Also those that join later.
     pub has_all_nodes: bool,
-    pub max_time: Limit,
-    pub default_time: Limit,
+    pub max_time: TimeLimit,
+    pub default_time: TimeLimit,
     pub default_memory_per_cpu: Option<Memory>,
     pub max_memory_per_cpu: Option<Memory>,
     pub priority: u32,
@@ -33,8 +36,8 @@ pub(super) struct PartitionEntry {
     name: Text<Name>,
     #[serde(rename = "nodes")]
     nodes: List<Text<HostList>>,
-    max_time: Option<Text<Limit>>,
-    default_time: Option<Text<Limit>>,
+    max_time: Option<Text<TimeLimit>>,
+    default_time: Option<Text<TimeLimit>>,
     #[serde(alias = "DefMemPerCpu")]
     default_mem_per_cpu: Option<Text<Memory>>,
     max_mem_per_cpu: Option<Text<Memory>>,
@@ -72,7 +75,7 @@ pub(super) fn read(
         if let Some(stranger) = members.0.iter().find(|node| !can_join && !known.contains(node)) {
             return Err(fault(&format!("has the node {stranger}, which is not under Nodes")));
         }
-        let max_time = entry.max_time.map_or(Limit::Unlimited, |Text(limit)| limit);
+        let max_time = entry.max_time.map_or(TimeLimit::Unlimited, |Text(limit)| limit);
         let default_time = entry.default_time.map_or(max_time, |Text(limit)| limit);
         if default_time > max_time {
             return Err(fault("has a DefaultTime longer than its MaxTime"));
@@ -102,8 +105,8 @@ pub(super) fn read(
             name: "main".to_owned(),
             nodes: all(),
             has_all_nodes: true,
-            max_time: Limit::Unlimited,
-            default_time: Limit::Unlimited,
+            max_time: TimeLimit::Unlimited,
+            default_time: TimeLimit::Unlimited,
             default_memory_per_cpu: None,
             max_memory_per_cpu: None,
             priority: 0,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::NodeName;
+use crate::node::NodeName;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Paths {

@@ -4,7 +4,10 @@
 use std::time::Duration;
 
 use super::{Config, PreemptMode};
-use crate::{ClockTime, Hook, Printable, Setting, bounds};
+use crate::bounds;
+use crate::config::Setting;
+use crate::node::Hook;
+use crate::text::{ClockTime, Printable};
 
 impl Config {
     pub fn summary(&self) -> Vec<Setting> {

@@ -1,0 +1,62 @@
+//! The reply that describes the nodes, partitions, reservations and licenses.
+
+use jiff::Timestamp;
+
+use crate::config::{PreemptMode, Setting};
+use crate::job::TimeLimit;
+use crate::node::{DownReason, Enforcement, NodeName};
+use crate::resources::{DeviceSet, License, Memory, Reservation, Resources};
+use crate::text::HostList;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClusterReport {
+    pub name: String,
+    pub nodes: Vec<NodeReport>,
+    pub partitions: Vec<PartitionReport>,
+    pub reservations: Vec<Reservation>,
+    pub licences: Vec<LicenseReport>,
+    pub settings: Vec<Setting>,
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeReport {
+    pub name: NodeName,
+    pub connected: bool,
+    pub total: Resources,
+    pub allocated: Resources,
+    pub devices: Vec<DeviceSet>,
+    /// For each of `devices`, those that jobs hold.
+    pub devices_used: Vec<DeviceSet>,
+    pub features: Vec<String>,
+    pub tmp_disk: Memory,
+    /// It is in a reservation that has begun.
+    pub reserved: bool,
+    pub in_maintenance: bool,
+    /// As of its last connection.
+    pub enforcement: Option<Enforcement>,
+    pub outage: Option<DownReason>,
+    /// It has yet to clear up after jobs that ended without it.
+    pub clearing: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LicenseReport {
+    pub total: License,
+    pub used: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PartitionReport {
+    pub name: String,
+    pub is_default: bool,
+    pub nodes: HostList,
+    pub max_time: TimeLimit,
+    pub default_time: TimeLimit,
+    pub priority: u32,
+    pub default_memory_per_cpu: Option<Memory>,
+    pub max_memory_per_cpu: Option<Memory>,
+    pub tier: u32,
+    pub preempt_mode: PreemptMode,
+    pub grace_time: std::time::Duration,
+}

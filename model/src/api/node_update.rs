@@ -1,0 +1,27 @@
+//! Requests to drain, down or resume nodes.
+
+use crate::text::HostList;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeUpdate {
+    pub nodes: HostList,
+    pub change: NodeChange,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeChange {
+    Drain,
+    Down,
+    Resume,
+    /// Resumes a node that is drained, and not one that is down.
+    Undrain,
+    /// Changes only the reason of a node that is out of service.
+    Reword,
+}
+
+/// The update is on disk.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodesUpdated {
+    pub notices: Vec<String>,
+}

@@ -1,0 +1,65 @@
+//! The filters of a job listing.
+
+use std::ffi::OsString;
+
+use jiff::Timestamp;
+
+use crate::job::{Job, JobId, JobState};
+use crate::step::StepId;
+use crate::text::HostList;
+
+/// Selects jobs. An empty list selects any; a job must pass every filter.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct JobQuery {
+    /// An array's id selects all of its tasks, unless `exact` is set.
+    pub ids: Vec<JobId>,
+    pub exact: bool,
+    pub users: Vec<u32>,
+    pub names: Vec<OsString>,
+    pub partitions: Vec<String>,
+    pub accounts: Vec<String>,
+    pub states: Vec<JobState>,
+    pub nodes: HostList,
+    /// Also jobs that have ended.
+    pub history: bool,
+    /// Leaves out jobs that ended before this.
+    pub since: Option<Timestamp>,
+    /// Leaves out jobs that were submitted after this.
+    pub until: Option<Timestamp>,
+    pub steps: StepSelection,
+    pub events: bool,
+    /// Also the runs before each job's last.
+    pub all_runs: bool,
+    /// Works out when pending jobs should start.
+    pub estimates: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum StepSelection {
+    #[default]
+    None,
+    Unfinished,
+    All,
+    One(StepId),
+}
+
+impl JobQuery {
+    pub fn of(job: JobId) -> Self {
+        Self { ids: vec![job], exact: true, history: true, ..Self::default() }
+    }
+
+    /// Applies every filter but `ids`, `history` and `since`, for which the store has indexes.
+    pub fn admits(&self, job: &Job) -> bool {
+        fn among<T: PartialEq>(wanted: &[T], value: &T) -> bool {
+            wanted.is_empty() || wanted.contains(value)
+        }
+        among(&self.users, &job.owner.uid)
+            && among(&self.names, &job.spec.name)
+            && job.partition().split(',').any(|name| among(&self.partitions, &name.to_owned()))
+            && among(&self.accounts, &job.spec.account)
+            && among(&self.states, &job.state())
+            && self.until.is_none_or(|until| job.submitted_at <= until)
+            && (self.nodes.0.is_empty()
+                || job.allocations().iter().any(|share| self.nodes.0.contains(&share.node)))
+    }
+}

@@ -1,0 +1,99 @@
+//! A job's history.
+
+use jiff::Timestamp;
+
+use crate::job::{EndReason, JobId, JobState, TimeLimit};
+use crate::node::NodeName;
+use crate::step::StepId;
+use crate::text::HostList;
+use crate::warnings::{Delivery, DeliveryFailure, SignalNumber};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    /// By the controller's wall clock.
+    pub at: Timestamp,
+    pub run: u32,
+    pub kind: EventKind,
+}
+
+impl Event {
+    /// Adds a stored event to a job's history. A death by a warning comes after the delivery was
+    /// stored, so that delivery is stored again with its mishap, and here the two become one.
+    pub fn add_to(self, history: &mut Vec<Self>) {
+        if let EventKind::Warned { step, node, delivery } = &self.kind
+            && delivery.mishap.is_some_and(DeliveryFailure::is_death)
+        {
+            for earlier in history.iter_mut().rev().filter(|earlier| earlier.run == self.run) {
+                if let EventKind::Warned { step: its_step, node: its_node, delivery: first } =
+                    &mut earlier.kind
+                    && (step, node) == (its_step, its_node)
+                    && delivery.is_same_sending(first)
+                {
+                    first.mishap = delivery.mishap;
+                    return;
+                }
+            }
+        }
+        history.push(self);
+    }
+}
+
+/// `by` is the uid of whoever asked.
+#[derive(Clone, Debug, PartialEq)]
+pub enum EventKind {
+    Submitted,
+    Held {
+        by: u32,
+    },
+    Released {
+        by: u32,
+    },
+    Started {
+        nodes: HostList,
+    },
+    LimitChanged {
+        by: u32,
+        from: TimeLimit,
+        to: TimeLimit,
+    },
+    /// The last change reached `node` after the end had begun, so `limit` stands.
+    LimitRestored {
+        node: NodeName,
+        limit: TimeLimit,
+    },
+    Suspended {
+        by: u32,
+    },
+    Resumed {
+        by: u32,
+    },
+    Signalled {
+        by: u32,
+        signal: SignalNumber,
+    },
+    Cancelled {
+        by: u32,
+        graceful: bool,
+    },
+    Warned {
+        step: StepId,
+        node: NodeName,
+        delivery: Delivery,
+    },
+    EndBegan {
+        cause: EndReason,
+    },
+    Preempted {
+        by_job: JobId,
+    },
+    RequeueAsked {
+        by: u32,
+    },
+    /// The limit was shortened at the start, to fit a deadline or a reservation.
+    LimitFitted {
+        to: TimeLimit,
+    },
+    Ended {
+        state: JobState,
+    },
+}

@@ -1,0 +1,96 @@
+//! `--mail-type` and `--mail-user`.
+
+use std::ops::BitOr;
+
+use crate::text::{Invalid, invalid, suggestions};
+
+/// A set of occasions for mail. The bits are stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MailTypes(pub u32);
+
+impl MailTypes {
+    pub const NONE: Self = Self(0);
+    pub const BEGIN: Self = Self(1);
+    pub const END: Self = Self(1 << 1);
+    pub const FAIL: Self = Self(1 << 2);
+    pub const REQUEUE: Self = Self(1 << 3);
+    pub const INVALID_DEPEND: Self = Self(1 << 4);
+    pub const TIME_LIMIT: Self = Self(1 << 5);
+    pub const TIME_LIMIT_90: Self = Self(1 << 6);
+    pub const TIME_LIMIT_80: Self = Self(1 << 7);
+    pub const TIME_LIMIT_50: Self = Self(1 << 8);
+    /// Not an occasion: each task of an array is mailed about as a job of its own.
+    pub const ARRAY_TASKS: Self = Self(1 << 9);
+    /// The first five.
+    const ALL: Self = Self((1 << 5) - 1);
+
+    const NAMES: [(&str, Self); 12] = [
+        ("BEGIN", Self::BEGIN),
+        ("END", Self::END),
+        ("FAIL", Self::FAIL),
+        ("REQUEUE", Self::REQUEUE),
+        ("INVALID_DEPEND", Self::INVALID_DEPEND),
+        ("TIME_LIMIT", Self::TIME_LIMIT),
+        ("TIME_LIMIT_90", Self::TIME_LIMIT_90),
+        ("TIME_LIMIT_80", Self::TIME_LIMIT_80),
+        ("TIME_LIMIT_50", Self::TIME_LIMIT_50),
+        ("ARRAY_TASKS", Self::ARRAY_TASKS),
+        ("ALL", Self::ALL),
+        ("NONE", Self::NONE),
+    ];
+
+    /// Whether it has any of `types`.
+    pub fn has(self, types: Self) -> bool {
+        self.0 & types.0 != 0
+    }
+
+    /// One for each occasion in it.
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        let own = Self::NAMES
+            .into_iter()
+            .filter(move |(_, one)| one.0.is_power_of_two() && self.has(*one));
+        own.map(|(name, _)| name)
+    }
+
+    /// Adds a list of names. `NONE` takes back those before it.
+    pub fn with(self, list: &str) -> Result<Self, Invalid> {
+        list.split(',').map(str::trim).filter(|word| !word.is_empty()).try_fold(
+            self,
+            |set, word| {
+                let bare = word.replace('-', "_");
+                match Self::NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(&bare)) {
+                    Some((_, Self::NONE)) => Ok(Self::NONE),
+                    Some((_, named)) => Ok(set | *named),
+                    None => {
+                        let near = suggestions(word, Self::NAMES.map(|(name, _)| name));
+                        Err(invalid!("unknown mail type {word:?} (try {})", near.join(", ")))
+                    }
+                }
+            },
+        )
+    }
+}
+
+impl BitOr for MailTypes {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// Checks addresses separated by commas, and returns them without spaces. It allows less than mail
+/// does, because `mail` takes other words for options, files to write, or commands to run.
+pub fn mail_addresses(list: &str) -> Result<String, Invalid> {
+    let addresses: Vec<&str> =
+        list.split(',').map(str::trim).filter(|address| !address.is_empty()).collect();
+    let is_plain = |address: &str| {
+        address.starts_with(|first: char| first.is_alphanumeric() || first == '_')
+            && address.chars().all(|next| next.is_alphanumeric() || "@._+-='".contains(next))
+    };
+    match addresses.iter().find(|address| !is_plain(address)) {
+        _ if list.len() > 1024 => Err(invalid!("there are more than 1024 bytes of addresses")),
+        Some(odd) => Err(invalid!("{odd:?} is not a mail address (try NAME or NAME@DOMAIN)")),
+        None => Ok(addresses.join(",")),
+    }
+}

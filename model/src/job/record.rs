@@ -1,0 +1,237 @@
+//! A job as the controller stores it and as queries return it.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::job::{
+    ArraySlice, EndReason, ExitInfo, JobId, JobRef, JobSpec, JobState, MailTypes, Outcome,
+    PayloadRef, RunControl, TimeLimit, User,
+};
+use crate::resources::{NodeAllocation, ResourceUsage};
+use crate::step::{StepId, StepKey};
+use crate::text::HostList;
+use crate::warnings::{ClockInterval, Warning, WarningSchedule};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    pub id: JobId,
+    /// How many runs came before this one.
+    pub restarts: u32,
+    pub owner: User,
+    pub submitted_at: Timestamp,
+    /// When it became free to start, which is what its age is counted from.
+    pub queued_at: Option<Timestamp>,
+    pub array: Option<ArraySlice>,
+    /// As submitted, with the default partition filled in.
+    pub spec: JobSpec,
+    pub payload: PayloadRef,
+    pub terms: RunControl,
+    pub phase: Phase,
+    /// The occasions on which this run has caused mail.
+    pub mailed: MailTypes,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Phase {
+    Pending {
+        hold: Option<Hold>,
+    },
+    Running(Box<Run>),
+    /// `run` is `None` for a job that never started.
+    Ended {
+        outcome: Outcome,
+        run: Option<Box<Run>>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hold {
+    User,
+    Admin,
+    /// It has been requeued as often as it may be.
+    RequeueLimit,
+    /// Its prolog failed, and might fail on every other node too.
+    LaunchFailure,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub started_at: Timestamp,
+    pub partition: String,
+    pub shares: Vec<NodeAllocation>,
+    pub clock: ClockReading,
+    pub ever_suspended: bool,
+    /// The job's warnings, as the primary step last reported them.
+    pub warnings: Vec<Warning>,
+    /// The number that its next crun step will have.
+    pub next_step: u32,
+    pub ending: Option<Ending>,
+    /// The primary step's, once that has finished.
+    pub verdict: Option<ExitInfo>,
+    pub sequel: RequeueDecision,
+    /// The job's limit, if this run's was shortened to fit a deadline or a reservation.
+    pub full_limit: Option<TimeLimit>,
+    /// By the steps that have finished.
+    pub used: Option<ResourceUsage>,
+    /// The nodes that have yet to finish the prolog, and the epilog.
+    pub prologs: HostList,
+    pub epilogs: HostList,
+    /// What went wrong, if the controller ended the run for a node's failure.
+    pub fault: String,
+}
+
+/// What has been decided about another run. A decision gives way only to a later variant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RequeueDecision {
+    /// The job's own policy decides.
+    Undecided,
+    /// Only if the preemption that is under way is what ends it.
+    RequeueIfPreempted,
+    Requeue,
+    RequeueHeld,
+    Cancelled,
+}
+
+/// The job's clock against the controller's wall clock. It is for showing; no timer uses it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ClockReading {
+    pub elapsed: Duration,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ending {
+    pub cause: EndReason,
+    /// The revision of the terms under which the end began. Any later one came too late.
+    pub revision: u32,
+}
+
+impl Job {
+    pub fn run(&self) -> Option<&Run> {
+        match &self.phase {
+            Phase::Pending { .. } => None,
+            Phase::Running(run) => Some(run),
+            Phase::Ended { run, .. } => run.as_deref(),
+        }
+    }
+
+    /// The run, while it holds its nodes.
+    pub fn running_mut(&mut self) -> Option<&mut Run> {
+        if let Phase::Running(run) = &mut self.phase { Some(run) } else { None }
+    }
+
+    pub fn outcome(&self) -> Option<&Outcome> {
+        match &self.phase {
+            Phase::Ended { outcome, .. } => Some(outcome),
+            _ => None,
+        }
+    }
+
+    pub fn state(&self) -> JobState {
+        match &self.phase {
+            Phase::Pending { .. } => JobState::Pending,
+            Phase::Running(run) if run.ending.is_some() => JobState::Completing,
+            Phase::Running(_) if self.terms.suspended => JobState::Suspended,
+            Phase::Running(_) => JobState::Running,
+            Phase::Ended { outcome, .. } => outcome.state(),
+        }
+    }
+
+    /// The id of its array, or else its own.
+    pub fn array_job_id(&self) -> JobId {
+        self.array.as_ref().map_or(self.id, |part| part.job)
+    }
+
+    /// How many jobs this record stands for.
+    pub fn count(&self) -> u32 {
+        self.array.as_ref().map_or(1, |part| part.tasks.len())
+    }
+
+    /// The array's id and the task's number, for a record of one task.
+    pub fn array_task(&self) -> Option<(JobId, u32)> {
+        self.array.as_ref().and_then(ArraySlice::task)
+    }
+
+    pub fn reference(&self) -> JobRef {
+        JobRef {
+            job: self.array_job_id(),
+            tasks: self.array.as_ref().map(|part| part.tasks.clone()),
+        }
+    }
+
+    pub fn is_among(&self, reference: &JobRef) -> bool {
+        reference.covers(self.id, self.array.as_ref())
+    }
+
+    /// Where it runs or, until then, each partition where it might.
+    pub fn partition(&self) -> &str {
+        self.run().map_or(&self.spec.partition, |run| &run.partition)
+    }
+
+    pub fn step_key(&self, step: StepId) -> StepKey {
+        StepKey { job: self.id, run: self.restarts, step }
+    }
+
+    pub fn primary_step(&self) -> StepId {
+        if self.spec.is_batch() {
+            StepId::Batch
+        } else if self.spec.is_allocation() {
+            StepId::Extern
+        } else {
+            StepId::Numbered(0)
+        }
+    }
+
+    pub fn allocations(&self) -> &[NodeAllocation] {
+        self.run().map_or(&[], |run| &run.shares)
+    }
+
+    pub fn nodes(&self) -> HostList {
+        self.allocations().iter().map(|share| share.node.clone()).collect()
+    }
+
+    pub fn limit(&self) -> TimeLimit {
+        self.terms.limit
+    }
+
+    /// Whether its clock is running.
+    pub fn is_clock_running(&self) -> bool {
+        self.state() == JobState::Running && self.run().is_some_and(|run| run.prologs.0.is_empty())
+    }
+
+    /// The job's clock when the controller's wall clock reads `now`.
+    pub fn elapsed(&self, now: Timestamp) -> Duration {
+        let Some(Run { clock, .. }) = self.run() else { return Duration::ZERO };
+
+        let since =
+            now.duration_since(clock.at).try_into().ok().filter(|_| self.is_clock_running());
+        clock.elapsed + since.unwrap_or_default()
+    }
+
+    /// When the job's clock reads `moment`, supposing that a clock which waits ran from `now`.
+    pub fn wall_time(&self, moment: Duration, now: Timestamp) -> Option<Timestamp> {
+        let clock = self.run()?.clock;
+        let waits = self.state() < JobState::Completing && !self.is_clock_running();
+        let at = if waits { now } else { clock.at };
+        at.checked_add(moment).ok()?.checked_sub(clock.elapsed).ok()
+    }
+
+    /// When it ended, or when it will at the latest.
+    pub fn end_time(&self, now: Timestamp) -> Option<Timestamp> {
+        match self.outcome() {
+            Some(outcome) => Some(outcome.at),
+            None => self.wall_time(self.terms.end()?, now),
+        }
+    }
+
+    /// The job's warnings, each with its plan under the current terms.
+    pub fn warnings(&self) -> Vec<(Warning, WarningSchedule)> {
+        let warnings = match self.run() {
+            Some(run) => run.warnings.clone(),
+            None => self.spec.signals.iter().map(|spec| Warning::new(*spec, false)).collect(),
+        };
+        let span = ClockInterval::of_job(&self.terms);
+        warnings.into_iter().map(|warning| (warning, warning.plan(span))).collect()
+    }
+}

@@ -1,0 +1,69 @@
+//! The terms under which a job runs, and the causes that end it.
+//!
+//! Every `Duration` that names a moment here is a reading of the job's clock, which starts when
+//! the primary step launches and stops while the job is suspended.
+
+use std::time::Duration;
+
+use crate::job::{EndReason, TimeLimit};
+
+/// Everything about a running job that can change and that its supervisors must know. It is sent
+/// whole, so a supervisor that missed some revisions needs only the last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RunControl {
+    pub revision: u32,
+    pub limit: TimeLimit,
+    pub suspended: bool,
+    pub cut: Option<EarlyEnd>,
+}
+
+impl RunControl {
+    pub fn new(limit: TimeLimit) -> Self {
+        Self { revision: 0, limit, suspended: false, cut: None }
+    }
+
+    pub fn end(&self) -> Option<Duration> {
+        earliest(self.limit.duration(), self.cut.map(|cut| cut.at))
+    }
+
+    /// Why the job will end, if it lasts until [`Self::end`].
+    pub fn cause(&self) -> EndReason {
+        self.cut.map_or(EndReason::TimeLimit, |cut| cut.cause)
+    }
+
+    /// Brings the end forward to `grace` after `elapsed`. It never moves the end later.
+    pub fn end_early(&mut self, cause: EndReason, grace: Duration, elapsed: Duration) {
+        let at = self.end().map_or(elapsed + grace, |end| end.min(elapsed + grace));
+        self.cut = Some(EarlyEnd { cause, grace, at });
+    }
+}
+
+/// An end brought forward without changing the limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EarlyEnd {
+    pub cause: EndReason,
+    /// A running supervisor counts this from when it hears, so no lead is lost on the way.
+    pub grace: Duration,
+    pub at: Duration,
+}
+
+/// The cluster's settings for the end of a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KillTimeouts {
+    /// From the time limit to SIGTERM.
+    pub over_time_limit: Duration,
+    /// From SIGTERM to SIGKILL.
+    pub kill_wait: Duration,
+}
+
+impl KillTimeouts {
+    /// When a job that reaches its limit at `end` is gone for certain.
+    pub fn killed_by(&self, end: jiff::Timestamp) -> jiff::Timestamp {
+        end.checked_add(self.over_time_limit + self.kill_wait).unwrap_or(jiff::Timestamp::MAX)
+    }
+}
+
+/// The earlier of two moments, where `None` is never.
+pub fn earliest<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
+    a.into_iter().chain(b).min()
+}

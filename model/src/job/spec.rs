@@ -1,0 +1,89 @@
+//! A job as the user submitted it.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+
+use crate::job::{ArraySpec, Dependency, MailTypes, RequeuePolicy, TimeLimit};
+use crate::resources::{Constraint, Gres, License, Memory, MemoryRequest, TaskGeometry};
+use crate::step::{Attachment, Io, Program};
+use crate::text::HostList;
+use crate::warnings::SignalSpec;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct JobSpec {
+    pub name: OsString,
+    /// One name, or several separated by commas. Empty for the default partition.
+    pub partition: String,
+    pub account: String,
+    /// Labels that are kept and shown, and decide nothing. Empty for none.
+    pub qos: String,
+    pub wckey: String,
+    pub comment: OsString,
+    pub shape: TaskGeometry,
+    pub memory: MemoryRequest,
+    pub gres: Gres,
+    /// Nodes that must be among the job's.
+    pub required_nodes: HostList,
+    /// `None` for the partition's default.
+    pub limit: Option<TimeLimit>,
+    pub signals: Vec<SignalSpec>,
+    pub hold: bool,
+    pub excluded_nodes: HostList,
+    pub constraint: Option<Constraint>,
+    /// The least `TmpDisk` that its nodes must have. It is not used up.
+    pub tmp_disk: Memory,
+    /// Takes whole nodes.
+    pub exclusive: bool,
+    pub licences: Vec<License>,
+    /// Empty for none.
+    pub reservation: String,
+    /// Taken from the job's priority.
+    pub nice: i32,
+    pub begin: Option<Timestamp>,
+    pub deadline: Option<Timestamp>,
+    pub array: Option<ArraySpec>,
+    /// The controller keeps each condition's state up to date here.
+    pub dependency: Dependency,
+    pub kill_on_invalid_dependency: bool,
+    pub requeue: RequeuePolicy,
+    pub mail_types: MailTypes,
+    /// Addresses, separated by commas. Empty for the job's owner.
+    pub mail_user: String,
+    /// It is only checked, and answered with an estimate of its start.
+    pub is_trial: bool,
+    pub submit_dir: PathBuf,
+    pub submit_host: String,
+    /// What the primary step runs.
+    pub program: Program,
+}
+
+impl JobSpec {
+    pub fn partitions(&self) -> impl Iterator<Item = &str> {
+        self.partition.split(',')
+    }
+
+    pub fn longest_lead(&self) -> Option<std::time::Duration> {
+        self.signals.iter().map(|spec| spec.lead.duration()).max()
+    }
+
+    /// A crun cannot be run again, for its user has gone.
+    pub fn may_requeue(&self) -> bool {
+        self.is_batch() && !self.requeue.never
+    }
+
+    /// Whether it is an array whose mail is about all of its tasks together.
+    pub fn mails_as_array(&self) -> bool {
+        self.array.is_some() && !self.mail_types.has(MailTypes::ARRAY_TASKS)
+    }
+
+    pub fn is_batch(&self) -> bool {
+        matches!(self.program.io, Io::Files(_))
+    }
+
+    /// Whether calloc made the job.
+    pub fn is_allocation(&self) -> bool {
+        self.program.attachment == Some(Attachment::NoTasks)
+    }
+}

@@ -1,0 +1,21 @@
+//! Nodes and login hosts: names, addresses, health, hooks and membership.
+
+mod address;
+mod enforcement;
+mod health;
+mod hooks;
+mod membership;
+mod name;
+mod state;
+
+pub use self::address::{Address, Ports};
+pub use self::enforcement::{Enforcement, EnforcementGap};
+pub use self::health::{DownKind, DownReason, NodeRecord};
+pub use self::hooks::{Hook, HookEnv, HookKey, HookKind, HookRequest, NodeSettings, one_line};
+pub use self::membership::{
+    CertificateChain, Fingerprint, HostIdentity, HostRole, JoinToken, JoinTokenRecord, JoinedHost,
+    PublicKey, Secret,
+};
+pub(crate) use self::name::PLAIN_NAME;
+pub use self::name::{NodeName, is_plain_name};
+pub use self::state::NodeState;

@@ -1,0 +1,44 @@
+//! What a node's kernel enforces for Crane, as craned tells the controller.
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Enforcement {
+    /// 1 or 2, or `None` where jobs run without cgroups.
+    pub cgroup_version: Option<u32>,
+    /// How many CPUs craned has to pin jobs to, if it can pin them.
+    pub host_cpus: Option<u32>,
+    pub gaps: Vec<EnforcementGap>,
+}
+
+/// Something that is not enforced.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EnforcementGap {
+    pub what: String,
+    pub why: String,
+}
+
+impl Enforcement {
+    /// The name of the gap that leaves jobs free to run on any CPU.
+    pub const CPU_PINNING: &str = "cpus";
+    /// The name of the gap that leaves jobs free to open devices that are not theirs.
+    pub const DEVICE_ISOLATION: &str = "devices";
+
+    /// Whether a node that is configured with `node_cpus` has a real CPU for each.
+    pub fn can_pin(host_cpus: u32, node_cpus: u32) -> bool {
+        node_cpus <= host_cpus
+    }
+
+    /// Every gap on a node with `node_cpus`, as `memory,swap (why); cpus (why)`.
+    pub fn describe_gaps(&self, node_cpus: u32) -> String {
+        let too_few = self.host_cpus.filter(|host| !Self::can_pin(*host, node_cpus));
+        let unpinned = too_few.map(|host| EnforcementGap {
+            what: Self::CPU_PINNING.to_owned(),
+            why: format!("the node claims {node_cpus} CPUs and its host has {host}"),
+        });
+        let gaps: Vec<&EnforcementGap> = self.gaps.iter().chain(&unpinned).collect();
+        let alike = gaps.chunk_by(|a, b| a.why == b.why).map(|gaps| {
+            let names: Vec<&str> = gaps.iter().map(|gap| gap.what.as_str()).collect();
+            format!("{} ({})", names.join(","), gaps[0].why)
+        });
+        alike.collect::<Vec<_>>().join("; ")
+    }
+}

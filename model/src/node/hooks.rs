@@ -1,0 +1,152 @@
+//! The site's programs, and what they are told of a job.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use crate::job::{Job, JobId};
+use crate::resources::{GPU, ResourceIds};
+use crate::text::Printable;
+
+const JOB_GPUS: &str = "JOB_GPUS";
+
+/// All that craned knows of the configuration.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeSettings {
+    /// How long a node may be silent. `None` is for ever.
+    pub timeout: Option<Duration>,
+    pub prolog: Option<Hook>,
+    pub epilog: Option<Hook>,
+    pub health_check: Option<Hook>,
+    pub health_check_interval: Duration,
+    /// Those of the node that the settings are sent to.
+    pub device_files: Vec<PathBuf>,
+}
+
+impl NodeSettings {
+    /// How many heartbeats a node sends within its timeout.
+    pub const HEARTBEATS_PER_TIMEOUT: u32 = 10;
+
+    pub fn heartbeat(&self) -> Option<Duration> {
+        self.timeout.map(|timeout| timeout / Self::HEARTBEATS_PER_TIMEOUT)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hook {
+    pub program: PathBuf,
+    pub timeout: Duration,
+}
+
+impl Hook {
+    /// It leads a process group, and has nothing of the daemon's environment or a user's.
+    pub fn command(&self) -> Command {
+        use std::os::unix::process::CommandExt;
+        let mut command = Command::new(&self.program);
+        command
+            .env_clear()
+            .env("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+        command.current_dir("/").stdin(std::process::Stdio::null()).process_group(0);
+        command
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum HookKind {
+    Prolog,
+    Epilog,
+}
+
+impl HookKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Prolog => "prolog",
+            Self::Epilog => "epilog",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct HookKey {
+    pub job: JobId,
+    pub run: u32,
+    pub kind: HookKind,
+}
+
+/// It can be repeated without harm until the controller has said that the result is stored.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HookRequest {
+    pub key: HookKey,
+    pub job: HookEnv,
+}
+
+/// A job, as a hook's environment describes it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HookEnv {
+    pub uid: u32,
+    /// `NAME=value`, without the prefix.
+    pub variables: Vec<String>,
+}
+
+impl HookEnv {
+    pub fn new(cluster: &str, job: &Job) -> Self {
+        let mut brief = Self { uid: job.owner.uid, variables: Vec::new() };
+        brief.set("CLUSTER_NAME", cluster);
+        brief.set("JOB_ID", job.id);
+        brief.set("JOBID", job.id);
+        brief.set("JOB_UID", job.owner.uid);
+        brief.set("JOB_GID", job.owner.gid);
+        brief.set("JOB_NAME", one_line(&job.spec.name));
+        brief.set("JOB_ACCOUNT", one_line(&job.spec.account));
+        brief.set("JOB_COMMENT", one_line(&job.spec.comment));
+        brief.set("JOB_WORK_DIR", one_line(&job.spec.program.work_dir));
+        brief.set("JOB_PARTITION", job.partition());
+        brief.set("JOB_NODELIST", job.nodes());
+        brief.set("JOB_NUM_NODES", job.allocations().len());
+        brief.set("JOB_RESTART_COUNT", job.restarts);
+        if job.array.is_some() {
+            brief.set("ARRAY_JOB_ID", job.array_job_id());
+        }
+        if let Some((_, task)) = job.array_task() {
+            brief.set("ARRAY_TASK_ID", task);
+        }
+        brief
+    }
+
+    /// A later value replaces an earlier one.
+    pub fn set(&mut self, name: &str, value: impl std::fmt::Display) {
+        self.variables.push(format!("{name}={value}"));
+    }
+
+    /// `holding` is the job's on the node that runs the hook.
+    pub fn set_gpus(&mut self, holding: &ResourceIds) {
+        let gpus: Vec<String> = holding.named(GPU).iter().map(|index| index.to_string()).collect();
+        if !gpus.is_empty() {
+            self.set(JOB_GPUS, gpus.join(","));
+        }
+    }
+
+    /// The owner's name or, without one, number. It may wait for a directory server.
+    pub fn look_up_user(&self) -> String {
+        let user = nix::unistd::User::from_uid(self.uid.into()).ok().flatten();
+        user.map_or_else(|| self.uid.to_string(), |user| user.name)
+    }
+
+    pub fn apply_to(&self, command: &mut Command, user: &str) {
+        let variables = self.variables.iter().filter_map(|variable| variable.split_once('='));
+        for (name, value) in variables.chain([("JOB_USER", user)]) {
+            command.envs(["CRANE", "SLURM"].map(|prefix| (format!("{prefix}_{name}"), value)));
+            // A hook is denied no GPU, so CUDA's numbers are the node's.
+            if name == JOB_GPUS {
+                command.env("CUDA_VISIBLE_DEVICES", value).env("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+            }
+        }
+    }
+}
+
+/// Safe text of a bounded length. A NUL, or a value too long for `exec`, would fail a hook, and so
+/// let any user drain a node.
+pub fn one_line(text: impl AsRef<OsStr>) -> String {
+    Printable(text).to_string().chars().take(1024).collect()
+}

@@ -1,0 +1,82 @@
+//! A node's state, under Slurm's names.
+
+use crate::api::NodeReport;
+
+/// In the order of cinfo's rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NodeState {
+    Idle,
+    Mixed,
+    Allocated,
+    Completing,
+    Reserved,
+    Maintenance,
+    Draining,
+    Drained,
+    Down,
+}
+
+/// Each state's long and short names.
+const NAMES: [(NodeState, &str, &str); 9] = [
+    (NodeState::Idle, "idle", "idle"),
+    (NodeState::Mixed, "mixed", "mix"),
+    (NodeState::Allocated, "allocated", "alloc"),
+    (NodeState::Completing, "completing", "comp"),
+    (NodeState::Reserved, "reserved", "resv"),
+    (NodeState::Maintenance, "maint", "maint"),
+    (NodeState::Draining, "draining", "drng"),
+    (NodeState::Drained, "drained", "drain"),
+    (NodeState::Down, "down", "down"),
+];
+
+/// Slurm's states that no node here is ever in.
+const NEVER: &str = "cloud fail failing futr future npc perfctrs planned power_down power_up \
+    powered_down powering_down powering_up reboot_issued reboot_requested unk unknown";
+
+impl NodeState {
+    pub fn of(node: &NodeReport) -> Self {
+        match (&node.outage, node.allocated.cpus) {
+            (Some(outage), _) if outage.kind.is_down() => Self::Down,
+            (Some(_), 0) if !node.clearing => Self::Drained,
+            (Some(_), _) => Self::Draining,
+            _ if !node.connected => Self::Down,
+            _ if node.clearing => Self::Completing,
+            _ if node.in_maintenance => Self::Maintenance,
+            (_, 0) if node.reserved => Self::Reserved,
+            (_, 0) => Self::Idle,
+            (_, cpus) if cpus < node.total.cpus => Self::Mixed,
+            _ => Self::Allocated,
+        }
+    }
+
+    pub fn all() -> [Self; 9] {
+        NAMES.map(|(state, ..)| state)
+    }
+
+    pub fn name(self) -> &'static str {
+        NAMES[self as usize].1
+    }
+
+    /// Those that a word names or begins. So `drain` is both draining and drained.
+    pub fn named(word: &str) -> Result<Vec<Self>, String> {
+        let word = word.trim().trim_end_matches('*').to_ascii_lowercase();
+        if NEVER.split_whitespace().any(|never| never == word) {
+            return Ok(Vec::new());
+        }
+        let named = NAMES.iter().filter(|(_, long, short)| {
+            !word.is_empty() && long.starts_with(&word) || *short == word
+        });
+        Some(named.map(|(state, ..)| *state).collect::<Vec<_>>())
+            .filter(|states| !states.is_empty())
+            .ok_or_else(|| format!("try {}", NAMES.map(|(_, long, _)| long).join(", ")))
+    }
+}
+
+impl NodeReport {
+    /// A star marks a node that is out of service and does not answer.
+    pub fn state_label(&self, is_short: bool) -> String {
+        let (_, long, short) = NAMES[NodeState::of(self) as usize];
+        let star = if self.outage.is_some() && !self.connected { "*" } else { "" };
+        format!("{}{star}", if is_short { short } else { long })
+    }
+}

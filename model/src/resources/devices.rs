@@ -1,0 +1,96 @@
+//! GPUs and other devices: those that a node has, and those that a job or a step holds.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::path::PathBuf;
+
+use crate::node::{PLAIN_NAME, is_plain_name};
+use crate::resources::IndexSet;
+use crate::text::{Invalid, invalid};
+
+/// The name of the devices that the `--gpus` options ask for.
+pub const GPU: &str = "gpu";
+
+/// The most pairs of name and type on one node.
+pub const MAX_DEVICE_KINDS: usize = 8;
+
+/// Some of a node's devices of one name and type.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DeviceSet {
+    pub name: String,
+    /// Their type, such as `a100`. Empty for none.
+    pub model: String,
+    /// Unique among the node's devices of this name. A GPU's is the one that its driver gives it.
+    pub indexes: IndexSet,
+}
+
+impl DeviceSet {
+    pub fn label(&self) -> String {
+        label(&self.name, &self.model)
+    }
+}
+
+/// `gpu`, or `gpu:a100`.
+pub(crate) fn label(name: &str, model: &str) -> String {
+    if model.is_empty() { name.to_owned() } else { format!("{name}:{model}") }
+}
+
+/// Slurm's `gpu:a100:2`, or with `{:#}` its `gpu:a100:2(IDX:0-1)`.
+impl fmt::Display for DeviceSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.label(), self.indexes.len())?;
+        match f.alternate() {
+            true if self.indexes.is_empty() => f.write_str("(IDX:N/A)"),
+            true => write!(f, "(IDX:{})", self.indexes),
+            false => Ok(()),
+        }
+    }
+}
+
+/// One device of a node with its files, or any number that have none.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Device {
+    pub set: DeviceSet,
+    pub files: Vec<PathBuf>,
+}
+
+impl Device {
+    /// Whether these can be one node's devices.
+    pub fn check_all(devices: &[Self]) -> Result<(), Invalid> {
+        let mut numbered: BTreeMap<&str, IndexSet> = BTreeMap::new();
+        let mut seen = BTreeSet::new();
+        for Self { set: DeviceSet { name, model, indexes }, files } in devices {
+            if !is_plain_name(name) || !(model.is_empty() || is_plain_name(model)) {
+                return Err(invalid!("{name:?} and {model:?} are not both names ({PLAIN_NAME})"));
+            }
+            if let Some(file) = files.iter().find(|file| !file.is_absolute()) {
+                return Err(invalid!("the device file {file:?} does not begin with /"));
+            }
+            if !files.is_empty() && !seen.insert((name, files)) {
+                return Err(invalid!("the device file {:?} is listed twice", files[0]));
+            }
+            let taken = numbered.entry(name).or_default();
+            let twice = taken.intersection(indexes);
+            if !twice.is_empty() {
+                return Err(invalid!("two {name} devices have the index {twice} (see FirstIndex)"));
+            }
+            *taken = taken.union(indexes);
+        }
+        if Self::kinds(devices).len() > MAX_DEVICE_KINDS {
+            return Err(invalid!("there are more than {MAX_DEVICE_KINDS} kinds of device"));
+        }
+        Ok(())
+    }
+
+    /// One set for each name and type, in the order in which they first come.
+    pub fn kinds(devices: &[Self]) -> Vec<DeviceSet> {
+        let mut kinds: Vec<DeviceSet> = Vec::new();
+        for Self { set, .. } in devices {
+            match kinds.iter_mut().find(|kind| kind.name == set.name && kind.model == set.model) {
+                Some(kind) => kind.indexes = kind.indexes.union(&set.indexes),
+                None => kinds.push(set.clone()),
+            }
+        }
+        kinds
+    }
+}

@@ -1,0 +1,118 @@
+//! The program that a step runs, and where its standard streams go.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use crate::node::{Address, Secret};
+use crate::step::{CpuBinding, Distribution, Ulimit};
+
+/// Where the supervisors of a cluster of several hosts find a step's crun.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CrunCallback {
+    pub address: Address,
+    /// They must show it. No query returns it.
+    pub token: Secret,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mpi {
+    /// PMI-1 and PMI-2, as each task chooses.
+    Pmi2,
+    Pmix,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Program {
+    /// The program and its arguments. For a batch job the first word only records where the
+    /// script came from, since the node runs its own copy.
+    pub command: Vec<OsString>,
+    pub work_dir: PathBuf,
+    pub umask: u32,
+    /// How its tasks find each other, if they need the scheduler for that.
+    pub mpi: Option<Mpi>,
+    pub distribution: Distribution,
+    pub binding: CpuBinding,
+    pub io: Io,
+    /// `None` for a script, and for a crun whose input goes to every task.
+    pub attachment: Option<Attachment>,
+    pub task_files: Option<TaskFiles>,
+    /// The submitter's, for the tasks.
+    pub ulimits: Vec<Ulimit>,
+}
+
+/// Patterns for files that each task opens on its node, in place of its streams to crun.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TaskFiles {
+    pub input: Option<OsString>,
+    pub output: Option<OsString>,
+    pub error: Option<OsString>,
+    pub open_mode: Option<OpenMode>,
+}
+
+/// How a step's tasks are joined to the command that waits for them.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Attachment {
+    /// Only this task gets crun's input.
+    InputTask(u32),
+    /// Task 0 has a terminal of this size, and the others have `/dev/null`.
+    Terminal(TerminalSize),
+    /// calloc runs the command itself.
+    NoTasks,
+}
+
+/// A terminal's size, in characters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TerminalSize {
+    pub rows: u16,
+    pub columns: u16,
+}
+
+/// Where the tasks' standard streams lead.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Io {
+    /// A batch script's files.
+    Files(BatchFiles),
+    /// A crun, listening at [`crate::wire::crun_socket_name`] of this number.
+    Crun(u64),
+    /// A crun in a cluster of several hosts.
+    Callback(CrunCallback),
+}
+
+impl Io {
+    /// Removes what only the step's supervisors may know.
+    pub fn redact(&mut self) {
+        if let Self::Callback(callback) = self {
+            callback.token.0.fill(0);
+        }
+    }
+}
+
+impl Default for Io {
+    fn default() -> Self {
+        Self::Files(BatchFiles::default())
+    }
+}
+
+/// File name patterns, relative to the working directory.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BatchFiles {
+    /// `None` for `/dev/null`.
+    pub input: Option<OsString>,
+    pub output: OsString,
+    /// `None` for the same file as `output`.
+    pub error: Option<OsString>,
+    pub open_mode: Option<OpenMode>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OpenMode {
+    Append,
+    Truncate,
+}
+
+impl OpenMode {
+    /// The flags with which `run` opens its output. By default only the first run truncates.
+    pub fn flags(mode: Option<Self>, run: u32) -> i32 {
+        if mode.map_or(run == 0, |mode| mode == Self::Truncate) { nix::libc::O_TRUNC } else { 0 }
+    }
+}

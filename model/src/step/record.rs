@@ -1,0 +1,121 @@
+//! A step as the controller records it.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::job::{EndReason, ExitInfo, JobState, Outcome, PayloadRef, RunControl};
+use crate::resources::NodeAllocation;
+use crate::step::{StepKey, StepSpec};
+use crate::text::HostList;
+use crate::warnings::{ClockInterval, Warning, WarningSchedule};
+
+/// A step's role decides who gets a warning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StepRole {
+    /// The job's script.
+    Batch,
+    /// The tasks of the crun that made the job.
+    PrimaryCrun,
+    /// No tasks. It keeps the clock of a job that calloc holds.
+    Allocation,
+    Common,
+}
+
+impl StepRole {
+    pub fn is_primary(self) -> bool {
+        self != Self::Common
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub key: StepKey,
+    pub role: StepRole,
+    pub spec: StepSpec,
+    pub payload: PayloadRef,
+    /// When it was given its CPUs or, until then, when it was submitted.
+    pub started_at: Timestamp,
+    /// The job's clock at its launch.
+    pub origin: Duration,
+    /// One for each node. There are none while it waits for the job's other steps to free CPUs.
+    pub parts: Vec<StepOnNode>,
+    /// Its own warnings, as last reported.
+    pub warnings: Vec<Warning>,
+    /// Set once it has been told to end on every node.
+    pub ending: Option<EndReason>,
+    pub outcome: Option<Outcome>,
+}
+
+impl Step {
+    pub fn state(&self) -> JobState {
+        match &self.outcome {
+            Some(outcome) => outcome.state(),
+            None if self.parts.is_empty() => JobState::Pending,
+            None => JobState::Running,
+        }
+    }
+
+    /// The step's own warnings, each with its plan under the job's `terms`.
+    pub fn planned_warnings(&self, terms: &RunControl) -> Vec<(Warning, WarningSchedule)> {
+        let span = ClockInterval::of_step(terms, self.origin, self.spec.limit);
+        self.warnings.iter().map(|warning| (*warning, warning.plan(span))).collect()
+    }
+
+    /// The primary step holds none: it is the script, or it runs the cruns that ask.
+    pub fn holds_cpus(&self) -> bool {
+        self.role == StepRole::Common && !self.spec.overlap && !self.parts.is_empty()
+    }
+
+    pub fn nodes(&self) -> HostList {
+        self.parts.iter().map(|part| part.share.node.clone()).collect()
+    }
+}
+
+/// The work of one supervisor.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StepOnNode {
+    pub share: NodeAllocation,
+    /// The node's boot id when the launch was sent; `None` until then.
+    pub boot: Option<String>,
+    /// The revision of the job's terms that the supervisor has; `None` until it first reports.
+    pub revision: Option<u32>,
+    /// How many of its deliveries are in the job's history.
+    pub deliveries: u32,
+    pub progress: StepProgress,
+}
+
+impl StepOnNode {
+    /// Whether its supervisor runs under terms that are older than `revision`.
+    pub fn is_behind(&self, revision: u32) -> bool {
+        self.boot.is_some()
+            && self.progress == StepProgress::Running
+            && self.revision < Some(revision)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum StepProgress {
+    Running,
+    /// The end has begun, and processes remain.
+    Ending(EndReason),
+    /// No process is left.
+    Finished(ExitInfo),
+}
+
+impl StepProgress {
+    pub fn cause(&self) -> Option<EndReason> {
+        match self {
+            Self::Running => None,
+            Self::Ending(cause) => Some(*cause),
+            Self::Finished(verdict) => Some(verdict.cause),
+        }
+    }
+
+    pub fn exit_info(&self) -> Option<&ExitInfo> {
+        match self {
+            Self::Finished(verdict) => Some(verdict),
+            _ => None,
+        }
+    }
+}

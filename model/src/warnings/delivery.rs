@@ -1,0 +1,123 @@
+//! What came of sending a warning, and the words for it when it went wrong.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::time::Duration;
+
+use crate::node::NodeName;
+use crate::text::Printable;
+use crate::warnings::{SignalScope, SignalSpec};
+
+/// One sending of a warning by one supervisor.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Delivery {
+    pub spec: SignalSpec,
+    pub own: bool,
+    pub due: Duration,
+    pub sent: Duration,
+    /// How many processes it was sent to.
+    pub reached: u32,
+    /// The first [`Self::MAX_NAMED`] of them.
+    pub recipients: Vec<Recipient>,
+    pub mishap: Option<DeliveryFailure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Recipient {
+    /// Empty if the process was gone before its name could be read.
+    pub name: OsString,
+    pub pid: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeliveryFailure {
+    ReachedNobody(NoRecipientReason),
+    KilledScript,
+    /// The rank of the first task to die of it.
+    KilledTask(u32),
+}
+
+/// Why a batch step has nobody to warn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoRecipientReason {
+    /// No fault: the steps launched from the script are warned by their own supervisors.
+    StepsAreRunning,
+    /// It was due at launch, and a step that starts after a warning was due does not get it.
+    StepsStartedLater,
+    /// A program that the script runs has a handler, but the warning lacks `A`.
+    ProgramHasHandler,
+    CatchAllShell,
+    /// Shells catch this signal for reasons of their own, so a handler proves nothing.
+    SignalHasOtherUses,
+    NoHandler,
+}
+
+impl Delivery {
+    pub const MAX_NAMED: usize = 8;
+
+    pub fn lateness(&self) -> Duration {
+        self.sent.saturating_sub(self.due)
+    }
+
+    pub(crate) fn is_same_sending(&self, earlier: &Self) -> bool {
+        (self.spec, self.own, self.sent) == (earlier.spec, earlier.own, earlier.sent)
+    }
+}
+
+impl fmt::Display for Recipient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name.is_empty() {
+            true => write!(f, "pid {}", self.pid),
+            false => write!(f, "{} (pid {})", Printable(&self.name), self.pid),
+        }
+    }
+}
+
+impl DeliveryFailure {
+    pub fn is_death(self) -> bool {
+        !matches!(self, Self::ReachedNobody(_))
+    }
+
+    /// What the warning did and how to mend it, to follow "the warning". `None` if there is no fault.
+    pub fn complaint(self, spec: SignalSpec, node: &NodeName) -> Option<String> {
+        let signal = spec.signal;
+        Some(match self {
+            Self::ReachedNobody(why) => format!("reached nobody: {}", why.advice(spec)?),
+            Self::KilledScript => {
+                format!("killed the script, which had no handler for it; add trap '…' {signal}")
+            }
+            Self::KilledTask(rank) => format!(
+                "killed task {rank} on {node}, which had no handler for it; handle {signal} in the \
+                 program, or use B: and let the script pass it on"
+            ),
+        })
+    }
+}
+
+impl NoRecipientReason {
+    fn advice(self, spec: SignalSpec) -> Option<String> {
+        let signal = spec.signal;
+        let [batch, all] =
+            [SignalScope::Batch, SignalScope::All].map(|audience| SignalSpec { audience, ..spec });
+        Some(match self {
+            Self::StepsAreRunning => return None,
+            Self::StepsStartedLater => format!(
+                "it was due before any step had started; use a shorter lead, or --signal={batch}"
+            ),
+            Self::ProgramHasHandler => format!(
+                "a program that the script runs handles it, so use --signal={all}, or start the \
+                 program with crun"
+            ),
+            Self::CatchAllShell => format!(
+                "an EXIT trap hides whether the script traps {signal}; if it does, use --signal={batch}"
+            ),
+            Self::SignalHasOtherUses => {
+                format!("to send {signal} to the script, use --signal={batch}")
+            }
+            Self::NoHandler => format!(
+                "no step is running and nothing handles {signal}; trap it in the script and use \
+                 --signal={batch}, or start the program with crun"
+            ),
+        })
+    }
+}

@@ -1,0 +1,349 @@
+//! A supervisor's timer set: the job's clock, the warnings that the step still owes, and its end.
+//!
+//! `now` is always the host's monotonic clock. Everything stored is on the job's clock.
+
+use std::time::Duration;
+
+use crate::job::{EndReason, KillTimeouts, RunControl, TimeLimit, earliest};
+use crate::step::StepRole;
+use crate::warnings::{
+    ClockInterval, Delivery, DeliveryFailure, SignalScope, SignalSpec, Warning, WarningSchedule,
+};
+use crate::wire::{StepLaunch, StepTiming};
+
+/// The least time from a warning to SIGTERM. Signals that are pending together are handled in no
+/// useful order, and a fatal SIGTERM would stop the warning's handler from running at all.
+const WARNING_TO_TERM: Duration = Duration::from_millis(25);
+
+/// How far a later step's clock may plausibly trail the primary step's.
+const CLOCK_LAG: Duration = Duration::from_millis(250);
+
+/// Something that is due.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Alarm {
+    /// Send this warning, then call [`Timers::sent`].
+    Warn {
+        index: usize,
+        warning: Warning,
+        due: Duration,
+    },
+    /// The end has begun, and no change of terms can undo it.
+    EndBegins(EndReason),
+    /// SIGCONT and SIGTERM.
+    Terminate,
+    Kill,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stage {
+    Running,
+    /// The end is decided, and begins when the job's clock reads `at`.
+    Ordered {
+        cause: EndReason,
+        at: Duration,
+    },
+    /// The end has begun. Its last warnings are going out.
+    Closing {
+        cause: EndReason,
+        began: Duration,
+    },
+    Terminated {
+        cause: EndReason,
+        began: Duration,
+        kill_at: Duration,
+    },
+    Killed {
+        cause: EndReason,
+        began: Duration,
+    },
+}
+
+#[derive(Clone, Debug)]
+struct Slot {
+    warning: Warning,
+    due: Option<Duration>,
+    /// It waits for a handler until this moment, unless it is released first.
+    held_until: Option<Duration>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Timers {
+    terms: RunControl,
+    patience: KillTimeouts,
+    own_limit: Option<TimeLimit>,
+    /// The job's clock read `elapsed` at the monotonic moment `since`.
+    elapsed: Duration,
+    since: Duration,
+    origin: Duration,
+    slots: Vec<Slot>,
+    deliveries: Vec<Delivery>,
+    stage: Stage,
+}
+
+impl Timers {
+    /// How long a warning that is due at launch waits for the tasks to set a handler.
+    const HANDLER_WAIT: Duration = Duration::from_secs(1);
+
+    /// Plans a step that launches `now`, from an order that arrived at `received`.
+    pub fn launch(step: &StepLaunch, received: Duration, now: Duration) -> Self {
+        let wanted =
+            |spec: &&SignalSpec| spec.audience != SignalScope::Batch || step.role.is_primary();
+        let jobs = step.signals.iter().filter(wanted).map(|spec| Warning {
+            armed: step.full_limit >= Some(TimeLimit::Seconds(spec.lead.0)),
+            ..Warning::new(*spec, false)
+        });
+        let own = step.own_signals.iter().map(|spec| Warning::new(*spec, true));
+        let mut timers = Self {
+            terms: step.terms,
+            patience: step.patience,
+            own_limit: step.own_limit,
+            elapsed: step.elapsed.unwrap_or_default(),
+            since: if step.elapsed.is_some() { received } else { now },
+            origin: Duration::ZERO,
+            slots: jobs
+                .chain(own)
+                .map(|warning| Slot { warning, due: None, held_until: None })
+                .collect(),
+            deliveries: Vec::new(),
+            stage: Stage::Running,
+        };
+        let origin = timers.elapsed(now);
+        timers.origin = origin;
+        timers.replan();
+        for slot in &mut timers.slots {
+            // A step that starts after a warning was due is usually saving the checkpoint.
+            let is_past = slot.due.is_some_and(|due| Some(due) < step.elapsed)
+                || (!slot.warning.own && step.spent_signals.contains(&slot.warning.spec));
+            if step.role == StepRole::Common && is_past {
+                slot.warning.spent_at = step.elapsed;
+            } else if slot.due.is_some_and(|due| due <= origin) {
+                slot.held_until = Some(origin + Self::HANDLER_WAIT);
+            }
+        }
+        timers.replan();
+        timers
+    }
+
+    /// Takes newer terms, unless the end has begun. Returns whether it did.
+    pub fn revise(
+        &mut self,
+        mut terms: RunControl,
+        anchor: Option<Duration>,
+        now: Duration,
+    ) -> bool {
+        if terms.revision <= self.terms.revision || self.stage != Stage::Running {
+            return false;
+        }
+        (self.elapsed, self.since) = (anchor.unwrap_or(self.elapsed(now)), now);
+        let asked = std::mem::replace(&mut terms.cut, self.terms.cut);
+        if let Some(asked) = asked {
+            match &mut terms.cut {
+                Some(cut) if cut.grace == asked.grace => cut.cause = asked.cause,
+                _ => terms.end_early(asked.cause, asked.grace, self.elapsed),
+            }
+        }
+        self.terms = terms;
+        self.replan();
+        true
+    }
+
+    /// Ends the step now. The first cause stands.
+    pub fn end(&mut self, cause: EndReason, now: Duration) {
+        if self.stage != Stage::Running {
+            return;
+        }
+        (self.elapsed, self.since, self.terms.suspended) = (self.elapsed(now), now, false);
+        self.stage = Stage::Ordered { cause, at: self.elapsed };
+        // Another node reached the job's planned end first, so what is still unsent is overdue.
+        let planned = matches!(cause, EndReason::TimeLimit | EndReason::StepTimeLimit)
+            || (cause == self.terms.cause() && self.is_near_planned_end(now));
+        for slot in &mut self.slots {
+            let owed = planned && slot.warning.spent_at.is_none();
+            slot.due = slot.due.filter(|_| owed).map(|due| due.min(self.elapsed));
+        }
+    }
+
+    /// Ends the step because its tasks have all exited, even if a later end was already ordered.
+    pub fn tasks_gone(&mut self, cause: EndReason, now: Duration) {
+        if let Stage::Ordered { at, .. } = &mut self.stage {
+            *at = Duration::ZERO;
+        }
+        self.end(cause, now);
+        self.slots.iter_mut().for_each(|slot| slot.due = None);
+    }
+
+    /// Ends the step because its crun was told to end. When a job reaches its limit, crun's own
+    /// SIGTERM can outrun this step's timers, which then get the last word. It can also outrun a
+    /// change of limit, and then only `cause` says that warnings are owed.
+    pub fn end_for_crun(&mut self, cause: EndReason, now: Duration) {
+        match self.planned_end() {
+            Some((at, cause)) if self.stage == Stage::Running && self.is_near_planned_end(now) => {
+                self.stage = Stage::Ordered { cause, at };
+            }
+            _ => self.end(cause, now),
+        }
+    }
+
+    /// When [`Self::take_due`] will next have something.
+    pub fn next_due(&self) -> Option<Duration> {
+        let warning = self.slots.iter().filter_map(|slot| self.send_time(slot)).min();
+        let moment = earliest(warning, self.next_stage_at()).filter(|_| !self.terms.suspended)?;
+        Some((self.since + moment).saturating_sub(self.elapsed))
+    }
+
+    pub fn take_due(&mut self, now: Duration) -> Option<Alarm> {
+        let elapsed = Some(self.elapsed(now)).filter(|_| !self.terms.suspended)?;
+        let ready = self.slots.iter().enumerate().filter_map(|(index, slot)| {
+            self.send_time(slot).filter(|at| *at <= elapsed).and(slot.due).map(|due| (due, index))
+        });
+        if let Some((due, index)) = ready.min() {
+            let slot = &mut self.slots[index];
+            *slot = Slot {
+                warning: Warning { armed: false, spent_at: Some(elapsed), ..slot.warning },
+                due: None,
+                held_until: None,
+            };
+            return Some(Alarm::Warn { index, warning: slot.warning, due });
+        }
+        self.next_stage_at().filter(|at| *at <= elapsed)?;
+        let (stage, alarm) = match self.stage {
+            Stage::Running => self.begin_end(self.planned_end()?.1, elapsed),
+            Stage::Ordered { cause, .. } => self.begin_end(cause, elapsed),
+            Stage::Closing { cause, began } => {
+                let kill_at = elapsed + self.patience.kill_wait;
+                (Stage::Terminated { cause, began, kill_at }, Alarm::Terminate)
+            }
+            Stage::Terminated { cause, began, .. } => (Stage::Killed { cause, began }, Alarm::Kill),
+            Stage::Killed { .. } => return None,
+        };
+        self.stage = stage;
+        Some(alarm)
+    }
+
+    /// Records the sending of an [`Alarm::Warn`]'s warning, for the caller to say what came of it.
+    pub fn sent(&mut self, index: usize, due: Duration) -> &mut Delivery {
+        let Warning { spec, own, spent_at, .. } = self.slots[index].warning;
+        let (sent, last) = (spent_at.unwrap_or(due), self.deliveries.len());
+        self.deliveries.push(Delivery {
+            spec,
+            own,
+            due,
+            sent,
+            reached: 0,
+            recipients: Vec::new(),
+            mishap: None,
+        });
+        &mut self.deliveries[last]
+    }
+
+    /// Records that a warning's last sending killed a task. Returns false if it had killed before.
+    pub fn killed(&mut self, spec: SignalSpec, death: DeliveryFailure) -> bool {
+        let last = self.deliveries.iter().rfind(|sent| sent.spec == spec && sent.reached > 0);
+        let Some(harmless) = last.filter(|sent| sent.mishap.is_none()) else { return false };
+        self.deliveries.push(Delivery { mishap: Some(death), ..harmless.clone() });
+        true
+    }
+
+    /// Lets go of each warning that waits for a handler and for which `ready` says there is one.
+    /// Returns whether any still waits.
+    pub fn release(&mut self, mut ready: impl FnMut(&Warning) -> bool) -> bool {
+        for slot in &mut self.slots {
+            slot.held_until =
+                slot.held_until.filter(|_| slot.due.is_some() && !ready(&slot.warning));
+        }
+        self.slots.iter().any(|slot| slot.held_until.is_some())
+    }
+
+    pub fn elapsed(&self, now: Duration) -> Duration {
+        let ticking =
+            if self.terms.suspended { Duration::ZERO } else { now.saturating_sub(self.since) };
+        self.elapsed + ticking
+    }
+
+    pub fn run_control(&self) -> &RunControl {
+        &self.terms
+    }
+
+    /// What the step's own warnings follow.
+    pub fn step_interval(&self) -> ClockInterval {
+        ClockInterval::of_step(&self.terms, self.origin, self.own_limit)
+    }
+
+    /// Why the step is ending, once that has begun.
+    pub fn ending(&self) -> Option<EndReason> {
+        self.end_began().map(|(cause, _)| cause)
+    }
+
+    pub fn timing(&self, now: Duration) -> StepTiming {
+        StepTiming {
+            liftoff: None,
+            terms: self.terms,
+            elapsed: self.elapsed(now),
+            end_began: self.end_began().map(|(_, began)| began),
+            origin: self.origin,
+            warnings: self.slots.iter().map(|slot| slot.warning).collect(),
+            deliveries: self.deliveries.clone(),
+        }
+    }
+
+    fn replan(&mut self) {
+        let (job, step) = (ClockInterval::of_job(&self.terms), self.step_interval());
+        for slot in &mut self.slots {
+            let plan: WarningSchedule =
+                slot.warning.plan(if slot.warning.own { step } else { job });
+            slot.due = plan.due();
+            slot.warning.armed = slot.due.is_some();
+        }
+    }
+
+    /// When SIGTERM is due under the current terms, and why.
+    fn planned_end(&self) -> Option<(Duration, EndReason)> {
+        let over = self.patience.over_time_limit;
+        let limit = self.terms.limit.duration().map(|limit| limit + over);
+        let job =
+            earliest(limit, self.terms.cut.map(|cut| cut.at)).map(|at| (at, self.terms.cause()));
+        let own = self.own_limit.and_then(TimeLimit::duration);
+        let own = own.map(|limit| (self.origin + limit + over, EndReason::StepTimeLimit));
+        job.into_iter().chain(own).min_by_key(|(at, _)| *at)
+    }
+
+    fn is_near_planned_end(&self, now: Duration) -> bool {
+        !self.terms.suspended
+            && self.planned_end().is_some_and(|(at, _)| at <= self.elapsed(now) + CLOCK_LAG)
+    }
+
+    /// A warning waits for a handler, but never past the end.
+    fn send_time(&self, slot: &Slot) -> Option<Duration> {
+        let held_until =
+            slot.held_until.and_then(|held| earliest(Some(held), self.next_stage_at()));
+        Some(slot.due?.max(held_until.unwrap_or_default()))
+    }
+
+    fn next_stage_at(&self) -> Option<Duration> {
+        match self.stage {
+            Stage::Running => self.planned_end().map(|(at, _)| at),
+            Stage::Ordered { at, .. } => Some(at),
+            Stage::Closing { cause: EndReason::Exited, began } => Some(began),
+            Stage::Closing { began, .. } => {
+                let last_warning = self.deliveries.iter().map(|delivery| delivery.sent).max();
+                Some(last_warning.map_or(began, |sent| began.max(sent + WARNING_TO_TERM)))
+            }
+            Stage::Terminated { kill_at, .. } => Some(kill_at),
+            Stage::Killed { .. } => None,
+        }
+    }
+
+    fn begin_end(&mut self, cause: EndReason, began: Duration) -> (Stage, Alarm) {
+        self.slots.iter_mut().for_each(|slot| slot.due = None);
+        (Stage::Closing { cause, began }, Alarm::EndBegins(cause))
+    }
+
+    fn end_began(&self) -> Option<(EndReason, Duration)> {
+        match self.stage {
+            Stage::Running | Stage::Ordered { .. } => None,
+            Stage::Closing { cause, began }
+            | Stage::Terminated { cause, began, .. }
+            | Stage::Killed { cause, began } => Some((cause, began)),
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! Messages between the controller, craned, supervisors, crun and the PMI server.
+
+mod command;
+mod crun;
+mod frame;
+mod launch;
+mod node;
+mod pmi;
+mod status;
+
+pub use self::command::{StepAction, StepCommand, SupervisorCommand};
+pub use self::crun::{CRUN_PROCESS_NAMES, ENDING_TOPIC, FromCrun, ToCrun, crun_socket_name};
+pub use self::frame::{Base36, Envelope, Frame, FrameKey, PROTOCOL_VERSION};
+pub use self::launch::{StepLaunch, TaskJobInfo};
+pub use self::node::{FromNode, StoreEpoch, ToNode};
+pub use self::pmi::{FromPmi, LEFT_EARLY, PMI_SERVER_NAME, PmiSetup, ToPmi};
+pub use self::status::{LaunchTiming, StepReport, StepStatus, StepTiming};

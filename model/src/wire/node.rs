@@ -1,0 +1,53 @@
+//! Messages between the controller and craned.
+
+use crate::node::{Enforcement, HookKey, HookRequest, NodeName, NodeSettings};
+use crate::step::StepKey;
+use crate::wire::{StepCommand, StepReport};
+
+/// From the controller to craned.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ToNode {
+    /// The answer to `Register`, with the store's identity.
+    Welcome {
+        store: u64,
+    },
+    Order(StepCommand),
+    /// Follows each `Welcome`, and each change of the configuration.
+    Settings(Box<NodeSettings>),
+    RunHook(HookRequest),
+    /// The hook's result is stored.
+    ForgetHook(HookKey),
+}
+
+/// From craned to the controller.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "nearly all are the large one")]
+pub enum FromNode {
+    Register(NodeName),
+    /// The answer to `Welcome`: every step that the node has a record of, and what it last heard.
+    Inventory {
+        boot: String,
+        steps: Vec<StepKey>,
+        reports: Vec<StepReport>,
+        enforcement: Option<Enforcement>,
+    },
+    Report(StepReport),
+    Heartbeat,
+    /// `failure` says how, in words that can follow "the prolog".
+    HookEnded {
+        key: HookKey,
+        failure: Option<String>,
+    },
+    HealthChecked {
+        failure: Option<String>,
+    },
+    /// Replaces the inventory's, as the node's device files come and go.
+    Enforces(Enforcement),
+}
+
+/// The store whose steps a node's spool holds, and the highest epoch heard from its controllers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StoreEpoch {
+    pub store: u64,
+    pub epoch: u64,
+}

@@ -1,0 +1,48 @@
+//! Maps model types to the messages of `controller.proto`.
+
+use crane_model::api::{
+    Accepted, Change, ChangeRequest, Changed, ClusterReport, JobPatch, JobQuery, JobReport,
+    JobSelection, JobSubmission, JobUpdate, LicenseReport, LimitChange, NodeReport,
+    PartitionReport, PendingDetail, PendingDetails, ReservationMembers, ReservationRequest,
+    ReservationVerb, SignalTarget, StepSelection, StepSubmission,
+};
+use crane_model::config::{PreemptMode, Setting};
+
+use crate::pb;
+use crate::wire::{map_enum, map_oneof, map_struct};
+
+map_struct!(JobSubmission = pb::JobSubmission: key, spec, payload);
+map_struct!(StepSubmission = pb::StepSubmission: key, job, run, spec, payload);
+map_struct!(Accepted = pb::Accepted: step, notices);
+map_oneof!(LimitChange = pb::LimitChange in limit_change: Set(_), Extend(_), Shorten(_), EndAt(_));
+map_oneof!(SignalTarget = pb::SignalTarget in signal_target: Steps(), Batch(), Full(), Step(_));
+map_oneof!(Change = pb::Change in change: Limit(_), Hold(), Release(), Suspend(), Resume(),
+    Cancel { graceful }, CancelStep(_), Signal { signal, target }, Requeue { hold });
+map_struct!(ChangeRequest = pb::ChangeRequest: job, change, force, key);
+map_struct!(JobUpdate = pb::Amendment: job, fields);
+map_struct!(JobPatch = pb::Amended: name, comment, qos, wckey, nice, throttle, partition, account,
+    begin, drops_dependency);
+map_struct!(Changed = pb::Changed: before, after, at, unconfirmed, notices);
+map_oneof!(StepSelection = pb::StepSelection in step_selection: None(), Unfinished(), All(),
+    One(_));
+map_struct!(JobQuery = pb::JobQuery: ids, users, names, partitions, accounts, states, nodes,
+    history, since, until, steps, events, exact, all_runs, estimates);
+map_struct!(JobReport = pb::JobReport: now, job, waits_for, steps, events, expected_start,
+    priority);
+map_struct!(NodeReport = pb::NodeReport: name, connected, total, allocated, features, reserved,
+    in_maintenance, devices, devices_used, enforcement, outage, clearing, tmp_disk);
+map_struct!(PartitionReport = pb::PartitionReport: name, is_default, nodes, max_time, default_time,
+    tier, preempt_mode, grace_time, priority, default_memory_per_cpu, max_memory_per_cpu);
+map_struct!(ClusterReport = pb::ClusterReport: name, nodes, partitions, reservations, licences, now,
+    settings);
+map_struct!(Setting = pb::Setting: key, value);
+map_enum!(PreemptMode = pb::PreemptMode: Off, Requeue, Cancel);
+map_struct!(LicenseReport = pb::LicenceReport: total, used);
+map_struct!(JobSelection = pb::Selection: jobs);
+map_enum!(ReservationVerb = pb::ReservationVerb: Create, Update, Delete);
+map_struct!(ReservationMembers = pb::Members: names);
+map_struct!(ReservationRequest = pb::ReservationRequest: verb, name, start, duration, end, nodes,
+    node_count, partition, users, accounts, maintenance, ignores_jobs, max_start_delay);
+map_struct!(PendingDetails = pb::Waits: waits);
+map_struct!(PendingDetail = pb::Wait: job, obstacle, expected_start, reservation, namesake, cap,
+    misfits, contest);

@@ -1,0 +1,209 @@
+//! Maps model types to the messages of `job.proto`.
+
+use crane_model::config::NodeConfig;
+use crane_model::job::{
+    ArraySlice, ArraySpec, ClockReading, Condition, ConditionKind, ConditionState, Dependency,
+    EarlyEnd, EndReason, Ending, Event, EventKind, Exit, ExitInfo, Hold, Job, JobRef, JobSpec,
+    JobState, Outcome, Payload, PayloadRef, Phase, RequeueDecision, RequeuePolicy, Run, RunControl,
+    TaskSet, User,
+};
+use crane_model::node::{Enforcement, EnforcementGap};
+use crane_model::resources::{
+    Device, DeviceSet, Gres, GresRequest, License, MemoryRequest, NodeAllocation, Reservation,
+    ResourceIds, ResourceUsage, Resources, TaskGeometry,
+};
+use crane_model::step::{
+    Attachment, BatchFiles, CpuBinding, CpuMask, CrunCallback, Distribution, Io, Mpi, OpenMode,
+    Program, Step, StepKey, StepOnNode, StepProgress, StepRole, StepSpec, TaskFiles, TerminalSize,
+    Ulimit, UlimitKind,
+};
+use crane_model::warnings::{
+    Delivery, DeliveryFailure, Lead, NoRecipientReason, Recipient, SignalScope, SignalSpec, Warning,
+};
+
+use crate::pb::signal::{Reach, SignalFlag};
+use crate::wire::{Field, as_field, map_enum, map_oneof, map_struct};
+use crate::{Malformed, Message, pb};
+
+map_struct!(StepKey = pb::StepKey: job, run, step);
+map_struct!(User = pb::User: uid, gid);
+map_struct!(Resources = pb::Resources: cpus, memory);
+map_oneof!(MemoryRequest = pb::MemoryRequest in memory_request, or default: Unstated(), PerNode(_),
+    PerCpu(_), PerGpu(_), WholeNode());
+map_struct!(TaskGeometry = pb::Shape: nodes, most_nodes, tasks, tasks_per_node, cpus_per_task,
+    least_cpus, overcommit);
+map_struct!(DeviceSet = pb::DeviceSet: name, model, indexes);
+map_struct!(Device = pb::Device: set, files);
+map_struct!(NodeConfig = pb::NodeConfig: name, resources, features, devices, tmp_disk);
+map_struct!(ResourceIds = pb::Holding, or default: cpus, devices);
+map_struct!(GresRequest = pb::Want: name, model, count);
+map_struct!(Gres = pb::Gres, or default: per_node, gpus, gpus_per_task, cpus_per_gpu,
+    tasks_per_gpu);
+map_struct!(EnforcementGap = pb::Gap: what, why);
+map_struct!(Enforcement = pb::Enforcement: cgroup_version, host_cpus, gaps);
+map_struct!(NodeAllocation = pb::Share: node, tasks, resources, holding);
+map_enum!(OpenMode = pb::OpenMode: Append, Truncate);
+map_struct!(BatchFiles = pb::Files: input, output, error, open_mode);
+map_struct!(CrunCallback = pb::Callback: address, token);
+map_oneof!(Io = pb::Io in io: Files(_), Crun(_), Callback(_));
+map_enum!(UlimitKind = pb::UlimitKind: As, Core, Cpu, Data, Fsize, Memlock, Nofile, Nproc, Rss,
+    Stack);
+map_struct!(Ulimit = pb::Ulimit: kind, soft);
+map_struct!(Program = pb::Program: mpi, command, work_dir, umask, io, attachment, ulimits,
+    task_files, distribution, binding);
+map_enum!(Distribution = pb::Distribution: Block, Cyclic);
+map_oneof!(CpuBinding = pb::Binding in binding, or default: None(), Cpus(), Sockets(), Domains(),
+    Listed { sets });
+map_struct!(CpuMask = pb::CpuMask: cpus);
+map_struct!(TaskFiles = pb::TaskFiles: input, output, error, open_mode);
+map_oneof!(Attachment = pb::Attachment in attachment: InputTask(_), Terminal(_), NoTasks());
+map_struct!(TerminalSize = pb::Window: rows, columns);
+map_struct!(Payload = pb::Payload: script, environment);
+map_struct!(PayloadRef = pb::PayloadRef: script, environment);
+map_struct!(JobSpec = pb::JobToCtld: name, partition, account, comment, shape, memory,
+    required_nodes, limit, signals, hold, submit_dir, submit_host, program, excluded_nodes,
+    constraint, exclusive, licences, reservation, nice, begin, deadline, array, dependency,
+    kill_on_invalid_dependency, requeue, gres, mail_types, mail_user, qos, wckey, is_trial,
+    tmp_disk);
+map_struct!(StepSpec = pb::StepToCtld: name, shape, required_nodes, limit, signals, overlap,
+    program, excluded_nodes, exact, memory, gres);
+map_enum!(EndReason = pb::Cause: Exited, TimeLimit, StepTimeLimit, Cancelled, LaunchFailure,
+    SupervisorLost, NodeFailure, Preempted, Requeued, Deadline);
+map_struct!(EarlyEnd = pb::Cut: cause, grace, at);
+map_struct!(RunControl = pb::Terms: revision, limit, suspended, cut);
+map_struct!(Warning = pb::Warning: spec, own, armed, spent_at);
+map_struct!(Delivery = pb::Delivery: spec, own, due, sent, reached, recipients, mishap);
+map_struct!(Recipient = pb::Recipient: name, pid);
+map_enum!(NoRecipientReason = pb::Nobody: StepsAreRunning, StepsStartedLater, ProgramHasHandler,
+    CatchAllShell, SignalHasOtherUses, NoHandler);
+map_oneof!(DeliveryFailure = pb::Mishap in mishap: ReachedNobody(_), KilledScript(), KilledTask(_));
+map_struct!(Exit = pb::Exit: code, signal);
+map_struct!(ResourceUsage = pb::Consumption: user_cpu, system_cpu, peak_memory, oom_kills);
+map_struct!(ExitInfo = pb::Verdict: cause, exit, detail, used);
+map_struct!(Outcome = pb::Outcome: verdict, at, requeued);
+map_oneof!(StepProgress = pb::Progress in progress: Running(), Ending(_), Finished(_));
+map_enum!(StepRole = pb::Role: Batch, PrimaryCrun, Allocation, Common);
+map_struct!(StepOnNode = pb::Part: share, boot, revision, deliveries, progress);
+map_struct!(Step = pb::Step: key, role, spec, payload, started_at, origin, parts, warnings, ending,
+    outcome);
+map_enum!(Hold = pb::Hold: User, Admin, RequeueLimit, LaunchFailure);
+map_struct!(ClockReading = pb::ClockReading: elapsed, at);
+map_struct!(Ending = pb::Ending: cause, revision);
+map_struct!(Run = pb::Run: started_at, shares, clock, ever_suspended, warnings, next_step, ending,
+    verdict, partition, sequel, full_limit, used, prologs, epilogs, fault);
+map_oneof!(Phase = pb::Phase in phase: Pending { hold }, Running(_), Ended { outcome, run });
+map_struct!(Job = pb::Job: id, restarts, owner, submitted_at, spec, payload, terms, phase,
+    queued_at, array, mailed);
+map_enum!(JobState = pb::JobState: Pending, Running, Suspended, Completing, Completed, Failed,
+    Timeout, Cancelled, NodeFail, Preempted, Deadline, Requeued, OutOfMemory);
+map_oneof!(EventKind = pb::EventKind in event_kind: Submitted(), Held { by }, Released { by },
+    Started { nodes }, LimitChanged { by, from, to }, LimitRestored { node, limit },
+    Suspended { by }, Resumed { by }, Signalled { by, signal }, Cancelled { by, graceful },
+    Warned { step, node, delivery }, EndBegan { cause }, Ended { state }, Preempted { by_job },
+    RequeueAsked { by }, LimitFitted { to });
+map_struct!(Event = pb::Event: at, run, kind);
+map_enum!(RequeueDecision = pb::Sequel: Undecided, RequeueIfPreempted, Requeue, RequeueHeld,
+    Cancelled);
+map_struct!(ArraySpec = pb::ArraySpec: tasks, throttle);
+map_struct!(ArraySlice = pb::ArrayPart: job, tasks);
+map_struct!(JobRef = pb::JobRef: job, tasks);
+map_enum!(ConditionKind = pb::ConditionKind: After, AfterOk, AfterNotOk, AfterAny, AfterCorr,
+    Singleton);
+map_enum!(ConditionState = pb::ConditionState: Open, Met, Failed);
+map_struct!(Condition = pb::Condition: kind, target, delay_minutes, state, saw_failure, due);
+map_struct!(Dependency = pb::Dependency: any, conditions);
+map_struct!(License = pb::Licence: name, count);
+map_struct!(RequeuePolicy = pb::RequeuePolicy: never, on_timeout, on_exit_codes, most);
+map_struct!(Reservation = pb::Reservation: name, start, duration, nodes, users, accounts,
+    maintenance, ignores_jobs, max_start_delay);
+map_enum!(Mpi = pb::Mpi: Pmi2, Pmix);
+
+impl Message for TaskSet {
+    type Form = pb::TaskSet;
+
+    fn to_form(&self) -> pb::TaskSet {
+        pb::TaskSet { triples: self.to_triples() }
+    }
+
+    fn from_form(form: pb::TaskSet) -> Result<Self, Malformed> {
+        let tasks = Self::from_triples(&form.triples).filter(|tasks| !tasks.is_empty());
+        tasks.ok_or_else(|| Malformed::new("a set of array tasks is empty or out of order"))
+    }
+}
+
+as_field!(TaskSet, pb::TaskSet);
+
+impl Message for SignalSpec {
+    type Form = pb::Signal;
+
+    fn to_form(&self) -> pb::Signal {
+        let (batch_only, reach) = match self.audience {
+            SignalScope::Steps => (SignalFlag::None, Reach::Steps),
+            SignalScope::Batch => (SignalFlag::BatchOnly, Reach::Steps),
+            SignalScope::Tasks => (SignalFlag::None, Reach::Tasks),
+            SignalScope::All => (SignalFlag::None, Reach::All),
+        };
+        let overlap = if self.overlaps_reservation {
+            SignalFlag::ReservationOverlap
+        } else {
+            SignalFlag::None
+        };
+        pb::Signal {
+            signal_number: self.signal.get(),
+            signal_time: self.lead.0,
+            signal_flag: batch_only as i32 | overlap as i32,
+            reach: reach.into(),
+        }
+    }
+
+    fn from_form(form: pb::Signal) -> Result<Self, Malformed> {
+        let flags = SignalFlag::try_from(form.signal_flag).map_err(Malformed::new)? as i32;
+        let has = |flag: SignalFlag| flags & flag as i32 != 0;
+        let audience =
+            match (has(SignalFlag::BatchOnly), form.reach.try_into().map_err(Malformed::new)?) {
+                (false, Reach::Steps) => SignalScope::Steps,
+                (false, Reach::Tasks) => SignalScope::Tasks,
+                (false, Reach::All) => SignalScope::All,
+                (true, Reach::Steps) => SignalScope::Batch,
+                (true, _) => return Err(Malformed::new("a signal with BATCH_ONLY has a reach")),
+            };
+        Ok(Self {
+            signal: Field::take(form.signal_number)?,
+            lead: Lead(form.signal_time),
+            audience,
+            overlaps_reservation: has(SignalFlag::ReservationOverlap),
+        })
+    }
+}
+
+as_field!(SignalSpec, pb::Signal);
+
+#[cfg(test)]
+mod tests {
+    use crane_model::api::JobSubmission;
+
+    use super::*;
+
+    #[test]
+    fn a_signal_has_its_published_field_numbers_and_flags() {
+        for (text, bytes) in [
+            ("USR1@60", &[0x08, 10, 0x10, 60][..]),
+            ("B:USR1@60", &[0x08, 10, 0x10, 60, 0x18, 1]),
+            ("R:USR2@5", &[0x08, 12, 0x10, 5, 0x18, 2]),
+            ("RB:USR2@5", &[0x08, 12, 0x10, 5, 0x18, 3]),
+            ("T:USR1@0", &[0x08, 10, 0x20, 1]),
+            ("RA:USR1@0", &[0x08, 10, 0x18, 2, 0x20, 2]),
+        ] {
+            let spec: SignalSpec = text.parse().unwrap();
+            assert_eq!(spec.to_bytes(), bytes, "{text}");
+            assert_eq!(SignalSpec::from_bytes(bytes), Ok(spec));
+        }
+    }
+
+    #[test]
+    fn impossible_values_do_not_reach_the_model() {
+        assert!(SignalSpec::from_bytes(&[0x08, 65]).is_err());
+        assert!(SignalSpec::from_bytes(&[0x08, 10, 0x18, 1, 0x20, 1]).is_err());
+        assert!(JobSubmission::from_bytes(&[]).is_err());
+    }
+}

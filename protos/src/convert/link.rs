@@ -1,0 +1,46 @@
+//! Maps model types to the messages of `link.proto`.
+
+use crane_model::job::KillTimeouts;
+use crane_model::resources::CgroupLimits;
+use crane_model::wire::{
+    Envelope, Frame, FromCrun, FromNode, StepAction, StepCommand, StepLaunch, StepReport,
+    StepStatus, StepTiming, StoreEpoch, SupervisorCommand, TaskJobInfo, ToCrun, ToNode,
+};
+
+use crate::pb;
+use crate::wire::{map_oneof, map_struct};
+
+map_struct!(Envelope = pb::Envelope: version, epoch, session, sequence);
+map_struct!(Frame<ToNode> = pb::ToNodeFrame: envelope, body);
+map_struct!(Frame<FromNode> = pb::FromNodeFrame: envelope, body);
+map_oneof!(ToNode = pb::ToNode in to_node: Welcome { store }, Order(_), Settings(_), RunHook(_),
+    ForgetHook(_));
+map_oneof!(FromNode = pb::FromNode in from_node: Register(_),
+    Inventory { boot, steps, reports, enforcement }, Report(_), Heartbeat(),
+    HookEnded { key, failure }, HealthChecked { failure }, Enforces(_));
+map_struct!(StepCommand = pb::Order: step, action);
+map_oneof!(StepAction = pb::Action in action: Launch(_), Revise { terms, anchor },
+    Signal { signal, tasks_only }, End(_), Forget());
+map_struct!(KillTimeouts = pb::Patience: over_time_limit, kill_wait);
+map_struct!(TaskJobInfo = pb::JobFacts: cluster, name, partition, account, shape, memory, shares,
+    submit_dir, submit_host, array_task, array, reservation, gres, qos, started_at);
+map_struct!(CgroupLimits = pb::Fence, or default: node_cpus, job_cpus, step_cpus, job_memory,
+    step_memory, denied_devices, node_gpus);
+map_struct!(StepLaunch = pb::StepToD: node, role, user, job, signals, own_signals, own_limit, terms,
+    patience, elapsed, layout, cpus_per_task, program, payload, spent_signals, full_limit, gres,
+    fence);
+map_struct!(StepTiming = pb::Timing: terms, elapsed, end_began, origin, warnings, deliveries,
+    liftoff);
+map_struct!(StepReport = pb::StepReport: step, progress, timing, age);
+map_struct!(Frame<SupervisorCommand> = pb::RelayFrame: envelope, body);
+map_struct!(Frame<StepStatus> = pb::StatusFrame: envelope, body);
+map_struct!(SupervisorCommand = pb::Relay: order, received, cause);
+map_struct!(StepStatus = pb::StepStatus: progress, timing, taken);
+map_struct!(Frame<ToCrun> = pb::ToCrunFrame: envelope, body);
+map_struct!(Frame<FromCrun> = pb::FromCrunFrame: envelope, body);
+map_oneof!(ToCrun = pb::ToCrun in to_crun: Hello { step, job_name, node, node_index, nodes, tasks },
+    Output { task, is_error, data }, InputTaken(), TaskExited { task, exit },
+    Notice { topic, text }, Granted(_), Fence(_), Abort { task, code, why }, Finished(_));
+map_oneof!(FromCrun = pb::FromCrun in from_crun: Input(_), Signal(_), End(), OutOfTime(),
+    Conclude(_), Resize(_), Detach(), Fenced(_));
+map_struct!(StoreEpoch = pb::Allegiance: store, epoch);
