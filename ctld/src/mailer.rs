@@ -61,7 +61,7 @@ async fn deliver(mail: &Mail, history: Arc<dyn History>) -> anyhow::Result<()> {
     let runs = match job.spec.mails_as_array() && mail.occasion == MailTypes::END {
         true => {
             let array = vec![job.family()];
-            tokio::task::spawn_blocking(move || history.last_runs(array)).await??
+            tokio::task::spawn_blocking(move || history.last_runs(array)).await??.value
         }
         false => vec![job.clone()],
     };

@@ -188,7 +188,7 @@ impl Owner {
         requests: mpsc::Sender<Request>,
         clock: Clock,
     ) -> anyhow::Result<(Self, Handle)> {
-        let tenure = store.tenure();
+        let tenure = store.epoch();
         let cluster = restore(&config, operator, store.as_mut(), clock())?;
         info!(epoch = tenure.epoch, jobs = cluster.unfinished().len(), "starting");
         let (settings, node_settings) = watch::channel(config.node_settings.clone());
@@ -242,7 +242,7 @@ impl Owner {
         if let Some(earlier) = batch.submissions.iter().find(|earlier| earlier.key == key) {
             return Ok(Some(earlier.step));
         }
-        self.store.submitted(key).map_err(|error| {
+        self.store.history().submitted(key).map(|found| found.value).map_err(|error| {
             let refusal = store_failure(&error);
             batch.cut_off = store::is_cut_off(&error).then_some(error).or(batch.cut_off.take());
             refusal
@@ -279,7 +279,8 @@ impl Owner {
         let (Err(Refusal::TooLate(_)), Change::Requeue { hold }) = (&result, request.change) else {
             return result;
         };
-        let stored = self.store.history().last_runs(vec![request.job]).map_err(store_failure)?;
+        let stored =
+            self.store.history().last_runs(vec![request.job]).map_err(store_failure)?.value;
         match self.cluster.ended(stored).into_iter().find(|job| job.id == request.job) {
             Some(job) => self.cluster.requeue_ended(caller, job, hold, (self.clock)()),
             None => result,
@@ -334,7 +335,7 @@ impl Owner {
                     .iter()
                     .filter_map(|condition| Some(condition.target.as_ref()?.job));
                 let stored =
-                    self.store.history().last_runs(targets.collect()).map_err(store_failure)?;
+                    self.store.history().last_runs(targets.collect()).map_err(store_failure)?.value;
                 self.cluster.submit_job(caller, *spec, payload.digests, stored, (self.clock)())
             }
             Work::Step { job, run, spec } => {
@@ -352,7 +353,12 @@ impl Owner {
         let decided = (self.clock)();
         let effects = self.cluster.finish_batch(decided);
         let settled = monotonic();
-        let failure = match self.store.commit(&effects, &batch.submissions) {
+        let (number, submissions) = (self.store.last_batch() + 1, &batch.submissions);
+        let failure = match self.store.commit(&[store::Batch {
+            number,
+            effects: &effects,
+            submissions,
+        }]) {
             Ok(()) => {
                 if let Some(metrics) = &mut self.metrics {
                     metrics.observe(&effects, &Timing { decided, settled, committed: monotonic() });

@@ -9,7 +9,7 @@ use tokio_stream::{Stream, StreamExt};
 
 use crate::core::QueueSnapshot;
 use crate::runtime::{Handle, store_failure};
-use crate::store::Bookmark;
+use crate::store::Cursor;
 
 /// Boxed, since a channel sets aside room for many.
 type Answer = Result<Box<JobReport>, Refusal>;
@@ -94,7 +94,7 @@ pub(super) async fn run(
     run: u32,
 ) -> Result<Option<JobReport>, Refusal> {
     let query = JobQuery { all_runs: true, ..JobQuery::of(job) };
-    let before = run.checked_sub(1).map(|run| (job, run));
+    let before = run.checked_sub(1).map(|run| Cursor::after(job, run));
     Ok(Reader::new(owner, query, before).page().await?.into_iter().next())
 }
 
@@ -102,18 +102,19 @@ struct Reader<'a> {
     owner: &'a Handle,
     query: JobQuery,
     /// Where the next page begins. After a page, `None` means that it was the last.
-    after: Option<Bookmark>,
+    after: Option<Cursor>,
     /// Asked for at the first pending job, so that other queries cost the core nothing.
     outlook: Option<QueueSnapshot>,
 }
 
 impl<'a> Reader<'a> {
-    fn new(owner: &'a Handle, query: JobQuery, after: Option<Bookmark>) -> Self {
+    fn new(owner: &'a Handle, query: JobQuery, after: Option<Cursor>) -> Self {
         Self { owner, query, after, outlook: None }
     }
 
     async fn page(&mut self) -> Result<Vec<JobReport>, Refusal> {
-        let (history, query, after) = (self.owner.history.clone(), self.query.clone(), self.after);
+        let (history, query, after) =
+            (self.owner.history.clone(), self.query.clone(), self.after.take());
         let page = tokio::task::spawn_blocking(move || history.page(&query, after)).await;
         let page = page.map_err(anyhow::Error::new).flatten().map_err(store_failure)?;
         self.after = page.next;

@@ -15,7 +15,7 @@ use tracing::{info, warn};
 
 use super::Clock;
 use crate::core::{Cluster, Dispatch, Now};
-use crate::store::{Store, Tenure};
+use crate::store::{Store, StoreEpoch};
 
 /// Counts the connections that this controller has accepted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +25,7 @@ pub(crate) struct Connection(pub u32);
 pub(crate) type Outgoing = UnboundedSender<Result<Frame<ToNode>, Refusal>>;
 
 pub(super) struct Links {
-    tenure: Tenure,
+    tenure: StoreEpoch,
     clock: Clock,
     links: HashMap<NodeName, Link>,
     /// The server's tasks watch it, for the timeout.
@@ -71,7 +71,11 @@ impl Link {
 }
 
 impl Links {
-    pub(super) fn new(tenure: Tenure, settings: watch::Sender<NodeSettings>, clock: Clock) -> Self {
+    pub(super) fn new(
+        tenure: StoreEpoch,
+        settings: watch::Sender<NodeSettings>,
+        clock: Clock,
+    ) -> Self {
         Self { tenure, clock, links: HashMap::new(), settings }
     }
 
@@ -98,7 +102,7 @@ impl Links {
             return;
         }
         cluster.node_disconnected(&node, (self.clock)());
-        let Tenure { identity, epoch } = self.tenure;
+        let StoreEpoch { identity, epoch } = self.tenure;
         // No two of one store's are alike, and the identity sets them apart from other stores'.
         let session = identity.wrapping_add(epoch << 32 | u64::from(connection.0));
         let envelope = Envelope::opening(epoch, session);

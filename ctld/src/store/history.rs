@@ -1,53 +1,36 @@
 //! Reads committed jobs, a page at a time.
 
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use crane_model::{Event, EventKind, Job, JobId, JobQuery, Step, StepSelection};
 
-use super::rows::position;
-use super::sql::{Connection, Location, values};
-use super::{Bookmark, History, Page};
+use super::cursor::Cursor;
+use super::interface::{AsOf, Page};
+use super::live;
+use super::rows::step_number;
+use super::sql::Connection;
+use super::values::values;
 
 /// A query holds a read transaction for one page at a time, however slowly its client reads.
 const PAGE: usize = 256;
-/// A database server takes only so many connections.
-const READERS: usize = 8;
 
-pub(super) struct Readers {
-    pub location: Location,
-    /// Each is opened when it is first needed.
-    readers: [Mutex<Option<Connection>>; READERS],
-    turns: AtomicUsize,
-}
-
-impl Readers {
-    pub(super) fn new(location: Location) -> Self {
-        Self { location, readers: Default::default(), turns: AtomicUsize::new(0) }
+pub(super) fn last_runs(connection: &mut Connection, ids: &[JobId]) -> Result<AsOf<Vec<Job>>> {
+    let query = JobQuery { ids: ids.to_vec(), history: true, ..JobQuery::default() };
+    let batch = live::counters(connection)?.batch;
+    let (mut jobs, mut after) = (Vec::new(), (!ids.is_empty()).then_some(None));
+    while let Some(cursor) = after {
+        let page = page(connection, &query, cursor.as_ref())?;
+        jobs.extend(page.jobs.into_iter().map(|(job, ..)| job));
+        after = page.next.map(Some);
     }
+    Ok(AsOf { batch, value: jobs })
 }
 
-impl History for Readers {
-    fn page(&self, query: &JobQuery, after: Option<Bookmark>) -> Result<Page> {
-        let next_in_turn = || &self.readers[self.turns.fetch_add(1, Ordering::Relaxed) % READERS];
-        let idle = self.readers.iter().find_map(|reader| reader.try_lock().ok());
-        let mut reader =
-            idle.map_or_else(|| next_in_turn().lock(), Ok).map_err(|why| anyhow!("{why}"))?;
-        let read = |mut connection: Connection| {
-            let page =
-                connection.reading(|store| read_page(store, query, after.unwrap_or((JobId(0), 0))));
-            page.map(|page| (page, connection))
-        };
-        // One that fails is not put back. It may only have been closed while it lay idle.
-        let kept = reader.take().and_then(|connection| read(connection).ok());
-        let (page, connection) = kept.map_or_else(|| read(self.location.connect_to_read()?), Ok)?;
-        *reader = Some(connection);
-        Ok(page)
-    }
-}
-
-fn read_page(connection: &mut Connection, query: &JobQuery, (id, run): Bookmark) -> Result<Page> {
+pub(super) fn page(
+    connection: &mut Connection,
+    query: &JobQuery,
+    cursor: Option<&Cursor>,
+) -> Result<Page> {
+    let (id, run) = cursor.map_or((JobId(0), 0), |cursor| cursor.after);
     let ids: Vec<u64> = query.ids.iter().map(|id| id.0).collect();
     let (index, ended) = match query.history {
         true => ("", "(ended_at IS NULL OR ended_at >= ?3)"),
@@ -78,14 +61,15 @@ fn read_page(connection: &mut Connection, query: &JobQuery, (id, run): Bookmark)
     let found: Vec<Job> =
         connection.records(&sql, values![id.0, run, since, format!("{ids:?}").as_str()])?;
 
-    let next = found.last().filter(|_| found.len() == PAGE).map(|job| (job.id, job.restarts));
+    let next =
+        found.last().filter(|_| found.len() == PAGE).map(|job| Cursor::after(job.id, job.restarts));
     let mut jobs = Vec::new();
     for job in found.into_iter().filter(|job| query.admits(job)) {
         let steps = read_steps(connection, &job, query.steps)?;
         let events = if query.events { read_events(connection, &job)? } else { Vec::new() };
         jobs.push((job, steps, events));
     }
-    Ok(Page { jobs, next })
+    Ok(Page { batch: live::counters(connection)?.batch, jobs, next })
 }
 
 /// A task's history begins with what was done to its array before it had a record of its own.
@@ -112,7 +96,7 @@ fn read_steps(
         StepSelection::None => return Ok(Vec::new()),
         StepSelection::Unfinished => (i64::MIN, i64::MAX, false),
         StepSelection::All => (i64::MIN, i64::MAX, true),
-        StepSelection::One(step) => (position(step), position(step), true),
+        StepSelection::One(step) => (step_number(step), step_number(step), true),
     };
     let sql = "SELECT record FROM steps WHERE job = ?1 AND run = ?2 AND step BETWEEN ?3 AND ?4 \
                AND finished <= ?5 ORDER BY step";

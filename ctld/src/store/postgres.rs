@@ -1,4 +1,4 @@
-//! A blocking connection to PostgreSQL, which takes and gives SQLite's five kinds of value.
+//! A blocking connection to PostgreSQL, which takes and returns SQLite's five value types.
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -19,13 +19,13 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, NoTls, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::sql::Row;
+use super::values::Row;
 
 /// How long a server may leave a packet unanswered.
-const PATIENCE: Duration = Duration::from_secs(5);
+const NETWORK_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Statements are planned once, perhaps while the tables are empty, and all are meant for an index.
-/// A controller that is stopped in a transaction must not keep its locks.
+/// Sequential scans are discouraged because a statement may be planned once, while the tables are
+/// still empty. The idle timeout frees the locks of a controller that is suspended in a transaction.
 const SETTINGS: &str = "
     SET enable_seqscan = off; SET jit = off; SET client_min_messages = error;
     SET statement_timeout = 0; SET idle_in_transaction_session_timeout = '10s';
@@ -34,37 +34,44 @@ const SETTINGS: &str = "
 
 /// Whichever thread is waiting for an answer drives all the connections.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    Builder::new_current_thread().enable_all().build().expect("a runtime needs only descriptors")
+    Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .expect("a runtime needs only file descriptors")
 });
 
-pub(crate) struct Session {
+pub struct Session {
     client: Client,
     statements: HashMap<String, Statement>,
 }
 
-/// Whether it comes of the network, or of a server that is restarting, crowded or now a replica.
-pub(super) fn is_passing(error: &tokio_postgres::Error) -> bool {
+/// Whether the cause is the network, or a server that is restarting, overloaded or now a replica.
+pub(super) fn is_transient(error: &tokio_postgres::Error) -> bool {
     let Some(code) = error.code() else {
         // TLS reports a certificate that it does not trust as invalid data.
-        let of_network = |cause: &io::Error| cause.kind() != io::ErrorKind::InvalidData;
+        let is_network = |cause: &io::Error| cause.kind() != io::ErrorKind::InvalidData;
         let cause = error.source().and_then(|cause| cause.downcast_ref());
-        return error.is_closed() || cause.is_some_and(of_network);
+        return error.is_closed() || cause.is_some_and(is_network);
     };
+    // The classes for connection errors, invalid transaction states and operator intervention.
     ["08", "25", "57"].iter().any(|class| code.code().starts_with(class))
         || [SqlState::TOO_MANY_CONNECTIONS, SqlState::LOCK_NOT_AVAILABLE].contains(code)
 }
 
 impl Session {
     pub(super) fn open(database: &Database) -> Result<Self> {
-        // Here `require` checks all that libpq's `verify-full` does.
+        // With rustls, `require` checks everything that libpq's `verify-full` does.
         let url = database.url().replace("sslmode=verify-full", "sslmode=require");
         ensure!(
             !url.contains("sslrootcert="),
             "name the CA's file in SSL_CERT_FILE, not sslrootcert"
         );
         let mut config: Config = url.parse()?;
-        config.application_name("cranectld").connect_timeout(PATIENCE).tcp_user_timeout(PATIENCE);
-        config.keepalives_idle(PATIENCE).keepalives_interval(PATIENCE);
+        config
+            .application_name("cranectld")
+            .connect_timeout(NETWORK_TIMEOUT)
+            .tcp_user_timeout(NETWORK_TIMEOUT);
+        config.keepalives_idle(NETWORK_TIMEOUT).keepalives_interval(NETWORK_TIMEOUT);
         if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
             config.password(password);
         }
@@ -94,7 +101,7 @@ impl Session {
     ) -> Result<()> {
         let prepared = statements.map(|(sql, values)| Ok((self.prepare(sql, &values)?, values)));
         let prepared: Vec<_> = prepared.collect::<Result<_>>()?;
-        // Each is sent when it is first polled, which is in order.
+        // A statement is sent when its future is first polled, and they are polled in order.
         let sent = prepared.iter().map(|(statement, values)| {
             self.client.execute_raw(statement, values.iter().map(|value| parameter(value).1))
         });
@@ -131,7 +138,7 @@ impl Session {
     }
 }
 
-/// Only integers are ever null.
+/// A null is sent as an integer, because only integer columns may be null.
 fn parameter(value: &Value) -> (Type, &(dyn ToSql + Sync)) {
     match value {
         Value::Null => (Type::INT8, &None::<i64>),
@@ -147,7 +154,7 @@ fn column(row: &tokio_postgres::Row, index: usize) -> Result<ValueRef<'_>> {
         Type::INT8 => row.try_get::<_, Option<_>>(index)?.map_or(ValueRef::Null, ValueRef::Integer),
         Type::FLOAT8 => ValueRef::Real(row.try_get(index)?),
         Type::TEXT => ValueRef::Text(row.try_get::<_, &str>(index)?.as_bytes()),
-        Type::BYTEA => ValueRef::Blob(row.try_get(index)?),
-        ref other => bail!("a column has the type {other}, which is none of Crane's"),
+        Type::BYTEA => row.try_get::<_, Option<_>>(index)?.map_or(ValueRef::Null, ValueRef::Blob),
+        ref other => bail!("a column has the type {other}, which Crane does not use"),
     })
 }

@@ -1,34 +1,49 @@
-//! The core's records as rows: what a batch writes, and what a new controller reads.
+//! The statements that write a batch's records as rows.
 
 use std::os::unix::ffi::OsStrExt;
-use std::sync::mpsc::sync_channel;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use crane_model::{Event, Job, JobId, Step, StepId, StepKey};
 use crane_protos::Message;
 use jiff::Timestamp;
 
-use super::sql::{Connection, Location, Row, Value, values};
-use super::{Digested, Submission};
-use crate::core::{Association, Effects, Packed, Snapshot, Usage};
+use super::interface::{Batch, Digested, Submission};
+use super::sql::Connection;
+use super::values::{Row, Value, values};
+use crate::core::{Association, Packed, Usage};
 
 type Write = (&'static str, Vec<Value>);
 
-/// How many jobs pass from one thread to another together.
-const LOT: usize = 128;
-
-/// In `usage`, the uid of a row that is an account's.
+/// The uid of those rows of `usage` that belong to an account.
 const NO_USER: i64 = -1;
 
 pub(super) fn writes<'a>(
-    effects: &'a Effects,
-    submissions: &'a [Submission],
+    batches: &'a [Batch<'a>],
     connection: &Connection,
 ) -> impl Iterator<Item = Write> + use<'a> {
     let usage_sql = connection.pick(
-"INSERT INTO usage VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET cpu_seconds = ?3, at = ?4",
-"INSERT INTO usage VALUES (?1, ?2, ?3, ?4) \
-         ON CONFLICT (uid, sha256(account)) DO UPDATE SET cpu_seconds = ?3, at = ?4");
+        "INSERT INTO usage VALUES (?1, ?2, ?3, ?4) \
+         ON CONFLICT DO UPDATE SET cpu_seconds = ?3, at = ?4",
+        "INSERT INTO usage VALUES (?1, ?2, ?3, ?4) \
+         ON CONFLICT (uid, sha256(account)) DO UPDATE SET cpu_seconds = ?3, at = ?4",
+    );
+    batches.iter().flat_map(move |batch| records(batch, usage_sql)).chain(counters(batches))
+}
+
+/// The id counter is stored only together with jobs. Until a job is submitted, it merely reflects
+/// `FirstJobId`, which an admin may still lower.
+fn counters(batches: &[Batch<'_>]) -> Option<Write> {
+    let with_jobs = batches.iter().filter(|batch| !batch.effects.jobs.is_empty());
+    let last_job = with_jobs.map(|batch| batch.effects.last_job).max().unwrap_or(0);
+    let sql = "UPDATE counters \
+               SET batch = ?1, last_job = CASE WHEN last_job < ?2 THEN ?2 ELSE last_job END";
+    Some((sql, values![batches.last()?.number, last_job]))
+}
+
+fn records<'a>(
+    &Batch { effects, submissions, .. }: &Batch<'a>,
+    usage_sql: &'static str,
+) -> impl Iterator<Item = Write> + use<'a> {
     let reservations = effects.reservations.iter().map(|(name, reservation)| match reservation {
         Some(reservation) => (
             "INSERT INTO reservations VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = ?2",
@@ -86,7 +101,7 @@ fn step(step: &Step) -> Write {
     let StepKey { job, run, step: id } = step.key;
     let sql = "INSERT INTO steps VALUES (?1, ?2, ?3, ?4, ?5) \
                ON CONFLICT (job, run, step) DO UPDATE SET finished = ?4, record = ?5";
-    (sql, values![job.0, run, position(id), step.outcome.is_some(), step.to_bytes()])
+    (sql, values![job.0, run, step_number(id), step.outcome.is_some(), step.to_bytes()])
 }
 
 fn event((job, event): &(JobId, Event)) -> Write {
@@ -101,7 +116,7 @@ fn usage(Usage { holder, cpu_seconds, at }: &Usage) -> Vec<Value> {
     values![uid, account.as_bytes(), *cpu_seconds, at.as_microsecond()]
 }
 
-fn read_usage(row: Row<'_>) -> Result<Usage> {
+pub(super) fn read_usage(row: Row<'_>) -> Result<Usage> {
     let holder = match row.get(0)? {
         NO_USER => Association::Account(String::from_utf8(row.get(1)?)?),
         uid => Association::User(uid.try_into()?),
@@ -109,45 +124,8 @@ fn read_usage(row: Row<'_>) -> Result<Usage> {
     Ok(Usage { holder, cpu_seconds: row.get(2)?, at: Timestamp::from_microsecond(row.get(3)?)? })
 }
 
-pub(super) fn snapshot(connection: &mut Connection) -> Result<Snapshot> {
-    let steps = "SELECT steps.record FROM jobs CROSS JOIN steps \
-                 WHERE job = id AND steps.run = jobs.run AND ended_at IS NULL AND finished = 0";
-    let last_job = connection.first("SELECT coalesce(max(id), 0) FROM jobs", values![])?;
-    Ok(Snapshot {
-        last_job: last_job.unwrap_or_default(),
-        steps: connection.records(steps, values![])?,
-        usage: connection.rows("SELECT * FROM usage", values![], read_usage)?,
-        reservations: connection.records("SELECT record FROM reservations", values![])?,
-        members: connection.records("SELECT record FROM members", values![])?,
-        invitations: connection.records("SELECT record FROM invitations", values![])?,
-        nodes: connection.records("SELECT record FROM nodes", values![])?,
-    })
-}
-
-/// They are read on another thread, while the caller takes them up. Decoding there too is slower,
-/// as the two threads then contend for the allocator.
-pub(super) fn unfinished_jobs(location: Location) -> impl Iterator<Item = Result<Packed<Job>>> {
-    let (sender, lots) = sync_channel(4);
-    std::thread::spawn(move || {
-        let mut lot = Vec::new();
-        let take = |row: Row<'_>| {
-            lot.push(Ok(row.0[0].as_blob()?.into()));
-            if lot.len() == LOT {
-                sender.send(std::mem::take(&mut lot)).ok().context("nobody wants them")?;
-            }
-            Ok(())
-        };
-        let sql = "SELECT record FROM jobs WHERE ended_at IS NULL";
-        let read =
-            location.connect_to_read().and_then(|mut store| store.each(sql, values![], take));
-        lot.extend(read.err().map(Err));
-        sender.send(lot).ok();
-    });
-    lots.into_iter().flatten().map(|record| Ok(Packed::from_bytes(record?)?))
-}
-
-/// A job has a script or is held by calloc, never both.
-pub(super) fn position(step: StepId) -> i64 {
+/// A step's number in the `steps` table. No job has both a batch step and an extern step.
+pub(super) fn step_number(step: StepId) -> i64 {
     match step {
         StepId::Batch | StepId::Extern => -1,
         StepId::Numbered(number) => number.into(),

@@ -6,10 +6,12 @@
 
 use anyhow::{Result, ensure};
 
-use super::sql::{Connection, Location, values};
+use super::sql::{Connection, Location};
+use super::values::values;
 
 /// All but `cluster`.
-pub(super) const TABLES: [&str; 10] = [
+pub(super) const TABLES: [&str; 11] = [
+    "counters",
     "jobs",
     "steps",
     "events",
@@ -66,6 +68,9 @@ pub(super) const SQLITE: &[&str] = &["
     INSERT INTO usage SELECT iif(typeof(holder) = 'text', -1, holder),
         CAST(iif(typeof(holder) = 'text', holder, '') AS BLOB), cpu_seconds, at FROM old_usage;
     DROP TABLE old_usage;
+", "
+    CREATE TABLE counters (batch INTEGER NOT NULL, last_job INTEGER NOT NULL, barriers INTEGER NOT NULL) STRICT;
+    INSERT INTO counters SELECT 0, coalesce(max(id), 0), 0 FROM jobs;
 "];
 
 /// Format 0, which is what controllers need to choose the one that may migrate. Because the epoch
@@ -107,7 +112,10 @@ const POSTGRES: &[&str] = &[r#"
     CREATE TABLE nodes (name TEXT PRIMARY KEY, record BYTEA NOT NULL);
     CREATE TABLE members (name TEXT PRIMARY KEY, record BYTEA NOT NULL);
     CREATE TABLE invitations (record BYTEA NOT NULL);
-"#];
+"#, "
+    CREATE TABLE counters (batch BIGINT NOT NULL, last_job BIGINT NOT NULL, barriers BIGINT NOT NULL);
+    INSERT INTO counters SELECT 0, coalesce(max(id), 0), 0 FROM jobs;
+"];
 
 /// A store with at least its `cluster` table. One from a later Crane is refused untouched.
 pub(super) fn open(location: &Location) -> Result<Connection> {

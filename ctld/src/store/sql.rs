@@ -1,4 +1,4 @@
-//! One way to talk to SQLite and to PostgreSQL. Statements number their parameters, as in `?1`.
+//! One blocking interface to SQLite and PostgreSQL. Statements number their parameters, as in `?1`.
 
 use std::fmt;
 use std::fs::DirBuilder;
@@ -9,33 +9,33 @@ use anyhow::Result;
 use crane_model::{Config, Database, Printable};
 use crane_protos::Message;
 use rusqlite::config::DbConfig;
-pub(crate) use rusqlite::types::Value;
-use rusqlite::types::{FromSql, ValueRef};
+use rusqlite::types::FromSql;
 use rusqlite::{OpenFlags, params_from_iter};
 
 use super::postgres::Session;
+pub(crate) use super::values::{Parameter, Row, Value, values};
 
 #[derive(Clone)]
-pub(crate) enum Location {
+pub enum Location {
     File(PathBuf),
     Server(Database),
 }
 
 impl Location {
-    pub(crate) fn of(config: &Config) -> Self {
+    pub fn of(config: &Config) -> Self {
         config.database.clone().map_or_else(|| Self::File(config.paths.store()), Self::Server)
     }
 
-    /// A file is made if there is none.
-    pub(crate) fn connect(&self) -> Result<Connection> {
+    /// Creates the SQLite file if it does not exist.
+    pub fn connect(&self) -> Result<Connection> {
         let Self::File(path) = self else { return self.connect_to_read() };
         // Scripts and environments are private.
-        let private = |folder| DirBuilder::new().recursive(true).mode(0o700).create(folder);
+        let private = |dir| DirBuilder::new().recursive(true).mode(0o700).create(dir);
         path.parent().map(private).transpose()?;
         Connection::sqlite(path, OpenFlags::default())
     }
 
-    pub(crate) fn connect_to_read(&self) -> Result<Connection> {
+    pub fn connect_to_read(&self) -> Result<Connection> {
         let reading = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         match self {
             Self::File(path) => Connection::sqlite(path, reading),
@@ -53,47 +53,36 @@ impl fmt::Display for Location {
     }
 }
 
-/// Its methods block, so they are not for async code.
-pub(crate) enum Connection {
+/// Its methods block, so async code must not call them.
+pub enum Connection {
     Sqlite(rusqlite::Connection),
     Postgres(Session),
-}
-
-pub(crate) struct Row<'a>(pub &'a [ValueRef<'a>]);
-
-impl Row<'_> {
-    pub(crate) fn get<T: FromSql>(&self, column: usize) -> Result<T> {
-        Ok(T::column_result(self.0[column])?)
-    }
-
-    pub(crate) fn record<T: Message>(&self, column: usize) -> Result<T> {
-        Ok(T::from_bytes(self.0[column].as_blob()?)?)
-    }
 }
 
 impl Connection {
     fn sqlite(path: &Path, flags: OpenFlags) -> Result<Self> {
         let connection = rusqlite::Connection::open_with_flags(path, flags)?;
-        // Otherwise some statements are planned again for each set of values.
+        // Without the query planner stability guarantee, some statements are planned again for each
+        // set of parameters.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         connection.set_prepared_statement_cache_capacity(64);
         Ok(Self::Sqlite(connection))
     }
 
-    pub(crate) fn pick<T>(&self, for_sqlite: T, for_postgres: T) -> T {
+    pub fn pick<T>(&self, for_sqlite: T, for_postgres: T) -> T {
         if matches!(self, Self::Sqlite(_)) { for_sqlite } else { for_postgres }
     }
 
-    /// Statements that have no parameters and no results.
-    pub(crate) fn script(&mut self, sql: &str) -> Result<()> {
+    /// Runs statements that have no parameters and no results.
+    pub fn script(&mut self, sql: &str) -> Result<()> {
         match self {
             Self::Sqlite(connection) => Ok(connection.execute_batch(sql)?),
             Self::Postgres(session) => session.script(sql),
         }
     }
 
-    /// In order, and without waiting for each one's answer before sending the next.
-    pub(crate) fn execute_all<'a>(
+    /// Runs statements in order. On PostgreSQL they are pipelined.
+    pub fn execute_all<'a>(
         &mut self,
         mut statements: impl Iterator<Item = (&'a str, Vec<Value>)>,
     ) -> Result<()> {
@@ -105,11 +94,12 @@ impl Connection {
         }
     }
 
-    pub(crate) fn execute(&mut self, sql: &str, values: Vec<Value>) -> Result<()> {
+    pub fn execute(&mut self, sql: &str, values: Vec<Value>) -> Result<()> {
         self.execute_all(std::iter::once((sql, values)))
     }
 
-    pub(crate) fn each(
+    /// Passes each row to `take` as it arrives.
+    pub fn each(
         &mut self,
         sql: &str,
         values: Vec<Value>,
@@ -129,7 +119,7 @@ impl Connection {
         Ok(())
     }
 
-    pub(crate) fn rows<T>(
+    pub fn rows<T>(
         &mut self,
         sql: &str,
         values: Vec<Value>,
@@ -140,21 +130,22 @@ impl Connection {
         Ok(all)
     }
 
-    pub(crate) fn records<T: Message>(&mut self, sql: &str, values: Vec<Value>) -> Result<Vec<T>> {
+    pub fn records<T: Message>(&mut self, sql: &str, values: Vec<Value>) -> Result<Vec<T>> {
         self.rows(sql, values, |row| row.record(0))
     }
 
     /// The first column of the first row.
-    pub(crate) fn first<T: FromSql>(&mut self, sql: &str, values: Vec<Value>) -> Result<Option<T>> {
+    pub fn first<T: FromSql>(&mut self, sql: &str, values: Vec<Value>) -> Result<Option<T>> {
         Ok(self.rows(sql, values, |row| row.get(0))?.into_iter().next())
     }
 
-    /// A transaction that sees the store as it was at one moment.
-    pub(crate) fn reading<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    /// Runs `work` in a transaction that sees one snapshot of the store.
+    pub fn reading<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.within(self.pick("BEGIN", "BEGIN ISOLATION LEVEL REPEATABLE READ"), work)
     }
 
-    pub(crate) fn writing<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    /// Runs `work` in a write transaction, which is rolled back on any error.
+    pub fn writing<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.within(self.pick("BEGIN IMMEDIATE", "BEGIN ISOLATION LEVEL READ COMMITTED"), work)
     }
 
@@ -164,38 +155,3 @@ impl Connection {
         result.inspect_err(|_| drop(self.script("ROLLBACK")))
     }
 }
-
-/// What can be a statement's parameter.
-pub(crate) trait Parameter {
-    fn value(self) -> Value;
-}
-
-macro_rules! parameters {
-    ($($kind:ty: |$taken:ident| $value:expr;)*) => {
-        $(impl Parameter for $kind {
-            fn value(self) -> Value {
-                let $taken = self;
-                $value.into()
-            }
-        })*
-    };
-}
-
-parameters! {
-    i64: |number| number;
-    u32: |number| number;
-    u64: |number| number.cast_signed();
-    f64: |number| number;
-    bool: |holds| holds;
-    &str: |text| text.to_owned();
-    &[u8]: |bytes| bytes.to_vec();
-    Vec<u8>: |bytes| bytes;
-    Option<u64>: |number| number.map(u64::cast_signed);
-    Option<i64>: |number| number;
-}
-
-macro_rules! values {
-    ($($value:expr),*) => { vec![$($crate::store::sql::Parameter::value($value)),*] };
-}
-
-pub(crate) use values;

@@ -7,14 +7,18 @@ mod server;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crane_model::{Config, JobSpec, StepSelection, User, bounds};
+use std::os::unix::ffi::OsStrExt;
+
+use crane_model::{
+    Config, JobId, JobQuery, JobSpec, Payload, StepSelection, SubmissionKey, User, bounds,
+};
 use jiff::Timestamp;
 use tempfile::TempDir;
 
 use self::server::Postgres;
 use super::sql::{Location, values};
 use super::*;
-use crate::core::{Association, Cluster, Now, Packed, Usage};
+use crate::core::{Association, Cluster, Effects, Now, Packed, Usage};
 
 const NOW: Now = Now { wall: Timestamp::UNIX_EPOCH, monotonic: Duration::ZERO };
 
@@ -81,9 +85,13 @@ impl Place {
 
     fn fill(&self, store: &mut Writer, count: u8) -> (Effects, Vec<Submission>) {
         let (effects, submissions) = self.work(store, count);
-        store.commit(&effects, &submissions).unwrap();
+        commit(store, &effects, &submissions).unwrap();
         (effects, submissions)
     }
+}
+
+fn commit(store: &mut Writer, effects: &Effects, submissions: &[Submission]) -> anyhow::Result<()> {
+    store.commit(&[Batch { number: store.last_batch() + 1, effects, submissions }])
 }
 
 fn payload() -> Payload {
@@ -131,9 +139,9 @@ on_both![
 ];
 
 fn a_store_keeps_its_identity_and_counts_its_controllers(place: &Place) {
-    let (first, second) = (place.take_over().tenure(), place.take_over().tenure());
+    let (first, second) = (place.take_over().epoch(), place.take_over().epoch());
     assert_eq!((second.identity, second.epoch), (first.identity, first.epoch + 1));
-    assert_ne!(Place::new(None).take_over().tenure().identity, first.identity);
+    assert_ne!(Place::new(None).take_over().epoch().identity, first.identity);
 }
 
 fn the_next_controller_finds_all_that_was_committed(place: &Place) {
@@ -150,8 +158,11 @@ fn the_next_controller_finds_all_that_was_committed(place: &Place) {
             .iter()
             .all(|usage| snapshot.usage.iter().any(|kept| kept.holder == usage.holder))
     );
-    assert_eq!(store.submitted(submissions[1].key).unwrap(), Some(submissions[1].step));
-    assert_eq!(store.submitted(SubmissionKey([0; 16])).unwrap(), None);
+    assert_eq!(
+        store.history().submitted(submissions[1].key).unwrap().value,
+        Some(submissions[1].step)
+    );
+    assert_eq!(store.history().submitted(SubmissionKey([0; 16])).unwrap().value, None);
     assert_eq!(store.payload(Digested::new(payload()).digests).unwrap(), payload());
 
     let query = JobQuery { steps: StepSelection::All, events: true, ..JobQuery::of(JobId(1)) };
@@ -164,10 +175,10 @@ fn a_listing_comes_in_pages_with_each_job_once(place: &Place) {
     let mut store = place.take_over();
     (0..3).for_each(|_| drop(place.fill(&mut store, 200)));
     let ids: Vec<JobId> = (1..=600).map(JobId).collect();
-    let found = store.history().last_runs(ids.clone()).unwrap();
+    let found = store.history().last_runs(ids.clone()).unwrap().value;
     assert_eq!(found.iter().map(|job| job.id).collect::<Vec<_>>(), ids);
     let page = store.history().page(&JobQuery::default(), None).unwrap();
-    assert_eq!((page.jobs.len(), page.next), (256, Some((JobId(256), 0))));
+    assert_eq!((page.jobs.len(), page.next), (256, Some(Cursor::after(JobId(256), 0))));
 }
 
 fn a_commit_that_fails_leaves_nothing_and_the_next_one_works(place: &Place) {
@@ -176,16 +187,16 @@ fn a_commit_that_fails_leaves_nothing_and_the_next_one_works(place: &Place) {
     let before = contents(&mut store);
     let (effects, mut submissions) = place.work(&mut store, 50);
     submissions.extend(earlier);
-    assert!(!is_cut_off(&store.commit(&effects, &submissions).unwrap_err()));
+    assert!(!is_cut_off(&commit(&mut store, &effects, &submissions).unwrap_err()));
     assert_eq!(contents(&mut store), before);
-    store.commit(&effects, &submissions[..50]).unwrap();
+    commit(&mut store, &effects, &submissions[..50]).unwrap();
     assert_eq!(store.snapshot().unwrap().last_job, 51);
 }
 
 fn a_deposed_writer_commits_nothing(place: &Place) {
     let (mut old, mut new) = (place.take_over(), place.take_over());
     let (effects, submissions) = place.work(&mut old, 1);
-    assert!(old.commit(&effects, &submissions).unwrap_err().is::<Fenced>());
+    assert!(commit(&mut old, &effects, &submissions).unwrap_err().is::<Fenced>());
     assert_eq!(new.snapshot().unwrap().last_job, 0);
 }
 
@@ -206,7 +217,7 @@ fn a_backup_has_everything_and_each_restoration_an_identity_of_its_own(place: &P
     (0..5).for_each(|_| drop(place.fill(&mut store, 250)));
     assert_eq!(back_up(&place.config, &file).unwrap(), 1250);
 
-    let mut identities = vec![store.tenure().identity];
+    let mut identities = vec![store.epoch().identity];
     for other in [Place::new(None), Place::new(place.server.as_ref().map(|_| Postgres::start()))] {
         assert_eq!(import(&other.config, &file).unwrap(), 1250);
         assert!(format!("{:#}", import(&other.config, &file).unwrap_err()).contains("been used"));
@@ -214,8 +225,8 @@ fn a_backup_has_everything_and_each_restoration_an_identity_of_its_own(place: &P
         assert_eq!(contents(&mut restored), contents(&mut store));
         assert_eq!(restored.payload(Digested::new(payload()).digests).unwrap(), payload());
         other.fill(&mut restored, 1);
-        assert!(!identities.contains(&restored.tenure().identity));
-        identities.push(restored.tenure().identity);
+        assert!(!identities.contains(&restored.epoch().identity));
+        identities.push(restored.epoch().identity);
     }
 }
 
@@ -230,7 +241,7 @@ fn a_file_of_each_earlier_format_is_brought_up_to_date_and_keeps_what_it_held() 
             .unwrap();
 
         let mut store = place.take_over();
-        assert_eq!(store.tenure().epoch, 8);
+        assert_eq!(store.epoch().epoch, 8);
         let usage = store.snapshot().unwrap().usage.into_iter();
         let usage: Vec<_> = usage.map(|usage| (usage.holder, usage.cpu_seconds)).collect();
         assert_eq!(usage, [(Association::Account("5".into()), 30.0), (Association::User(5), 60.0)]);
@@ -250,6 +261,6 @@ fn a_lease_keeps_others_out_until_it_ends_even_if_its_holder_is_stopped_in_a_tra
     assert!(Writer::take_over(&place.location()).unwrap().is_none());
     assert_eq!(stopped.first("SELECT epoch FROM cluster", values![]).unwrap(), Some(1));
 
-    assert_eq!(place.take_over().tenure().epoch, 2);
+    assert_eq!(place.take_over().epoch().epoch, 2);
     assert!(is_cut_off(&stopped.script("COMMIT").unwrap_err()));
 }

@@ -38,14 +38,14 @@ pub fn back_up(config: &Config, file: &Path) -> Result<u64> {
 pub fn create(config: &Config) -> Result<()> {
     let target = Location::of(config);
     let begin = || {
-        config.database.as_ref().map(|_| check_none_left_behind(&config.paths)).transpose()?;
+        config.database.as_ref().map(|_| check_no_sqlite_store(&config.paths)).transpose()?;
         inaugurate(&mut schema::open(&target)?, values![0_u64, 1_u64])
     };
     begin().with_context(|| format!("cannot create a store in {target}"))
 }
 
 /// Refuses to begin on PostgreSQL without the jobs that SQLite has.
-pub(super) fn check_none_left_behind(paths: &Paths) -> Result<()> {
+pub(super) fn check_no_sqlite_store(paths: &Paths) -> Result<()> {
     ensure!(
         !paths.store().exists(),
         "the jobs are still in {} (run `crane store import`, or move that file away)",
@@ -118,6 +118,7 @@ fn copy(source: &mut Connection, target: &mut Connection) -> Result<()> {
                 Ok(values![row.get::<i64>(0)?, row.get::<u64>(1)?.max(1)])
             })?;
             inaugurate(target, tenure.concat())?;
+            target.script("DELETE FROM counters")?;
             TABLES.iter().try_for_each(|table| copy_table(table, source, target))?;
             target.script(target.pick(
                 "",

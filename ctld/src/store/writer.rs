@@ -6,100 +6,150 @@ use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use crane_model::{Digest, Job, Payload, PayloadRef, StepKey, SubmissionKey};
+use crane_model::{Digest, Job, Payload, PayloadRef};
+use rusqlite::ErrorCode;
 
 use super::checkpoints::Checkpoints;
-use super::history::Readers;
-use super::sql::{Connection, Location, values};
-use super::{Fenced, History, Store, Submission, Tenure, lease, rows, schema};
-use crate::core::{Effects, Packed, Snapshot};
+use super::epoch::StoreEpoch;
+use super::errors::{LostCommits, is_cut_off};
+use super::interface::{Batch, History, Store};
+use super::readers::Readers;
+use super::sql::{Connection, Location};
+use super::values::values;
+use super::{live, rows, schema};
+use crate::core::{Packed, Snapshot};
 
-/// How many bytes of scripts and environments are kept at hand for launches.
-const AT_HAND: usize = 16 << 20;
+const PAYLOAD_CACHE_BYTES: usize = 16 << 20;
 
-pub(crate) struct Writer {
+pub struct Writer {
+    location: Location,
     connection: Connection,
-    tenure: Tenure,
+    epoch: StoreEpoch,
+    last_batch: u64,
+    /// A commit failed in a way that leaves open whether it reached the disk.
+    is_in_doubt: bool,
     readers: Arc<Readers>,
-    /// For SQLite.
+    /// Only for SQLite.
     checkpoints: Option<Checkpoints>,
-    /// With their total size.
-    at_hand: (HashMap<[u8; 32], OsString>, usize),
+    payload_cache: PayloadCache,
+}
+
+/// Recently launched scripts and environments, by digest. It is emptied when it is full.
+#[derive(Default)]
+struct PayloadCache {
+    contents: HashMap<[u8; 32], OsString>,
+    bytes: usize,
 }
 
 impl Writer {
-    /// Becomes the store's writer, under a new epoch. `None` while another holds the lease.
-    pub(crate) fn take_over(location: &Location) -> Result<Option<Self>> {
+    /// Becomes the store's writer, under a new epoch. `None` while another controller holds the lease.
+    pub fn take_over(location: &Location) -> Result<Option<Self>> {
         let mut connection = schema::open(location)?;
-        let tenure = lease::claim(&mut connection)?;
-        tenure.map(|tenure| Self::new(connection, location, tenure)).transpose()
+        let epoch = StoreEpoch::claim(&mut connection)?;
+        epoch.map(|epoch| Self::new(connection, location, epoch)).transpose()
     }
 
     pub(super) fn new(
         mut connection: Connection,
         location: &Location,
-        tenure: Tenure,
+        epoch: StoreEpoch,
     ) -> Result<Self> {
         schema::migrate(&mut connection)?;
-        let readers = Arc::new(Readers::new(location.clone()));
         let is_file = matches!(location, Location::File(_));
-        let checkpoints =
-            is_file.then(|| Checkpoints::start(&mut connection, location)).transpose()?;
-        Ok(Self { connection, tenure, readers, checkpoints, at_hand: Default::default() })
+        Ok(Self {
+            location: location.clone(),
+            epoch,
+            last_batch: live::counters(&mut connection)?.batch,
+            is_in_doubt: false,
+            readers: Arc::new(Readers::new(location)),
+            checkpoints: is_file
+                .then(|| Checkpoints::start(&mut connection, location))
+                .transpose()?,
+            payload_cache: PayloadCache::default(),
+            connection,
+        })
+    }
+
+    /// Makes the outcome of a failed commit final, and returns the stored batch number.
+    ///
+    /// Reading that number is not enough. When SQLite's `fsync` fails, the transaction is hidden from
+    /// readers but is complete in the WAL, and recovery after a crash would replay it. A new
+    /// transaction overwrites its first frame, which breaks the chain of checksums. On PostgreSQL the
+    /// failed commit may still be running on the server, and the update waits for its row lock.
+    fn write_barrier(&mut self) -> Result<u64> {
+        // SQLite skips a write that changes nothing, hence the counter.
+        let sql = "UPDATE counters SET barriers = barriers + 1 RETURNING batch";
+        self.connection.writing(|transaction| {
+            self.epoch.lock(transaction)?;
+            transaction.first(sql, values![])?.context("the store's counters are missing")
+        })
     }
 
     fn contents(&mut self, digest: Digest) -> Result<OsString> {
-        let (at_hand, size) = &mut self.at_hand;
-        if let Some(contents) = at_hand.get(&digest.0) {
+        let cache = &mut self.payload_cache;
+        if let Some(contents) = cache.contents.get(&digest.0) {
             return Ok(contents.clone());
         }
         let sql = "SELECT contents FROM payloads WHERE digest = ?1";
         let contents = self.connection.first(sql, values![&digest.0[..]])?;
         let contents =
             contents.map(OsString::from_vec).context("a job's script or environment is missing")?;
-        if *size > AT_HAND {
-            (*at_hand, *size) = Default::default();
+        if cache.bytes > PAYLOAD_CACHE_BYTES {
+            *cache = PayloadCache::default();
         }
-        *size += size_of::<(Digest, OsString)>() + contents.len();
-        Ok(at_hand.entry(digest.0).or_insert(contents).clone())
+        cache.bytes += size_of::<(Digest, OsString)>() + contents.len();
+        Ok(cache.contents.entry(digest.0).or_insert(contents).clone())
     }
 }
 
 impl Store for Writer {
-    fn tenure(&self) -> Tenure {
-        self.tenure
+    fn epoch(&self) -> StoreEpoch {
+        self.epoch
+    }
+
+    fn last_batch(&self) -> u64 {
+        self.last_batch
     }
 
     fn snapshot(&mut self) -> Result<Snapshot> {
-        rows::snapshot(&mut self.connection)
+        live::snapshot(&mut self.connection)
     }
 
     fn unfinished_jobs(&self) -> Box<dyn Iterator<Item = Result<Packed<Job>>>> {
-        Box::new(rows::unfinished_jobs(self.readers.location.clone()))
+        Box::new(live::unfinished_jobs(self.location.clone()))
     }
 
-    fn commit(&mut self, effects: &Effects, submissions: &[Submission]) -> Result<()> {
-        let mut writes = rows::writes(effects, submissions, &self.connection).peekable();
-        if writes.peek().is_none() {
+    fn commit(&mut self, batches: &[Batch<'_>]) -> Result<()> {
+        let Some(last) = batches.last().filter(|_| !batches.iter().all(Batch::is_empty)) else {
             return Ok(());
+        };
+        let (writes, mut reached_commit) = (rows::writes(batches, &self.connection), false);
+        let result = self.connection.writing(|transaction| {
+            self.epoch.lock(transaction)?;
+            transaction.execute_all(writes).map(|()| reached_commit = true)
+        });
+        if let Err(error) = result {
+            self.is_in_doubt |= reached_commit && !is_disk_full(&error);
+            return Err(error);
         }
-        // The lock keeps the epoch as it is until the transaction ends, and lets renewals pass.
-        let fence = self.connection.pick(
-            "SELECT epoch FROM cluster WHERE epoch = ?1",
-            "SELECT epoch FROM cluster WHERE epoch = ?1 FOR KEY SHARE",
-        );
-        let epoch = self.tenure.epoch;
-        self.connection.writing(|connection| {
-            ensure!(connection.first::<u64>(fence, values![epoch])?.is_some(), Fenced);
-            connection.execute_all(writes)
-        })?;
+        (self.last_batch, self.is_in_doubt) = (last.number, false);
         self.checkpoints.iter().for_each(Checkpoints::after_commit);
         Ok(())
     }
 
-    fn submitted(&mut self, key: SubmissionKey) -> Result<Option<StepKey>> {
-        let sql = "SELECT record FROM submissions WHERE key = ?1";
-        Ok(self.connection.records(sql, values![&key.0[..]])?.pop())
+    fn was_written(&mut self, batch: u64) -> Result<bool> {
+        if self.is_in_doubt {
+            let stored = match self.write_barrier() {
+                Err(error) if is_cut_off(&error) && self.checkpoints.is_none() => {
+                    self.connection = self.location.connect()?;
+                    self.write_barrier()
+                }
+                result => result,
+            }?;
+            ensure!(stored >= self.last_batch, LostCommits);
+            (self.last_batch, self.is_in_doubt) = (stored, false);
+        }
+        Ok(batch <= self.last_batch)
     }
 
     fn payload(&mut self, payload: PayloadRef) -> Result<Payload> {
@@ -112,4 +162,11 @@ impl Store for Writer {
     fn history(&self) -> Arc<dyn History> {
         self.readers.clone()
     }
+}
+
+/// SQLite gives this code only for a failed `write`, so the frame that marks the commit is not whole
+/// and no barrier is needed. There would be no room for one. A full disk that is first noticed by
+/// `fsync` is reported as an I/O error.
+fn is_disk_full(error: &anyhow::Error) -> bool {
+    error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code) == Some(ErrorCode::DiskFull)
 }

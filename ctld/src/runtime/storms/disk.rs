@@ -11,7 +11,7 @@ use crane_protos::Message;
 
 use super::Bug;
 use crate::core::{Effects, Packed, Snapshot};
-use crate::store::{Bookmark, History, Page, Store, Submission, Tenure};
+use crate::store::{AsOf, Batch, Cursor, History, Page, Store, StoreEpoch};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Fate {
@@ -36,6 +36,7 @@ pub(super) struct Records {
     nodes: BTreeMap<NodeName, NodeRecord>,
     submissions: HashMap<SubmissionKey, StepKey>,
     epoch: u64,
+    batch: u64,
     bug: Option<Bug>,
 }
 
@@ -63,10 +64,10 @@ fn reread<'a, T: Message + 'a>(records: impl Iterator<Item = &'a T>) -> Vec<T> {
 
 impl Store for Disk {
     /// Each controller asks once.
-    fn tenure(&self) -> Tenure {
+    fn epoch(&self) -> StoreEpoch {
         let mut records = self.read();
         records.epoch += 1;
-        Tenure { identity: 1, epoch: records.epoch }
+        StoreEpoch { identity: 1, epoch: records.epoch }
     }
 
     fn snapshot(&mut self) -> Result<Snapshot> {
@@ -85,7 +86,14 @@ impl Store for Disk {
         Box::new(jobs.into_iter().map(|job| Ok(job.into())))
     }
 
-    fn commit(&mut self, effects: &Effects, submissions: &[Submission]) -> Result<()> {
+    fn last_batch(&self) -> u64 {
+        self.read().batch
+    }
+
+    fn commit(&mut self, batches: &[Batch<'_>]) -> Result<()> {
+        let [Batch { number, effects, submissions }] = *batches else {
+            panic!("one batch at a time")
+        };
         let Effects { jobs, steps, nodes, .. } = effects;
         if jobs.is_empty() && steps.is_empty() && nodes.is_empty() {
             return Ok(());
@@ -96,6 +104,7 @@ impl Store for Disk {
             return Ok(());
         }
         ensure!(!matches!(fate, Fate::Refused | Fate::KilledBefore), "nothing was written");
+        records.batch = number;
         records.runs.extend(jobs.iter().map(|job| ((job.id, job.restarts), Job::clone(job))));
         records.steps.extend(steps.iter().map(|step| (step.key, Step::clone(step))));
         records.nodes.extend(nodes.iter().map(|node| (node.name.clone(), node.clone())));
@@ -106,8 +115,8 @@ impl Store for Disk {
         Ok(())
     }
 
-    fn submitted(&mut self, key: SubmissionKey) -> Result<Option<StepKey>> {
-        Ok(self.read().submissions.get(&key).copied())
+    fn was_written(&mut self, batch: u64) -> Result<bool> {
+        Ok(batch <= self.last_batch())
     }
 
     fn payload(&mut self, _: PayloadRef) -> Result<Payload> {
@@ -121,9 +130,27 @@ impl Store for Disk {
 
 impl History for Disk {
     /// The owner asks only for last runs, by id.
-    fn page(&self, query: &JobQuery, _: Option<Bookmark>) -> Result<Page> {
+    fn page(&self, query: &JobQuery, _: Option<Cursor>) -> Result<Page> {
         let is_named = |job: &Job| query.ids.iter().any(|id| [job.id, job.family()].contains(id));
         let jobs = self.jobs().into_iter().filter(is_named);
-        Ok(Page { jobs: jobs.map(|job| (job, Vec::new(), Vec::new())).collect(), next: None })
+        let jobs = jobs.map(|job| (job, Vec::new(), Vec::new())).collect();
+        Ok(Page { batch: self.last_batch(), jobs, next: None })
+    }
+
+    fn last_runs(&self, ids: Vec<JobId>) -> Result<AsOf<Vec<Job>>> {
+        let Page { batch, jobs, .. } = self.page(&JobQuery { ids, ..JobQuery::default() }, None)?;
+        Ok(AsOf { batch, value: jobs.into_iter().map(|(job, ..)| job).collect() })
+    }
+
+    fn last_run(&self, id: JobId) -> Result<AsOf<Option<Job>>> {
+        Ok(AsOf {
+            batch: self.last_batch(),
+            value: self.jobs().into_iter().find(|job| job.id == id),
+        })
+    }
+
+    fn submitted(&self, key: SubmissionKey) -> Result<AsOf<Option<StepKey>>> {
+        let records = self.read();
+        Ok(AsOf { batch: records.batch, value: records.submissions.get(&key).copied() })
     }
 }

@@ -1,0 +1,128 @@
+//! What the rest of the controller asks of a store.
+//!
+//! The event loop numbers its batches in rising order, and each transaction stores the number of
+//! its last batch. A read reports the number that it saw: the read includes that batch and every
+//! earlier one, and nothing of a later one.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use anyhow::Result;
+use crane_model::{
+    Digest, Event, Job, JobId, JobQuery, Payload, PayloadRef, Step, StepKey, SubmissionKey,
+};
+use sha2::{Digest as _, Sha256};
+
+use super::cursor::Cursor;
+use super::epoch::StoreEpoch;
+use crate::core::{Effects, Packed, Snapshot};
+
+/// The store's one writer. Its methods block.
+pub trait Store: Send {
+    fn epoch(&self) -> StoreEpoch;
+
+    /// The number of the last batch that is known to be on disk, or 0. This does no I/O.
+    fn last_batch(&self) -> u64;
+
+    fn snapshot(&mut self) -> Result<Snapshot>;
+
+    fn unfinished_jobs(&self) -> Box<dyn Iterator<Item = Result<Packed<Job>>>>;
+
+    /// Writes the batches in one transaction, which is on disk when this returns. If all of them
+    /// are empty, nothing is written, not even a batch number.
+    ///
+    /// An error does not mean that the transaction was lost: call [`Store::was_written`] before
+    /// the next commit.
+    fn commit(&mut self, batches: &[Batch<'_>]) -> Result<()>;
+
+    /// Whether the failed commit that included this batch took effect. The answer is final, even
+    /// across a crash. After an error the outcome is still unknown, and the call may be repeated.
+    fn was_written(&mut self, batch: u64) -> Result<bool>;
+
+    fn payload(&mut self, payload: PayloadRef) -> Result<Payload>;
+
+    fn history(&self) -> Arc<dyn History>;
+}
+
+/// Reads committed data, from any thread that may block, without delaying the writer. Listings,
+/// `last_runs` and the single-row lookups each have connections of their own.
+pub trait History: Send + Sync {
+    /// One page of a listing, in order of job id and run.
+    fn page(&self, query: &JobQuery, after: Option<Cursor>) -> Result<Page>;
+
+    /// The last run of each of these jobs, and of each task of those that are arrays.
+    fn last_runs(&self, ids: Vec<JobId>) -> Result<AsOf<Vec<Job>>>;
+
+    /// The last run of the job record with exactly this id.
+    fn last_run(&self, id: JobId) -> Result<AsOf<Option<Job>>>;
+
+    /// The job or step that an earlier request with this key created or changed.
+    fn submitted(&self, key: SubmissionKey) -> Result<AsOf<Option<StepKey>>>;
+}
+
+/// The changes that one turn of the event loop made.
+#[derive(Clone, Copy)]
+pub struct Batch<'a> {
+    pub number: u64,
+    pub effects: &'a Effects,
+    pub submissions: &'a [Submission],
+}
+
+impl Batch<'_> {
+    /// Whether it has nothing to store.
+    pub fn is_empty(&self) -> bool {
+        let Self { effects, submissions, .. } = self;
+        submissions.is_empty()
+            && effects.jobs.is_empty()
+            && effects.steps.is_empty()
+            && effects.events.is_empty()
+            && effects.usage.is_empty()
+            && effects.reservations.is_empty()
+            && effects.nodes.is_empty()
+            && effects.members.is_empty()
+            && effects.invitations.is_none()
+    }
+}
+
+/// The result of a read, with the number of the last batch that the read included.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AsOf<T> {
+    pub batch: u64,
+    pub value: T,
+}
+
+pub struct Page {
+    /// The number of the last batch that this page includes.
+    pub batch: u64,
+    /// May be empty although more pages follow.
+    pub jobs: Vec<(Job, Vec<Step>, Vec<Event>)>,
+    pub next: Option<Cursor>,
+}
+
+/// A request that succeeded. Its key is stored so that a retry does not repeat it.
+pub struct Submission {
+    pub key: SubmissionKey,
+    pub step: StepKey,
+    /// The script and environment of a new job or step, which the core does not hold.
+    pub payload: Option<Digested>,
+}
+
+/// A script and an environment, with the hashes under which they are stored.
+pub struct Digested {
+    pub digests: PayloadRef,
+    pub payload: Payload,
+}
+
+impl Digested {
+    pub fn new(payload: Payload) -> Self {
+        let digest = |bytes: &OsString| Digest(Sha256::digest(bytes.as_bytes()).into());
+        Self {
+            digests: PayloadRef {
+                script: digest(&payload.script),
+                environment: digest(&payload.environment),
+            },
+            payload,
+        }
+    }
+}
