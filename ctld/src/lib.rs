@@ -9,7 +9,6 @@
 mod api;
 mod core;
 mod mailer;
-mod metrics;
 mod runtime;
 mod simulate;
 mod standby;
@@ -52,7 +51,7 @@ pub fn run(config: Config) -> Result<Ending> {
         tracing::warn!("{why}; skipping it until `ccontrol reconfigure`");
     }
 
-    let authority = api::authority(&config)?;
+    let authority = api::grpc::load_authority(&config)?;
     let location = Location::of(&config);
     let in_store = || format!("cannot use the store {location}");
     if config.database.is_none() {
@@ -86,7 +85,7 @@ fn lead(
     let (owner, failure) =
         runtime::start(config.clone(), operator, Box::new(store)).with_context(in_store)?;
     if let Some(address) = &config.access.metrics {
-        metrics::serve(address, owner.clone())?;
+        api::metrics::serve(address, owner.clone())?;
     }
     let deposed = async {
         let Some(lease) = lease else { return std::future::pending().await };
@@ -98,7 +97,7 @@ fn lead(
             biased;
             error = deposed => Err(error),
             error = failure => Err(error?.context(in_store())),
-            result = api::serve(config, authority, owner, operator) => result,
+            result = api::grpc::serve(config, authority, owner, operator) => result,
         }
     }));
     // A query may be waiting for a database that has gone.

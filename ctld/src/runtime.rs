@@ -1,38 +1,39 @@
 //! The one thread that owns the core: it takes a batch of requests, commits, and only then acts.
 
+mod feed;
 mod inbox;
 mod links;
 #[cfg(test)]
 mod storms;
-mod watchers;
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+use crane_model::api::{ApiError, ErrorCode};
 use crane_model::{
     Accepted, Change, ChangeRequest, Changed, Config, Frame, FromNode, JobId, JobQuery, JobSpec,
-    NodeName, NodeSettings, Refusal, StepKey, StepSpec, SubmissionKey,
+    NodeName, NodeSettings, StepKey, StepSpec, SubmissionKey,
 };
 use crane_process::monotonic;
 use jiff::Timestamp;
 use tokio::sync::{oneshot, watch};
 use tracing::{error, info, warn};
 
+use self::feed::ChangeFeed;
 use self::inbox::Inbox;
 use self::links::Links;
 pub(crate) use self::links::{Connection, Outgoing};
-pub(crate) use self::watchers::Watchers;
+use crate::api::metrics::{Metrics, Timing};
 use crate::core::{Caller, Cluster, Now};
 use crate::mailer::Mailer;
-use crate::metrics::{Metrics, Timing};
 use crate::store::{self, Digested, History, Store, Submission};
 use crate::tracer::Tracer;
 
 /// The wall clock may be stepped during a wait.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
-pub(crate) type Reply<T> = oneshot::Sender<Result<T, Refusal>>;
+pub(crate) type Reply<T> = oneshot::Sender<Result<T, ApiError>>;
 
 pub(crate) enum Request {
     Submit {
@@ -86,7 +87,7 @@ pub(crate) enum Work {
 pub(crate) struct Handle {
     requests: mpsc::Sender<Request>,
     pub history: Arc<dyn History>,
-    pub watchers: Arc<Watchers>,
+    pub feed: ChangeFeed,
     pub tracer: Tracer,
     pub node_settings: watch::Receiver<NodeSettings>,
 }
@@ -99,7 +100,7 @@ impl Handle {
     pub(crate) async fn ask<T>(
         &self,
         request: impl FnOnce(Reply<T>) -> Request,
-    ) -> Result<T, Refusal> {
+    ) -> Result<T, ApiError> {
         let (reply, answer) = oneshot::channel();
         self.tell(request(reply));
         // Without the owner nobody knows what became of it, and the connection is about to close.
@@ -108,18 +109,22 @@ impl Handle {
     }
 
     /// Answers once what it did is on disk.
-    pub(crate) async fn act<T: Send + 'static>(
+    pub(crate) async fn act<T: Send + 'static, E: Into<ApiError>>(
         &self,
-        act: impl FnOnce(&mut Cluster, Now) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<T, Refusal> {
-        self.ask(|reply| Request::Act(Box::new(|cluster, now| hold(reply, act(cluster, now)))))
-            .await
+        act: impl FnOnce(&mut Cluster, Now) -> Result<T, E> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        self.ask(|reply| {
+            Request::Act(Box::new(|cluster, now| {
+                hold(reply, act(cluster, now).map_err(Into::into))
+            }))
+        })
+        .await
     }
 
     pub(crate) async fn look<T: Send + 'static>(
         &self,
         look: impl FnOnce(&Cluster) -> T + Send + 'static,
-    ) -> Result<T, Refusal> {
+    ) -> Result<T, ApiError> {
         self.ask(|reply| Request::Look(Box::new(|cluster| drop(reply.send(Ok(look(cluster)))))))
             .await
     }
@@ -157,7 +162,7 @@ struct Owner {
     mailer: Mailer,
     metrics: Option<Metrics>,
     tracer: Tracer,
-    watchers: Arc<Watchers>,
+    feed: ChangeFeed,
 }
 
 /// What waits for a batch's commit.
@@ -172,11 +177,11 @@ struct Batch {
 }
 
 /// Sends its answer, or the commit's failure if there is one.
-type HeldReply = Box<dyn FnOnce(Option<&Refusal>)>;
+type HeldReply = Box<dyn FnOnce(Option<&ApiError>)>;
 type Act = Box<dyn FnOnce(&mut Cluster, Now) -> HeldReply + Send>;
 type Look = Box<dyn FnOnce(&Cluster) + Send>;
 
-fn hold<T: 'static>(reply: Reply<T>, answer: Result<T, Refusal>) -> HeldReply {
+fn hold<T: 'static>(reply: Reply<T>, answer: Result<T, ApiError>) -> HeldReply {
     Box::new(|failure| drop(reply.send(failure.cloned().map_or(answer, Err))))
 }
 
@@ -196,7 +201,7 @@ impl Owner {
         let handle = Handle {
             requests,
             history: store.history(),
-            watchers: Arc::default(),
+            feed: ChangeFeed::default(),
             tracer: tracer.clone(),
             node_settings,
         };
@@ -211,7 +216,7 @@ impl Owner {
             mailer: Mailer::start(handle.history.clone())?,
             tracer,
             metrics,
-            watchers: handle.watchers.clone(),
+            feed: handle.feed.clone(),
         };
         Ok((owner, handle))
     }
@@ -238,7 +243,7 @@ impl Owner {
         &mut self,
         key: SubmissionKey,
         batch: &mut Batch,
-    ) -> Result<Option<StepKey>, Refusal> {
+    ) -> Result<Option<StepKey>, ApiError> {
         if let Some(earlier) = batch.submissions.iter().find(|earlier| earlier.key == key) {
             return Ok(Some(earlier.step));
         }
@@ -254,12 +259,12 @@ impl Owner {
         caller: Caller,
         request: &ChangeRequest,
         batch: &mut Batch,
-    ) -> Result<Changed, Refusal> {
+    ) -> Result<Changed, ApiError> {
         let Some(key) = request.key else { return self.change(caller, request) };
         if let Some(StepKey { job, .. }) = self.granted(key, batch)? {
             let page =
                 self.store.history().page(&JobQuery::of(job), None).map_err(store_failure)?;
-            let gone = || Refusal::NotFound(format!("there is no job {job}"));
+            let gone = || ApiError::new(ErrorCode::NoSuchJob, format!("there is no job {job}"));
             let (job, ..) = page.jobs.into_iter().next().ok_or_else(gone)?;
             self.cluster.check_owner(caller, &job)?;
             let unconfirmed = Default::default();
@@ -274,15 +279,17 @@ impl Owner {
         Ok(changed)
     }
 
-    fn change(&mut self, caller: Caller, request: &ChangeRequest) -> Result<Changed, Refusal> {
-        let result = self.cluster.change(caller, request, (self.clock)());
-        let (Err(Refusal::TooLate(_)), Change::Requeue { hold }) = (&result, request.change) else {
+    fn change(&mut self, caller: Caller, request: &ChangeRequest) -> Result<Changed, ApiError> {
+        let result = self.cluster.change(caller, request, (self.clock)()).map_err(ApiError::from);
+        let (Err(ApiError { code: ErrorCode::TooLate, .. }), Change::Requeue { hold }) =
+            (&result, request.change)
+        else {
             return result;
         };
         let stored =
             self.store.history().last_runs(vec![request.job]).map_err(store_failure)?.value;
         match self.cluster.ended(stored).into_iter().find(|job| job.id == request.job) {
-            Some(job) => self.cluster.requeue_ended(caller, job, hold, (self.clock)()),
+            Some(job) => Ok(self.cluster.requeue_ended(caller, job, hold, (self.clock)())?),
             None => result,
         }
     }
@@ -322,7 +329,7 @@ impl Owner {
         work: Work,
         payload: Digested,
         batch: &mut Batch,
-    ) -> Result<Accepted, Refusal> {
+    ) -> Result<Accepted, ApiError> {
         if let Some(step) = self.granted(key, batch)? {
             return Ok(Accepted { step, notices: Vec::new() });
         }
@@ -363,12 +370,7 @@ impl Owner {
                 if let Some(metrics) = &mut self.metrics {
                     metrics.observe(&effects, &Timing { decided, settled, committed: monotonic() });
                 }
-                let changed = effects
-                    .jobs
-                    .iter()
-                    .map(|job| job.id)
-                    .chain(effects.steps.iter().map(|step| step.key.job));
-                self.watchers.notify(changed);
+                self.feed.publish(&effects);
                 effects.warnings.iter().for_each(|text| warn!("{text}"));
                 if let Some(config) = &effects.config {
                     info!("reconfigured");
@@ -415,6 +417,6 @@ fn restore(
     Cluster::restore(config.clone(), operator, store.snapshot()?, store.unfinished_jobs(), now)
 }
 
-pub(crate) fn store_failure(error: impl std::fmt::Display) -> Refusal {
-    Refusal::Failed(format!("the controller's store failed: {error:#}"))
+pub(crate) fn store_failure(error: impl std::fmt::Display) -> ApiError {
+    ApiError::new(ErrorCode::StoreFailure, format!("the controller's store failed: {error:#}"))
 }

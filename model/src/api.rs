@@ -18,7 +18,7 @@ mod update;
 pub use self::acknowledgement::Acknowledgement;
 pub use self::change::{Change, ChangeRequest, Changed, JobSelection, LimitChange, SignalTarget};
 pub use self::cluster::{ClusterReport, LicenseReport, NodeReport, PartitionReport};
-pub use self::error::{ApiError, ErrorCode, Refusal};
+pub use self::error::{ApiError, ErrorClass, ErrorCode, Refusal};
 pub use self::job_report::JobReport;
 pub use self::membership::{
     CertificateRequest, ControllerAddresses, CrunCertificate, HostCertificate, IssuedJoinToken,

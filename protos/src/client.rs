@@ -6,11 +6,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use crane_model::api::{
-    Accepted, Acknowledgement, CertificateRequest, ChangeRequest, Changed, ClusterReport,
-    ControllerAddresses, CrunCertificate, HostCertificate, IssuedJoinToken, JobQuery, JobReport,
-    JobSelection, JobSubmission, JobUpdate, JoinRequest, JoinTokenRequest, JoinedHosts, NodeUpdate,
-    NodesUpdated, PendingDetails, Refusal, RemoveHostsRequest, ReservationRequest, StepSubmission,
-    Trace, TraceRequest,
+    Accepted, Acknowledgement, ApiError, CertificateRequest, ChangeRequest, Changed, ClusterReport,
+    ControllerAddresses, CrunCertificate, ErrorCode, HostCertificate, IssuedJoinToken, JobQuery,
+    JobReport, JobSelection, JobSubmission, JobUpdate, JoinRequest, JoinTokenRequest, JoinedHosts,
+    NodeUpdate, NodesUpdated, PendingDetails, RemoveHostsRequest, ReservationRequest,
+    StepSubmission, Trace, TraceRequest,
 };
 use crane_model::job::JobRef;
 use crane_model::resources::Reservation;
@@ -23,11 +23,12 @@ use tonic::{Response, Status, Streaming};
 
 use crate::pb::controller_client::ControllerClient;
 use crate::pb::joining_client::JoiningClient;
-use crate::refusal::{UNSENT, root_cause};
-use crate::{Malformed, Message, pb, refusal, socket};
+use crate::status::{UNSENT, api_error, root_cause};
+use crate::{Malformed, Message, pb, socket};
 
+/// Why a call failed.
 #[derive(Debug, thiserror::Error)]
-pub enum CallError {
+pub enum RpcError {
     /// Nothing was sent.
     #[error(transparent)]
     Unreachable(io::Error),
@@ -35,16 +36,23 @@ pub enum CallError {
     #[error("lost the connection to the controller: {0}")]
     Lost(String),
     #[error(transparent)]
-    Refused(#[from] Refusal),
+    Refused(#[from] ApiError),
     #[error(transparent)]
     Malformed(#[from] Malformed),
 }
 
-impl From<Status> for CallError {
+impl RpcError {
+    /// Whether the controller is too old to have the RPC.
+    pub fn is_unsupported(&self) -> bool {
+        matches!(self, Self::Refused(ApiError { code: ErrorCode::Unsupported, .. }))
+    }
+}
+
+impl From<Status> for RpcError {
     fn from(status: Status) -> Self {
         let why = status.source().map_or_else(|| status.message().to_owned(), root_cause);
-        match refusal::from_status(&status) {
-            Some(refusal) => Self::Refused(refusal),
+        match api_error(&status) {
+            Some(error) => Self::Refused(error),
             None if status.metadata().contains_key(UNSENT) => {
                 Self::Unreachable(io::Error::other(why))
             }
@@ -53,16 +61,16 @@ impl From<Status> for CallError {
     }
 }
 
-/// One connection. After [`CallError::Lost`], make another.
+/// One connection. After [`RpcError::Lost`], make another.
 #[derive(Clone)]
-pub struct Client(ControllerClient<Channel>);
+pub struct ApiClient(ControllerClient<Channel>);
 
-impl Client {
-    pub async fn connect(socket: &Path) -> Result<Self, CallError> {
-        Self::over(socket::connect(socket).await.map_err(CallError::Unreachable)?).await
+impl ApiClient {
+    pub async fn connect(socket: &Path) -> Result<Self, RpcError> {
+        Self::over(socket::connect(socket).await.map_err(RpcError::Unreachable)?).await
     }
 
-    pub async fn over(stream: impl Connection) -> Result<Self, CallError> {
+    pub async fn over(stream: impl Connection) -> Result<Self, RpcError> {
         let client = ControllerClient::new(channel(stream).await?);
         // A report has all of a job's steps, and one user's large job must not fail everyone's listings.
         Ok(Self(client.max_decoding_message_size(crane_model::bounds::IN_TRANSIT.most)))
@@ -72,106 +80,111 @@ impl Client {
     pub async fn join(
         stream: impl Connection,
         request: &JoinRequest,
-    ) -> Result<HostCertificate, CallError> {
+    ) -> Result<HostCertificate, RpcError> {
         reply(JoiningClient::new(channel(stream).await?).join(request.to_form()).await?)
     }
 
-    pub async fn submit_job(&mut self, job: &JobSubmission) -> Result<Accepted, CallError> {
+    pub async fn submit_job(&mut self, job: &JobSubmission) -> Result<Accepted, RpcError> {
         reply(self.0.submit_job(job.to_form()).await?)
     }
 
-    pub async fn submit_step(&mut self, step: &StepSubmission) -> Result<Accepted, CallError> {
+    pub async fn submit_step(&mut self, step: &StepSubmission) -> Result<Accepted, RpcError> {
         reply(self.0.submit_step(step.to_form()).await?)
     }
 
-    pub async fn select_jobs(&mut self, jobs: &JobRef) -> Result<JobSelection, CallError> {
+    pub async fn select_jobs(&mut self, jobs: &JobRef) -> Result<JobSelection, RpcError> {
         reply(self.0.select_jobs(jobs.to_form()).await?)
     }
 
-    pub async fn reserve(
-        &mut self,
-        request: &ReservationRequest,
-    ) -> Result<Reservation, CallError> {
+    pub async fn reserve(&mut self, request: &ReservationRequest) -> Result<Reservation, RpcError> {
         reply(self.0.reserve(request.to_form()).await?)
     }
 
-    pub async fn update_nodes(&mut self, update: &NodeUpdate) -> Result<NodesUpdated, CallError> {
+    pub async fn update_nodes(&mut self, update: &NodeUpdate) -> Result<NodesUpdated, RpcError> {
         reply(self.0.update_nodes(update.to_form()).await?)
     }
 
-    pub async fn change_job(&mut self, request: &ChangeRequest) -> Result<Changed, CallError> {
+    pub async fn change_job(&mut self, request: &ChangeRequest) -> Result<Changed, RpcError> {
         reply(self.0.change_job(request.to_form()).await?)
     }
 
-    pub async fn amend_job(&mut self, amendment: &JobUpdate) -> Result<Acknowledgement, CallError> {
+    pub async fn amend_job(&mut self, amendment: &JobUpdate) -> Result<Acknowledgement, RpcError> {
         reply(self.0.amend_job(amendment.to_form()).await?)
     }
 
-    pub async fn query_jobs(&mut self, query: &JobQuery) -> Result<Replies<JobReport>, CallError> {
-        Ok(Replies(self.0.query_jobs(query.to_form()).await?.into_inner()))
+    pub async fn query_jobs(
+        &mut self,
+        query: &JobQuery,
+    ) -> Result<ReplyStream<JobReport>, RpcError> {
+        Ok(ReplyStream(self.0.query_jobs(query.to_form()).await?.into_inner()))
     }
 
-    pub async fn watch_job(&mut self, query: &JobQuery) -> Result<Replies<JobReport>, CallError> {
-        Ok(Replies(self.0.watch_job(query.to_form()).await?.into_inner()))
+    pub async fn watch_job(
+        &mut self,
+        query: &JobQuery,
+    ) -> Result<ReplyStream<JobReport>, RpcError> {
+        Ok(ReplyStream(self.0.watch_job(query.to_form()).await?.into_inner()))
     }
 
-    pub async fn trace_job(&mut self, request: &TraceRequest) -> Result<Trace, CallError> {
+    pub async fn trace_job(&mut self, request: &TraceRequest) -> Result<Trace, RpcError> {
         reply(self.0.trace_job(request.to_form()).await?)
     }
 
-    pub async fn query_waits(&mut self, jobs: &JobSelection) -> Result<PendingDetails, CallError> {
+    pub async fn query_waits(&mut self, jobs: &JobSelection) -> Result<PendingDetails, RpcError> {
         reply(self.0.query_waits(jobs.to_form()).await?)
     }
 
-    pub async fn query_cluster(&mut self) -> Result<ClusterReport, CallError> {
+    pub async fn query_cluster(&mut self) -> Result<ClusterReport, RpcError> {
         reply(self.0.query_cluster(pb::Nothing {}).await?)
     }
 
-    pub async fn reconfigure(&mut self) -> Result<Acknowledgement, CallError> {
+    pub async fn reconfigure(&mut self) -> Result<Acknowledgement, RpcError> {
         reply(self.0.reconfigure(pb::Nothing {}).await?)
     }
 
     pub async fn invite(
         &mut self,
         request: &JoinTokenRequest,
-    ) -> Result<IssuedJoinToken, CallError> {
+    ) -> Result<IssuedJoinToken, RpcError> {
         reply(self.0.invite(request.to_form()).await?)
     }
 
-    pub async fn query_hosts(&mut self) -> Result<JoinedHosts, CallError> {
+    pub async fn query_hosts(&mut self) -> Result<JoinedHosts, RpcError> {
         reply(self.0.query_hosts(pb::Nothing {}).await?)
     }
 
-    pub async fn watch_controllers(&mut self) -> Result<Replies<ControllerAddresses>, CallError> {
-        Ok(Replies(self.0.watch_controllers(pb::Nothing {}).await?.into_inner()))
+    pub async fn watch_controllers(
+        &mut self,
+    ) -> Result<ReplyStream<ControllerAddresses>, RpcError> {
+        Ok(ReplyStream(self.0.watch_controllers(pb::Nothing {}).await?.into_inner()))
     }
 
     pub async fn remove_hosts(
         &mut self,
         removal: &RemoveHostsRequest,
-    ) -> Result<Acknowledgement, CallError> {
+    ) -> Result<Acknowledgement, RpcError> {
         reply(self.0.remove_hosts(removal.to_form()).await?)
     }
 
     pub async fn renew(
         &mut self,
         request: &CertificateRequest,
-    ) -> Result<HostCertificate, CallError> {
+    ) -> Result<HostCertificate, RpcError> {
         reply(self.0.renew(request.to_form()).await?)
     }
 
     pub async fn certify_crun(
         &mut self,
         request: &CertificateRequest,
-    ) -> Result<CrunCertificate, CallError> {
+    ) -> Result<CrunCertificate, RpcError> {
         reply(self.0.certify_crun(request.to_form()).await?)
     }
 
     pub async fn link(
         &mut self,
         frames: impl Stream<Item = Frame<FromNode>> + Send + 'static,
-    ) -> Result<Replies<Frame<ToNode>>, CallError> {
-        Ok(Replies(self.0.link(frames.map(|frame| frame.to_form())).await?.into_inner()))
+    ) -> Result<ReplyStream<Frame<ToNode>>, RpcError> {
+        Ok(ReplyStream(self.0.link(frames.map(|frame| frame.to_form())).await?.into_inner()))
     }
 }
 
@@ -186,29 +199,29 @@ pub fn endpoint() -> Endpoint {
         .keep_alive_timeout(Duration::from_secs(20))
 }
 
-async fn channel(stream: impl Connection) -> Result<Channel, CallError> {
+async fn channel(stream: impl Connection) -> Result<Channel, RpcError> {
     let mut stream = Some(TokioIo::new(stream));
     let once = tower::service_fn(move |_| {
         std::future::ready(stream.take().ok_or(io::Error::from(io::ErrorKind::NotConnected)))
     });
     let channel = endpoint().connect_with_connector(once).await;
-    channel.map_err(|error| CallError::Unreachable(io::Error::other(root_cause(&error))))
+    channel.map_err(|error| RpcError::Unreachable(io::Error::other(root_cause(&error))))
 }
 
-fn reply<T: Message>(response: Response<T::Form>) -> Result<T, CallError> {
+fn reply<T: Message>(response: Response<T::Form>) -> Result<T, RpcError> {
     Ok(T::from_form(response.into_inner())?)
 }
 
 /// A streamed answer.
-pub struct Replies<T: Message>(Streaming<T::Form>);
+pub struct ReplyStream<T: Message>(Streaming<T::Form>);
 
-impl<T: Message> Replies<T> {
+impl<T: Message> ReplyStream<T> {
     /// Dropping the future loses no reply.
-    pub async fn next(&mut self) -> Result<Option<T>, CallError> {
+    pub async fn next(&mut self) -> Result<Option<T>, RpcError> {
         Ok(self.0.message().await?.map(T::from_form).transpose()?)
     }
 
-    pub async fn all(mut self) -> Result<Vec<T>, CallError> {
+    pub async fn all(mut self) -> Result<Vec<T>, RpcError> {
         let mut replies = Vec::new();
         while let Some(reply) = self.next().await? {
             replies.push(reply);

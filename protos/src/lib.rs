@@ -1,6 +1,6 @@
 //! Crane's formats: the generated protobuf code, and conversions between it and the model.
 //!
-//! [`Message`] turns a model value into bytes and back. [`Client`] calls the controller in the
+//! [`Message`] turns a model value into bytes and back. [`ApiClient`] calls the controller in the
 //! model's types. [`Codec`] frames messages on a socket, and [`StepDir`] lays out the spool.
 
 mod client;
@@ -8,16 +8,16 @@ mod codec;
 mod compat;
 mod convert;
 pub mod forwarded_user;
-mod refusal;
 pub mod socket;
 mod spool;
+mod status;
 mod wire;
 
-pub use client::{CallError, Client, Connection, Replies, endpoint};
+pub use client::{ApiClient, Connection, ReplyStream, RpcError, endpoint};
 pub use codec::Codec;
 pub use compat::*;
-pub use refusal::{to_status, undelivered};
 pub use spool::{StepDir, replace_file};
+pub use status::{error_status, undelivered};
 pub use wire::{Malformed, Message};
 
 /// The generated messages and service.

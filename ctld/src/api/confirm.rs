@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crane_model::{Change, ChangeRequest, Changed, Refusal};
+use crane_model::api::{ApiError, Change, ChangeRequest, Changed, ErrorCode};
 use tokio::time::{Instant, timeout_at};
 
 use super::queries;
@@ -16,9 +16,9 @@ pub(super) async fn change(
     owner: &Handle,
     caller: Caller,
     request: ChangeRequest,
-) -> Result<Changed, Refusal> {
+) -> Result<Changed, ApiError> {
     let ChangeRequest { job, change, .. } = request;
-    let mut watch = owner.watchers.watch(job);
+    let mut watch = owner.feed.subscribe([job]);
     let mut changed = owner.ask(|reply| Request::Change { caller, request, reply }).await?;
     let (run, revision) = (changed.before.restarts, changed.after.terms.revision);
     if revision <= changed.before.terms.revision {
@@ -30,7 +30,7 @@ pub(super) async fn change(
         let (lagging, worth_waiting) =
             owner.look(move |cluster| cluster.lagging(job, run, revision)).await?;
         changed.unconfirmed = lagging;
-        if !worth_waiting || timeout_at(deadline, watch.changed()).await.is_err() {
+        if !worth_waiting || timeout_at(deadline, watch.next()).await.is_err() {
             break;
         }
     }
@@ -38,9 +38,10 @@ pub(super) async fn change(
     if ending.is_some_and(|ending| ending.revision < revision)
         && !matches!(change, Change::Cancel { .. })
     {
-        return Err(Refusal::TooLate(format!(
-            "too late: job {job} had begun to end before its nodes heard"
-        )));
+        return Err(ApiError::new(
+            ErrorCode::TooLate,
+            format!("too late: job {job} had begun to end before its nodes heard"),
+        ));
     }
     Ok(changed)
 }

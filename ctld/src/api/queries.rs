@@ -1,7 +1,8 @@
 //! Answers questions about jobs from the store.
 
-use crane_model::{JobId, JobQuery, JobReport, JobState, Refusal};
-use crane_quota::Quota;
+use crane_model::api::{ApiError, ErrorCode, JobQuery, JobReport};
+use crane_model::job::{JobId, JobState};
+use crane_quota::RpcLimiter;
 use jiff::Timestamp;
 use tokio::sync::mpsc::{Sender, channel};
 use tokio_stream::wrappers::ReceiverStream;
@@ -12,18 +13,18 @@ use crate::runtime::{Handle, store_failure};
 use crate::store::Cursor;
 
 /// Boxed, since a channel sets aside room for many.
-type Answer = Result<Box<JobReport>, Refusal>;
+type Answer = Result<Box<JobReport>, ApiError>;
 
 pub(super) async fn list(
     owner: Handle,
-    quota: Quota,
+    quota: RpcLimiter,
     query: JobQuery,
-) -> impl Stream<Item = Result<JobReport, Refusal>> {
-    let listing = quota.listing().await;
+) -> impl Stream<Item = Result<JobReport, ApiError>> {
+    let listing = quota.acquire_listing().await;
     produce(64, move |reports| async move {
         let (_listing, mut reader) = (listing, Reader::new(&owner, query, None));
         loop {
-            let turn = quota.long_turn().await;
+            let turn = quota.acquire_slow().await;
             let page = reader.page().await?;
             drop(turn);
             for report in page {
@@ -38,19 +39,20 @@ pub(super) async fn list(
 
 pub(super) fn watch(
     owner: Handle,
-    quota: Quota,
+    quota: RpcLimiter,
     JobQuery { ids, steps, events, .. }: JobQuery,
-) -> impl Stream<Item = Result<JobReport, Refusal>> {
+) -> impl Stream<Item = Result<JobReport, ApiError>> {
     let job = <[JobId; 1]>::try_from(ids).ok();
     produce(1, move |reports| async move {
-        let [job] = job.ok_or_else(|| Refusal::Invalid("name one job to watch".to_owned()))?;
+        let [job] =
+            job.ok_or_else(|| ApiError::new(ErrorCode::InvalidRequest, "name one job to watch"))?;
         let query = JobQuery { steps, events, ..JobQuery::of(job) };
-        let mut watch = owner.watchers.watch(job);
+        let mut changes = owner.feed.subscribe([job]);
         loop {
             // Nothing is read for a client that has yet to take the last report.
             let Ok(room) = reports.reserve().await else { return Ok(()) };
             let turn = tokio::select! {
-            turn = quota.long_turn() => turn,
+            turn = quota.acquire_slow() => turn,
             () = reports.closed() => return Ok(()),
             };
             let report = one(&owner, query.clone(), job).await?;
@@ -61,7 +63,7 @@ pub(super) fn watch(
                 return Ok(());
             }
             tokio::select! {
-                () = watch.changed() => {}
+                _ = changes.next() => {}
                 () = reports.closed() => return Ok(()),
             }
         }
@@ -69,9 +71,13 @@ pub(super) fn watch(
 }
 
 /// The answer to a query that is for `job` alone.
-pub(super) async fn one(owner: &Handle, query: JobQuery, job: JobId) -> Result<JobReport, Refusal> {
+pub(super) async fn one(
+    owner: &Handle,
+    query: JobQuery,
+    job: JobId,
+) -> Result<JobReport, ApiError> {
     let report = Reader::new(owner, query, None).page().await?.pop();
-    report.ok_or_else(|| Refusal::NotFound(format!("there is no job {job}")))
+    report.ok_or_else(|| ApiError::new(ErrorCode::NoSuchJob, format!("there is no job {job}")))
 }
 
 /// The core takes any id below its last for a job that has ended. Only the store knows of those
@@ -79,9 +85,9 @@ pub(super) async fn one(owner: &Handle, query: JobQuery, job: JobId) -> Result<J
 pub(super) async fn unless_unknown<T>(
     owner: &Handle,
     job: JobId,
-    result: Result<T, Refusal>,
-) -> Result<T, Refusal> {
-    if matches!(result, Err(Refusal::TooLate(_))) {
+    result: Result<T, ApiError>,
+) -> Result<T, ApiError> {
+    if matches!(result, Err(ApiError { code: ErrorCode::TooLate, .. })) {
         one(owner, JobQuery::of(job), job).await?;
     }
     result
@@ -92,7 +98,7 @@ pub(super) async fn run(
     owner: &Handle,
     job: JobId,
     run: u32,
-) -> Result<Option<JobReport>, Refusal> {
+) -> Result<Option<JobReport>, ApiError> {
     let query = JobQuery { all_runs: true, ..JobQuery::of(job) };
     let before = run.checked_sub(1).map(|run| Cursor::after(job, run));
     Ok(Reader::new(owner, query, before).page().await?.into_iter().next())
@@ -112,7 +118,7 @@ impl<'a> Reader<'a> {
         Self { owner, query, after, outlook: None }
     }
 
-    async fn page(&mut self) -> Result<Vec<JobReport>, Refusal> {
+    async fn page(&mut self) -> Result<Vec<JobReport>, ApiError> {
         let (history, query, after) =
             (self.owner.history.clone(), self.query.clone(), self.after.take());
         let page = tokio::task::spawn_blocking(move || history.page(&query, after)).await;
@@ -146,8 +152,8 @@ impl<'a> Reader<'a> {
 }
 
 fn conceal(mut report: JobReport) -> JobReport {
-    report.job.spec.program.io.conceal();
-    report.steps.iter_mut().for_each(|step| step.spec.program.io.conceal());
+    report.job.spec.program.io.redact();
+    report.steps.iter_mut().for_each(|step| step.spec.program.io.redact());
     report
 }
 
@@ -155,9 +161,9 @@ fn conceal(mut report: JobReport) -> JobReport {
 fn produce<F>(
     ahead: usize,
     producer: impl FnOnce(Sender<Answer>) -> F,
-) -> impl Stream<Item = Result<JobReport, Refusal>>
+) -> impl Stream<Item = Result<JobReport, ApiError>>
 where
-    F: Future<Output = Result<(), Refusal>> + Send + 'static,
+    F: Future<Output = Result<(), ApiError>> + Send + 'static,
 {
     let (reports, stream) = channel(ahead);
     let producing = producer(reports.clone());

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
+use crane_model::api::{ApiError, ErrorCode};
 use crane_model::{
-    Action, Envelope, Frame, FrameKey, FromNode, Member, NodeName, NodeSettings, Order, Refusal,
-    ToNode, TraceKind, TraceRecord,
+    Action, Envelope, Frame, FrameKey, FromNode, Member, NodeName, NodeSettings, Order, ToNode,
+    TraceKind, TraceRecord,
 };
 use crane_process::monotonic;
 use crane_trace::Span;
@@ -22,7 +23,7 @@ use crate::store::{Store, StoreEpoch};
 pub(crate) struct Connection(pub u32);
 
 /// Dropping it closes the connection.
-pub(crate) type Outgoing = UnboundedSender<Result<Frame<ToNode>, Refusal>>;
+pub(crate) type Outgoing = UnboundedSender<Result<Frame<ToNode>, ApiError>>;
 
 pub(super) struct Links {
     tenure: StoreEpoch,
@@ -97,7 +98,10 @@ impl Links {
     ) {
         if !cluster.knows(&node) {
             outgoing
-                .send(Err(Refusal::NotFound(format!("the controller has no node {node}"))))
+                .send(Err(ApiError::new(
+                    ErrorCode::NotFound,
+                    format!("the controller has no node {node}"),
+                )))
                 .ok();
             return;
         }

@@ -32,42 +32,96 @@ pub struct ApiError {
     pub message: String,
 }
 
+/// A group of error codes. It decides the gRPC status, and is all that a program can learn of a code
+/// that is newer than the program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ErrorCode {
-    /// A mistake in the request that has no code of its own.
-    InvalidRequest,
-    InvalidPartition,
-    InvalidReservation,
-    InvalidNodeName,
-    InvalidLicense,
-    InvalidDependency,
-    /// The time limit is over the partition's, or does not fit the deadline.
-    InvalidTimeLimit,
-    /// No node has the features that the constraint asks for.
-    InvalidFeature,
-    /// The job would not fit even if the cluster were empty.
-    NodeConfigUnavailable,
-    /// The step asks for more memory than its job has.
-    StepMemoryUnavailable,
-    /// The step asks for more nodes, CPUs or devices than its job has.
-    StepResourcesUnavailable,
-    NoSuchJob,
-    /// There is no such step, node, host or reservation.
+pub enum ErrorClass {
+    Invalid,
     NotFound,
-    PermissionDenied,
-    AdminRequired,
-    ReservationAccessDenied,
-    /// The job or node is not in a state that allows the change.
+    Forbidden,
     WrongState,
-    /// The job to requeue is already pending.
-    AlreadyPending,
-    /// The user has as many unfinished jobs as they may have.
-    SubmitLimitReached,
-    /// The job has ended, or its end has begun.
     TooLate,
+    /// The fault is the controller's.
+    Failed,
+}
+
+/// Declares each code with its class. A code's name is sent to clients, so it must never change.
+macro_rules! error_codes {
+    ($($(#[$doc:meta])* $code:ident: $class:ident,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum ErrorCode {
+            $($(#[$doc])* $code,)*
+        }
+
+        impl ErrorCode {
+            pub const ALL: &[Self] = &[$(Self::$code),*];
+
+            pub fn class(self) -> ErrorClass {
+                match self { $(Self::$code => ErrorClass::$class),* }
+            }
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$code => stringify!($code)),* }
+            }
+        }
+    };
+}
+
+error_codes! {
+    /// A mistake in the request that has no code of its own.
+    InvalidRequest: Invalid,
+    InvalidPartition: Invalid,
+    InvalidReservation: Invalid,
+    InvalidNodeName: Invalid,
+    InvalidLicense: Invalid,
+    InvalidDependency: Invalid,
+    /// The time limit is over the partition's, or does not fit the deadline.
+    InvalidTimeLimit: Invalid,
+    /// No node has the features that the constraint asks for.
+    InvalidFeature: Invalid,
+    /// The job would not fit even if the cluster were empty.
+    NodeConfigUnavailable: Invalid,
+    /// The step asks for more memory than its job has.
+    StepMemoryUnavailable: Invalid,
+    /// The step asks for more nodes, CPUs or devices than its job has.
+    StepResourcesUnavailable: Invalid,
+    /// The request has too many bytes, or names too many jobs.
+    RequestTooLarge: Invalid,
+    /// The controller is older than the client, and does not have this RPC.
+    Unsupported: Invalid,
+    NoSuchJob: NotFound,
+    /// There is no such step, node, host or reservation.
+    NotFound: NotFound,
+    PermissionDenied: Forbidden,
+    AdminRequired: Forbidden,
+    ReservationAccessDenied: Forbidden,
+    /// The job or node is not in a state that allows the change.
+    WrongState: WrongState,
+    /// The job to requeue is already pending.
+    AlreadyPending: WrongState,
+    /// The user has as many unfinished jobs as they may have.
+    SubmitLimitReached: WrongState,
+    /// The job has ended, or its end has begun.
+    TooLate: TooLate,
     /// The controller could not read or write its store.
-    StoreFailure,
+    StoreFailure: Failed,
+    /// Any other failure in the controller.
+    Internal: Failed,
+}
+
+impl ErrorClass {
+    /// The code for an error of which only the class is known.
+    pub fn general_code(self) -> ErrorCode {
+        match self {
+            Self::Invalid => ErrorCode::InvalidRequest,
+            Self::NotFound => ErrorCode::NotFound,
+            Self::Forbidden => ErrorCode::PermissionDenied,
+            Self::WrongState => ErrorCode::WrongState,
+            Self::TooLate => ErrorCode::TooLate,
+            Self::Failed => ErrorCode::Internal,
+        }
+    }
 }
 
 impl ApiError {
@@ -85,24 +139,13 @@ impl ApiError {
 
 impl From<ApiError> for Refusal {
     fn from(ApiError { code, message, .. }: ApiError) -> Self {
-        use ErrorCode::*;
-        match code {
-            InvalidRequest
-            | InvalidPartition
-            | InvalidReservation
-            | InvalidNodeName
-            | InvalidLicense
-            | InvalidDependency
-            | InvalidTimeLimit
-            | InvalidFeature
-            | NodeConfigUnavailable
-            | StepMemoryUnavailable
-            | StepResourcesUnavailable => Self::Invalid(message),
-            NoSuchJob | NotFound => Self::NotFound(message),
-            PermissionDenied | AdminRequired | ReservationAccessDenied => Self::Forbidden(message),
-            WrongState | AlreadyPending | SubmitLimitReached => Self::WrongState(message),
-            TooLate => Self::TooLate(message),
-            StoreFailure => Self::Failed(message),
+        match code.class() {
+            ErrorClass::Invalid => Self::Invalid(message),
+            ErrorClass::NotFound => Self::NotFound(message),
+            ErrorClass::Forbidden => Self::Forbidden(message),
+            ErrorClass::WrongState => Self::WrongState(message),
+            ErrorClass::TooLate => Self::TooLate(message),
+            ErrorClass::Failed => Self::Failed(message),
         }
     }
 }

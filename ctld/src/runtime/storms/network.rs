@@ -5,7 +5,8 @@
 
 use std::time::Duration;
 
-use crane_model::{Frame, FromNode, Refusal, ToNode};
+use crane_model::api::ApiError;
+use crane_model::{Frame, FromNode, ToNode};
 use tokio::sync::mpsc::error::TryRecvError;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
@@ -20,7 +21,7 @@ pub(super) struct Wire {
     /// The controller is reading it.
     is_served: bool,
     /// What the owner has sent on it, from when the node registers.
-    outgoing: Option<UnboundedReceiver<Result<Frame<ToNode>, Refusal>>>,
+    outgoing: Option<UnboundedReceiver<Result<Frame<ToNode>, ApiError>>>,
     /// Frames that would arrive later are lost.
     broken_at: Duration,
     /// When the last frame in each direction arrives.

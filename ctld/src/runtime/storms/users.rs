@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use crane_model::api::{ApiError, ErrorCode};
 use crane_model::{
     Accepted, Change, ChangeRequest, Changed, HostList, Io, Job, JobId, JobSpec, JobState, Limit,
-    LimitChange, NodeChange, NodeUpdate, Payload, Program, Refusal, RequeuePolicy, Shape,
-    SignalSpec, StepSpec, SubmissionKey, User,
+    LimitChange, NodeChange, NodeUpdate, Payload, Program, RequeuePolicy, Shape, SignalSpec,
+    StepSpec, SubmissionKey, User,
 };
 use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::oneshot::{Receiver, channel};
@@ -20,8 +21,8 @@ const RETRY: Duration = Duration::from_millis(700);
 
 /// One that has yet to be answered.
 pub(super) enum Call {
-    Submit(Box<Submission>, Receiver<Result<Accepted, Refusal>>),
-    Change(Change, Receiver<Result<Changed, Refusal>>),
+    Submit(Box<Submission>, Receiver<Result<Accepted, ApiError>>),
+    Change(Change, Receiver<Result<Changed, ApiError>>),
 }
 
 /// The spec's name is the submission's own.
@@ -144,7 +145,7 @@ impl World {
             reason: "why".into(),
         };
         let act = |cluster: &mut Cluster, now| {
-            hold(channel().0, cluster.update_nodes(ROOT.into(), update, now))
+            hold(channel().0, cluster.update_nodes(ROOT.into(), update, now).map_err(Into::into))
         };
         self.tell_controller(Request::Act(Box::new(act)));
     }
@@ -171,7 +172,7 @@ impl World {
         }
     }
 
-    fn submitted(&mut self, submission: Submission, answer: Option<Result<Accepted, Refusal>>) {
+    fn submitted(&mut self, submission: Submission, answer: Option<Result<Accepted, ApiError>>) {
         match answer {
             Some(Ok(Accepted { step, .. })) => {
                 let Submission { spec, within, .. } = &submission;
@@ -184,7 +185,7 @@ impl World {
                     return;
                 }
             }
-            Some(Err(Refusal::Failed(_))) | None => {}
+            Some(Err(ApiError { code: ErrorCode::StoreFailure, .. })) | None => {}
             Some(Err(refusal)) => return self.note("submissions refused", refusal),
         }
         self.note("submissions repeated", ());

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use crane_model::{Address, Refusal};
+use crane_model::api::ApiError;
+use crane_model::node::Address;
 use crane_tls::ACCEPT_PAUSE;
 use hyper::body::Incoming;
 use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue};
@@ -104,7 +105,7 @@ struct Last {
 
 impl Pages {
     /// A page that is no older than this call. Callers that come together share one.
-    async fn fresh(&self) -> Result<String, Refusal> {
+    async fn fresh(&self) -> Result<String, ApiError> {
         let called = Instant::now();
         let mut last = self.last.lock().await;
         match &*last {

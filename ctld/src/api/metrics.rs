@@ -1,14 +1,15 @@
 //! What Prometheus scrapes. The owner keeps it up from the core's [`Effects`], so the core needs no
 //! clock for it, and a cluster without `MetricsAddress` pays nothing.
 
-mod delays;
 mod endpoint;
+mod jobs;
+mod latencies;
 mod nodes;
-mod tally;
 
 use std::time::Duration;
 
-use crane_model::{ClusterReport, Job};
+use crane_model::api::ClusterReport;
+use crane_model::job::Job;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::family::Family;
@@ -16,14 +17,14 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use std::borrow::Cow;
 
-use self::delays::Delays;
 pub(crate) use self::endpoint::serve;
-use self::tally::Tally;
+use self::jobs::JobCounts;
+use self::latencies::Latencies;
 use crate::core::{Effects, Now, Packed};
 
 pub(crate) struct Metrics {
-    tally: Tally,
-    delays: Delays,
+    jobs: JobCounts,
+    latencies: Latencies,
 }
 
 /// The course of one batch.
@@ -37,23 +38,23 @@ pub(crate) struct Timing {
 
 impl Metrics {
     pub(crate) fn new<'a>(unfinished: impl Iterator<Item = Cow<'a, Job>>) -> Self {
-        let mut tally = Tally::default();
-        tally.update(unfinished);
-        Self { tally, delays: Delays::new() }
+        let mut jobs = JobCounts::default();
+        jobs.update(unfinished);
+        Self { jobs, latencies: Latencies::new() }
     }
 
     /// Takes in a batch that has been committed.
     pub(crate) fn observe(&mut self, effects: &Effects, timing: &Timing) {
-        self.tally.update(effects.jobs.iter().map(Packed::peek));
-        self.delays.observe(effects, timing);
+        self.jobs.update(effects.jobs.iter().map(Packed::peek));
+        self.latencies.observe(effects, timing);
     }
 
     /// In the OpenMetrics text format.
     pub(crate) fn page(&self, cluster: &ClusterReport) -> String {
         let mut registry = Registry::with_prefix("crane");
-        self.tally.register(&mut registry, &cluster.partitions);
+        self.jobs.register(&mut registry, &cluster.partitions);
         nodes::register(&mut registry, &cluster.nodes);
-        self.delays.register(&mut registry);
+        self.latencies.register(&mut registry);
         let help = "Log lines and trace records that the controller has dropped";
         registry.register("records_lost", help, ConstCounter::new(crane_trace::lost()));
         let mut page = String::new();

@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crane_model::{
-    Action, Cause, Delivery, EventKind, JobId, JobState, Mishap, Nobody, NodeName, StepKey,
-};
+use crane_model::job::{EndReason, EventKind, JobId, JobState};
+use crane_model::node::NodeName;
+use crane_model::step::StepKey;
+use crane_model::warnings::{Delivery, DeliveryFailure, NoRecipientReason};
+use crane_model::wire::StepAction;
 use jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
@@ -24,7 +26,7 @@ const LONG: [f64; 13] = [
     604_800.0,
 ];
 
-pub(super) struct Delays {
+pub(super) struct Latencies {
     pass: Histogram,
     commit: Histogram,
     wait: Histogram,
@@ -39,7 +41,7 @@ pub(super) struct Delays {
     end_moved_at: HashMap<JobId, Timestamp>,
 }
 
-impl Delays {
+impl Latencies {
     pub(super) fn new() -> Self {
         Self {
             pass: Histogram::new(BRIEF),
@@ -83,7 +85,7 @@ impl Delays {
 
     fn follow_launches(&mut self, effects: &Effects, now: Duration) {
         for dispatch in &effects.orders {
-            if matches!(dispatch.order.action, Action::Launch(_)) {
+            if matches!(dispatch.order.action, StepAction::Launch(_)) {
                 let nodes = self.launches.entry(dispatch.order.step).or_default();
                 nodes.insert(dispatch.node.clone(), now);
             }
@@ -91,7 +93,7 @@ impl Delays {
         for step in &effects.steps {
             let Some(unanswered) = self.launches.get_mut(&step.key) else { continue };
             for part in step.parts.iter().filter(|part| part.revision.is_some()) {
-                let has_run = part.progress.cause() != Some(Cause::LaunchFailure);
+                let has_run = part.progress.cause() != Some(EndReason::LaunchFailure);
                 if let Some(decided) = unanswered.remove(&part.share.node).filter(|_| has_run) {
                     record(&self.launch, now.saturating_sub(decided));
                 }
@@ -120,7 +122,7 @@ impl Delays {
                 }
                 // A death is news of a sending that has been counted.
                 EventKind::Warned { delivery, .. }
-                    if delivery.mishap.is_some_and(Mishap::is_death) => {}
+                    if delivery.mishap.is_some_and(DeliveryFailure::is_death) => {}
                 EventKind::Warned { delivery, .. } => self.warned(*job, delivery, event.at),
                 EventKind::Ended { state } => {
                     self.end_moved_at.remove(job);
@@ -138,7 +140,7 @@ impl Delays {
         let since_move = between(self.end_moved_at.get(&job).copied(), at);
         let lateness = delivery.sent.saturating_sub(delivery.due);
         record(&self.lateness, lateness.min(since_move.unwrap_or(Duration::MAX)));
-        if matches!(delivery.mishap, Some(Mishap::ReachedNobody(why)) if why != Nobody::StepsAreRunning)
+        if matches!(delivery.mishap, Some(DeliveryFailure::ReachedNobody(why)) if why != NoRecipientReason::StepsAreRunning)
         {
             self.unheard.inc();
         }

@@ -1,6 +1,8 @@
 //! The nodes' states, and how much of them jobs hold.
 
-use crane_model::{DeviceSet, GPU, NodeReport, NodeState, Resources};
+use crane_model::api::NodeReport;
+use crane_model::node::NodeState;
+use crane_model::resources::{DeviceSet, GPU, Resources};
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 

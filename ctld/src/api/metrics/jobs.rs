@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
-use crane_model::{Job, JobId, JobState, PartitionReport};
+use crane_model::api::PartitionReport;
+use crane_model::job::{Job, JobId, JobState};
 use prometheus_client::registry::Registry;
 
 use super::Gauges;
@@ -12,13 +13,13 @@ use super::Gauges;
 type Class = (String, JobState);
 
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct JobCounts {
     /// Where each record was last counted, and as how many jobs.
     records: HashMap<JobId, (Class, u32)>,
     totals: BTreeMap<Class, i64>,
 }
 
-impl Tally {
+impl JobCounts {
     /// A job's ended run comes before the one that follows it.
     pub(super) fn update<'a>(&mut self, changed: impl Iterator<Item = Cow<'a, Job>>) {
         for job in changed {

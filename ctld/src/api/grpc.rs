@@ -1,0 +1,10 @@
+//! The gRPC transport. It identifies the peer, decodes the request, calls the service and encodes the
+//! reply. It makes no decisions of its own.
+
+mod admission;
+mod peer;
+mod port;
+mod rpcs;
+mod server;
+
+pub(crate) use self::server::{load_authority, serve};

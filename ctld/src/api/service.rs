@@ -1,0 +1,279 @@
+//! One method for each request. Each authenticates the caller first.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use crane_model::api::{
+    Accepted, Acknowledgement, ApiError, CertificateRequest, ChangeRequest, Changed, ClusterReport,
+    ControllerAddresses, CrunCertificate, ErrorCode, HostCertificate, IssuedJoinToken, JobQuery,
+    JobReport, JobSelection, JobSubmission, JobUpdate, JoinRequest, JoinTokenRequest, JoinedHosts,
+    NodeUpdate, NodesUpdated, PendingDetails, RemoveHostsRequest, ReservationRequest,
+    StepSubmission, SubmissionKey, Trace, TraceRequest,
+};
+use crane_model::config::{Config, Paths};
+use crane_model::job::{JobRef, Payload};
+use crane_model::resources::Reservation;
+use crane_model::text::Invalid;
+use crane_model::wire::{Frame, FromNode, ToNode};
+use jiff::Timestamp;
+use tokio_stream::{Stream, StreamExt};
+
+use super::authentication::{Authenticator, Identity};
+use super::certificates::CertificateIssuer;
+use super::throttle::Throttle;
+use super::{confirm, heartbeat, node_link, queries, traces};
+use crate::core::Caller;
+use crate::runtime::{Connection, Handle, Request, Work};
+use crate::store::Digested;
+
+type Result<T> = std::result::Result<T, ApiError>;
+
+pub(super) struct Service {
+    pub authenticator: Authenticator,
+    pub throttle: Throttle,
+    event_loop: Handle,
+    paths: Paths,
+    /// `None` in a cluster of one host.
+    issuer: Option<CertificateIssuer>,
+    next_node_connection: AtomicU32,
+}
+
+impl Service {
+    pub(super) fn new(
+        event_loop: Handle,
+        operator: u32,
+        paths: Paths,
+        issuer: Option<CertificateIssuer>,
+    ) -> Self {
+        Self {
+            authenticator: Authenticator::new(event_loop.clone(), operator),
+            throttle: Throttle::default(),
+            event_loop,
+            paths,
+            issuer,
+            next_node_connection: AtomicU32::new(0),
+        }
+    }
+
+    pub(super) async fn submit_job(
+        &self,
+        identity: &Identity,
+        JobSubmission { key, spec, payload }: JobSubmission,
+    ) -> Result<Accepted> {
+        let caller = self.authenticator.caller(identity).await?;
+        spec.check_bounds().map_err(invalid)?;
+        // `--test-only` plans behind the whole queue, and a dependency is looked up in the history.
+        let is_expensive = spec.is_trial || !spec.dependency.conditions.is_empty();
+        let _permit =
+            if is_expensive { Some(self.throttle.expensive(identity).await) } else { None };
+        self.submit(caller, key, Work::Job(Box::new(spec)), payload).await
+    }
+
+    pub(super) async fn submit_step(
+        &self,
+        identity: &Identity,
+        StepSubmission { key, job, run, spec, payload }: StepSubmission,
+    ) -> Result<Accepted> {
+        let caller = self.authenticator.caller(identity).await?;
+        spec.check_bounds().map_err(invalid)?;
+        let work = Work::Step { job, run, spec: Box::new(spec) };
+        let accepted = self.submit(caller, key, work, payload).await;
+        queries::unless_unknown(&self.event_loop, job, accepted).await
+    }
+
+    async fn submit(
+        &self,
+        caller: Caller,
+        key: SubmissionKey,
+        work: Work,
+        payload: Payload,
+    ) -> Result<Accepted> {
+        payload.check_bounds().map_err(invalid)?;
+        let payload = Digested::new(payload);
+        self.event_loop.ask(|reply| Request::Submit { caller, key, work, payload, reply }).await
+    }
+
+    pub(super) async fn select_jobs(
+        &self,
+        identity: &Identity,
+        jobs: JobRef,
+    ) -> Result<JobSelection> {
+        let caller = self.authenticator.caller(identity).await?;
+        let names_tasks = jobs.tasks.is_some();
+        let _permit =
+            if names_tasks { Some(self.throttle.expensive(identity).await) } else { None };
+        self.event_loop.act(move |cluster, _| cluster.select(caller, &jobs)).await
+    }
+
+    pub(super) async fn change_job(
+        &self,
+        identity: &Identity,
+        request: ChangeRequest,
+    ) -> Result<Changed> {
+        let (caller, job) = (self.authenticator.caller(identity).await?, request.job);
+        let changed = confirm::change(&self.event_loop, caller, request).await;
+        queries::unless_unknown(&self.event_loop, job, changed).await
+    }
+
+    pub(super) async fn amend_job(
+        &self,
+        identity: &Identity,
+        update: JobUpdate,
+    ) -> Result<Acknowledgement> {
+        let (caller, job) = (self.authenticator.caller(identity).await?, update.job.job);
+        let done = self.event_loop.act(move |cluster, now| cluster.amend(caller, &update, now));
+        queries::unless_unknown(&self.event_loop, job, done.await).await
+    }
+
+    pub(super) async fn query_jobs(
+        &self,
+        identity: &Identity,
+        query: JobQuery,
+    ) -> Result<impl Stream<Item = Result<JobReport>> + use<>> {
+        self.authenticator.check_reader(identity).await?;
+        Ok(queries::list(self.event_loop.clone(), self.throttle.limiter(identity), query).await)
+    }
+
+    pub(super) async fn watch_job(
+        &self,
+        identity: &Identity,
+        query: JobQuery,
+    ) -> Result<impl Stream<Item = Result<JobReport>> + use<>> {
+        self.authenticator.check_reader(identity).await?;
+        Ok(queries::watch(self.event_loop.clone(), self.throttle.limiter(identity), query))
+    }
+
+    pub(super) async fn trace_job(
+        &self,
+        identity: &Identity,
+        TraceRequest { job }: TraceRequest,
+    ) -> Result<Trace> {
+        let caller = self.authenticator.caller(identity).await?;
+        let _permit = self.throttle.expensive(identity).await;
+        traces::trace(&self.event_loop, caller, job).await
+    }
+
+    pub(super) async fn query_waits(
+        &self,
+        identity: &Identity,
+        JobSelection { jobs }: JobSelection,
+    ) -> Result<PendingDetails> {
+        self.authenticator.check_reader(identity).await?;
+        let _permit = self.throttle.expensive(identity).await;
+        Ok(self.event_loop.look(move |cluster| cluster.waits(&jobs, Timestamp::now())).await??)
+    }
+
+    pub(super) async fn query_cluster(&self, identity: &Identity) -> Result<ClusterReport> {
+        self.authenticator.check_reader(identity).await?;
+        let _permit = self.throttle.expensive(identity).await;
+        self.event_loop.look(|cluster| cluster.report(Timestamp::now())).await
+    }
+
+    pub(super) async fn reserve(
+        &self,
+        identity: &Identity,
+        request: ReservationRequest,
+    ) -> Result<Reservation> {
+        let caller = self.authenticator.caller(identity).await?;
+        self.event_loop.act(move |cluster, now| cluster.reserve_nodes(caller, request, now)).await
+    }
+
+    pub(super) async fn update_nodes(
+        &self,
+        identity: &Identity,
+        update: NodeUpdate,
+    ) -> Result<NodesUpdated> {
+        let caller = self.authenticator.caller(identity).await?;
+        self.event_loop.act(move |cluster, now| cluster.update_nodes(caller, update, now)).await
+    }
+
+    pub(super) async fn reconfigure(&self, identity: &Identity) -> Result<Acknowledgement> {
+        let caller = self.authenticator.caller(identity).await?;
+        let _permit = self.throttle.expensive(identity).await;
+        let path = self.paths.config().to_owned();
+        let loading =
+            tokio::task::spawn_blocking(move || Config::load(&path)?.require_known_admins());
+        let config =
+            loading.await.map_err(|why| ApiError::new(ErrorCode::Internal, why.to_string()));
+        let config = config?.map_err(invalid)?;
+        self.event_loop.act(move |cluster, now| cluster.reconfigure(caller, config, now)).await
+    }
+
+    pub(super) async fn invite(
+        &self,
+        identity: &Identity,
+        request: JoinTokenRequest,
+    ) -> Result<IssuedJoinToken> {
+        let caller = self.authenticator.caller(identity).await?;
+        self.issuer()?.create_token(caller, request).await
+    }
+
+    /// The one request with no identity: the token in it is the credential.
+    pub(super) async fn join(&self, request: JoinRequest) -> Result<HostCertificate> {
+        self.issuer()?.join(request).await
+    }
+
+    pub(super) async fn query_hosts(&self, identity: &Identity) -> Result<JoinedHosts> {
+        self.authenticator.check_reader(identity).await?;
+        let _permit = self.throttle.expensive(identity).await;
+        self.event_loop.look(|cluster| cluster.roster()).await
+    }
+
+    pub(super) async fn remove_hosts(
+        &self,
+        identity: &Identity,
+        RemoveHostsRequest { hosts }: RemoveHostsRequest,
+    ) -> Result<Acknowledgement> {
+        let caller = self.authenticator.caller(identity).await?;
+        self.event_loop.act(move |cluster, now| cluster.remove_hosts(caller, &hosts, now)).await
+    }
+
+    pub(super) async fn renew(
+        &self,
+        identity: &Identity,
+        CertificateRequest { key }: CertificateRequest,
+    ) -> Result<HostCertificate> {
+        let host = self.authenticator.host(identity).await?;
+        self.issuer()?.certify_host(&host, &key).await
+    }
+
+    pub(super) async fn certify_crun(
+        &self,
+        identity: &Identity,
+        CertificateRequest { key }: CertificateRequest,
+    ) -> Result<CrunCertificate> {
+        let caller = self.authenticator.caller(identity).await?;
+        self.issuer()?.certify_crun(caller, identity.remote_ip(), &key).await
+    }
+
+    pub(super) async fn watch_controllers(
+        &self,
+        identity: &Identity,
+    ) -> Result<impl Stream<Item = Result<ControllerAddresses>> + use<>> {
+        self.authenticator.check_reader(identity).await?;
+        let addresses = self.issuer.iter().flat_map(|issuer| issuer.controllers.clone());
+        Ok(heartbeat::from_leader(addresses.collect()).map(Ok))
+    }
+
+    /// A node's one connection. Returns the frames to send to the node.
+    pub(super) async fn link<S>(
+        &self,
+        identity: &Identity,
+        incoming: S,
+    ) -> Result<impl Stream<Item = Result<Frame<ToNode>>> + use<S>>
+    where
+        S: Stream<Item = Frame<FromNode>> + Send + Unpin + 'static,
+    {
+        let allowed_node = self.authenticator.node(identity).await?;
+        let connection = Connection(self.next_node_connection.fetch_add(1, Ordering::Relaxed));
+        Ok(node_link::open(self.event_loop.clone(), connection, allowed_node, incoming))
+    }
+
+    fn issuer(&self) -> Result<&CertificateIssuer> {
+        let message = "this cluster is one host (`crane init` lets others join)";
+        self.issuer.as_ref().ok_or_else(|| ApiError::new(ErrorCode::WrongState, message))
+    }
+}
+
+fn invalid(Invalid(message): Invalid) -> ApiError {
+    ApiError::new(ErrorCode::InvalidRequest, message)
+}
