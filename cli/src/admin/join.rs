@@ -5,11 +5,10 @@ use std::path::Path;
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
 use crane_craned::hardware::{self, MissingGpus};
-use crane_model::{
-    Address, Certified, HostIdentity, HostRole, JoinRequest, NodeName, Refusal, Site, Token,
-};
+use crane_model::api::ErrorClass;
+use crane_model::{Address, Certified, HostIdentity, HostRole, JoinRequest, NodeName, Site, Token};
 use crane_process::short_host_name;
-use crane_protos::{CallError, Client, replace_file};
+use crane_protos::{ApiClient, RpcError, replace_file};
 use crane_tls::{CONTROLLER, Credentials, JOINING, Key, dial, is_strangers};
 
 use super::home::Home;
@@ -105,7 +104,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
         replace_file(&path, text.as_bytes())?;
     }
     let news = if let Standing::Unconfirmed(why) = standing {
-        service.start(async || Ok(Client::connect(&site.socket()).await?)).await?;
+        service.start(async || Ok(ApiClient::connect(&site.socket()).await?)).await?;
         format!("the controller at {controller} does not answer ({why}); craned keeps trying")
     } else {
         let what = service.start(async || describe(&site, &host).await).await?;
@@ -143,16 +142,16 @@ async fn enrol(
         }
         false => anyhow!("cannot reach a controller at {controller}: {error}"),
     })?;
-    Ok(Client::join(connection, &request).await?.certified)
+    Ok(ApiClient::join(connection, &request).await?.certified)
 }
 
 async fn standing(controller: &Address, token: Token, own: &Credentials) -> Standing {
     let ask = async {
         let connection = dial(controller, CONTROLLER, own.client()?).await?;
-        anyhow::Ok(Client::over(connection).await?.query_hosts().await?)
+        anyhow::Ok(ApiClient::over(connection).await?.query_hosts().await?)
     };
     let Err(why) = ask.await else { return Standing::Member };
-    let is_refused = matches!(why.downcast_ref(), Some(CallError::Refused(Refusal::Forbidden(_))));
+    let is_refused = matches!(why.downcast_ref(), Some(RpcError::Refused(error)) if error.code.class() == ErrorClass::Forbidden);
     if is_refused || own.authority() != token.authority {
         return Standing::Outsider;
     }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crane_protos::CallError;
+use crane_protos::RpcError;
 
 use super::dialect::Dialect;
 use super::output::print_diagnostic;
@@ -46,10 +46,10 @@ impl Invocation {
             return 128 + nix::libc::SIGPIPE as u8;
         }
         self.notice(format_args!("{}{error:#}", self.dialect.pick("", "error: ")));
-        match (self.dialect, error.is::<UsageError>(), error.downcast_ref::<CallError>()) {
+        match (self.dialect, error.is::<UsageError>(), error.downcast_ref::<RpcError>()) {
             (Dialect::Slurm, true, _) if self.tool.submits() => 255,
             (Dialect::Crane, true, _) => 2,
-            (Dialect::Crane, _, Some(CallError::Refused(_))) => 4,
+            (Dialect::Crane, _, Some(RpcError::Refused(_))) => 4,
             (Dialect::Crane, _, Some(_)) => 3,
             _ => 1,
         }

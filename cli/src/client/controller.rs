@@ -6,12 +6,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use crane_model::{
-    ArrayPart, Change, ChangeRequest, Changed, ClusterReport, JobId, JobQuery, JobRef, JobReport,
-    NodeUpdate, NodesUpdated, Printable, Reach, Refusal, Reservation, ReservationRequest, Site,
-    SubmissionKey, parse_seconds,
+use crane_model::api::{
+    Change, ChangeRequest, Changed, ClusterReport, ErrorClass, JobQuery, JobReport, NodeUpdate,
+    NodesUpdated, ReservationRequest, SubmissionKey,
 };
-use crane_protos::{CallError, Client, Replies};
+use crane_model::config::{ControllerLocation, HostConfig};
+use crane_model::job::{ArraySlice, JobId, JobRef};
+use crane_model::resources::Reservation;
+use crane_model::text::{Printable, parse_seconds};
+use crane_protos::{ApiClient, ReplyStream, RpcError};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
@@ -38,20 +41,20 @@ fn is_own_job(wanted: &JobRef) -> bool {
 /// Whether this process is in one of the jobs, which should therefore be changed last.
 pub(crate) fn includes_own_job(wanted: &JobRef) -> bool {
     let task = variable("CRANE_ARRAY_JOB_ID").zip(variable("CRANE_ARRAY_TASK_ID"));
-    let part = task.map(|(job, tasks)| ArrayPart { job, tasks });
+    let part = task.map(|(job, tasks)| ArraySlice { job, tasks });
     variable("CRANE_JOB_ID").is_some_and(|own| wanted.covers(own, part.as_ref()))
 }
 
 #[derive(Clone)]
 pub(crate) struct Controller {
-    site: Site,
-    client: Option<Client>,
+    site: HostConfig,
+    client: Option<ApiClient>,
     patience: Duration,
 }
 
 impl Controller {
     pub(crate) fn find(config: Option<&Path>) -> anyhow::Result<Self> {
-        let site = Site::load(&discovery::find(config, FOR_COMMANDS)?)?;
+        let site = HostConfig::load(&discovery::find(config, FOR_COMMANDS)?)?;
         let patience = match variable::<String>("CRANE_RETRY_TIME").filter(|time| !time.is_empty())
         {
             Some(time) => {
@@ -64,7 +67,7 @@ impl Controller {
     }
 
     /// For those who start the daemons, and so do their own waiting.
-    pub(crate) fn of(site: &Site) -> Self {
+    pub(crate) fn of(site: &HostConfig) -> Self {
         Self { site: site.clone(), client: None, patience: Duration::ZERO }
     }
 
@@ -72,7 +75,7 @@ impl Controller {
         Self { patience: Duration::ZERO, ..self }
     }
 
-    pub(crate) fn site(&self) -> &Site {
+    pub(crate) fn site(&self) -> &HostConfig {
         &self.site
     }
 
@@ -86,7 +89,7 @@ impl Controller {
         query: &JobQuery,
         digest: impl Fn(JobReport) -> T,
     ) -> anyhow::Result<Vec<T>> {
-        let read = async |client: &mut Client| {
+        let read = async |client: &mut ApiClient| {
             let (mut reports, mut kept) = (client.query_jobs(query).await?, Vec::new());
             while let Some(report) = reports.next().await? {
                 kept.push(digest(report));
@@ -153,7 +156,7 @@ impl Controller {
         let was_unsuited = |error: &anyhow::Error| {
             matches!(
                 error.downcast_ref(),
-                Some(CallError::Refused(Refusal::WrongState(_) | Refusal::TooLate(_)))
+                Some(RpcError::Refused(error)) if matches!(error.code.class(), ErrorClass::WrongState | ErrorClass::TooLate)
             )
         };
         if !matches!(change, Change::Limit(_)) && answers.iter().any(Result::is_ok) {
@@ -179,7 +182,9 @@ impl Controller {
         let is_requeue = matches!(change, Change::Requeue { .. });
         let needs_history = match selected.as_ref().map_err(anyhow::Error::downcast_ref) {
             Ok(_) => is_requeue,
-            Err(error) => matches!(error, Some(CallError::Refused(Refusal::NotFound(_)))),
+            Err(error) => {
+                matches!(error, Some(RpcError::Refused(error)) if error.code.class() == ErrorClass::NotFound)
+            }
         };
         if !(with_ended && needs_history) {
             return selected;
@@ -212,7 +217,7 @@ impl Controller {
     /// For a call that can be repeated: a question, or a request with a key.
     pub(crate) async fn ask<T>(
         &mut self,
-        call: impl AsyncFn(&mut Client) -> Result<T, CallError>,
+        call: impl AsyncFn(&mut ApiClient) -> Result<T, RpcError>,
     ) -> anyhow::Result<T> {
         self.persist(true, call).await
     }
@@ -220,7 +225,7 @@ impl Controller {
     /// For a call that is made again only if it never left.
     pub(crate) async fn once<T>(
         &mut self,
-        call: impl AsyncFn(&mut Client) -> Result<T, CallError>,
+        call: impl AsyncFn(&mut ApiClient) -> Result<T, RpcError>,
     ) -> anyhow::Result<T> {
         self.persist(false, call).await
     }
@@ -228,20 +233,20 @@ impl Controller {
     async fn persist<T>(
         &mut self,
         may_repeat: bool,
-        call: impl AsyncFn(&mut Client) -> Result<T, CallError>,
+        call: impl AsyncFn(&mut ApiClient) -> Result<T, RpcError>,
     ) -> anyhow::Result<T> {
         let (mut since, mut was_sent, mut has_said) = (None, false, false);
         loop {
             let result = self.call(&call).await;
             let may_return = match &result {
-                Err(CallError::Lost(_)) => may_repeat,
+                Err(RpcError::Lost(_)) => may_repeat,
                 // A socket outlives its daemon, unless that never ran or its cluster was put away.
-                Err(CallError::Unreachable(why)) => {
+                Err(RpcError::Unreachable(why)) => {
                     !matches!(why.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied)
                 }
                 _ => return self.explain(result),
             };
-            was_sent |= matches!(result, Err(CallError::Lost(_)));
+            was_sent |= matches!(result, Err(RpcError::Lost(_)));
             let waited = since.get_or_insert_with(Instant::now).elapsed();
             if !may_return || waited >= self.patience {
                 // The calls that follow it need not each wait as long again.
@@ -268,27 +273,29 @@ impl Controller {
 
     async fn call<T>(
         &mut self,
-        call: impl AsyncFnOnce(&mut Client) -> Result<T, CallError>,
-    ) -> Result<T, CallError> {
+        call: impl AsyncFnOnce(&mut ApiClient) -> Result<T, RpcError>,
+    ) -> Result<T, RpcError> {
         let mut client = match self.client.take() {
             Some(client) => client,
-            None => Client::connect(&self.site.socket()).await?,
+            None => ApiClient::connect(&self.site.socket()).await?,
         };
         let result = call(&mut client).await;
-        self.client = Some(client).filter(|_| !matches!(result, Err(CallError::Lost(_))));
+        self.client = Some(client).filter(|_| !matches!(result, Err(RpcError::Lost(_))));
         result
     }
 
-    fn explain<T>(&self, result: Result<T, CallError>) -> anyhow::Result<T> {
+    fn explain<T>(&self, result: Result<T, RpcError>) -> anyhow::Result<T> {
         match result {
-            Err(CallError::Unreachable(_)) => result.with_context(|| {
+            Err(RpcError::Unreachable(_)) => result.with_context(|| {
                 let socket = Printable(self.site.socket());
                 match self.site.reach {
-                    Reach::OneHost => format!(
+                    ControllerLocation::OneHost => format!(
                         "no controller answers at {socket} (`crane up` restarts a personal cluster)"
                     ),
-                    Reach::Controller(_) => format!("no controller answers at {socket}"),
-                    Reach::Joined(_) => {
+                    ControllerLocation::Controller(_) => {
+                        format!("no controller answers at {socket}")
+                    }
+                    ControllerLocation::Joined(_) => {
                         format!("no controller answers through this host's craned, at {socket}")
                     }
                 }
@@ -302,7 +309,7 @@ impl Controller {
 pub(crate) struct JobWatch {
     controller: Controller,
     query: JobQuery,
-    reports: Option<Replies<JobReport>>,
+    reports: Option<ReplyStream<JobReport>>,
 }
 
 impl JobWatch {
@@ -314,7 +321,7 @@ impl JobWatch {
                 match self.controller.call(async |client| client.watch_job(&self.query).await).await
                 {
                     Ok(reports) => self.reports = Some(reports),
-                    Err(CallError::Lost(_) | CallError::Unreachable(_))
+                    Err(RpcError::Lost(_) | RpcError::Unreachable(_))
                         if self.controller.site.socket().parent().is_some_and(Path::exists) =>
                     {
                         sleep(RETRY_PAUSE).await
@@ -325,7 +332,7 @@ impl JobWatch {
             };
             return match reports.next().await {
                 Ok(Some(report)) => Ok(Some(report)),
-                Ok(None) | Err(CallError::Lost(_)) => {
+                Ok(None) | Err(RpcError::Lost(_)) => {
                     (self.reports, self.controller.client) = (None, None);
                     Ok(None)
                 }

@@ -1,6 +1,6 @@
 //! Shows the controller's notices about a change to a job.
 
-use crane_model::Changed;
+use crane_model::api::Changed;
 
 use crate::base::invocation::Invocation;
 

@@ -3,8 +3,10 @@
 mod confirm;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use crane_model::{Change, JobQuery, Refusal, SignalNumber, SignalTarget, StepId};
-use crane_protos::CallError;
+use crane_model::api::{Change, ErrorClass, JobQuery, SignalTarget};
+use crane_model::step::StepId;
+use crane_model::warnings::SignalNumber;
+use crane_protos::RpcError;
 use futures_util::stream::{StreamExt, iter};
 
 use crate::base::dialect::Dialect;
@@ -137,19 +139,16 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
                 Err(error) => error,
             };
             let is_signal = matches!(change, Change::Signal { .. });
-            match error.downcast_ref() {
-                Some(CallError::Refused(Refusal::TooLate(_) | Refusal::NotFound(_)))
-                    if options.quiet || is_filtered => {}
-                Some(CallError::Refused(Refusal::TooLate(_) | Refusal::NotFound(_)))
+            let Some(RpcError::Refused(refusal)) = error.downcast_ref() else { return Err(error) };
+            match refusal.code.class() {
+                ErrorClass::TooLate | ErrorClass::NotFound if options.quiet || is_filtered => {}
+                ErrorClass::TooLate | ErrorClass::NotFound
                     if !is_signal && invocation.dialect == Dialect::Slurm => {}
-                Some(CallError::Refused(Refusal::TooLate(_))) if !is_signal => {
+                ErrorClass::TooLate if !is_signal => {
                     invocation.notice(format_args!("job {job} has already ended"))
                 }
-                Some(CallError::Refused(Refusal::Forbidden(_))) if is_sweep => {}
-                Some(CallError::Refused(_)) => {
-                    code = job_errors::report(invocation, &job, change, &error)
-                }
-                _ => return Err(error),
+                ErrorClass::Forbidden if is_sweep => {}
+                _ => code = job_errors::report(invocation, &job, change, &error),
             }
         }
     }

@@ -11,8 +11,8 @@ mod update_job;
 mod update_node;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use crane_model::{Change, ReservationVerb};
-use crane_protos::CallError;
+use crane_model::api::{Change, ReservationVerb};
+use crane_protos::RpcError;
 
 use self::options::{Options, job_ids};
 use crate::base::invocation::Invocation;
@@ -89,7 +89,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         for answer in controller.change_all(&job, change, false).await {
             match answer {
                 Ok(changed) => print_notices(invocation, &changed),
-                Err(error) if matches!(error.downcast_ref(), Some(CallError::Refused(_))) => {
+                Err(error) if matches!(error.downcast_ref(), Some(RpcError::Refused(_))) => {
                     code = job_errors::report(invocation, &job, change, &error);
                 }
                 Err(error) => return Err(error),

@@ -1,7 +1,8 @@
 //! Slurm's phrases for a refused change to a job, which scripts look for in the error output.
 
-use crane_model::{Change, JobRef, Refusal};
-use crane_protos::CallError;
+use crane_model::api::{ApiError, Change, ErrorClass};
+use crane_model::job::JobRef;
+use crane_protos::RpcError;
 
 use crate::base::dialect::Dialect;
 use crate::base::invocation::Invocation;
@@ -18,7 +19,7 @@ pub(crate) fn report(
     change: impl Into<Option<Change>>,
     error: &anyhow::Error,
 ) -> u8 {
-    let (Dialect::Slurm, Some(CallError::Refused(refusal))) =
+    let (Dialect::Slurm, Some(RpcError::Refused(refusal))) =
         (invocation.dialect, error.downcast_ref())
     else {
         return invocation.report_error(error);
@@ -31,27 +32,29 @@ pub(crate) fn report(
         Some(phrase) => eprintln!("{phrase} for job {job}"),
         None => {}
     }
-    match refusal {
-        Refusal::NotFound(_) => 1,
-        Refusal::Forbidden(_) if is_scancel => invocation.report_error(error).max(DENIED),
+    match refusal.code.class() {
+        ErrorClass::NotFound => 1,
+        ErrorClass::Forbidden if is_scancel => invocation.report_error(error).max(DENIED),
         _ => invocation.report_error(error),
     }
 }
 
-fn phrase(refusal: &Refusal, change: Option<Change>) -> Option<&'static str> {
-    Some(match (refusal, change) {
-        (Refusal::NotFound(_), _) => "Invalid job id specified",
-        (Refusal::Forbidden(_), _) => "Access/permission denied",
-        (Refusal::TooLate(_), Some(Change::Signal { .. })) => {
+fn phrase(refusal: &ApiError, change: Option<Change>) -> Option<&'static str> {
+    Some(match (refusal.code.class(), change) {
+        (ErrorClass::NotFound, _) => "Invalid job id specified",
+        (ErrorClass::Forbidden, _) => "Access/permission denied",
+        (ErrorClass::TooLate, Some(Change::Signal { .. })) => {
             "Job/step already completing or completed"
         }
-        (Refusal::TooLate(_), _) => "Job has already finished",
-        (Refusal::WrongState(_), Some(Change::Resume)) => "Job is not suspended",
-        (Refusal::WrongState(_), Some(Change::Hold) | None) => "Job is no longer pending execution",
-        (Refusal::WrongState(why), Some(Change::Requeue { .. })) if why.ends_with("pending") => {
+        (ErrorClass::TooLate, _) => "Job has already finished",
+        (ErrorClass::WrongState, Some(Change::Resume)) => "Job is not suspended",
+        (ErrorClass::WrongState, Some(Change::Hold) | None) => "Job is no longer pending execution",
+        (ErrorClass::WrongState, Some(Change::Requeue { .. }))
+            if refusal.message.ends_with("pending") =>
+        {
             "Job is pending execution"
         }
-        (Refusal::Invalid(why), None) => return super::submit_errors::phrase(why),
+        (ErrorClass::Invalid, None) => return super::submit_errors::phrase(&refusal.message),
         _ => return None,
     })
 }

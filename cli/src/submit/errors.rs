@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crane_protos::CallError;
+use crane_protos::RpcError;
 
 use super::Request;
 use crate::base::dialect::Dialect;
@@ -19,7 +19,7 @@ impl Request {
         error: anyhow::Error,
     ) -> anyhow::Error {
         let (text, is_refusal) =
-            (error.to_string(), matches!(error.downcast_ref(), Some(CallError::Refused(_))));
+            (error.to_string(), matches!(error.downcast_ref(), Some(RpcError::Refused(_))));
         let mut words =
             text.split(|character: char| !character.is_ascii_lowercase() && character != '-');
         let error = match words.find_map(|word| self.places.get(word.strip_prefix("--")?)) {
@@ -29,7 +29,7 @@ impl Request {
         let phrase = match phrase(&text).filter(|_| is_refusal) {
             _ if invocation.dialect == Dialect::Crane => return error,
             Some(phrase) => phrase,
-            None if is_refusal || !error.is::<CallError>() => {
+            None if is_refusal || !error.is::<RpcError>() => {
                 return error.context(headline.to_string());
             }
             None => "Unable to contact slurm controller (connect failure)",

@@ -1,6 +1,8 @@
 //! `ccontrol update JobId=`: the keys other than the time limit's.
 
-use crane_model::{Amended, Amendment, Invalid, JobRef};
+use crane_model::api::{JobPatch, JobUpdate};
+use crane_model::job::JobRef;
+use crane_model::text::Invalid;
 
 use crate::base::datetime::{self, Day};
 use crate::base::invocation::Invocation;
@@ -21,7 +23,7 @@ pub(super) const KEYS: [&str; 10] = [
 ];
 
 /// Returns whether the key is one of these.
-pub(super) fn read(fields: &mut Amended, key: &str, value: &str) -> Result<bool, Invalid> {
+pub(super) fn read(fields: &mut JobPatch, key: &str, value: &str) -> Result<bool, Invalid> {
     let not_whole = |_| Invalid(format!("{value:?} is not a whole number"));
     match key.to_ascii_lowercase().as_str() {
         "name" | "jobname" | "partition" if value.is_empty() => {
@@ -50,9 +52,9 @@ pub(super) async fn apply(
     invocation: &Invocation,
     controller: &mut Controller,
     job: &JobRef,
-    fields: &Amended,
+    fields: &JobPatch,
 ) -> u8 {
-    let amendment = Amendment { job: job.clone(), fields: fields.clone() };
+    let amendment = JobUpdate { job: job.clone(), fields: fields.clone() };
     match controller.ask(async |client| client.amend_job(&amendment).await).await {
         Ok(done) => {
             done.notices.iter().for_each(|notice| invocation.notice(notice));

@@ -1,9 +1,10 @@
 //! `ccontrol update JobId=`. For a time limit, it says what the change does to each warning.
 
-use crane_model::{
-    Amended, Change, Changed, Invalid, Job, JobQuery, JobRef, JobState, Limit, LimitChange,
-    LocalTime, Plan, Rounding, StepId, StepSelection, Warning, suggestions,
-};
+use crane_model::api::{Change, Changed, JobPatch, JobQuery, LimitChange, StepSelection};
+use crane_model::job::{Job, JobRef, JobState, Rounding, TimeLimit};
+use crane_model::step::StepId;
+use crane_model::text::{Invalid, LocalTime, suggestions};
+use crane_model::warnings::{Warning, WarningSchedule};
 use serde_json::json;
 
 use super::job_keys;
@@ -45,7 +46,7 @@ pub(super) async fn run(
             LimitChange::Set(limit) => limit < report.job.limit(),
             other => matches!(other, LimitChange::Shorten(_)),
         });
-        let amends = fields != Amended::default();
+        let amends = fields != JobPatch::default();
         if amends && !is_cut {
             let refused = job_keys::apply(invocation, &mut controller, &job, &fields).await;
             if refused != 0 {
@@ -109,8 +110,8 @@ pub(super) async fn run(
 fn parse(
     words: &[String],
     rounding: Rounding,
-) -> Result<(Vec<JobRef>, Option<LimitChange>, Amended), UsageError> {
-    let (mut jobs, mut changes, mut fields) = (Vec::new(), Vec::new(), Amended::default());
+) -> Result<(Vec<JobRef>, Option<LimitChange>, JobPatch), UsageError> {
+    let (mut jobs, mut changes, mut fields) = (Vec::new(), Vec::new(), JobPatch::default());
     let mut words = words.iter();
     while let Some(word) = words.next() {
         let (key, value) = match word.split_once('=') {
@@ -131,7 +132,7 @@ fn parse(
     }
     match changes[..] {
         _ if jobs.is_empty() => Err(UsageError("name the job to update, with JobId=".to_owned())),
-        [] if fields == Amended::default() => {
+        [] if fields == JobPatch::default() => {
             Err(UsageError("give something to change, such as TimeLimit= or Name=".to_owned()))
         }
         [] | [_] => Ok((jobs, changes.pop(), fields)),
@@ -140,9 +141,9 @@ fn parse(
 }
 
 fn limit_change(key: &str, value: &str, rounding: Rounding) -> Result<LimitChange, Invalid> {
-    let amount = |text: &str| match Limit::parse(text, rounding)? {
-        Limit::Seconds(seconds) => Ok(seconds),
-        Limit::Unlimited => Err(Invalid(format!("{text:?} is no time to add or take away"))),
+    let amount = |text: &str| match TimeLimit::parse(text, rounding)? {
+        TimeLimit::Seconds(seconds) => Ok(seconds),
+        TimeLimit::Unlimited => Err(Invalid(format!("{text:?} is no time to add or take away"))),
     };
     let (plus, minus) = (value.strip_prefix('+'), value.strip_prefix('-'));
     match (key.to_ascii_lowercase().as_str(), plus, minus) {
@@ -150,7 +151,7 @@ fn limit_change(key: &str, value: &str, rounding: Rounding) -> Result<LimitChang
         ("timelimit-", ..) => amount(value).map(LimitChange::Shorten),
         ("timelimit", Some(value), _) => amount(value).map(LimitChange::Extend),
         ("timelimit", _, Some(value)) => amount(value).map(LimitChange::Shorten),
-        ("timelimit", ..) => Limit::parse(value, rounding).map(LimitChange::Set),
+        ("timelimit", ..) => TimeLimit::parse(value, rounding).map(LimitChange::Set),
         ("endtime", ..) => datetime::parse(value, Day::Next).map(LimitChange::EndAt),
         _ => {
             let keys = ["JobId", "TimeLimit", "EndTime"].into_iter().chain(job_keys::KEYS);
@@ -172,20 +173,22 @@ fn end(Changed { after: job, at, .. }: &Changed) -> String {
 fn describe(
     Changed { after: job, at, .. }: &Changed,
     step: Option<StepId>,
-    (warning, plan): (Warning, Plan),
+    (warning, plan): (Warning, WarningSchedule),
 ) -> String {
     let again = if warning.spent_at.is_some() { " again" } else { "" };
     let what = match plan {
-        Plan::Due(due) => match job.wall_time(due, *at) {
+        WarningSchedule::Due(due) => match job.wall_time(due, *at) {
             None => format!("is due {} s after the start", due.as_secs()),
             Some(due) if due <= *at => {
                 format!("is overdue, and goes{again} now{}", if_resumed(job))
             }
             Some(due) => format!("is due{again} at {:#}{}", LocalTime(due), if_resumed(job)),
         },
-        Plan::Spent => "has been sent, and is not due again".to_owned(),
-        Plan::NoLimit => "is not armed: there is no time limit".to_owned(),
-        Plan::LeadExceedsLimit => "is not armed: its lead is longer than the time limit".to_owned(),
+        WarningSchedule::Spent => "has been sent, and is not due again".to_owned(),
+        WarningSchedule::NoLimit => "is not armed: there is no time limit".to_owned(),
+        WarningSchedule::LeadExceedsLimit => {
+            "is not armed: its lead is longer than the time limit".to_owned()
+        }
     };
     let whose = step.map(|step| format!(" of step {step}")).unwrap_or_default();
     format!("{}{whose} {what}", warning.spec)
