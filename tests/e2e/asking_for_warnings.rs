@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::harness::{Cluster, DISTANT, assert_has, eventually};
+use crate::harness::{Cluster, LONG_LIMIT, assert_has, eventually};
 
 /// Submits a held job, and returns the warnings that it has and the notices that were printed.
 #[track_caller]
@@ -28,7 +28,7 @@ fn signals_leads_and_flags_have_many_spellings() {
 fn the_signal_that_was_named_is_the_one_that_arrives() {
     let cluster = Cluster::start();
     let job = cluster.submit(
-        &format!("{DISTANT} --signal=rb:sigHup@1h,B:12@60m,B:rtmin+3@3600s,B:64@3600"),
+        &format!("{LONG_LIMIT} --signal=rb:sigHup@1h,B:12@60m,B:rtmin+3@3600s,B:64@3600"),
         "exec recorder script",
     );
     cluster.wait_until_ready(&["script"]);
@@ -115,7 +115,7 @@ fn limits_are_exact_except_for_slurms_forms_under_sbatch() {
 fn warnings_come_in_order_and_never_early_on_every_node() {
     let cluster = Cluster::with("--nodes 2 --cpus 1");
     let job = cluster.submit(
-        &format!("-N2 {DISTANT} --signal=B:USR1@2,USR1@2,B:USR2@1,USR2@1"),
+        &format!("-N2 {LONG_LIMIT} --signal=B:USR1@2,USR1@2,B:USR2@1,USR2@1"),
         "crun bash -c 'exec recorder task$CRANE_PROCID' & exec recorder script",
     );
     let recorders = ["script", "task0", "task1"];
@@ -146,7 +146,7 @@ fn time_in_the_queue_does_not_count() {
 fn a_steps_own_warning_follows_its_own_limit_and_the_job_goes_on() {
     let cluster = Cluster::start();
     let job = cluster.submit(
-        &format!("{DISTANT} --signal=USR2@1h"),
+        &format!("{LONG_LIMIT} --signal=USR2@1h"),
         "sleep 0.5; date +%FT%T.%NZ >before; crun --time=4s --signal=USR1@1 recorder task; echo went on",
     );
     assert_eq!(job.result(), "COMPLETED 0:0");
@@ -162,7 +162,7 @@ fn a_steps_own_warning_follows_its_own_limit_and_the_job_goes_on() {
 fn a_steps_own_warning_follows_the_jobs_end_if_that_is_sooner() {
     let cluster = Cluster::start();
     let job = cluster.submit(
-        &format!("-n2 {DISTANT}"),
+        &format!("-n2 {LONG_LIMIT}"),
         "crun -n1 --time=5h --signal=USR1@1 recorder task & crun -n1 recorder other & wait",
     );
     cluster.wait_until_ready(&["task", "other"]);
@@ -177,7 +177,8 @@ fn a_steps_own_warning_follows_the_jobs_end_if_that_is_sooner() {
 #[test]
 fn the_jobs_warning_does_not_follow_a_steps_limit() {
     let cluster = Cluster::start();
-    let job = cluster.submit(&format!("{DISTANT} --signal=USR1@1"), "crun --time=3s recorder task");
+    let job =
+        cluster.submit(&format!("{LONG_LIMIT} --signal=USR1@1"), "crun --time=3s recorder task");
     job.result();
     cluster.assert_signals(&["task"], &["TERM"]);
 }
@@ -216,13 +217,13 @@ fn a_short_job_with_a_long_lead_is_never_warned() {
 #[test]
 fn a_step_is_told_when_its_own_warning_cannot_be_armed() {
     let cluster = Cluster::start();
-    let job = cluster.submit(DISTANT, "crun --time=1m --signal=USR1@5m true");
+    let job = cluster.submit(LONG_LIMIT, "crun --time=1m --signal=USR1@5m true");
     assert_eq!(job.result(), "COMPLETED 0:0");
     assert_has(&job.output(), "--signal=USR1@300 is not armed: its lead is longer");
 }
 
-/// How long after it was due the job's first warning was sent.
-fn seconds_held(cluster: &Cluster) -> f64 {
+/// The delay between the first warning's due time and its sending.
+fn warning_delay(cluster: &Cluster) -> f64 {
     let warning = eventually(|| {
         let warning = cluster.job(1).show()["warnings"][0].clone();
         if warning["status"] == "SENT" { Ok(warning) } else { Err(warning.to_string()) }
@@ -239,9 +240,9 @@ fn a_lead_equal_to_the_limit_waits_at_launch_for_a_handler() {
     );
     assert_has(&ran.err, "is due at once: its lead equals the time limit");
     let result = cluster.job(1).result();
-    let was_heard = cluster.recording("script").signals() == ["USR1"];
+    let was_received = cluster.recording("script").signals() == ["USR1"];
     // A busy machine may take more than the second that is allowed.
-    assert!(was_heard || seconds_held(&cluster) > 0.999, "{result}");
+    assert!(was_received || warning_delay(&cluster) > 0.999, "{result}");
 }
 
 #[test]
@@ -249,11 +250,11 @@ fn a_lead_equal_to_the_limit_goes_after_a_second_without_a_handler() {
     let cluster = Cluster::start();
     let job = cluster.submit("--time=1h --signal=B:USR1@1h", "exec sleep 600");
     assert_eq!(job.result(), "FAILED 0:10");
-    assert!(seconds_held(&cluster) > 0.999);
+    assert!(warning_delay(&cluster) > 0.999);
 }
 
 #[test]
-fn a_warning_that_is_due_before_the_scripts_step_is_said_to_reach_nobody() {
+fn a_warning_that_is_due_before_the_scripts_step_is_reported_to_reach_nobody() {
     let cluster = Cluster::start();
     let job = cluster.submit("--time=1h --signal=USR1@1h", "crun recorder task");
     cluster.recording("task").wait_until_ready();
@@ -266,7 +267,7 @@ fn a_warning_that_is_due_before_the_scripts_step_is_said_to_reach_nobody() {
 fn a_lead_of_zero_goes_just_before_sigterm() {
     let cluster = Cluster::start();
     let job = cluster.submit(
-        &format!("{DISTANT} --signal=B:USR1@0,USR2@0"),
+        &format!("{LONG_LIMIT} --signal=B:USR1@0,USR2@0"),
         "crun recorder task & exec recorder script",
     );
     cluster.wait_until_ready(&["script", "task"]);
@@ -285,7 +286,7 @@ const SAVES_IN_A_STEP: &str = "source traps.sh script; trap 'crun recorder saver
 #[test]
 fn a_step_that_starts_after_the_warning_does_not_get_it() {
     let cluster = Cluster::start();
-    let job = cluster.submit(&format!("{DISTANT} --signal=B:USR1@1h,USR2@1h"), SAVES_IN_A_STEP);
+    let job = cluster.submit(&format!("{LONG_LIMIT} --signal=B:USR1@1h,USR2@1h"), SAVES_IN_A_STEP);
     cluster.wait_until_ready(&["script"]);
     job.update(format!("TimeLimit={}s", 3600 + job.seconds_ahead(0)));
     cluster.wait_until_ready(&["saver"]);
@@ -296,7 +297,7 @@ fn a_step_that_starts_after_the_warning_does_not_get_it() {
 #[test]
 fn a_step_that_starts_after_an_overdue_warning_gets_it_only_when_it_is_due_again() {
     let cluster = Cluster::start();
-    let job = cluster.submit(&format!("{DISTANT} --signal=B:USR1@1h,USR2@1h"), SAVES_IN_A_STEP);
+    let job = cluster.submit(&format!("{LONG_LIMIT} --signal=B:USR1@1h,USR2@1h"), SAVES_IN_A_STEP);
     cluster.wait_until_ready(&["script"]);
     job.warn_now();
     cluster.wait_until_ready(&["saver"]);

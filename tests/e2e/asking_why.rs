@@ -1,7 +1,7 @@
 //! `crane why`, of jobs that wait, run or have ended, and of their warnings.
 
 use crate::checks::{UNTIL_GO, assert_refused, json};
-use crate::harness::{Cluster, DISTANT, Job, eventually, wait_until};
+use crate::harness::{Cluster, Job, LONG_LIMIT, eventually, wait_until};
 
 /// Waits until the answer has all of `parts`, and returns it.
 #[track_caller]
@@ -50,14 +50,14 @@ fn a_waiting_job_names_who_holds_its_cpus_and_who_is_ahead() {
 }
 
 #[test]
-fn a_job_far_back_is_told_so() {
+fn a_job_beyond_the_backfill_depth_is_told_so() {
     let cluster = Cluster::with("--cpus 1 --set BackfillDepth=2");
     let [.., last] = [(); 7].map(|()| cluster.submit("-t 1h", UNTIL_GO));
     why(&cluster, last, &["At least 3 jobs are ahead", "BackfillDepth"]);
 }
 
 #[test]
-fn only_the_holders_of_what_is_short_are_named() {
+fn only_jobs_that_hold_the_missing_resource_are_named() {
     let cluster = Cluster::with(
         "--set 'Nodes=[{name: n1, cpu: 8, memory: 8G, gres: [{name: gpu, count: 1}]}]' \
          --set 'Licenses=[{name: cad, quantity: 3}]'",
@@ -108,7 +108,7 @@ fn reservations_are_named_with_their_times() {
 }
 
 #[test]
-fn a_dependency_is_told_condition_by_condition() {
+fn a_dependency_is_explained_condition_by_condition() {
     let cluster = Cluster::start();
     running(&cluster, "-J chain");
     cluster.submit("", "exit 3").result();
@@ -130,7 +130,7 @@ fn a_dependency_is_told_condition_by_condition() {
 }
 
 #[test]
-fn a_cap_names_the_jobs_that_fill_it() {
+fn a_job_limit_names_the_jobs_that_count_against_it() {
     let cluster = Cluster::with("--cpus 4 --set MaxJobsPerUser=3");
     cluster.submit("-t 1h --array=1-9%2", UNTIL_GO);
     why(&cluster, "1_5", &["Job 1_5 ", "2 tasks at a time", "job 1_1", "job 1_2", "comes free"]);
@@ -189,7 +189,7 @@ fn both_sides_of_a_preemption_are_told_of_it() {
 #[test]
 fn a_running_job_says_when_it_ends_and_what_it_waits_for() {
     let cluster = Cluster::with("--cpus 1");
-    let job = cluster.submit(DISTANT, "crun await go & crun await go; wait");
+    let job = cluster.submit(LONG_LIMIT, "crun await go & crun await go; wait");
     why(
         &cluster,
         &job,
@@ -262,7 +262,7 @@ fn a_job_that_ran_out_of_memory_is_told_its_limit() {
 #[test]
 fn a_timeout_names_who_changed_the_limit_and_how_to_be_warned() {
     let cluster = Cluster::start();
-    let job = running(&cluster, DISTANT);
+    let job = running(&cluster, LONG_LIMIT);
     job.update("TimeLimit=2s");
     why(&cluster, job, &["timed out", "time limit of 2s", "from 2h to 2s", "--signal=B:USR1@1 "]);
 }
@@ -291,7 +291,7 @@ fn earlier_runs_say_why_each_was_requeued() {
 fn a_warning_is_followed_from_armed_to_sent_to_armed_again() {
     let cluster = Cluster::with("--nodes 2 --cpus 1");
     let job = cluster.submit(
-        &format!("-N2 {DISTANT} --signal=USR1@1h"),
+        &format!("-N2 {LONG_LIMIT} --signal=USR1@1h"),
         "crun bash -c 'exec recorder $CRANE_PROCID'",
     );
     cluster.wait_until_ready(&["0", "1"]);
@@ -313,7 +313,7 @@ fn only_the_first_recipients_are_named() {
     let cluster = Cluster::start();
     let script =
         "crun bash -c 'trap \"\" USR1; for _ in {1..11}; do sleep 100 & done; echo >ready; wait'";
-    let job = cluster.submit(&format!("{DISTANT} --signal=USR1@1h"), script);
+    let job = cluster.submit(&format!("{LONG_LIMIT} --signal=USR1@1h"), script);
     cluster.wait_for_file("ready");
     job.warn_now();
     why(&cluster, job, &["to 12 processes", "sleep (pid ", "and 4 more"]);
@@ -323,7 +323,7 @@ fn only_the_first_recipients_are_named() {
 fn a_warning_that_reached_nobody_or_killed_says_so_even_after_a_restart() {
     let cluster = Cluster::start();
     let submit = |signal: &str, script: &str| {
-        let job = cluster.submit(&format!("{DISTANT} --signal={signal}@1h"), script);
+        let job = cluster.submit(&format!("{LONG_LIMIT} --signal={signal}@1h"), script);
         cluster.wait_for_file(&job.to_string());
         job.warn_now();
         job
@@ -358,7 +358,7 @@ fn a_warning_that_was_not_sent_says_why() {
 }
 
 #[test]
-fn an_array_is_told_by_situation() {
+fn an_arrays_tasks_are_grouped_by_state() {
     let cluster = Cluster::with("--cpus 1");
     cluster.submit(
         "--array=1-20",
@@ -377,7 +377,7 @@ fn an_array_is_told_by_situation() {
 }
 
 #[test]
-fn mistakes_are_refused_and_users_text_stays_text() {
+fn mistakes_are_refused_and_user_text_is_escaped() {
     let cluster = Cluster::with("--cpus 1");
     assert_refused(&cluster, "crane why 9", &["there is no job 9"]);
     assert_refused(&cluster, "crane why soon", &["soon"]);

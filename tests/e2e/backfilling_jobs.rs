@@ -1,4 +1,4 @@
-//! A blocked job reserves its nodes, and later jobs go round it.
+//! A blocked job reserves its nodes, and later jobs use what is left.
 
 use nix::sys::signal::Signal;
 

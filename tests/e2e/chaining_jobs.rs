@@ -187,7 +187,7 @@ fn aftercorr_starts_each_task_when_its_counterpart_has_succeeded() {
 }
 
 #[test]
-fn a_job_that_ends_while_the_controller_is_down_still_settles_its_dependents() {
+fn a_job_that_ends_while_the_controller_is_down_still_resolves_its_dependents() {
     let cluster = Cluster::start();
     cluster.submit("", "echo >started; await go; echo >ended");
     let [ok, not_ok] = ["afterok:1", "afternotok:1"].map(|conditions| after(&cluster, conditions));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use nix::sys::signal::Signal;
 
-use crate::harness::{Cluster, DISTANT, Job, assert_has, cgroups, wait_until};
+use crate::harness::{Cluster, Job, LONG_LIMIT, assert_has, cgroups, wait_until};
 
 const EVERYONE: &[&str] = &["script", "task0", "task1"];
 
@@ -16,7 +16,7 @@ fn two_nodes() -> Cluster {
 /// A script and a task on each of two nodes, all of which will get USR1.
 fn wide_job(cluster: &Cluster) -> Job<'_> {
     let job = cluster.submit(
-        &format!("-N2 {DISTANT} --signal=B:USR1@1h,USR1@1h"),
+        &format!("-N2 {LONG_LIMIT} --signal=B:USR1@1h,USR1@1h"),
         "crun bash -c 'exec recorder task$CRANE_PROCID' & exec recorder script",
     );
     cluster.wait_until_ready(EVERYONE);
@@ -24,7 +24,7 @@ fn wide_job(cluster: &Cluster) -> Job<'_> {
 }
 
 fn small_job(cluster: &Cluster) -> Job<'_> {
-    let job = cluster.submit(&format!("{DISTANT} --signal=B:USR1@1h"), "exec recorder script");
+    let job = cluster.submit(&format!("{LONG_LIMIT} --signal=B:USR1@1h"), "exec recorder script");
     cluster.wait_until_ready(&["script"]);
     job
 }
@@ -94,7 +94,7 @@ fn end_time_moves_the_end_and_the_warning_with_it() {
 fn an_update_prints_the_new_end_and_what_becomes_of_each_warning() {
     let cluster = Cluster::start();
     let job = cluster.submit(
-        &format!("{DISTANT} --signal=B:USR1@1h,B:USR2@1m,B:HUP@5h"),
+        &format!("{LONG_LIMIT} --signal=B:USR1@1h,B:USR2@1m,B:HUP@5h"),
         "exec recorder script",
     );
     cluster.wait_until_ready(&["script"]);
@@ -123,7 +123,7 @@ fn a_limit_equal_to_the_lead_warns_at_once_and_says_so() {
 #[test]
 fn a_pending_job_starts_with_its_new_limit() {
     let cluster = Cluster::start();
-    let job = cluster.submit(&format!("--hold {DISTANT}"), "exec sleep 600");
+    let job = cluster.submit(&format!("--hold {LONG_LIMIT}"), "exec sleep 600");
     assert_has(&job.update("TimeLimit=1s"), "it has not started");
     cluster.run(format!("ccontrol release {job}"));
     assert_eq!(job.result(), "TIMEOUT 0:15");
@@ -182,7 +182,7 @@ fn a_node_that_hears_of_the_end_only_from_crun_still_sends_its_warning() {
 #[test]
 fn a_job_that_has_had_its_sigterm_cannot_be_extended() {
     let cluster = Cluster::with("--set KillWait=600");
-    let job = cluster.submit(DISTANT, "exec recorder script --survive-term --exit-on 1");
+    let job = cluster.submit(LONG_LIMIT, "exec recorder script --survive-term --exit-on 1");
     cluster.wait_until_ready(&["script"]);
     job.update("TimeLimit=1s");
     cluster.recording("script").wait_for_signals(["TERM"]);
@@ -196,7 +196,7 @@ fn a_job_that_has_had_its_sigterm_cannot_be_extended() {
 fn an_extension_that_one_supervisor_refuses_is_too_late_everywhere() {
     let cluster = two_nodes();
     let _crun =
-        cluster.spawn(format!("crun -N2 {DISTANT} bash -c 'exec recorder task$CRANE_PROCID'"));
+        cluster.spawn(format!("crun -N2 {LONG_LIMIT} bash -c 'exec recorder task$CRANE_PROCID'"));
     cluster.wait_until_ready(&["task0", "task1"]);
     let job = cluster.job(1);
     wait_until("a second to pass", || job.elapsed() > 1.2);

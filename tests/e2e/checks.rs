@@ -1,11 +1,10 @@
-//! What the tests of the commands ask again and again.
+//! Assertions and waits that many tests share.
 
 use std::fs;
-use std::process::{Child, Stdio};
 
 use serde_json::Value;
 
-use crate::harness::{Cluster, Job, assert_has, eventually, wait_until};
+use crate::harness::{Cluster, Job, assert_has, eventually};
 
 /// A script that runs until the file `go` exists.
 pub const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.05; done";
@@ -55,7 +54,7 @@ pub fn wait_for_rows(cluster: &Cluster, line: &str, rows: &[&str]) {
     });
 }
 
-/// The scheduler has had its say before a submission or a change is answered, so this does not wait.
+/// The scheduler runs before a submission or a change is answered, so there is no need to poll.
 #[track_caller]
 pub fn assert_waits(job: &Job<'_>, reason: &str) {
     let shown = job.show();
@@ -66,34 +65,6 @@ pub fn assert_waits(job: &Job<'_>, reason: &str) {
 pub fn is_running(pid: &str) -> bool {
     fs::read_to_string(format!("/proc/{}/stat", pid.trim()))
         .is_ok_and(|stat| !stat.contains(") Z "))
-}
-
-/// One command, left running with its streams in the files `NAME.out` and `NAME.err`.
-pub struct Background(Child);
-
-impl Background {
-    pub fn start(cluster: &Cluster, name: &str, command: &str) -> Self {
-        let mut shell = cluster.shell(format!("exec {command} >{name}.out 2>{name}.err"));
-        Self(shell.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
-    }
-
-    pub fn signal(&self, signal: nix::sys::signal::Signal) {
-        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.0.id() as i32), signal).unwrap();
-    }
-
-    /// Waits for it to end. There is no code if a signal killed it.
-    #[track_caller]
-    pub fn code(&mut self) -> Option<i32> {
-        wait_until("the command to end", || self.0.try_wait().unwrap().is_some());
-        self.0.wait().unwrap().code()
-    }
-}
-
-impl Drop for Background {
-    fn drop(&mut self) {
-        self.0.kill().ok();
-        self.0.wait().ok();
-    }
 }
 
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {

@@ -1,25 +1,25 @@
-//! The flags `B`, `T` and `A`, and the lack of one, in each kind of step.
+//! Which processes `--signal` reaches with the flag `B`, `T` or `A`, or none, in each kind of step.
 
 use nix::sys::signal::Signal;
 
-use crate::harness::{Cluster, DISTANT, Job, assert_has, wait_until};
+use crate::harness::{Cluster, Job, LONG_LIMIT, assert_has, wait_until};
 
 const WARNED: &[&str] = &["USR1", "TERM"];
 const UNWARNED: &[&str] = &["TERM"];
 
 /// A task with a child, a child in a session of its own, and an orphan.
-const FAMILY: &str = r#"
+const PROCESS_TREE: &str = r#"
 recorder child$CRANE_PROCID &
 setsid recorder detached$CRANE_PROCID &
 (setsid recorder orphan$CRANE_PROCID &)
 exec recorder task$CRANE_PROCID
 "#;
 const TASKS: &[&str] = &["task0", "task1"];
-const OFFSPRING: &[&str] = &["child0", "child1", "detached0", "detached1", "orphan0", "orphan1"];
+const DESCENDANTS: &[&str] = &["child0", "child1", "detached0", "detached1", "orphan0", "orphan1"];
 
 fn two_nodes() -> Cluster {
     let cluster = Cluster::with("--nodes 2 --cpus 2");
-    cluster.write("family", FAMILY);
+    cluster.write("tree", PROCESS_TREE);
     cluster
 }
 
@@ -30,14 +30,14 @@ fn warn_and_end(cluster: &Cluster, job: &Job, recorders: &[&str]) {
     assert_has(&job.time_out(), "TIMEOUT");
 }
 
-/// A script that traps the signal, and runs a program and a step of two families.
+/// A script that traps the signal, and runs a program and a step of two such tasks.
 fn script_with_a_step(flag: &str) -> Cluster {
     let cluster = two_nodes();
     let job = cluster.submit(
-        &format!("-N2 {DISTANT} --signal={flag}USR1@1h"),
-        "source traps.sh script; recorder program & crun bash family & idle",
+        &format!("-N2 {LONG_LIMIT} --signal={flag}USR1@1h"),
+        "source traps.sh script; recorder program & crun bash tree & idle",
     );
-    warn_and_end(&cluster, &job, &[TASKS, OFFSPRING, &["script", "program"]].concat());
+    warn_and_end(&cluster, &job, &[TASKS, DESCENDANTS, &["script", "program"]].concat());
     assert!(!job.output().contains("reached nobody"), "{}", job.output());
     cluster
 }
@@ -46,7 +46,7 @@ fn script_with_a_step(flag: &str) -> Cluster {
 fn script_alone(flag: &str) -> Cluster {
     let cluster = Cluster::start();
     let job = cluster.submit(
-        &format!("{DISTANT} --signal={flag}USR1@1h"),
+        &format!("{LONG_LIMIT} --signal={flag}USR1@1h"),
         "source traps.sh script; recorder program & (setsid recorder orphan &); idle",
     );
     warn_and_end(&cluster, &job, &["script", "program", "orphan"]);
@@ -56,8 +56,8 @@ fn script_alone(flag: &str) -> Cluster {
 
 fn job_made_by_crun(flag: &str) -> Cluster {
     let cluster = two_nodes();
-    let crun = cluster.spawn(format!("crun -N2 {DISTANT} --signal={flag}USR1@1h bash family"));
-    warn_and_end(&cluster, &cluster.job(1), &[TASKS, OFFSPRING].concat());
+    let crun = cluster.spawn(format!("crun -N2 {LONG_LIMIT} --signal={flag}USR1@1h bash tree"));
+    warn_and_end(&cluster, &cluster.job(1), &[TASKS, DESCENDANTS].concat());
     crun.exit_code();
     cluster
 }
@@ -73,7 +73,7 @@ fn b_warns_the_script_and_not_its_children() {
 fn b_is_not_armed_on_a_common_step() {
     let cluster = script_with_a_step("B:");
     cluster.assert_signals(&["script"], WARNED);
-    cluster.assert_signals(&[TASKS, OFFSPRING, &["program"]].concat(), UNWARNED);
+    cluster.assert_signals(&[TASKS, DESCENDANTS, &["program"]].concat(), UNWARNED);
 }
 
 #[test]
@@ -100,13 +100,13 @@ fn no_flag_warns_a_script_that_traps_the_signal_and_runs_no_step() {
 #[test]
 fn no_flag_warns_every_process_of_a_common_step_once_and_not_the_script() {
     let cluster = script_with_a_step("");
-    cluster.assert_signals(&[TASKS, OFFSPRING].concat(), WARNED);
+    cluster.assert_signals(&[TASKS, DESCENDANTS].concat(), WARNED);
     cluster.assert_signals(&["script", "program"], UNWARNED);
 }
 
 #[test]
 fn no_flag_warns_every_process_of_a_crun_job_once() {
-    job_made_by_crun("").assert_signals(&[TASKS, OFFSPRING].concat(), WARNED);
+    job_made_by_crun("").assert_signals(&[TASKS, DESCENDANTS].concat(), WARNED);
 }
 
 #[test]
@@ -120,14 +120,14 @@ fn t_warns_a_script_that_traps_the_signal_and_runs_no_step() {
 fn t_spares_the_workers_of_a_common_steps_tasks() {
     let cluster = script_with_a_step("T:");
     cluster.assert_signals(TASKS, WARNED);
-    cluster.assert_signals(&[OFFSPRING, &["script", "program"]].concat(), UNWARNED);
+    cluster.assert_signals(&[DESCENDANTS, &["script", "program"]].concat(), UNWARNED);
 }
 
 #[test]
 fn t_spares_the_workers_of_a_crun_jobs_tasks() {
     let cluster = job_made_by_crun("T:");
     cluster.assert_signals(TASKS, WARNED);
-    cluster.assert_signals(OFFSPRING, UNWARNED);
+    cluster.assert_signals(DESCENDANTS, UNWARNED);
 }
 
 #[test]
@@ -137,20 +137,20 @@ fn a_warns_the_programs_that_the_script_runs_directly() {
 
 #[test]
 fn a_warns_a_common_step_once_because_it_skips_crun() {
-    let everyone = [TASKS, OFFSPRING, &["script", "program"]].concat();
+    let everyone = [TASKS, DESCENDANTS, &["script", "program"]].concat();
     script_with_a_step("A:").assert_signals(&everyone, WARNED);
 }
 
 #[test]
 fn a_warns_every_process_of_a_crun_job_once() {
-    job_made_by_crun("A:").assert_signals(&[TASKS, OFFSPRING].concat(), WARNED);
+    job_made_by_crun("A:").assert_signals(&[TASKS, DESCENDANTS].concat(), WARNED);
 }
 
 #[test]
 fn a_spares_catch_all_shells_and_programs_without_a_handler() {
     let cluster = Cluster::start();
     let job = cluster.submit(
-        &format!("{DISTANT} --signal=A:USR1@1h"),
+        &format!("{LONG_LIMIT} --signal=A:USR1@1h"),
         "trap 'echo cleaning up' EXIT
          sleep 600 & sleeper=$!
          recorder program --exit-on 10
@@ -166,7 +166,7 @@ fn a_spares_catch_all_shells_and_programs_without_a_handler() {
 #[test]
 fn a_crun_inside_a_task_does_not_repeat_the_warning() {
     let cluster = Cluster::start();
-    let _crun = cluster.spawn(format!("crun {DISTANT} --signal=USR1@1h crun recorder inner"));
+    let _crun = cluster.spawn(format!("crun {LONG_LIMIT} --signal=USR1@1h crun recorder inner"));
     warn_and_end(&cluster, &cluster.job(1), &["inner"]);
     cluster.assert_signals(&["inner"], WARNED);
 }
@@ -174,7 +174,7 @@ fn a_crun_inside_a_task_does_not_repeat_the_warning() {
 #[test]
 fn a_warning_comes_without_sigcont() {
     let cluster = Cluster::start();
-    let job = cluster.submit(&format!("{DISTANT} --signal=USR1@1h"), "crun recorder task");
+    let job = cluster.submit(&format!("{LONG_LIMIT} --signal=USR1@1h"), "crun recorder task");
     let task = cluster.recording("task");
     task.wait_until_ready();
     job.warn_now();
@@ -188,8 +188,9 @@ fn a_warning_comes_without_sigcont() {
 #[test]
 fn b_reaches_the_tasks_through_exec_crun() {
     let cluster = two_nodes();
-    let job = cluster.submit(&format!("-N2 {DISTANT} --signal=B:USR1@1h"), "exec crun bash family");
-    cluster.wait_until_ready(&[TASKS, OFFSPRING].concat());
+    let job =
+        cluster.submit(&format!("-N2 {LONG_LIMIT} --signal=B:USR1@1h"), "exec crun bash tree");
+    cluster.wait_until_ready(&[TASKS, DESCENDANTS].concat());
     job.warn_now();
     TASKS.iter().for_each(|task| cluster.recording(task).wait_for_signals(["USR1"]));
     assert_has(&job.time_out(), "TIMEOUT");
@@ -212,7 +213,7 @@ fn crun_passes_on_usr1_and_usr2() {
 fn a_script_that_forgot_b_gets_only_the_signals_that_are_meant_for_users() {
     let cluster = Cluster::start();
     let job = cluster.submit(
-        &format!("{DISTANT} --signal=HUP@1h,USR1@1h,USR2@50m,URG@40m,XCPU@30m,RTMIN+1@20m"),
+        &format!("{LONG_LIMIT} --signal=HUP@1h,USR1@1h,USR2@50m,URG@40m,XCPU@30m,RTMIN+1@20m"),
         "source traps.sh script; idle",
     );
     cluster.wait_until_ready(&["script"]);
@@ -228,8 +229,10 @@ fn a_script_that_forgot_b_gets_only_the_signals_that_are_meant_for_users() {
 #[test]
 fn a_script_that_forgot_b_is_warned_once_its_steps_have_ended() {
     let cluster = Cluster::start();
-    let job = cluster
-        .submit(&format!("{DISTANT} --signal=USR1@1h"), "source traps.sh script; crun true; idle");
+    let job = cluster.submit(
+        &format!("{LONG_LIMIT} --signal=USR1@1h"),
+        "source traps.sh script; crun true; idle",
+    );
     warn_and_end(&cluster, &job, &["script"]);
     cluster.assert_signals(&["script"], WARNED);
 }
@@ -237,7 +240,7 @@ fn a_script_that_forgot_b_is_warned_once_its_steps_have_ended() {
 #[test]
 fn a_script_that_forgot_b_and_became_another_program_is_not_warned() {
     let cluster = Cluster::start();
-    let job = cluster.submit(&format!("{DISTANT} --signal=USR1@1h"), "exec recorder program");
+    let job = cluster.submit(&format!("{LONG_LIMIT} --signal=USR1@1h"), "exec recorder program");
     warn_and_end(&cluster, &job, &["program"]);
     cluster.assert_signals(&["program"], UNWARNED);
 }
@@ -246,7 +249,7 @@ fn a_script_that_forgot_b_and_became_another_program_is_not_warned() {
 fn a_script_that_forgot_b_and_has_an_exit_trap_is_not_warned() {
     let cluster = Cluster::start();
     let job = cluster.submit(
-        &format!("{DISTANT} --signal=USR1@1h"),
+        &format!("{LONG_LIMIT} --signal=USR1@1h"),
         "source traps.sh script; trap 'echo cleaning up' EXIT; idle",
     );
     warn_and_end(&cluster, &job, &["script"]);
@@ -259,7 +262,7 @@ fn a_script_that_forgot_b_and_has_an_exit_trap_is_not_warned() {
 fn b_warns_a_script_that_has_an_exit_trap_too() {
     let cluster = Cluster::start();
     let job = cluster.submit(
-        &format!("{DISTANT} --signal=B:USR1@1h"),
+        &format!("{LONG_LIMIT} --signal=B:USR1@1h"),
         "source traps.sh script; trap 'echo cleaning up' EXIT; idle",
     );
     warn_and_end(&cluster, &job, &["script"]);

@@ -1,5 +1,5 @@
-//! What a job may use, what it has used, and that nothing of it stays. `tests/qemu.sh` runs these
-//! again on cgroups v2.
+//! Resource limits, usage accounting and clean-up with cgroups. `tests/qemu.sh` runs these again on
+//! cgroups v2.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -91,15 +91,16 @@ fn a_step_has_its_own_memory_limit_and_steps_together_have_the_jobs() {
 #[ignore = "needs root"]
 fn a_job_can_open_only_the_devices_that_it_was_given() {
     let devices = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let folder = devices.path().display();
-    let gpus =
-        format!("{{name: gpu, DeviceFileList: [{folder}/zero, {folder}/full, {folder}/lost]}}");
+    let directory = devices.path().display();
+    let gpus = format!(
+        "{{name: gpu, DeviceFileList: [{directory}/zero, {directory}/full, {directory}/lost]}}"
+    );
     let cluster =
         Cluster::with(&format!("--set 'Nodes=[{{name: n1, cpu: 4, memory: 1G, gres: [{gpus}]}}]'"));
-    cluster.run(format!("mknod {folder}/zero c 1 5 && mknod {folder}/full c 1 7"));
+    cluster.run(format!("mknod {directory}/zero c 1 5 && mknod {directory}/full c 1 7"));
     cluster.write(
         "opens",
-        format!("cd {folder}; for d in *; do : <$d && echo -n $d,; done 2>&-; echo $CUDA_VISIBLE_DEVICES"),
+        format!("cd {directory}; for d in *; do : <$d && echo -n $d,; done 2>&-; echo $CUDA_VISIBLE_DEVICES"),
     );
     assert_eq!(cluster.run("crun bash opens"), "");
     assert_eq!(cluster.run("crun --gpus=2 bash opens"), "full,zero,0,1");
@@ -240,11 +241,11 @@ fn taking_a_cluster_down_leaves_no_group() {
     assert_gone(detached, &groups);
 }
 
-/// A group beneath this process's own with one process in it, as systemd delegates a unit's.
+/// A cgroup below this process's own, with one process in it, like that of a delegated systemd unit.
 struct Unit {
     path: String,
     placeholder: std::process::Child,
-    /// The folders in and on the way to it that were not there before, children first.
+    /// The cgroup directories that the test creates, children first.
     made: Vec<PathBuf>,
 }
 
@@ -256,14 +257,14 @@ impl Unit {
         let path = format!("{}/crane-test-{}", deepest.trim_end_matches('/'), Pid::this());
         let missing = |(mount, _): &(PathBuf, String)| {
             let leaf = mount.join(&path[1..]).join("supervisors");
-            let folders = leaf.ancestors().take_while(|folder| !folder.exists());
-            folders.map(Path::to_owned).collect::<Vec<_>>()
+            let directories = leaf.ancestors().take_while(|directory| !directory.exists());
+            directories.map(Path::to_owned).collect::<Vec<_>>()
         };
         let made = own.iter().flat_map(missing).collect();
-        let folder = mount.join(&path[1..]);
-        fs::create_dir(&folder).unwrap();
+        let directory = mount.join(&path[1..]);
+        fs::create_dir(&directory).unwrap();
         let placeholder = std::process::Command::new("sleep").arg("600").spawn().unwrap();
-        fs::write(folder.join("cgroup.procs"), placeholder.id().to_string()).unwrap();
+        fs::write(directory.join("cgroup.procs"), placeholder.id().to_string()).unwrap();
         Self { path, placeholder, made }
     }
 }
@@ -271,8 +272,10 @@ impl Unit {
 impl Drop for Unit {
     fn drop(&mut self) {
         self.placeholder.kill().and_then(|()| self.placeholder.wait()).ok();
-        for folder in &self.made {
-            wait_until("the unit to empty", || fs::remove_dir(folder).is_ok() || !folder.exists());
+        for directory in &self.made {
+            wait_until("the unit to empty", || {
+                fs::remove_dir(directory).is_ok() || !directory.exists()
+            });
         }
     }
 }
@@ -280,7 +283,7 @@ impl Drop for Unit {
 #[test]
 #[ignore = "needs root"]
 fn in_a_delegated_group_supervisors_leave_craneds_and_jobs_are_confined() {
-    // Its craned has readied this process's group to pass controllers on, as systemd would have.
+    // This cluster's craned enables controllers for children of this process's cgroup, as systemd would.
     let cluster = Cluster::start();
     let unit = Unit::start();
     cluster.kill("craned-n1");

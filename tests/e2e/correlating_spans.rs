@@ -9,7 +9,7 @@ use crane_protos::{Client, Message};
 use serde_json::Value;
 
 use crate::checks::{UNTIL_GO, assert_says, block_on, json, sorted};
-use crate::harness::{Cluster, DISTANT, Hosts, eventually};
+use crate::harness::{Cluster, Hosts, LONG_LIMIT, eventually};
 
 const LAUNCH: [&str; 3] = ["ctld.dispatch", "craned.remote_task", "supervisor.remote_task"];
 
@@ -121,7 +121,7 @@ fn across_hosts_each_launch_has_one_dispatch_and_its_remote_spans_through_reconn
 #[test]
 fn a_control_frame_is_relayed_under_the_hops_own_key_and_names_its_cause() {
     let cluster = Cluster::start();
-    let job = cluster.submit(DISTANT, "trap '' USR1; echo >ready; sleep 600");
+    let job = cluster.submit(LONG_LIMIT, "trap '' USR1; echo >ready; sleep 600");
     cluster.wait_for_file("ready");
     job.update("TimeLimit=1h");
     cluster.run(format!("ccancel -b -s USR1 {job}; ccancel {job}"));

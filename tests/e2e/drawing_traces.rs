@@ -3,13 +3,13 @@
 use serde_json::Value;
 
 use crate::checks::{UNTIL_GO, assert_says, json};
-use crate::harness::{Cluster, DISTANT, Job, Terminal, assert_has};
+use crate::harness::{Cluster, Job, LONG_LIMIT, Terminal, assert_has};
 
 const MARKUP: &str = "<script>alert(1)</script>";
 
 /// A job that is held, released, warned, and timed out.
 fn warned(cluster: &Cluster, nodes: u32) -> Job<'_> {
-    let options = format!("-N{nodes} --hold {DISTANT} --signal=USR1@1h -J '{MARKUP}'");
+    let options = format!("-N{nodes} --hold {LONG_LIMIT} --signal=USR1@1h -J '{MARKUP}'");
     let job = cluster.submit(&options, "crun bash -c 'exec recorder task$CRANE_PROCID'");
     cluster.run(format!("ccontrol release {job}"));
     let tasks: Vec<_> = (0..nodes).map(|rank| cluster.recording(&format!("task{rank}"))).collect();
@@ -28,7 +28,7 @@ fn spans(cluster: &Cluster, job: &Job<'_>) -> Vec<Value> {
     array(&json(cluster, &format!("crane trace {job} --format json"))).to_vec()
 }
 
-/// Draws the job for a pipe, which has no colour and fits 100 columns.
+/// The timeline as written to a pipe, where it must have no colour and fit 100 columns.
 #[track_caller]
 fn drawn(cluster: &Cluster, job: &Job<'_>) -> String {
     let text = cluster.run(format!("crane trace {job}"));
@@ -73,7 +73,7 @@ fn only_a_terminal_without_no_color_gets_colour() {
 }
 
 #[test]
-fn many_nodes_and_steps_are_folded_but_the_odd_one_is_not() {
+fn many_nodes_and_steps_are_collapsed_but_the_one_that_failed_is_not() {
     let cluster = Cluster::with("--nodes 12 --cpus 1");
     let script = "for step in {0..7}; do crun bash -c \"[ $step\\$CRANE_NODENAME != 5n7 ]\"; done";
     let job = cluster.submit(&format!("-N12 -J {}", "long".repeat(40)), script);
@@ -158,7 +158,7 @@ fn a_chrome_trace_has_arrows_from_each_dispatch_to_its_tasks() {
 }
 
 #[test]
-fn the_page_needs_nothing_else_and_keeps_users_text_as_text() {
+fn the_page_needs_nothing_else_and_escapes_user_text() {
     let cluster = Cluster::with("--nodes 3 --cpus 1");
     let job = warned(&cluster, 3);
     let page = cluster.run(format!("crane trace {job} --format html"));
@@ -183,7 +183,7 @@ fn the_page_needs_nothing_else_and_keeps_users_text_as_text() {
 }
 
 #[test]
-fn a_reason_for_failing_is_text_on_the_page_too() {
+fn a_reason_for_failing_is_escaped_on_the_page_too() {
     let cluster = Cluster::start();
     let job = cluster.submit("-D '/dev/null/<img src=x>' -o /dev/null/'<img src=x>'", "true");
     job.result();

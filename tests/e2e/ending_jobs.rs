@@ -2,13 +2,13 @@
 
 use jiff::Timestamp;
 
-use crate::harness::{Cluster, DISTANT, Job, assert_has, wait_until};
+use crate::harness::{Cluster, Job, LONG_LIMIT, assert_has, wait_until};
 
 #[test]
 fn the_end_is_one_sigcont_and_one_sigterm_for_everyone_and_then_sigkill() {
     let cluster = Cluster::with("--nodes 2 --cpus 1 --set KillWait=3");
     let job = cluster.submit(
-        &format!("-N2 {DISTANT}"),
+        &format!("-N2 {LONG_LIMIT}"),
         "(setsid recorder orphan --survive-term & echo $! >pid)
          crun bash -c 'exec recorder task$CRANE_PROCID --survive-term' &
          exec recorder script --survive-term",
@@ -30,7 +30,7 @@ fn the_end_is_one_sigcont_and_one_sigterm_for_everyone_and_then_sigkill() {
 #[test]
 fn over_time_limit_delays_sigterm_and_not_the_warning() {
     let cluster = Cluster::with("--set OverTimeLimit=1h");
-    let job = cluster.submit(&format!("{DISTANT} --signal=B:USR1@0"), "exec recorder script");
+    let job = cluster.submit(&format!("{LONG_LIMIT} --signal=B:USR1@0"), "exec recorder script");
     cluster.wait_until_ready(&["script"]);
     job.update("TimeLimit=1s");
     cluster.recording("script").wait_for_signals(["USR1"]);
@@ -40,7 +40,7 @@ fn over_time_limit_delays_sigterm_and_not_the_warning() {
 #[test]
 fn over_time_limit_runs_out_too() {
     let cluster = Cluster::with("--set OverTimeLimit=2s");
-    let job = cluster.submit(DISTANT, "exec recorder script");
+    let job = cluster.submit(LONG_LIMIT, "exec recorder script");
     cluster.wait_until_ready(&["script"]);
     assert_eq!(job.time_out(), "TIMEOUT 0:0");
     cluster.recording("script").assert_not_before("TERM", job.started(), 3);
@@ -52,7 +52,7 @@ fn a_job_that_traps_sigterm_at_its_limit_is_a_timeout_whatever_it_exits_with() {
     for code in [0, 3] {
         let name = format!("script{code}");
         let script = format!("source traps.sh {name}; trap 'exit {code}' TERM; idle");
-        let job = cluster.submit(DISTANT, &script);
+        let job = cluster.submit(LONG_LIMIT, &script);
         cluster.wait_until_ready(&[&name]);
         assert_eq!(job.time_out(), format!("TIMEOUT {code}:0"));
     }
@@ -64,7 +64,7 @@ fn a_job_that_exits_after_its_warning_is_judged_by_its_exit_code() {
     for (code, result) in [(0, "COMPLETED 0:0"), (3, "FAILED 3:0")] {
         let name = format!("script{code}");
         let script = format!("source traps.sh {name}; trap 'exit {code}' USR1; idle");
-        let job = cluster.submit(&format!("{DISTANT} --signal=B:USR1@1h"), &script);
+        let job = cluster.submit(&format!("{LONG_LIMIT} --signal=B:USR1@1h"), &script);
         cluster.wait_until_ready(&[&name]);
         job.warn_now();
         assert_eq!(job.result(), result);
@@ -75,7 +75,7 @@ fn a_job_that_exits_after_its_warning_is_judged_by_its_exit_code() {
 fn a_child_that_is_still_saving_when_a_trap_ends_the_script_gets_sigterm_and_time() {
     let cluster = Cluster::with("--set KillWait=600");
     let job = cluster.submit(
-        &format!("{DISTANT} --signal=B:USR1@1h"),
+        &format!("{LONG_LIMIT} --signal=B:USR1@1h"),
         "trap : USR1; recorder saver --survive-term --exit-on 1 & sleep 600 & echo >ready; wait $!",
     );
     cluster.wait_until_ready(&["saver"]);
@@ -102,8 +102,8 @@ fn the_next_job_starts_only_when_a_detached_process_has_been_killed() {
 #[test]
 fn a_step_that_a_finished_script_leaves_running_is_ended_unwarned() {
     let cluster = Cluster::start();
-    let job =
-        cluster.submit(&format!("{DISTANT} --signal=USR1@1h"), "crun recorder task & await task");
+    let job = cluster
+        .submit(&format!("{LONG_LIMIT} --signal=USR1@1h"), "crun recorder task & await task");
     assert_eq!(job.result(), "COMPLETED 0:0");
     assert_eq!(job.steps(), ["0 CANCELLED 0:0", "batch COMPLETED 0:0"]);
     cluster.assert_signals(&["task"], &["TERM"]);
@@ -113,7 +113,7 @@ fn a_step_that_a_finished_script_leaves_running_is_ended_unwarned() {
 fn a_finished_steps_timers_die_with_it() {
     let cluster = Cluster::start();
     let job = cluster.submit(
-        DISTANT,
+        LONG_LIMIT,
         "crun --signal=USR1@1h bash -c 'echo $PPID >supervisor; await go'; crun recorder next",
     );
     let supervisor = cluster.process("supervisor");
@@ -142,7 +142,7 @@ fn busy_job<'a>(cluster: &'a Cluster, options: &str) -> Job<'a> {
 #[test]
 fn a_plain_cancel_sends_no_warning() {
     let cluster = Cluster::start();
-    let job = busy_job(&cluster, &format!("{DISTANT} --signal=A:USR1@1h"));
+    let job = busy_job(&cluster, &format!("{LONG_LIMIT} --signal=A:USR1@1h"));
     cluster.run(format!("ccancel {job}"));
     assert_eq!(job.result(), "CANCELLED 0:0");
     cluster.assert_signals(EVERYONE, &["TERM"]);
@@ -192,7 +192,7 @@ fn ccancel_signals_the_steps_the_script_everything_or_one_step() {
 #[test]
 fn a_graceful_cancel_ends_the_job_after_its_longest_lead_and_keeps_its_limit() {
     let cluster = Cluster::start();
-    let job = busy_job(&cluster, &format!("{DISTANT} --signal=A:USR1@2,A:USR2@1"));
+    let job = busy_job(&cluster, &format!("{LONG_LIMIT} --signal=A:USR1@2,A:USR2@1"));
     let cancelled = Timestamp::now();
     cluster.run(format!("ccancel --graceful {job}"));
     assert_eq!(job.result(), "CANCELLED 0:0");
@@ -227,7 +227,7 @@ fn a_graceful_cancel_never_makes_the_end_later() {
 #[test]
 fn a_graceful_cancel_does_not_repeat_a_warning_that_was_sent() {
     let cluster = Cluster::start();
-    let job = cluster.submit(&format!("{DISTANT} --signal=B:USR1@1h"), "exec recorder script");
+    let job = cluster.submit(&format!("{LONG_LIMIT} --signal=B:USR1@1h"), "exec recorder script");
     cluster.wait_until_ready(&["script"]);
     job.update("TimeLimit=1h");
     cluster.recording("script").wait_for_signals(["USR1"]);
@@ -239,7 +239,7 @@ fn a_graceful_cancel_does_not_repeat_a_warning_that_was_sent() {
 #[test]
 fn a_graceful_cancel_resumes_a_suspended_job() {
     let cluster = Cluster::start();
-    let job = busy_job(&cluster, &format!("{DISTANT} --signal=A:USR1@1h"));
+    let job = busy_job(&cluster, &format!("{LONG_LIMIT} --signal=A:USR1@1h"));
     cluster.run(format!("ccontrol suspend {job}; ccancel --graceful {job}"));
     EVERYONE.iter().for_each(|name| cluster.recording(name).wait_for_signals(["USR1"]));
     assert_eq!(job.field("state"), "RUNNING");
@@ -248,7 +248,7 @@ fn a_graceful_cancel_resumes_a_suspended_job() {
 #[test]
 fn a_graceful_cancel_of_a_job_without_warnings_ends_it_at_once() {
     let cluster = Cluster::start();
-    let job = cluster.submit(DISTANT, "exec recorder script");
+    let job = cluster.submit(LONG_LIMIT, "exec recorder script");
     cluster.wait_until_ready(&["script"]);
     assert_has(&cluster.attempt(format!("ccancel --graceful {job}")).err, "no warning to wait for");
     assert_eq!(job.result(), "CANCELLED 0:0");

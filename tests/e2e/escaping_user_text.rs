@@ -1,4 +1,4 @@
-//! Names, comments, paths and arguments that try to pass for something else.
+//! Names, comments, paths and arguments that hold line ends, terminal escapes or separators.
 
 use crate::checks::{assert_says, json, wait_for_text};
 use crate::harness::Cluster;
@@ -22,7 +22,7 @@ fn assert_harmless(what: &str, shown: &str) {
     }
 }
 
-/// Job 1 has a step, job 2 cannot be launched, job 3 waits for its namesake, and n2 is drained.
+/// Job 1 has a step, job 2 cannot be launched, job 3 is a waiting singleton, and n2 is drained.
 fn cluster_with_texts(options: &str) -> Cluster {
     let (cluster, bytes) = (Cluster::with(&format!("--nodes 2 --cpus 2 {options}")), bytes());
     cluster.install("hook", r#"{ printf '%s\n' "$@"; env; } >>"told-$CRANE_SCRIPT_CONTEXT""#);

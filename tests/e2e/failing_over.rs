@@ -1,4 +1,4 @@
-//! Two controllers on one PostgreSQL, and what becomes of jobs when the leader goes.
+//! Two controllers on one PostgreSQL, and what becomes of jobs when the leader fails.
 
 use std::io::Write;
 use std::process::Stdio;
@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use nix::sys::signal::Signal;
 
-use crate::harness::{Cluster, DISTANT, Hosts, Postgres, assert_has, free_address, wait_until};
+use crate::harness::{Cluster, Hosts, LONG_LIMIT, Postgres, assert_has, free_address, wait_until};
 
 const DONE: &str = "COMPLETED 0:0";
 
@@ -67,7 +67,7 @@ fn wait_until_standing_by(controller: &Cluster) {
 fn the_standby_takes_over_within_ten_seconds_of_a_kill_with_nothing_lost() {
     let pair = Pair::start_after(|head| {
         assert_eq!(head.submit("", "exit 3").result(), "FAILED 3:0");
-        head.submit(&format!("{DISTANT} --signal=B:USR1@1h"), "exec recorder script");
+        head.submit(&format!("{LONG_LIMIT} --signal=B:USR1@1h"), "exec recorder script");
         head.wait_until_ready(&["script"]);
     });
     let Pair { head, spare, login, .. } = &pair;
@@ -111,10 +111,10 @@ fn a_leader_stopped_between_a_commit_and_the_send_wakes_to_start_nothing_and_com
 
     // The commit that launches it waits for a lock of ours, and goes through once the leader is stopped.
     database.ask(
-        "CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql
+        "CREATE FUNCTION wait_for_lock() RETURNS trigger LANGUAGE plpgsql
             AS 'BEGIN PERFORM pg_advisory_xact_lock(7); RETURN NULL; END';
-        CREATE CONSTRAINT TRIGGER linger AFTER INSERT ON steps INITIALLY DEFERRED
-            FOR EACH ROW EXECUTE FUNCTION linger()",
+        CREATE CONSTRAINT TRIGGER wait_for_lock AFTER INSERT ON steps INITIALLY DEFERRED
+            FOR EACH ROW EXECUTE FUNCTION wait_for_lock()",
     );
     let locks = |granted: bool| {
         let sql = format!("SELECT count(*) FROM pg_locks WHERE objid = 7 AND granted = {granted}");

@@ -2,24 +2,24 @@
 //! host's own mount namespace.
 
 use crate::checks::{assert_says, wait_for_rows, wait_for_text};
-use crate::harness::{Cluster, DISTANT, Hosts, eventually, wait_until};
+use crate::harness::{Cluster, Hosts, LONG_LIMIT, eventually, wait_until};
 
 const STATE: &str = "/var/lib/crane/state";
 const SPOOL: &str = "/var/lib/crane/spool";
 
-/// It keeps what the folder held.
-fn mount_small_disk(host: &Cluster, folder: &str) {
+/// Mounts a small tmpfs over the directory, and copies its contents back in.
+fn mount_small_disk(host: &Cluster, directory: &str) {
     host.run(format!(
-        "mkdir -p {folder}; cp -a {folder} /run/kept; mount -t tmpfs -o size=8m tmpfs {folder}; \
-         cp -a /run/kept/. {folder}"
+        "mkdir -p {directory}; cp -a {directory} /run/kept; mount -t tmpfs -o size=8m tmpfs {directory}; \
+         cp -a /run/kept/. {directory}"
     ));
 }
 
-fn fill(host: &Cluster, folder: &str) {
-    assert_says(&host.refuse(format!("cat /dev/zero >{folder}/ballast")), &["No space left"]);
+fn fill(host: &Cluster, directory: &str) {
+    assert_says(&host.refuse(format!("cat /dev/zero >{directory}/filler")), &["No space left"]);
 }
 
-/// SQLite's log has room of its own, which it uses again and again, so that is taken away first.
+/// Truncates SQLite's write-ahead log first, because SQLite reuses its space on a full disk.
 fn fill_store(head: &Cluster) {
     wait_until("job 1's launch to be stored", || {
         head.attempt("crane trace 1 --format json").out.contains("supervisor.step")
@@ -32,8 +32,8 @@ fn fill_store(head: &Cluster) {
     fill(head, STATE);
 }
 
-fn make_room(host: &Cluster, folder: &str) {
-    host.run(format!("rm {folder}/ballast"));
+fn make_room(host: &Cluster, directory: &str) {
+    host.run(format!("rm {directory}/filler"));
 }
 
 /// The controller's host and a node.
@@ -77,7 +77,7 @@ fn a_full_store_refuses_changes_and_loses_nothing_that_it_had_acknowledged() {
 fn a_job_is_warned_and_ended_while_a_full_store_keeps_the_controller_from_starting() {
     let hosts = Hosts::in_namespaces();
     let (head, _) = with_small_store(&hosts);
-    let job = head.submit(&format!("{DISTANT} --signal=B:USR1@1"), "exec recorder script");
+    let job = head.submit(&format!("{LONG_LIMIT} --signal=B:USR1@1"), "exec recorder script");
     head.wait_until_ready(&["script"]);
     job.update(format!("TimeLimit={}s", job.seconds_ahead(2)));
     fill_store(&head);
@@ -121,7 +121,7 @@ fn a_running_job_outlasts_a_full_spool_and_restarts_of_both_daemons() {
     let hosts = Hosts::in_namespaces();
     let (head, n1) = (hosts.on("head"), with_small_spool(&hosts));
     let job = head.submit(
-        &format!("{DISTANT} --signal=B:USR1@1h"),
+        &format!("{LONG_LIMIT} --signal=B:USR1@1h"),
         "trap 'echo >warned' USR1; echo $PPID >supervisor; await step; crun true || echo >failed
          echo $$ >pid; until [ -s go ]; do sleep 0.05; done; exit 3",
     );
@@ -151,7 +151,7 @@ fn a_job_whose_output_fills_its_disk_is_still_warned_and_ended() {
     let hosts = Hosts::in_namespaces();
     let (head, n1) = (hosts.on("head"), hosts.join_node("n1"));
     mount_small_disk(&n1, "/run/scratch");
-    let options = format!("{DISTANT} --signal=B:USR1@1h -o /run/scratch/out");
+    let options = format!("{LONG_LIMIT} --signal=B:USR1@1h -o /run/scratch/out");
     let job = head.submit(&options, "cat /dev/zero 2>complaint; exec recorder script");
     wait_for_text(&head, "complaint", "No space left");
     head.wait_until_ready(&["script"]);

@@ -1,4 +1,4 @@
-//! One user takes all that they can, and another is served all the same.
+//! One user floods the controller with connections or calls, and other users are still served.
 
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -16,13 +16,13 @@ use crate::checks::{assert_refused, block_on};
 use crate::harness::{Cluster, Hosts, wait_until};
 use crate::sharing_a_cluster::{ADA, BOB, by, share};
 
-/// A thread that acts as a user. What it has taken, it keeps until this is dropped.
+/// A thread that runs as a user, and keeps its connections open until this is dropped.
 struct Flood {
     _stop: oneshot::Sender<()>,
 }
 
 impl Flood {
-    /// Returns when `take` has.
+    /// Returns once `take` has returned.
     fn by<T>(uid: u32, take: impl AsyncFnOnce() -> T + Send + 'static) -> Self {
         let ((stop, stopped), (ready, is_ready)) = (oneshot::channel(), mpsc::channel());
         crane_process::allow_many_files();
@@ -43,7 +43,12 @@ impl Flood {
 }
 
 /// Lets the users reach the socket, and leaves its daemon few descriptors.
-fn open_up(socket: PathBuf, host: &Cluster, daemon: &str, restart: &str) -> PathBuf {
+fn restart_with_few_descriptors(
+    socket: PathBuf,
+    host: &Cluster,
+    daemon: &str,
+    restart: &str,
+) -> PathBuf {
     share(host);
     host.kill(daemon);
     host.run(format!("ulimit -n 512; {restart}"));
@@ -53,7 +58,8 @@ fn open_up(socket: PathBuf, host: &Cluster, daemon: &str, restart: &str) -> Path
 fn one_host() -> (Cluster, PathBuf) {
     let cluster = Cluster::start();
     let socket = cluster.dir().join("run/cranectld.sock");
-    let socket = open_up(socket, &cluster, "cranectld", "crane up --dir \"$DIR\"");
+    let socket =
+        restart_with_few_descriptors(socket, &cluster, "cranectld", "crane up --dir \"$DIR\"");
     (cluster, socket)
 }
 
@@ -63,7 +69,12 @@ fn relayed(hosts: &Hosts) -> (Cluster, PathBuf) {
     let (login, command) = (hosts.on("login"), hosts.on("head").run("crane token --login"));
     login.run(hosts.joining("login", &command));
     let socket = login.dir().join("run/craned.sock");
-    let socket = open_up(socket, &login, "craned-login", &hosts.joining("login", &command));
+    let socket = restart_with_few_descriptors(
+        socket,
+        &login,
+        "craned-login",
+        &hosts.joining("login", &command),
+    );
     (login, socket)
 }
 
@@ -99,9 +110,9 @@ fn unread_and_endless_calls_leave_room(host: &Cluster, socket: &Path) {
     let (socket, answered) = (socket.to_owned(), Arc::new(AtomicUsize::new(0)));
     let count = answered.clone();
     let _flood = Flood::by(ADA, async move || {
-        let deaf = Client::connect(&socket).await.unwrap();
+        let never_reads = Client::connect(&socket).await.unwrap();
         for index in 0..1000 {
-            let mut client = deaf.clone();
+            let mut client = never_reads.clone();
             tokio::spawn(async move {
                 let _unread = match index % 10 {
                     0 => client.query_jobs(&JobQuery::default()).await,
@@ -164,7 +175,7 @@ fn calls_through_a_relay_lock_out_nobody_else() {
 }
 
 #[test]
-fn connections_to_the_port_that_never_shake_hands_lock_out_no_host() {
+fn connections_to_the_port_that_never_start_a_handshake_lock_out_no_host() {
     let hosts = Hosts::on_loopback();
     let head = hosts.on("head");
     head.kill("cranectld");

@@ -111,7 +111,7 @@ fn the_pages_render_without_warnings_and_in_their_own_dialect() {
 }
 
 #[test]
-fn a_folder_that_cannot_take_the_pages_is_named() {
+fn a_directory_that_cannot_take_the_pages_is_named() {
     let cluster = Cluster::start();
     assert_has(&cluster.refuse("touch taken; crane manuals taken"), "cannot write taken/man1/");
 }

@@ -1,4 +1,4 @@
-//! Input at the stated limits and past them, from the commands and from a client of one's own.
+//! Input at the stated limits and past them, from the commands and from a custom client.
 
 use crane_fuzz::{check, twist, twists};
 use crane_model::{
@@ -35,7 +35,7 @@ async fn refusal(client: &mut Client, submission: JobSubmission) -> String {
 fn what_is_at_a_limit_is_accepted() {
     let cluster = Cluster::start();
     cluster.run(
-        r#"{ echo '#!/bin/sh'; yes '#SBATCH --nice=1' | head -1000; echo 'echo ran; exit'; yes; } |
+        r#"{ echo '#!/bin/sh'; yes '#SBATCH --nice=1' | head -1000; echo 'echo ran; exit'; yes $(printf %099d 0); } |
              head -c 16M >large.sh
            cbatch --wait -J $(printf %04096d 0) --comment $(printf %065536d 0) large.sh &&
            cbatch -H -a 0-4000000 --signal $(seq -s, -f USR1@%g 64) -t 5 --wrap true &&
@@ -128,9 +128,9 @@ fn the_controller_holds_any_client_to_the_limits() {
     assert_eq!(cluster.run("crun echo unharmed"), "unharmed");
 }
 
-/// The node is away, since a job with absurd paths must not run.
+/// The node is disconnected, since a job with fuzzed paths must not run.
 #[test]
-fn absurd_submissions_and_queries_harm_neither_the_controller_nor_the_listings() {
+fn fuzzed_submissions_and_queries_harm_neither_the_controller_nor_the_listings() {
     let cluster = Cluster::start();
     cluster.kill("craned-n1");
     cluster.run(
@@ -139,8 +139,8 @@ fn absurd_submissions_and_queries_harm_neither_the_controller_nor_the_listings()
     );
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let client = runtime.block_on(connect(&cluster));
-    let moment = Some(jiff::Timestamp::now());
-    let query = JobQuery { since: moment, estimates: true, events: true, ..JobQuery::of(JobId(1)) };
+    let now = Some(jiff::Timestamp::now());
+    let query = JobQuery { since: now, estimates: true, events: true, ..JobQuery::of(JobId(1)) };
     let listing = async { client.clone().query_jobs(&query).await?.all().await };
     let sample = runtime.block_on(listing).unwrap().remove(0).job.spec;
     let sample = JobSpec { program: Program::default(), ..sample };

@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 
 use crate::checks::{UNTIL_GO, assert_refused, assert_says, sorted, wait_for_text};
-use crate::harness::{Background, Cluster, DISTANT, Terminal};
+use crate::harness::{Background, Cluster, LONG_LIMIT, Terminal};
 
 /// Starts calloc, and waits for its command. Its notices go to `background.out`.
 fn hold(cluster: &Cluster, options: &str, script: &str) -> Background {
@@ -114,7 +114,7 @@ fn signals_to_calloc_reach_its_command() {
 #[test]
 fn warnings_and_the_limit_reach_the_steps_and_the_command_carries_on() {
     let cluster = Cluster::start();
-    let options = format!("{DISTANT} --signal=USR1@1h");
+    let options = format!("{LONG_LIMIT} --signal=USR1@1h");
     let calloc = hold(&cluster, &options, &format!("crun recorder log; {UNTIL_GO}; exit 6"));
     cluster.wait_until_ready(&["log"]);
     cluster.job(1).warn_now();
@@ -149,7 +149,7 @@ fn a_cancel_is_announced_and_kill_command_picks_the_signal() {
 }
 
 #[test]
-fn calloc_rides_out_a_restart_of_the_controller_while_it_waits_and_while_it_holds() {
+fn calloc_survives_a_restart_of_the_controller_while_it_waits_and_while_it_holds() {
     let cluster = Cluster::start();
     let calloc = cluster.spawn(format!("calloc --hold sh -c '{UNTIL_GO}; crun touch ran'"));
     wait_for_text(&cluster, "background.out", "job 1 is queued");

@@ -6,7 +6,7 @@ use std::io::read_to_string;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::harness::{Cluster, DISTANT, Job, assert_has, wait_until};
+use crate::harness::{Cluster, Job, LONG_LIMIT, assert_has, wait_until};
 
 #[track_caller]
 fn assert_said_once(job: &Job, words: &str) {
@@ -17,7 +17,7 @@ fn assert_said_once(job: &Job, words: &str) {
 fn show_job_gives_each_warnings_due_time_and_then_its_sending_and_reach() {
     let cluster = Cluster::with("--nodes 2 --cpus 1");
     let job = cluster.submit(
-        &format!("-N2 {DISTANT} --signal=USR1@1h,USR2@5h"),
+        &format!("-N2 {LONG_LIMIT} --signal=USR1@1h,USR2@5h"),
         "crun bash -c 'recorder child$CRANE_PROCID & exec recorder task$CRANE_PROCID'",
     );
     cluster.wait_until_ready(&["task0", "task1", "child0", "child1"]);
@@ -40,7 +40,7 @@ fn show_job_gives_each_warnings_due_time_and_then_its_sending_and_reach() {
 #[test]
 fn a_warning_that_misses_a_program_run_directly_names_the_flag() {
     let cluster = Cluster::start();
-    let job = cluster.submit(&format!("{DISTANT} --signal=USR1@1h"), "recorder program; true");
+    let job = cluster.submit(&format!("{LONG_LIMIT} --signal=USR1@1h"), "recorder program; true");
     cluster.wait_until_ready(&["program"]);
     job.warn_now();
     job.time_out();
@@ -53,8 +53,8 @@ fn a_warning_that_misses_a_program_run_directly_names_the_flag() {
 #[test]
 fn a_warning_that_nothing_handles_kills_nothing_and_says_so_in_the_error_output() {
     let cluster = Cluster::start();
-    let job =
-        cluster.submit(&format!("{DISTANT} --signal=USR1@1h -e errors"), "echo >ready; sleep 600");
+    let job = cluster
+        .submit(&format!("{LONG_LIMIT} --signal=USR1@1h -e errors"), "echo >ready; sleep 600");
     cluster.wait_for_file("ready");
     job.warn_now();
     assert_eq!(job.time_out(), "TIMEOUT 0:15");
@@ -67,7 +67,7 @@ fn a_warning_that_kills_the_script_says_so() {
     let cluster = Cluster::start();
     for (name, prelude) in [("plain", ""), ("catch-all", "trap 'echo cleaning up' EXIT")] {
         let script = format!("{prelude}\nsleep 600 & echo >{name}; wait");
-        let job = cluster.submit(&format!("{DISTANT} --signal=B:USR1@1h"), &script);
+        let job = cluster.submit(&format!("{LONG_LIMIT} --signal=B:USR1@1h"), &script);
         cluster.wait_for_file(name);
         job.warn_now();
         assert_eq!(job.result(), "FAILED 0:10");
@@ -79,7 +79,7 @@ fn a_warning_that_kills_the_script_says_so() {
 fn a_warning_that_kills_tasks_on_several_nodes_names_a_task_once() {
     let cluster = Cluster::with("--nodes 2 --cpus 1");
     let job = cluster.submit(
-        &format!("-N2 {DISTANT} --signal=USR1@1h"),
+        &format!("-N2 {LONG_LIMIT} --signal=USR1@1h"),
         "crun bash -c 'echo >ready$CRANE_PROCID; exec sleep 600'",
     );
     cluster.wait_for_file("ready0");
@@ -93,7 +93,7 @@ fn a_warning_that_kills_tasks_on_several_nodes_names_a_task_once() {
 fn b_is_sent_while_the_script_waits_on_a_foreground_command() {
     let cluster = Cluster::start();
     let job = cluster.submit(
-        &format!("{DISTANT} --signal=B:USR1@1h"),
+        &format!("{LONG_LIMIT} --signal=B:USR1@1h"),
         "source traps.sh script; bash -c 'echo >ready; await go'; true",
     );
     cluster.wait_for_file("ready");
@@ -109,7 +109,7 @@ fn b_is_sent_while_the_script_waits_on_a_foreground_command() {
 fn the_status_file_on_each_node_is_replaced_on_every_change() {
     let cluster = Cluster::with("--nodes 2 --cpus 1");
     let job = cluster.submit(
-        &format!("-N2 {DISTANT}"),
+        &format!("-N2 {LONG_LIMIT}"),
         "echo $CRANE_JOB_STATUS >script
          crun bash -c 'echo $CRANE_JOB_STATUS >task$CRANE_PROCID; exec sleep 600'",
     );
@@ -142,7 +142,7 @@ fn a_handler_can_tell_a_time_limit_from_a_cancel() {
         (3, "ccancel 3", "cancelled"),
     ] {
         let job = cluster.submit(
-            &format!("{DISTANT} --signal=B:USR1@1h"),
+            &format!("{LONG_LIMIT} --signal=B:USR1@1h"),
             r#"source traps.sh script$CRANE_JOB_ID
                trap 'echo "$(<$CRANE_JOB_STATUS)" >status; exit' USR1 TERM
                idle"#,
@@ -167,7 +167,7 @@ fn tasks_inherit_no_signal_state_and_no_descriptors_from_the_daemons() {
         masks.collect::<Vec<_>>().join("\n")
     };
     assert_eq!(lines(cluster.run("crun cat /proc/self/status")), clean);
-    // The fourth is the one that ls reads the folder with.
+    // The fourth is the one that ls reads the directory with.
     assert_eq!(cluster.run("crun ls /proc/self/fd"), "0\n1\n2\n3");
 
     cluster.write("signals", "#!/bin/cat /proc/self/status\n");

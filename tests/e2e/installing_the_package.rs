@@ -12,19 +12,19 @@ const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 /// They can call `install_packages` again.
 #[track_caller]
 fn with_the_packages_installed(lines: &str) -> String {
-    let folder = tempfile::tempdir().unwrap();
-    fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o755)).unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    fs::set_permissions(directory.path(), fs::Permissions::from_mode(0o755)).unwrap();
     succeed(
         Command::new(format!("{REPOSITORY}/packaging/deb.sh"))
             .arg(env!("CARGO_BIN_EXE_crane"))
-            .arg(folder.path())
+            .arg(directory.path())
             .env("DPKG_DEB_COMPRESSOR_TYPE", "none"),
     );
     succeed(
         Command::new("unshare")
             .args(["--mount", "--pid", "--fork", "--kill-child", "--mount-proc"])
             .arg(format!("{REPOSITORY}/tests/harness/scratch_system.sh"))
-            .arg(folder.path())
+            .arg(directory.path())
             .arg(format!(
                 "install_packages() {{ dpkg --no-triggers --path-include='*' --install ./*.deb; }}
                 dpkg --no-triggers --force-depends --remove slurm-client >&2

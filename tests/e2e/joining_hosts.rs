@@ -1,9 +1,9 @@
-//! Hosts join a cluster, keep their certificates fresh, and leave. All are folders on loopback.
+//! Hosts join a cluster, keep their certificates fresh, and leave. All are directories on loopback.
 
 use std::os::unix::fs::MetadataExt;
 
 use crate::checks::{UNTIL_GO, assert_says};
-use crate::harness::{DISTANT, Hosts, wait_until};
+use crate::harness::{Hosts, LONG_LIMIT, wait_until};
 
 #[test]
 fn a_node_joins_with_what_it_finds_and_a_login_host_with_nothing() {
@@ -186,7 +186,7 @@ fn over_tls_a_blocked_step_hears_forwarded_signals_and_ends_with_its_crun() {
     hosts.join_node("n1");
     let head = hosts.on("head");
     head.run("mkfifo stuck");
-    let crun = head.spawn(format!("crun {DISTANT} bash -c 'yes & exec recorder task' 1<>stuck"));
+    let crun = head.spawn(format!("crun {LONG_LIMIT} bash -c 'yes & exec recorder task' 1<>stuck"));
     head.wait_until_ready(&["task"]);
     crun.signal(nix::sys::signal::Signal::SIGUSR1);
     head.recording("task").wait_for_signals(["USR1"]);
@@ -251,7 +251,7 @@ fn an_expired_certificate_is_explained_and_takes_few_lines_of_the_log() {
     let log = || node.read("../n1/log/craned-n1.log");
     wait_until("the certificate to expire", || log().contains(advice[0]));
     hosts.start_controller();
-    assert_says(&node.refuse("cqueue"), &advice);
+    assert_says(&node.refuse("CRANE_RETRY_TIME=0 cqueue"), &advice);
     assert_says(&node.refuse(hosts.joining("n1", &hosts.join_command)), &advice);
     assert!(log().matches("trying again").count() < 12, "{}", log());
     head.run("ccontrol delete NodeName=n1");

@@ -1,4 +1,4 @@
-//! Two thousand jobs, under daemons that are killed at random moments.
+//! Two thousand jobs, under daemons that are killed at random times.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -12,7 +12,7 @@ use crate::harness::{Cluster, cgroups, eventually, wait_until};
 
 const JOBS: usize = 2000;
 const SUBMITTERS: usize = 4;
-const LEAST_KILLS: usize = 100;
+const KILL_ROUNDS: usize = 100;
 const DAEMONS: [&str; 3] =
     ["cranectld", "craned --node n1 --shared-host", "craned --node n2 --shared-host"];
 
@@ -24,7 +24,7 @@ case $1 in
 *) echo $1 >>starts ;;
 esac"#;
 
-/// cbatch rides out each restart by itself.
+/// cbatch retries through each restart by itself.
 const SUBMITTER: &str = "for number in $(seq $1 $2 $3); do
     cbatch --parsable -o /dev/null job $number >>acknowledged || exit
 done";
@@ -33,20 +33,20 @@ fn random(below: usize) -> usize {
     usize::from_ne_bytes(crane_process::random()) % below
 }
 
-fn entries(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+fn entries(directory: PathBuf) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// How the names of each node's cgroups begin. There are none where craned may not make them.
-fn cgroup_families(cluster: &Cluster) -> Vec<String> {
+/// The name prefix of each node's cgroups. There are none where craned may not make them.
+fn cgroup_prefixes(cluster: &Cluster) -> Vec<String> {
     let listed = cluster.run("crun -Q -N2 cat /proc/self/cgroup");
     let jobs = listed.lines().filter_map(|line| line.rsplit('/').nth(1));
     let ours = jobs.filter(|name| name.ends_with("-job_1.0"));
     ours.map(|name| name[.."crane-n1-01234567".len()].to_owned()).collect()
 }
 
-/// The supervisors, tasks, cgroups and spool folders that the cluster has.
-fn leftovers(cluster: &Cluster, families: &[String]) -> Vec<PathBuf> {
+/// The supervisors, tasks, cgroups and spool directories that the cluster has.
+fn leftovers(cluster: &Cluster, prefixes: &[String]) -> Vec<PathBuf> {
     let spool = cluster.dir().join("spool");
     let processes = entries("/proc".into()).filter(|process| {
         let read = |file| fs::read(process.join(file)).unwrap_or_default();
@@ -57,7 +57,7 @@ fn leftovers(cluster: &Cluster, families: &[String]) -> Vec<PathBuf> {
     let homes = cgroups::memberships(Pid::this()).into_iter();
     let groups = homes.flat_map(|(mount, path)| entries(mount.join(path.trim_start_matches('/'))));
     let groups = groups.filter(|group| {
-        families.iter().any(|family| group.to_string_lossy().contains(family.as_str()))
+        prefixes.iter().any(|prefix| group.to_string_lossy().contains(prefix.as_str()))
     });
     let files = entries(spool.clone())
         .flat_map(entries)
@@ -68,7 +68,7 @@ fn leftovers(cluster: &Cluster, families: &[String]) -> Vec<PathBuf> {
 #[test]
 fn no_job_is_lost_or_started_twice_and_nothing_is_left() {
     let cluster = Cluster::with("--nodes 2 --cpus 8");
-    let families = cgroup_families(&cluster);
+    let prefixes = cgroup_prefixes(&cluster);
     wait_for_rows(&cluster, "cqueue -N", &[]);
     cluster.write("job", JOB);
     cluster.write("submitter", SUBMITTER);
@@ -80,8 +80,8 @@ fn no_job_is_lost_or_started_twice_and_nothing_is_left() {
 
     // The kills keep pace with the jobs, so that a slow machine sees as many as a quick one.
     let (mut kills, started) = ([0; 3], || cluster.read("starts").lines().count());
-    for round in 0..LEAST_KILLS {
-        wait_until("more jobs to start", || started() >= round * JOBS / LEAST_KILLS);
+    for round in 0..KILL_ROUNDS {
+        wait_until("more jobs to start", || started() >= round * JOBS / KILL_ROUNDS);
         // Some rounds kill several daemons, or one again as it starts.
         let victims: Vec<usize> = (0..=random(3)).map(|_| random(DAEMONS.len())).collect();
         for victim in victims {
@@ -106,7 +106,7 @@ fn no_job_is_lost_or_started_twice_and_nothing_is_left() {
         cluster.run("sort -n acknowledged"),
         cluster.run("cacct -XNP -o JobID | sort -n | tail -n +2")
     );
-    eventually(|| match leftovers(&cluster, &families) {
+    eventually(|| match leftovers(&cluster, &prefixes) {
         left if left.is_empty() => Ok(()),
         left => Err(format!("{left:?} to go")),
     });

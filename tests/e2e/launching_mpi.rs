@@ -1,7 +1,7 @@
 //! MPI programs find their ranks on two nodes, however they are launched.
 
 use crate::checks::{assert_says, sorted};
-use crate::harness::{Cluster, DISTANT};
+use crate::harness::{Cluster, LONG_LIMIT};
 
 const HARNESS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/harness");
 const SUMS: [&str; 4] =
@@ -108,7 +108,7 @@ fn a_warning_reaches_the_ranks_and_spares_the_server_that_they_go_on_using() {
         echo "$PMI_RANK of $PMI_SIZE: $answer""#,
     );
     let job = cluster.submit(
-        &format!("-N2 {DISTANT} --signal=USR1@1h"),
+        &format!("-N2 {LONG_LIMIT} --signal=USR1@1h"),
         "mkfifo never; srun --mpi=pmi2 bash rank.sh",
     );
     ["ready0", "ready1"].iter().for_each(|file| drop(cluster.wait_for_file(file)));
@@ -168,12 +168,14 @@ fn a_job_that_a_rank_submits_is_no_rank() {
 fn ranks_that_are_killed_leave_no_shared_memory() {
     let cluster = cluster("mpicc.openmpi allreduce.c");
     let rank =
-        "echo $OMPI_MCA_btl_vader_backing_directory >folder; OMPI_MCA_btl=self,vader exec ./sum 0";
+        "echo $OMPI_MCA_btl_vader_backing_directory >shm; OMPI_MCA_btl=self,vader exec ./sum 0";
     assert_eq!(
         cluster.attempt(format!("{SETTINGS}; srun -N1 -n2 --mpi=pmix bash -c '{rank}'")).code,
         1
     );
-    let folder = cluster.wait_for_file("folder");
-    assert_says(&folder, &["/dev/shm/crane-pmi-"]);
-    crate::harness::wait_until("the folder to go", || !std::path::Path::new(&folder).exists());
+    let directory = cluster.wait_for_file("shm");
+    assert_says(&directory, &["/dev/shm/crane-pmi-"]);
+    crate::harness::wait_until("the directory to go", || {
+        !std::path::Path::new(&directory).exists()
+    });
 }

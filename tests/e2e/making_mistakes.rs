@@ -164,7 +164,7 @@ fn the_exit_code_tells_a_bad_option_from_a_refusal_and_a_dead_controller() {
     assert_eq!(cluster.attempt("cbatch -t soon --wrap true").code, 2);
     assert_eq!(cluster.attempt("cbatch -c99 --wrap true").code, 4);
     cluster.kill("cranectld");
-    assert_eq!(cluster.attempt("cbatch --wrap true").code, 3);
+    assert_eq!(cluster.attempt("CRANE_RETRY_TIME=0 cbatch --wrap true").code, 3);
     for line in ["cqueue", "crun true", "ccancel 1 2", "ccontrol hold 1 2"] {
         assert_refused(
             &cluster,

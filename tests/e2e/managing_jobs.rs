@@ -149,7 +149,7 @@ fn a_job_that_cancels_itself_among_others_cancels_them_all() {
 }
 
 #[test]
-fn a_suspended_job_cannot_be_continued_behind_its_clocks_back() {
+fn a_suspended_job_cannot_be_sent_sigcont() {
     let cluster = Cluster::start();
     let job = cluster.submit("", "exec recorder script");
     cluster.wait_until_ready(&["script"]);

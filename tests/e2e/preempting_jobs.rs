@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use crate::harness::{Cluster, DISTANT, Job, assert_has, wait_until};
+use crate::harness::{Cluster, Job, LONG_LIMIT, assert_has, wait_until};
 
 /// Each run records its signals in `JOB.RUN`.
 const RECORD: &str = "exec recorder $CRANE_JOB_ID.$CRANE_RESTART_COUNT";
@@ -99,7 +99,7 @@ fn every_unsent_warning_is_armed_and_the_grace_is_given_in_full() {
 #[test]
 fn a_grace_never_takes_a_job_past_its_limit() {
     let cluster = tiers("--cpus 1", "PreemptMode: cancel, GraceTime: 1h");
-    let victim = running(&cluster, &format!("{DISTANT} --signal=B:USR1@1"));
+    let victim = running(&cluster, &format!("{LONG_LIMIT} --signal=B:USR1@1"));
     victim.update(format!("TimeLimit={}s", victim.seconds_ahead(3)));
     assert_eq!(cluster.submit("-p urgent", "true").result(), "COMPLETED 0:0");
     cluster.assert_signals(&["1.0"], &["USR1", "TERM"]);

@@ -1,4 +1,4 @@
-//! The order in which waiting jobs start, and the caps and times that keep them back.
+//! The order in which waiting jobs start, and the limits and times that hold them back.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -19,7 +19,7 @@ fn order_of(cluster: &Cluster, options: &[&str]) -> Vec<String> {
     cluster.read("order").lines().map(Into::into).collect()
 }
 
-fn moment(job: &Job<'_>, key: &str) -> Timestamp {
+fn timestamp(job: &Job<'_>, key: &str) -> Timestamp {
     job.field(key).parse().unwrap()
 }
 
@@ -99,7 +99,7 @@ fn the_estimate_for_a_job_in_several_partitions_is_the_earliest() {
         let first = cluster.submit(&format!("-p {soon} -t 1h"), "await never");
         cluster.submit(&format!("-p {late} -t 9h"), "await never");
         let job = cluster.submit("-p a,b -t 1h", "true");
-        let wait = moment(&job, "start_time").duration_since(first.started());
+        let wait = timestamp(&job, "start_time").duration_since(first.started());
         assert!(wait < SignedDuration::from_hours(2), "{soon}: {wait}");
         cluster.run("ccancel --me");
         wait_for_rows(&cluster, "cqueue -N", &[]);
@@ -151,7 +151,7 @@ fn a_job_does_not_start_before_its_begin_time_and_holds_nobody_up() {
     let cluster = Cluster::with("--cpus 1");
     let distant = cluster.submit("--begin=2100-01-01T08:00", "true");
     assert_waits(&distant, "BeginTime");
-    assert_eq!(moment(&distant, "start_time"), "2100-01-01T08:00:00Z".parse().unwrap());
+    assert_eq!(timestamp(&distant, "start_time"), "2100-01-01T08:00:00Z".parse().unwrap());
     let asked = Timestamp::now();
     let soon = cluster.submit("--begin=now+2", "true");
     cluster.kill("cranectld");

@@ -1,6 +1,6 @@
 //! A batch job's files, and waiting for the job or following it.
 
-use crate::checks::{Background, UNTIL_GO, assert_says, wait_for_text};
+use crate::checks::{UNTIL_GO, assert_says, wait_for_text};
 use crate::harness::Cluster;
 
 const BOTH_STREAMS: &str = "echo out; echo err >&2";
@@ -24,7 +24,7 @@ fn naming_one_file_for_both_streams_loses_nothing() {
 }
 
 #[test]
-fn a_missing_output_folder_is_made() {
+fn a_missing_output_directory_is_made() {
     let cluster = Cluster::start();
     let job = cluster.submit("-o logs/%j/out", "echo here");
     assert_eq!(job.result(), "COMPLETED 0:0");
@@ -80,10 +80,10 @@ fn wait_exits_as_the_job_did() {
 #[test]
 fn wait_prints_the_id_at_once_and_fails_if_the_job_is_cancelled() {
     let cluster = Cluster::start();
-    let mut waiter = Background::start(&cluster, "w", "cbatch --parsable -W --hold --wrap true");
+    let waiter = cluster.spawn_named("w", "cbatch --parsable -W --hold --wrap true");
     wait_for_text(&cluster, "w.out", "1\n");
     cluster.run("ccancel 1");
-    assert_eq!(waiter.code(), Some(1));
+    assert_eq!(waiter.exit_code(), 1);
     assert_says(&cluster.read("w.err"), &["job 1 ended as CANCELLED"]);
 }
 
@@ -92,10 +92,10 @@ fn follow_shows_output_while_the_job_runs() {
     let cluster = Cluster::start();
     let line =
         format!("cbatch --parsable -W --follow --wrap 'echo a; {UNTIL_GO}; printf b; exit 3'");
-    let mut follower = Background::start(&cluster, "f", &line);
+    let follower = cluster.spawn_named("f", &line);
     wait_for_text(&cluster, "f.out", "a\n");
     cluster.write("go", "");
-    assert_eq!(follower.code(), Some(3));
+    assert_eq!(follower.exit_code(), 3);
     assert_eq!(cluster.read("f.out"), "1\na\nb");
     assert_eq!(cluster.job(1).output(), "a\nb");
 }
@@ -115,10 +115,10 @@ fn follow_keeps_the_streams_apart_and_shows_nothing_old() {
 #[test]
 fn follow_says_why_a_job_has_not_started() {
     let cluster = Cluster::start();
-    let mut follower = Background::start(&cluster, "f", "cbatch --follow -H --wrap 'echo at last'");
+    let follower = cluster.spawn_named("f", "cbatch --follow -H --wrap 'echo at last'");
     wait_for_text(&cluster, "f.err", "job 1 is queued (JobHeldUser)");
     cluster.run("ccontrol release 1");
-    assert_eq!(follower.code(), Some(0));
+    assert_eq!(follower.exit_code(), 0);
     assert_says(&cluster.read("f.out"), &["at last"]);
 }
 

@@ -143,7 +143,7 @@ fn an_admin_who_no_longer_exists_does_not_stop_the_controller_from_starting() {
 }
 
 #[test]
-fn jobs_and_reservations_that_a_change_strands_are_listed() {
+fn jobs_and_reservations_that_a_change_makes_unschedulable_are_listed() {
     let cluster = Cluster::with("--nodes 2 --cpus 1");
     cluster.run("cbatch -H --wrap true; for _ in {1..12}; do cbatch -H -w n2 --wrap true; done");
     cluster.run("ccontrol create ReservationName=r StartTime=now Duration=1h Nodes=n2 Accounts=a");

@@ -1,3 +1,5 @@
+//! `crane simulate` replays a workload log.
+
 use std::fs;
 use std::process::{Command, Output};
 
@@ -16,13 +18,13 @@ const LOG: &str = "\
 
 /// Also returns the plot, if `options` ask for `plot.svg`.
 fn simulate(log: &str, options: &str) -> (Output, String) {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("log.swf"), log).unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("log.swf"), log).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_crane"));
-    command.args(["simulate", "log.swf"]).args(options.split(' ')).current_dir(&folder);
+    command.args(["simulate", "log.swf"]).args(options.split(' ')).current_dir(&directory);
     (
         command.output().unwrap(),
-        fs::read_to_string(folder.path().join("plot.svg")).unwrap_or_default(),
+        fs::read_to_string(directory.path().join("plot.svg")).unwrap_or_default(),
     )
 }
 

@@ -4,7 +4,7 @@ use crane_process::Process;
 use nix::sys::signal::Signal;
 
 use crate::checks::{assert_refused, assert_says, wait_for_text};
-use crate::harness::{Cluster, DISTANT, Job, assert_has, wait_until};
+use crate::harness::{Cluster, Job, LONG_LIMIT, assert_has, wait_until};
 
 const CHAIN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../etc/examples/chain.sh");
 
@@ -61,7 +61,7 @@ fn a_requeue_from_inside_survives_its_sigterm_and_overrides_the_exit_code() {
 fn a_sigterm_handler_can_requeue_at_the_limit() {
     let cluster = Cluster::with("--cpus 1 --set KillWait=60");
     let job = cluster.submit(
-        DISTANT,
+        LONG_LIMIT,
         &at_first(
             "source traps.sh script
              trap 'ccontrol requeuehold $CRANE_JOB_ID; echo $? >code; exit 1' TERM; idle",
@@ -212,7 +212,7 @@ fn no_final_state_shows_between_runs_and_dependents_wait_for_the_last() {
 #[test]
 fn warnings_start_afresh_in_each_run() {
     let cluster = Cluster::start();
-    let job = cluster.submit(&format!("{DISTANT} --signal=B:USR1@1h"), RECORD);
+    let job = cluster.submit(&format!("{LONG_LIMIT} --signal=B:USR1@1h"), RECORD);
     cluster.wait_until_ready(&["run0"]);
     job.warn_now();
     cluster.recording("run0").wait_for_signals(["USR1"]);

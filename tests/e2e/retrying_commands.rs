@@ -1,4 +1,4 @@
-//! Commands that meet a controller which is away, or lose its answer.
+//! Commands retry while the controller is down, or when its reply is lost.
 
 use std::io::{Read, Write};
 use std::net::Shutdown;
@@ -33,7 +33,7 @@ fn each_kind_of_command_waits_for_the_controller_to_return() {
 }
 
 #[test]
-fn the_wait_is_bounded_and_there_is_none_for_a_cluster_that_was_put_away() {
+fn the_wait_is_bounded_and_there_is_none_for_a_cluster_that_was_shut_down() {
     let cluster = Cluster::start();
     cluster.kill("cranectld");
     let began = Instant::now();

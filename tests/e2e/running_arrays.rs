@@ -1,6 +1,6 @@
 //! Submitting, listing, changing and waiting for arrays.
 
-use crate::checks::{Background, assert_refused, assert_says, sorted, wait_for_rows};
+use crate::checks::{assert_refused, assert_says, sorted, wait_for_rows};
 use crate::harness::Cluster;
 
 const QUEUE: &str = "cqueue -N -o '%j %t'";
@@ -127,9 +127,9 @@ fn a_limit_can_be_changed_for_some_tasks() {
 #[test]
 fn a_task_that_has_failed_can_be_requeued_by_its_number() {
     let cluster = Cluster::start();
-    let script = "'echo $CRANE_ARRAY_TASK_ID >>ran; [ -e mended ]'";
+    let script = "'echo $CRANE_ARRAY_TASK_ID >>ran; [ -e fixed ]'";
     assert_eq!(cluster.attempt(format!("cbatch -W -a 0-2%1 --wrap {script}")).code, 1);
-    cluster.run("touch mended; ccontrol requeue 1_1");
+    cluster.run("touch fixed; ccontrol requeue 1_1");
     let rows = ["1_0|FAILED", "1_1|COMPLETED", "1_2|FAILED"];
     wait_for_rows(&cluster, "sacct -X -n -P -j 1 -o JobID,State", &rows);
     assert_eq!(cluster.read("ran"), "0\n1\n2\n1\n");
@@ -170,12 +170,12 @@ fn waiting_for_an_array_gives_the_highest_exit_code() {
 fn waiting_for_an_array_includes_tasks_that_start_after_its_last() {
     let cluster = Cluster::with("--cpus 1");
     cluster.write("job.sh", "#!/bin/sh\n[ $CRANE_ARRAY_TASK_ID != 0 ] || exit 5\n");
-    let mut waiting = Background::start(&cluster, "wait", "cbatch -W -H -a 0-2 job.sh");
+    let waiting = cluster.spawn_named("wait", "cbatch -W -H -a 0-2 job.sh");
     wait_for_rows(&cluster, QUEUE, &["1_[0-2] PENDING"]);
     cluster.run("ccontrol hold '1_[0-1]'; ccontrol release 1_2");
     wait_for_rows(&cluster, QUEUE, &["1_[0-1] PENDING"]);
     cluster.run("ccontrol release 1");
-    assert_eq!(waiting.code(), Some(5));
+    assert_eq!(waiting.exit_code(), 5);
     assert_says(&cluster.read("wait.err"), &["1 of array 1's 3 tasks"]);
 }
 
@@ -183,14 +183,14 @@ fn waiting_for_an_array_includes_tasks_that_start_after_its_last() {
 fn an_array_goes_on_after_a_controller_restart_and_no_task_runs_twice() {
     let cluster = Cluster::start();
     cluster.write("job.sh", "#!/bin/sh\necho $CRANE_ARRAY_TASK_ID >>ran; await go\n");
-    let mut waiting = Background::start(&cluster, "wait", "cbatch -W -a 0-4%2 job.sh");
+    let waiting = cluster.spawn_named("wait", "cbatch -W -a 0-4%2 job.sh");
     let rows = ["1_0 RUNNING", "1_1 RUNNING", "1_[2-4%2] PENDING"];
     wait_for_rows(&cluster, QUEUE, &rows);
     cluster.kill("cranectld");
     cluster.up();
     wait_for_rows(&cluster, QUEUE, &rows);
     cluster.write("go", "\n");
-    assert_eq!(waiting.code(), Some(0));
+    assert_eq!(waiting.exit_code(), 0);
     assert_eq!(sorted(&cluster.read("ran")), ["0", "1", "2", "3", "4"]);
 }
 

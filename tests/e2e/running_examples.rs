@@ -6,14 +6,14 @@ use crate::harness::{Cluster, Job, eventually};
 
 const ETC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../etc");
 
-/// Submits a recipe, with the stand-in as its program.
-fn submit<'a>(cluster: &'a Cluster, options: &str, recipe: &str) -> Job<'a> {
+/// Submits an example script, with `simulate.sh` as its program.
+fn submit<'a>(cluster: &'a Cluster, options: &str, example: &str) -> Job<'a> {
     cluster.job(cluster.run(format!(
-        "cbatch --parsable {options} '{ETC}/examples/{recipe}' '{ETC}/examples/simulate.sh'"
+        "cbatch --parsable {options} '{ETC}/examples/{example}' '{ETC}/examples/simulate.sh'"
     )))
 }
 
-/// Once so many programs are at work, makes the limit equal to the recipes' lead, so that the
+/// Once `programs` programs have started, sets the limit to the examples' lead, so that the
 /// warning is due at once. Returns the output of the job, which must complete.
 #[track_caller]
 fn warn_when_working(cluster: &Cluster, job: &Job<'_>, programs: usize) -> String {

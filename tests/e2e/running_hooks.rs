@@ -2,7 +2,7 @@
 
 use crate::harness::{Cluster, assert_has, wait_until};
 
-/// Each hook is the script of its key's name in the work folder, once the test has written it.
+/// Points each key at a script of the same name in the work directory, which the test then writes.
 fn with_hooks(keys: &[&str], options: &str) -> Cluster {
     let settings = keys.iter().map(|key| format!(" --set \"{key}=$PWD/{key}\""));
     Cluster::with(&format!("{options}{}", settings.collect::<String>()))

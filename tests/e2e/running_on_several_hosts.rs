@@ -1,7 +1,7 @@
 //! A cluster whose hosts each have a network of their own, with real users on them.
 
 use crate::checks::{UNTIL_GO, assert_says};
-use crate::harness::{DISTANT, Hosts, wait_until};
+use crate::harness::{Hosts, LONG_LIMIT, wait_until};
 
 /// Three nodes and a login host, from which cyd is an admin.
 fn cluster() -> Hosts {
@@ -23,8 +23,8 @@ fn a_users_tasks_on_three_nodes_are_warned_and_warned_again_after_an_extension()
     let hosts = cluster();
     let (ada, admin) = (hosts.by("ada", "login"), hosts.by("cyd", "login"));
     let task = "echo $(hostname) $(id -un) $(id -Gn) $(hostname -I); exec recorder $(hostname)";
-    let job =
-        ada.submit(&format!("-N3 {DISTANT} --signal=USR1@1h"), &format!("crun bash -c '{task}'"));
+    let job = ada
+        .submit(&format!("-N3 {LONG_LIMIT} --signal=USR1@1h"), &format!("crun bash -c '{task}'"));
     let nodes = ["n1", "n2", "n3"];
     ada.wait_until_ready(&nodes);
 
@@ -73,8 +73,8 @@ fn a_user_can_neither_touch_nor_read_anothers_job_from_any_host() {
     let hosts = cluster();
     let (ada, bob) = (hosts.by("ada", "login"), hosts.by("bob", "login"));
     let script = format!("# hush-in-the-script\n{UNTIL_GO}");
-    let job =
-        ada.submit(&format!("-w n1 {DISTANT} --export=ALL,KEY=hush-in-the-environment"), &script);
+    let job = ada
+        .submit(&format!("-w n1 {LONG_LIMIT} --export=ALL,KEY=hush-in-the-environment"), &script);
     let own = bob.submit("-w n2", UNTIL_GO);
     job.wait_for_state("RUNNING");
     own.wait_for_state("RUNNING");
@@ -108,16 +108,16 @@ fn a_user_can_neither_touch_nor_read_anothers_job_from_any_host() {
 
 #[test]
 #[ignore = "needs root and iproute2"]
-fn a_compute_node_speaks_only_for_those_with_a_job_there_and_never_for_an_admin() {
+fn a_compute_node_authenticates_only_users_with_a_job_there_and_never_an_admin() {
     let hosts = cluster();
     let job = hosts.by("cyd", "login");
-    let job = job.submit(&format!("-w n1 {DISTANT}"), UNTIL_GO);
+    let job = job.submit(&format!("-w n1 {LONG_LIMIT}"), UNTIL_GO);
     job.wait_for_state("RUNNING");
-    for seat in [hosts.on("n1"), hosts.by("bob", "n1"), hosts.by("cyd", "n2")] {
+    for shell in [hosts.on("n1"), hosts.by("bob", "n1"), hosts.by("cyd", "n2")] {
         for command in ["ccancel 1", "cbatch --wrap true", "ccontrol reconfigure", "crane token"] {
-            assert_says(&seat.refuse(command), &["you have no job on n"]);
+            assert_says(&shell.refuse(command), &["you have no job on n"]);
         }
-        assert_eq!(seat.run("cqueue -N -o JobID"), "1");
+        assert_eq!(shell.run("cqueue -N -o JobID"), "1");
     }
     let admin_on_node = hosts.by("cyd", "n1");
     for command in [
@@ -134,8 +134,8 @@ fn a_compute_node_speaks_only_for_those_with_a_job_there_and_never_for_an_admin(
 fn admins_have_their_rights_only_on_the_controller_and_on_admin_hosts() {
     let hosts = cluster();
     let root_elsewhere = hosts.join_login("other");
-    for seat in [hosts.by("cyd", "head"), hosts.by("cyd", "login"), hosts.on("login")] {
-        seat.run("ccontrol reconfigure");
+    for shell in [hosts.by("cyd", "head"), hosts.by("cyd", "login"), hosts.on("login")] {
+        shell.run("ccontrol reconfigure");
     }
     assert_says(&hosts.by("cyd", "other").refuse("ccontrol reconfigure"), &["under AdminHosts"]);
     assert_eq!(hosts.by("cyd", "other").run("crun id -un"), "cyd");

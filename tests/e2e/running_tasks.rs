@@ -2,9 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use crate::checks::{
-    Background, UNTIL_GO, assert_refused, assert_says, is_running, sorted, wait_for_text,
-};
+use crate::checks::{UNTIL_GO, assert_refused, assert_says, is_running, sorted, wait_for_text};
 use crate::harness::{Cluster, wait_until};
 
 const WHERE: &str = "sh -c 'echo $CRANE_PROCID $CRANE_NODENAME'";
@@ -57,11 +55,11 @@ fn arguments_reach_the_program_exactly() {
 fn output_arrives_while_the_task_runs_and_each_stream_is_kept_apart() {
     let cluster = Cluster::start();
     let line = format!("crun -Q sh -c 'printf prompt; echo trouble >&2; {UNTIL_GO}'");
-    let mut crun = Background::start(&cluster, "crun", &line);
+    let crun = cluster.spawn_named("crun", &line);
     wait_for_text(&cluster, "crun.out", "prompt");
     wait_for_text(&cluster, "crun.err", "trouble");
     cluster.write("go", "");
-    assert_eq!(crun.code(), Some(0));
+    assert_eq!(crun.exit_code(), 0);
     assert_eq!([cluster.read("crun.out"), cluster.read("crun.err")], ["prompt", "trouble\n"]);
 }
 
@@ -171,7 +169,7 @@ fn killing_crun_ends_its_step_and_not_the_job() {
     let job = cluster.submit("", UNTIL_GO);
     job.wait_for_state("RUNNING");
     let line = "env CRANE_JOB_ID=1 crun sh -c 'echo $$; exec sleep 600'";
-    let crun = Background::start(&cluster, "crun", line);
+    let crun = cluster.spawn_named("crun", line);
     wait_for_text(&cluster, "crun.out", "\n");
     crun.signal(Signal::SIGKILL);
     wait_until("the task to end", || !is_running(&cluster.read("crun.out")));
@@ -182,10 +180,10 @@ fn killing_crun_ends_its_step_and_not_the_job() {
 #[test]
 fn interrupting_crun_cancels_its_running_job() {
     let cluster = Cluster::start();
-    let mut crun = Background::start(&cluster, "crun", "crun sh -c 'echo up; exec sleep 600'");
+    let crun = cluster.spawn_named("crun", "crun sh -c 'echo up; exec sleep 600'");
     wait_for_text(&cluster, "crun.out", "up");
     crun.signal(Signal::SIGINT);
-    assert_eq!(crun.code(), Some(143));
+    assert_eq!(crun.exit_code(), 143);
     assert_eq!(cluster.job(1).result(), "CANCELLED 0:15");
 }
 
@@ -194,10 +192,10 @@ fn interrupting_a_queued_crun_or_closing_its_terminal_cancels_its_job() {
     let cluster = Cluster::start();
     cluster.submit("-c4", UNTIL_GO).wait_for_state("RUNNING");
     for (id, signal) in [(2, Signal::SIGINT), (3, Signal::SIGHUP)] {
-        let mut crun = Background::start(&cluster, "crun", "crun touch ran");
+        let crun = cluster.spawn_named("crun", "crun touch ran");
         wait_for_text(&cluster, "crun.err", &format!("job {id} is queued (Resources)"));
         crun.signal(signal);
-        assert_eq!(crun.code(), Some(128 + signal as i32));
+        assert_eq!(crun.exit_code(), 128 + signal as i32);
         assert_eq!(cluster.job(id).field("state"), "CANCELLED");
     }
 }
@@ -206,20 +204,20 @@ fn interrupting_a_queued_crun_or_closing_its_terminal_cancels_its_job() {
 fn a_queued_crun_runs_when_there_is_room_even_after_a_hangup_under_nohup() {
     let cluster = Cluster::start();
     cluster.submit("-c4", UNTIL_GO).wait_for_state("RUNNING");
-    let mut crun = Background::start(&cluster, "crun", "nohup crun echo ran");
+    let crun = cluster.spawn_named("crun", "nohup crun echo ran");
     wait_for_text(&cluster, "crun.err", "job 2 is queued");
     crun.signal(Signal::SIGHUP);
     cluster.write("go", "");
-    assert_eq!(crun.code(), Some(0));
+    assert_eq!(crun.exit_code(), 0);
     assert_eq!(cluster.read("crun.out"), "ran\n");
 }
 
 #[test]
 fn a_queued_crun_fails_when_its_job_is_cancelled() {
     let cluster = Cluster::start();
-    let mut crun = Background::start(&cluster, "crun", "crun --hold true");
+    let crun = cluster.spawn_named("crun", "crun --hold true");
     wait_for_text(&cluster, "crun.err", "job 1 is queued");
     cluster.run("ccancel 1");
-    assert_eq!(crun.code(), Some(1));
+    assert_eq!(crun.exit_code(), 1);
     assert_says(&cluster.read("crun.err"), &["job 1 was cancelled"]);
 }

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 
 use crate::checks::{UNTIL_GO, assert_refused, assert_says};
-use crate::harness::{Cluster, DISTANT, assert_has, eventually, free_address};
+use crate::harness::{Cluster, LONG_LIMIT, assert_has, eventually, free_address};
 
 struct Endpoint(SocketAddr);
 
@@ -42,7 +42,7 @@ impl Endpoint {
         });
     }
 
-    /// Those that are pending, running and suspended.
+    /// The counts of pending, running and suspended jobs.
     fn jobs(&self, partition: &str) -> [u32; 3] {
         ["pending", "running", "suspended"].map(|state| {
             self.value(&format!("jobs{{partition=\"{partition}\",state=\"{state}\"}}")) as u32
@@ -132,7 +132,7 @@ fn each_wait_and_each_launch_is_timed_once_and_a_scrape_is_not() {
 #[test]
 fn a_warning_is_late_only_from_when_it_could_have_been_sent() {
     let (endpoint, cluster) = Endpoint::with_cluster("--cpus 2");
-    let heard = cluster.submit(&format!("{DISTANT} --signal=USR1@1h"), "crun recorder task");
+    let heard = cluster.submit(&format!("{LONG_LIMIT} --signal=USR1@1h"), "crun recorder task");
     cluster.wait_until_ready(&["task"]);
     // This makes it half an hour overdue.
     heard.warn_now();
@@ -144,14 +144,14 @@ fn a_warning_is_late_only_from_when_it_could_have_been_sent() {
 fn a_warning_that_reaches_nobody_is_counted() {
     let (endpoint, cluster) = Endpoint::with_cluster("--cpus 2");
     let script = "echo >ready; exec sleep 600";
-    let job = cluster.submit(&format!("{DISTANT} --signal=USR1@1h"), script);
+    let job = cluster.submit(&format!("{LONG_LIMIT} --signal=USR1@1h"), script);
     cluster.wait_for_file("ready");
     job.warn_now();
     endpoint.wait_for("warnings_unheard_total", 1);
 }
 
 #[test]
-fn callers_that_stall_or_talk_nonsense_hold_up_neither_jobs_nor_scrapes() {
+fn callers_that_stall_or_send_garbage_hold_up_neither_jobs_nor_scrapes() {
     let (endpoint, cluster) = Endpoint::with_cluster("--cpus 1");
     let stalled: Vec<TcpStream> =
         (0..100).map(|_| TcpStream::connect(endpoint.0).unwrap()).collect();

@@ -15,11 +15,15 @@ fn wait_for_mail(cluster: &Cluster, about: &str, expected: &[&str]) {
     eventually(|| {
         let mailbox = cluster.read("mailbox");
         let subjects = mailbox.lines().filter_map(|line| line.split('|').nth(1)?.split_once(about));
-        let timeless = |(_, rest): (&str, &str)| {
+        let without_times = |(_, rest): (&str, &str)| {
             let parts = rest.trim().split(", ").filter(|part| !part.contains(" time 00:"));
             parts.collect::<Vec<_>>().join(", ")
         };
-        if subjects.map(timeless).collect::<Vec<_>>() == expected { Ok(()) } else { Err(mailbox) }
+        if subjects.map(without_times).collect::<Vec<_>>() == expected {
+            Ok(())
+        } else {
+            Err(mailbox)
+        }
     });
 }
 
@@ -51,7 +55,7 @@ fn mail_goes_at_the_start_and_the_end_in_slurms_form() {
 }
 
 #[test]
-fn each_occasion_has_its_mail_and_others_have_none() {
+fn each_requested_event_sends_mail_and_others_do_not() {
     let cluster = with_mail("");
     let good = cluster.submit("-J good --mail-type=FAIL", "true");
     cluster.submit("-J mute --mail-type=NONE", "#CBATCH --mail-type=ALL\ntrue");

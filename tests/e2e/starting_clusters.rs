@@ -4,7 +4,7 @@ use std::fs;
 
 use nix::sys::signal::Signal;
 
-use crate::checks::{Background, assert_refused, assert_says, is_running, wait_for_text};
+use crate::checks::{assert_refused, assert_says, is_running, wait_for_text};
 use crate::harness::{Cluster, wait_until};
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../etc/examples/checkpoint.sh");
@@ -63,16 +63,16 @@ fn local_cleans_up_when_it_is_terminated() {
     cluster.write("leave.sh", format!("{LEAVE_A_JOB}exec sleep 600"));
     cluster.run("mkdir tmp");
     let line = "env TMPDIR=$PWD/tmp crane local -- bash leave.sh";
-    let mut local = Background::start(&cluster, "local", line);
+    let local = cluster.spawn_named("local", line);
     wait_for_text(&cluster, "local.out", "started");
     local.signal(Signal::SIGTERM);
-    assert_eq!(local.code(), Some(143));
+    assert_eq!(local.exit_code(), 143);
     assert_eq!(cluster.run("ls -A tmp"), "");
     assert_all_ended(&cluster);
 }
 
 #[test]
-fn local_under_nohup_leaves_its_command_deaf_to_hangups() {
+fn local_under_nohup_lets_its_command_ignore_sighup() {
     let line = "nohup crane local -- sh -c 'kill -HUP $$; echo survived'";
     assert_eq!(Cluster::start().run(line), "survived");
 }
@@ -126,14 +126,14 @@ fn several_ups_at_once_make_one_cluster() {
 }
 
 #[test]
-fn a_folder_with_a_very_long_name_works() {
+fn a_directory_with_a_very_long_name_works() {
     let place = format!("--dir {}", "d".repeat(200));
     let body = r#"eval "$("$CRANE" env "${place[@]}")"; cbatch -Q --follow --wrap 'crun echo far'"#;
     assert_eq!(with_second_cluster(&Cluster::start(), &place, body), "far");
 }
 
 #[test]
-fn the_advice_from_up_works_for_a_folder_with_spaces_and_quotes() {
+fn the_advice_from_up_works_for_a_directory_with_spaces_and_quotes() {
     let place = r#"--dir "it's a \"\$place\" ü\\""#;
     let body = r#"crane() { "$CRANE" "$@"; }; advice=$(<up.err); eval "${advice#*run: }"
                   cd /; crun echo quoted"#;
@@ -142,14 +142,14 @@ fn the_advice_from_up_works_for_a_folder_with_spaces_and_quotes() {
 }
 
 #[test]
-fn a_folder_that_cannot_go_on_the_path_is_refused() {
+fn a_directory_that_cannot_go_on_the_path_is_refused() {
     let cluster = Cluster::start();
     let line = "crane up --dir a:b && crane down --dir a:b";
     assert_refused(&cluster, line, &["a:b", "colon", "PATH"]);
 }
 
 #[test]
-fn the_default_folder_is_private_and_per_host_and_commands_find_it() {
+fn the_default_directory_is_private_and_per_host_and_commands_find_it() {
     let body = r#"host=$(uname -n); stat -c %a "$HOME/.local/state/crane/${host%%.*}"
                   "$CRANE" crun echo found"#;
     assert_eq!(with_second_cluster(&Cluster::start(), "", body), "700\nfound");

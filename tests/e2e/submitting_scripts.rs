@@ -151,14 +151,14 @@ fn chdir_moves_the_job_and_its_output() {
 }
 
 #[test]
-fn a_missing_working_folder_fails_the_job_with_the_reason() {
+fn a_missing_working_directory_fails_the_job_with_the_reason() {
     let cluster = Cluster::start();
     let ran = cluster.attempt("cbatch --wait --chdir=nowhere --wrap true");
     assert_ne!(ran.code, 0);
     assert_says(&ran.err, &["FAILED", "cannot work in", "nowhere"]);
     assert_eq!(cluster.job(1).field("reason"), "JobLaunchFailure");
     cluster.run("crane down --dir \"$DIR\"");
-    assert!(!cluster.path("nowhere").exists(), "a second try would run in the mistyped folder");
+    assert!(!cluster.path("nowhere").exists(), "a second try would run in the mistyped directory");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use crate::harness::{Cluster, DISTANT, assert_has, wait_until};
+use crate::harness::{Cluster, LONG_LIMIT, assert_has, wait_until};
 
 fn kill_daemons(cluster: &Cluster) {
     cluster.kill("cranectld");
@@ -13,7 +13,7 @@ fn kill_daemons(cluster: &Cluster) {
 fn a_job_is_warned_and_ended_while_both_daemons_are_dead() {
     let cluster = Cluster::with("--cpus 1");
     let job = cluster.submit(
-        &format!("{DISTANT} --signal=B:USR1@1,USR2@1"),
+        &format!("{LONG_LIMIT} --signal=B:USR1@1,USR2@1"),
         "source traps.sh script; trap 'note TERM; exit 7' TERM; crun recorder task & idle",
     );
     let queued = cluster.submit("", "echo ran");
@@ -53,7 +53,7 @@ fn running_jobs_are_adopted_and_not_started_again() {
     for daemons in [&["cranectld"][..], &["craned-n1"], &["cranectld", "craned-n1"]] {
         let cluster = Cluster::with("--cpus 1");
         let job = cluster.submit(
-            &format!("{DISTANT} --signal=B:USR1@1h,USR1@1h"),
+            &format!("{LONG_LIMIT} --signal=B:USR1@1h,USR1@1h"),
             "crun recorder task & exec recorder script",
         );
         let queued = cluster.submit("", "true");
@@ -75,7 +75,7 @@ fn running_jobs_are_adopted_and_not_started_again() {
 #[test]
 fn a_warning_that_was_sent_is_not_repeated_after_a_restart() {
     let cluster = Cluster::start();
-    let job = cluster.submit(&format!("{DISTANT} --signal=B:USR1@1h"), "exec recorder script");
+    let job = cluster.submit(&format!("{LONG_LIMIT} --signal=B:USR1@1h"), "exec recorder script");
     cluster.wait_until_ready(&["script"]);
     job.warn_now();
     cluster.recording("script").wait_for_signals(["USR1"]);
@@ -112,7 +112,7 @@ fn a_cancel_waits_for_a_dead_craned() {
 }
 
 #[test]
-fn cbatch_wait_and_crun_ride_through_a_restart() {
+fn cbatch_wait_and_crun_survive_a_restart() {
     let cluster = Cluster::start();
     let cbatch = cluster.spawn("cbatch --wait --wrap 'echo >script; await go; exit 3' >id");
     let crun = cluster.spawn("crun bash -c 'echo before; await go; echo after; exit 4' >printed");
@@ -139,7 +139,7 @@ fn crun_finishes_without_the_daemons() {
     assert_eq!(cluster.job(1).result(), "FAILED 4:0");
 }
 
-const FAMILY: &str = "
+const PROCESS_TREE: &str = "
 sleep 600 & echo $! >child
 (setsid sleep 600 & echo $! >orphan)
 echo $$ >task; echo $PPID >supervisor
@@ -149,7 +149,7 @@ exec sleep 600";
 fn a_killed_supervisor_fails_its_job_and_leaves_no_process() {
     let cluster = Cluster::start();
     let bystander = cluster.submit("", "exec recorder bystander");
-    let job = cluster.submit("", FAMILY);
+    let job = cluster.submit("", PROCESS_TREE);
     let processes = ["task", "child", "orphan"].map(|name| cluster.process(name));
     cluster.wait_until_ready(&["bystander"]);
     assert!(cluster.process("supervisor").signal(Signal::SIGKILL as i32));
@@ -161,19 +161,19 @@ fn a_killed_supervisor_fails_its_job_and_leaves_no_process() {
 }
 
 #[test]
-fn a_killed_nursery_is_replaced_and_its_supervisors_are_not_taken_for_orphans() {
+fn a_killed_fork_server_is_replaced_and_its_supervisors_are_not_taken_for_orphans() {
     let cluster = Cluster::with("--cpus 3");
     let bystander = cluster.submit(
         "",
-        "cut -d' ' -f4 /proc/$PPID/stat >nursery; xargs -0 </proc/$PPID/cmdline; exec recorder bystander",
+        "cut -d' ' -f4 /proc/$PPID/stat >fork_server; xargs -0 </proc/$PPID/cmdline; exec recorder bystander",
     );
     cluster.wait_until_ready(&["bystander"]);
     assert_eq!(bystander.output().trim(), "csupervisor --node n1 --step 1.0.batch");
-    let nursery = cluster.process("nursery");
-    assert!(nursery.signal(Signal::SIGKILL as i32));
-    wait_until("the nursery to die", || !nursery.is_alive());
+    let fork_server = cluster.process("fork_server");
+    assert!(fork_server.signal(Signal::SIGKILL as i32));
+    wait_until("the fork server to die", || !fork_server.is_alive());
 
-    let job = cluster.submit("", FAMILY);
+    let job = cluster.submit("", PROCESS_TREE);
     assert!(cluster.process("supervisor").signal(Signal::SIGKILL as i32));
     assert_has(&job.result(), "FAILED");
     assert_eq!(bystander.field("state"), "RUNNING");
@@ -181,22 +181,22 @@ fn a_killed_nursery_is_replaced_and_its_supervisors_are_not_taken_for_orphans() 
 }
 
 #[test]
-fn a_stopped_nursery_holds_up_no_job_and_goes_with_its_craned() {
+fn a_stopped_fork_server_holds_up_no_job_and_goes_with_its_craned() {
     let cluster = Cluster::with("--cpus 2");
-    cluster.submit("", "cut -d' ' -f4 /proc/$PPID/stat >nursery; exec sleep 600");
-    let nursery = cluster.process("nursery");
-    assert!(nursery.signal(Signal::SIGSTOP as i32));
+    cluster.submit("", "cut -d' ' -f4 /proc/$PPID/stat >fork_server; exec sleep 600");
+    let fork_server = cluster.process("fork_server");
+    assert!(fork_server.signal(Signal::SIGSTOP as i32));
     assert_eq!(cluster.submit("", "true").result(), "COMPLETED 0:0");
     cluster.kill("craned-n1");
-    wait_until("the nursery to exit", || !nursery.is_alive());
+    wait_until("the fork server to exit", || !fork_server.is_alive());
     cluster.up();
 }
 
 #[test]
 fn a_killed_supervisor_fails_its_step_on_every_node_and_the_script_goes_on() {
     let cluster = Cluster::with("--nodes 2 --cpus 1");
-    cluster.write("family", format!("[ $CRANE_PROCID = 0 ] && exec recorder peer\n{FAMILY}"));
-    let job = cluster.submit("-N2", "crun bash family || echo crun failed");
+    cluster.write("tree", format!("[ $CRANE_PROCID = 0 ] && exec recorder peer\n{PROCESS_TREE}"));
+    let job = cluster.submit("-N2", "crun bash tree || echo crun failed");
     let processes = ["task", "child", "orphan"].map(|name| cluster.process(name));
     cluster.wait_until_ready(&["peer"]);
     assert!(cluster.process("supervisor").signal(Signal::SIGKILL as i32));
@@ -209,7 +209,7 @@ fn a_killed_supervisor_fails_its_step_on_every_node_and_the_script_goes_on() {
 }
 
 #[test]
-fn a_supervisor_that_dies_while_craned_is_dead_is_swept_up_after() {
+fn a_supervisor_that_dies_while_craned_is_dead_has_its_processes_killed_later() {
     let cluster = Cluster::start();
     let job = cluster.submit(
         "",

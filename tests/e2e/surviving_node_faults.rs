@@ -3,14 +3,14 @@
 use nix::sys::signal::Signal;
 
 use crate::checks::assert_says;
-use crate::harness::{Cluster, DISTANT, Hosts, eventually, wait_until};
+use crate::harness::{Cluster, Hosts, LONG_LIMIT, eventually, wait_until};
 
 #[test]
 #[ignore = "needs root and iproute2"]
 fn a_node_that_is_cut_off_misses_an_extension_and_keeps_the_limit_that_it_had() {
     let hosts = Hosts::in_namespaces();
     let (head, n1) = (hosts.on("head"), hosts.join_node("n1"));
-    let job = head.submit(&format!("{DISTANT} --signal=B:USR1@1"), "exec recorder script");
+    let job = head.submit(&format!("{LONG_LIMIT} --signal=B:USR1@1"), "exec recorder script");
     head.wait_until_ready(&["script"]);
     let (start, end) = (job.started(), job.seconds_ahead(4));
     job.update(format!("TimeLimit={end}s"));
@@ -51,7 +51,7 @@ fn a_launch_and_a_cancel_wait_out_a_partition_in_which_the_controller_restarts()
 #[test]
 fn a_stopped_supervisor_warns_and_ends_its_job_with_no_daemon_to_wake_it() {
     let cluster = Cluster::start();
-    let options = format!("{DISTANT} --signal=B:USR1@1");
+    let options = format!("{LONG_LIMIT} --signal=B:USR1@1");
     let job = cluster.submit(&options, "echo $PPID >supervisor; exec recorder script");
     cluster.wait_until_ready(&["script"]);
     let (start, end) = (job.started(), job.seconds_ahead(2));
@@ -105,15 +105,15 @@ fn a_step_of_the_wall_clock_moves_no_warning_and_no_limit() {
          FAKETIME_NO_CACHE=1 FAKETIME_DONT_FAKE_MONOTONIC=1 crane up --dir \"$DIR\"",
     );
     let job = cluster.submit(
-        &format!("{DISTANT} --signal=B:USR1@1,USR2@1"),
+        &format!("{LONG_LIMIT} --signal=B:USR1@1,USR2@1"),
         "await go && crun recorder task & exec recorder script",
     );
     let start = job.started();
     cluster.wait_until_ready(&["script"]);
-    let wait_until_clock_reads = |least: f64| {
+    let wait_until_clock_reads = |min: f64| {
         eventually(|| match job.elapsed() {
-            elapsed if (least..600.0).contains(&elapsed) => Ok(()),
-            elapsed => Err(format!("the job's clock to pass {least} s, not {elapsed}")),
+            elapsed if (min..600.0).contains(&elapsed) => Ok(()),
+            elapsed => Err(format!("the job's clock to pass {min} s, not {elapsed}")),
         })
     };
     for offset in ["+1d", "-1d"] {

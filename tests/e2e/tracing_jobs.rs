@@ -1,16 +1,16 @@
-//! `crane trace` tells a job's story in order, and tracing never stands in a job's way.
+//! `crane trace` lists a job's events in order, and a failure of tracing never affects a job.
 
 use serde_json::Value;
 
 use crate::checks::{UNTIL_GO, assert_says, json};
-use crate::harness::{Cluster, DISTANT, Hosts, wait_until};
+use crate::harness::{Cluster, Hosts, LONG_LIMIT, wait_until};
 
 fn spans(cluster: &Cluster, job: impl std::fmt::Display) -> Vec<Value> {
     serde_json::from_value(json(cluster, &format!("crane trace {job} --format json"))).unwrap()
 }
 
 /// Each span's name and, for a wait, its reason.
-fn story(cluster: &Cluster, job: impl std::fmt::Display) -> Vec<String> {
+fn span_names(cluster: &Cluster, job: impl std::fmt::Display) -> Vec<String> {
     let line = |span: &Value| format!("{} {}", span["name"], span["reason"].as_str().unwrap_or(""));
     spans(cluster, job).iter().map(|span| line(span).replace('"', "").trim().to_owned()).collect()
 }
@@ -23,7 +23,7 @@ const END: [&str; 2] = ["job.ending", "job.end"];
 fn a_trace_has_each_wait_launch_change_warning_and_requeue_and_outlasts_the_controller() {
     let cluster = Cluster::with("--cpus 1");
     let first = cluster.submit("", UNTIL_GO);
-    let options = format!("--hold {DISTANT} --signal=B:USR1@1h");
+    let options = format!("--hold {LONG_LIMIT} --signal=B:USR1@1h");
     let job = cluster.submit(&options, "exec recorder run$CRANE_RESTART_COUNT");
     cluster.run(format!("ccontrol release {job}"));
     cluster.write("go", "");
@@ -39,7 +39,10 @@ fn a_trace_has_each_wait_launch_change_warning_and_requeue_and_outlasts_the_cont
     let waits = ["job.submit", "job.wait JobHeld", "job.release", "job.wait Resources"];
     let change = ["job.limit", "supervisor.terms", "supervisor.warning", "job.requeue"];
     let second_run = ["job.wait JobHeld", "job.cancel", "job.end"];
-    assert_eq!(story(&cluster, &job), [&waits[..], &LAUNCH, &change, &END, &second_run].concat());
+    assert_eq!(
+        span_names(&cluster, &job),
+        [&waits[..], &LAUNCH, &change, &END, &second_run].concat()
+    );
     let before = spans(&cluster, &job);
     let named = |name: &str| before.iter().find(|span| span["name"] == name).unwrap();
     assert_eq!(named("job.limit")["by"], cluster.run("id -un"));
@@ -66,8 +69,8 @@ fn an_arrays_task_is_traced_by_its_number_with_the_arrays_waits() {
         ("1_1", &["job.wait JobHeld", "job.release"][..]),
         ("1_2", &["job.wait JobHeld", "job.release", "job.wait Resources"]),
     ] {
-        let story = story(&cluster, task);
-        assert_eq!(story, [&["job.submit"], waits, &LAUNCH, &END].concat(), "{task}");
+        let span_names = span_names(&cluster, task);
+        assert_eq!(span_names, [&["job.submit"], waits, &LAUNCH, &END].concat(), "{task}");
     }
     assert_says(&cluster.refuse("crane trace 1"), &["several tasks", "such as 1_"]);
     let held = cluster.run("cbatch --parsable --hold --array=1-5 --wrap true");
@@ -84,15 +87,15 @@ fn a_prolog_and_an_epilog_show_where_their_time_went() {
         &LAUNCH[1..],
         &["job.ending", "craned.hook", "job.end"],
     ];
-    assert_eq!(story(&cluster, 1), expected.concat());
+    assert_eq!(span_names(&cluster, 1), expected.concat());
 }
 
 #[test]
 fn only_the_newest_records_are_kept_and_an_older_trace_says_so() {
     let cluster = Cluster::with("--set TraceRecords=5");
     cluster.run("for _ in 1 2 3; do crun true; done");
-    assert_eq!(story(&cluster, 3), [&["job.submit"][..], &LAUNCH, &END].concat());
-    assert_eq!(story(&cluster, 1), ["job.submit", "job.run", "job.ending", "job.end"]);
+    assert_eq!(span_names(&cluster, 3), [&["job.submit"][..], &LAUNCH, &END].concat());
+    assert_eq!(span_names(&cluster, 1), ["job.submit", "job.run", "job.ending", "job.end"]);
     assert_says(&cluster.attempt("crane trace 1").err, &["no longer kept", "TraceRecords"]);
     assert_eq!(cluster.attempt("crane trace 3").err, "");
     cluster.kill("cranectld");
@@ -116,7 +119,7 @@ fn full_or_blocked_logs_and_a_broken_trace_store_change_nothing_about_a_job() {
         ["cranectld 2>/dev/full", "craned --node n1 2<>stuck"].map(|line| cluster.spawn(line));
     wait_until("n1 to connect", || cluster.attempt("cinfo -N -t idle -o NodeList").out == "n1\n");
 
-    let job = cluster.submit(&format!("{DISTANT} --signal=B:USR1@1h"), "exec recorder script");
+    let job = cluster.submit(&format!("{LONG_LIMIT} --signal=B:USR1@1h"), "exec recorder script");
     cluster.wait_until_ready(&["script"]);
     job.warn_now();
     cluster.recording("script").wait_for_signals(["USR1"]);
@@ -126,7 +129,7 @@ fn full_or_blocked_logs_and_a_broken_trace_store_change_nothing_about_a_job() {
     assert_says(&traced.err, &["cannot read its trace records", "the controller has lost"]);
 
     cluster.run("rmdir \"$DIR\"/state/trace.db; crun true");
-    assert!(story(&cluster, 2).contains(&"supervisor.remote_task".to_owned()));
+    assert!(span_names(&cluster, 2).contains(&"supervisor.remote_task".to_owned()));
 }
 
 #[test]
@@ -140,7 +143,7 @@ fn a_trace_is_for_the_jobs_owner_and_for_admins() {
         &hosts.by("bob", "login").refuse("crane trace 1"),
         &["job 1 belongs to another user"],
     );
-    assert_eq!(story(&hosts.by("ada", "login"), 1), story(&hosts.on("head"), 1));
+    assert_eq!(span_names(&hosts.by("ada", "login"), 1), span_names(&hosts.on("head"), 1));
 }
 
 #[test]
@@ -157,7 +160,7 @@ fn the_timeline_stays_in_order_when_the_nodes_clocks_are_minutes_off() {
     });
     let began = jiff::Timestamp::now();
     let job = cluster.submit(
-        &format!("-N2 {DISTANT} --signal=USR1@1h"),
+        &format!("-N2 {LONG_LIMIT} --signal=USR1@1h"),
         "crun bash -c 'exec recorder $CRANE_NODENAME'",
     );
     cluster.wait_until_ready(&["n1", "n2"]);
@@ -196,9 +199,9 @@ fn the_timeline_stays_in_order_when_the_nodes_clocks_are_minutes_off() {
 }
 
 #[test]
-fn a_warning_that_waited_for_its_node_is_not_called_prompt() {
+fn a_warning_that_waited_for_its_node_is_reported_with_its_delay() {
     let cluster = Cluster::start();
-    let job = cluster.submit(&format!("{DISTANT} --signal=B:USR1@1h"), "exec recorder script");
+    let job = cluster.submit(&format!("{LONG_LIMIT} --signal=B:USR1@1h"), "exec recorder script");
     cluster.wait_until_ready(&["script"]);
     cluster.kill("craned-n1");
     job.warn_now();

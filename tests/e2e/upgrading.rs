@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use serde_json::Value;
 
 use crate::checks::{assert_says, json};
-use crate::harness::{Cluster, DISTANT, builds, wait_until};
+use crate::harness::{Cluster, LONG_LIMIT, builds, wait_until};
 
 /// The first release.
 const RELEASE: &str = "faffe71";
@@ -168,7 +168,7 @@ fn start_new_daemons(cluster: &Cluster) {
 fn an_old_supervisor_takes_a_new_limit_and_warns_and_ends_on_time() {
     let cluster = released();
     let job = cluster.submit(
-        &format!("{DISTANT} -n2 --signal=B:USR1@1,USR2@1"),
+        &format!("{LONG_LIMIT} -n2 --signal=B:USR1@1,USR2@1"),
         "source traps.sh script; trap 'note TERM; exit 7' TERM
         crun -n1 recorder old & { await go; crun -n1 recorder new; } & idle",
     );

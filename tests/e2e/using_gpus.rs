@@ -1,4 +1,4 @@
-//! Asking for GPUs and other devices. Plain files stand for them, so nothing is denied.
+//! Asking for GPUs and other devices. Plain files stand in for them, so access is not enforced.
 
 use crate::checks::{assert_refused, assert_says, assert_waits, sorted, wait_for_text};
 use crate::harness::{Cluster, Job};

@@ -107,7 +107,7 @@ fn a_job_may_name_the_cluster_that_it_is_for() {
 }
 
 #[test]
-fn a_trial_leaves_no_job_and_takes_no_id() {
+fn test_only_leaves_no_job_and_takes_no_id() {
     let cluster = Cluster::start();
     assert_has(&cluster.attempt("srun --test-only touch ran").err, "Job 1 to start at ");
     assert_eq!(
@@ -169,8 +169,8 @@ fn cranescheds_keys_for_what_crane_lacks_get_a_notice() {
     let notices = cluster.run("ccontrol reconfigure 2>&1");
     assert_has(&notices, "DbConfigPath has no effect: ");
     assert_has(&notices, "Plugin has no effect: ");
-    let slip = r#"echo 'ControlMachin: x' >slip.yaml; cranectld --config slip.yaml"#;
-    assert_has(&cluster.refuse(slip), "(try ControlMachine)");
+    let typo = r#"echo 'ControlMachin: x' >typo.yaml; cranectld --config typo.yaml"#;
+    assert_has(&cluster.refuse(typo), "(try ControlMachine)");
 }
 
 #[test]

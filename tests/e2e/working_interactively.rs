@@ -6,7 +6,7 @@ use std::process::Stdio;
 use nix::sys::signal::Signal;
 
 use crate::checks::{UNTIL_GO, assert_refused, assert_says, sorted, wait_for_text};
-use crate::harness::{Cluster, DISTANT, Terminal, wait_until};
+use crate::harness::{Cluster, LONG_LIMIT, Terminal, wait_until};
 
 const CTRL_C: &str = "\x03";
 const CTRL_Z: &str = "\x1a";
@@ -75,7 +75,7 @@ fn the_terminal_is_restored_however_the_step_ends() {
         "kill -HUP $(cat crun.pid)",
         "kill -QUIT $(cat crun.pid)",
     ] {
-        let mut terminal = remote_shell(&cluster, DISTANT);
+        let mut terminal = remote_shell(&cluster, LONG_LIMIT);
         cluster.run(ending);
         terminal.expect("left-1");
         assert!(!terminal.is_raw(), "{ending}");
@@ -215,7 +215,7 @@ fn jobid_starts_a_step_from_outside_with_the_callers_environment() {
 }
 
 /// A number from one of a process's files in `/proc`.
-fn figure(pid: &str, file: &str, key: &str) -> u64 {
+fn proc_number(pid: &str, file: &str, key: &str) -> u64 {
     let text = fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
     let line = text.lines().find_map(|line| line.strip_prefix(key)).unwrap();
     line.split_whitespace().next().unwrap().parse().unwrap()
@@ -226,19 +226,19 @@ fn a_reader_that_stops_stops_the_writer_and_costs_no_memory_and_no_warning() {
     for option in ["", "--label", "--pty"] {
         let cluster = Cluster::start();
         let task = "echo $PPID >supervisor; cat /dev/zero & echo $! >writer; exec recorder log";
-        let line = format!("exec crun {option} {DISTANT} --signal=T:USR1@1h sh -c '{task}'");
+        let line = format!("exec crun {option} {LONG_LIMIT} --signal=T:USR1@1h sh -c '{task}'");
         let mut command = cluster.shell(line);
         let mut crun = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         cluster.wait_until_ready(&["log"]);
 
         let (writer, mut readings) = (cluster.wait_for_file("writer"), Vec::new());
         wait_until("the writer to be stopped", || {
-            readings.push(figure(&writer, "io", "wchar:"));
+            readings.push(proc_number(&writer, "io", "wchar:"));
             readings.last_chunk::<25>().is_some_and(|last| last[0] == last[24])
         });
         assert!(readings.last() < Some(&(8 << 20)), "{option}: {readings:?}");
         for pid in [crun.id().to_string(), cluster.wait_for_file("supervisor")] {
-            let kib = figure(&pid, "status", "RssAnon:");
+            let kib = proc_number(&pid, "status", "RssAnon:");
             assert!(kib < 16 << 10, "{option}: {kib} KiB");
         }
 

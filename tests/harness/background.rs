@@ -7,7 +7,7 @@ use nix::unistd::Pid;
 
 use super::eventually;
 
-/// It is killed if the test ends first.
+/// The command is killed if the test ends first.
 pub struct Background(pub(super) Child);
 
 impl Background {
@@ -15,6 +15,7 @@ impl Background {
         kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
     }
 
+    /// Waits for the command to end. Returns -1 if a signal killed it.
     #[track_caller]
     pub fn exit_code(mut self) -> i32 {
         let status = eventually(|| self.0.try_wait().unwrap().ok_or("the command to exit".into()));

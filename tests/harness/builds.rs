@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// Copies the libraries of others that this test was built with, so that only Crane's own crates are
-/// compiled. Those must stay behind: cargo names them alike at every commit, and would take them as fresh.
-const SEED: &str = r#"cd "$1" && mkdir "$2" &&
+/// Copies the compiled third-party dependencies, so that only Crane's own crates are built. Those are
+/// not copied: cargo gives them the same names at every commit, and would take them as up to date.
+const COPY_DEPENDENCIES: &str = r#"cd "$1" && mkdir "$2" &&
     find deps/lib* deps/*.d build/* .fingerprint/* -maxdepth 0 ! -name '*crane*' |
     xargs cp --archive --parents --target-directory="$2""#;
 
@@ -14,7 +14,10 @@ pub fn install(commit: &str, root: &Path) -> PathBuf {
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let target = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let built = Path::new(env!("CARGO_BIN_EXE_crane")).parent().unwrap();
-    run(Command::new("sh").args(["-c", SEED, "sh"]).arg(built).arg(target.path().join("debug")));
+    run(Command::new("sh")
+        .args(["-c", COPY_DEPENDENCIES, "sh"])
+        .arg(built)
+        .arg(target.path().join("debug")));
     let commit = run(Command::new("git").args(["rev-parse", commit]).current_dir(repository));
     run(Command::new(env!("CARGO"))
         .args(["install", "crane", "--debug", "--locked", "--rev", commit.trim(), "--git"])

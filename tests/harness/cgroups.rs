@@ -11,7 +11,7 @@ pub fn is_v2() -> bool {
     Path::new(MOUNTS).join("cgroup.controllers").exists()
 }
 
-/// Each hierarchy's folder, with the process's group there as a path from its root.
+/// Each hierarchy's directory, with the process's group there as a path from its root.
 pub fn memberships(pid: Pid) -> Vec<(PathBuf, String)> {
     let lines = fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap();
     let membership = |line: &str| {
@@ -25,7 +25,7 @@ pub fn memberships(pid: Pid) -> Vec<(PathBuf, String)> {
     lines.lines().filter_map(membership).collect()
 }
 
-/// The folders of the process's groups that this process is not in.
+/// The directories of the process's groups that this process is not in.
 pub fn groups(pid: Pid) -> Vec<PathBuf> {
     let own = memberships(Pid::this());
     let others = memberships(pid).into_iter().filter(|membership| !own.contains(membership));

@@ -1,4 +1,4 @@
-//! A personal cluster that goes with its test.
+//! A personal cluster that is stopped when its test ends.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -11,7 +11,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
-use super::{Background, Job, Recording, recording, wait_until};
+use super::{Background, Job, Recording, recording, signals, wait_until};
 
 const CRANE: &str = env!("CARGO_BIN_EXE_crane");
 
@@ -19,15 +19,15 @@ pub struct Cluster {
     /// Holds `cluster`, `home`, and `work`, where commands run.
     root: Arc<TempDir>,
     dir: PathBuf,
-    /// For one of several hosts, the words before a shell that put it there.
+    /// In a cluster of several hosts, the command prefix that runs a shell on this host.
     enter: Option<Vec<String>>,
 }
 
-pub(super) fn scratch() -> TempDir {
+pub(super) fn temp_root() -> TempDir {
     let root = tempfile::Builder::new().prefix("crane-test-").tempdir().unwrap();
     fs::set_permissions(root.path(), fs::Permissions::from_mode(0o755)).unwrap();
-    for folder in ["work", "home"] {
-        fs::create_dir(root.path().join(folder)).unwrap();
+    for directory in ["work", "home"] {
+        fs::create_dir(root.path().join(directory)).unwrap();
     }
     root
 }
@@ -48,29 +48,29 @@ impl Cluster {
 
     /// `options` are `crane up`'s, as a shell reads them. `KillWait` is 2 s unless they set it.
     pub fn with(options: &str) -> Self {
-        let root = Arc::new(scratch());
+        let root = Arc::new(temp_root());
         let cluster = Self { dir: root.path().join("cluster"), root, enter: None };
         cluster.run(format!("\"$CRANE\" up --dir \"$DIR\" --set KillWait=2 {options}"));
         cluster
     }
 
     /// A shell on one of [`super::Hosts`]. Dropping it stops nothing.
-    pub(super) fn seat(root: Arc<TempDir>, dir: PathBuf, enter: Vec<String>) -> Self {
+    pub(super) fn on_host(root: Arc<TempDir>, dir: PathBuf, enter: Vec<String>) -> Self {
         Self { root, dir, enter: Some(enter) }
     }
 
-    /// The cluster's own folder.
+    /// The `--dir` of the cluster.
     pub fn dir(&self) -> PathBuf {
         self.dir.clone()
     }
 
-    /// A file in the folder where commands and jobs run.
+    /// A file in the directory where commands and jobs run.
     pub fn path(&self, name: &str) -> PathBuf {
         self.root.path().join("work").join(name)
     }
 
     /// A bash line, with the commands and `recorder` on its `PATH`, the executable in `$CRANE` and
-    /// the cluster's folder in `$DIR`.
+    /// the cluster's directory in `$DIR`.
     pub fn shell(&self, line: impl AsRef<str>) -> Command {
         let path = format!(
             "{}:{}:/usr/local/bin:/usr/bin:/bin",
@@ -86,6 +86,7 @@ impl Cluster {
             .env("CRANE", CRANE)
             .env("DIR", self.dir())
             .env("CRANE_CONF", self.dir().join("config.yaml"));
+        signals::reset_on_exec(&mut command);
         command
     }
 
@@ -119,6 +120,11 @@ impl Cluster {
     pub fn spawn(&self, command: impl AsRef<str>) -> Background {
         let line = format!("exec >>background.out 2>&1; exec {}", command.as_ref());
         Background(self.shell(line).spawn().unwrap())
+    }
+
+    /// Like [`Self::spawn`], with the command's streams in the files `NAME.out` and `NAME.err`.
+    pub fn spawn_named(&self, name: &str, command: &str) -> Background {
+        self.spawn(format!("{command} >{name}.out 2>{name}.err"))
     }
 
     /// Submits `body` as a bash script.
@@ -159,7 +165,7 @@ impl Cluster {
         self.read(name).trim_end().to_owned()
     }
 
-    /// The living process whose pid a job writes to the file.
+    /// The running process whose pid a job writes to the file.
     #[track_caller]
     pub fn process(&self, file: &str) -> Process {
         Process::find(Pid::from_raw(self.wait_for_file(file).parse().unwrap())).unwrap()

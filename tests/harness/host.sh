@@ -8,10 +8,10 @@ home=$1/$2 name=$2 number=$3 head=$4
 PATH=$PATH:/usr/sbin:/sbin
 umask 022
 
-for folder in /etc /var/lib; do
-    layer=$home/layers$folder
+for directory in /etc /var/lib; do
+    layer=$home/layers$directory
     mkdir -p "$layer"/{upper,work}
-    mount -t overlay overlay -o "lowerdir=$folder,upperdir=$layer/upper,workdir=$layer/work" "$folder"
+    mount -t overlay overlay -o "lowerdir=$directory,upperdir=$layer/upper,workdir=$layer/work" "$directory"
 done
 rm -rf /etc/crane
 mkdir -p /var/lib/crane

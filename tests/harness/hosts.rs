@@ -13,7 +13,7 @@ use super::{Background, Cluster, cluster, eventually, free_address, recording, w
 pub struct Hosts {
     root: Arc<TempDir>,
     pub address: String,
-    /// The processes that keep each host's namespaces, or `None` if all hosts are folders on this one.
+    /// The processes that keep each host's namespaces, or `None` if all hosts are directories on this one.
     holders: Option<RefCell<Vec<(String, Background)>>>,
     /// What `crane init` printed.
     pub join_command: String,
@@ -26,16 +26,16 @@ impl Hosts {
     }
 
     /// Each host has its own network, name, `/etc` and `/var/lib`, and the users ada, bob and cyd.
-    /// The commands are run as the manual has them.
+    /// The commands are run exactly as the manual gives them.
     pub fn in_namespaces() -> Self {
         Self::init("head:10011".to_owned(), Some(RefCell::default()))
     }
 
     fn init(address: String, holders: Option<RefCell<Vec<(String, Background)>>>) -> Self {
-        let root = Arc::new(cluster::scratch());
+        let root = Arc::new(cluster::temp_root());
         let mut hosts = Self { root, address, holders, join_command: String::new() };
         if hosts.holders.is_some() {
-            // Users may be unable to reach the build's folder.
+            // Users may be unable to reach the build's directory.
             hosts.outside().run(format!(
                 "umask 022; chmod 1777 .; mkdir ../bin; install \"$CRANE\" {}/{{recorder,await}} ../bin; \
                  ../bin/crane links ../bin",
@@ -74,7 +74,7 @@ impl Hosts {
         }
     }
 
-    /// Run again, it restarts a craned that is missing.
+    /// Calling it again restarts a craned that has died.
     #[track_caller]
     pub fn join_node(&self, host: &str) -> Cluster {
         let node = self.on(host);
@@ -91,15 +91,15 @@ impl Hosts {
 
     /// A shell on the host, which is made if it is new. On `head`, `$CONFIG` is `config.yaml`.
     pub fn on(&self, host: &str) -> Cluster {
-        self.seat(host, &[])
+        self.shell_on(host, &[])
     }
 
-    /// The same, for one of the users.
+    /// A shell on the host as one of the users.
     pub fn by(&self, user: &str, host: &str) -> Cluster {
-        self.seat(host, &["setpriv", "--reuid", user, "--regid", user, "--init-groups"])
+        self.shell_on(host, &["setpriv", "--reuid", user, "--regid", user, "--init-groups"])
     }
 
-    fn seat(&self, host: &str, as_user: &[&str]) -> Cluster {
+    fn shell_on(&self, host: &str, as_user: &[&str]) -> Cluster {
         let dir = self.root.path().join(host);
         let enter = match self.holder(host) {
             None => {
@@ -116,11 +116,11 @@ impl Hosts {
                 [&words, as_user, &variables].concat().into_iter().map(str::to_owned).collect()
             }
         };
-        Cluster::seat(self.root.clone(), dir, enter)
+        Cluster::on_host(self.root.clone(), dir, enter)
     }
 
     fn outside(&self) -> Cluster {
-        Cluster::seat(self.root.clone(), self.root.path().to_owned(), Vec::new())
+        Cluster::on_host(self.root.clone(), self.root.path().to_owned(), Vec::new())
     }
 
     /// The pid of the process that keeps the host's namespaces.
@@ -143,7 +143,7 @@ impl Hosts {
     }
 
     fn pid_files(&self) -> Vec<std::path::PathBuf> {
-        let entries = |folder| fs::read_dir(folder).into_iter().flatten().flatten();
+        let entries = |directory| fs::read_dir(directory).into_iter().flatten().flatten();
         let hosts = entries(self.root.path().to_owned());
         hosts.flat_map(|host| entries(host.path().join("run"))).map(|file| file.path()).collect()
     }

@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use super::{Cluster, eventually};
 
-/// Options that keep a job far from its end, and from a warning with a lead of `1h`, until the test
-/// brings them near. However slowly its processes start, they are ready in time.
-pub const DISTANT: &str = "--time=2h";
+/// A time limit that puts the job's end, and any warning with a lead of `1h`, far in the future. The
+/// test shortens the limit once the job's processes are ready, however slowly they start.
+pub const LONG_LIMIT: &str = "--time=2h";
 
-/// It is shown as its id.
+/// Displays as the job id.
 pub struct Job<'a> {
     cluster: &'a Cluster,
     id: String,
@@ -22,7 +22,7 @@ impl<'a> Job<'a> {
         Self { cluster, id }
     }
 
-    /// What `ccontrol --json show job` says of it.
+    /// What `ccontrol --json show job` says of the job.
     pub fn show(&self) -> Value {
         let shown: Value =
             serde_json::from_str(&self.cluster.run(format!("ccontrol --json show job {self}")))
@@ -56,12 +56,15 @@ impl<'a> Job<'a> {
     /// Waits for the job to end, and returns its state and exit code, such as `TIMEOUT 0:15`.
     #[track_caller]
     pub fn result(&self) -> String {
-        let state = eventually(|| {
-            Some(self.field("state"))
-                .filter(|state| is_final(state))
-                .ok_or(format!("job {self} to end"))
-        });
-        format!("{state} {}", self.field("exit_code"))
+        eventually(|| {
+            let shown = self.show();
+            let [state, exit_code] = ["state", "exit_code"].map(|key| shown[key].as_str().unwrap());
+            if is_final(state) {
+                Ok(format!("{state} {exit_code}"))
+            } else {
+                Err(format!("job {self} to end"))
+            }
+        })
     }
 
     /// Runs `ccontrol update`, and returns what that prints.
@@ -70,7 +73,7 @@ impl<'a> Job<'a> {
         self.cluster.run(format!("ccontrol update JobId={self} {change}"))
     }
 
-    /// Makes a [`DISTANT`] job's warnings overdue, and leaves its end far off.
+    /// Makes a [`LONG_LIMIT`] job's warnings overdue, and leaves its end far off.
     #[track_caller]
     pub fn warn_now(&self) {
         self.update("TimeLimit=30m");
@@ -83,17 +86,17 @@ impl<'a> Job<'a> {
         self.result()
     }
 
-    /// The job's clock, in seconds.
+    /// The job's elapsed time, in seconds.
     pub fn elapsed(&self) -> f64 {
         self.show()["elapsed"].as_f64().unwrap()
     }
 
-    /// A whole second on the job's clock that is at least `seconds` away.
+    /// An elapsed time, in whole seconds, that the job reaches no sooner than `seconds` from now.
     pub fn seconds_ahead(&self, seconds: u64) -> u64 {
         self.elapsed().ceil() as u64 + seconds
     }
 
-    /// When the controller started it, which is just before its clock started.
+    /// When the controller started the job, which is just before elapsed time began to count.
     pub fn started(&self) -> Timestamp {
         let shown = self.show();
         let mut events = shown["events"].as_array().unwrap().iter();
@@ -104,7 +107,7 @@ impl<'a> Job<'a> {
     /// The `Warning=` lines of `ccontrol show job`, without their times.
     pub fn warnings(&self) -> Vec<String> {
         let shown = self.cluster.run(format!("ccontrol show job {self}"));
-        let timeless = |line: &str| {
+        let without_times = |line: &str| {
             let words = line.split(' ');
             let words =
                 words.filter(|word| !word.starts_with("Due=") && !word.starts_with("Sent="));
@@ -113,7 +116,7 @@ impl<'a> Job<'a> {
         shown
             .lines()
             .filter_map(|line| line.trim().strip_prefix("Warning="))
-            .map(timeless)
+            .map(without_times)
             .collect()
     }
 
@@ -136,7 +139,7 @@ impl<'a> Job<'a> {
         listed.lines().map(|line| line.replace('|', " ")).collect()
     }
 
-    /// Its default output file.
+    /// The contents of the job's default output file.
     pub fn output(&self) -> String {
         self.cluster.read(&format!("Crane-{self}.out"))
     }

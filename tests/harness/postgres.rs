@@ -1,4 +1,4 @@
-//! A PostgreSQL server that goes with its test. The store's own tests use it too.
+//! A PostgreSQL server that is stopped when its test ends. The store's own tests use it too.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -37,7 +37,7 @@ impl Postgres {
         self.server = Some(server);
     }
 
-    /// Stops it with no checkpoint and no goodbyes.
+    /// Stops the server at once, with no checkpoint and no notice to clients.
     pub fn crash(&mut self) {
         if let Some(mut server) = self.server.take() {
             kill(Pid::from_raw(server.id().cast_signed()), Signal::SIGQUIT).unwrap();

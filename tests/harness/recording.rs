@@ -11,30 +11,30 @@ use jiff::Timestamp;
 
 use super::{eventually, wait_until};
 
-/// The folder that holds `recorder`, `await` and `traps.sh`.
+/// The directory that holds `recorder`, `await` and `traps.sh`.
 pub(super) fn programs() -> &'static Path {
-    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
-    FOLDER.get_or_init(|| {
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("programs");
-        fs::create_dir_all(&folder).unwrap();
+    static DIRECTORY: OnceLock<PathBuf> = OnceLock::new();
+    DIRECTORY.get_or_init(|| {
+        let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("programs");
+        fs::create_dir_all(&directory).unwrap();
         let harness = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/harness");
         // The virtual machine of `qemu.sh` is given the programs, and neither sources nor compiler.
         if !harness.exists() {
-            return folder;
+            return directory;
         }
         // Another test process may be running the last build.
-        let draft = folder.join(format!("recorder.{}", std::process::id()));
+        let draft = directory.join(format!("recorder.{}", std::process::id()));
         let built = Command::new("cc")
             .args(["-Wall", "-Wextra", "-Werror", "-o"])
             .args([&draft, &harness.join("recorder.c")])
             .status();
         assert!(built.unwrap().success());
-        fs::rename(&draft, folder.join("recorder")).unwrap();
+        fs::rename(&draft, directory.join("recorder")).unwrap();
         for (source, name) in [("traps.sh", "traps.sh"), ("await.sh", "await")] {
             symlink(harness.join(source), &draft).unwrap();
-            fs::rename(&draft, folder.join(name)).unwrap();
+            fs::rename(&draft, directory.join(name)).unwrap();
         }
-        folder
+        directory
     })
 }
 

@@ -10,7 +10,7 @@ use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 
 use super::{Background, Cluster, eventually};
 
-/// Dropping it closes the window. It is read only while the test waits for text.
+/// Dropping it closes the terminal. Output is read only while the test waits for text.
 pub struct Terminal {
     master: PtyMaster,
     /// What has been shown and not yet waited for.
@@ -19,7 +19,7 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    /// It has 30 rows and 100 columns.
+    /// The terminal has 30 rows and 100 columns.
     pub fn open(cluster: &Cluster) -> Self {
         let flags = OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK;
         let master = posix_openpt(flags).unwrap();

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use super::{Cluster, eventually, recording};
 
 impl Cluster {
-    /// Writes a program for a daemon to run. Like a job, it works in the work folder and has `await`.
+    /// Writes a program for a daemon to run. Like a job, it works in the work directory and has `await`.
     pub fn install(&self, name: &str, body: &str) {
         let (work, programs) = (self.path(""), recording::programs());
         let head = format!("#!/bin/bash\ncd {work:?}; PATH+=:{programs:?}");
@@ -16,7 +16,7 @@ impl Cluster {
         self.run(format!("cp draft copy && mv copy {name}"));
     }
 
-    /// Its short state, and its reason if it has one.
+    /// The node's short state, and its reason if it has one.
     pub fn node_state(&self, node: &str) -> String {
         self.run(format!("sinfo -h -n {node} -o '%t %E'")).trim_end_matches(" none").to_owned()
     }
