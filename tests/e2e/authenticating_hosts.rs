@@ -1,10 +1,12 @@
 //! What the controller's port and crun's do with callers who are not what they claim to be.
 
-use crane_model::{
-    Address, Callback, CertifyRequest, Envelope, FromNode, Io, JobId, JobQuery, StepSelection,
-};
+use crane_model::api::{CertificateRequest, JobQuery, StepSelection};
+use crane_model::job::JobId;
+use crane_model::node::Address;
+use crane_model::step::{CrunCallback, Io};
+use crane_model::wire::{Envelope, FromNode};
 use crane_protos::{CallError, Client};
-use crane_tls::{CONTROLLER, Credentials, JOINING, Key, dial};
+use crane_tls::{CONTROLLER_NAME, Credentials, JOIN_NAME, Key, dial};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_rustls::rustls::ClientConfig;
 
@@ -19,8 +21,9 @@ fn settings_of(hosts: &Hosts, host: &str) -> Settings {
 
 /// Trusts the cluster's CA, and has no certificate.
 fn anonymous(hosts: &Hosts) -> Settings {
-    let token: crane_model::Token = hosts.join_command.rsplit(' ').next().unwrap().parse().unwrap();
-    crane_tls::joining(token.authority).unwrap()
+    let token: crane_model::node::JoinToken =
+        hosts.join_command.rsplit(' ').next().unwrap().parse().unwrap();
+    crane_tls::join_client_config(token.authority).unwrap()
 }
 
 async fn connect(
@@ -40,7 +43,7 @@ fn a_client_with_no_certificate_or_another_cas_is_refused() {
     let ask = |name, settings| {
         block_on(async { connect(&hosts, name, settings).await?.query_cluster().await })
     };
-    assert!(ask(CONTROLLER, settings_of(&hosts, "n1")).is_ok());
+    assert!(ask(CONTROLLER_NAME, settings_of(&hosts, "n1")).is_ok());
 
     let mut stranger = ClientConfig::clone(&anonymous(&hosts));
     stranger.client_auth_cert_resolver =
@@ -48,9 +51,9 @@ fn a_client_with_no_certificate_or_another_cas_is_refused() {
     for (settings, why) in
         [(anonymous(&hosts), "sent no certificates"), (stranger.into(), "invalid peer certificate")]
     {
-        assert!(ask(CONTROLLER, settings.clone()).is_err());
+        assert!(ask(CONTROLLER_NAME, settings.clone()).is_err());
         wait_until(why, || hosts.on("head").read("../head/log/cranectld.log").contains(why));
-        assert!(matches!(ask(JOINING, settings), Err(CallError::Refused(_))));
+        assert!(matches!(ask(JOIN_NAME, settings), Err(CallError::Refused(_))));
     }
 }
 
@@ -61,7 +64,7 @@ fn a_host_links_only_as_itself_and_a_user_on_it_not_at_all() {
     hosts.join_node("n2");
     hosts.join_login("login");
     let link_as_n2 = async |mut client: Client| {
-        let register = Envelope::opening(0, 0).seal(FromNode::Register("n2".parse().unwrap()));
+        let register = Envelope::new(0, 0).next_frame(FromNode::Register("n2".parse().unwrap()));
         let linking =
             async { client.link(futures_util::stream::iter([register])).await?.next().await };
         linking.await.unwrap_err().to_string()
@@ -69,11 +72,11 @@ fn a_host_links_only_as_itself_and_a_user_on_it_not_at_all() {
     block_on(async {
         for (host, why) in [("n1", "is n1's, which cannot speak for n2"), ("login", "runs no jobs")]
         {
-            let client = connect(&hosts, CONTROLLER, settings_of(&hosts, host)).await.unwrap();
+            let client = connect(&hosts, CONTROLLER_NAME, settings_of(&hosts, host)).await.unwrap();
             assert_says(&link_as_n2(client).await, &[why]);
         }
         let mut relayed = Client::connect(&node.dir().join("run/craned.sock")).await.unwrap();
-        let request = CertifyRequest { key: Key::generate().unwrap().public() };
+        let request = CertificateRequest { key: Key::generate().unwrap().public() };
         let renewal = relayed.renew(&request).await.unwrap_err().to_string();
         for refusal in [renewal, link_as_n2(relayed).await] {
             assert_says(&refusal, &["only a joined host's craned"]);
@@ -94,7 +97,7 @@ fn crun_takes_no_connection_without_the_steps_token_which_no_query_shows() {
         let query = JobQuery { steps: StepSelection::All, ..JobQuery::of(JobId(1)) };
         let report = client.query_jobs(&query).await.unwrap().all().await.unwrap().remove(0);
         assert_eq!(report.job.spec.program.io, report.steps[0].spec.program.io);
-        let Io::Callback(Callback { address, token }) = report.job.spec.program.io else {
+        let Io::Callback(CrunCallback { address, token }) = report.job.spec.program.io else {
             panic!()
         };
 

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 use std::os::fd::OwnedFd;
 use std::process::Stdio;
 
-use crane_model::{Action, Envelope, Frame, FromNode, Order, Relay, StepKey, ToNode};
+use crane_model::step::StepKey;
+use crane_model::wire::{
+    Envelope, Frame, FromNode, StepAction, StepCommand, SupervisorCommand, ToNode,
+};
 use crane_protos::{Client, Message};
 use serde_json::Value;
 
@@ -188,7 +191,7 @@ fn a_supervisor_rejects_a_launch_for_another_node_or_run_with_both_values() {
         let mut client = Client::connect(&cluster.dir().join("run/cranectld.sock")).await.unwrap();
         let (frames, mut outgoing) = tokio::sync::mpsc::unbounded_channel();
         frames
-            .send(Envelope::opening(0, 0).seal(FromNode::Register("n1".parse().unwrap())))
+            .send(Envelope::new(0, 0).next_frame(FromNode::Register("n1".parse().unwrap())))
             .unwrap();
         let outgoing = futures_util::stream::poll_fn(move |context| outgoing.poll_recv(context));
         let mut orders = client.link(outgoing).await.unwrap();
@@ -198,12 +201,16 @@ fn a_supervisor_rejects_a_launch_for_another_node_or_run_with_both_values() {
                 ToNode::Welcome { .. } => {
                     let (boot, steps, reports) = ("boot".to_owned(), Vec::new(), Vec::new());
                     let inventory = FromNode::Inventory { boot, steps, reports, enforcement: None };
-                    frames.send(envelope.seal(inventory)).unwrap();
+                    frames.send(envelope.next_frame(inventory)).unwrap();
                 }
-                ToNode::Order(order @ Order { action: Action::Launch(_), .. }) => {
+                ToNode::Order(order @ StepCommand { action: StepAction::Launch(_), .. }) => {
                     break Frame {
                         envelope,
-                        body: Relay { order, received: Default::default(), cause: None },
+                        body: SupervisorCommand {
+                            order,
+                            received: Default::default(),
+                            cause: None,
+                        },
                     };
                 }
                 _ => {}

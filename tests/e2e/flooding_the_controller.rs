@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 
-use crane_model::{JobId, JobQuery, JobSpec, JobSubmission, Payload, SubmissionKey};
+use crane_model::api::{JobQuery, JobSubmission, SubmissionKey};
+use crane_model::job::{JobId, JobSpec, Payload};
 use crane_protos::Client;
 use futures_util::FutureExt;
 use nix::libc::{SYS_setresuid, syscall};
@@ -25,7 +26,7 @@ impl Flood {
     /// Returns once `take` has returned.
     fn by<T>(uid: u32, take: impl AsyncFnOnce() -> T + Send + 'static) -> Self {
         let ((stop, stopped), (ready, is_ready)) = (oneshot::channel(), mpsc::channel());
-        crane_process::allow_many_files();
+        crane_process::raise_file_limit();
         std::thread::spawn(move || {
             #[allow(unsafe_code)]
             // SAFETY: it takes no pointer. Unlike the C library's, it changes this thread alone.

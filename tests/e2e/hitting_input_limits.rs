@@ -1,10 +1,10 @@
 //! Input at the stated limits and past them, from the commands and from a custom client.
 
 use crane_fuzz::{check, twist, twists};
-use crane_model::{
-    JobId, JobQuery, JobSpec, JobSubmission, Payload, Program, Refusal, Shape, StepSubmission,
-    SubmissionKey,
-};
+use crane_model::api::{JobQuery, JobSubmission, Refusal, StepSubmission, SubmissionKey};
+use crane_model::job::{JobId, JobSpec, Payload};
+use crane_model::resources::TaskGeometry;
+use crane_model::step::Program;
 use crane_protos::{CallError, Client, Message};
 
 use crate::checks::{assert_refused, assert_says, block_on};
@@ -94,8 +94,9 @@ fn a_command_refuses_what_is_past_a_limit_in_little_memory() {
 fn the_controller_holds_any_client_to_the_limits() {
     let (cluster, long) = (Cluster::start(), |bytes: usize| "x".repeat(bytes));
     let warning = "USR1".parse().unwrap();
-    let condition = "singleton".parse::<crane_model::Dependency>().unwrap().conditions.remove(0);
-    let node = "n1".parse::<crane_model::NodeName>().unwrap();
+    let condition =
+        "singleton".parse::<crane_model::job::Dependency>().unwrap().conditions.remove(0);
+    let node = "n1".parse::<crane_model::node::NodeName>().unwrap();
     let cases = [
         (held(|_, payload| payload.script = long(17 << 20).into()), "the script is over"),
         (held(|_, payload| payload.script = long(40 << 20).into()), "limit of 24 MiB"),
@@ -110,7 +111,7 @@ fn the_controller_holds_any_client_to_the_limits() {
         (held(|spec, _| spec.partition = "\u{1}".repeat(4000)), "(try main)"),
         (
             held(|spec, _| {
-                spec.shape = Shape { most_nodes: Some(0), tasks: Some(9), ..spec.shape }
+                spec.shape = TaskGeometry { most_nodes: Some(0), tasks: Some(9), ..spec.shape }
             }),
             "never run",
         ),
@@ -121,7 +122,7 @@ fn the_controller_holds_any_client_to_the_limits() {
             assert_says(&refusal(&mut client, submission).await, &[says]);
         }
         let JobSubmission { key, payload, .. } = held(|_, _| {});
-        let spec = crane_model::StepSpec { signals: vec![warning; 65], ..Default::default() };
+        let spec = crane_model::step::StepSpec { signals: vec![warning; 65], ..Default::default() };
         let step = StepSubmission { key, job: JobId(1), run: None, spec, payload };
         assert_says(&client.submit_step(&step).await.unwrap_err().to_string(), &["64 warnings"]);
     });

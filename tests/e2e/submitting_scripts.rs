@@ -1,6 +1,9 @@
 //! cbatch: where a script comes from, its directives, and what it runs with.
 
-use crane_model::{Config, Files, Io, JobSpec, JobSubmission, Payload, Program, SubmissionKey};
+use crane_model::api::{JobSubmission, SubmissionKey};
+use crane_model::config::Config;
+use crane_model::job::{JobSpec, Payload};
+use crane_model::step::{BatchFiles, Io, Program};
 use crane_protos::Client;
 
 use crate::checks::{assert_says, json};
@@ -215,7 +218,7 @@ fn a_repeated_submission_makes_one_job_even_after_a_restart() {
     let cluster = Cluster::start();
     let socket =
         Config::load(&cluster.dir().join("config.yaml")).unwrap().paths.controller_socket();
-    let io = Io::Files(Files { output: "/dev/null".into(), ..Files::default() });
+    let io = Io::Files(BatchFiles { output: "/dev/null".into(), ..BatchFiles::default() });
     let program = Program { work_dir: cluster.path(""), io, ..Program::default() };
     let spec = JobSpec { name: "once".into(), hold: true, program, ..JobSpec::default() };
     let payload = Payload { script: "#!/bin/sh\n".into(), ..Payload::default() };

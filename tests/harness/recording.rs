@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-use crane_model::SignalNumber;
+use crane_model::warnings::SignalNumber;
 use jiff::Timestamp;
 
 use super::{eventually, wait_until};
