@@ -1,14 +1,14 @@
 //! cranectld, the controller.
 //!
-//! [`cluster::Cluster`] decides: it takes events and the time, and holds no socket, clock or lock.
-//! [`owner`] feeds it batches, commits what changed to the [`store`], and only then acts.
-//! [`server`] speaks gRPC, and answers queries from the store so that none can stall the owner.
-//! On PostgreSQL, a controller is a [`standby`] until it holds the lease.
+//! `core` makes every decision. It takes events and the time, and holds no socket, clock or lock.
+//! `runtime` feeds it batches of events, commits what they changed to the `store`, and only then
+//! replies and sends orders. `api` serves clients and nodes, and answers listings from the store so
+//! that none can stall the event loop. On PostgreSQL, a controller is a `standby` until it holds
+//! the lease.
 #![cfg_attr(not(feature = "testing"), allow(unreachable_pub))]
 
 mod api;
 mod core;
-mod mailer;
 mod runtime;
 mod simulate;
 mod standby;
@@ -16,10 +16,10 @@ mod store;
 #[cfg(feature = "testing")]
 #[doc(hidden)]
 pub mod testing;
-mod tracer;
 
 use anyhow::{Context, Result};
-use crane_model::{Config, Printable};
+use crane_model::config::Config;
+use crane_model::text::Printable;
 use crane_process::PidFile;
 use crane_tls::Authority;
 use tokio::runtime::{Builder, Runtime};
@@ -32,20 +32,21 @@ use crate::store::lease::Lease;
 use crate::store::sql::Location;
 pub use crate::store::{back_up, create as create_store, import};
 
+/// Why [`run`] returned.
 #[derive(PartialEq)]
 pub enum Ending {
     /// By SIGTERM or SIGINT.
     Stopped,
-    /// Another controller may lead. Nothing in this process can be trusted, so it must start afresh.
+    /// Another controller may have taken over. This process's state may be stale, so it must restart.
     Deposed,
 }
 
-/// Serves the cluster. Running jobs carry on without it.
+/// Runs the controller until it is stopped or deposed. Running jobs do not depend on it.
 pub fn run(config: Config) -> Result<Ending> {
     let pid_file = config.paths.controller_pid();
     let _alive = PidFile::claim(&pid_file)
         .with_context(|| format!("cannot claim {}", Printable(&pid_file)))?;
-    crane_process::allow_many_files();
+    crane_process::raise_file_limit();
     config.notices.iter().for_each(|notice| tracing::warn!("{notice}"));
     for why in &config.skipped {
         tracing::warn!("{why}; skipping it until `ccontrol reconfigure`");
@@ -60,11 +61,11 @@ pub fn run(config: Config) -> Result<Ending> {
         return lead(config, authority, store, None);
     }
 
-    // The runtime goes when the wait is over, and with it the connections that it relayed.
-    let won = runtime()?.block_on(until_stopped(standby::wait(&config, authority.as_ref())));
+    // Dropping this tokio runtime after the wait closes the connections that the standby relayed.
+    let won = tokio_runtime()?.block_on(until_stopped(standby::wait(&config, authority.as_ref())));
     let Some((store, mut lease)) = won.with_context(in_store)? else { return Ok(Ending::Stopped) };
-    let ending = lead(read_again(config), authority, store, Some(&mut lease));
-    runtime()?.block_on(lease.give_up());
+    let ending = lead(reload_config(config), authority, store, Some(&mut lease));
+    tokio_runtime()?.block_on(lease.give_up());
     ending.or_else(|error| match store::is_cut_off(&error) {
         true => {
             warn!("standing down: {error:#}");
@@ -74,6 +75,7 @@ pub fn run(config: Config) -> Result<Ending> {
     })
 }
 
+/// Serves the cluster as its leading controller.
 fn lead(
     config: Config,
     authority: Option<Authority>,
@@ -82,31 +84,33 @@ fn lead(
 ) -> Result<Ending> {
     let (location, operator) = (Location::of(&config), nix::unistd::geteuid().as_raw());
     let in_store = || format!("cannot use the store {location}");
-    let (owner, failure) =
-        runtime::start(config.clone(), operator, Box::new(store)).with_context(in_store)?;
-    if let Some(address) = &config.access.metrics {
-        api::metrics::serve(address, owner.clone())?;
+    let metrics = config.access.metrics.is_some().then(api::metrics::Metrics::new);
+    let observer = metrics.clone().map(|metrics| Box::new(metrics) as _);
+    let (event_loop, failure) = runtime::start(config.clone(), operator, Box::new(store), observer)
+        .with_context(in_store)?;
+    if let Some((address, metrics)) = config.access.metrics.as_ref().zip(metrics) {
+        api::metrics::serve(address, event_loop.clone(), metrics)?;
     }
     let deposed = async {
         let Some(lease) = lease else { return std::future::pending().await };
         lease.lost().await
     };
-    let runtime = runtime()?;
+    let runtime = tokio_runtime()?;
     let served = runtime.block_on(until_stopped(async {
         tokio::select! {
             biased;
             error = deposed => Err(error),
-            error = failure => Err(error?.context(in_store())),
-            result = api::grpc::serve(config, authority, owner, operator) => result,
+            error = failure => Err(error.context(in_store())),
+            result = api::grpc::serve(config, authority, event_loop, operator) => result,
         }
     }));
-    // A query may be waiting for a database that has gone.
+    // A query may be blocked on an unreachable database, so do not wait for it.
     runtime.shutdown_background();
     served.map(|_| Ending::Stopped)
 }
 
 /// The file may have been edited during a long wait. A mistake in it must not stop a takeover.
-fn read_again(old: Config) -> Config {
+fn reload_config(old: Config) -> Config {
     match Config::load(old.paths.config()) {
         Ok(new) if new.needs_restart_after(&old).is_none() => return new,
         Ok(_) => warn!("keeping the earlier configuration, since the new one needs a restart"),
@@ -115,10 +119,11 @@ fn read_again(old: Config) -> Config {
     old
 }
 
-fn runtime() -> std::io::Result<Runtime> {
+fn tokio_runtime() -> std::io::Result<Runtime> {
     Builder::new_current_thread().enable_all().build()
 }
 
+/// Returns `None` if SIGTERM or SIGINT comes first.
 async fn until_stopped<T>(work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

@@ -1,9 +1,9 @@
-//! A controller that does not lead. It opens no port, which is how nodes know to look elsewhere,
-//! and it passes the calls of its host's commands to the one that does.
+//! A controller that is waiting to take over. It opens no port, so nodes try the other controllers,
+//! and it relays the calls of its own host's commands to the leader.
 
 use anyhow::Result;
-use crane_model::Config;
-use crane_tls::{Authority, Subject, Way};
+use crane_model::config::Config;
+use crane_tls::{Authority, ControllerEndpoint, Subject};
 use tokio::sync::oneshot;
 
 use crate::store::Writer;
@@ -22,10 +22,10 @@ pub(crate) async fn wait(
     let (paths, addresses) = (&config.paths, &config.access.controllers);
     let Some(authority) = authority.filter(|_| addresses.len() > 1) else { return won.await? };
 
-    let config = authority.own(&Subject::Standby)?.client()?;
-    let way = Way { controllers: addresses.clone(), config };
+    let config = authority.issue_credentials(&Subject::Standby)?.client()?;
+    let endpoint = ControllerEndpoint { controllers: addresses.clone(), config };
     tokio::select! {
         won = won => won?,
-        Err(error) = crane_relay::serve(paths.controller_socket(), move || Ok(way.clone())) => Err(error),
+        Err(error) = crane_relay::serve(paths.controller_socket(), move || Ok(endpoint.clone())) => Err(error),
     }
 }

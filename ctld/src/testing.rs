@@ -7,3 +7,15 @@ pub mod store {
         Writer, is_cut_off,
     };
 }
+
+pub mod runtime {
+    pub use crate::runtime::batch::{Batch, CommitOutcome};
+    pub use crate::runtime::committer::{Committer, InDoubt};
+    pub use crate::runtime::inbox::BatchLimits;
+    pub use crate::runtime::links::Links;
+    pub use crate::runtime::lookup::Lookup;
+    pub use crate::runtime::message::Message;
+    pub use crate::runtime::node_event::Connection;
+    pub use crate::runtime::startup::Parts;
+    pub use crate::runtime::{Grant, Handle, Keyed, Work};
+}

@@ -65,7 +65,7 @@ impl Authenticator {
     /// For listings, which are the same for everyone. It refuses only a host that has been removed.
     pub(super) async fn check_reader(&self, identity: &Identity) -> Result<(), ApiError> {
         let Peer::JoinedHost { host, .. } = identity.0.clone() else { return Ok(()) };
-        Ok(self.event_loop.look(move |cluster| cluster.check_member(&host)).await??)
+        self.event_loop.snapshot.check_member(&host)
     }
 
     /// For a request that is made in a user's name.
@@ -73,7 +73,7 @@ impl Authenticator {
         match identity.0.clone() {
             Peer::ControllerHost { user, .. } => Ok(user.into()),
             Peer::JoinedHost { host, user: Some(user), .. } => {
-                Ok(self.event_loop.look(move |cluster| cluster.vouch(&host, user)).await??)
+                self.event_loop.snapshot.authenticate_forwarded_user(&host, user)
             }
             Peer::JoinedHost { .. } => Err(denied("the host named no user")),
         }

@@ -39,7 +39,7 @@ impl CertificateIssuer {
         let secret = Secret(crane_process::random());
         let expires = Timestamp::now().checked_add(lifetime).unwrap_or(Timestamp::MAX);
         let stored = JoinTokenRecord { digest: digest(secret), role, expires, uses_left: uses };
-        self.event_loop.act(move |cluster, now| cluster.invite(caller, stored, now)).await?;
+        self.event_loop.mutate(move |cluster, now| cluster.invite(caller, stored, now)).await?;
         let token = JoinToken { secret, authority: self.authority.fingerprint() };
         Ok(IssuedJoinToken { controller: self.address.clone(), token, expires })
     }
@@ -50,7 +50,7 @@ impl CertificateIssuer {
             (hardware.name.clone(), u64::from_ne_bytes(crane_process::random()));
         let joining = self
             .event_loop
-            .act(move |cluster, now| cluster.join(digest(secret), hardware, enrolment, now));
+            .mutate(move |cluster, now| cluster.join(digest(secret), hardware, enrolment, now));
         let host =
             joining.await.inspect_err(|why| warn!(%name, "refused to let a host join: {why}"))?;
         info!(%name, role = %host.role, "joined");
@@ -62,8 +62,7 @@ impl CertificateIssuer {
         host: &HostIdentity,
         key: &PublicKey,
     ) -> Result<HostCertificate, ApiError> {
-        let lifetime =
-            self.event_loop.look(|cluster| cluster.access().certificate_lifetime).await?;
+        let lifetime = self.event_loop.snapshot.access().certificate_lifetime;
         let certified = self.authority.certify(&Subject::Host(host), key, lifetime);
         Ok(HostCertificate { certified: certified.map_err(signing_failure)?, lifetime })
     }
@@ -76,7 +75,7 @@ impl CertificateIssuer {
         key: &PublicKey,
     ) -> Result<CrunCertificate, ApiError> {
         let host = ip.map_or_else(|| self.address.host.clone(), |ip| ip.to_string());
-        let ports = self.event_loop.look(|cluster| cluster.access().crun_ports).await?;
+        let ports = self.event_loop.snapshot.access().crun_ports;
         let subject = Subject::Crun(caller.user.uid);
         let certified = self.authority.certify(&subject, key, CRUN_CERTIFICATE_LIFETIME);
         Ok(CrunCertificate { certified: certified.map_err(signing_failure)?, host, ports })

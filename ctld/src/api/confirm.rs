@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::queries;
 use crate::core::Caller;
-use crate::runtime::{Handle, Request};
+use crate::runtime::Handle;
 
 /// How long a connected node has to confirm before it is named as one that has not.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -19,7 +19,7 @@ pub(super) async fn change(
 ) -> Result<Changed, ApiError> {
     let ChangeRequest { job, change, .. } = request;
     let mut watch = owner.feed.subscribe([job]);
-    let mut changed = owner.ask(|reply| Request::Change { caller, request, reply }).await?;
+    let mut changed = owner.change(caller, request).await?;
     let (run, revision) = (changed.before.restarts, changed.after.terms.revision);
     if revision <= changed.before.terms.revision {
         return Ok(changed);
@@ -28,7 +28,7 @@ pub(super) async fn change(
     let deadline = Instant::now() + PATIENCE;
     loop {
         let (lagging, worth_waiting) =
-            owner.look(move |cluster| cluster.lagging(job, run, revision)).await?;
+            owner.read(move |cluster| cluster.lagging(job, run, revision)).await;
         changed.unconfirmed = lagging;
         if !worth_waiting || timeout_at(deadline, watch.next()).await.is_err() {
             break;

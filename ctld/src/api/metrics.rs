@@ -6,55 +6,52 @@ mod jobs;
 mod latencies;
 mod nodes;
 
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crane_model::api::ClusterReport;
-use crane_model::job::Job;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use std::borrow::Cow;
 
 pub(crate) use self::endpoint::serve;
 use self::jobs::JobCounts;
 use self::latencies::Latencies;
-use crate::core::{Effects, Now, Packed};
+use crate::core::{Cluster, Effects, Packed};
+use crate::runtime::{BatchTiming, CommitObserver};
 
-pub(crate) struct Metrics {
-    jobs: JobCounts,
-    latencies: Latencies,
-}
+/// The committer updates one clone, and the endpoint reads another.
+#[derive(Clone)]
+pub(crate) struct Metrics(Arc<Mutex<(JobCounts, Latencies)>>);
 
-/// The course of one batch.
-pub(crate) struct Timing {
-    /// When the core began to settle it.
-    pub decided: Now,
-    /// By the monotonic clock.
-    pub settled: Duration,
-    pub committed: Duration,
+impl CommitObserver for Metrics {
+    fn restored(&mut self, cluster: &Cluster) {
+        self.lock().0.update(cluster.unfinished());
+    }
+
+    fn committed(&mut self, effects: &Effects, timing: &BatchTiming) {
+        let (jobs, latencies) = &mut *self.lock();
+        jobs.update(effects.jobs.iter().map(Packed::peek));
+        latencies.observe(effects, timing);
+    }
 }
 
 impl Metrics {
-    pub(crate) fn new<'a>(unfinished: impl Iterator<Item = Cow<'a, Job>>) -> Self {
-        let mut jobs = JobCounts::default();
-        jobs.update(unfinished);
-        Self { jobs, latencies: Latencies::new() }
+    pub(crate) fn new() -> Self {
+        Self(Arc::new(Mutex::new((JobCounts::default(), Latencies::new()))))
     }
 
-    /// Takes in a batch that has been committed.
-    pub(crate) fn observe(&mut self, effects: &Effects, timing: &Timing) {
-        self.jobs.update(effects.jobs.iter().map(Packed::peek));
-        self.latencies.observe(effects, timing);
+    fn lock(&self) -> MutexGuard<'_, (JobCounts, Latencies)> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// In the OpenMetrics text format.
     pub(crate) fn page(&self, cluster: &ClusterReport) -> String {
         let mut registry = Registry::with_prefix("crane");
-        self.jobs.register(&mut registry, &cluster.partitions);
+        self.lock().0.register(&mut registry, &cluster.partitions);
         nodes::register(&mut registry, &cluster.nodes);
-        self.latencies.register(&mut registry);
+        self.lock().1.register(&mut registry);
         let help = "Log lines and trace records that the controller has dropped";
         registry.register("records_lost", help, ConstCounter::new(crane_trace::lost()));
         let mut page = String::new();

@@ -8,12 +8,11 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_stream::{Stream, StreamExt};
 
 use super::heartbeat::{self, TimedOut};
-use crate::runtime::{Connection, Handle, Request, now};
+use crate::runtime::Handle;
 
 /// `allowed_node` is the name in the peer's certificate. Without one it may register as any node.
 pub(super) fn open(
     event_loop: Handle,
-    connection: Connection,
     allowed_node: Option<NodeName>,
     mut incoming: impl Stream<Item = Frame<FromNode>> + Send + Unpin + 'static,
 ) -> UnboundedReceiverStream<Result<Frame<ToNode>, ApiError>> {
@@ -26,15 +25,14 @@ pub(super) fn open(
             outgoing.send(Err(error)).ok();
             return;
         }
-        event_loop.tell(Request::NodeOpened { node: node.clone(), connection, outgoing });
+        let (links, settings) = (&event_loop.links, event_loop.links.settings());
+        let connection = links.open(node.clone(), outgoing);
         loop {
-            let frame = match heartbeat::next_frame(&event_loop.node_settings, &mut incoming).await
-            {
-                Ok(Some(frame)) => Box::new(frame),
-                Ok(None) => return event_loop.tell(Request::NodeClosed { node, connection }),
-                Err(TimedOut) => return event_loop.tell(Request::NodeSilent { node, connection }),
-            };
-            event_loop.tell(Request::NodeSaid { node: node.clone(), connection, frame, at: now() });
+            match heartbeat::next_frame(&settings, &mut incoming).await {
+                Ok(Some(frame)) => links.receive(&node, connection, frame),
+                Ok(None) => return links.close(&node, connection),
+                Err(TimedOut) => return links.time_out(&node, connection),
+            }
         }
     });
     UnboundedReceiverStream::new(frames)

@@ -131,8 +131,8 @@ impl<'a> Reader<'a> {
             let estimates = self.query.estimates;
             self.outlook = Some(
                 self.owner
-                    .look(move |cluster| cluster.queue_snapshot(estimates, Timestamp::now()))
-                    .await?,
+                    .read(move |cluster| cluster.queue_snapshot(estimates, Timestamp::now()))
+                    .await,
             );
         }
         let (outlook, now) = (self.outlook.as_ref(), Timestamp::now());

@@ -1,7 +1,5 @@
 //! One method for each request. Each authenticates the caller first.
 
-use std::sync::atomic::{AtomicU32, Ordering};
-
 use crane_model::api::{
     Accepted, Acknowledgement, ApiError, CertificateRequest, ChangeRequest, Changed, ClusterReport,
     ControllerAddresses, CrunCertificate, ErrorCode, HostCertificate, IssuedJoinToken, JobQuery,
@@ -22,7 +20,7 @@ use super::certificates::CertificateIssuer;
 use super::throttle::Throttle;
 use super::{confirm, heartbeat, node_link, queries, traces};
 use crate::core::Caller;
-use crate::runtime::{Connection, Handle, Request, Work};
+use crate::runtime::{Handle, Work};
 use crate::store::Digested;
 
 type Result<T> = std::result::Result<T, ApiError>;
@@ -34,7 +32,6 @@ pub(super) struct Service {
     paths: Paths,
     /// `None` in a cluster of one host.
     issuer: Option<CertificateIssuer>,
-    next_node_connection: AtomicU32,
 }
 
 impl Service {
@@ -50,7 +47,6 @@ impl Service {
             event_loop,
             paths,
             issuer,
-            next_node_connection: AtomicU32::new(0),
         }
     }
 
@@ -89,7 +85,7 @@ impl Service {
     ) -> Result<Accepted> {
         payload.check_bounds().map_err(invalid)?;
         let payload = Digested::new(payload);
-        self.event_loop.ask(|reply| Request::Submit { caller, key, work, payload, reply }).await
+        self.event_loop.submit(caller, key, work, payload).await
     }
 
     pub(super) async fn select_jobs(
@@ -101,7 +97,7 @@ impl Service {
         let names_tasks = jobs.tasks.is_some();
         let _permit =
             if names_tasks { Some(self.throttle.expensive(identity).await) } else { None };
-        self.event_loop.act(move |cluster, _| cluster.select(caller, &jobs)).await
+        self.event_loop.mutate(move |cluster, _| cluster.select(caller, &jobs)).await
     }
 
     pub(super) async fn change_job(
@@ -120,7 +116,7 @@ impl Service {
         update: JobUpdate,
     ) -> Result<Acknowledgement> {
         let (caller, job) = (self.authenticator.caller(identity).await?, update.job.job);
-        let done = self.event_loop.act(move |cluster, now| cluster.amend(caller, &update, now));
+        let done = self.event_loop.mutate(move |cluster, now| cluster.amend(caller, &update, now));
         queries::unless_unknown(&self.event_loop, job, done.await).await
     }
 
@@ -159,13 +155,13 @@ impl Service {
     ) -> Result<PendingDetails> {
         self.authenticator.check_reader(identity).await?;
         let _permit = self.throttle.expensive(identity).await;
-        Ok(self.event_loop.look(move |cluster| cluster.waits(&jobs, Timestamp::now())).await??)
+        Ok(self.event_loop.read(move |cluster| cluster.waits(&jobs, Timestamp::now())).await?)
     }
 
     pub(super) async fn query_cluster(&self, identity: &Identity) -> Result<ClusterReport> {
         self.authenticator.check_reader(identity).await?;
         let _permit = self.throttle.expensive(identity).await;
-        self.event_loop.look(|cluster| cluster.report(Timestamp::now())).await
+        Ok(self.event_loop.read(|cluster| cluster.report(Timestamp::now())).await)
     }
 
     pub(super) async fn reserve(
@@ -174,7 +170,9 @@ impl Service {
         request: ReservationRequest,
     ) -> Result<Reservation> {
         let caller = self.authenticator.caller(identity).await?;
-        self.event_loop.act(move |cluster, now| cluster.reserve_nodes(caller, request, now)).await
+        self.event_loop
+            .mutate(move |cluster, now| cluster.reserve_nodes(caller, request, now))
+            .await
     }
 
     pub(super) async fn update_nodes(
@@ -183,7 +181,7 @@ impl Service {
         update: NodeUpdate,
     ) -> Result<NodesUpdated> {
         let caller = self.authenticator.caller(identity).await?;
-        self.event_loop.act(move |cluster, now| cluster.update_nodes(caller, update, now)).await
+        self.event_loop.mutate(move |cluster, now| cluster.update_nodes(caller, update, now)).await
     }
 
     pub(super) async fn reconfigure(&self, identity: &Identity) -> Result<Acknowledgement> {
@@ -195,7 +193,7 @@ impl Service {
         let config =
             loading.await.map_err(|why| ApiError::new(ErrorCode::Internal, why.to_string()));
         let config = config?.map_err(invalid)?;
-        self.event_loop.act(move |cluster, now| cluster.reconfigure(caller, config, now)).await
+        self.event_loop.mutate(move |cluster, now| cluster.reconfigure(caller, config, now)).await
     }
 
     pub(super) async fn invite(
@@ -215,7 +213,7 @@ impl Service {
     pub(super) async fn query_hosts(&self, identity: &Identity) -> Result<JoinedHosts> {
         self.authenticator.check_reader(identity).await?;
         let _permit = self.throttle.expensive(identity).await;
-        self.event_loop.look(|cluster| cluster.roster()).await
+        Ok(self.event_loop.read(|cluster| cluster.roster()).await)
     }
 
     pub(super) async fn remove_hosts(
@@ -224,7 +222,7 @@ impl Service {
         RemoveHostsRequest { hosts }: RemoveHostsRequest,
     ) -> Result<Acknowledgement> {
         let caller = self.authenticator.caller(identity).await?;
-        self.event_loop.act(move |cluster, now| cluster.remove_hosts(caller, &hosts, now)).await
+        self.event_loop.mutate(move |cluster, now| cluster.remove_hosts(caller, &hosts, now)).await
     }
 
     pub(super) async fn renew(
@@ -264,8 +262,7 @@ impl Service {
         S: Stream<Item = Frame<FromNode>> + Send + Unpin + 'static,
     {
         let allowed_node = self.authenticator.node(identity).await?;
-        let connection = Connection(self.next_node_connection.fetch_add(1, Ordering::Relaxed));
-        Ok(node_link::open(self.event_loop.clone(), connection, allowed_node, incoming))
+        Ok(node_link::open(self.event_loop.clone(), allowed_node, incoming))
     }
 
     fn issuer(&self) -> Result<&CertificateIssuer> {

@@ -5,8 +5,7 @@ use crane_model::job::JobId;
 
 use super::queries;
 use crate::core::Caller;
-use crate::runtime::Handle;
-use crate::tracer::Found;
+use crate::runtime::{Handle, JobTraces};
 
 /// If the records cannot be read, the reply says so in a notice, and the command shows the job's events alone.
 pub(super) async fn trace(
@@ -15,20 +14,21 @@ pub(super) async fn trace(
     id: JobId,
 ) -> Result<Trace, ApiError> {
     let job = queries::one(event_loop, JobQuery::of(id), id).await?.job;
-    let checked = event_loop.look(move |cluster| {
-        cluster.check_owner(caller, &job).map(|()| (job, cluster.keeps_traces()))
+    let checked = event_loop.read(move |cluster| {
+        cluster.check_owner(caller, &job).map(|()| (job.clone(), cluster.keeps_traces()))
     });
-    let (job, keeps_traces) = checked.await??;
+    let (job, keeps_traces) = checked.await?;
 
     let mut notices = Vec::new();
-    let Found { records, is_cut } = event_loop.tracer.read(job).await.unwrap_or_else(|error| {
-        notices.push(format!("the controller cannot read its trace records: {error:#}"));
-        Found::default()
-    });
+    let JobTraces { records, is_incomplete } =
+        event_loop.tracer.read(job).await.unwrap_or_else(|error| {
+            notices.push(format!("the controller cannot read its trace records: {error:#}"));
+            JobTraces::default()
+        });
     let lost = crane_trace::lost();
     for (applies, notice) in [
         (!keeps_traces, "TraceRecords is 0, so waits and launches are not recorded".to_owned()),
-        (is_cut, "some waits and launches are no longer kept (see TraceRecords)".to_owned()),
+        (is_incomplete, "some waits and launches are no longer kept (see TraceRecords)".to_owned()),
         (
             lost > 0,
             format!("the controller has lost {lost} log and trace records since it started"),

@@ -1,77 +1,131 @@
-//! Divides what arrives into batches. Users' requests overtake a backlog of nodes' frames, and
-//! every batch has room for both, so neither can keep the other waiting.
+//! Divides waiting events into batches. Users' requests overtake a backlog of nodes' events, and
+//! every batch has room for both, so neither can starve the other.
 
 use std::collections::VecDeque;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::Duration;
 
-use super::Request;
+use super::message::Mutation;
+use super::node_event::{NodeEvent, drop_superseded};
 
-/// These bound how long a request waits for the batch ahead of it, and for the rest of its own.
-const MOST_OF_USERS: usize = 1024;
-const MOST_OF_NODES: usize = 256;
-/// A batch for which a user is waiting takes only so many of those, unless the last did too.
-const FEW_OF_NODES: usize = 32;
+/// The sizes of batches, and of the pipeline.
+#[derive(Clone, Copy, Debug)]
+pub struct BatchLimits {
+    /// The two maximums bound how long a request waits for the batches ahead of it.
+    pub max_mutations: usize,
+    pub max_node_events: usize,
+    /// Replaces `max_node_events` in a batch that a user waits for, but not twice in a row.
+    pub max_node_events_before_user: usize,
+    /// While the committer is busy, fewer events than this wait for more to share their commit.
+    pub min_pipelined_events: usize,
+    /// How many batches may be decided and not yet on disk.
+    pub max_in_flight: usize,
+}
+
+impl Default for BatchLimits {
+    fn default() -> Self {
+        Self {
+            max_mutations: 1024,
+            max_node_events: 256,
+            max_node_events_before_user: 32,
+            min_pipelined_events: 64,
+            // One is being written and the next is ready. More would only add latency.
+            max_in_flight: 2,
+        }
+    }
+}
 
 pub(super) struct Inbox {
-    arrivals: Receiver<Request>,
-    of_users: VecDeque<Request>,
-    of_nodes: VecDeque<Request>,
-    was_short: bool,
+    limits: BatchLimits,
+    pub node_events: VecDeque<NodeEvent>,
+    pub mutations: VecDeque<Mutation>,
+    last_was_short: bool,
+    /// Whether `node_events` begins with events from undone batches.
+    has_undone: bool,
 }
 
 impl Inbox {
-    pub(super) fn new(arrivals: Receiver<Request>) -> Self {
-        Self { arrivals, of_users: VecDeque::new(), of_nodes: VecDeque::new(), was_short: false }
+    pub(super) fn new(limits: BatchLimits) -> Self {
+        let (node_events, mutations) = Default::default();
+        Self { limits, node_events, mutations, last_was_short: false, has_undone: false }
     }
 
-    /// Waits no longer than `patience` for something to arrive.
-    pub(super) fn batch(&mut self, patience: Duration) -> Result<Vec<Request>, RecvTimeoutError> {
-        let is_empty = self.of_users.is_empty() && self.of_nodes.is_empty();
-        let first = is_empty.then(|| self.arrivals.recv_timeout(patience)).transpose()?;
-        for request in first.into_iter().chain(self.arrivals.try_iter()) {
-            let queue = match request {
-                Request::NodeOpened { .. }
-                | Request::NodeSaid { .. }
-                | Request::NodeClosed { .. }
-                | Request::NodeSilent { .. } => &mut self.of_nodes,
-                _ => &mut self.of_users,
-            };
-            queue.push_back(request);
-        }
-        self.was_short = !self.was_short && !self.of_users.is_empty();
-        let of_nodes = if self.was_short { FEW_OF_NODES } else { MOST_OF_NODES };
-        // What the nodes have said is heard first, since a request may be about it.
-        let queues = [(&mut self.of_nodes, of_nodes), (&mut self.of_users, MOST_OF_USERS)];
-        Ok(queues
-            .into_iter()
-            .flat_map(|(queue, most)| queue.drain(..most.min(queue.len())))
-            .collect())
+    pub(super) fn is_empty(&self) -> bool {
+        self.node_events.is_empty() && self.mutations.is_empty()
     }
+
+    /// Whether to decide another batch while `in_flight` others are still on their way to disk.
+    pub(super) fn is_worth_pipelining(&self, in_flight: usize) -> bool {
+        in_flight < self.limits.max_in_flight
+            && self.node_events.len() + self.mutations.len() >= self.limits.min_pipelined_events
+    }
+
+    pub(super) fn take_batch(&mut self) -> (Vec<NodeEvent>, Vec<Mutation>) {
+        self.last_was_short = !self.last_was_short && !self.mutations.is_empty();
+        let max_node_events = if std::mem::take(&mut self.has_undone) {
+            // Timeouts ran on while commits failed. A node whose inventory was left for a later
+            // batch could be marked as lost in this one.
+            drop_superseded(&mut self.node_events);
+            usize::MAX
+        } else if self.last_was_short {
+            self.limits.max_node_events_before_user
+        } else {
+            self.limits.max_node_events
+        };
+        let node_events = take(&mut self.node_events, max_node_events);
+        (node_events, take(&mut self.mutations, self.limits.max_mutations))
+    }
+
+    /// Puts an undone batch's events back at the front.
+    pub(super) fn put_back(&mut self, events: Vec<NodeEvent>) {
+        events.into_iter().rev().for_each(|event| self.node_events.push_front(event));
+        self.has_undone = true;
+    }
+}
+
+fn take<T>(queue: &mut VecDeque<T>, max: usize) -> Vec<T> {
+    queue.drain(..max.min(queue.len())).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::runtime::Connection;
+    use crate::runtime::clock::system_time;
+    use crate::runtime::node_event::NodeEventKind;
+
+    /// One event from each of the nodes `n0` to `n999`.
+    fn backlog() -> Inbox {
+        let mut inbox = Inbox::new(BatchLimits::default());
+        inbox.node_events.extend((0..1000).map(|number| NodeEvent {
+            node: format!("n{number}").parse().unwrap(),
+            at: system_time(),
+            kind: NodeEventKind::Disconnected,
+        }));
+        inbox
+    }
+
+    fn assert_is_whole_backlog(events: &[NodeEvent]) {
+        let nodes: Vec<String> = events.iter().map(|event| event.node.to_string()).collect();
+        assert_eq!(nodes, Vec::from_iter((0..1000).map(|number| format!("n{number}"))));
+    }
 
     #[test]
-    fn a_user_overtakes_a_backlog_of_nodes_whose_frames_keep_their_order() {
-        let (requests, arrivals) = std::sync::mpsc::channel();
-        for number in 0..1000 {
-            let (node, connection) = ("n1".parse().unwrap(), Connection(number));
-            requests.send(Request::NodeClosed { node, connection }).unwrap();
-        }
-        requests.send(Request::Look(Box::new(|_| {}))).unwrap();
+    fn a_user_overtakes_a_backlog_of_nodes_whose_events_keep_their_order() {
+        let mut inbox = backlog();
+        inbox.mutations.push_back(Box::new(|_| Box::new(|_| {})));
 
-        let mut inbox = Inbox::new(arrivals);
-        let number = |request| match request {
-            Request::NodeClosed { connection, .. } => Some(connection.0),
-            _ => None,
-        };
-        let batches = std::iter::from_fn(|| inbox.batch(Duration::ZERO).ok());
-        let mut heard: Vec<_> = batches.flatten().map(number).collect();
-        assert_eq!(heard.remove(FEW_OF_NODES), None);
-        assert_eq!(heard, Vec::from_iter((0..1000).map(Some)));
+        let (mut events, mutations) = inbox.take_batch();
+        assert_eq!((events.len(), mutations.len()), (inbox.limits.max_node_events_before_user, 1));
+        while !inbox.is_empty() {
+            events.extend(inbox.take_batch().0);
+        }
+        assert_is_whole_backlog(&events);
+    }
+
+    #[test]
+    fn the_batch_after_an_undo_has_every_waiting_event_in_order() {
+        let mut inbox = backlog();
+        let (first, second) = (inbox.take_batch().0, inbox.take_batch().0);
+        inbox.put_back(second);
+        inbox.put_back(first);
+        assert_is_whole_backlog(&inbox.take_batch().0);
     }
 }

@@ -1,66 +1,206 @@
-//! Each node's current connection, and the envelopes of the frames on it.
+//! Each node's current connection.
+//!
+//! The API's tasks turn a node's frames into events here, and the committer sends its orders. A
+//! link depends only on committed state, so a failed commit leaves every link as it is.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crane_model::api::{ApiError, ErrorCode};
-use crane_model::{
-    Action, Envelope, Frame, FrameKey, FromNode, Member, NodeName, NodeSettings, Order, ToNode,
-    TraceKind, TraceRecord,
-};
-use crane_process::monotonic;
+use crane_model::api::{ApiError, ErrorCode, TraceKind, TraceRecord};
+use crane_model::node::{NodeName, NodeSettings};
+use crane_model::wire::{Envelope, Frame, FrameKey, FromNode, StepAction, StepCommand, ToNode};
 use crane_trace::Span;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::watch;
 use tracing::{info, warn};
 
-use super::Clock;
-use crate::core::{Cluster, Dispatch, Now};
-use crate::store::{Store, StoreEpoch};
-
-/// Counts the connections that this controller has accepted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Connection(pub u32);
+use super::clock::Clock;
+use super::message::Message;
+use super::node_event::{Connection, Inventory, NodeEvent, NodeEventKind};
+use super::snapshot::ClusterSnapshot;
+use crate::core::Now;
+use crate::store::StoreEpoch;
 
 /// Dropping it closes the connection.
-pub(crate) type Outgoing = UnboundedSender<Result<Frame<ToNode>, ApiError>>;
+type Outgoing = UnboundedSender<Result<Frame<ToNode>, ApiError>>;
+type LinkTable = HashMap<NodeName, Link>;
 
-pub(super) struct Links {
-    tenure: StoreEpoch,
-    clock: Clock,
-    links: HashMap<NodeName, Link>,
-    /// The server's tasks watch it, for the timeout.
+pub struct Links {
+    /// Events are sent under this lock, so none of a node's old connection follows one of its new.
+    table: Mutex<LinkTable>,
+    event_loop: Sender<Message>,
+    snapshot: Arc<ClusterSnapshot>,
     settings: watch::Sender<NodeSettings>,
+    next_connection: AtomicU32,
+    epoch: StoreEpoch,
+    clock: Clock,
 }
 
 struct Link {
     connection: Connection,
     outgoing: Outgoing,
     envelope: Envelope,
-    /// The node's inventory has been compared, so orders may go.
-    compared: bool,
+    state: LinkState,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum LinkState {
+    AwaitingInventory,
+    /// The batch with the inventory is not yet on disk. Any order that is released until then was
+    /// decided for an earlier connection, and is dropped. Reconciliation repeats those that matter.
+    Reconciling,
+    Ready,
 }
 
 impl Link {
     /// Returns the frame's key, unless the connection has closed.
     fn send(&mut self, body: ToNode) -> Option<FrameKey> {
-        self.outgoing.send(Ok(self.envelope.seal(body))).ok().map(|()| self.envelope.key())
+        self.outgoing.send(Ok(self.envelope.next_frame(body))).ok().map(|()| self.envelope.key())
     }
 
     fn configure(&mut self, settings: &NodeSettings, device_files: Vec<PathBuf>) {
         self.send(ToNode::Settings(Box::new(NodeSettings { device_files, ..settings.clone() })));
     }
 
-    /// Sends it, and logs its span if the connection took it. A launch has a trace record too.
-    fn order(&mut self, node: NodeName, order: Order, decided: Now) -> Option<TraceRecord> {
-        let (key, took) = (order.step, monotonic().saturating_sub(decided.monotonic));
-        let job_name = if let Action::Launch(launch) = &order.action {
-            Some(launch.job.name.clone())
-        } else {
-            None
+    /// The event that a frame stands for, or `None` if the protocol does not allow the frame now.
+    fn accept(&mut self, frame: Frame<FromNode>) -> Option<NodeEventKind> {
+        let is_inventory = matches!(frame.body, FromNode::Inventory { .. });
+        if frame.envelope.session != self.envelope.session
+            || is_inventory != (self.state == LinkState::AwaitingInventory)
+        {
+            return None;
+        }
+        Some(match frame.body {
+            FromNode::Inventory { boot, steps, reports, enforcement } => {
+                self.state = LinkState::Reconciling;
+                let inventory = Inventory { boot, steps, reports, enforcement };
+                NodeEventKind::Connected(self.connection, Box::new(inventory))
+            }
+            FromNode::Report(report) => NodeEventKind::Report(Box::new(report)),
+            FromNode::HookEnded { key, failure } => NodeEventKind::HookEnded { key, failure },
+            FromNode::HealthChecked { failure } => NodeEventKind::HealthChecked { failure },
+            FromNode::Enforces(enforcement) => NodeEventKind::Enforces(enforcement),
+            _ => return None,
+        })
+    }
+}
+
+impl Links {
+    pub(super) fn new(
+        event_loop: Sender<Message>,
+        snapshot: Arc<ClusterSnapshot>,
+        settings: NodeSettings,
+        epoch: StoreEpoch,
+        clock: Clock,
+    ) -> Self {
+        let (table, next_connection) = Default::default();
+        let settings = watch::Sender::new(settings);
+        Self { table, event_loop, snapshot, settings, next_connection, epoch, clock }
+    }
+
+    /// The settings that nodes have been sent, which say how often to expect a heartbeat.
+    pub(crate) fn settings(&self) -> watch::Receiver<NodeSettings> {
+        self.settings.subscribe()
+    }
+
+    /// A new connection replaces the node's last, whose end may not have been noticed yet.
+    pub fn open(&self, node: NodeName, outgoing: Outgoing) -> Connection {
+        let connection = Connection(self.next_connection.fetch_add(1, Ordering::Relaxed));
+        let mut table = self.table();
+        let Some(device_files) = self.snapshot.device_files(&node) else {
+            let why = format!("the controller has no node {node}");
+            outgoing.send(Err(ApiError::new(ErrorCode::NotFound, why))).ok();
+            return connection;
         };
-        let (action, is_routine) = (order.action.name(), order.action == Action::Forget);
-        let frame = self.send(ToNode::Order(order)).filter(|_| !is_routine)?;
+        let StoreEpoch { identity, epoch } = self.epoch;
+        // The epoch and the connection make it unique for one store, and the identity across stores.
+        let session = identity.wrapping_add(epoch << 32 | u64::from(connection.0));
+        let envelope = Envelope::new(epoch, session);
+        let mut link = Link { connection, outgoing, envelope, state: LinkState::AwaitingInventory };
+        link.send(ToNode::Welcome { store: identity });
+        link.configure(&self.settings.borrow(), device_files);
+        self.emit(&node, NodeEventKind::Disconnected);
+        table.insert(node, link);
+        connection
+    }
+
+    pub fn receive(&self, node: &NodeName, connection: Connection, frame: Frame<FromNode>) {
+        let mut table = self.table();
+        let Some(link) = current(&mut table, node, connection) else { return };
+        let Some(event) = link.accept(frame) else {
+            warn!(%node, "closing the connection of a node that sent an unexpected frame");
+            return self.disconnect(&mut table, node);
+        };
+        if let NodeEventKind::Connected(_, inventory) = &event {
+            info!(%node, steps = inventory.steps.len(), "connected");
+        }
+        self.emit(node, event);
+    }
+
+    pub fn close(&self, node: &NodeName, connection: Connection) {
+        let mut table = self.table();
+        if current(&mut table, node, connection).is_some() {
+            self.disconnect(&mut table, node);
+        }
+    }
+
+    /// Closes a connection that has carried nothing for the whole of `NodeTimeout`.
+    pub fn time_out(&self, node: &NodeName, connection: Connection) {
+        let mut table = self.table();
+        if current(&mut table, node, connection).is_some() {
+            self.disconnect(&mut table, node);
+            self.emit(node, NodeEventKind::TimedOut);
+        }
+    }
+
+    /// Sends new settings to every node, now and on each later connection.
+    pub(super) fn configure(&self, settings: NodeSettings) {
+        let mut table = self.table();
+        for (node, link) in table.iter_mut() {
+            link.configure(&settings, self.snapshot.device_files(node).unwrap_or_default());
+        }
+        self.settings.send_replace(settings);
+    }
+
+    /// Closes the links of nodes that have left the configuration, and of the hosts that were
+    /// removed or whose name another host has taken, which are the `changed_members`.
+    pub(super) fn close_removed(&self, changed_members: HashSet<&NodeName>) {
+        let is_removed = |node: &NodeName, _: &mut Link| {
+            !self.snapshot.has_node(node) || changed_members.contains(node)
+        };
+        for (node, _) in self.table().extract_if(is_removed) {
+            info!(%node, "closing the connection of a node that was removed");
+            self.emit(&node, NodeEventKind::Disconnected);
+        }
+    }
+
+    /// Lets orders go out on connections whose inventories are in a batch that is on disk.
+    pub(super) fn mark_reconciled(&self, reconciled: Vec<(NodeName, Connection)>) {
+        for (node, connection) in reconciled {
+            if let Some(link) = current(&mut self.table(), &node, connection) {
+                link.state = LinkState::Ready;
+            }
+        }
+    }
+
+    /// Sends an order that the core gave at `decided`, and logs its span if it left. For a launch
+    /// that left, returns a trace record too.
+    pub(super) fn send_order(
+        &self,
+        node: NodeName,
+        order: StepCommand,
+        decided: Now,
+    ) -> Option<TraceRecord> {
+        let (key, took) = (order.step, (self.clock)().monotonic.saturating_sub(decided.monotonic));
+        let job_name = match &order.action {
+            StepAction::Launch(launch) => Some(launch.job.name.clone()),
+            _ => None,
+        };
+        let (action, is_routine) = (order.action.name(), order.action == StepAction::Forget);
+        let frame = self.send_if_ready(&node, ToNode::Order(order)).filter(|_| !is_routine)?;
         let Some(job_name) = job_name else {
             Span::new("ctld.control", frame, key, &node).with("order", action).log();
             return None;
@@ -69,173 +209,55 @@ impl Link {
         let kind = TraceKind::Dispatched { step: key.step, node, frame, took };
         Some(TraceRecord { job: key.job, run: key.run, at: decided.wall, kind })
     }
+
+    pub(super) fn send_hook_order(&self, node: &NodeName, order: ToNode) {
+        self.send_if_ready(node, order);
+    }
+
+    fn send_if_ready(&self, node: &NodeName, body: ToNode) -> Option<FrameKey> {
+        self.table().get_mut(node).filter(|link| link.state == LinkState::Ready)?.send(body)
+    }
+
+    fn disconnect(&self, table: &mut LinkTable, node: &NodeName) {
+        info!(%node, "disconnected");
+        table.remove(node);
+        self.emit(node, NodeEventKind::Disconnected);
+    }
+
+    fn emit(&self, node: &NodeName, kind: NodeEventKind) {
+        let event = NodeEvent { node: node.clone(), at: (self.clock)(), kind };
+        self.event_loop.send(Message::Node(event)).ok();
+    }
+
+    fn table(&self) -> MutexGuard<'_, LinkTable> {
+        self.table.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
-impl Links {
-    pub(super) fn new(
-        tenure: StoreEpoch,
-        settings: watch::Sender<NodeSettings>,
-        clock: Clock,
-    ) -> Self {
-        Self { tenure, clock, links: HashMap::new(), settings }
-    }
-
-    /// Sends new settings to every node, now and on each later connection.
-    pub(super) fn configure(&mut self, cluster: &Cluster, settings: NodeSettings) {
-        for (node, link) in &mut self.links {
-            link.configure(&settings, cluster.device_files(node));
-        }
-        self.settings.send_replace(settings);
-    }
-
-    /// A new connection replaces the node's last, which may not know yet that it is dead.
-    pub(super) fn open(
-        &mut self,
-        cluster: &mut Cluster,
-        node: NodeName,
-        connection: Connection,
-        outgoing: Outgoing,
-    ) {
-        if !cluster.knows(&node) {
-            outgoing
-                .send(Err(ApiError::new(
-                    ErrorCode::NotFound,
-                    format!("the controller has no node {node}"),
-                )))
-                .ok();
-            return;
-        }
-        cluster.node_disconnected(&node, (self.clock)());
-        let StoreEpoch { identity, epoch } = self.tenure;
-        // No two of one store's are alike, and the identity sets them apart from other stores'.
-        let session = identity.wrapping_add(epoch << 32 | u64::from(connection.0));
-        let envelope = Envelope::opening(epoch, session);
-        let mut link = Link { connection, outgoing, envelope, compared: false };
-        link.send(ToNode::Welcome { store: identity });
-        link.configure(&self.settings.borrow(), cluster.device_files(&node));
-        self.links.insert(node, link);
-    }
-
-    pub(super) fn hear(
-        &mut self,
-        cluster: &mut Cluster,
-        node: &NodeName,
-        connection: Connection,
-        frame: Frame<FromNode>,
-        at: Now,
-    ) {
-        let Some(link) = self.links.get_mut(node).filter(|link| link.connection == connection)
-        else {
-            return;
-        };
-        let in_session = frame.envelope.session == link.envelope.session;
-        match frame.body {
-            FromNode::Inventory { boot, steps, reports, enforcement }
-                if in_session && !link.compared =>
-            {
-                info!(%node, steps = steps.len(), "connected");
-                link.compared = true;
-                cluster.node_enforces(node, enforcement);
-                cluster.node_connected(node, boot, &steps, reports, at);
-            }
-            FromNode::Report(report) if in_session && link.compared => {
-                cluster.step_reported(node, report, at)
-            }
-            FromNode::HookEnded { key, failure } if in_session && link.compared => {
-                cluster.hook_ended(node, key, failure, at)
-            }
-            FromNode::HealthChecked { failure } if in_session && link.compared => {
-                cluster.health_checked(node, failure, at)
-            }
-            FromNode::Enforces(enforcement) if in_session && link.compared => {
-                cluster.node_enforces(node, Some(enforcement))
-            }
-            _ => {
-                warn!(%node, "it sent a frame out of turn");
-                self.close(cluster, node, connection);
-            }
-        }
-    }
-
-    pub(super) fn close(&mut self, cluster: &mut Cluster, node: &NodeName, connection: Connection) {
-        if self.links.get(node).is_some_and(|link| link.connection == connection) {
-            info!(%node, "disconnected");
-            self.links.remove(node);
-            cluster.node_disconnected(node, (self.clock)());
-        }
-    }
-
-    /// Closes a connection that has been silent for too long.
-    pub(super) fn give_up(
-        &mut self,
-        cluster: &mut Cluster,
-        node: &NodeName,
-        connection: Connection,
-    ) {
-        if self.links.get(node).is_some_and(|link| link.connection == connection) {
-            self.close(cluster, node, connection);
-            cluster.node_fell_silent(node, (self.clock)());
-        }
-    }
-
-    pub(super) fn send_hook_orders(&mut self, orders: Vec<(NodeName, ToNode)>) {
-        for (node, order) in orders {
-            if let Some(link) = self.links.get_mut(&node).filter(|link| link.compared) {
-                link.send(order);
-            }
-        }
-    }
-
-    /// Closes the links of hosts that have left the cluster, or whose name another has taken.
-    pub(super) fn expel(&mut self, cluster: &mut Cluster, changed: &[(NodeName, Option<Member>)]) {
-        let gone =
-            |node: &NodeName| !cluster.knows(node) || changed.iter().any(|(name, _)| name == node);
-        let expelled: Vec<_> = self.links.extract_if(|node, _| gone(node)).collect();
-        for (node, _) in expelled {
-            info!(%node, "expelled");
-            cluster.node_disconnected(&node, (self.clock)());
-        }
-    }
-
-    pub(super) fn close_all(&mut self) {
-        self.links.clear();
-    }
-
-    /// Sends orders that the core gave at `decided`. Returns a record of each launch that left.
-    pub(super) fn send(
-        &mut self,
-        orders: Vec<Dispatch>,
-        store: &mut dyn Store,
-        decided: Now,
-    ) -> anyhow::Result<Vec<TraceRecord>> {
-        let mut launches = Vec::new();
-        for Dispatch { node, mut order, payload } in orders {
-            let Some(link) = self.links.get_mut(&node).filter(|link| link.compared) else {
-                continue;
-            };
-            if let (Action::Launch(launch), Some(payload)) = (&mut order.action, payload) {
-                launch.payload = store.payload(payload)?;
-                launch.delay((self.clock)().monotonic.saturating_sub(decided.monotonic));
-            }
-            launches.extend(link.order(node, order, decided));
-        }
-        Ok(launches)
-    }
+/// The node's link, unless `connection` has been closed or replaced.
+fn current<'a>(
+    table: &'a mut LinkTable,
+    node: &NodeName,
+    connection: Connection,
+) -> Option<&'a mut Link> {
+    table.get_mut(node).filter(|link| link.connection == connection)
 }
 
 #[cfg(test)]
 mod tests {
-    use crane_model::{Cause, JobId, StepId, StepKey};
+    use crane_model::job::{EndReason, JobId};
+    use crane_model::step::{StepId, StepKey};
 
     use super::*;
 
     #[test]
     fn a_send_that_fails_has_no_key_and_not_the_last_frames() {
         let (outgoing, frames) = tokio::sync::mpsc::unbounded_channel();
-        let envelope = Envelope::opening(1, 7);
-        let mut link = Link { connection: Connection(0), outgoing, envelope, compared: true };
+        let (envelope, state) = (Envelope::new(1, 7), LinkState::Ready);
+        let mut link = Link { connection: Connection(0), outgoing, envelope, state };
         let step = StepKey { job: JobId(1), run: 0, step: StepId::Batch };
-        let end = || ToNode::Order(Order { step, action: Action::End(Cause::Cancelled) });
+        let end =
+            || ToNode::Order(StepCommand { step, action: StepAction::End(EndReason::Cancelled) });
         assert_eq!(link.send(end()), Some(FrameKey { session: 7, sequence: 1 }));
         drop(frames);
         assert_eq!(link.send(end()), None);

@@ -1,50 +1,62 @@
 //! Runs `MailProg`, on a thread of its own so that a slow mail system delays nothing else.
 
-mod letter;
+mod message;
 
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
-use crane_model::{Hook, MailTypes, Printable, mail_addresses};
+use crane_model::job::{MailTypes, mail_addresses};
+use crane_model::node::Hook;
+use crane_model::text::Printable;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tokio::task::JoinSet;
 use tracing::warn;
 
-use self::letter::Letter;
+use self::message::MailMessage;
 use crate::core::Mail;
 use crate::store::History;
 
-/// How many programs run at once.
-const LANES: u64 = 4;
-/// How many mails may wait in each lane.
-const BACKLOG: usize = 10_000;
+/// Each queue runs one program at a time.
+const QUEUES: u64 = 4;
+/// How many mails may wait in each queue.
+const MAX_WAITING: usize = 10_000;
 
-pub(crate) struct Mailer {
-    lanes: Vec<Sender<Box<Mail>>>,
+pub(super) struct Mailer {
+    queues: Vec<Sender<Box<Mail>>>,
+}
+
+/// The end of a [`Mailer`] that sends the mail.
+pub(super) struct MailWorker {
+    queues: Vec<Receiver<Box<Mail>>>,
+    history: Arc<dyn History>,
 }
 
 impl Mailer {
-    pub(crate) fn start(history: Arc<dyn History>) -> std::io::Result<Self> {
-        let (lanes, queues): (Vec<_>, Vec<_>) = (0..LANES).map(|_| channel(BACKLOG)).unzip();
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let serve = async move {
-            let lanes = queues.into_iter().map(|queue| serve(queue, history.clone()));
-            lanes.collect::<JoinSet<()>>().join_all().await;
-        };
-        std::thread::Builder::new()
-            .name("mailer".to_owned())
-            .spawn(move || runtime.block_on(serve))?;
-        Ok(Self { lanes })
+    pub(super) fn new(history: Arc<dyn History>) -> (Self, MailWorker) {
+        let (senders, queues) = (0..QUEUES).map(|_| channel(MAX_WAITING)).unzip();
+        (Self { queues: senders }, MailWorker { queues, history })
     }
 
-    /// A job or an array always has the same lane, so its mails keep their order.
-    pub(crate) fn post(&self, mail: Mail) {
-        let job = mail.job.family();
-        if self.lanes[(job.0 % LANES) as usize].try_send(Box::new(mail)).is_err() {
+    /// A job or an array always uses the same queue, so its mails keep their order.
+    pub(super) fn post(&self, mail: Mail) {
+        let job = mail.job.array_job_id();
+        if self.queues[(job.0 % QUEUES) as usize].try_send(Box::new(mail)).is_err() {
             warn!(%job, "dropping a mail, because too many are waiting for MailProg");
         }
+    }
+}
+
+impl MailWorker {
+    pub(super) fn spawn(self) -> std::io::Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let serve = async move {
+            let queues = self.queues.into_iter().map(|queue| serve(queue, self.history.clone()));
+            queues.collect::<JoinSet<()>>().join_all().await;
+        };
+        let thread = std::thread::Builder::new().name("mailer".to_owned());
+        thread.spawn(move || runtime.block_on(serve)).map(drop)
     }
 }
 
@@ -60,18 +72,18 @@ async fn deliver(mail: &Mail, history: Arc<dyn History>) -> anyhow::Result<()> {
     let Mail { job, program: Hook { program, timeout }, .. } = mail;
     let runs = match job.spec.mails_as_array() && mail.occasion == MailTypes::END {
         true => {
-            let array = vec![job.family()];
+            let array = vec![job.array_job_id()];
             tokio::task::spawn_blocking(move || history.last_runs(array)).await??.value
         }
         false => vec![job.clone()],
     };
-    let Some(Letter { subject, brief }) = Letter::new(mail, &runs) else { return Ok(()) };
-    let user = brief.look_up_user();
+    let Some(MailMessage { subject, env }) = MailMessage::new(mail, &runs) else { return Ok(()) };
+    let user = env.look_up_user();
     let address = Some(&job.spec.mail_user).filter(|named| !named.is_empty()).unwrap_or(&user);
 
     let mut command = mail.program.command();
     command.args(["-s", &subject, &mail_addresses(address)?]);
-    brief.describe_to(&mut command, &user);
+    env.apply_to(&mut command, &user);
     let program = Printable(program);
     let mut child = tokio::process::Command::from(command)
         .spawn()

@@ -1,11 +1,13 @@
-//! Keeps the newest trace records, with tables and a thread of their own. It is no part of any
-//! commit, so whatever becomes of it, no job is touched: records are dropped, and counted.
+//! Stores the newest trace records, in tables of their own and on a thread of its own. They are
+//! not part of any commit, so a failure here affects no job: the records are dropped, and counted.
 
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use crane_model::{Config, Job, TraceKind, TraceRecord};
+use crane_model::api::{TraceKind, TraceRecord};
+use crane_model::config::Config;
+use crane_model::job::Job;
 use crane_protos::Message;
 use jiff::Timestamp;
 use tokio::sync::oneshot;
@@ -22,7 +24,7 @@ const SQLITE: &str = "
     ) STRICT;
     CREATE INDEX IF NOT EXISTS records_by_job ON records (job);";
 
-/// Beside the store, so that they pass from one controller to the next.
+/// The records are in the store's database, so that they survive a takeover.
 const POSTGRES: &str = "
     SET synchronous_commit = off;
     CREATE SCHEMA IF NOT EXISTS trace;
@@ -33,70 +35,83 @@ const POSTGRES: &str = "
     );
     CREATE INDEX IF NOT EXISTS records_by_job ON records (job);";
 
-const MOST_BATCHES: usize = 4096;
-/// The most of one job's that a reply carries.
-const MOST_PER_JOB: usize = 200_000;
-const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_QUEUED_REQUESTS: usize = 4096;
+/// How many of one job's records a reply may carry.
+const MAX_RECORDS_PER_JOB: usize = 200_000;
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
-pub(crate) struct Tracer(SyncSender<Errand>);
+pub(crate) struct Tracer(SyncSender<Request>);
 
-enum Errand {
-    /// With how many to keep.
+/// The end of a [`Tracer`] that uses the database.
+pub(super) struct TraceWorker {
+    requests: Receiver<Request>,
+    location: Location,
+    /// The identity of the store whose job ids the records have.
+    store: u64,
+}
+
+enum Request {
+    /// With how many records to keep in all.
     Write(Vec<TraceRecord>, u64),
-    /// It goes through the same queue, so it sees all that was noted before it.
-    Read(Box<Job>, oneshot::Sender<Result<Found>>),
+    /// A read shares the queue with writes, so it sees all earlier ones.
+    Read(Box<Job>, oneshot::Sender<Result<JobTraces>>),
 }
 
 #[derive(Default)]
-pub(crate) struct Found {
+pub(crate) struct JobTraces {
     pub records: Vec<TraceRecord>,
-    /// Some of the job's may have made way for newer ones.
-    pub is_cut: bool,
+    /// Some of the job's records may have been deleted to make room for newer ones.
+    pub is_incomplete: bool,
+}
+
+impl TraceWorker {
+    pub(super) fn spawn(self) -> std::io::Result<()> {
+        let (thread, now) =
+            (std::thread::Builder::new().name("tracer".to_owned()), Timestamp::now());
+        thread.spawn(move || serve(&self.requests, &self.location, self.store, now)).map(drop)
+    }
 }
 
 impl Tracer {
-    /// `store` is the identity of the store whose job ids the records have.
-    pub(crate) fn start(config: &Config, store: u64) -> std::io::Result<Self> {
+    pub(super) fn new(config: &Config, store: u64) -> (Self, TraceWorker) {
         let own_file = || Location::File(config.paths.traces());
-        let place = config.database.clone().map_or_else(own_file, Location::Server);
-        let (errands, inbox) = sync_channel(MOST_BATCHES);
-        let now = Timestamp::now();
-        std::thread::Builder::new()
-            .name("tracer".to_owned())
-            .spawn(move || serve(&inbox, &place, store, now))?;
-        Ok(Self(errands))
+        let location = config.database.clone().map_or_else(own_file, Location::Server);
+        let (sender, requests) = sync_channel(MAX_QUEUED_REQUESTS);
+        (Self(sender), TraceWorker { requests, location, store })
     }
 
-    pub(crate) fn note(&self, records: Vec<TraceRecord>, keep: u64) {
+    /// Never blocks. `keep` is how many records to keep in all.
+    pub(super) fn write(&self, records: Vec<TraceRecord>, keep: u64) {
         let count = records.len();
-        if count > 0 && keep > 0 && self.0.try_send(Errand::Write(records, keep)).is_err() {
+        if count > 0 && keep > 0 && self.0.try_send(Request::Write(records, keep)).is_err() {
             crane_trace::count_lost(count);
         }
     }
 
-    pub(crate) async fn read(&self, job: Job) -> Result<Found> {
+    pub(crate) async fn read(&self, job: Job) -> Result<JobTraces> {
         let (reply, answer) = oneshot::channel();
-        self.0.try_send(Errand::Read(Box::new(job), reply)).ok();
-        let answer = tokio::time::timeout(PATIENCE, answer).await;
-        answer.ok().and_then(Result::ok).context("they are too slow in coming")?
+        self.0.try_send(Request::Read(Box::new(job), reply)).ok();
+        let answer = tokio::time::timeout(READ_TIMEOUT, answer).await;
+        answer.ok().and_then(Result::ok).context("the read timed out")?
     }
 }
 
-fn serve(inbox: &Receiver<Errand>, place: &Location, store: u64, started_at: Timestamp) {
-    let (mut database, mut was_working) = (open(place, store, started_at).ok(), true);
-    // After a failure it is opened afresh, so it works again once the disk has room or the file is gone.
+fn serve(requests: &Receiver<Request>, location: &Location, store: u64, started_at: Timestamp) {
+    let (mut database, mut was_working) = (open(location, store, started_at).ok(), true);
+    // The database is reopened after a failure, so tracing resumes once the disk has room or a
+    // damaged file has been deleted.
     let mut attempt = |work: &mut dyn FnMut(&mut Connection) -> Result<()>| {
         let mut connection =
-            database.take().map_or_else(|| open(place, store, Timestamp::now()), Ok)?;
+            database.take().map_or_else(|| open(location, store, Timestamp::now()), Ok)?;
         work(&mut connection).map(|()| database = Some(connection))
     };
-    while let Ok(first) = inbox.recv() {
+    while let Ok(first) = requests.recv() {
         let (mut records, mut keep, mut reads) = (Vec::new(), 0, Vec::new());
-        for errand in std::iter::once(first).chain(inbox.try_iter()).take(MOST_BATCHES) {
-            match errand {
-                Errand::Write(more, most) => (_, keep) = (records.extend(more), most),
-                Errand::Read(job, reply) => reads.push((job, reply)),
+        for request in std::iter::once(first).chain(requests.try_iter()).take(MAX_QUEUED_REQUESTS) {
+            match request {
+                Request::Write(more, max) => (_, keep) = (records.extend(more), max),
+                Request::Read(job, reply) => reads.push((job, reply)),
             }
         }
         if !records.is_empty() {
@@ -108,16 +123,17 @@ fn serve(inbox: &Receiver<Errand>, place: &Location, store: u64, started_at: Tim
             was_working = written.is_ok();
         }
         for (job, reply) in reads {
-            let mut found = Found::default();
+            let mut found = JobTraces::default();
             let result = attempt(&mut |connection| read(connection, &job).map(|read| found = read));
             reply.send(result.map(|()| found)).ok();
         }
     }
 }
 
-/// If it is new or another store's, it has records from `now` on.
-fn open(place: &Location, store: u64, now: Timestamp) -> Result<Connection> {
-    let mut connection = place.connect()?;
+/// Deletes records that belong to another store. In that case, or if the database is new, `now` is
+/// saved as the time from which the records are complete.
+fn open(location: &Location, store: u64, now: Timestamp) -> Result<Connection> {
+    let mut connection = location.connect()?;
     connection.script(connection.pick(SQLITE, POSTGRES))?;
     if connection.first("SELECT store FROM owner", values![])? != Some(store.cast_signed()) {
         connection.script("DELETE FROM records; DELETE FROM owner")?;
@@ -134,22 +150,22 @@ fn write(connection: &mut Connection, records: &[TraceRecord], keep: u64) -> Res
     connection.writing(|connection| connection.execute_all(inserts.chain([(prune, values![keep])])))
 }
 
-fn read(connection: &mut Connection, job: &Job) -> Result<Found> {
+fn read(connection: &mut Connection, job: &Job) -> Result<JobTraces> {
     let sql = "SELECT record FROM records WHERE job IN (?1, ?2) ORDER BY position LIMIT ?3";
-    let mut records: Vec<TraceRecord> =
-        connection.records(sql, values![job.id.0, job.family().0, MOST_PER_JOB as u64])?;
+    let mut records: Vec<TraceRecord> = connection
+        .records(sql, values![job.id.0, job.array_job_id().0, MAX_RECORDS_PER_JOB as u64])?;
 
     let sql = "SELECT position, record FROM records ORDER BY position LIMIT 1";
     let decode = |row: Row<'_>| Ok((row.get::<u64>(0)?, row.record::<TraceRecord>(1)?));
     let oldest = connection.rows(sql, values![], decode)?.pop();
     let since = connection.first("SELECT since FROM owner", values![])?.unwrap_or_default();
     let since = Timestamp::from_microsecond(since)?;
-    let horizon =
+    let complete_since =
         oldest.filter(|(position, _)| *position > 1).map_or(since, |(_, oldest)| oldest.at);
-    let is_cut = job.submitted_at < horizon || records.len() == MOST_PER_JOB;
+    let is_incomplete = job.submitted_at < complete_since || records.len() == MAX_RECORDS_PER_JOB;
     records.retain(|record| {
         record.job == job.id
             || (record.run == 0 && matches!(record.kind, TraceKind::Waiting { .. }))
     });
-    Ok(Found { records, is_cut })
+    Ok(JobTraces { records, is_incomplete })
 }

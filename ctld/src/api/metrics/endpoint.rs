@@ -21,7 +21,8 @@ use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::runtime::{Handle, Request};
+use super::Metrics;
+use crate::runtime::Handle;
 
 const MOST_CONNECTIONS: usize = 64;
 const LARGEST_REQUEST: usize = 16 << 10;
@@ -33,12 +34,12 @@ const PACE: Duration = Duration::from_millis(250);
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// Returns once the port is open.
-pub(crate) fn serve(address: &Address, owner: Handle) -> anyhow::Result<()> {
+pub(crate) fn serve(address: &Address, owner: Handle, metrics: Metrics) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let listener = runtime
         .block_on(TcpListener::bind(address.target()))
         .with_context(|| format!("MetricsAddress: cannot listen at {address}"))?;
-    let pages = Arc::new(Pages { owner, last: Mutex::default() });
+    let pages = Arc::new(Pages { owner, metrics, last: Mutex::default() });
     let thread = std::thread::Builder::new().name("metrics".to_owned());
     thread.spawn(move || runtime.block_on(accept(listener, pages)))?;
     Ok(())
@@ -93,6 +94,7 @@ async fn answer(
 
 struct Pages {
     owner: Handle,
+    metrics: Metrics,
     last: Mutex<Last>,
 }
 
@@ -116,7 +118,8 @@ impl Pages {
             Last { asked: None, .. } => {}
         }
         *last = Last { asked: Some(Instant::now()), page: None };
-        let page = self.owner.ask(Request::Scrape).await?;
+        let report = self.owner.read(|cluster| cluster.report(jiff::Timestamp::now())).await;
+        let page = self.metrics.page(&report);
         Ok(last.page.insert(page).clone())
     }
 }

@@ -13,8 +13,8 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use super::Timing;
 use crate::core::Effects;
+use crate::runtime::BatchTiming;
 
 /// The buckets, in seconds, for what a machine does and for what a person waits for.
 const BRIEF: [f64; 17] = [
@@ -70,14 +70,14 @@ impl Latencies {
         registry.register("warnings_unheard", help, self.unheard.clone());
     }
 
-    pub(super) fn observe(&mut self, effects: &Effects, timing: &Timing) {
-        let Timing { decided, settled, committed } = *timing;
+    pub(super) fn observe(&mut self, effects: &Effects, timing: &BatchTiming) {
+        let BatchTiming { decided, finished, committed } = *timing;
         if effects.scheduled {
-            record(&self.pass, settled.saturating_sub(decided.monotonic));
+            record(&self.pass, finished.saturating_sub(decided.monotonic));
         }
         // A query makes a batch too, whose commit writes nothing.
         if !(effects.jobs.is_empty() && effects.steps.is_empty()) {
-            record(&self.commit, committed.saturating_sub(settled));
+            record(&self.commit, committed.saturating_sub(finished));
         }
         self.follow_launches(effects, decided.monotonic);
         self.follow_events(effects);

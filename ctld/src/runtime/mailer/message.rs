@@ -2,62 +2,67 @@
 
 use std::time::Duration;
 
-use crane_model::{ClockTime, Exit, Job, JobBrief, JobState, MailTypes, one_line};
+use crane_model::job::{Exit, Job, JobState, MailTypes};
+use crane_model::node::{HookEnv, one_line};
+use crane_model::text::ClockTime;
 
 use crate::core::Mail;
 
-pub(super) struct Letter {
+pub(super) struct MailMessage {
     pub subject: String,
-    pub brief: JobBrief,
+    /// The variables that `MailProg` is given.
+    pub env: HookEnv,
 }
 
-impl Letter {
-    /// `runs` is the job or, at the end of an array, all of its tasks. There is no letter if only
-    /// failures were asked for, and there was none.
+impl MailMessage {
+    /// `runs` is the job or, at the end of an array, all of its tasks. There is no message if
+    /// the user asked only for failures, and there was none.
     pub(super) fn new(mail: &Mail, runs: &[Job]) -> Option<Self> {
         let Mail { job, occasion, at, .. } = mail;
-        let news = news(*occasion, job.spec.mail_types, runs)?;
+        let mail_type = mail_type(*occasion, job.spec.mail_types, runs)?;
         let is_summary = job.spec.mails_as_array();
-        let (family, id) = (job.family(), job.id);
-        let whose = match &job.array {
+        let (array, id) = (job.array_job_id(), job.id);
+        let job_label = match &job.array {
             None => format!("Job_id={id}"),
-            Some(_) if is_summary => format!("Array Summary Job_id={family}_* ({family})"),
+            Some(_) if is_summary => format!("Array Summary Job_id={array}_* ({array})"),
             Some(_) => format!("Array Task Job_id={} ({id})", job.reference()),
         };
-        let mut subject = format!("Slurm {whose} Name={} {news}", one_line(&job.spec.name));
-        let mut brief = JobBrief::new(&mail.cluster, job);
+        let mut subject =
+            format!("Slurm {job_label} Name={} {mail_type}", one_line(&job.spec.name));
+        let mut env = HookEnv::new(&mail.cluster, job);
         let state = job.state();
         let state =
             if runs.iter().all(|run| run.state() == state) { state.name() } else { "Mixed" };
-        brief.set("JOB_MAIL_TYPE", news);
-        brief.set("JOB_STATE", state);
+        env.set("JOB_MAIL_TYPE", mail_type);
+        env.set("JOB_STATE", state);
 
         if *occasion == MailTypes::BEGIN {
             let waited = at.duration_since(job.queued_at.unwrap_or(job.submitted_at));
             let waited = ClockTime(Duration::try_from(waited).unwrap_or_default());
             subject += &format!(", Queued time {waited}");
-            brief.set("JOB_QUEUED_TIME", waited);
+            env.set("JOB_QUEUED_TIME", waited);
         } else if *occasion != MailTypes::INVALID_DEPEND {
             let ran = ClockTime(job.elapsed(*at));
             if !is_summary {
                 subject += &format!(", Run time {ran}");
             }
-            brief.set("JOB_RUN_TIME", ran);
+            env.set("JOB_RUN_TIME", ran);
         }
         if *occasion == MailTypes::END {
             let exits = runs.iter().filter_map(Job::outcome).map(|outcome| outcome.verdict.exit);
             let codes = exits.map(Exit::shell_code);
-            let (least, most) = (codes.clone().min()?, codes.max()?);
-            let codes = if is_summary { format!("[{least}-{most}]") } else { most.to_string() };
+            let (min, max) = (codes.clone().min()?, codes.max()?);
+            let codes = if is_summary { format!("[{min}-{max}]") } else { max.to_string() };
             subject += &format!(", {state}, ExitCode {codes}");
-            brief.set("JOB_EXIT_CODE_MIN", least);
-            brief.set("JOB_EXIT_CODE_MAX", most);
+            env.set("JOB_EXIT_CODE_MIN", min);
+            env.set("JOB_EXIT_CODE_MAX", max);
         }
-        Some(Self { subject, brief })
+        Some(Self { subject, env })
     }
 }
 
-fn news(occasion: MailTypes, wanted: MailTypes, runs: &[Job]) -> Option<&'static str> {
+/// The words for `occasion` in the subject and in `SLURM_JOB_MAIL_TYPE`.
+fn mail_type(occasion: MailTypes, wanted: MailTypes, runs: &[Job]) -> Option<&'static str> {
     let failed = |run: &Job| !matches!(run.state(), JobState::Completed | JobState::Cancelled);
     Some(match occasion {
         MailTypes::BEGIN => "Began",

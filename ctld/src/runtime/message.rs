@@ -1,0 +1,33 @@
+//! What other threads send to the event loop.
+
+use super::batch::{CommitOutcome, HeldReply};
+use super::node_event::NodeEvent;
+use super::recent::RecentBatches;
+use crate::core::{Cluster, Now};
+use crate::store::Submission;
+
+pub enum Message {
+    Node(NodeEvent),
+    Mutation(Mutation),
+    Read(Box<dyn Read>),
+    Outcome(CommitOutcome),
+}
+
+/// A request that may change the core.
+pub type Mutation = Box<dyn FnOnce(OpenBatch<'_>) -> HeldReply + Send>;
+
+/// The batch that a mutation is applied in.
+pub struct OpenBatch<'a> {
+    pub(super) cluster: &'a mut Cluster,
+    pub(super) recent: &'a mut RecentBatches,
+    pub(super) submissions: &'a mut Vec<Submission>,
+    pub(super) now: Now,
+}
+
+/// A question about the core.
+pub trait Read: Send {
+    /// Works out the answer, and replaces any that came from a batch that has been undone.
+    fn run(&mut self, cluster: &Cluster);
+    /// Sends the answer.
+    fn reply(self: Box<Self>);
+}

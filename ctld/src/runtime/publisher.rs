@@ -1,0 +1,68 @@
+//! Makes a batch that is on disk known: to other threads, to the nodes and to those who asked.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use crane_model::wire::StepAction;
+use tracing::{info, warn};
+
+use super::batch::Batch;
+use super::clock::Clock;
+use super::feed::ChangeFeed;
+use super::links::Links;
+use super::mailer::Mailer;
+use super::observer::{BatchTiming, CommitObserver};
+use super::snapshot::SnapshotWriter;
+use super::tracer::Tracer;
+use crate::core::Dispatch;
+use crate::store::Store;
+
+pub(super) struct Publisher {
+    pub clock: Clock,
+    pub snapshot: SnapshotWriter,
+    pub observer: Option<Box<dyn CommitObserver>>,
+    pub feed: ChangeFeed,
+    pub links: Arc<Links>,
+    pub tracer: Tracer,
+    pub mailer: Mailer,
+}
+
+impl Publisher {
+    /// `store` supplies the scripts and environments of launches.
+    pub(super) fn publish(&mut self, batch: Batch, store: &mut dyn Store) -> Result<()> {
+        let Batch { effects, reconciled, replies, decided, finished, .. } = batch;
+        let timing = BatchTiming { decided, finished, committed: (self.clock)().monotonic };
+        // This precedes the launches, since a job may call the controller as soon as it starts.
+        self.snapshot.update(&effects);
+        if let Some(observer) = &mut self.observer {
+            observer.committed(&effects, &timing);
+        }
+        self.feed.publish(&effects);
+        effects.warnings.iter().for_each(|text| warn!("{text}"));
+
+        if let Some(config) = &effects.config {
+            info!("reconfigured");
+            self.links.configure(config.node_settings.clone());
+        }
+        if effects.config.is_some() || !effects.members.is_empty() {
+            self.links.close_removed(effects.members.iter().map(|(name, _)| name).collect());
+        }
+        self.links.mark_reconciled(reconciled);
+
+        let mut traces = effects.traces;
+        for Dispatch { node, mut order, payload } in effects.orders {
+            if let (StepAction::Launch(launch), Some(payload)) = (&mut order.action, payload) {
+                launch.payload = store.payload(payload)?;
+                launch.delay((self.clock)().monotonic.saturating_sub(decided.monotonic));
+            }
+            traces.extend(self.links.send_order(node, order, decided));
+        }
+        self.tracer.write(traces, self.snapshot.config().trace_records);
+        for (node, order) in effects.hook_orders {
+            self.links.send_hook_order(&node, order);
+        }
+        effects.mail.into_iter().for_each(|mail| self.mailer.post(mail));
+        replies.into_iter().for_each(|reply| reply(None));
+        Ok(())
+    }
+}

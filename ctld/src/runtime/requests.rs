@@ -1,0 +1,115 @@
+//! Submissions and changes of jobs: the requests that carry a key, and may concern ended jobs.
+
+use crane_model::api::{
+    Accepted, ApiError, Change, ChangeRequest, Changed, ErrorCode, SubmissionKey,
+};
+use crane_model::job::{Job, JobId, JobSpec};
+use crane_model::step::{StepKey, StepSpec};
+
+use super::handle::{Grant, Handle, Keyed};
+use crate::core::{Caller, Cluster, Now};
+use crate::store::Digested;
+
+pub enum Work {
+    Job(Box<JobSpec>),
+    Step { job: JobId, run: Option<u32>, spec: Box<StepSpec> },
+}
+
+impl Work {
+    /// The jobs that its `--dependency` names.
+    fn dependency_targets(&self) -> Vec<JobId> {
+        let Self::Job(spec) = self else { return Vec::new() };
+        let conditions = spec.dependency.conditions.iter();
+        conditions.filter_map(|condition| Some(condition.target.as_ref()?.job)).collect()
+    }
+}
+
+impl Handle {
+    /// Makes one job or step, however often it is called with `key`.
+    pub async fn submit(
+        &self,
+        caller: Caller,
+        key: SubmissionKey,
+        work: Work,
+        payload: Digested,
+    ) -> Result<Accepted, ApiError> {
+        let targets = work.dependency_targets();
+        let submit = move |cluster: &mut Cluster, stored, now| {
+            let is_trial = matches!(&work, Work::Job(spec) if spec.is_trial);
+            let accepted = match work {
+                Work::Job(spec) => cluster.submit_job(caller, *spec, payload.digests, stored, now),
+                Work::Step { job, run, spec } => {
+                    cluster.submit_step(caller, (job, run), *spec, payload.digests, now)
+                }
+            }?;
+            let grant = Grant { step: accepted.step, payload: Some(payload) };
+            Ok((accepted, (!is_trial).then_some(grant)))
+        };
+        Ok(match self.mutate_once(Some(key), targets, submit).await? {
+            Keyed::Done(accepted) => accepted,
+            Keyed::Repeated(step) => Accepted { step, notices: Vec::new() },
+        })
+    }
+
+    /// Changes a job. If the request has a key, repeating it changes nothing more.
+    pub async fn change(
+        &self,
+        caller: Caller,
+        request: ChangeRequest,
+    ) -> Result<Changed, ApiError> {
+        let may_have_ended = matches!(request.change, Change::Requeue { .. });
+        let (key, jobs) = (request.key, Vec::from_iter(may_have_ended.then_some(request.job)));
+        let change = move |cluster: &mut Cluster, stored, now| {
+            let changed = change_or_requeue_ended(cluster, caller, &request, stored, now)?;
+            let step = changed.before.step_key(changed.before.primary_step());
+            Ok((changed, Some(Grant { step, payload: None })))
+        };
+        match self.mutate_once(key, jobs, change).await? {
+            Keyed::Done(changed) => Ok(changed),
+            Keyed::Repeated(step) => self.describe_repeated_change(caller, step).await,
+        }
+    }
+
+    /// The first try's batch is on disk by now, so the store shows what that try did.
+    async fn describe_repeated_change(
+        &self,
+        caller: Caller,
+        step: StepKey,
+    ) -> Result<Changed, ApiError> {
+        let id = step.job;
+        let describe = move |cluster: &mut Cluster, stored: Vec<Job>, now: Now| {
+            let missing = || ApiError::new(ErrorCode::NoSuchJob, format!("there is no job {id}"));
+            let job = stored.into_iter().find(|job| job.id == id).ok_or_else(missing)?;
+            cluster.check_owner(caller, &job)?;
+            let changed = Changed {
+                before: job.clone(),
+                after: job,
+                at: now.wall,
+                unconfirmed: Default::default(),
+                notices: vec![format!("job {id} had been changed by an earlier try")],
+            };
+            Ok((changed, None))
+        };
+        match self.mutate_once(None, vec![id], describe).await? {
+            Keyed::Done(changed) => Ok(changed),
+            Keyed::Repeated(_) => unreachable!("only a request with a key can be a repeat"),
+        }
+    }
+}
+
+fn change_or_requeue_ended(
+    cluster: &mut Cluster,
+    caller: Caller,
+    request: &ChangeRequest,
+    stored: Vec<Job>,
+    now: Now,
+) -> Result<Changed, ApiError> {
+    let result = cluster.change(caller, request, now).map_err(ApiError::from);
+    if let (Err(error), Change::Requeue { hold }) = (&result, request.change)
+        && error.code == ErrorCode::TooLate
+        && let Some(job) = cluster.ended(stored).into_iter().find(|job| job.id == request.job)
+    {
+        return cluster.requeue_ended(caller, job, hold, now).map_err(ApiError::from);
+    }
+    result
+}

@@ -1,0 +1,179 @@
+//! The committed state that authentication needs: which hosts belong to the cluster, and whose jobs
+//! run on each. Any thread reads it without waiting for the event loop.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+
+use crane_model::api::{ApiError, ErrorCode};
+use crane_model::config::{AccessConfig, Config};
+use crane_model::job::{Job, JobId, User};
+use crane_model::node::{HostIdentity, HostRole, JoinedHost, NodeName};
+
+use crate::core::{Caller, Effects};
+
+pub struct ClusterSnapshot(RwLock<State>);
+
+struct State {
+    hosts: Hosts,
+    /// The owner of each job that holds resources on a node.
+    owners: HashMap<NodeName, BTreeMap<JobId, User>>,
+}
+
+/// What follows from the configuration and from the hosts that have joined.
+struct Hosts {
+    access: Arc<AccessConfig>,
+    members: HashMap<NodeName, HostIdentity>,
+    /// Every node, with its devices' files.
+    nodes: HashMap<NodeName, Vec<PathBuf>>,
+}
+
+impl Hosts {
+    fn new(declared: &Config, members: &BTreeMap<NodeName, JoinedHost>) -> Self {
+        let config = declared.with_joined(members.values().filter_map(|it| it.hardware.as_ref()));
+        let nodes = config.nodes.into_iter().map(|node| {
+            (node.name, node.devices.into_iter().flat_map(|device| device.files).collect())
+        });
+        let members = members.iter().map(|(name, member)| (name.clone(), member.identity.clone()));
+        Self { access: Arc::new(config.access), members: members.collect(), nodes: nodes.collect() }
+    }
+
+    fn check_member(&self, host: &HostIdentity) -> Result<(), ApiError> {
+        if self.members.get(&host.name) == Some(host) {
+            return Ok(());
+        }
+        Err(denied(format!(
+            "{} was removed from the cluster, and its certificate is refused (it may join again \
+             with a new token)",
+            host.name
+        )))
+    }
+}
+
+impl ClusterSnapshot {
+    pub(crate) fn access(&self) -> Arc<AccessConfig> {
+        self.state().hosts.access.clone()
+    }
+
+    /// Refuses the certificate of a host that has been removed.
+    pub(crate) fn check_member(&self, host: &HostIdentity) -> Result<(), ApiError> {
+        self.state().hosts.check_member(host)
+    }
+
+    /// Accepts a host's claim that `user` is calling, as far as the host's role allows.
+    pub fn authenticate_forwarded_user(
+        &self,
+        host: &HostIdentity,
+        user: User,
+    ) -> Result<Caller, ApiError> {
+        let (state, name) = (self.state(), &host.name);
+        state.hosts.check_member(host)?;
+        if host.role == HostRole::Login {
+            let on_admin_host = state.hosts.access.admin_hosts.0.contains(name);
+            // A job of root's would be root on every node.
+            if user.uid == 0 && !on_admin_host {
+                return Err(denied(format!(
+                    "root may only look from {name}, which is not under AdminHosts"
+                )));
+            }
+            return Ok(Caller { user, on_admin_host, confined_to: None });
+        }
+        // A compute node is not trusted for the group either, which comes from one of the user's jobs.
+        let owners = state.owners.get(name).into_iter().flat_map(BTreeMap::values).copied();
+        let owner = owners.filter(|owner| owner.uid == user.uid).max_by_key(|owner| *owner == user);
+        let confined_to = (user.uid == 0).then_some(host.enrolment);
+        owner.map(|user| Caller { user, on_admin_host: false, confined_to }).ok_or_else(|| {
+            denied(format!(
+                "you have no job on {name}, and a compute node speaks only for users who do (use a \
+                 login host)"
+            ))
+        })
+    }
+
+    /// The files of a node's devices, or `None` if the cluster has no such node.
+    pub(super) fn device_files(&self, node: &NodeName) -> Option<Vec<PathBuf>> {
+        self.state().hosts.nodes.get(node).cloned()
+    }
+
+    pub(super) fn has_node(&self, node: &NodeName) -> bool {
+        self.state().hosts.nodes.contains_key(node)
+    }
+
+    fn state(&self) -> RwLockReadGuard<'_, State> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        change(&mut self.0.write().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+fn denied(message: String) -> ApiError {
+    ApiError::new(ErrorCode::PermissionDenied, message)
+}
+
+/// Keeps the snapshot up to date from committed batches.
+pub(super) struct SnapshotWriter {
+    pub snapshot: Arc<ClusterSnapshot>,
+    config: Arc<Config>,
+    members: BTreeMap<NodeName, JoinedHost>,
+    /// The nodes of each running job.
+    running: HashMap<JobId, Vec<NodeName>>,
+}
+
+impl SnapshotWriter {
+    /// The unfinished jobs are to be added with [`Self::update_job`].
+    pub(super) fn new(config: Arc<Config>, members: &[JoinedHost]) -> Self {
+        let members = members.iter().map(|it| (it.identity.name.clone(), it.clone())).collect();
+        let state = State { hosts: Hosts::new(&config, &members), owners: HashMap::new() };
+        let snapshot = Arc::new(ClusterSnapshot(RwLock::new(state)));
+        Self { snapshot, config, members, running: HashMap::new() }
+    }
+
+    /// The committed configuration, as the file has it.
+    pub(super) fn config(&self) -> &Config {
+        &self.config
+    }
+
+    pub(super) fn update(&mut self, effects: &Effects) {
+        for (name, member) in &effects.members {
+            match member {
+                Some(member) => self.members.insert(name.clone(), member.clone()),
+                None => self.members.remove(name),
+            };
+        }
+        if let Some(config) = &effects.config {
+            self.config = config.clone();
+        }
+        if effects.config.is_some() || !effects.members.is_empty() {
+            let hosts = Hosts::new(&self.config, &self.members);
+            // The old tables are freed outside the lock.
+            drop(self.snapshot.change(|state| std::mem::replace(&mut state.hosts, hosts)));
+        }
+        if self.has_remote_hosts() {
+            effects.jobs.iter().for_each(|job| self.update_job(&job.peek()));
+        }
+    }
+
+    /// Otherwise no host forwards calls, and nobody asks whose jobs run where.
+    fn has_remote_hosts(&self) -> bool {
+        !self.config.access.controllers.is_empty()
+    }
+
+    /// A run keeps its nodes until it ends, and its end is recorded before the next run.
+    pub(super) fn update_job(&mut self, job: &Job) {
+        if job.run().is_none() || job.outcome().is_some() {
+            for node in self.running.remove(&job.id).unwrap_or_default() {
+                self.snapshot.change(|state| state.owners.get_mut(&node)?.remove(&job.id));
+            }
+        } else if self.has_remote_hosts() && !self.running.contains_key(&job.id) {
+            let nodes = job.nodes().0;
+            for node in nodes.iter().cloned() {
+                let (id, owner) = (job.id, job.owner);
+                self.snapshot
+                    .change(|state| state.owners.entry(node).or_default().insert(id, owner));
+            }
+            self.running.insert(job.id, nodes);
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Loads the core from the store, connects the runtime's parts, and gives them their threads.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, channel};
+
+use anyhow::{Result, anyhow};
+use crane_model::config::Config;
+use futures_util::future::select_all;
+use tokio::sync::oneshot;
+use tracing::info;
+
+use super::batch::Batch;
+use super::clock::{Clock, system_time};
+use super::committer::Committer;
+use super::event_loop::EventLoop;
+use super::feed::ChangeFeed;
+use super::handle::Handle;
+use super::inbox::BatchLimits;
+use super::links::Links;
+use super::lookup::{self, Lookup};
+use super::mailer::{MailWorker, Mailer};
+use super::message::Message;
+use super::observer::CommitObserver;
+use super::publisher::Publisher;
+use super::snapshot::SnapshotWriter;
+use super::tracer::{TraceWorker, Tracer};
+use crate::core::Cluster;
+use crate::store::Store;
+
+/// The runtime with no threads. Each receiver has what one of the parts is to be given.
+pub struct Parts {
+    pub handle: Handle,
+    pub event_loop: EventLoop,
+    pub messages: Receiver<Message>,
+    pub committer: Committer,
+    pub batches: Receiver<Batch>,
+    pub key_lookups: Receiver<Lookup>,
+    pub job_lookups: Receiver<Lookup>,
+    mail_worker: MailWorker,
+    trace_worker: TraceWorker,
+}
+
+impl Parts {
+    /// `operator` is the user who runs the controller.
+    pub fn load(
+        config: Config,
+        operator: u32,
+        mut store: Box<dyn Store>,
+        mut observer: Option<Box<dyn CommitObserver>>,
+        limits: BatchLimits,
+        clock: Clock,
+    ) -> Result<Self> {
+        let (epoch, history, stored) = (store.epoch(), store.history(), store.snapshot()?);
+        let mut snapshot = SnapshotWriter::new(Arc::new(config.clone()), &stored.members);
+        let mut job_count = 0_u64;
+        let jobs = store.unfinished_jobs().inspect(|job| {
+            job.iter().for_each(|job| snapshot.update_job(&job.peek()));
+            job_count += 1;
+        });
+        let cluster = Cluster::restore(config, operator, stored, jobs, clock())?;
+        info!(epoch = epoch.epoch, jobs = job_count, "starting");
+        observer.iter_mut().for_each(|observer| observer.restored(&cluster));
+
+        let ((to_event_loop, messages), (to_committer, batches)) = (channel(), channel());
+        let ((to_key_lookups, key_lookups), (to_job_lookups, job_lookups)) = (channel(), channel());
+        let event_loop = EventLoop::new(cluster, store.last_batch(), to_committer, limits, clock);
+        let (mailer, mail_worker) = Mailer::new(history.clone());
+        let (tracer, trace_worker) = Tracer::new(snapshot.config(), epoch.identity);
+        let (shared, settings) =
+            (snapshot.snapshot.clone(), snapshot.config().node_settings.clone());
+        let links = Arc::new(Links::new(to_event_loop.clone(), shared, settings, epoch, clock));
+        let feed = ChangeFeed::default();
+        let handle = Handle {
+            messages: to_event_loop.clone(),
+            key_lookups: to_key_lookups,
+            job_lookups: to_job_lookups,
+            marks: event_loop.read_marks(),
+            links: links.clone(),
+            snapshot: snapshot.snapshot.clone(),
+            history,
+            feed: feed.clone(),
+            tracer: tracer.clone(),
+        };
+        let publisher = Publisher { clock, snapshot, observer, feed, links, tracer, mailer };
+        let committer = Committer::new(store, publisher, to_event_loop);
+        Ok(Self {
+            handle,
+            event_loop,
+            messages,
+            committer,
+            batches,
+            key_lookups,
+            job_lookups,
+            mail_worker,
+            trace_worker,
+        })
+    }
+}
+
+/// Starts the runtime. The future gives the error after which the controller must stop.
+pub(crate) fn start(
+    config: Config,
+    operator: u32,
+    store: Box<dyn Store>,
+    observer: Option<Box<dyn CommitObserver>>,
+) -> Result<(Handle, impl Future<Output = anyhow::Error>)> {
+    let parts =
+        Parts::load(config, operator, store, observer, BatchLimits::default(), system_time)?;
+    parts.mail_worker.spawn()?;
+    parts.trace_worker.spawn()?;
+    let spawn_lookups = |name, lookups| {
+        let (history, event_loop) = (parts.handle.history.clone(), parts.handle.messages.clone());
+        spawn(name, move || lookup::serve(lookups, history.as_ref(), &event_loop))
+    };
+    let threads = [
+        spawn_lookups("key-lookups", parts.key_lookups)?,
+        spawn_lookups("job-lookups", parts.job_lookups)?,
+        spawn("committer", move || parts.committer.run(parts.batches))?,
+        spawn("event-loop", move || {
+            parts.event_loop.run(&parts.messages);
+            Ok(())
+        })?,
+    ];
+    let failure = async {
+        match select_all(threads).await {
+            (Ok(Err(error)), ..) => error,
+            _ => anyhow!("one of the controller's threads has stopped"),
+        }
+    };
+    Ok((parts.handle, failure))
+}
+
+/// The receiver is woken when the thread ends, even by a panic.
+fn spawn(
+    name: &str,
+    body: impl FnOnce() -> Result<()> + Send + 'static,
+) -> Result<oneshot::Receiver<Result<()>>> {
+    let (ended, result) = oneshot::channel();
+    std::thread::Builder::new().name(name.to_owned()).spawn(move || drop(ended.send(body())))?;
+    Ok(result)
+}
