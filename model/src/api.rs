@@ -4,13 +4,17 @@ mod acknowledgement;
 mod change;
 mod cluster;
 mod error;
+mod event_info;
+mod job_info;
 mod job_report;
 mod membership;
 mod node_update;
+mod open_enum;
 mod pending_detail;
 mod pending_reason;
 mod query;
 mod reservation;
+mod step_info;
 mod submit;
 mod trace;
 mod update;
@@ -19,12 +23,15 @@ pub use self::acknowledgement::Acknowledgement;
 pub use self::change::{Change, ChangeRequest, Changed, JobSelection, LimitChange, SignalTarget};
 pub use self::cluster::{ClusterReport, LicenseReport, NodeReport, PartitionReport};
 pub use self::error::{ApiError, ErrorClass, ErrorCode, Refusal};
+pub use self::event_info::{EventInfo, TraceInfo};
+pub use self::job_info::JobInfo;
 pub use self::job_report::JobReport;
 pub use self::membership::{
     CertificateRequest, ControllerAddresses, CrunCertificate, HostCertificate, IssuedJoinToken,
     JoinRequest, JoinTokenRequest, JoinedHosts, RemoveHostsRequest,
 };
 pub use self::node_update::{NodeChange, NodeUpdate, NodesUpdated};
+pub use self::open_enum::{Label, OpenEnum};
 pub use self::pending_detail::{
     Contention, LicenseUsage, MAX_LISTED, PendingDetail, PendingDetails, ReachedLimit, RelatedJob,
     RelatedJobs, Shortage, UnavailableNodes,
@@ -32,6 +39,7 @@ pub use self::pending_detail::{
 pub use self::pending_reason::PendingReason;
 pub use self::query::{JobQuery, StepSelection};
 pub use self::reservation::{ReservationMembers, ReservationRequest, ReservationVerb};
+pub use self::step_info::{EndInfo, StepInfo, StepNodeInfo};
 pub use self::submit::{Accepted, JobSubmission, StepSubmission, SubmissionKey};
 pub use self::trace::{Trace, TraceKind, TraceRecord, TraceRequest};
 pub use self::update::{JobPatch, JobUpdate};

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use crane_model::api::{
     Accepted, Acknowledgement, ApiError, CertificateRequest, ChangeRequest, Changed, ClusterReport,
-    ControllerAddresses, CrunCertificate, ErrorCode, HostCertificate, IssuedJoinToken, JobQuery,
-    JobReport, JobSelection, JobSubmission, JobUpdate, JoinRequest, JoinTokenRequest, JoinedHosts,
-    NodeUpdate, NodesUpdated, PendingDetails, RemoveHostsRequest, ReservationRequest,
-    StepSubmission, Trace, TraceRequest,
+    ControllerAddresses, CrunCertificate, ErrorCode, HostCertificate, IssuedJoinToken, JobInfo,
+    JobQuery, JobReport, JobSelection, JobSubmission, JobUpdate, JoinRequest, JoinTokenRequest,
+    JoinedHosts, NodeUpdate, NodesUpdated, PendingDetails, RemoveHostsRequest, ReservationRequest,
+    StepSubmission, Trace, TraceInfo, TraceRequest,
 };
 use crane_model::job::JobRef;
 use crane_model::resources::Reservation;
@@ -110,6 +110,37 @@ impl ApiClient {
 
     pub async fn amend_job(&mut self, amendment: &JobUpdate) -> Result<Acknowledgement, RpcError> {
         reply(self.0.amend_job(amendment.to_form()).await?)
+    }
+
+    /// Falls back to [`Self::query_jobs`] if the controller is too old.
+    pub async fn list_jobs(&mut self, query: &JobQuery) -> Result<JobInfoStream, RpcError> {
+        let source = match self.0.list_jobs(query.to_form()).await.map_err(RpcError::from) {
+            Err(error) if error.is_unsupported() => JobSource::Reports {
+                reports: self.query_jobs(query).await?,
+                qos: query.qos.clone(),
+            },
+            reply => JobSource::Infos(ReplyStream(reply?.into_inner())),
+        };
+        Ok(JobInfoStream(source))
+    }
+
+    /// Falls back to [`Self::watch_job`] if the controller is too old.
+    pub async fn watch_job_info(&mut self, query: &JobQuery) -> Result<JobInfoStream, RpcError> {
+        let source = match self.0.watch_job_info(query.to_form()).await.map_err(RpcError::from) {
+            Err(error) if error.is_unsupported() => {
+                JobSource::Reports { reports: self.watch_job(query).await?, qos: Vec::new() }
+            }
+            reply => JobSource::Infos(ReplyStream(reply?.into_inner())),
+        };
+        Ok(JobInfoStream(source))
+    }
+
+    /// Falls back to [`Self::trace_job`] if the controller is too old.
+    pub async fn query_trace(&mut self, request: &TraceRequest) -> Result<TraceInfo, RpcError> {
+        match self.0.query_trace(request.to_form()).await.map_err(RpcError::from) {
+            Err(error) if error.is_unsupported() => Ok(self.trace_job(request).await?.into()),
+            response => reply(response?),
+        }
     }
 
     pub async fn query_jobs(
@@ -227,5 +258,34 @@ impl<T: Message> ReplyStream<T> {
             replies.push(reply);
         }
         Ok(replies)
+    }
+}
+
+/// Jobs from a controller of any version.
+pub struct JobInfoStream(JobSource);
+
+enum JobSource {
+    Infos(ReplyStream<JobInfo>),
+    /// From a controller of the first release, which also ignores a query's `qos` filter.
+    Reports {
+        reports: ReplyStream<JobReport>,
+        qos: Vec<String>,
+    },
+}
+
+impl JobInfoStream {
+    /// Dropping the future loses no job.
+    pub async fn next(&mut self) -> Result<Option<JobInfo>, RpcError> {
+        match &mut self.0 {
+            JobSource::Infos(infos) => infos.next().await,
+            JobSource::Reports { reports, qos } => {
+                while let Some(report) = reports.next().await? {
+                    if qos.is_empty() || qos.contains(&report.job.spec.qos) {
+                        return Ok(Some(report.into()));
+                    }
+                }
+                Ok(None)
+            }
+        }
     }
 }

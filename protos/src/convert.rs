@@ -5,6 +5,7 @@
 mod controller;
 mod health;
 mod job;
+mod job_info;
 mod link;
 mod membership;
 mod mpi;

@@ -8,14 +8,16 @@ mod codec;
 mod compat;
 mod convert;
 pub mod forwarded_user;
+mod released;
 pub mod socket;
 mod spool;
 mod status;
 mod wire;
 
-pub use client::{ApiClient, Connection, ReplyStream, RpcError, endpoint};
+pub use client::{ApiClient, Connection, JobInfoStream, ReplyStream, RpcError, endpoint};
 pub use codec::Codec;
 pub use compat::*;
+pub use released::enums::include_later_states;
 pub use spool::{StepDir, replace_file};
 pub use status::{error_status, undelivered};
 pub use wire::{Malformed, Message};

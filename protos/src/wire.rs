@@ -90,17 +90,28 @@ macro_rules! as_field {
     };
 }
 
-/// A struct and a message with the same fields.
+/// A struct and a message with the same fields. The function after `then` adjusts each encoded
+/// message. The fields after `lenient:` are decoded by the `Lenient` trait that is in scope.
 macro_rules! map_struct {
-    ($model:ty = $form:ty $(, or $default:ident)?: $($field:ident),*) => {
+    ($model:ty = $form:ty $(, or $default:ident)? $(, then $adjust:path)?: $($field:ident),*
+        $(; lenient: $($lenient:ident),*)?) => {
         impl $crate::Message for $model {
             type Form = $form;
             fn to_form(&self) -> $form {
                 type Form = $form;
-                Form { $($field: $crate::wire::Field::put(&self.$field)),* }
+                #[allow(unused_mut, reason = "most messages are not adjusted")]
+                let mut form = Form {
+                    $($field: $crate::wire::Field::put(&self.$field),)*
+                    $($($lenient: $crate::wire::Field::put(&self.$lenient),)*)?
+                };
+                $($adjust(self, &mut form);)?
+                form
             }
             fn from_form(form: $form) -> Result<Self, $crate::Malformed> {
-                Ok(Self { $($field: $crate::wire::Field::take(form.$field)?),* })
+                Ok(Self {
+                    $($field: $crate::wire::Field::take(form.$field)?,)*
+                    $($($lenient: Lenient::take_leniently(form.$lenient),)*)?
+                })
             }
         }
         $crate::wire::as_field!($model, $form $(, or $default)?);

@@ -1,6 +1,6 @@
 //! Answers questions about jobs from the store.
 
-use crane_model::api::{ApiError, ErrorCode, JobQuery, JobReport};
+use crane_model::api::{ApiError, ErrorCode, JobInfo, JobQuery, JobReport};
 use crane_model::job::{JobId, JobState};
 use crane_quota::RpcLimiter;
 use jiff::Timestamp;
@@ -13,13 +13,33 @@ use crate::runtime::{Handle, store_failure};
 use crate::store::Cursor;
 
 /// Boxed, since a channel sets aside room for many.
-type Answer = Result<Box<JobReport>, ApiError>;
+type Answer<T> = Result<Box<T>, ApiError>;
 
-pub(super) async fn list(
+/// A form in which a job may be sent to any caller.
+pub(super) trait JobReply: Send + 'static {
+    fn from_stored(report: JobReport) -> Self;
+}
+
+impl JobReply for JobInfo {
+    fn from_stored(report: JobReport) -> Self {
+        report.into()
+    }
+}
+
+/// Commands of the first release need the whole record, so its secrets are blanked.
+impl JobReply for JobReport {
+    fn from_stored(mut report: JobReport) -> Self {
+        report.job.spec.program.io.redact();
+        report.steps.iter_mut().for_each(|step| step.spec.program.io.redact());
+        report
+    }
+}
+
+pub(super) async fn list<T: JobReply>(
     owner: Handle,
     quota: RpcLimiter,
     query: JobQuery,
-) -> impl Stream<Item = Result<JobReport, ApiError>> {
+) -> impl Stream<Item = Result<T, ApiError>> {
     let listing = quota.acquire_listing().await;
     produce(64, move |reports| async move {
         let (_listing, mut reader) = (listing, Reader::new(&owner, query, None));
@@ -28,7 +48,7 @@ pub(super) async fn list(
             let page = reader.page().await?;
             drop(turn);
             for report in page {
-                reports.send(Ok(Box::new(report))).await.ok();
+                reports.send(Ok(Box::new(T::from_stored(report)))).await.ok();
             }
             if reader.after.is_none() || reports.is_closed() {
                 return Ok(());
@@ -37,11 +57,11 @@ pub(super) async fn list(
     })
 }
 
-pub(super) fn watch(
+pub(super) fn watch<T: JobReply>(
     owner: Handle,
     quota: RpcLimiter,
     JobQuery { ids, steps, events, .. }: JobQuery,
-) -> impl Stream<Item = Result<JobReport, ApiError>> {
+) -> impl Stream<Item = Result<T, ApiError>> {
     let job = <[JobId; 1]>::try_from(ids).ok();
     produce(1, move |reports| async move {
         let [job] =
@@ -58,7 +78,7 @@ pub(super) fn watch(
             let report = one(&owner, query.clone(), job).await?;
             drop(turn);
             let has_ended = report.job.outcome().is_some();
-            room.send(Ok(Box::new(report)));
+            room.send(Ok(Box::new(T::from_stored(report))));
             if has_ended {
                 return Ok(());
             }
@@ -136,32 +156,24 @@ impl<'a> Reader<'a> {
             );
         }
         let (outlook, now) = (self.outlook.as_ref(), Timestamp::now());
-        let reports = page.jobs.into_iter().map(|(job, steps, events)| {
-            conceal(JobReport {
-                now,
-                waits_for: outlook.and_then(|outlook| outlook.obstacle(&job)),
-                expected_start: outlook.and_then(|outlook| outlook.expected_start(&job)),
-                priority: outlook.and_then(|outlook| outlook.priority(&job, now)),
-                job,
-                steps,
-                events,
-            })
+        let reports = page.jobs.into_iter().map(|(job, steps, events)| JobReport {
+            now,
+            waits_for: outlook.and_then(|outlook| outlook.obstacle(&job)),
+            expected_start: outlook.and_then(|outlook| outlook.expected_start(&job)),
+            priority: outlook.and_then(|outlook| outlook.priority(&job, now)),
+            job,
+            steps,
+            events,
         });
         Ok(reports.collect())
     }
 }
 
-fn conceal(mut report: JobReport) -> JobReport {
-    report.job.spec.program.io.redact();
-    report.steps.iter_mut().for_each(|step| step.spec.program.io.redact());
-    report
-}
-
 /// Runs `producer` at most so many reports `ahead` of the client. Its error is the stream's last item.
-fn produce<F>(
+fn produce<T: JobReply, F>(
     ahead: usize,
-    producer: impl FnOnce(Sender<Answer>) -> F,
-) -> impl Stream<Item = Result<JobReport, ApiError>>
+    producer: impl FnOnce(Sender<Answer<T>>) -> F,
+) -> impl Stream<Item = Result<T, ApiError>>
 where
     F: Future<Output = Result<(), ApiError>> + Send + 'static,
 {

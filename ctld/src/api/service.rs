@@ -3,9 +3,9 @@
 use crane_model::api::{
     Accepted, Acknowledgement, ApiError, CertificateRequest, ChangeRequest, Changed, ClusterReport,
     ControllerAddresses, CrunCertificate, ErrorCode, HostCertificate, IssuedJoinToken, JobQuery,
-    JobReport, JobSelection, JobSubmission, JobUpdate, JoinRequest, JoinTokenRequest, JoinedHosts,
-    NodeUpdate, NodesUpdated, PendingDetails, RemoveHostsRequest, ReservationRequest,
-    StepSubmission, SubmissionKey, Trace, TraceRequest,
+    JobSelection, JobSubmission, JobUpdate, JoinRequest, JoinTokenRequest, JoinedHosts, NodeUpdate,
+    NodesUpdated, PendingDetails, RemoveHostsRequest, ReservationRequest, StepSubmission,
+    SubmissionKey, Trace, TraceRequest,
 };
 use crane_model::config::{Config, Paths};
 use crane_model::job::{JobRef, Payload};
@@ -17,6 +17,7 @@ use tokio_stream::{Stream, StreamExt};
 
 use super::authentication::{Authenticator, Identity};
 use super::certificates::CertificateIssuer;
+use super::queries::JobReply;
 use super::throttle::Throttle;
 use super::{confirm, heartbeat, node_link, queries, traces};
 use crate::core::Caller;
@@ -120,20 +121,20 @@ impl Service {
         queries::unless_unknown(&self.event_loop, job, done.await).await
     }
 
-    pub(super) async fn query_jobs(
+    pub(super) async fn list_jobs<T: JobReply>(
         &self,
         identity: &Identity,
         query: JobQuery,
-    ) -> Result<impl Stream<Item = Result<JobReport>> + use<>> {
+    ) -> Result<impl Stream<Item = Result<T>> + use<T>> {
         self.authenticator.check_reader(identity).await?;
         Ok(queries::list(self.event_loop.clone(), self.throttle.limiter(identity), query).await)
     }
 
-    pub(super) async fn watch_job(
+    pub(super) async fn watch_job<T: JobReply>(
         &self,
         identity: &Identity,
         query: JobQuery,
-    ) -> Result<impl Stream<Item = Result<JobReport>> + use<>> {
+    ) -> Result<impl Stream<Item = Result<T>> + use<T>> {
         self.authenticator.check_reader(identity).await?;
         Ok(queries::watch(self.event_loop.clone(), self.throttle.limiter(identity), query))
     }

@@ -292,6 +292,7 @@ impl Nodes {
                 connected: node.status.boot.is_some(),
                 outage: node.status.record.outage.clone(),
                 clearing: node.status.is_clearing(),
+                newer_state: None,
                 total: node.pool.total.resources(),
                 allocated: node.pool.allocated.resources(),
                 devices: node.all.devices.clone(),
@@ -314,6 +315,7 @@ impl Nodes {
             max_memory_per_cpu: partition.max_memory_per_cpu,
             tier: partition.tier,
             preempt_mode: partition.preempt_mode,
+            newer_preempt_mode: None,
             grace_time: partition.grace_time,
         });
         let licences = config.policy.licences.iter().map(|total| LicenceReport {

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use crate::api::Label;
 use crate::config::{PreemptMode, Setting};
 use crate::job::TimeLimit;
 use crate::node::{DownReason, Enforcement, NodeName};
@@ -38,6 +39,8 @@ pub struct NodeReport {
     pub outage: Option<DownReason>,
     /// It has yet to clear up after jobs that ended without it.
     pub clearing: bool,
+    /// The name of a state that the first release lacks. Only decoding a reply sets it.
+    pub newer_state: Option<Box<Label>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,5 +61,7 @@ pub struct PartitionReport {
     pub max_memory_per_cpu: Option<Memory>,
     pub tier: u32,
     pub preempt_mode: PreemptMode,
+    /// The name of a mode that the first release lacks. Only decoding a reply sets it.
+    pub newer_preempt_mode: Option<Box<Label>>,
     pub grace_time: std::time::Duration,
 }

@@ -18,6 +18,8 @@ pub struct JobQuery {
     pub names: Vec<OsString>,
     pub partitions: Vec<String>,
     pub accounts: Vec<String>,
+    /// Older controllers ignore this filter, so a client must also apply it to the results.
+    pub qos: Vec<String>,
     pub states: Vec<JobState>,
     pub nodes: HostList,
     /// Also jobs that have ended.
@@ -57,6 +59,7 @@ impl JobQuery {
             && among(&self.names, &job.spec.name)
             && job.partition().split(',').any(|name| among(&self.partitions, &name.to_owned()))
             && among(&self.accounts, &job.spec.account)
+            && among(&self.qos, &job.spec.qos)
             && among(&self.states, &job.state())
             && self.until.is_none_or(|until| job.submitted_at <= until)
             && (self.nodes.0.is_empty()

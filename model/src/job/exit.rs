@@ -114,6 +114,22 @@ pub enum EndReason {
 }
 
 impl EndReason {
+    /// A short phrase, such as "time limit".
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Exited => "exited",
+            Self::TimeLimit => "time limit",
+            Self::StepTimeLimit => "the step's time limit",
+            Self::Cancelled => "cancelled",
+            Self::LaunchFailure => "launch failure",
+            Self::SupervisorLost => "supervisor lost",
+            Self::NodeFailure => "node failure",
+            Self::Preempted => "preempted",
+            Self::Requeued => "requeued",
+            Self::Deadline => "deadline",
+        }
+    }
+
     pub fn is_failure(self) -> bool {
         matches!(self, Self::LaunchFailure | Self::SupervisorLost | Self::NodeFailure)
     }

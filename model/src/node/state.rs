@@ -57,6 +57,10 @@ impl NodeState {
         NAMES[self as usize].1
     }
 
+    pub fn short_name(self) -> &'static str {
+        NAMES[self as usize].2
+    }
+
     /// Those that a word names or begins. So `drain` is both draining and drained.
     pub fn named(word: &str) -> Result<Vec<Self>, String> {
         let word = word.trim().trim_end_matches('*').to_ascii_lowercase();
@@ -75,7 +79,11 @@ impl NodeState {
 impl NodeReport {
     /// A star marks a node that is out of service and does not answer.
     pub fn state_label(&self, is_short: bool) -> String {
-        let (_, long, short) = NAMES[NodeState::of(self) as usize];
+        let state = NodeState::of(self);
+        let (long, short) = match &self.newer_state {
+            Some(label) => (label.name.as_str(), label.code.as_str()),
+            None => (state.name(), state.short_name()),
+        };
         let star = if self.outage.is_some() && !self.connected { "*" } else { "" };
         format!("{}{star}", if is_short { short } else { long })
     }

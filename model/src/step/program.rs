@@ -79,6 +79,10 @@ pub enum Io {
 }
 
 impl Io {
+    pub(crate) fn into_batch_files(self) -> Option<BatchFiles> {
+        if let Self::Files(files) = self { Some(files) } else { None }
+    }
+
     /// Removes what only the step's supervisors may know.
     pub fn redact(&mut self) {
         if let Self::Callback(callback) = self {

@@ -9,6 +9,7 @@ use crane_model::api::{
 use crane_model::config::{PreemptMode, Setting};
 
 use crate::pb;
+use crate::released::replies;
 use crate::wire::{map_enum, map_oneof, map_struct};
 
 map_struct!(JobSubmission = pb::JobSubmission: key, spec, payload);
@@ -22,19 +23,20 @@ map_struct!(ChangeRequest = pb::ChangeRequest: job, change, force, key);
 map_struct!(JobUpdate = pb::Amendment: job, fields);
 map_struct!(JobPatch = pb::Amended: name, comment, qos, wckey, nice, throttle, partition, account,
     begin, drops_dependency);
-map_struct!(Changed = pb::Changed: before, after, at, unconfirmed, notices);
+map_struct!(Changed = pb::Changed, then replies::changed: before, after, at, unconfirmed, notices);
 map_oneof!(StepSelection = pb::StepSelection in step_selection: None(), Unfinished(), All(),
     One(_));
 map_struct!(JobQuery = pb::JobQuery: ids, users, names, partitions, accounts, states, nodes,
-    history, since, until, steps, events, exact, all_runs, estimates);
-map_struct!(JobReport = pb::JobReport: now, job, waits_for, steps, events, expected_start,
-    priority);
+    history, since, until, steps, events, exact, all_runs, estimates, qos);
+map_struct!(JobReport = pb::JobReport, then replies::job_report: now, job, waits_for, steps,
+    events, expected_start, priority);
 map_struct!(NodeReport = pb::NodeReport: name, connected, total, allocated, features, reserved,
-    in_maintenance, devices, devices_used, enforcement, outage, clearing, tmp_disk);
+    in_maintenance, devices, devices_used, enforcement, outage, clearing, tmp_disk, newer_state);
 map_struct!(PartitionReport = pb::PartitionReport: name, is_default, nodes, max_time, default_time,
-    tier, preempt_mode, grace_time, priority, default_memory_per_cpu, max_memory_per_cpu);
-map_struct!(ClusterReport = pb::ClusterReport: name, nodes, partitions, reservations, licences, now,
-    settings);
+    tier, preempt_mode, grace_time, priority, default_memory_per_cpu, max_memory_per_cpu,
+    newer_preempt_mode);
+map_struct!(ClusterReport = pb::ClusterReport, then replies::cluster_report: name, nodes,
+    partitions, reservations, licences, now, settings);
 map_struct!(Setting = pb::Setting: key, value);
 map_enum!(PreemptMode = pb::PreemptMode: Off, Requeue, Cancel);
 map_struct!(LicenseReport = pb::LicenceReport: total, used);
@@ -43,6 +45,6 @@ map_enum!(ReservationVerb = pb::ReservationVerb: Create, Update, Delete);
 map_struct!(ReservationMembers = pb::Members: names);
 map_struct!(ReservationRequest = pb::ReservationRequest: verb, name, start, duration, end, nodes,
     node_count, partition, users, accounts, maintenance, ignores_jobs, max_start_delay);
-map_struct!(PendingDetails = pb::Waits: waits);
+map_struct!(PendingDetails = pb::Waits, then replies::pending_details: waits);
 map_struct!(PendingDetail = pb::Wait: job, obstacle, expected_start, reservation, namesake, cap,
     misfits, contest);

@@ -3,11 +3,11 @@
 use std::pin::Pin;
 use std::sync::Arc;
 
-use crane_model::api::ApiError;
+use crane_model::api::{ApiError, JobInfo, JobReport, TraceInfo};
 use crane_model::wire::Frame;
 use crane_protos::pb::controller_server::Controller;
 use crane_protos::pb::joining_server::Joining;
-use crane_protos::{Message, error_status, pb};
+use crane_protos::{Message, error_status, include_later_states, pb};
 use tokio_stream::{Stream, StreamExt};
 use tonic::{Request, Response, Status, Streaming};
 use tracing::warn;
@@ -23,6 +23,8 @@ type ReplyStream<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 
 #[tonic::async_trait]
 impl Controller for Rpcs {
+    type ListJobsStream = ReplyStream<pb::JobInfo>;
+    type WatchJobInfoStream = ReplyStream<pb::JobInfo>;
     type QueryJobsStream = ReplyStream<pb::JobReport>;
     type WatchJobStream = ReplyStream<pb::JobReport>;
     type WatchControllersStream = ReplyStream<pb::Controllers>;
@@ -53,14 +55,33 @@ impl Controller for Rpcs {
         encode(self.0.amend_job(&identity, request).await)
     }
 
-    async fn query_jobs(&self, request: Request<pb::JobQuery>) -> Reply<Self::QueryJobsStream> {
+    async fn list_jobs(&self, request: Request<pb::JobQuery>) -> Reply<Self::ListJobsStream> {
         let (identity, request) = decode(request)?;
-        encode_stream(self.0.query_jobs(&identity, request).await)
+        encode_stream(self.0.list_jobs::<JobInfo>(&identity, request).await)
+    }
+
+    async fn watch_job_info(
+        &self,
+        request: Request<pb::JobQuery>,
+    ) -> Reply<Self::WatchJobInfoStream> {
+        let (identity, request) = decode(request)?;
+        encode_stream(self.0.watch_job::<JobInfo>(&identity, request).await)
+    }
+
+    async fn query_trace(&self, request: Request<pb::TraceRequest>) -> Reply<pb::TraceInfo> {
+        let (identity, request) = decode(request)?;
+        encode(self.0.trace_job(&identity, request).await.map(TraceInfo::from))
+    }
+
+    async fn query_jobs(&self, request: Request<pb::JobQuery>) -> Reply<Self::QueryJobsStream> {
+        let (identity, mut request) = decode(request)?;
+        include_later_states(&mut request);
+        encode_stream(self.0.list_jobs::<JobReport>(&identity, request).await)
     }
 
     async fn watch_job(&self, request: Request<pb::JobQuery>) -> Reply<Self::WatchJobStream> {
         let (identity, request) = decode(request)?;
-        encode_stream(self.0.watch_job(&identity, request).await)
+        encode_stream(self.0.watch_job::<JobReport>(&identity, request).await)
     }
 
     async fn trace_job(&self, request: Request<pb::TraceRequest>) -> Reply<pb::Trace> {

@@ -1,0 +1,311 @@
+//! A job as commands see it: the reply behind listings, JSON, `crane why` and `--wait`.
+//!
+//! A [`JobInfo`] is built field by field from the stored record, so a field that is added to the
+//! record stays private until it is copied here. Anyone may list any job. Never copy the script, the
+//! environment or crun's address and token.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::api::{EndInfo, EventInfo, JobReport, OpenEnum, PendingReason, StepInfo};
+use crate::job::{
+    ArraySlice, Condition, ConditionState, EarlyEnd, EndReason, Hold, Job, JobId, JobRef, JobState,
+    MailTypes, Phase, RunControl, TimeLimit,
+};
+use crate::resources::{
+    Gres, License, Memory, MemoryRequest, NodeAllocation, ResourceUsage, TaskGeometry,
+};
+use crate::step::{BatchFiles, StepId, StepKey};
+use crate::text::HostList;
+use crate::warnings::{ClockInterval, Warning, WarningSchedule};
+
+/// One run of a job, or the pending tasks of an array that share a record.
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobInfo {
+    /// The controller's time when it built this. Compare the other times with this one.
+    pub now: Timestamp,
+    pub id: JobId,
+    /// How many runs came before this one.
+    pub restarts: u32,
+    pub array: Option<ArraySlice>,
+    pub uid: u32,
+    pub gid: u32,
+
+    pub state: OpenEnum<JobState>,
+    /// Slurm's word for why the job is in that state, such as `Priority`, `JobHeldUser` or `None`.
+    pub reason: String,
+    /// Set for a pending job that is not held.
+    pub pending_reason: Option<OpenEnum<PendingReason>>,
+    pub hold: Option<OpenEnum<Hold>>,
+    /// Set for a pending job. Higher goes first.
+    pub priority: Option<i64>,
+
+    // What was submitted, with any later updates.
+    pub name: OsString,
+    /// Where it runs or, until it starts, the partitions where it may, separated by commas.
+    pub partition: String,
+    pub account: String,
+    pub qos: String,
+    pub wckey: String,
+    pub comment: OsString,
+    pub nice: i32,
+    pub geometry: TaskGeometry,
+    pub memory: MemoryRequest,
+    pub gres: Gres,
+    pub required_nodes: HostList,
+    pub excluded_nodes: HostList,
+    /// The text of `--constraint`.
+    pub constraint: String,
+    pub tmp_disk: Memory,
+    pub exclusive: bool,
+    pub licenses: Vec<License>,
+    pub reservation: String,
+    pub begin: Option<Timestamp>,
+    pub deadline: Option<Timestamp>,
+    /// The `%` limit of `--array`.
+    pub array_throttle: Option<u32>,
+    pub submitted_held: bool,
+    pub may_requeue: bool,
+    pub mail_types: MailTypes,
+    pub mail_user: String,
+    pub submit_host: String,
+    /// Tells cbatch's, calloc's and crun's jobs apart.
+    pub primary_step: StepId,
+    pub command: Vec<OsString>,
+    pub work_dir: PathBuf,
+    /// Set for a batch job.
+    pub files: Option<BatchFiles>,
+
+    /// The conditions that are not met, as squeue shows them.
+    pub dependency: String,
+    pub dependency_state: ConditionState,
+    /// One condition is enough to meet the dependency.
+    pub needs_any_condition: bool,
+    /// Leaves out conditions of kinds that this version does not know.
+    pub unmet_conditions: Vec<Condition>,
+
+    pub submitted_at: Timestamp,
+    /// When it became free to start.
+    pub eligible_at: Option<Timestamp>,
+    /// For a pending job, when it should start if every job ahead of it runs to its limit.
+    pub expected_start: Option<Timestamp>,
+    pub started_at: Option<Timestamp>,
+    /// When it ended, or when it will end at the latest.
+    pub end_time: Option<Timestamp>,
+    /// Does not count the prolog or time spent suspended.
+    pub elapsed: Duration,
+    /// Whether `elapsed` is growing.
+    pub is_clock_running: bool,
+    /// The time from which `elapsed` would count if the job had never been suspended. If its clock is
+    /// stopped, this assumes that it resumes at `now`. See [`Self::wall_time`].
+    pub clock_origin: Option<Timestamp>,
+    pub time_limit: TimeLimit,
+    pub suspended: bool,
+    pub ever_suspended: bool,
+    /// The elapsed time at which a preemption or a graceful cancel will end the job, and which it is.
+    pub early_end: Option<Duration>,
+    pub early_end_reason: Option<OpenEnum<EndReason>>,
+    /// For a completing job, when and why its end began.
+    pub completing_since: Option<Timestamp>,
+    pub completing_reason: Option<OpenEnum<EndReason>>,
+    /// Set if and only if the state is final.
+    pub end: Option<EndInfo>,
+
+    /// Empty until it starts.
+    pub allocations: Vec<NodeAllocation>,
+    /// The nodes that have yet to finish the prolog, and the epilog.
+    pub prolog_nodes: HostList,
+    pub epilog_nodes: HostList,
+    /// The total of the steps that have finished.
+    pub usage: Option<ResourceUsage>,
+    pub warnings: Vec<Warning>,
+    /// The steps and the events are filled in only if the query asked for them.
+    pub steps: Vec<StepInfo>,
+    pub events: Vec<EventInfo>,
+}
+
+/// The only place where a `JobInfo` is built. The controller uses it, and so does a command whose
+/// controller is too old to send anything but a [`JobReport`].
+impl From<JobReport> for JobInfo {
+    fn from(report: JobReport) -> Self {
+        let reason = report.reason().to_owned();
+        let JobReport { now, job, waits_for, expected_start, priority, steps, events } = report;
+        let (state, partition) = (job.state(), job.partition().to_owned());
+        let (elapsed, end_time) = (job.elapsed(now), job.end_time(now));
+        let (clock_origin, is_clock_running) =
+            (job.wall_time(Duration::ZERO, now), job.is_clock_running());
+        let (primary_step, may_requeue) = (job.primary_step(), job.spec.may_requeue());
+        let warnings = job.warnings().into_iter().map(|(warning, _)| warning).collect();
+
+        let (spec, control) = (job.spec, job.terms);
+        let (hold, run, outcome) = match job.phase {
+            Phase::Pending { hold } => (hold, None, None),
+            Phase::Running(run) => (None, Some(run), None),
+            Phase::Ended { outcome, run } => (None, run, Some(outcome)),
+        };
+        let completing = run.as_ref().filter(|_| outcome.is_none());
+        let (completing_since, completing_reason) =
+            completing.and_then(|run| Some((run.clock.at, run.ending?.cause.into()))).unzip();
+        let (early_end, early_end_reason) =
+            control.cut.map(|early| (early.at, early.cause.into())).unzip();
+        let (started_at, ever_suspended, usage) = run.as_ref().map_or((None, false, None), |run| {
+            (Some(run.started_at), run.ever_suspended, run.used)
+        });
+        let (allocations, prolog_nodes, epilog_nodes) =
+            run.map(|run| (run.shares, run.prologs, run.epilogs)).unwrap_or_default();
+        Self {
+            now,
+            id: job.id,
+            restarts: job.restarts,
+            array: job.array,
+            uid: job.owner.uid,
+            gid: job.owner.gid,
+            state: state.into(),
+            reason,
+            pending_reason: waits_for.map(OpenEnum::from),
+            hold: hold.map(OpenEnum::from),
+            priority,
+            name: spec.name,
+            partition,
+            account: spec.account,
+            qos: spec.qos,
+            wckey: spec.wckey,
+            comment: spec.comment,
+            nice: spec.nice,
+            geometry: spec.shape,
+            memory: spec.memory,
+            gres: spec.gres,
+            required_nodes: spec.required_nodes,
+            excluded_nodes: spec.excluded_nodes,
+            constraint: spec.constraint.map(|wanted| wanted.to_string()).unwrap_or_default(),
+            tmp_disk: spec.tmp_disk,
+            exclusive: spec.exclusive,
+            licenses: spec.licences,
+            reservation: spec.reservation,
+            begin: spec.begin,
+            deadline: spec.deadline,
+            array_throttle: spec.array.and_then(|array| array.throttle),
+            submitted_held: spec.hold,
+            may_requeue,
+            mail_types: spec.mail_types,
+            mail_user: spec.mail_user,
+            submit_host: spec.submit_host,
+            primary_step,
+            command: spec.program.command,
+            work_dir: spec.program.work_dir,
+            files: spec.program.io.into_batch_files(),
+            dependency: spec.dependency.to_string(),
+            dependency_state: spec.dependency.state(),
+            needs_any_condition: spec.dependency.any,
+            unmet_conditions: spec.dependency.unmet().cloned().collect(),
+            submitted_at: job.submitted_at,
+            eligible_at: job.queued_at,
+            expected_start,
+            started_at,
+            end_time,
+            elapsed,
+            is_clock_running,
+            clock_origin,
+            time_limit: control.limit,
+            suspended: control.suspended,
+            ever_suspended,
+            early_end,
+            early_end_reason,
+            completing_since,
+            completing_reason,
+            end: outcome.map(EndInfo::new),
+            allocations,
+            prolog_nodes,
+            epilog_nodes,
+            usage,
+            warnings,
+            steps: steps.into_iter().map(|step| StepInfo::new(step, control.revision)).collect(),
+            events: events.into_iter().map(EventInfo::from).collect(),
+        }
+    }
+}
+
+impl JobInfo {
+    /// From the record alone: without steps, events, a priority or a pending reason.
+    pub fn from_record(job: Job, now: Timestamp) -> Self {
+        Self::from(JobReport {
+            now,
+            job,
+            waits_for: None,
+            expected_start: None,
+            priority: None,
+            steps: Vec::new(),
+            events: Vec::new(),
+        })
+    }
+
+    /// The id of its array, or else its own.
+    pub fn array_job_id(&self) -> JobId {
+        self.array.as_ref().map_or(self.id, |slice| slice.job)
+    }
+
+    /// How many jobs this stands for: more than one for pending tasks of an array.
+    pub fn count(&self) -> u32 {
+        self.array.as_ref().map_or(1, |slice| slice.tasks.len())
+    }
+
+    pub fn reference(&self) -> JobRef {
+        let tasks = self.array.as_ref().map(|slice| slice.tasks.clone());
+        JobRef { job: self.array_job_id(), tasks }
+    }
+
+    pub fn is_among(&self, reference: &JobRef) -> bool {
+        reference.covers(self.id, self.array.as_ref())
+    }
+
+    pub fn step_key(&self, step: StepId) -> StepKey {
+        StepKey { job: self.id, run: self.restarts, step }
+    }
+
+    pub fn node_list(&self) -> HostList {
+        self.allocations.iter().map(|allocation| allocation.node.clone()).collect()
+    }
+
+    /// The time of day at which the job's elapsed time is `elapsed`. `None` if it never started.
+    pub fn wall_time(&self, elapsed: Duration) -> Option<Timestamp> {
+        self.clock_origin?.checked_add(elapsed).ok()
+    }
+
+    /// Until its time limit or its early end. `None` if it has neither.
+    pub fn time_left(&self) -> Option<Duration> {
+        Some(self.run_control().end()?.saturating_sub(self.elapsed))
+    }
+
+    /// The job's warnings, each with its schedule.
+    pub fn planned_warnings(&self) -> impl Iterator<Item = (Warning, WarningSchedule)> {
+        let interval = ClockInterval::of_job(&self.run_control());
+        self.warnings.iter().map(move |warning| (*warning, warning.plan(interval)))
+    }
+
+    /// A step's own warnings, each with its schedule under this job's time limit.
+    pub fn planned_step_warnings(
+        &self,
+        step: &StepInfo,
+    ) -> impl Iterator<Item = (Warning, WarningSchedule)> {
+        let interval = ClockInterval::of_step(
+            &self.run_control(),
+            step.job_elapsed_at_launch,
+            step.time_limit,
+        );
+        step.warnings.iter().map(move |warning| (*warning, warning.plan(interval)))
+    }
+
+    /// Has only the parts that decide when the job ends.
+    fn run_control(&self) -> RunControl {
+        let early_end = self.early_end.zip(self.early_end_reason.as_ref());
+        let cut = early_end.map(|(at, reason)| EarlyEnd {
+            cause: reason.value,
+            grace: Duration::ZERO,
+            at,
+        });
+        RunControl { cut, ..RunControl::new(self.time_limit) }
+    }
+}
