@@ -1,6 +1,8 @@
 //! Finds the controller and calls it, with retries.
 
+pub(crate) mod changes;
 pub(crate) mod clusters;
 pub(crate) mod controller;
 pub(crate) mod discovery;
 pub(crate) mod notices;
+pub(crate) mod own_job;

@@ -7,6 +7,7 @@
 
 mod authentication;
 mod certificates;
+mod changes;
 mod confirm;
 pub(crate) mod grpc;
 mod heartbeat;
@@ -14,5 +15,6 @@ pub(crate) mod metrics;
 mod node_link;
 mod queries;
 mod service;
+mod stored_jobs;
 mod throttle;
 mod traces;

@@ -25,6 +25,7 @@ mod amendments;
 mod appetite;
 mod arrays;
 mod blockers;
+mod bulk;
 mod census;
 mod changes;
 mod clock;
@@ -79,6 +80,7 @@ use crane_model::{
 };
 use jiff::Timestamp;
 
+pub(crate) use self::bulk::{TargetOutcome, ended_jobs_needed, summarize};
 use self::census::Census;
 use self::clock::Anchor;
 use self::fair_share::FairShare;

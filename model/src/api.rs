@@ -1,6 +1,7 @@
 //! Requests to the controller, and its replies and errors.
 
 mod acknowledgement;
+mod bulk;
 mod change;
 mod cluster;
 mod error;
@@ -20,6 +21,9 @@ mod trace;
 mod update;
 
 pub use self::acknowledgement::Acknowledgement;
+pub use self::bulk::{
+    BulkChange, BulkChanged, ChangeTarget, JobChanged, LimitChanged, TargetResults,
+};
 pub use self::change::{Change, ChangeRequest, Changed, JobSelection, LimitChange, SignalTarget};
 pub use self::cluster::{ClusterReport, LicenseReport, NodeReport, PartitionReport};
 pub use self::error::{ApiError, ErrorClass, ErrorCode, Refusal};

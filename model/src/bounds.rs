@@ -39,6 +39,8 @@ pub const MAX_COUNT: u32 = 10_000_000;
 /// Of a listing's column. A greater width counts as this.
 pub const MAX_COLUMN_WIDTH: usize = 4096;
 
+/// The job references in one bulk change. The commands send a longer list in several requests.
+pub const CHANGE_TARGETS: Bound = Bound::of(100_000, "entries");
 /// One request, apart from its script and its environment.
 pub const REQUEST: Bound = Bound::bytes(4 << 20);
 /// One user's, to one daemon. A waiting command has one.

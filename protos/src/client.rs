@@ -6,11 +6,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use crane_model::api::{
-    Accepted, Acknowledgement, ApiError, CertificateRequest, ChangeRequest, Changed, ClusterReport,
-    ControllerAddresses, CrunCertificate, ErrorCode, HostCertificate, IssuedJoinToken, JobInfo,
-    JobQuery, JobReport, JobSelection, JobSubmission, JobUpdate, JoinRequest, JoinTokenRequest,
-    JoinedHosts, NodeUpdate, NodesUpdated, PendingDetails, RemoveHostsRequest, ReservationRequest,
-    StepSubmission, Trace, TraceInfo, TraceRequest,
+    Accepted, Acknowledgement, ApiError, BulkChange, BulkChanged, CertificateRequest,
+    ChangeRequest, Changed, ClusterReport, ControllerAddresses, CrunCertificate, ErrorCode,
+    HostCertificate, IssuedJoinToken, JobInfo, JobQuery, JobReport, JobSelection, JobSubmission,
+    JobUpdate, JoinRequest, JoinTokenRequest, JoinedHosts, NodeUpdate, NodesUpdated,
+    PendingDetails, RemoveHostsRequest, ReservationRequest, StepSubmission, Trace, TraceInfo,
+    TraceRequest,
 };
 use crane_model::job::JobRef;
 use crane_model::resources::Reservation;
@@ -106,6 +107,14 @@ impl ApiClient {
 
     pub async fn change_job(&mut self, request: &ChangeRequest) -> Result<Changed, RpcError> {
         reply(self.0.change_job(request.to_form()).await?)
+    }
+
+    pub async fn change_jobs(&mut self, request: &BulkChange) -> Result<BulkChanged, RpcError> {
+        let changed: BulkChanged = reply(self.0.change_jobs(request.to_form()).await?)?;
+        if changed.targets.len() != request.targets.len() {
+            return Err(Malformed::new("the reply does not have one entry for each target").into());
+        }
+        Ok(changed)
     }
 
     pub async fn amend_job(&mut self, amendment: &JobUpdate) -> Result<Acknowledgement, RpcError> {

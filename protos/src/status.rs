@@ -10,6 +10,8 @@ use crane_model::text::truncate_middle;
 use tonic::metadata::MetadataValue;
 use tonic::{Code, ConnectError, Status};
 
+use crate::pb;
+
 /// The name of the [`ErrorCode`].
 const CODE: &str = "crane-error-code";
 /// Long option names without dashes, separated by commas.
@@ -45,6 +47,19 @@ pub(crate) fn api_error(status: &Status) -> Option<ApiError> {
     };
     let options = entry(OPTIONS).into_iter().flat_map(|options| options.split(','));
     Some(ApiError::new(code_named(name, class), status.message()).with_options(options))
+}
+
+/// For an error inside a reply.
+pub(crate) fn error_to_form(ApiError { code, options, message }: &ApiError) -> pb::ApiError {
+    let (status, code) = (status_code(code.class()).into(), code.name().to_owned());
+    pb::ApiError { status, code, options: options.clone(), message: message.clone() }
+}
+
+pub(crate) fn error_from_form(
+    pb::ApiError { status, code, options, message }: pb::ApiError,
+) -> ApiError {
+    let class = class_of(status.into()).unwrap_or(ErrorClass::Failed);
+    ApiError { code: code_named(&code, class), options, message }
 }
 
 /// A code from a newer controller becomes the general code of its class.
@@ -104,6 +119,7 @@ mod tests {
         for &code in ErrorCode::ALL {
             let error = ApiError::new(code, "there is no job 1 (see --time)");
             for error in [error.clone(), error.with_options(["mem", "nodes"])] {
+                assert_eq!(error_from_form(error_to_form(&error)), error);
                 assert_eq!(api_error(&error_status(error.clone())), Some(error));
             }
         }

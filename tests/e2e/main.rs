@@ -11,6 +11,7 @@ mod backfilling_jobs;
 mod backing_up;
 mod chaining_jobs;
 mod changing_limits;
+mod changing_many_jobs;
 mod checking_accounts;
 mod checks;
 mod choosing_nodes;

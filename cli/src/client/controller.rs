@@ -1,29 +1,24 @@
 //! Finds the cluster, and calls its controller through restarts where that is safe.
 
-use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use crane_model::api::{
-    Change, ChangeRequest, Changed, ClusterReport, ErrorClass, JobQuery, JobReport, NodeUpdate,
-    NodesUpdated, ReservationRequest, SubmissionKey,
+    Change, ChangeRequest, ClusterReport, JobQuery, JobReport, NodeUpdate, NodesUpdated,
+    ReservationRequest, SubmissionKey,
 };
 use crane_model::config::{ControllerLocation, HostConfig};
-use crane_model::job::{ArraySlice, JobId, JobRef};
+use crane_model::job::JobId;
 use crane_model::resources::Reservation;
 use crane_model::text::{Printable, parse_seconds};
 use crane_protos::{ApiClient, ReplyStream, RpcError};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
 use super::discovery::{self, FOR_COMMANDS};
 use crate::base::output::print_diagnostic;
 use crate::base::process::variable;
-
-/// How many changes a command has on the way together, so that they share a commit.
-pub(crate) const AT_ONCE: usize = 64;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How long a call waits for a controller that has gone, which is enough for a standby to take over.
@@ -32,18 +27,6 @@ const PATIENCE: Duration = Duration::from_secs(20);
 const PATIENCE_IN_A_JOB: Duration = Duration::from_secs(60);
 /// A shorter wait is not worth a word.
 const QUIET_WAIT: Duration = Duration::from_secs(2);
-
-/// An array's last task has the array's id, and by that id it means itself.
-fn is_own_job(wanted: &JobRef) -> bool {
-    wanted.tasks.is_none() && variable("CRANE_JOB_ID") == Some(wanted.job)
-}
-
-/// Whether this process is in one of the jobs, which should therefore be changed last.
-pub(crate) fn includes_own_job(wanted: &JobRef) -> bool {
-    let task = variable("CRANE_ARRAY_JOB_ID").zip(variable("CRANE_ARRAY_TASK_ID"));
-    let part = task.map(|(job, tasks)| ArraySlice { job, tasks });
-    variable("CRANE_JOB_ID").is_some_and(|own| wanted.covers(own, part.as_ref()))
-}
 
 #[derive(Clone)]
 pub(crate) struct Controller {
@@ -103,101 +86,11 @@ impl Controller {
         self.ask(async |client| client.query_cluster().await).await
     }
 
-    pub(crate) async fn change(&mut self, job: JobId, change: Change) -> anyhow::Result<Changed> {
-        self.change_with(job, change, false).await
-    }
-
-    async fn change_with(
-        &mut self,
-        job: JobId,
-        change: Change,
-        force: bool,
-    ) -> anyhow::Result<Changed> {
+    /// Changes exactly one job record.
+    pub(crate) async fn change(&mut self, job: JobId, change: Change) -> anyhow::Result<()> {
         let key = Some(SubmissionKey(crane_process::random()));
-        self.ask(async |client| client.change_job(&ChangeRequest { job, change, force, key }).await)
-            .await
-    }
-
-    /// Changes each job that `wanted` names, and returns each answer.
-    pub(crate) async fn change_all(
-        &mut self,
-        wanted: &JobRef,
-        change: Change,
-        force: bool,
-    ) -> Vec<anyhow::Result<Changed>> {
-        let is_exact = is_own_job(wanted) && !matches!(change, Change::Cancel { .. });
-        // Ending its own job sends this process SIGTERM, perhaps before it is done.
-        let _survive = includes_own_job(wanted).then(|| signal(SignalKind::terminate()));
-        let (mut seen, mut answers) = (BTreeSet::new(), Vec::new());
-        // A task may start between the selection and the change, so a cancel goes on until none has.
-        loop {
-            let selected = if is_exact {
-                Ok(vec![wanted.job])
-            } else {
-                self.select(wanted, change, seen.is_empty()).await
-            };
-            let mut jobs = match selected {
-                Ok(jobs) => jobs,
-                Err(error) if seen.is_empty() => return vec![Err(error)],
-                Err(_) => break,
-            };
-            jobs.retain(|job| seen.insert(*job));
-            jobs.sort_by_cached_key(|job| Some(*job) == variable("CRANE_JOB_ID"));
-            for &job in &jobs {
-                answers.push(self.change_with(job, change, force).await);
-            }
-            let is_array =
-                answers.iter().flatten().any(|changed: &Changed| changed.before.array.is_some());
-            if jobs.is_empty() || !is_array || !matches!(change, Change::Cancel { .. }) {
-                break;
-            }
-        }
-        // Of an array, it is enough that the change suited some tasks.
-        let was_unsuited = |error: &anyhow::Error| {
-            matches!(
-                error.downcast_ref(),
-                Some(RpcError::Refused(error)) if matches!(error.code.class(), ErrorClass::WrongState | ErrorClass::TooLate)
-            )
-        };
-        if !matches!(change, Change::Limit(_)) && answers.iter().any(Result::is_ok) {
-            answers.retain(|answer| !answer.as_ref().is_err_and(was_unsuited));
-        }
-        let was_held = |changed: &Changed| changed.before.phase != changed.after.phase;
-        if change == Change::Release && answers.iter().flatten().any(was_held) {
-            answers.retain(|answer| answer.as_ref().map_or(true, was_held));
-        }
-        answers
-    }
-
-    /// The records to change. Of tasks that have ended, which only the history knows, a requeue
-    /// takes all. Another change takes one if there is nothing else, so as to say that it is too late.
-    async fn select(
-        &mut self,
-        wanted: &JobRef,
-        change: Change,
-        with_ended: bool,
-    ) -> anyhow::Result<Vec<JobId>> {
-        let selected = self.ask(async |client| client.select_jobs(wanted).await).await;
-        let selected = selected.map(|selection| selection.jobs);
-        let is_requeue = matches!(change, Change::Requeue { .. });
-        let needs_history = match selected.as_ref().map_err(anyhow::Error::downcast_ref) {
-            Ok(_) => is_requeue,
-            Err(error) => {
-                matches!(error, Some(RpcError::Refused(error)) if error.code.class() == ErrorClass::NotFound)
-            }
-        };
-        if !(with_ended && needs_history) {
-            return selected;
-        }
-        let query = JobQuery { ids: vec![wanted.job], history: true, ..JobQuery::default() };
-        let ended = self.jobs(&query).await?.into_iter().map(|report| report.job);
-        let ended = ended.filter(|job| job.outcome().is_some() && job.is_among(wanted));
-        let ended: Vec<JobId> =
-            ended.map(|job| job.id).take(if is_requeue { usize::MAX } else { 1 }).collect();
-        match selected {
-            Err(error) if ended.is_empty() => Err(error),
-            selected => Ok([selected.unwrap_or_default(), ended].concat()),
-        }
+        let request = ChangeRequest { job, change, force: false, key };
+        self.ask(async |client| client.change_job(&request).await.map(drop)).await
     }
 
     pub(crate) async fn reserve(

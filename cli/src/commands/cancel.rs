@@ -7,15 +7,16 @@ use crane_model::api::{Change, ErrorClass, JobQuery, SignalTarget};
 use crane_model::step::StepId;
 use crane_model::warnings::SignalNumber;
 use crane_protos::RpcError;
-use futures_util::stream::{StreamExt, iter};
 
 use crate::base::dialect::Dialect;
 use crate::base::invocation::Invocation;
 use crate::base::job_ids::{JobOrStep, narrow, parse_id_list};
 use crate::base::output::outln;
 use crate::base::usage::UsageError;
-use crate::client::controller::{AT_ONCE, Controller, includes_own_job};
+use crate::client::changes::{JobResult, change_jobs};
+use crate::client::controller::Controller;
 use crate::client::notices::print_notices;
+use crate::client::own_job::OwnJob;
 use crate::format::filters::{Filters, Labels};
 use crate::slurm::job_errors;
 use crate::slurm::variables::{is_on, with_defaults};
@@ -95,8 +96,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
 
     let mut controller = Controller::find(invocation.config())?;
     // A filter that names no job and no user means only the jobs that the caller may change.
-    let is_named = !targets.is_empty();
-    let is_sweep = !is_named && filters.users.is_empty();
+    let is_sweep = targets.is_empty() && filters.users.is_empty();
     if is_filtered || targets.len() > 1 || options.interactive {
         let ids = targets.iter().map(|target| target.0.job).collect();
         let mut found = controller.jobs(&JobQuery { ids, history: false, ..filters }).await?;
@@ -118,28 +118,30 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         invocation.notice("no job matches");
     }
 
-    let (own, others) = targets.into_iter().partition(|target| includes_own_job(&target.0));
-    let send = async |JobOrStep(job, step): JobOrStep| {
-        let change = options.change(step);
-        (controller.clone().change_all(&job, change, false).await, job, change)
+    let own_job = OwnJob::from_environment();
+    targets.sort_by_cached_key(|target| own_job.is_among(&target.0));
+    // A signal may kill this process, so its own job gets a request after the others are reported.
+    let request_of = |JobOrStep(job, step): &JobOrStep| {
+        let change = options.change(*step);
+        (change, matches!(change, Change::Signal { .. }) && own_job.is_among(job))
     };
-    // Targets that were named may overlap, and then their order decides what each is told.
-    let in_turn =
-        |targets: Vec<_>| iter(targets).map(&send).buffered(if is_named { 1 } else { AT_ONCE });
-    let mut sent = std::pin::pin!(in_turn(others).chain(in_turn(own)));
     let (mut code, mut done) = (0, Vec::new());
-    while let Some((answers, job, change)) = sent.next().await {
-        for answer in answers {
-            let error = match answer {
+    for request in targets.chunk_by(|a, b| request_of(a) == request_of(b)) {
+        let (change, _) = request_of(&request[0]);
+        let is_signal = matches!(change, Change::Signal { .. });
+        let jobs: Vec<_> = request.iter().map(|target| target.0.clone()).collect();
+        for JobResult { target, result } in change_jobs(&mut controller, &jobs, change, false).await
+        {
+            let error = match result {
                 Ok(changed) => {
                     print_notices(invocation, &changed);
-                    done.push(changed.after.id.0);
+                    done.push(changed.job.0);
                     continue;
                 }
                 Err(error) => error,
             };
-            let is_signal = matches!(change, Change::Signal { .. });
             let Some(RpcError::Refused(refusal)) = error.downcast_ref() else { return Err(error) };
+            let job = &jobs[target];
             match refusal.code.class() {
                 ErrorClass::TooLate | ErrorClass::NotFound if options.quiet || is_filtered => {}
                 ErrorClass::TooLate | ErrorClass::NotFound
@@ -148,7 +150,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
                     invocation.notice(format_args!("job {job} has already ended"))
                 }
                 ErrorClass::Forbidden if is_sweep => {}
-                _ => code = job_errors::report(invocation, &job, change, &error),
+                _ => code = job_errors::report(invocation, job, change, &error),
             }
         }
     }

@@ -8,6 +8,7 @@ mod probes;
 mod reservations;
 pub(crate) mod show;
 mod update_job;
+mod update_limit;
 mod update_node;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
@@ -18,8 +19,10 @@ use self::options::{Options, job_ids};
 use crate::base::invocation::Invocation;
 use crate::base::output::outln;
 use crate::base::usage::UsageError;
-use crate::client::controller::{Controller, includes_own_job};
+use crate::client::changes::{JobResult, change_jobs};
+use crate::client::controller::Controller;
 use crate::client::notices::print_notices;
+use crate::client::own_job::OwnJob;
 use crate::slurm::{job_errors, version};
 
 const HELP: &str = "\
@@ -84,16 +87,15 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         return Err(UsageError(format!("name a job to {verb}")).into());
     }
     let (mut controller, mut code) = (Controller::find(invocation.config())?, 0);
-    jobs.sort_by_cached_key(includes_own_job);
-    for job in jobs {
-        for answer in controller.change_all(&job, change, false).await {
-            match answer {
-                Ok(changed) => print_notices(invocation, &changed),
-                Err(error) if matches!(error.downcast_ref(), Some(RpcError::Refused(_))) => {
-                    code = job_errors::report(invocation, &job, change, &error);
-                }
-                Err(error) => return Err(error),
+    let own_job = OwnJob::from_environment();
+    jobs.sort_by_cached_key(|job| own_job.is_among(job));
+    for JobResult { target, result } in change_jobs(&mut controller, &jobs, change, false).await {
+        match result {
+            Ok(changed) => print_notices(invocation, &changed),
+            Err(error) if matches!(error.downcast_ref(), Some(RpcError::Refused(_))) => {
+                code = job_errors::report(invocation, &jobs[target], change, &error);
             }
+            Err(error) => return Err(error),
         }
     }
     Ok(code)

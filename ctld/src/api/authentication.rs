@@ -63,39 +63,39 @@ impl Authenticator {
     }
 
     /// For listings, which are the same for everyone. It refuses only a host that has been removed.
-    pub(super) async fn check_reader(&self, identity: &Identity) -> Result<(), ApiError> {
-        let Peer::JoinedHost { host, .. } = identity.0.clone() else { return Ok(()) };
-        self.event_loop.snapshot.check_member(&host)
+    pub(super) fn check_reader(&self, identity: &Identity) -> Result<(), ApiError> {
+        let Peer::JoinedHost { host, .. } = &identity.0 else { return Ok(()) };
+        self.event_loop.snapshot.check_member(host)
     }
 
     /// For a request that is made in a user's name.
-    pub(super) async fn caller(&self, identity: &Identity) -> Result<Caller, ApiError> {
-        match identity.0.clone() {
-            Peer::ControllerHost { user, .. } => Ok(user.into()),
+    pub(super) fn caller(&self, identity: &Identity) -> Result<Caller, ApiError> {
+        match &identity.0 {
+            Peer::ControllerHost { user, .. } => Ok(Caller::from(*user)),
             Peer::JoinedHost { host, user: Some(user), .. } => {
-                self.event_loop.snapshot.authenticate_forwarded_user(&host, user)
+                self.event_loop.snapshot.authenticate_forwarded_user(host, *user)
             }
             Peer::JoinedHost { .. } => Err(denied("the host named no user")),
         }
     }
 
     /// For a request that only a joined host's own daemon may make.
-    pub(super) async fn host(&self, identity: &Identity) -> Result<HostIdentity, ApiError> {
+    pub(super) fn host(&self, identity: &Identity) -> Result<HostIdentity, ApiError> {
         let Peer::JoinedHost { host, user: None, .. } = &identity.0 else {
             return Err(denied("only a joined host's craned may ask for that"));
         };
-        self.check_reader(identity).await?;
+        self.check_reader(identity)?;
         Ok(host.clone())
     }
 
     /// The node that the peer may register as. `None` allows any node, on the controller's host.
-    pub(super) async fn node(&self, identity: &Identity) -> Result<Option<NodeName>, ApiError> {
+    pub(super) fn node(&self, identity: &Identity) -> Result<Option<NodeName>, ApiError> {
         match identity.0 {
             Peer::ControllerHost { user, .. } if user.uid == self.operator => Ok(None),
             Peer::ControllerHost { .. } => {
                 Err(denied("craned must run as the same user as the controller"))
             }
-            Peer::JoinedHost { .. } => match self.host(identity).await? {
+            Peer::JoinedHost { .. } => match self.host(identity)? {
                 HostIdentity { name, role: HostRole::Compute, .. } => Ok(Some(name)),
                 _ => Err(denied("a login host runs no jobs")),
             },

@@ -1,47 +1,83 @@
-//! Makes a change to a job, and waits for the job's supervisors to have it.
+//! Waits for jobs' supervisors to confirm that they have a change.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crane_model::api::{ApiError, Change, ChangeRequest, Changed, ErrorCode};
+use crane_model::api::{ApiError, Change, ErrorCode};
+use crane_model::job::JobId;
+use crane_model::text::HostList;
 use tokio::time::{Instant, timeout_at};
 
-use super::queries;
-use crate::core::Caller;
+use super::stored_jobs;
 use crate::runtime::Handle;
 
-/// How long a connected node has to confirm before it is named as one that has not.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// The wait ends when no job has been confirmed for this long.
+const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) async fn change(
-    owner: &Handle,
-    caller: Caller,
-    request: ChangeRequest,
-) -> Result<Changed, ApiError> {
-    let ChangeRequest { job, change, .. } = request;
-    let mut watch = owner.feed.subscribe([job]);
-    let mut changed = owner.change(caller, request).await?;
-    let (run, revision) = (changed.before.restarts, changed.after.terms.revision);
-    if revision <= changed.before.terms.revision {
-        return Ok(changed);
+/// A revision of the run control of one run of a job.
+#[derive(Clone, Copy)]
+pub(super) struct Revision {
+    pub job: JobId,
+    pub run: u32,
+    pub number: u32,
+}
+
+/// For each revision, the nodes that have not confirmed it, or an error if the job began to end before
+/// its supervisors had it.
+pub(super) async fn confirm(
+    event_loop: &Handle,
+    change: Change,
+    revisions: &[Revision],
+) -> Result<Vec<Result<HostList, ApiError>>, ApiError> {
+    let unconfirmed = wait_for_supervisors(event_loop, revisions).await;
+    // A job that ends before it hears of a cancel has still done what was asked.
+    if revisions.is_empty() || matches!(change, Change::Cancel { .. }) {
+        return Ok(unconfirmed.into_iter().map(Ok).collect());
     }
+    let runs = revisions.iter().map(|revision| (revision.job, revision.run)).collect();
+    let endings = stored_jobs::endings(event_loop, runs).await?;
+    let results =
+        revisions.iter().zip(unconfirmed).map(|(&Revision { job, run, number }, nodes)| {
+            if endings.get(&(job, run)).is_some_and(|ending| ending.revision < number) {
+                let message =
+                    format!("too late: job {job} had begun to end before its nodes heard");
+                return Err(ApiError::new(ErrorCode::TooLate, message));
+            }
+            Ok(nodes)
+        });
+    Ok(results.collect())
+}
 
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        let (lagging, worth_waiting) =
-            owner.read(move |cluster| cluster.lagging(job, run, revision)).await;
-        changed.unconfirmed = lagging;
-        if !worth_waiting || timeout_at(deadline, watch.next()).await.is_err() {
+/// It does not wait for nodes that are disconnected. Only jobs that have changed are examined again.
+async fn wait_for_supervisors(event_loop: &Handle, revisions: &[Revision]) -> Vec<HostList> {
+    let mut unconfirmed = vec![HostList::default(); revisions.len()];
+    // By job and index into `revisions`.
+    let mut waiting: BTreeMap<(JobId, usize), Revision> =
+        revisions.iter().enumerate().map(|(index, one)| ((one.job, index), *one)).collect();
+    let mut changed: BTreeSet<JobId> = revisions.iter().map(|revision| revision.job).collect();
+    let mut feed = event_loop.feed.subscribe(changed.iter().copied());
+    let mut deadline = Instant::now() + CONFIRMATION_TIMEOUT;
+    while !waiting.is_empty() {
+        let of_changed =
+            changed.iter().flat_map(|job| waiting.range((*job, 0)..=(*job, usize::MAX)));
+        let to_check: Vec<_> = of_changed.map(|(key, revision)| (*key, *revision)).collect();
+        let checked = event_loop.read(move |cluster| {
+            let check =
+                |&(key, Revision { job, run, number })| (key, cluster.lagging(job, run, number));
+            to_check.iter().map(check).collect::<Vec<((JobId, usize), _)>>()
+        });
+        for (key @ (_, index), (nodes, any_is_connected)) in checked.await {
+            unconfirmed[index] = nodes;
+            if !any_is_connected {
+                waiting.remove(&key);
+                deadline = Instant::now() + CONFIRMATION_TIMEOUT;
+            }
+        }
+        if waiting.is_empty() {
             break;
         }
+        let Ok(next) = timeout_at(deadline, feed.next()).await else { break };
+        changed = next;
     }
-    let ending = queries::run(owner, job, run).await?.and_then(|report| report.job.run()?.ending);
-    if ending.is_some_and(|ending| ending.revision < revision)
-        && !matches!(change, Change::Cancel { .. })
-    {
-        return Err(ApiError::new(
-            ErrorCode::TooLate,
-            format!("too late: job {job} had begun to end before its nodes heard"),
-        ));
-    }
-    Ok(changed)
+    unconfirmed
 }

@@ -113,17 +113,6 @@ pub(super) async fn unless_unknown<T>(
     result
 }
 
-/// One run of a job.
-pub(super) async fn run(
-    owner: &Handle,
-    job: JobId,
-    run: u32,
-) -> Result<Option<JobReport>, ApiError> {
-    let query = JobQuery { all_runs: true, ..JobQuery::of(job) };
-    let before = run.checked_sub(1).map(|run| Cursor::after(job, run));
-    Ok(Reader::new(owner, query, before).page().await?.into_iter().next())
-}
-
 struct Reader<'a> {
     owner: &'a Handle,
     query: JobQuery,

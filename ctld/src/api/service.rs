@@ -1,11 +1,11 @@
 //! One method for each request. Each authenticates the caller first.
 
 use crane_model::api::{
-    Accepted, Acknowledgement, ApiError, CertificateRequest, ChangeRequest, Changed, ClusterReport,
-    ControllerAddresses, CrunCertificate, ErrorCode, HostCertificate, IssuedJoinToken, JobQuery,
-    JobSelection, JobSubmission, JobUpdate, JoinRequest, JoinTokenRequest, JoinedHosts, NodeUpdate,
-    NodesUpdated, PendingDetails, RemoveHostsRequest, ReservationRequest, StepSubmission,
-    SubmissionKey, Trace, TraceRequest,
+    Accepted, Acknowledgement, ApiError, BulkChange, BulkChanged, CertificateRequest, Change,
+    ChangeRequest, Changed, ClusterReport, ControllerAddresses, CrunCertificate, ErrorCode,
+    HostCertificate, IssuedJoinToken, JobQuery, JobSelection, JobSubmission, JobUpdate,
+    JoinRequest, JoinTokenRequest, JoinedHosts, NodeUpdate, NodesUpdated, PendingDetails,
+    RemoveHostsRequest, ReservationRequest, StepSubmission, SubmissionKey, Trace, TraceRequest,
 };
 use crane_model::config::{Config, Paths};
 use crane_model::job::{JobRef, Payload};
@@ -19,7 +19,7 @@ use super::authentication::{Authenticator, Identity};
 use super::certificates::CertificateIssuer;
 use super::queries::JobReply;
 use super::throttle::Throttle;
-use super::{confirm, heartbeat, node_link, queries, traces};
+use super::{changes, heartbeat, node_link, queries, traces};
 use crate::core::Caller;
 use crate::runtime::{Handle, Work};
 use crate::store::Digested;
@@ -56,7 +56,7 @@ impl Service {
         identity: &Identity,
         JobSubmission { key, spec, payload }: JobSubmission,
     ) -> Result<Accepted> {
-        let caller = self.authenticator.caller(identity).await?;
+        let caller = self.authenticator.caller(identity)?;
         spec.check_bounds().map_err(invalid)?;
         // `--test-only` plans behind the whole queue, and a dependency is looked up in the history.
         let is_expensive = spec.is_trial || !spec.dependency.conditions.is_empty();
@@ -70,7 +70,7 @@ impl Service {
         identity: &Identity,
         StepSubmission { key, job, run, spec, payload }: StepSubmission,
     ) -> Result<Accepted> {
-        let caller = self.authenticator.caller(identity).await?;
+        let caller = self.authenticator.caller(identity)?;
         spec.check_bounds().map_err(invalid)?;
         let work = Work::Step { job, run, spec: Box::new(spec) };
         let accepted = self.submit(caller, key, work, payload).await;
@@ -94,7 +94,7 @@ impl Service {
         identity: &Identity,
         jobs: JobRef,
     ) -> Result<JobSelection> {
-        let caller = self.authenticator.caller(identity).await?;
+        let caller = self.authenticator.caller(identity)?;
         let names_tasks = jobs.tasks.is_some();
         let _permit =
             if names_tasks { Some(self.throttle.expensive(identity).await) } else { None };
@@ -106,9 +106,23 @@ impl Service {
         identity: &Identity,
         request: ChangeRequest,
     ) -> Result<Changed> {
-        let (caller, job) = (self.authenticator.caller(identity).await?, request.job);
-        let changed = confirm::change(&self.event_loop, caller, request).await;
+        let (caller, job) = (self.authenticator.caller(identity)?, request.job);
+        let changed = changes::change_job(&self.event_loop, caller, request).await;
         queries::unless_unknown(&self.event_loop, job, changed).await
+    }
+
+    pub(super) async fn change_jobs(
+        &self,
+        identity: &Identity,
+        request: BulkChange,
+    ) -> Result<BulkChanged> {
+        let caller = self.authenticator.caller(identity)?;
+        // Tasks are searched for in their array, and a requeue reads the history.
+        let is_expensive = matches!(request.change, Change::Requeue { .. })
+            || !matches!(&request.targets[..], [only] if only.jobs.tasks.is_none());
+        let permit =
+            if is_expensive { Some(self.throttle.expensive(identity).await) } else { None };
+        changes::change_jobs(&self.event_loop, caller, request, permit).await
     }
 
     pub(super) async fn amend_job(
@@ -116,7 +130,7 @@ impl Service {
         identity: &Identity,
         update: JobUpdate,
     ) -> Result<Acknowledgement> {
-        let (caller, job) = (self.authenticator.caller(identity).await?, update.job.job);
+        let (caller, job) = (self.authenticator.caller(identity)?, update.job.job);
         let done = self.event_loop.mutate(move |cluster, now| cluster.amend(caller, &update, now));
         queries::unless_unknown(&self.event_loop, job, done.await).await
     }
@@ -126,7 +140,7 @@ impl Service {
         identity: &Identity,
         query: JobQuery,
     ) -> Result<impl Stream<Item = Result<T>> + use<T>> {
-        self.authenticator.check_reader(identity).await?;
+        self.authenticator.check_reader(identity)?;
         Ok(queries::list(self.event_loop.clone(), self.throttle.limiter(identity), query).await)
     }
 
@@ -135,7 +149,7 @@ impl Service {
         identity: &Identity,
         query: JobQuery,
     ) -> Result<impl Stream<Item = Result<T>> + use<T>> {
-        self.authenticator.check_reader(identity).await?;
+        self.authenticator.check_reader(identity)?;
         Ok(queries::watch(self.event_loop.clone(), self.throttle.limiter(identity), query))
     }
 
@@ -144,7 +158,7 @@ impl Service {
         identity: &Identity,
         TraceRequest { job }: TraceRequest,
     ) -> Result<Trace> {
-        let caller = self.authenticator.caller(identity).await?;
+        let caller = self.authenticator.caller(identity)?;
         let _permit = self.throttle.expensive(identity).await;
         traces::trace(&self.event_loop, caller, job).await
     }
@@ -154,13 +168,13 @@ impl Service {
         identity: &Identity,
         JobSelection { jobs }: JobSelection,
     ) -> Result<PendingDetails> {
-        self.authenticator.check_reader(identity).await?;
+        self.authenticator.check_reader(identity)?;
         let _permit = self.throttle.expensive(identity).await;
         Ok(self.event_loop.read(move |cluster| cluster.waits(&jobs, Timestamp::now())).await?)
     }
 
     pub(super) async fn query_cluster(&self, identity: &Identity) -> Result<ClusterReport> {
-        self.authenticator.check_reader(identity).await?;
+        self.authenticator.check_reader(identity)?;
         let _permit = self.throttle.expensive(identity).await;
         Ok(self.event_loop.read(|cluster| cluster.report(Timestamp::now())).await)
     }
@@ -170,7 +184,7 @@ impl Service {
         identity: &Identity,
         request: ReservationRequest,
     ) -> Result<Reservation> {
-        let caller = self.authenticator.caller(identity).await?;
+        let caller = self.authenticator.caller(identity)?;
         self.event_loop
             .mutate(move |cluster, now| cluster.reserve_nodes(caller, request, now))
             .await
@@ -181,12 +195,12 @@ impl Service {
         identity: &Identity,
         update: NodeUpdate,
     ) -> Result<NodesUpdated> {
-        let caller = self.authenticator.caller(identity).await?;
+        let caller = self.authenticator.caller(identity)?;
         self.event_loop.mutate(move |cluster, now| cluster.update_nodes(caller, update, now)).await
     }
 
     pub(super) async fn reconfigure(&self, identity: &Identity) -> Result<Acknowledgement> {
-        let caller = self.authenticator.caller(identity).await?;
+        let caller = self.authenticator.caller(identity)?;
         let _permit = self.throttle.expensive(identity).await;
         let path = self.paths.config().to_owned();
         let loading =
@@ -202,7 +216,7 @@ impl Service {
         identity: &Identity,
         request: JoinTokenRequest,
     ) -> Result<IssuedJoinToken> {
-        let caller = self.authenticator.caller(identity).await?;
+        let caller = self.authenticator.caller(identity)?;
         self.issuer()?.create_token(caller, request).await
     }
 
@@ -212,7 +226,7 @@ impl Service {
     }
 
     pub(super) async fn query_hosts(&self, identity: &Identity) -> Result<JoinedHosts> {
-        self.authenticator.check_reader(identity).await?;
+        self.authenticator.check_reader(identity)?;
         let _permit = self.throttle.expensive(identity).await;
         Ok(self.event_loop.read(|cluster| cluster.roster()).await)
     }
@@ -222,7 +236,7 @@ impl Service {
         identity: &Identity,
         RemoveHostsRequest { hosts }: RemoveHostsRequest,
     ) -> Result<Acknowledgement> {
-        let caller = self.authenticator.caller(identity).await?;
+        let caller = self.authenticator.caller(identity)?;
         self.event_loop.mutate(move |cluster, now| cluster.remove_hosts(caller, &hosts, now)).await
     }
 
@@ -231,7 +245,7 @@ impl Service {
         identity: &Identity,
         CertificateRequest { key }: CertificateRequest,
     ) -> Result<HostCertificate> {
-        let host = self.authenticator.host(identity).await?;
+        let host = self.authenticator.host(identity)?;
         self.issuer()?.certify_host(&host, &key).await
     }
 
@@ -240,7 +254,7 @@ impl Service {
         identity: &Identity,
         CertificateRequest { key }: CertificateRequest,
     ) -> Result<CrunCertificate> {
-        let caller = self.authenticator.caller(identity).await?;
+        let caller = self.authenticator.caller(identity)?;
         self.issuer()?.certify_crun(caller, identity.remote_ip(), &key).await
     }
 
@@ -248,7 +262,7 @@ impl Service {
         &self,
         identity: &Identity,
     ) -> Result<impl Stream<Item = Result<ControllerAddresses>> + use<>> {
-        self.authenticator.check_reader(identity).await?;
+        self.authenticator.check_reader(identity)?;
         let addresses = self.issuer.iter().flat_map(|issuer| issuer.controllers.clone());
         Ok(heartbeat::from_leader(addresses.collect()).map(Ok))
     }
@@ -262,7 +276,7 @@ impl Service {
     where
         S: Stream<Item = Frame<FromNode>> + Send + Unpin + 'static,
     {
-        let allowed_node = self.authenticator.node(identity).await?;
+        let allowed_node = self.authenticator.node(identity)?;
         Ok(node_link::open(self.event_loop.clone(), allowed_node, incoming))
     }
 

@@ -7,7 +7,8 @@ use super::queries;
 use crate::core::Caller;
 use crate::runtime::{Handle, JobTraces};
 
-/// If the records cannot be read, the reply says so in a notice, and the command shows the job's events alone.
+/// If the records cannot be read, the reply has a notice instead, and the command can still show
+/// the job's events.
 pub(super) async fn trace(
     event_loop: &Handle,
     caller: Caller,

@@ -6,10 +6,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
-use crane_model::{Change, Config, JobQuery, JobReport, NodeName, NodeReport, Paths, Printable};
+use crane_model::{Change, Config, JobQuery, NodeName, NodeReport, Paths, Printable};
 use crane_process::PidFile;
 use crane_protos::replace_file;
-use futures_util::StreamExt;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::stat::{Mode, umask};
 
@@ -18,7 +17,8 @@ use crate::admin::background::{Background, Lifetime, pid_file};
 use crate::admin::links;
 use crate::base::output::print_diagnostic;
 use crate::base::users::user_name;
-use crate::client::controller::{AT_ONCE, Controller};
+use crate::client::changes::change_jobs;
+use crate::client::controller::Controller;
 use crate::client::discovery::CONFIG_NAME;
 
 const POLL: Duration = Duration::from_millis(5);
@@ -255,13 +255,9 @@ async fn cancel_all(controller: &mut Controller) -> anyhow::Result<usize> {
     let mut reports = controller.jobs(&JobQuery::default()).await?;
     // Pending jobs go first, or they would start in the room that the others leave.
     reports.sort_by_key(|report| report.job.state());
-    for alike in reports.chunk_by(|a, b| a.job.state() == b.job.state()) {
-        let cancel = async |report: &JobReport| {
-            // It may have ended by itself meanwhile.
-            controller.clone().change(report.job.id, Change::Cancel { graceful: false }).await.ok();
-        };
-        futures_util::stream::iter(alike).for_each_concurrent(AT_ONCE, &cancel).await;
-    }
+    let jobs: Vec<_> = reports.iter().map(|report| report.job.reference()).collect();
+    // Errors are ignored, since a job may have ended by itself meanwhile.
+    change_jobs(controller, &jobs, Change::Cancel { graceful: false }, false).await;
     Ok(reports.len())
 }
 

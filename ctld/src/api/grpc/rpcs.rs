@@ -50,6 +50,11 @@ impl Controller for Rpcs {
         encode(self.0.change_job(&identity, request).await)
     }
 
+    async fn change_jobs(&self, request: Request<pb::BulkChange>) -> Reply<pb::BulkChanged> {
+        let (identity, request) = decode(request)?;
+        encode(self.0.change_jobs(&identity, request).await)
+    }
+
     async fn amend_job(&self, request: Request<pb::Amendment>) -> Reply<pb::Done> {
         let (identity, request) = decode(request)?;
         encode(self.0.amend_job(&identity, request).await)

@@ -7,33 +7,33 @@ use crane_model::api::PartitionReport;
 use crane_model::job::{Job, JobId, JobState};
 use prometheus_client::registry::Registry;
 
-use super::Gauges;
+use super::gauges::Gauges;
 
 /// A partition's name, and a state.
-type Class = (String, JobState);
+type Labels = (String, JobState);
 
 #[derive(Default)]
 pub(super) struct JobCounts {
-    /// Where each record was last counted, and as how many jobs.
-    records: HashMap<JobId, (Class, u32)>,
-    totals: BTreeMap<Class, i64>,
+    /// The labels under which each record was last counted, and the number of jobs that it stood for.
+    records: HashMap<JobId, (Labels, u32)>,
+    totals: BTreeMap<Labels, i64>,
 }
 
 impl JobCounts {
-    /// A job's ended run comes before the one that follows it.
+    /// If a job was requeued, its ended run must come before its new one.
     pub(super) fn update<'a>(&mut self, changed: impl Iterator<Item = Cow<'a, Job>>) {
         for job in changed {
-            if let Some((class, count)) = self.records.remove(&job.id) {
-                *self.totals.entry(class).or_default() -= i64::from(count);
+            if let Some((labels, count)) = self.records.remove(&job.id) {
+                *self.totals.entry(labels).or_default() -= i64::from(count);
             }
             if job.state().is_final() {
                 continue;
             }
-            // One that waits in several partitions counts in the first, so that sums are right.
+            // A job that is pending in several partitions counts only in the first, so that sums are right.
             let partition = job.partition().split(',').next().unwrap_or_default();
-            let class = (partition.to_owned(), job.state());
-            *self.totals.entry(class.clone()).or_default() += i64::from(job.count());
-            self.records.insert(job.id, (class, job.count()));
+            let labels = (partition.to_owned(), job.state());
+            *self.totals.entry(labels.clone()).or_default() += i64::from(job.count());
+            self.records.insert(job.id, (labels, job.count()));
         }
     }
 
@@ -43,7 +43,7 @@ impl JobCounts {
             let labels = [("partition", partition.into()), ("state", state.name().to_lowercase())];
             jobs.get_or_create(&labels).set(count);
         };
-        // To a query, a series that is missing is not zero.
+        // A Prometheus query does not treat a missing series as zero, so zeros are listed too.
         for state in JobState::ALL.iter().filter(|state| !state.is_final()) {
             partitions.iter().for_each(|partition| set(&partition.name, state, 0));
         }

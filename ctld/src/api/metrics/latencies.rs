@@ -16,12 +16,12 @@ use prometheus_client::registry::Registry;
 use crate::core::Effects;
 use crate::runtime::BatchTiming;
 
-/// The buckets, in seconds, for what a machine does and for what a person waits for.
-const BRIEF: [f64; 17] = [
+/// The buckets, in seconds, for the daemons' work and for time in the queue.
+const SHORT_BUCKETS: [f64; 17] = [
     0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5,
     5.0, 10.0, 60.0,
 ];
-const LONG: [f64; 13] = [
+const LONG_BUCKETS: [f64; 13] = [
     0.01, 0.1, 1.0, 10.0, 60.0, 300.0, 900.0, 3600.0, 14_400.0, 43_200.0, 86_400.0, 259_200.0,
     604_800.0,
 ];
@@ -32,24 +32,24 @@ pub(super) struct Latencies {
     wait: Histogram,
     launch: Histogram,
     lateness: Histogram,
-    unheard: Counter,
+    undelivered: Counter,
     /// When each launch that is still unanswered was decided, by the monotonic clock.
     launches: HashMap<StepKey, HashMap<NodeName, Duration>>,
-    /// A requeued job may keep its age, but it was not waiting while it ran.
+    /// A requeued job may keep its original queue time, but its wait begins at the requeue.
     requeued_at: HashMap<JobId, Timestamp>,
-    /// A warning that a nearer end makes overdue could not have been sent before that.
+    /// When a job's end was last moved. A warning that this made overdue is late only from then.
     end_moved_at: HashMap<JobId, Timestamp>,
 }
 
 impl Latencies {
     pub(super) fn new() -> Self {
         Self {
-            pass: Histogram::new(BRIEF),
-            commit: Histogram::new(BRIEF),
-            wait: Histogram::new(LONG),
-            launch: Histogram::new(BRIEF),
-            lateness: Histogram::new(BRIEF),
-            unheard: Counter::default(),
+            pass: Histogram::new(SHORT_BUCKETS),
+            commit: Histogram::new(SHORT_BUCKETS),
+            wait: Histogram::new(LONG_BUCKETS),
+            launch: Histogram::new(SHORT_BUCKETS),
+            lateness: Histogram::new(SHORT_BUCKETS),
+            undelivered: Counter::default(),
             launches: HashMap::new(),
             requeued_at: HashMap::new(),
             end_moved_at: HashMap::new(),
@@ -67,7 +67,7 @@ impl Latencies {
             registry.register(format!("{name}_seconds"), help, histogram.clone());
         }
         let help = "Warnings that reached nobody";
-        registry.register("warnings_unheard", help, self.unheard.clone());
+        registry.register("warnings_unheard", help, self.undelivered.clone());
     }
 
     pub(super) fn observe(&mut self, effects: &Effects, timing: &BatchTiming) {
@@ -75,15 +75,15 @@ impl Latencies {
         if effects.scheduled {
             record(&self.pass, finished.saturating_sub(decided.monotonic));
         }
-        // A query makes a batch too, whose commit writes nothing.
+        // A batch that changed no job or step is not counted.
         if !(effects.jobs.is_empty() && effects.steps.is_empty()) {
             record(&self.commit, committed.saturating_sub(finished));
         }
-        self.follow_launches(effects, decided.monotonic);
-        self.follow_events(effects);
+        self.observe_launches(effects, decided.monotonic);
+        self.observe_events(effects);
     }
 
-    fn follow_launches(&mut self, effects: &Effects, now: Duration) {
+    fn observe_launches(&mut self, effects: &Effects, now: Duration) {
         for dispatch in &effects.orders {
             if matches!(dispatch.order.action, StepAction::Launch(_)) {
                 let nodes = self.launches.entry(dispatch.order.step).or_default();
@@ -104,7 +104,7 @@ impl Latencies {
         }
     }
 
-    fn follow_events(&mut self, effects: &Effects) {
+    fn observe_events(&mut self, effects: &Effects) {
         let queued_at: HashMap<_, _> =
             effects.jobs.iter().map(|job| ((job.id, job.restarts), job.queued_at)).collect();
         for (job, event) in &effects.events {
@@ -120,10 +120,12 @@ impl Latencies {
                 | EventKind::Cancelled { .. } => {
                     self.end_moved_at.insert(*job, event.at);
                 }
-                // A death is news of a sending that has been counted.
+                // This reports that a warning killed a process. The warning has been counted already.
                 EventKind::Warned { delivery, .. }
                     if delivery.mishap.is_some_and(DeliveryFailure::is_death) => {}
-                EventKind::Warned { delivery, .. } => self.warned(*job, delivery, event.at),
+                EventKind::Warned { delivery, .. } => {
+                    self.observe_warning(*job, delivery, event.at)
+                }
                 EventKind::Ended { state } => {
                     self.end_moved_at.remove(job);
                     match state {
@@ -136,13 +138,13 @@ impl Latencies {
         }
     }
 
-    fn warned(&self, job: JobId, delivery: &Delivery, at: Timestamp) {
+    fn observe_warning(&self, job: JobId, delivery: &Delivery, at: Timestamp) {
         let since_move = between(self.end_moved_at.get(&job).copied(), at);
         let lateness = delivery.sent.saturating_sub(delivery.due);
         record(&self.lateness, lateness.min(since_move.unwrap_or(Duration::MAX)));
         if matches!(delivery.mishap, Some(DeliveryFailure::ReachedNobody(why)) if why != NoRecipientReason::StepsAreRunning)
         {
-            self.unheard.inc();
+            self.undelivered.inc();
         }
     }
 }

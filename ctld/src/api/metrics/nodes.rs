@@ -1,4 +1,4 @@
-//! The nodes' states, and how much of them jobs hold.
+//! Node states, and total and allocated resources.
 
 use crane_model::api::NodeReport;
 use crane_model::node::NodeState;
@@ -6,7 +6,7 @@ use crane_model::resources::{DeviceSet, GPU, Resources};
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
-use super::Gauges;
+use super::gauges::Gauges;
 
 pub(super) fn register(registry: &mut Registry, nodes: &[NodeReport]) {
     let by_state = Gauges::default();
@@ -30,7 +30,7 @@ pub(super) fn register(registry: &mut Registry, nodes: &[NodeReport]) {
     }
 }
 
-/// Floats, as Prometheus keeps them, which no cluster's size can overflow.
+/// Floats, because Prometheus stores floats and no sum can overflow them.
 #[derive(Default)]
 struct Amounts {
     cpus: f64,
