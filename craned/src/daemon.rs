@@ -1,4 +1,4 @@
-//! Feeds events to the ledger, and carries out its effects.
+//! Feeds events to the reconciler, and carries out its effects.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,21 +12,21 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::unbounded_channel;
 use tracing::{info, warn};
 
-use crate::cgroups::Cgroups;
+use crate::controller::link::Uplink;
+use crate::controller::route::Route;
 use crate::hooks::Hooks;
-use crate::ledger::{Effect, Event, Ledger};
-use crate::nursery::Nursery;
-use crate::route::Route;
+use crate::reconciler::{Effect, Event, Reconciler};
 use crate::spans::Spans;
 use crate::spool::{self, Spool};
-use crate::supervisors::{Orders, Supervisors};
-use crate::uplink::Uplink;
+use crate::steps::cgroups::Cgroups;
+use crate::steps::fork_server::Nursery;
+use crate::steps::supervisors::{Orders, Supervisors};
 
 /// How long a new craned waits to hear from the supervisors before it goes to the controller anyway.
 const ROLL_CALL: Duration = Duration::from_secs(2);
 
 struct Daemon {
-    ledger: Ledger,
+    reconciler: Reconciler,
     supervisors: Arc<Supervisors>,
     orders: HashMap<StepKey, Orders>,
     uplink: Uplink,
@@ -57,7 +57,8 @@ pub(crate) async fn serve(
 
     let (events, mut from_supervisors) = unbounded_channel();
     let (boot, session) = (spool.boot().to_owned(), u64::from_ne_bytes(crane_process::random()));
-    let ledger = Ledger::new(node.clone(), boot, session, allegiance, enforcement.clone(), &held);
+    let reconciler =
+        Reconciler::new(node.clone(), boot, session, allegiance, enforcement.clone(), &held);
     let spans = Spans::new(node.clone());
     let uplink = Uplink::new(route);
     let supervisors = Arc::new(Supervisors {
@@ -71,10 +72,10 @@ pub(crate) async fn serve(
     });
     let orders = held.iter().map(|step| (*step, supervisors.adopt(*step))).collect();
     let hooks = Hooks::new(supervisors.clone(), enforcement);
-    let mut daemon = Daemon { hooks, spans, ledger, supervisors, orders, uplink };
+    let mut daemon = Daemon { hooks, spans, reconciler, supervisors, orders, uplink };
 
     let roll_call = async {
-        while !daemon.ledger.has_heard_from_all()
+        while !daemon.reconciler.has_status_of_every_step()
             && let Some(event) = from_supervisors.recv().await
         {
             daemon.handle(event);
@@ -94,12 +95,12 @@ pub(crate) async fn serve(
 impl Daemon {
     fn handle(&mut self, event: Event) {
         self.spans.before(&event);
-        for effect in self.ledger.handle(event, monotonic()) {
+        for effect in self.reconciler.handle(event, monotonic()) {
             self.spans.after(&effect);
             match effect {
                 Effect::Send(frame) => self.uplink.send(frame),
-                Effect::Hangup(why) => self.uplink.hang_up(why),
-                Effect::Swear(allegiance) => {
+                Effect::Disconnect(why) => self.uplink.hang_up(why),
+                Effect::PersistEpoch(allegiance) => {
                     self.hooks.connected(allegiance.store);
                     if let Err(error) = self.supervisors.spool.swear(allegiance) {
                         self.uplink.hang_up(spool::complaint(error));

@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use self::runner::Runner;
 use crate::spool;
-use crate::supervisors::Supervisors;
+use crate::steps::supervisors::Supervisors;
 
 /// How soon a spool that has failed is tried again.
 const SPOOL_RETRY: Duration = Duration::from_secs(2);

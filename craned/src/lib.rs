@@ -1,24 +1,22 @@
 //! craned, the node daemon. It relays between the controller and the node's supervisors, and keeps
 //! the record that lets each step start at most once.
 //!
-//! [`ledger::Ledger`] makes every decision, with no sockets and no clock. [`daemon`] feeds it. On a joined
+//! [`reconciler::Reconciler`] makes every decision, with no sockets and no clock. [`daemon`] feeds it. On a joined
 //! host, it also speaks for the users there.
+#![cfg_attr(not(feature = "testing"), allow(unreachable_pub))]
 
-mod cgroups;
-mod controllers;
+mod children;
+mod controller;
 mod daemon;
 pub mod hardware;
 mod hooks;
-mod ledger;
-mod nursery;
-mod renewal;
-mod route;
+mod reconciler;
 mod spans;
 mod spool;
-mod supervisors;
-mod sweep;
-mod troubles;
-mod uplink;
+mod steps;
+#[cfg(feature = "testing")]
+#[doc(hidden)]
+pub mod testing;
 
 use anyhow::Context;
 pub use crane_cgroup::{Choices as CgroupChoices, Home as CgroupHome};
@@ -26,7 +24,8 @@ use crane_model::{HostRole, NodeName, Printable, Site};
 use crane_process::PidFile;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::route::Route;
+use crate::controller::route::Route;
+use crate::controller::{renewal, standbys};
 
 /// Serves as `node` until SIGTERM or SIGINT. Running steps carry on without it.
 pub fn run(
@@ -48,7 +47,7 @@ pub fn run(
         let way = move || own.way();
         tokio::select! {
             result = crane_relay::serve(site.paths.relay_socket(), way) => result,
-            never = controllers::keep_following(remote), if role == HostRole::Login => never,
+            never = standbys::keep_following(remote), if role == HostRole::Login => never,
             never = renewal::keep_fresh(remote) => never,
         }
     };

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use crane_model::{Action, Frame, FrameKey, Liftoff, NodeName, Relay, StepKey, StepStatus};
 use crane_trace::Span;
 
-use crate::ledger::{Effect, Event};
+use crate::reconciler::{Effect, Event};
 
 pub(crate) struct Spans {
     node: NodeName,

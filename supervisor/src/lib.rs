@@ -1,41 +1,28 @@
 //! csupervisor runs one step's tasks on one node, and keeps that step's timers.
 //!
-//! It has one thread and no runtime: [`supervisor::Supervisor`] waits in one `poll` for its timer,
+//! It has one thread and no runtime: [`main_loop::Supervisor`] waits in one `poll` for its timer,
 //! its children and its sockets. Once it has the launch, it needs no daemon. The timer rule is
-//! [`crane_model::Timers`], and [`audience`] decides who gets a warning.
+//! [`crane_model::Timers`], and [`signals::recipients`] decides who gets a warning.
 
-mod audience;
-mod binding;
-mod callback;
-mod channel;
-mod confinement;
-mod console;
 mod control;
-mod environment;
+mod fork_server;
+mod io;
 mod launch;
-mod notices;
-mod nursery;
-mod pmi;
-mod remark;
-mod scribe;
-mod spawn;
-mod status_file;
-mod streams;
-mod supervisor;
+mod log;
+mod main_loop;
+mod mpi;
+mod signals;
 mod tasks;
-mod terminal;
-mod ulimits;
-mod wakeups;
 
 use std::path::PathBuf;
 
 use anyhow::Context;
 use crane_model::{NodeName, StepKey};
 
-use crate::control::Control;
-use crate::launch::Assignment;
-use crate::supervisor::Supervisor;
-use crate::wakeups::Wakeups;
+use crate::control::craned::Control;
+use crate::control::wakeups::Wakeups;
+use crate::launch::exec::Assignment;
+use crate::main_loop::Supervisor;
 
 /// What craned tells a supervisor on its command line.
 pub struct Options {
@@ -50,10 +37,10 @@ pub struct Options {
 }
 
 /// Runs the step that craned sends to the listening socket on standard input, to its end. It takes
-/// a launch only for its node and for `step`. With no step, it is the [`nursery`].
+/// a launch only for its node and for `step`. With no step, it is the [`fork_server`].
 pub fn run(options: Options, step: Option<StepKey>) -> anyhow::Result<()> {
     crane_process::withhold_descriptors();
-    let step = step.map_or_else(|| nursery::serve(&options.node), |step| Ok(Some(step)))?;
+    let step = step.map_or_else(|| fork_server::serve(&options.node), |step| Ok(Some(step)))?;
     let Some(step) = step else { return Ok(()) };
 
     nix::sys::prctl::set_name(c"csupervisor")?;

@@ -16,7 +16,7 @@ use crane_process::{Process, monotonic};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::Pid;
 
-use crate::streams::set_nonblocking;
+use crate::io::streams::set_nonblocking;
 
 /// How long the launch waits for the tasks to reach their programs before the clock starts anyway.
 const EXEC_WAIT: Duration = Duration::from_secs(1);

@@ -7,10 +7,6 @@
 mod controller;
 mod dice;
 mod disk;
-// The daemons never import each other, and the ledger needs nothing of craned but the model.
-#[allow(dead_code, reason = "no storm takes a node out of the configuration")]
-#[path = "../../../craned/src/ledger.rs"]
-mod ledger;
 mod network;
 mod node;
 mod promises;

@@ -5,12 +5,12 @@
 
 use std::time::Duration;
 
+use crane_craned::testing::Event;
 use crane_model::api::ApiError;
 use crane_model::{Frame, FromNode, ToNode};
 use tokio::sync::mpsc::error::TryRecvError;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use super::ledger::Event;
 use super::world::{World, clock};
 use crate::runtime::{Connection, Request};
 

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crane_craned::testing::{Effect, Event, Reconciler};
 use crane_model::{
     Allegiance, Cause, Enforcement, FromNode, HookKey, NodeName, Order, StepKey, StepStatus,
 };
 
 use super::Bug;
-use super::ledger::{Effect, Event, Ledger};
 use super::supervisor::Supervisor;
 use super::world::World;
 
@@ -32,7 +32,7 @@ pub(super) struct Node {
 }
 
 struct Craned {
-    ledger: Ledger,
+    ledger: Reconciler,
     has_dialled: bool,
     /// Whether each has ended.
     hooks: BTreeMap<HookKey, bool>,
@@ -73,7 +73,7 @@ impl World {
         let held: Vec<StepKey> = host.spool.keys().copied().collect();
         let (name, boot, enforcement) =
             (host.name.clone(), boot.to_string(), Enforcement::default());
-        let ledger = Ledger::new(name, boot, host.deaths, host.allegiance, enforcement, &held);
+        let ledger = Reconciler::new(name, boot, host.deaths, host.allegiance, enforcement, &held);
         host.craned = Some(Craned { ledger, has_dialled: false, hooks: BTreeMap::new() });
         self.note("starts of craned", (self.nodes[node].name.clone(), &held));
 
@@ -137,7 +137,7 @@ impl World {
     pub(super) fn tell_ledger(&mut self, node: usize, event: Event) {
         let Some(craned) = &mut self.nodes[node].craned else { return };
         let effects = craned.ledger.handle(event, self.now);
-        let has_heard_from_all = craned.ledger.has_heard_from_all();
+        let has_heard_from_all = craned.ledger.has_status_of_every_step();
         effects.into_iter().for_each(|effect| self.carry_out(node, effect));
         if has_heard_from_all {
             self.end_roll_call(node);
@@ -152,11 +152,11 @@ impl World {
             Effect::Send(frame) => host.wire.into_iter().for_each(|wire| {
                 self.send_up(wire, Some(frame.clone()));
             }),
-            Effect::Hangup(why) => {
+            Effect::Disconnect(why) => {
                 self.note("hang-ups by craned", why);
                 self.redial(node);
             }
-            Effect::Swear(allegiance) => {
+            Effect::PersistEpoch(allegiance) => {
                 host.allegiance = allegiance;
                 let ended = hooks.clone().into_iter().filter(|(_, has_ended)| *has_ended);
                 ended.for_each(|(key, _)| self.end_hook_soon(node, key));
@@ -192,7 +192,10 @@ impl World {
             let craned = world.nodes[node].craned.as_mut();
             if let Some(has_ended) = craned.and_then(|craned| craned.hooks.get_mut(&key)) {
                 *has_ended = true;
-                world.tell_ledger(node, Event::Say(FromNode::HookEnded { key, failure: None }));
+                world.tell_ledger(
+                    node,
+                    Event::ForController(FromNode::HookEnded { key, failure: None }),
+                );
             }
         });
     }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use crane_craned::testing::Event;
 use crane_model::{
     Action, Alarm, Cause, Order, Progress, StepKey, StepLaunch, StepStatus, Timers, Verdict,
     earliest,
 };
 
 use super::Bug;
-use super::ledger::Event;
 use super::world::World;
 
 pub(super) struct Supervisor {

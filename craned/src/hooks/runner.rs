@@ -16,8 +16,8 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 use tracing::warn;
 
-use crate::ledger::Event;
-use crate::supervisors::Supervisors;
+use crate::reconciler::Event;
+use crate::steps::supervisors::Supervisors;
 
 /// How much of the end of a hook's output is kept.
 const TAIL: usize = 4096;
@@ -58,7 +58,7 @@ impl Runner {
     }
 
     pub(super) fn say(&self, news: FromNode) {
-        self.node.events.send(Event::Say(news)).ok();
+        self.node.events.send(Event::ForController(news)).ok();
     }
 
     /// A hook that is not configured succeeds. An error completes "the prolog …".

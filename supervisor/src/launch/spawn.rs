@@ -17,7 +17,7 @@ use nix::sys::signal::SigSet;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{self, ForkResult, Gid, Pid, Uid};
 
-use crate::ulimits::drop_oom_shield;
+use crate::launch::ulimits::drop_oom_shield;
 
 /// The job's user, as this node knows it.
 pub(crate) struct Account {

@@ -8,7 +8,7 @@ use crane_model::{Cause, ENDING_TOPIC, LocalTime, Mishap, Printable, Role, Signa
 use crane_process::Process;
 use jiff::Timestamp;
 
-use crate::launch::Assignment;
+use crate::launch::exec::Assignment;
 
 pub(crate) struct Notice {
     /// Supervisors on several nodes may each have this to say. crun shows it once.

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use nix::libc;
 use nix::unistd::{Pid, alarm};
 
-use crate::spawn::{Account, fork_as};
+use crate::launch::spawn::{Account, fork_as};
 
 /// After this long, the child's own alarm kills it.
 const PATIENCE_SECONDS: u32 = 10;

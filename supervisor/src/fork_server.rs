@@ -18,7 +18,7 @@ use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::unistd::{ForkResult, Gid, dup2_stdin, fork, geteuid, getgrouplist};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 
-use crate::remark::remark;
+use crate::log::remark;
 
 /// Returns in each new supervisor, with its step, and its listening socket as standard input.
 /// The nursery itself returns `None` once craned has gone.

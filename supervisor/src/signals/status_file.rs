@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 use serde_json::json;
 
-use crate::launch::Assignment;
+use crate::launch::exec::Assignment;
 
 /// Replaces the file. Once the end has begun, that is the end that it gives.
 pub(crate) fn write(assignment: &Assignment, timers: &Timers) -> io::Result<()> {

@@ -7,13 +7,14 @@ use crane_model::{Envelope, Exit, Files, FromCrun, Io, ToCrun, Verdict};
 use nix::poll::PollFd;
 use nix::unistd::Pid;
 
-use crate::launch::{Assignment, Plumbing};
-use crate::notices::Notice;
-use crate::pmi::Ticket;
-use crate::scribe::Scribe;
-use crate::spawn::Account;
-use crate::streams::Streams;
-use crate::{Options, callback};
+use crate::Options;
+use crate::io::connect;
+use crate::io::notices::Notice;
+use crate::io::stderr_writer::Scribe;
+use crate::io::streams::Streams;
+use crate::launch::exec::{Assignment, Plumbing};
+use crate::launch::spawn::Account;
+use crate::mpi::Ticket;
 
 #[allow(clippy::large_enum_variant, reason = "a supervisor has only one")]
 pub(crate) enum Console {
@@ -34,10 +35,10 @@ impl Console {
                 let error_file = assignment.path(files.error.as_ref().unwrap_or(&files.output));
                 Self::Files(files.clone(), Scribe::new(error_file))
             }
-            Io::Crun(number) => callback::on_this_host(*number, uid).map_or(Self::Gone, crun),
+            Io::Crun(number) => connect::on_this_host(*number, uid).map_or(Self::Gone, crun),
             Io::Callback(callback) => {
                 let Options { node, credentials, .. } = &assignment.options;
-                callback::on_any_host(callback, uid, credentials).map_or_else(
+                connect::on_any_host(callback, uid, credentials).map_or_else(
                     |error| {
                         let address = &callback.address;
                         Self::Unreachable(format!(

@@ -18,10 +18,10 @@ use nix::poll::{PollFd, PollTimeout, poll};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::channel::Channel;
-use crate::environment;
-use crate::launch::Assignment;
-use crate::spawn::fork_into;
+use crate::control::channel::Channel;
+use crate::launch::environment;
+use crate::launch::exec::Assignment;
+use crate::launch::spawn::fork_into;
 
 /// How long the server has to load its library, which may be on a slow file system.
 const PATIENCE: Duration = Duration::from_secs(30);

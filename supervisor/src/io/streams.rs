@@ -13,10 +13,10 @@ use crane_model::{Attachment, Envelope, FromCrun, Mpi, ToCrun, ToPmi};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags};
 
-use crate::channel::{Channel, Socket};
-use crate::launch::{Assignment, Plumbing};
-use crate::pmi;
-use crate::terminal::Terminal;
+use crate::control::channel::{Channel, Socket};
+use crate::io::terminal::Terminal;
+use crate::launch::exec::{Assignment, Plumbing};
+use crate::mpi;
 
 /// What a pipe holds by default.
 const CHUNK: u64 = 64 << 10;
@@ -30,7 +30,7 @@ pub(crate) struct Streams {
     /// In the whole step.
     tasks: u32,
     terminal: Option<Terminal>,
-    pub pmi: Option<pmi::Server>,
+    pub pmi: Option<mpi::Server>,
     outputs: Vec<Output>,
     inputs: Vec<Input>,
     /// Input that some task has yet to take.
@@ -109,8 +109,8 @@ impl Streams {
         &mut self,
         assignment: &Assignment,
         mpi: Mpi,
-    ) -> anyhow::Result<Vec<pmi::Ticket>> {
-        let (server, mut tickets) = pmi::Server::spawn(assignment, mpi, self.envelope)?;
+    ) -> anyhow::Result<Vec<mpi::Ticket>> {
+        let (server, mut tickets) = mpi::Server::spawn(assignment, mpi, self.envelope)?;
         self.pmi.insert(server).complete(&mut tickets).map(|()| tickets)
     }
 
@@ -170,7 +170,7 @@ impl Streams {
         }
         // The server is the user's, so it too is heard only while crun keeps up.
         while self.is_flushed()
-            && let Some(message) = self.pmi.as_mut().and_then(pmi::Server::receive)
+            && let Some(message) = self.pmi.as_mut().and_then(mpi::Server::receive)
         {
             self.send(message);
         }
@@ -217,7 +217,7 @@ impl Streams {
         let outputs = self.outputs.iter().filter(|_| self.is_flushed());
         let inputs = self.inputs.iter().filter(|input| input.taken < self.offered.len());
         (self.crun.iter().map(Channel::watched))
-            .chain(self.pmi.as_ref().filter(|_| self.is_flushed()).and_then(pmi::Server::watched))
+            .chain(self.pmi.as_ref().filter(|_| self.is_flushed()).and_then(mpi::Server::watched))
             .chain(outputs.map(|output| PollFd::new(output.pipe.as_fd(), PollFlags::POLLIN)))
             .chain(inputs.map(|input| PollFd::new(input.pipe.as_fd(), PollFlags::POLLOUT)))
             .collect()

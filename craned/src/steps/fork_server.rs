@@ -19,7 +19,7 @@ use rustix::net::{
 use tokio::io::Interest;
 use tokio::net::UnixDatagram;
 
-use crate::sweep::Children;
+use crate::children::Children;
 
 pub(crate) struct Nursery {
     command: Command,

@@ -14,16 +14,16 @@ use crane_protos::{Message, replace_file};
 use nix::errno::Errno;
 use nix::unistd::Pid;
 
-use crate::audience::{Scene, handles, is_crun};
-use crate::confinement;
-use crate::console::Console;
-use crate::control::Control;
-use crate::launch::Assignment;
-use crate::notices::{self, Notice};
-use crate::remark::remark;
-use crate::status_file;
+use crate::control::craned::Control;
+use crate::control::wakeups::Wakeups;
+use crate::io::notices::{self, Notice};
+use crate::io::user_channel::Console;
+use crate::launch::cgroup;
+use crate::launch::exec::Assignment;
+use crate::log::remark;
+use crate::signals::recipients::{Scene, handles, is_crun};
+use crate::signals::status_file;
 use crate::tasks::{Tasks, deliver, send};
-use crate::wakeups::Wakeups;
 
 /// How often to look again for a handler, or for processes that SIGKILL missed. The kernel has no
 /// event for either.
@@ -91,7 +91,7 @@ impl Supervisor {
         let provisional = Timers::launch(&assignment.step, received, monotonic());
         let started = status_file::write(&assignment, &provisional)
             .map_err(|error| anyhow::Error::new(error).context("cannot write to the spool"))
-            .and_then(|()| confinement::fence_in(&assignment))
+            .and_then(|()| cgroup::fence_in(&assignment))
             .and_then(|group| {
                 assignment.group = group;
                 assignment.start(&mut console, &mut tasks)
@@ -362,7 +362,7 @@ impl Supervisor {
     fn close_group(&mut self) -> bool {
         let group = &self.assignment.group;
         if self.used.is_none() {
-            let used = self.used.insert(confinement::measure(group));
+            let used = self.used.insert(cgroup::measure(group));
             if used.oom_kills > 0 {
                 self.console.tell(notices::out_of_memory(&self.assignment, used.oom_kills));
             }

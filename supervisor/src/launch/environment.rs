@@ -11,7 +11,7 @@ use crane_model::{
 };
 use jiff::Timestamp;
 
-use crate::launch::Assignment;
+use crate::launch::exec::Assignment;
 
 const CRANE: &[&str] = &["CRANE_"];
 const SLURM: &[&str] = &["SLURM_"];

@@ -7,7 +7,7 @@ use crane_model::{Address, Paths, Reach, Site};
 use crane_protos::{CallError, Client};
 use crane_tls::{Credentials, Way};
 
-use crate::controllers;
+use crate::controller::standbys;
 
 #[derive(Clone)]
 pub(crate) enum Route {
@@ -53,7 +53,7 @@ impl Remote {
         let own = Credentials::load(&self.paths.credentials());
         let settings = own.and_then(|own| own.check_expiry().and_then(|()| own.client()));
         let settings = settings.map_err(|error| io::Error::other(format!("{error:#}")))?;
-        let mut addresses = controllers::remembered(&self.paths.controllers());
+        let mut addresses = standbys::remembered(&self.paths.controllers());
         if !addresses.contains(&self.address) {
             addresses.push(self.address.clone());
         }

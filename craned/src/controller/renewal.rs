@@ -6,8 +6,8 @@ use crane_model::{CertifyRequest, HostCertificate};
 use crane_tls::{Credentials, Key};
 use tracing::info;
 
-use crate::route::Remote;
-use crate::troubles::Troubles;
+use crate::controller::log_dedup::Troubles;
+use crate::controller::route::Remote;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);

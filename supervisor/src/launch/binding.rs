@@ -7,7 +7,7 @@ use crane_model::{Binding, Indexes};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
-use crate::launch::Assignment;
+use crate::launch::exec::Assignment;
 
 /// Call it in the task's own process, once that is in the step's group.
 pub(crate) fn adopt(assignment: &Assignment, rank: u32) -> anyhow::Result<()> {

@@ -8,8 +8,8 @@ use crane_model::{Consumption, Printable};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::{TimeVal, TimeValLike};
 
-use crate::launch::Assignment;
-use crate::remark::remark;
+use crate::launch::exec::Assignment;
+use crate::log::remark;
 
 /// Makes the step's group on the site that craned has recorded for it.
 pub(crate) fn fence_in(assignment: &Assignment) -> anyhow::Result<Group> {

@@ -17,11 +17,11 @@ use tokio::sync::{Mutex, Notify};
 use tokio_util::codec::Framed;
 use tracing::warn;
 
-use crate::cgroups::{self, Cgroups};
-use crate::ledger::Event;
-use crate::nursery::Nursery;
+use crate::children::Children;
+use crate::reconciler::Event;
 use crate::spool::{self, Remains, Spool};
-use crate::sweep::Children;
+use crate::steps::cgroups::{self, Cgroups};
+use crate::steps::fork_server::Nursery;
 
 /// Where to put orders for one supervisor. Dropping it closes the connection.
 pub(crate) type Orders = UnboundedSender<Frame<Relay>>;
@@ -79,7 +79,7 @@ impl Supervisors {
     fn turn_away(&self, step: StepKey, is_primary: bool, error: io::Error) {
         let complaint = spool::complaint(error);
         let why = format!("{} {complaint}", self.node);
-        self.tell(Event::Say(FromNode::HealthChecked { failure: Some(complaint) }));
+        self.tell(Event::ForController(FromNode::HealthChecked { failure: Some(complaint) }));
         self.spool_failed.notify_one();
         let cause = if is_primary { Cause::NodeFailure } else { Cause::LaunchFailure };
         self.tell(Event::NeverStarted(step, cause, why));

@@ -9,7 +9,7 @@ use crane_protos::{CallError, Client, replace_file};
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
-use crate::route::Remote;
+use crate::controller::route::Remote;
 
 /// Longer than a lease, so that by then there is somewhere else to go.
 const SILENCE: Duration = Duration::from_secs(8);

@@ -13,7 +13,7 @@ use crane_tls::{Credentials, HANDSHAKE, crun_name};
 use nix::sys::socket::{getsockopt, sockopt};
 use rustls::ClientConnection;
 
-use crate::channel::Socket;
+use crate::control::channel::Socket;
 
 pub(crate) fn on_this_host(number: u64, uid: u32) -> io::Result<Box<dyn Socket>> {
     let address = SocketAddr::from_abstract_name(crun_socket_name(number))?;

@@ -10,10 +10,10 @@ use tokio::time::Instant;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tracing::info;
 
-use crate::controllers;
-use crate::ledger::Event;
-use crate::route::Route;
-use crate::troubles::Troubles;
+use crate::controller::log_dedup::Troubles;
+use crate::controller::route::Route;
+use crate::controller::standbys;
+use crate::reconciler::Event;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
@@ -42,7 +42,7 @@ pub(crate) struct Uplink {
     state: State,
     pause: Duration,
     troubles: Troubles,
-    /// [`Event::Disowned`] has been given since the last welcome.
+    /// [`Event::RemovedFromCluster`] has been given since the last welcome.
     is_disowned: bool,
 }
 
@@ -92,7 +92,7 @@ impl Uplink {
         });
         if error.is_some_and(|error| self.disowns(&error)) && !self.is_disowned {
             self.is_disowned = true;
-            return Event::Disowned;
+            return Event::RemovedFromCluster;
         }
         Event::Disconnected
     }
@@ -131,8 +131,7 @@ async fn dial(route: Route, after: Duration) -> Result<Connection, CallError> {
     let replies = client.link(UnboundedReceiverStream::new(outgoing)).await?;
     let mut follower = JoinSet::new();
     if let Route::Remote(remote) = route {
-        follower
-            .spawn(async move { controllers::follow(client, &remote.paths.controllers()).await });
+        follower.spawn(async move { standbys::follow(client, &remote.paths.controllers()).await });
     }
     Ok(Connection { frames, replies, follower })
 }

@@ -8,7 +8,7 @@ use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access};
 
 use super::{BARE, BOTH, CRANE, SLURM, Variables};
-use crate::launch::Assignment;
+use crate::launch::exec::Assignment;
 
 /// For a task, call it in the task's own process, inside its cgroup.
 pub(super) fn describe(variables: &mut Variables, assignment: &Assignment, rank: Option<u32>) {

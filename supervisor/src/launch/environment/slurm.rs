@@ -6,7 +6,7 @@ use crane_model::{Distribution, Io, Role};
 use jiff::SignedDuration;
 
 use super::{BARE, SLURM, Variables, counts};
-use crate::launch::Assignment;
+use crate::launch::exec::Assignment;
 
 /// When Slurm says that a job without a limit ends.
 const YEAR: SignedDuration = SignedDuration::from_hours(365 * 24);

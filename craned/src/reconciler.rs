@@ -13,25 +13,25 @@ use crane_model::{
 };
 
 #[derive(Debug)]
-pub(crate) enum Event {
+pub enum Event {
     Connected,
     Received(Frame<ToNode>),
     Disconnected,
     /// The controller no longer has this node, so its jobs have ended without it.
-    Disowned,
+    RemovedFromCluster,
     Status(StepKey, StepStatus),
     /// Nothing of the step has run, and nothing will, for this reason.
     NeverStarted(StepKey, Cause, String),
     /// For the controller, if it is listening.
-    Say(FromNode),
+    ForController(FromNode),
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Effect {
+pub enum Effect {
     Send(Frame<FromNode>),
-    Hangup(String),
+    Disconnect(String),
     /// Must be recorded before the effects that follow it.
-    Swear(Allegiance),
+    PersistEpoch(Allegiance),
     /// Record the step, then start its supervisor.
     Spawn(Frame<Relay>),
     Relay(Frame<Relay>),
@@ -53,7 +53,7 @@ enum Link {
     Open(Envelope),
 }
 
-pub(crate) struct Ledger {
+pub struct Reconciler {
     node: NodeName,
     boot: String,
     allegiance: Allegiance,
@@ -68,9 +68,9 @@ pub(crate) struct Ledger {
     effects: Vec<Effect>,
 }
 
-impl Ledger {
+impl Reconciler {
     /// `session` is for its own frames to supervisors, whose keys must not be the controller's.
-    pub(crate) fn new(
+    pub fn new(
         node: NodeName,
         boot: String,
         session: u64,
@@ -93,12 +93,12 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn has_heard_from_all(&self) -> bool {
+    pub fn has_status_of_every_step(&self) -> bool {
         self.steps.values().all(Option::is_some)
     }
 
     /// `now` is the node's monotonic clock.
-    pub(crate) fn handle(&mut self, event: Event, now: Duration) -> Vec<Effect> {
+    pub fn handle(&mut self, event: Event, now: Duration) -> Vec<Effect> {
         match event {
             Event::Connected => {
                 self.link = Link::Registered;
@@ -112,7 +112,7 @@ impl Ledger {
                 }
             }
             Event::Disconnected => self.link = Link::Down,
-            Event::Disowned => {
+            Event::RemovedFromCluster => {
                 self.link = Link::Down;
                 self.end_all(None, now);
             }
@@ -120,7 +120,7 @@ impl Ledger {
             Event::NeverStarted(step, cause, why) => {
                 self.never_started(step, StepStatus::failed(cause, why, now), now)
             }
-            Event::Say(news) => self.say(news),
+            Event::ForController(news) => self.say(news),
         }
         self.finish_purge(now);
         std::mem::take(&mut self.effects)
@@ -203,7 +203,7 @@ impl Ledger {
 
     fn open(&mut self, store: u64, mut envelope: Envelope, now: Duration) {
         self.allegiance = Allegiance { store, epoch: envelope.epoch };
-        self.effects.push(Effect::Swear(self.allegiance));
+        self.effects.push(Effect::PersistEpoch(self.allegiance));
         let heard = self
             .steps
             .iter()
@@ -261,7 +261,7 @@ impl Ledger {
 
     fn hang_up(&mut self, why: String) {
         self.link = Link::Down;
-        self.effects.push(Effect::Hangup(why));
+        self.effects.push(Effect::Disconnect(why));
     }
 
     fn say(&mut self, news: FromNode) {
@@ -310,8 +310,8 @@ mod tests {
     const NOW: Duration = Duration::from_secs(100);
 
     /// A node that holds `STEP` for store 1, has seen epoch 5, and has just been welcomed.
-    fn welcomed(store: u64, epoch: u64) -> (Ledger, Vec<Effect>) {
-        let mut ledger = Ledger::new(
+    fn welcomed(store: u64, epoch: u64) -> (Reconciler, Vec<Effect>) {
+        let mut reconciler = Reconciler::new(
             "n1".parse().unwrap(),
             "boot".into(),
             HOP,
@@ -319,12 +319,12 @@ mod tests {
             Enforcement::default(),
             &[STEP],
         );
-        ledger.handle(Event::Connected, NOW);
-        let effects = ledger.handle(
+        reconciler.handle(Event::Connected, NOW);
+        let effects = reconciler.handle(
             Event::Received(Envelope::opening(epoch, 9).seal(ToNode::Welcome { store })),
             NOW,
         );
-        (ledger, effects)
+        (reconciler, effects)
     }
 
     fn order(session: u64, action: Action) -> Event {
@@ -348,17 +348,17 @@ mod tests {
     fn a_controller_of_an_earlier_epoch_is_turned_away() {
         assert_eq!(
             welcomed(1, 4).1,
-            [Effect::Hangup("expected epoch 5 or later, received 4".into())]
+            [Effect::Disconnect("expected epoch 5 or later, received 4".into())]
         );
-        assert_eq!(welcomed(1, 6).1[0], Effect::Swear(Allegiance { store: 1, epoch: 6 }));
+        assert_eq!(welcomed(1, 6).1[0], Effect::PersistEpoch(Allegiance { store: 1, epoch: 6 }));
     }
 
     #[test]
     fn an_order_from_another_session_is_not_obeyed() {
-        let (mut ledger, _) = welcomed(1, 5);
+        let (mut reconciler, _) = welcomed(1, 5);
         assert_eq!(
-            ledger.handle(order(71, Action::End(Cause::Cancelled)), NOW),
-            [Effect::Hangup(
+            reconciler.handle(order(71, Action::End(Cause::Cancelled)), NOW),
+            [Effect::Disconnect(
                 "expected epoch 5 and session 9, received epoch 5 and session 1z".into()
             )]
         );
@@ -386,19 +386,19 @@ mod tests {
             program: Default::default(),
             payload: Default::default(),
         }));
-        let (mut ledger, _) = welcomed(1, 5);
+        let (mut reconciler, _) = welcomed(1, 5);
         let order = ToNode::Order(Order { step: StepKey { run: 1, ..STEP }, action: launch });
         let mut controller = Envelope { sequence: 40, ..Envelope::opening(5, 9) };
-        let effects = ledger.handle(Event::Received(controller.seal(order.clone())), NOW);
+        let effects = reconciler.handle(Event::Received(controller.seal(order.clone())), NOW);
         assert!(matches!(&effects[..], [Effect::Spawn(frame)] if frame.envelope == controller));
-        assert_eq!(ledger.handle(Event::Received(controller.seal(order)), NOW), []);
+        assert_eq!(reconciler.handle(Event::Received(controller.seal(order)), NOW), []);
     }
 
     #[test]
     fn a_control_frame_has_the_hops_own_key_and_names_its_cause() {
-        let (mut ledger, _) = welcomed(1, 5);
+        let (mut reconciler, _) = welcomed(1, 5);
         for sequence in [1, 2] {
-            let effects = ledger.handle(order(9, Action::End(Cause::Cancelled)), NOW);
+            let effects = reconciler.handle(order(9, Action::End(Cause::Cancelled)), NOW);
             let [Effect::Relay(frame)] = &effects[..] else { panic!("{effects:?}") };
             assert_eq!(frame.envelope.key(), FrameKey { session: HOP, sequence });
             assert_eq!(frame.body.cause, Some(FrameKey { session: 9, sequence: 1 }));
@@ -407,29 +407,32 @@ mod tests {
 
     #[test]
     fn a_step_is_forgotten_only_once_it_has_finished() {
-        let (mut ledger, effects) = welcomed(1, 5);
+        let (mut reconciler, effects) = welcomed(1, 5);
         assert_eq!(inventory(&effects), Some(&[STEP][..]));
-        assert_eq!(ledger.handle(order(9, Action::Forget), NOW), []);
-        ledger.handle(finished(), NOW);
-        assert!(ledger.handle(order(9, Action::Forget), NOW).contains(&Effect::Remove(STEP)));
+        assert_eq!(reconciler.handle(order(9, Action::Forget), NOW), []);
+        reconciler.handle(finished(), NOW);
+        assert!(reconciler.handle(order(9, Action::Forget), NOW).contains(&Effect::Remove(STEP)));
     }
 
     #[test]
     fn a_launch_that_died_with_the_last_craned_is_left_out_of_a_new_inventory() {
-        let (mut ledger, _) = welcomed(1, 5);
+        let (mut reconciler, _) = welcomed(1, 5);
         let effects =
-            ledger.handle(Event::NeverStarted(STEP, Cause::LaunchFailure, String::new()), NOW);
-        assert!(matches!(effects[..], [Effect::Remove(STEP), Effect::Hangup(_)]), "{effects:?}");
+            reconciler.handle(Event::NeverStarted(STEP, Cause::LaunchFailure, String::new()), NOW);
+        assert!(
+            matches!(effects[..], [Effect::Remove(STEP), Effect::Disconnect(_)]),
+            "{effects:?}"
+        );
     }
 
     #[test]
     fn another_stores_steps_end_before_the_node_takes_work() {
-        let (mut ledger, effects) = welcomed(2, 1);
+        let (mut reconciler, effects) = welcomed(2, 1);
         assert!(
             matches!(&effects[..], [Effect::Relay(frame)] if frame.body.order.action == Action::End(Cause::Cancelled))
         );
-        let effects = ledger.handle(finished(), NOW);
-        assert!(effects.contains(&Effect::Swear(Allegiance { store: 2, epoch: 1 })));
+        let effects = reconciler.handle(finished(), NOW);
+        assert!(effects.contains(&Effect::PersistEpoch(Allegiance { store: 2, epoch: 1 })));
         assert_eq!(inventory(&effects), Some(&[][..]));
     }
 }

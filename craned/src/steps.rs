@@ -1,0 +1,5 @@
+//! Starts each step's supervisor, stays connected to it, and cleans up if it dies.
+
+pub(crate) mod cgroups;
+pub(crate) mod fork_server;
+pub(crate) mod supervisors;
