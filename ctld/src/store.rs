@@ -2,24 +2,27 @@
 //!
 //! [`interface`] is what the rest of the controller sees: one [`writer`] commits batches, and
 //! [`readers`] answer queries beside it. [`live`] loads the state that a starting controller needs,
-//! and [`history`] lists jobs. The two databases differ only in [`sql`] and their [`schema`]. On
-//! PostgreSQL, a [`lease`] decides which controller is the writer.
+//! and [`history`] lists jobs, which [`search`] finds by their indexed [`columns`]. [`sql`] hides
+//! most differences between the two databases. On PostgreSQL, a [`lease`] decides which controller
+//! is the writer.
 
 mod checkpoints;
+mod columns;
 mod cursor;
 mod epoch;
 mod errors;
-mod history;
+pub(crate) mod history;
 mod interface;
 pub(crate) mod lease;
 mod live;
+pub(crate) mod migration;
 mod postgres;
 mod readers;
 mod rows;
 mod schema;
+mod search;
 pub(crate) mod sql;
-#[cfg(test)]
-mod tests;
+mod statement;
 mod transfer;
 mod values;
 mod writer;

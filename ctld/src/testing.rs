@@ -1,6 +1,9 @@
 //! What this repository's tests need of the controller's insides. No release promises any of it.
 
 pub mod store {
+    pub use crate::core::{Association, Effects, Usage};
+    pub use crate::store::history::candidates;
+    pub use crate::store::migration::{format, migrate_to, open};
     pub use crate::store::sql::{Connection, Location};
     pub use crate::store::{
         AsOf, Batch, Cursor, Digested, Fenced, History, Page, Store, StoreEpoch, Submission,

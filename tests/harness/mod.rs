@@ -11,7 +11,6 @@ pub mod cgroups;
 mod cluster;
 mod hosts;
 mod job;
-mod postgres;
 mod recording;
 mod signals;
 mod terminal;
@@ -19,11 +18,12 @@ mod waiting;
 
 use std::net::{SocketAddr, TcpListener};
 
+pub use crane_test_postgres::Postgres;
+
 pub use self::background::Background;
 pub use self::cluster::Cluster;
 pub use self::hosts::Hosts;
 pub use self::job::{Job, LONG_LIMIT};
-pub use self::postgres::Postgres;
 pub use self::recording::Recording;
 pub use self::terminal::Terminal;
 pub use self::waiting::{eventually, wait_until};

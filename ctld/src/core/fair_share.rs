@@ -8,14 +8,14 @@ use crane_model::Job;
 use jiff::Timestamp;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Association {
+pub enum Association {
     User(u32),
     Account(String),
 }
 
 /// What the store keeps of one holder. Use since then comes from the jobs that are still running.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Usage {
+pub struct Usage {
     pub holder: Association,
     pub cpu_seconds: f64,
     pub at: Timestamp,

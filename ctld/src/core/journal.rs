@@ -16,7 +16,7 @@ use super::{Jobs, Packed};
 /// What a batch of events did. The records go to the store in one transaction, and the orders leave
 /// only after it.
 #[derive(Debug, Default)]
-pub(crate) struct Effects {
+pub struct Effects {
     /// The highest job id given so far.
     pub last_job: u64,
     pub jobs: Vec<Packed<Job>>,
@@ -44,7 +44,7 @@ pub(crate) struct Effects {
 }
 
 #[derive(Debug)]
-pub(crate) struct Dispatch {
+pub struct Dispatch {
     pub node: NodeName,
     pub order: Order,
     /// For a launch: the script and environment, which the sender fetches from the store.

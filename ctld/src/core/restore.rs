@@ -17,7 +17,7 @@ use super::{Cluster, Live, Now, Packed, QueueSnapshot};
 
 /// What the store holds of unfinished work, apart from the jobs themselves.
 #[derive(Debug, Default)]
-pub(crate) struct Snapshot {
+pub struct Snapshot {
     /// The highest job id ever given.
     pub last_job: u64,
     pub steps: Vec<Step>,

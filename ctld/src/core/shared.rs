@@ -11,7 +11,7 @@ use crane_protos::{Malformed, Message};
 
 /// It has at least one of its two forms. It is copied only if it is changed while another holds it.
 #[derive(Clone, Debug)]
-pub(crate) struct Packed<T> {
+pub struct Packed<T> {
     open: OnceLock<Arc<T>>,
     folded: Option<Arc<[u8]>>,
 }
@@ -21,7 +21,7 @@ impl<T: Message + Clone> Packed<T> {
         Ok(Self { open: Arc::new(T::from_bytes(&bytes)?).into(), folded: Some(bytes) })
     }
 
-    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+    pub fn to_bytes(&self) -> Vec<u8> {
         self.folded.as_deref().map_or_else(|| T::to_bytes(self), <[u8]>::to_vec)
     }
 

@@ -9,9 +9,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use anyhow::Result;
-use crane_model::{
-    Digest, Event, Job, JobId, JobQuery, Payload, PayloadRef, Step, StepKey, SubmissionKey,
-};
+use crane_model::api::{JobQuery, SubmissionKey};
+use crane_model::job::{Digest, Event, Job, JobId, Payload, PayloadRef};
+use crane_model::step::{Step, StepKey};
 use sha2::{Digest as _, Sha256};
 
 use super::cursor::Cursor;

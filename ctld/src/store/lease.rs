@@ -7,14 +7,16 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use crane_model::{Config, Fingerprint, Printable};
+use crane_model::config::Config;
+use crane_model::node::Fingerprint;
+use crane_model::text::Printable;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 use tracing::{info, warn};
 
 use super::epoch::{LEASE_DURATION, StoreEpoch, set_lease};
 use super::errors::{Fenced, is_cut_off};
-use super::schema;
+use super::migration;
 use super::sql::{Connection, Location};
 use super::transfer::check_no_sqlite_store;
 use super::values::values;
@@ -42,7 +44,7 @@ pub(crate) fn win(config: &Config, authority: Option<Fingerprint>) -> Result<(Wr
 
 fn stand_by(config: &Config, authority: Option<Fingerprint>) -> Result<(Writer, Lease)> {
     let location = Location::of(config);
-    let mut connection = schema::open(&location)?;
+    let mut connection = migration::open(&location)?;
     check_same_cluster(&mut connection, config, authority)?;
     let mut renewer = location.connect()?;
     // If the server crashes and loses a renewal, the lease only expires sooner.
@@ -50,7 +52,7 @@ fn stand_by(config: &Config, authority: Option<Fingerprint>) -> Result<(Writer, 
     let mut has_logged = false;
     loop {
         // A leader of a newer version may have migrated the store meanwhile.
-        schema::pending(&mut connection)?;
+        migration::format(&mut connection)?;
         // If the server has closed this idle connection, the lease could not be renewed once won.
         renewer.script("SELECT")?;
         let asked = Instant::now();

@@ -3,7 +3,7 @@
 use std::sync::mpsc::sync_channel;
 
 use anyhow::{Context, Result};
-use crane_model::Job;
+use crane_model::job::Job;
 
 use super::rows::read_usage;
 use super::sql::{Connection, Location};

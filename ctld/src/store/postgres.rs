@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use crane_model::Database;
+use crane_model::config::Database;
 use futures_util::TryStreamExt;
 use futures_util::future::try_join_all;
 use rusqlite::types::{Value, ValueRef};
@@ -24,10 +24,11 @@ use super::values::Row;
 /// How long a server may leave a packet unanswered.
 const NETWORK_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Sequential scans are discouraged because a statement may be planned once, while the tables are
-/// still empty. The idle timeout frees the locks of a controller that is suspended in a transaction.
+/// Every statement is meant to read an index in order, but may be planned while the tables are still
+/// empty. The idle timeout frees the locks of a controller that is suspended in a transaction.
 const SETTINGS: &str = "
-    SET enable_seqscan = off; SET jit = off; SET client_min_messages = error;
+    SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
+    SET client_min_messages = error;
     SET statement_timeout = 0; SET idle_in_transaction_session_timeout = '10s';
     SELECT set_config('synchronous_commit', 'on', false)
         WHERE current_setting('synchronous_commit') = 'off'";

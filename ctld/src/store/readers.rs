@@ -4,7 +4,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, anyhow};
-use crane_model::{Job, JobId, JobQuery, StepKey, SubmissionKey};
+use crane_model::api::{JobQuery, SubmissionKey};
+use crane_model::job::{Job, JobId};
+use crane_model::step::StepKey;
 use crane_protos::Message;
 
 use super::cursor::Cursor;

@@ -3,10 +3,12 @@
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Result;
-use crane_model::{Event, Job, JobId, Step, StepId, StepKey};
+use crane_model::job::{Event, Job, JobId};
+use crane_model::step::{Step, StepId, StepKey};
 use crane_protos::Message;
 use jiff::Timestamp;
 
+use super::columns::{self, WRITE_JOB};
 use super::interface::{Batch, Digested, Submission};
 use super::sql::Connection;
 use super::values::{Row, Value, values};
@@ -90,11 +92,7 @@ fn submission(Submission { key, step, payload }: &Submission) -> impl Iterator<I
 }
 
 fn job(job: &Packed<Job>) -> Write {
-    let array = job.array.as_ref().map(|part| part.job.0);
-    let ended_at = job.outcome().map(|outcome| outcome.at.as_microsecond());
-    let sql = "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5) \
-               ON CONFLICT (id, run) DO UPDATE SET \"array\" = ?3, ended_at = ?4, record = ?5";
-    (sql, values![job.id.0, job.restarts, array, ended_at, job.to_bytes()])
+    (WRITE_JOB, columns::job_row(job, job.to_bytes()))
 }
 
 fn step(step: &Step) -> Write {

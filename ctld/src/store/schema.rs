@@ -1,30 +1,51 @@
-//! The store's tables, and the migrations that bring an older store up to date.
+//! The store's tables, as the list of migrations that create them.
 //!
 //! Entry `n` of a list takes a store from format `n` to format `n + 1`. A released entry never
 //! changes, and the two lists end at the same tables. Each `record` is a protobuf message, and the
 //! columns beside it exist only to find it.
 
-use anyhow::{Result, ensure};
+use self::Operation::{CopyOldJobs, Sql};
 
-use super::sql::{Connection, Location};
-use super::values::values;
+pub(super) type Migration = &'static [Operation];
 
-/// All but `cluster`.
-pub(super) const TABLES: [&str; 11] = [
-    "counters",
-    "jobs",
-    "steps",
-    "events",
-    "reservations",
-    "usage",
-    "submissions",
-    "payloads",
-    "nodes",
-    "members",
-    "invitations",
+pub(super) enum Operation {
+    Sql(&'static str),
+    /// Fills `jobs` from `old_jobs`, decoding each record for its columns. It writes the current
+    /// columns, so a format that changes them must keep today's version for this step.
+    CopyOldJobs,
+}
+
+pub(super) const SQLITE: &[Migration] = &[
+    &[Sql(SQLITE_1)],
+    &[Sql(SQLITE_2)],
+    &[Sql(SQLITE_3)],
+    &[Sql(SQLITE_4), CopyOldJobs, Sql(JOB_INDEXES_AND_COUNTER)],
 ];
 
-pub(super) const SQLITE: &[&str] = &["
+pub(super) const POSTGRES: &[Migration] =
+    &[&[Sql(POSTGRES_1)], &[Sql(POSTGRES_2), CopyOldJobs, Sql(JOB_INDEXES_AND_COUNTER)]];
+
+/// The SQLite format that has the same tables as this PostgreSQL format.
+pub(super) fn sqlite_equivalent(postgres_format: usize) -> usize {
+    postgres_format + SQLITE.len() - POSTGRES.len()
+}
+
+/// Every table but `cluster`, with the SQLite format that added it.
+pub(super) const TABLES: [(&str, usize); 11] = [
+    ("jobs", 1),
+    ("steps", 1),
+    ("events", 1),
+    ("reservations", 1),
+    ("usage", 1),
+    ("submissions", 1),
+    ("payloads", 1),
+    ("nodes", 2),
+    ("members", 2),
+    ("invitations", 2),
+    ("counters", 4),
+];
+
+const SQLITE_1: &str = "
     CREATE TABLE cluster (identity INTEGER NOT NULL, epoch INTEGER NOT NULL) STRICT;
     INSERT INTO cluster VALUES (random(), 0);
 
@@ -53,13 +74,15 @@ pub(super) const SQLITE: &[&str] = &["
 
     CREATE TABLE submissions (key BLOB PRIMARY KEY, record BLOB NOT NULL) STRICT, WITHOUT ROWID;
     CREATE TABLE payloads (digest BLOB PRIMARY KEY, contents BLOB NOT NULL) STRICT;
-",
-"
+";
+
+const SQLITE_2: &str = "
     CREATE TABLE nodes (name TEXT PRIMARY KEY, record BLOB NOT NULL) STRICT;
     CREATE TABLE members (name TEXT PRIMARY KEY, record BLOB NOT NULL) STRICT;
     CREATE TABLE invitations (record BLOB NOT NULL) STRICT;
-",
-"
+";
+
+const SQLITE_3: &str = "
     ALTER TABLE usage RENAME TO old_usage;
     CREATE TABLE usage (
         uid INTEGER NOT NULL, account BLOB NOT NULL, cpu_seconds REAL NOT NULL, at INTEGER NOT NULL,
@@ -68,14 +91,28 @@ pub(super) const SQLITE: &[&str] = &["
     INSERT INTO usage SELECT iif(typeof(holder) = 'text', -1, holder),
         CAST(iif(typeof(holder) = 'text', holder, '') AS BLOB), cpu_seconds, at FROM old_usage;
     DROP TABLE old_usage;
-", "
-    CREATE TABLE counters (batch INTEGER NOT NULL, last_job INTEGER NOT NULL, barriers INTEGER NOT NULL) STRICT;
-    INSERT INTO counters SELECT 0, coalesce(max(id), 0), 0 FROM jobs;
-"];
+";
 
-/// Format 0, which is what controllers need to choose the one that may migrate. Because the epoch
-/// is a key, a change of it waits for the writer's transaction, and a renewal does not.
-const POSTGRES_LEASE: &str = "
+/// `record` comes last, so that SQLite can read the other columns without its overflow pages.
+const SQLITE_4: &str = "
+    DROP INDEX unfinished_jobs;
+    DROP INDEX array_tasks;
+    ALTER TABLE jobs RENAME TO old_jobs;
+    CREATE TABLE jobs (
+        id INTEGER NOT NULL, run INTEGER NOT NULL, array INTEGER,
+        submitted_at INTEGER NOT NULL, ended_at INTEGER, lifetime_hours INTEGER,
+        uid INTEGER NOT NULL, account BLOB NOT NULL, qos BLOB NOT NULL, partition BLOB NOT NULL,
+        state TEXT NOT NULL, record BLOB NOT NULL,
+        PRIMARY KEY (id, run)
+    ) STRICT, WITHOUT ROWID;
+    CREATE TABLE counters (
+        batch INTEGER NOT NULL, last_job INTEGER NOT NULL, barriers INTEGER NOT NULL
+    ) STRICT;
+";
+
+/// Format 0, which is all that controllers need to elect the one that may migrate. Because the epoch
+/// is a key, changing it waits for the writer's transaction, and renewing the lease does not.
+pub(super) const POSTGRES_LEASE: &str = "
     SELECT pg_advisory_xact_lock(hashtext('crane'));
     CREATE TABLE IF NOT EXISTS cluster (
         identity BIGINT NOT NULL, epoch BIGINT PRIMARY KEY, format BIGINT NOT NULL,
@@ -83,7 +120,7 @@ const POSTGRES_LEASE: &str = "
     );
     INSERT INTO cluster SELECT 0, 0, 0, '-infinity' WHERE NOT EXISTS (SELECT FROM cluster);";
 
-const POSTGRES: &[&str] = &[r#"
+const POSTGRES_1: &str = r#"
     CREATE TABLE jobs (
         id BIGINT, run BIGINT, "array" BIGINT, ended_at BIGINT, record BYTEA NOT NULL,
         PRIMARY KEY (id, run)
@@ -112,47 +149,37 @@ const POSTGRES: &[&str] = &[r#"
     CREATE TABLE nodes (name TEXT PRIMARY KEY, record BYTEA NOT NULL);
     CREATE TABLE members (name TEXT PRIMARY KEY, record BYTEA NOT NULL);
     CREATE TABLE invitations (record BYTEA NOT NULL);
-"#, "
+"#;
+
+/// The counters are not in `cluster`, because a commit would then block renewals of the lease.
+const POSTGRES_2: &str = r#"
+    ALTER INDEX jobs_pkey RENAME TO old_jobs_pkey;
+    ALTER TABLE jobs RENAME TO old_jobs;
+    CREATE TABLE jobs (
+        id BIGINT, run BIGINT, "array" BIGINT,
+        submitted_at BIGINT NOT NULL, ended_at BIGINT, lifetime_hours BIGINT,
+        uid BIGINT NOT NULL, account BYTEA NOT NULL, qos BYTEA NOT NULL, partition BYTEA NOT NULL,
+        state TEXT NOT NULL, record BYTEA NOT NULL,
+        PRIMARY KEY (id, run)
+    );
     CREATE TABLE counters (batch BIGINT NOT NULL, last_job BIGINT NOT NULL, barriers BIGINT NOT NULL);
+"#;
+
+/// Completes SQLite's format 4 and PostgreSQL's format 2. A job enters the `finished_by` indexes only
+/// once, when it ends, so submitting and starting it update no more indexes than they need to.
+const JOB_INDEXES_AND_COUNTER: &str = r#"
+    DROP TABLE old_jobs;
     INSERT INTO counters SELECT 0, coalesce(max(id), 0), 0 FROM jobs;
-"];
-
-/// A store with at least its `cluster` table. One from a later Crane is refused untouched.
-pub(super) fn open(location: &Location) -> Result<Connection> {
-    let mut connection = location.connect()?;
-    if let Location::File(_) = location {
-        pending(&mut connection)?;
-        connection.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
-        migrate(&mut connection)?;
-    } else {
-        connection.script(POSTGRES_LEASE)?;
-        pending(&mut connection)?;
-    }
-    Ok(connection)
-}
-
-/// The migrations that the store has yet to have.
-pub(super) fn pending(connection: &mut Connection) -> Result<&'static [&'static str]> {
-    let (sql, all) =
-        connection.pick(("PRAGMA user_version", SQLITE), ("SELECT format FROM cluster", POSTGRES));
-    let (format, known): (usize, _) = (connection.first(sql, values![])?.unwrap_or(0), all.len());
-    ensure!(
-        format <= known,
-        "it has format {format}, and this version of Crane reads up to {known}"
-    );
-    Ok(&all[format..])
-}
-
-pub(super) fn migrate(connection: &mut Connection) -> Result<()> {
-    if pending(connection)?.is_empty() {
-        return Ok(());
-    }
-    let stamp = connection.pick(
-        format!("PRAGMA user_version = {}", SQLITE.len()),
-        format!("UPDATE cluster SET format = {}", POSTGRES.len()),
-    );
-    connection.writing(|connection| {
-        let migrations = pending(connection)?.concat();
-        connection.script(&(migrations + &stamp))
-    })
-}
+    CREATE INDEX unfinished_jobs ON jobs (id, run, uid) WHERE ended_at IS NULL;
+    CREATE INDEX array_tasks ON jobs ("array", id, ended_at) WHERE "array" IS NOT NULL;
+    CREATE INDEX finished_by_uid ON jobs (uid, lifetime_hours, ended_at, submitted_at, id)
+        WHERE ended_at IS NOT NULL;
+    CREATE INDEX finished_by_account ON jobs (account, lifetime_hours, ended_at, submitted_at, id)
+        WHERE ended_at IS NOT NULL AND length(account) > 0;
+    CREATE INDEX finished_by_qos ON jobs (qos, lifetime_hours, ended_at, submitted_at, id)
+        WHERE ended_at IS NOT NULL AND length(qos) > 0;
+    CREATE INDEX finished_by_partition ON jobs (partition, lifetime_hours, ended_at, submitted_at, id)
+        WHERE ended_at IS NOT NULL;
+    CREATE INDEX finished_by_state ON jobs (state, lifetime_hours, ended_at, submitted_at, id)
+        WHERE ended_at IS NOT NULL;
+"#;

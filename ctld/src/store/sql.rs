@@ -6,7 +6,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use crane_model::{Config, Database, Printable};
+use crane_model::config::{Config, Database};
+use crane_model::text::Printable;
 use crane_protos::Message;
 use rusqlite::config::DbConfig;
 use rusqlite::types::FromSql;

@@ -1,50 +1,53 @@
-//! Whole stores: a backup of a live one, and a file's contents into an empty one.
+//! Creates, backs up and imports whole stores.
 
 use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use crane_model::{Config, Paths, Printable};
+use crane_model::config::{Config, Paths};
+use crane_model::text::Printable;
 use crane_process::PidFile;
 use tempfile::{NamedTempFile, TempPath};
 
-use super::schema::{self, TABLES};
-use super::sql::{Connection, Location, Value, values};
+use super::sql::{Connection, Location};
+use super::values::{Value, values};
+use super::{migration, schema};
 
-/// Rows are sent together until they hold this many bytes.
-const AT_ONCE: usize = 256 << 10;
+/// Rows are copied in chunks of about this size.
+const CHUNK_BYTES: usize = 256 << 10;
 
-const USED: &str = "it has been used, and only an empty store is filled";
+const ALREADY_USED: &str = "it has been used, and only an empty store is filled";
 
-/// Makes a file a backup: it has no identity, and no WAL beside it.
-const SEAL: &str = "UPDATE cluster SET identity = 0; PRAGMA journal_mode = DELETE";
+/// A backup has no identity, and no WAL file beside it.
+const MARK_AS_BACKUP: &str = "UPDATE cluster SET identity = 0; PRAGMA journal_mode = DELETE";
 
-/// Writes the store as it is at one moment to a new SQLite file, and returns how many jobs it has.
-/// The file has no identity, so that nodes never take its job ids for those of their steps.
+/// Writes a snapshot of the store to a new SQLite file, and returns how many jobs it has. The file has
+/// no identity, so that after a restore no node confuses its running steps with jobs that reuse their ids.
 pub fn back_up(config: &Config, file: &Path) -> Result<u64> {
     ensure!(!file.exists(), "{} exists, and was left alone", Printable(file));
     let (source, file) = (Location::of(config), std::path::absolute(file)?);
-    let draft = draft_beside(&file)?;
-    let mut backup = duplicate(&source, &draft).with_context(|| format!("cannot copy {source}"))?;
-    backup.script(SEAL)?;
+    let temp_file = temp_file_beside(&file)?;
+    let mut backup =
+        duplicate(&source, &temp_file).with_context(|| format!("cannot copy {source}"))?;
+    backup.script(MARK_AS_BACKUP)?;
     let jobs = count_jobs(&mut backup)?;
     drop(backup);
-    draft.persist_noclobber(&file)?;
+    temp_file.persist_noclobber(&file)?;
     File::open(file.parent().unwrap_or(&file))?.sync_all()?;
     Ok(jobs)
 }
 
-/// Makes an empty store one that controllers will use.
+/// Initializes an empty store, so that controllers accept it.
 pub fn create(config: &Config) -> Result<()> {
     let target = Location::of(config);
     let begin = || {
         config.database.as_ref().map(|_| check_no_sqlite_store(&config.paths)).transpose()?;
-        inaugurate(&mut schema::open(&target)?, values![0_u64, 1_u64])
+        set_first_epoch(&mut migration::open(&target)?, values![0_u64, 1_u64])
     };
     begin().with_context(|| format!("cannot create a store in {target}"))
 }
 
-/// Refuses to begin on PostgreSQL without the jobs that SQLite has.
+/// Refuses to start a PostgreSQL store while the jobs are still in SQLite.
 pub(super) fn check_no_sqlite_store(paths: &Paths) -> Result<()> {
     ensure!(
         !paths.store().exists(),
@@ -54,7 +57,7 @@ pub(super) fn check_no_sqlite_store(paths: &Paths) -> Result<()> {
     Ok(())
 }
 
-/// Refuses to begin again on SQLite, after a move from it.
+/// Refuses to start a new SQLite store after the cluster has moved to PostgreSQL.
 pub(crate) fn check_not_moved(Config { paths, .. }: &Config) -> Result<()> {
     ensure!(
         paths.store().exists() || !paths.former_store().exists(),
@@ -70,20 +73,20 @@ pub fn import(config: &Config, file: &Path) -> Result<u64> {
         PidFile::claim(&config.paths.controller_pid()).context("stop cranectld first")?;
     let target = Location::of(config);
     let fill = || {
-        // SQLite would not say why it cannot open it.
+        // SQLite's own error would not say why the file cannot be opened.
         std::fs::metadata(file)?;
-        let draft = draft_beside(&config.paths.controller_pid())?;
-        drop(duplicate(&Location::File(file.to_owned()), &draft)?);
-        let mut source = schema::open(&Location::File(draft.to_path_buf()))?;
-        // Only now, so that a bad file leaves no empty store behind.
-        let mut store = schema::open(&target)?;
+        let temp_file = temp_file_beside(&config.paths.controller_pid())?;
+        drop(duplicate(&Location::File(file.to_owned()), &temp_file)?);
+        let mut source = migration::open(&Location::File(temp_file.to_path_buf()))?;
+        // The target is opened last, so that a bad file leaves no empty store behind.
+        let mut store = migration::open(&target)?;
         // A store that is in use must not be migrated under its leader.
-        ensure!(store.first("SELECT epoch FROM cluster", values![])? == Some(0), USED);
-        schema::migrate(&mut store)?;
-        copy(&mut source, &mut store)?;
+        ensure!(store.first("SELECT epoch FROM cluster", values![])? == Some(0), ALREADY_USED);
+        migration::migrate(&mut store, |_| Ok(()))?;
+        copy(&mut source, &mut store, schema::SQLITE.len())?;
         let own = config.paths.store();
         if own.canonicalize().ok() == Some(file.canonicalize()?) {
-            Location::File(own.clone()).connect()?.script(SEAL)?;
+            Location::File(own.clone()).connect()?.script(MARK_AS_BACKUP)?;
             std::fs::rename(own, config.paths.former_store())?;
         }
         count_jobs(&mut store)
@@ -91,35 +94,41 @@ pub fn import(config: &Config, file: &Path) -> Result<u64> {
     fill().with_context(|| format!("cannot import {} into {target}", Printable(file)))
 }
 
-/// Only its owner can read it.
-fn draft_beside(file: &Path) -> Result<TempPath> {
-    let draft = NamedTempFile::new_in(file.parent().unwrap_or(file));
-    Ok(draft.with_context(|| format!("cannot write beside {}", Printable(file)))?.into_temp_path())
+/// Only its owner can read the file, which will hold scripts and environments.
+fn temp_file_beside(file: &Path) -> Result<TempPath> {
+    let temp_file = NamedTempFile::new_in(file.parent().unwrap_or(file));
+    Ok(temp_file
+        .with_context(|| format!("cannot write beside {}", Printable(file)))?
+        .into_temp_path())
 }
 
+/// Copies a store to a SQLite file without migrating it, so the version that wrote it can read it.
 fn duplicate(source: &Location, empty_file: &Path) -> Result<Connection> {
     let (mut original, target) = (source.connect_to_read()?, Location::File(empty_file.to_owned()));
-    let is_current = schema::pending(&mut original)?.is_empty();
+    let format = migration::format(&mut original)?;
     original.first::<u64>("SELECT epoch FROM cluster", values![]).context("it is not a store")?;
     if let Location::File(_) = source {
         let name = empty_file.as_os_str().as_encoded_bytes();
         original.execute("VACUUM INTO CAST(?1 AS TEXT)", values![name])?;
         return target.connect();
     }
-    ensure!(is_current, "it has an older format (take the backup with the version that runs)");
-    let mut duplicate = schema::open(&target)?;
-    copy(&mut original, &mut duplicate).map(|()| duplicate)
+    ensure!(format > 0, "it is empty");
+    let (mut duplicate, format) = (target.connect()?, schema::sqlite_equivalent(format));
+    duplicate.writing(|transaction| migration::migrate_to(transaction, format))?;
+    copy(&mut original, &mut duplicate, format).map(|()| duplicate)
 }
 
-fn copy(source: &mut Connection, target: &mut Connection) -> Result<()> {
+/// Both stores have the tables of this SQLite format.
+fn copy(source: &mut Connection, target: &mut Connection, format: usize) -> Result<()> {
     source.reading(|source| {
         target.writing(|target| {
-            let tenure = source.rows("SELECT identity, epoch FROM cluster", values![], |row| {
+            let identity_and_epoch = source.rows("SELECT identity, epoch FROM cluster", values![], |row| {
                 Ok(values![row.get::<i64>(0)?, row.get::<u64>(1)?.max(1)])
             })?;
-            inaugurate(target, tenure.concat())?;
-            target.script("DELETE FROM counters")?;
-            TABLES.iter().try_for_each(|table| copy_table(table, source, target))?;
+            set_first_epoch(target, identity_and_epoch.concat())?;
+            for (table, _) in schema::TABLES.iter().filter(|(_, added)| *added <= format) {
+                copy_table(table, source, target)?;
+            }
             target.script(target.pick(
                 "",
                 "SELECT setval(pg_get_serial_sequence('events', 'position'), max(position)) FROM events",
@@ -129,12 +138,14 @@ fn copy(source: &mut Connection, target: &mut Connection) -> Result<()> {
 }
 
 /// Gives an empty store its identity and epoch.
-fn inaugurate(store: &mut Connection, tenure: Vec<Value>) -> Result<()> {
+fn set_first_epoch(store: &mut Connection, identity_and_epoch: Vec<Value>) -> Result<()> {
     let sql = "UPDATE cluster SET identity = ?1, epoch = ?2 WHERE epoch = 0 RETURNING epoch";
-    store.first::<u64>(sql, tenure)?.map(drop).context(USED)
+    store.first::<u64>(sql, identity_and_epoch)?.map(drop).context(ALREADY_USED)
 }
 
 fn copy_table(table: &str, source: &mut Connection, target: &mut Connection) -> Result<()> {
+    // Even an empty store has a row of counters.
+    target.script(&format!("DELETE FROM {table}"))?;
     let mut insert = |rows: Vec<Vec<Value>>| {
         let columns = 1..=rows.first().map_or(0, Vec::len);
         let places: Vec<String> = columns.map(|column| format!("?{column}")).collect();
@@ -145,7 +156,7 @@ fn copy_table(table: &str, source: &mut Connection, target: &mut Connection) -> 
     source.each(&format!("SELECT * FROM {table}"), values![], |row| {
         rows.push((0..row.0.len()).map(|column| row.get(column)).collect::<Result<_>>()?);
         bytes += row.0.iter().map(|value| value.as_bytes().map_or(8, <[u8]>::len)).sum::<usize>();
-        if bytes < AT_ONCE {
+        if bytes < CHUNK_BYTES {
             return Ok(());
         }
         bytes = 0;

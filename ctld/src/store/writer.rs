@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use crane_model::{Digest, Job, Payload, PayloadRef};
+use crane_model::job::{Digest, Job, Payload, PayloadRef};
 use rusqlite::ErrorCode;
 
 use super::checkpoints::Checkpoints;
@@ -16,7 +16,7 @@ use super::interface::{Batch, History, Store};
 use super::readers::Readers;
 use super::sql::{Connection, Location};
 use super::values::values;
-use super::{live, rows, schema};
+use super::{live, migration, rows};
 use crate::core::{Packed, Snapshot};
 
 const PAYLOAD_CACHE_BYTES: usize = 16 << 20;
@@ -44,7 +44,7 @@ struct PayloadCache {
 impl Writer {
     /// Becomes the store's writer, under a new epoch. `None` while another controller holds the lease.
     pub fn take_over(location: &Location) -> Result<Option<Self>> {
-        let mut connection = schema::open(location)?;
+        let mut connection = migration::open(location)?;
         let epoch = StoreEpoch::claim(&mut connection)?;
         epoch.map(|epoch| Self::new(connection, location, epoch)).transpose()
     }
@@ -54,7 +54,7 @@ impl Writer {
         location: &Location,
         epoch: StoreEpoch,
     ) -> Result<Self> {
-        schema::migrate(&mut connection)?;
+        migration::migrate(&mut connection, |transaction| epoch.lock(transaction))?;
         let is_file = matches!(location, Location::File(_));
         Ok(Self {
             location: location.clone(),

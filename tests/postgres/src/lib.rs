@@ -1,4 +1,5 @@
-//! A PostgreSQL server that is stopped when its test ends. The store's own tests use it too.
+//! A PostgreSQL server that lasts as long as one test, for the store's tests and the end-to-end ones.
+#![allow(clippy::unwrap_used)]
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -23,11 +24,10 @@ impl Postgres {
         postgres
     }
 
-    /// `settings` are `NAME=VALUE`.
+    /// Crashes the server if it is running, and starts it with these `NAME=VALUE` settings.
     pub fn start_again(&mut self, settings: &[&str]) {
         self.crash();
-        let mut command =
-            Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/postgres.sh"));
+        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../postgres.sh"));
         command.arg(self.dir.path()).args(settings.iter().flat_map(|setting| ["-c", setting]));
         let mut server = command.stdin(Stdio::null()).spawn().unwrap();
         while !self.psql().arg("--command=").output().unwrap().status.success() {
@@ -37,7 +37,7 @@ impl Postgres {
         self.server = Some(server);
     }
 
-    /// Stops the server at once, with no checkpoint and no notice to clients.
+    /// Stops the server at once, without a checkpoint.
     pub fn crash(&mut self) {
         if let Some(mut server) = self.server.take() {
             kill(Pid::from_raw(server.id().cast_signed()), Signal::SIGQUIT).unwrap();
