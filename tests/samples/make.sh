@@ -1,27 +1,38 @@
 #!/bin/bash
 # make.sh EXECUTABLE NAME: makes the sample tests/samples/NAME with that build. It needs root.
 #
-# A sample is a cluster at the moment of a power cut, with every kind of record in it:
+# A sample is a cluster at the moment of a power cut, with every kind of record in it. One named
+# format-N has a SQLite store, and is a directory with two files:
 #
 #   cluster.tar.gz   config.yaml, the store and the spool
 #   shown.json       what that build showed of the jobs, steps and reservations just before
 #
-# tests/e2e/upgrading.rs opens each with today's build. Make one when the store's format changes, and
-# never make it again. This may use only what every sample's build could do.
+# One named postgresql-N is the same two files with the prefix "postgresql-N.", and its archive has
+# the store as a dump, database.sql. It is not a directory, because the tests of earlier releases
+# open every directory here as a SQLite sample.
 #
-#   format-1   commit faffe71, built by `cargo install crane --debug --locked --git URL --rev faffe71`
-#   format-3   the commit that added the sample
+# tests/e2e/upgrading.rs opens each with today's build. Make a sample when the store's format changes,
+# and never make it again. This script may use only what every sample's build could do.
+#
+#   format-1       commit faffe71, built by `cargo install crane --debug --locked --git URL --rev faffe71`
+#   format-2       commit 65fab2a
+#   postgresql-1   commit 337e59c
+#   the others     the commit that added the sample
 set -euo pipefail
 
 # In namespaces of its own, nothing of this host gets into the sample, and every process dies at once.
 if (($$ != 1)); then
     (($# == 2)) || { echo "usage: $0 EXECUTABLE NAME" >&2 && exit 2; }
-    sample=$(realpath "$(dirname "$0")")/$2
-    mkdir "$sample"
+    samples=$(realpath "$(dirname "$0")")
+    case $2 in
+    postgresql-*) prefix=$samples/$2. ;;
+    *) prefix=$samples/$2/ && mkdir "$prefix" ;;
+    esac
+    [[ ! -e ${prefix}shown.json ]] || { echo "$2 exists" >&2 && exit 1; }
     exec env -i PATH=/usr/bin:/bin TZ=UTC \
-        unshare --pid --fork --mount-proc --uts bash "$0" "$(realpath "$1")" "$sample"
+        unshare --pid --fork --mount-proc --uts bash "$samples/make.sh" "$(realpath "$1")" "$prefix"
 fi
-sample=$2
+prefix=$2
 hostname sample
 mount -t tmpfs none /srv
 mount -t tmpfs none /sys/fs/cgroup
@@ -44,8 +55,17 @@ submit() {
     job=$(cbatch --parsable -J "$1" --chdir=/ --output=none --export=NONE --mem=100 "${@:3}" --wrap "$2")
 }
 
+database=()
+if [[ $prefix == *. ]]; then
+    url='postgresql://crane:se%3Acret@/crane?host=/srv/database'
+    database=(--set "Database=$url")
+    mkdir database
+    "$(dirname "$0")/../postgres.sh" /srv/database &
+    await "psql --command= '$url' 2>/dev/null"
+fi
+
 # Fair share alone decides priority, and forgets nothing, so that usage can be seen at any later date.
-./crane up --dir cluster --set KillWait=1 --set 'Licenses=[{name: solver, quantity: 4}]' \
+./crane up --dir cluster "${database[@]}" --set KillWait=1 --set 'Licenses=[{name: solver, quantity: 4}]' \
     --set 'Nodes=[{name: "n[1-2]", cpu: 8, memory: 8G, features: [fast]}]' \
     --set PriorityWeightAge=0 --set PriorityWeightFairShare=4000000000 --set PriorityDecayHalfLife=36500d
 export PATH=/srv/cluster/bin:$PATH CRANE_CONF=/srv/cluster/config.yaml
@@ -90,7 +110,14 @@ await "test -e cluster/spool/n1/$job.0.batch/result"
 all=$(cacct -XN -o Job | sort -un | xargs)
 # shellcheck disable=SC2086
 printf '{"jobs": %s, "runs": %s, "reservations": %s}\n' "$(ccontrol --json show job $all)" \
-    "$(cacct --json)" "$(ccontrol --json show reservation)" | tr -d '\n' | tr -s ' ' >"$sample/shown.json"
+    "$(cacct --json)" "$(ccontrol --json show reservation)" | tr -d '\n' | tr -s ' ' >"${prefix}shown.json"
 kill -KILL "$(cat cluster/run/cranectld.pid)"
-tar --create --gzip --warning=no-file-ignored --exclude='trace.db*' --file "$sample/cluster.tar.gz" \
-    --directory cluster config.yaml state spool
+store=state
+if ((${#database[@]})); then
+    store=database.sql
+    # Only recent versions of psql know the \restrict commands.
+    pg_dump --no-owner --exclude-schema=trace "$url" | sed '/^\\\(un\)\?restrict /d' >cluster/$store
+    sed -i '/^Database/d' cluster/config.yaml
+fi
+tar --create --gzip --warning=no-file-ignored --exclude='trace.db*' --file "${prefix}cluster.tar.gz" \
+    --directory cluster config.yaml $store spool
