@@ -4,8 +4,8 @@
 # What jobs see in CRANE_CLUSTER_NAME. The default is crane.
 ClusterName: crane
 
-# The folder for the store, the sockets and the spools. A relative path starts from this file's
-# folder. The default is /var/lib/crane.
+# The directory for the store, the sockets and the spools. A relative path starts from this file's
+# directory. The default is /var/lib/crane.
 CraneBaseDir: /var/lib/crane
 
 # No new job gets a lower id. The default is 1.
@@ -18,29 +18,30 @@ KillWait: 30s
 # Anything but 0, the default, needs a unit: 30s, 5m.
 OverTimeLimit: 0
 
-# Whether a later job may use nodes that a waiting job has reserved, if it will be gone in time, and
-# how many of the jobs behind it are looked at each time. These are the defaults.
+# Whether a later job may use nodes that are reserved for a pending job, if it will end in time, and
+# how many later jobs are considered in each scheduling pass. These are the defaults.
 Backfill: true
 BackfillDepth: 500
 
 # A job that has waited this long goes ahead of all younger ones. The default is 3d.
 StarvationAge: 3d
 
-# Points of priority: for each day of waiting, for having used nothing, and for the partition with the
-# highest priority. Past use halves every PriorityDecayHalfLife. These are the defaults.
+# Points of priority: for each day of waiting, for having no past usage, and for the partition with the
+# highest priority. Past usage halves every PriorityDecayHalfLife. These are the defaults.
 PriorityWeightAge: 1000
 PriorityWeightFairShare: 1000
 PriorityWeightPartition: 1000
 PriorityDecayHalfLife: 7d
 
-# One user's running jobs, and running and waiting jobs together. By default there is no cap.
+# Limits on one user's running jobs, and on running and pending jobs together. By default there are none.
 MaxJobsPerUser: 200
 MaxSubmitJobsPerUser: 100000
 
 # A job that is requeued more often than this is held, unless it has --max-requeues. The default is 100.
 MaxRequeues: 100
 
-# A node that is silent for this long is down, and its jobs fail. 0 is never. The default is 300s.
+# A node that does not respond for this long is set down, and its jobs fail. 0 is never.
+# The default is 300s.
 NodeTimeout: 300s
 
 # Absolute paths of programs that craned runs before each job, after it, and at intervals. One that
@@ -122,10 +123,10 @@ DefaultPartition: main
 TraceRecords: 1000000
 
 # Where other hosts reach the controller, as HOST or HOST:PORT. `crane init` sets it. Without it the
-# cluster is one host, and opens no port.
+# cluster has one host, and opens no port.
 # With a Database it may be a list, and all but one of those controllers stand by.
 # ControllerAddress: head1:10011
-# The store. Without it, that is a SQLite file under CraneBaseDir.
+# A PostgreSQL database for the store. By default the store is a SQLite file under CraneBaseDir.
 # Database: postgresql://crane@db.example.org/crane
 # Admins besides root, by name or uid.
 Admins: []

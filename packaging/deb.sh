@@ -1,7 +1,7 @@
 #!/bin/bash
 # Builds crane-scheduler, and crane-scheduler-slurm with Slurm's command names. It needs dpkg-dev.
 #
-#     packaging/deb.sh [EXECUTABLE [FOLDER]]
+#     packaging/deb.sh [EXECUTABLE [DIRECTORY]]
 #
 # By default it builds the release executable, and writes to target/debian.
 set -euo pipefail
@@ -10,7 +10,7 @@ umask 022
 source=$(realpath "$(dirname "$0")/..")
 target=${CARGO_TARGET_DIR:-$source/target}
 if (($# > 2)) || [[ $# -gt 0 && ! (-f $1 && -x $1) ]]; then
-    echo "usage: $0 [EXECUTABLE [FOLDER]]" >&2
+    echo "usage: $0 [EXECUTABLE [DIRECTORY]]" >&2
     exit 2
 fi
 (($#)) || cargo build --release --locked --manifest-path "$source/cli/Cargo.toml" --target-dir "$target"
@@ -18,7 +18,7 @@ crane=$(realpath "${1:-$target/release/crane}")
 out=$(realpath --canonicalize-missing "${2:-$target/debian}")
 
 version=$("$crane" --version | cut -d' ' -f2)
-# The format demands an address.
+# The Maintainer field must have an email address.
 maintainer=${DEB_MAINTAINER:-Crane <crane@crane.invalid>}
 main='crane-scheduler'
 slurm='crane-scheduler-slurm'
@@ -34,12 +34,12 @@ put() {
 }
 
 add_command() {
-    local name=$1 package=$main folder=bin page
+    local name=$1 package=$main directory=bin page
     [[ -e crane-names/$name ]] || package=$slurm
-    [[ -e man/man8/$name.8 ]] && folder=sbin
-    mkdir -p "$package/usr/$folder"
+    [[ -e man/man8/$name.8 ]] && directory=sbin
+    mkdir -p "$package/usr/$directory"
     if [[ $name != crane ]]; then
-        ln --symbolic --relative "$package/usr/bin/crane" "$package/usr/$folder/$name"
+        ln --symbolic --relative "$package/usr/bin/crane" "$package/usr/$directory/$name"
     fi
     for page in man/*/"$name"[.-]*; do
         gzip -9n <"$page" | put "$package" "usr/share/$page.gz"

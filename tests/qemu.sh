@@ -12,11 +12,11 @@ if ! [[ -e $cache/ready ]]; then
     rm -rf "$cache"
     mkdir -p "$cache/debs"
     kernel=$(apt-cache depends linux-image-cloud-amd64 | awk '$1 == "Depends:" { print $2 }')
-    mapfile -t lacking < <(
+    mapfile -t missing < <(
         apt-get install --simulate --no-install-recommends qemu-system-x86 | awk '$1 == "Inst" { print $2 }'
     )
     (cd "$cache/debs" && apt-get download -qq -o APT::Sandbox::User=root \
-        "$kernel" busybox-static qemu-system-{x86,common,data} seabios "${lacking[@]}")
+        "$kernel" busybox-static qemu-system-{x86,common,data} seabios "${missing[@]}")
     for package in "$cache"/debs/*.deb; do
         dpkg --extract "$package" "$cache/tools"
     done
@@ -38,13 +38,13 @@ mkdir -p "$root"/{bin,dev,etc,proc,sys,tmp}
 chmod 1777 "$root/tmp"
 
 # Each file keeps its path, because the tests know where they were built.
-carry() {
+copy_to_guest() {
     cp --parents --dereference "$@" "$root"
 }
 mapfile -t programs < <(type -P bash dd install mknod setpriv setsid sleep)
-carry "${programs[@]}" "$tests" "$target/debug/crane" "$target"/tmp/programs/{await,recorder}
+copy_to_guest "${programs[@]}" "$tests" "$target/debug/crane" "$target"/tmp/programs/{await,recorder}
 mapfile -t libraries < <(ldd "${programs[@]}" "$tests" "$target/debug/crane" | grep -o '[[:space:]]/[^ ]*' | tr -d '\t ' | sort -u)
-carry "${libraries[@]}"
+copy_to_guest "${libraries[@]}"
 strip "$root$tests" "$root$target/debug/crane"
 cp "$tools/bin/busybox" "$root/bin"
 ln -sf "$(type -P bash)" "$root/bin/bash"

@@ -2,13 +2,13 @@
 # Runs a private Debian Slurm on 127.0.0.1, to compare Crane with. It needs root.
 #
 #   slurm.sh up DIR [NODES [CPUS [SETTING...]]]   nodes n1 to nN, 2 with 8 CPUs each by default
-#   slurm.sh env DIR                              print shell lines that lead sbatch and the rest to it
+#   slurm.sh env DIR                              print shell lines that point sbatch and the rest at it
 #   slurm.sh down DIR                             end its jobs and daemons
 #   slurm.sh unpack                               fetch the packages, which the first `up` does too
 #
 # A SETTING is a line of slurm.conf, and overrides the one here or adds to a node's. Without a
 # PartitionName there is one partition, main. AccountingStorageType=accounting_storage/slurmdbd also
-# starts slurmdbd and its database. All is kept in DIR and the ports are free ones, so several can run.
+# starts slurmdbd and its database. All files are in DIR and free ports are chosen, so several can run.
 set -euo pipefail
 
 cache=$(realpath -m "$(dirname "$0")/../target/slurm")
@@ -36,66 +36,66 @@ unpack() (
     flock 9
     [[ ! -e $cache/ready ]] || return 0
     local wanted=(slurmctld slurmd slurmdbd slurm-client slurm-wlm-mysql-plugin munge mariadb-server-core)
-    local plan lacking package daemon
+    local plan missing package daemon
     plan=$(apt-get install --simulate --no-install-recommends "${wanted[@]}")
-    mapfile -t lacking < <(awk '$1 == "Inst" { print $2 }' <<<"$plan")
+    mapfile -t missing < <(awk '$1 == "Inst" { print $2 }' <<<"$plan")
     cd "$cache"
-    apt-get download -qq -o APT::Sandbox::User=root "${wanted[@]}" "${lacking[@]}" \
+    apt-get download -qq -o APT::Sandbox::User=root "${wanted[@]}" "${missing[@]}" \
         slurm-wlm-basic-plugins libmunge2
     for package in *.deb; do
         dpkg --extract "$package" .
     done
     rm ./*.deb
-    # The daemons go by their names, and crash under Debian's.
+    # The daemons check their own file names, and crash with Debian's -wlm suffix.
     for daemon in usr/sbin/*-wlm; do
         mv "$daemon" "${daemon%-wlm}"
     done
     touch ready
 )
 
-# The start time of a living process, which tells it from a later one with its pid.
-birth() {
+# The start time of a running process, which distinguishes it from a later one with the same pid.
+start_time() {
     local stat fields
     stat=$(cat "/proc/$1/stat" 2>/dev/null) || return 1
     read -ra fields <<<"${stat##*) }"
     [[ ${fields[0]} != Z ]] && echo "${fields[19]}"
 }
 
-gone() {
-    [[ $(birth "$1") != "$2" ]]
+has_exited() {
+    [[ $(start_time "$1") != "$2" ]]
 }
 
 # start NAME COMMAND...
 start() {
     setsid "${@:2}" </dev/null >>"$dir/log/$1.log" 2>&1 &
-    echo "$! $(birth $!)" >>"$dir/started"
+    echo "$! $(start_time $!)" >>"$dir/started"
 }
 
 # await WHAT COMMAND...
 await() {
-    within 60 alive_and "${@:2}" || fail "$1 did not start; see $dir/log"
+    within 60 check_daemons_then "${@:2}" || fail "$1 did not start; see $dir/log"
 }
 
-alive_and() {
-    local pid born
-    while read -r pid born; do
-        ! gone "$pid" "$born" || fail "a daemon has died: $(tail -n 3 "$dir"/log/*)"
+check_daemons_then() {
+    local pid started_at
+    while read -r pid started_at; do
+        ! has_exited "$pid" "$started_at" || fail "a daemon has died: $(tail -n 3 "$dir"/log/*)"
     done <"$dir/started"
     "$@"
 }
 
-# The last to start goes first, since it may need the others to stop cleanly.
+# In reverse order of starting, since a daemon may need the earlier ones while it stops.
 stop_daemons() {
-    local pid born
-    tac "$dir/started" | while read -r pid born; do
-        [[ -n $born ]] || continue
-        gone "$pid" "$born" || kill "$pid" || true
-        within 10 gone "$pid" "$born" || kill -KILL "$pid" || true
+    local pid started_at
+    tac "$dir/started" | while read -r pid started_at; do
+        [[ -n $started_at ]] || continue
+        has_exited "$pid" "$started_at" || kill "$pid" || true
+        within 10 has_exited "$pid" "$started_at" || kill -KILL "$pid" || true
     done
     : >"$dir/started"
 }
 
-# They lie below the range that the kernel hands out, so that no connection takes one meanwhile.
+# The ports are below the kernel's ephemeral range, so that no connection takes one meanwhile.
 free_ports() {
     local taken
     taken=$(ss -Htan | awk '{ sub(/.*:/, "", $4); print $4 }')
@@ -147,8 +147,8 @@ $(for ((n = 1; n <= nodes; n++)); do
 done)
 $(grep -v ^NodeName= <<<"$settings")
 END
-    # slurmd loads a cgroup plugin even if nothing uses it. That for v2 would ask systemd for a scope,
-    # and that for v1, given an empty folder, does nothing.
+    # slurmd loads a cgroup plugin even if nothing uses it. The v2 plugin would ask systemd for a scope,
+    # while the v1 plugin, given an empty directory, does nothing.
     printf '%s\n' CgroupPlugin=cgroup/v1 CgroupAutomount=no "CgroupMountpoint=$dir/cgroup" >"$dir/cgroup.conf"
     install -m 600 /dev/stdin "$dir/slurmdbd.conf" <<END
 AuthInfo=socket=$dir/munge.socket
@@ -171,7 +171,7 @@ has_accounts() {
 start_accounting() {
     export MYSQL_UNIX_PORT=$dir/database.socket
     mkdir "$dir/database"
-    # A server that starts deletes the temporary tables that it finds, even those of another.
+    # A server that starts deletes the temporary tables that it finds, even another server's.
     start database mariadbd --no-defaults --user=root --skip-networking --skip-grant-tables \
         --basedir="$cache/usr" --datadir="$dir/database" --tmpdir="$dir" --socket="$MYSQL_UNIX_PORT" \
         --innodb-log-file-size=8M --innodb-flush-log-at-trx-commit=0 --innodb-flush-method=nosync --debug-no-sync

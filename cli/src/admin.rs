@@ -2,8 +2,8 @@
 
 mod background;
 pub(crate) mod daemons;
-mod home;
 mod init;
+mod install_dir;
 mod join;
 mod links;
 pub(crate) mod personal;

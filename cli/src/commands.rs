@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use crane_model::CRUN_PROCESS_NAMES;
+use crane_model::wire::CRUN_PROCESS_NAMES;
 
 use crate::base::dialect::Dialect;
 use crate::base::invocation::Invocation;
@@ -92,20 +92,20 @@ pub(crate) fn parser(tool: Tool, dialect: Dialect) -> Command {
 fn parse_arguments(invocation: &Invocation, arguments: &[OsString]) -> anyhow::Result<ArgMatches> {
     let Invocation { tool, dialect, .. } = *invocation;
     let (name, words) = arguments.split_at(1);
-    // This is the name that --version starts with.
+    // `--version` prints the display name first.
     let command = parser(tool, dialect).display_name(dialect.pick(invocation.name(), "slurm"));
-    let words = [name, &getopt::spell_out(&command, words)?].concat();
+    let words = [name, &getopt::normalize(&command, words)?].concat();
     let matches = parse(command, &words)?;
-    // A submission has other sources of options too, and a --quiet for the notices.
+    // The submitting commands check these later, together with directives and variables.
     for (option, value) in compat_options::given(&matches, tool).filter(|_| !tool.submits()) {
-        option.judge(value)?.into_iter().for_each(|notice| invocation.notice(notice));
+        option.check(value)?.into_iter().for_each(|notice| invocation.notice(notice));
     }
     Ok(matches)
 }
 
 async fn dispatch(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
     let tool = invocation.tool;
-    // A submission has other sources of this option too.
+    // The submitting commands check this later, since a directive or a variable can also set it.
     if let Some(named) = (!tool.submits()).then(|| matches.get_one::<String>("clusters")).flatten()
     {
         check_clusters_option(named, &mut Controller::find(invocation.config())?).await?;
@@ -144,9 +144,9 @@ mod tests {
                 line.split(|byte| *byte == b' ').map(|word| OsString::from_vec(word.to_vec()));
             let words: Vec<OsString> = words.take(100).collect();
             for command in commands.as_flattened() {
-                let Ok(spelled) = getopt::spell_out(command, &words) else { continue };
-                assert_eq!(spelled.len(), words.len());
-                assert_eq!(getopt::spell_out(command, &spelled).ok(), Some(spelled));
+                let Ok(expanded) = getopt::normalize(command, &words) else { continue };
+                assert_eq!(expanded.len(), words.len());
+                assert_eq!(getopt::normalize(command, &expanded).ok(), Some(expanded));
             }
         });
     }

@@ -1,4 +1,5 @@
-//! The one executable. It acts by the name it is called with, and `crane NAME …` does the same.
+//! Crane's only executable. The name that it is called by selects the command, and so does
+//! `crane NAME …`.
 //!
 //! [`Tool`] lists the users' commands. Each has two dialects, Crane's and Slurm's, over one
 //! implementation. A layer imports only from the layers below it:
@@ -37,7 +38,7 @@ fn main() -> ExitCode {
         if accounting_stubs::NAMES.contains(&name) {
             return accounting_stubs::main(name, rest);
         }
-        if daemons::NAMES.contains(&name) || name == crane_model::PMI_SERVER_NAME {
+        if daemons::NAMES.contains(&name) || name == crane_model::wire::PMI_SERVER_NAME {
             return daemons::main(name, rest);
         }
     }

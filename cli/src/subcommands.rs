@@ -30,7 +30,7 @@ enum Command {
     Store(store::Options),
     /// Draw a job's life across all hosts: its waits, launches, warnings, changes and end
     Trace(trace::Options),
-    /// Say why a job waits or why it ended, and what became of its warnings
+    /// Say why a job waits or why it ended, and what happened to its warnings
     Why(why::Options),
     /// Replay a workload log through the scheduler, to try a policy
     Simulate(simulate::Options),
@@ -38,7 +38,7 @@ enum Command {
     Completions(completions::Options),
     /// Write the manual pages
     Manuals(manuals::Options),
-    /// Print what becomes of each of Slurm's options, as Markdown
+    /// Print how Crane treats each of Slurm's options, as Markdown
     Options,
 }
 

@@ -3,12 +3,12 @@
 pub(crate) mod directives;
 mod errors;
 mod export;
-mod given;
 mod gres;
 pub(crate) mod options;
 pub(crate) mod run_options;
 pub(crate) mod script;
 pub(crate) mod source;
+mod value;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -18,10 +18,11 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::ArgMatches;
-use crane_model::{
-    Attachment, Files, Io, JobSpec, Payload, Printable, Program, Propagate, SubmissionKey, Ulimit,
-    UlimitKind, bounds, environment_entries, join_environment,
-};
+use crane_model::api::SubmissionKey;
+use crane_model::bounds;
+use crane_model::job::{JobSpec, Payload, environment_entries, join_environment};
+use crane_model::step::{Attachment, BatchFiles, Io, Program, Propagate, Ulimit, UlimitKind};
+use crane_model::text::Printable;
 use crane_process::short_host_name;
 use nix::sys::resource::getrlimit;
 use nix::sys::stat::{Mode, umask};
@@ -35,17 +36,18 @@ use crate::base::usage::UsageError;
 use crate::client::clusters::check_clusters_option;
 use crate::client::controller::Controller;
 
-/// All that the options have said. Later sources write over earlier ones.
+/// The options of a submission. Later sources override earlier ones.
 #[derive(Default)]
 pub(crate) struct Request {
     pub spec: JobSpec,
     /// An empty `output` means that none was named.
-    pub files: Files,
+    pub files: BatchFiles,
     pub chdir: Option<PathBuf>,
     pub export: Export,
-    /// Its entries stand in for this process's environment.
+    /// A file whose entries are used in place of this process's environment.
     pub export_file: Option<OsString>,
-    pub told: BTreeMap<&'static str, OsString>,
+    /// Variables that pass an option's value on to the job, as Slurm does.
+    pub job_variables: BTreeMap<&'static str, OsString>,
     pub clusters: String,
     pub immediate: Option<Duration>,
     pub interpreter: Option<OsString>,
@@ -64,12 +66,12 @@ pub(crate) struct Request {
     pub wait: bool,
     pub follow: bool,
     pub notices: Vec<String>,
-    /// The `file:line` or `$NAME` of each option that a directive or a variable had the last word on.
-    pub places: BTreeMap<&'static str, String>,
+    /// For each option that was last set by a directive or a variable, its `file:line` or `$NAME`.
+    pub origins: BTreeMap<&'static str, String>,
 }
 
 impl Request {
-    /// Completes the spec with what comes from this process.
+    /// Completes the spec with this process's directory, host, umask and ulimits.
     pub(crate) fn job_spec(
         &self,
         default_name: OsString,
@@ -77,7 +79,8 @@ impl Request {
         io: Io,
     ) -> anyhow::Result<JobSpec> {
         let submit_dir = std::env::current_dir().context("cannot find the current directory")?;
-        let work_dir = self.chdir.iter().fold(submit_dir.clone(), |base, folder| base.join(folder));
+        let work_dir =
+            self.chdir.iter().fold(submit_dir.clone(), |base, directory| base.join(directory));
         let mask = umask(Mode::empty());
         umask(mask);
         let spec = JobSpec {
@@ -91,7 +94,7 @@ impl Request {
                 mpi: None,
                 distribution: self.spec.program.distribution,
                 binding: self.spec.program.binding.clone(),
-                ulimits: self.propagate.0.iter().filter_map(own_limit).collect(),
+                ulimits: self.propagate.0.iter().filter_map(current_ulimit).collect(),
                 io,
                 attachment: self.attachment.clone(),
                 task_files: None,
@@ -102,14 +105,14 @@ impl Request {
         Ok(spec)
     }
 
-    /// Gives the job a variable in which Slurm repeats an option.
-    fn tell(&mut self, name: &'static str, value: impl Into<OsString>) {
-        self.told.insert(name, value.into());
+    fn set_job_variable(&mut self, name: &'static str, value: impl Into<OsString>) {
+        self.job_variables.insert(name, value.into());
     }
 
-    /// As on Slurm, srun in a script passes on no more than sbatch was asked to.
-    pub(crate) fn hand_down_export(&mut self) {
-        self.told.extend(self.export.restriction().map(|text| ("SLURM_EXPORT_ENV", text.into())));
+    /// As on Slurm, a restricted `sbatch --export` is also the default for srun in the script.
+    pub(crate) fn pass_export_to_srun(&mut self) {
+        self.job_variables
+            .extend(self.export.restriction().map(|text| ("SLURM_EXPORT_ENV", text.into())));
     }
 
     pub(crate) fn payload(&self, script: OsString) -> anyhow::Result<Payload> {
@@ -123,7 +126,8 @@ impl Request {
             }
             None => self.export.select(std::env::vars_os()),
         };
-        variables.extend(self.told.iter().map(|(name, value)| (name.into(), value.clone())));
+        variables
+            .extend(self.job_variables.iter().map(|(name, value)| (name.into(), value.clone())));
         let payload = Payload { script, environment: join_environment(&variables) };
         payload.check_bounds()?;
         Ok(payload)
@@ -141,7 +145,7 @@ impl Request {
     }
 }
 
-fn own_limit(&kind: &UlimitKind) -> Option<Ulimit> {
+fn current_ulimit(&kind: &UlimitKind) -> Option<Ulimit> {
     getrlimit(kind.resource()).ok().map(|(soft, _)| Ulimit { kind, soft })
 }
 
@@ -149,23 +153,28 @@ pub(crate) fn random_key() -> SubmissionKey {
     SubmissionKey(crane_process::random())
 }
 
-/// The last part of a path, which is what a job is called by default.
+/// The last part of a path, which is the default name of a job.
 pub(crate) fn base_name(path: &OsString) -> OsString {
     std::path::Path::new(path).file_name().unwrap_or(path).to_owned()
 }
 
-pub(crate) fn heterogeneous() -> UsageError {
+pub(crate) fn heterogeneous_error() -> UsageError {
     UsageError("heterogeneous jobs are not supported (ask for one job that is large enough, and run a step for each part)".to_owned())
 }
 
-/// The program or script and its arguments. Under the `s` names, a lone colon starts a second job.
+/// The program or script and its arguments. In Slurm's dialect a lone colon would start another
+/// component of a heterogeneous job, so it is refused.
 pub(crate) fn operands(
     invocation: &Invocation,
     matches: &ArgMatches,
     id: &str,
 ) -> Result<Vec<OsString>, UsageError> {
     let words: Vec<OsString> = matches.get_many(id).into_iter().flatten().cloned().collect();
-    let reach = if invocation.tool == Tool::Run { words.len() } else { 1 };
-    let is_split = words.iter().take(reach).any(|word| word == ":");
-    if is_split && invocation.dialect == Dialect::Slurm { Err(heterogeneous()) } else { Ok(words) }
+    let checked_words = if invocation.tool == Tool::Run { words.len() } else { 1 };
+    let has_colon = words.iter().take(checked_words).any(|word| word == ":");
+    if has_colon && invocation.dialect == Dialect::Slurm {
+        Err(heterogeneous_error())
+    } else {
+        Ok(words)
+    }
 }

@@ -11,7 +11,7 @@
 # 75 is this script's way to say "there is more to do". A run that reaches its limit before it can
 # say so is requeued too, and loses only the batch that it was working on.
 #CBATCH --requeue-on=timeout,exit:75
-# A chain that gets nowhere is held, instead of running for ever.
+# A chain that makes no progress is held, instead of running for ever.
 #CBATCH --max-requeues=50
 
 # A shell runs a trap between commands. These are all short, so no `& wait` is needed.

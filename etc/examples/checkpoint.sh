@@ -1,6 +1,6 @@
 #!/bin/bash
 # Counts primes for as long as it is allowed to. Two seconds before its limit it is warned, saves
-# where it has got to, and exits. Submit it again and it carries on from there.
+# its progress, and exits. Submit it again and it carries on from there.
 #
 #CBATCH --job-name=primes
 #CBATCH --time=5s

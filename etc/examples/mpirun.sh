@@ -7,6 +7,6 @@
 #CBATCH --ntasks=2
 #CBATCH --signal=B:USR1@5m
 
-# mpirun passes USR1 on to its ranks, so it alone must be warned: with A: they would hear it twice.
+# mpirun passes USR1 on to its ranks, so it alone must be warned: with A: they would get it twice.
 # Where jobs are not pinned to CPUs, binding would put every job's ranks on the same ones.
 exec mpirun --bind-to none "$@"

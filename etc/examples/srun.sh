@@ -7,6 +7,6 @@
 #SBATCH --ntasks=2
 #SBATCH --signal=T:USR1@300
 
-# The tasks are warned directly, so the script needs no trap. T: spares whatever they have started;
+# The tasks are warned directly, so the script needs no trap. T: skips their child processes;
 # without it, every process of the step is warned.
 srun "$@"

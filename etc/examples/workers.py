@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-# Warns a Python program, and spares its worker processes, which would die of USR1.
+# Warns a Python program, but not its worker processes, which USR1 would kill.
 #
 #     cbatch etc/examples/workers.py
 #     crun --time=1h --cpus-per-task=2 --signal=T:USR1@5m etc/examples/workers.py
@@ -27,13 +27,13 @@ def work(item: int) -> int:
 def main() -> None:
     warned = False
 
-    # The handler only takes note. Saving waits for a moment when the state is whole.
-    def take_note(*_: object) -> None:
+    # The handler only sets a flag. The loop saves between batches, when the state is consistent.
+    def on_warning(*_: object) -> None:
         nonlocal warned
         warned = True
         os.write(1, b"the parent was warned\n")
 
-    signal.signal(signal.SIGUSR1, take_note)
+    signal.signal(signal.SIGUSR1, on_warning)
 
     done, total = json.loads(CHECKPOINT.read_text()) if CHECKPOINT.exists() else (0, 0)
     workers = int(os.environ["CRANE_CPUS_PER_TASK"])

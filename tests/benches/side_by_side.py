@@ -16,7 +16,7 @@ import workloads
 from workloads import Figures, output
 
 TESTS = Path(__file__).resolve().parent.parent
-# After Slurm's High Throughput Computing Administration Guide, but with no delay before a start.
+# From Slurm's High Throughput Computing Administration Guide, but with no delay before a start.
 SLURM_SETTINGS = [
     (
         "SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,default_queue_depth=1000,"
@@ -31,12 +31,12 @@ SLURM_SETTINGS = [
 
 
 @contextmanager
-def cluster(control: Callable[[str, str], list[str | Path]], shape: list[str]) -> Iterator[None]:
-    """Has one on PATH. `control` gives the words that do up, env or down to it in a folder."""
-    with tempfile.TemporaryDirectory(prefix="bench-") as folder:
-        home, before = f"{folder}/cluster", dict(os.environ)
-        os.chmod(folder, 0o755)
-        output(*control("up", home), *shape)
+def cluster(control: Callable[[str, str], list[str | Path]], options: list[str]) -> Iterator[None]:
+    """Starts a cluster and puts its commands on PATH. `control` builds the up, env and down commands."""
+    with tempfile.TemporaryDirectory(prefix="bench-") as directory:
+        home, before = f"{directory}/cluster", dict(os.environ)
+        os.chmod(directory, 0o755)
+        output(*control("up", home), *options)
         try:
             variables = output("bash", "-c", output(*control("env", home)) + "\nenv -0")
             os.environ.update(variable.split("=", 1) for variable in variables.split("\0") if variable)
@@ -57,7 +57,7 @@ def measure(chosen: list[Callable[[Path], Figures]]) -> Figures:
     return figures
 
 
-def shown(figure: float) -> str:
+def formatted(figure: float) -> str:
     return f"{figure:,.0f}" if abs(figure) >= 100 else f"{figure:.3g}"
 
 
@@ -81,7 +81,7 @@ def main() -> None:
     }
     columns = {}
     for side in given.side or ["Slurm", "Crane"]:
-        # Before the cluster starts, so that neither its daemons nor its variables slow them.
+        # Measured before the cluster starts, so that its daemons and variables cannot slow them.
         columns[side] = measure([workloads.bare_processes])
         with sides[side]:
             if side == "Crane" and "Cgroups=v" not in output("ccontrol", "show", "node", "n1"):
@@ -90,7 +90,7 @@ def main() -> None:
 
     print("| | " + " | ".join(columns) + " |\n|---|" + "---|" * len(columns))
     for row in next(iter(columns.values())):
-        cells = (shown(figures[row]) for figures in columns.values())
+        cells = (formatted(figures[row]) for figures in columns.values())
         print(f"| {row} | " + " | ".join(cells) + " |")
 
 

@@ -19,8 +19,8 @@ const JOBS: usize = 200;
 const LIMIT: Duration = Duration::from_secs(40);
 const LEAD: Duration = Duration::from_secs(10);
 
-/// One job's moments, in microseconds since 1970.
-struct Moments {
+/// When each event of one job happened, in microseconds since 1970.
+struct JobTimes {
     /// Before cbatch was started.
     submitted: i64,
     ready: i64,
@@ -33,7 +33,8 @@ fn main() -> ExitCode {
     let cluster = Cluster::with(&format!("--cpus {JOBS}"));
     let jobs: Vec<(Timestamp, Job<'_>)> = (0..JOBS).map(|_| submit(&cluster)).collect();
 
-    // Before any warning is due, so that copying disturbs none. By now each launch has settled.
+    // Read the end times before any warning is due, so that reading them delays none. The extra
+    // second lets each job's status file reach its final value.
     for (_, job) in &jobs {
         cluster.recording(&format!("{job}.signals")).wait_until_ready();
     }
@@ -44,11 +45,11 @@ fn main() -> ExitCode {
     let last_end = ends.iter().max().unwrap() - Timestamp::now().as_microsecond();
     std::thread::sleep(Duration::from_micros(last_end.max(0).unsigned_abs()));
 
-    let moments = jobs.iter().zip(ends).map(|((submitted, job), end)| {
+    let times = jobs.iter().zip(ends).map(|((submitted, job), end)| {
         let recording = cluster.recording(&format!("{job}.signals"));
         recording.wait_for_signals(["USR1", "TERM"]);
         let time = |what| recording.times(what)[0].as_microsecond();
-        Moments {
+        JobTimes {
             submitted: submitted.as_microsecond(),
             ready: time("READY"),
             due: end - LEAD.as_micros() as i64,
@@ -56,7 +57,7 @@ fn main() -> ExitCode {
             terminated: time("TERM"),
         }
     });
-    report(&moments.collect::<Vec<_>>())
+    report(&times.collect::<Vec<_>>())
 }
 
 fn submit(cluster: &Cluster) -> (Timestamp, Job<'_>) {
@@ -72,13 +73,14 @@ fn end_time(cluster: &Cluster, job: &Job<'_>) -> i64 {
     (status["end_time"].as_f64().unwrap() * 1e6).round() as i64
 }
 
-fn report(jobs: &[Moments]) -> ExitCode {
-    let count = |holds: &dyn Fn(&Moments) -> bool| jobs.iter().filter(|job| holds(job)).count();
+fn report(jobs: &[JobTimes]) -> ExitCode {
+    let count =
+        |condition: &dyn Fn(&JobTimes) -> bool| jobs.iter().filter(|job| condition(job)).count();
     let first_warning = jobs.iter().map(|job| job.handled).min().unwrap();
     let last_warning = jobs.iter().map(|job| job.handled).max().unwrap();
     let running = count(&|job| job.ready < first_warning && first_warning < job.terminated);
     let early = count(&|job| job.handled < job.due);
-    // This takes nothing on trust from Crane: no job can start before it is submitted.
+    // This check uses no time that Crane reports: a job cannot start before it is submitted.
     let too_soon = count(&|job| job.handled < job.submitted + (LIMIT - LEAD).as_micros() as i64);
 
     println!("jobs: {}", jobs.len());

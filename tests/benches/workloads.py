@@ -1,7 +1,7 @@
 """Measurements of whichever scheduler's sbatch, srun and squeue are on PATH.
 
-Each takes an empty folder to work in, checks that the work was really done, and returns its figures
-by name. The cluster must be idle, and have two nodes with 100 CPUs or more each.
+Each workload takes an empty directory to work in, checks that the work was really done, and returns
+its figures by name. The cluster must be idle, and have two nodes with 100 CPUs or more each.
 """
 
 import json
@@ -21,8 +21,8 @@ ARRAY_TASKS = 3000
 SEPARATE_JOBS = 1000
 SAMPLES = 30
 WARNED_JOBS = 200
-PATIENCE = 600
-# A shell's own command, which leaves one byte behind.
+TIMEOUT_SECONDS = 600
+# A shell builtin that appends one byte, so the file's size counts the finished jobs.
 TRIVIAL = "echo >>done"
 RECORDER = Path(__file__).resolve().parent.parent / "harness/recorder.c"
 
@@ -41,11 +41,11 @@ def script(work: Path, body: str) -> Path:
     return path
 
 
-def wait_until(holds: Callable[[], object], pause: float = 0.01) -> None:
-    deadline = time.monotonic() + PATIENCE
-    while not holds():
+def wait_until(condition: Callable[[], object], pause: float = 0.01) -> None:
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while not condition():
         if time.monotonic() > deadline:
-            raise TimeoutError("the jobs did not get there")
+            raise TimeoutError("timed out waiting for the jobs")
         time.sleep(pause)
 
 
@@ -54,7 +54,7 @@ def wait_for_an_empty_queue() -> None:
 
 
 def rate(work: Path, count: int, start: Callable[[], object], finish: Callable[[], None]) -> float:
-    """Jobs a second. It asks the scheduler nothing until every job has left its byte."""
+    """Jobs per second. The scheduler is not queried until every job has written its byte."""
     done = work / "done"
     done.write_text("")
     began = time.monotonic()
@@ -98,7 +98,7 @@ def median_milliseconds(sample: Callable[[], float]) -> float:
     times = []
     for number in range(SAMPLES):
         wait_for_an_empty_queue()
-        # The kernel is slower after a quiet spell. The pauses differ, so as to fall in step with no tick.
+        # The kernel is slower after an idle period. The pauses vary, so as not to align with a periodic timer.
         time.sleep(0.1 + number / SAMPLES)
         times.append(sample())
     return statistics.median(times) * 1000
@@ -112,7 +112,7 @@ def first_line(work: Path) -> Figures:
         def sample() -> float:
             began = time.monotonic()
             with subprocess.Popen(["sbatch", "--quiet", "--output=/dev/null", job], cwd=work):
-                if not select.select([pipe], [], [], PATIENCE)[0]:
+                if not select.select([pipe], [], [], TIMEOUT_SECONDS)[0]:
                     raise TimeoutError("the job did not start")
                 took = time.monotonic() - began
             pipe.read(1)
@@ -131,7 +131,7 @@ def two_node_step(_: Path) -> Figures:
 
 
 def supervisor_memory(work: Path) -> Figures:
-    """Of the script's parent. Many run at once, so that what they share is not counted as private."""
+    """Memory of the script's parent process. Many run at once, so shared pages are not counted as private."""
     job, parents = script(work, "echo $PPID >>parents; exec sleep 600"), work / "parents"
     parents.write_text("")
     array_id = submit(job, f"--array=1-{SAMPLES}")
@@ -148,17 +148,17 @@ def supervisor_memory(work: Path) -> Figures:
 
 
 def warnings(work: Path) -> Figures:
-    """Against the end that the scheduler gives: Crane's to the microsecond, and Slurm's to the second."""
+    """Measured against the reported end time, which Crane gives in microseconds and Slurm in seconds."""
     lead = 15
     output("cc", "-o", work / "recorder", RECORDER)
     job = script(work, 'ln -s "${CRANE_JOB_STATUS:-none}" $SLURM_JOB_ID.status; exec ./recorder $SLURM_JOB_ID')
     jobs = [submit(job, "--time=1", f"--signal=B:USR1@{lead}") for _ in range(WARNED_JOBS)]
 
-    def moment(job: str, what: str) -> float | None:
+    def event_time(job: str, what: str) -> float | None:
         lines = (work / job).read_text().splitlines() if (work / job).exists() else []
         return next((int(line.split()[1]) / 1e6 for line in lines if line.startswith(f"{what} ")), None)
 
-    wait_until(lambda: all(moment(job, "READY") for job in jobs), pause=0.2)
+    wait_until(lambda: all(event_time(job, "READY") for job in jobs), pause=0.2)
     listed = output("env", "SLURM_TIME_FORMAT=%s", "squeue", "--noheader", "--format=%i %e")
     ends = {job: float(end) for job, end in map(str.split, listed.splitlines())}
     for status in work.glob("*.status"):
@@ -168,14 +168,14 @@ def warnings(work: Path) -> Figures:
     warning = str(signal.SIGUSR1.value)
     spinners = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(os.cpu_count() or 1)]
     try:
-        wait_until(lambda: all(moment(job, warning) for job in jobs), pause=1)
+        wait_until(lambda: all(event_time(job, warning) for job in jobs), pause=1)
     finally:
         for spinner in spinners:
             spinner.kill()
             spinner.wait()
     output("scancel", "--quiet", *jobs)
     wait_for_an_empty_queue()
-    errors = [((moment(job, warning) or 0) - (ends[job] - lead)) * 1000 for job in jobs]
+    errors = [((event_time(job, warning) or 0) - (ends[job] - lead)) * 1000 for job in jobs]
     return {
         "Warnings that came early": sum(error < 0 for error in errors),
         "A warning's error, median, ms": statistics.median(errors),

@@ -27,8 +27,8 @@ class Cluster:
 @pytest.fixture
 def cluster(monkeypatch):
     crane = os.environ["CRANE"]
-    with tempfile.TemporaryDirectory(prefix="crane-clients-") as folder:
-        home, state = Path(folder, "home"), Path(folder, "cluster")
+    with tempfile.TemporaryDirectory(prefix="crane-clients-") as directory:
+        home, state = Path(directory, "home"), Path(directory, "cluster")
         home.mkdir()
         monkeypatch.chdir(home)
         monkeypatch.setenv("HOME", str(home))

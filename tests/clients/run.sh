@@ -12,6 +12,6 @@ if ! cmp --silent requirements.txt "$target/clients/requirements.txt"; then
 fi
 
 export CRANE=${CRANE:-$target/debug/crane}
-# They run side by side, since Snakemake waits 40 s for its first look at a job whatever its options say.
+# The tests run in parallel, since Snakemake always waits 40 s before it first checks a job.
 exec ../loopback.sh "$target/clients/bin/pytest" -p no:cacheprovider --numprocesses=5 \
     --basetemp="$target/clients/tmp" "$@"

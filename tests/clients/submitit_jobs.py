@@ -1,4 +1,4 @@
-"""What the jobs of test_submitit.py run. It is apart so that they need not import pytest."""
+"""What the jobs of test_submitit.py run. It is a separate module so that they need not import pytest."""
 
 import os
 import time

@@ -8,7 +8,7 @@ from submitit.slurm.slurm import SlurmInfoWatcher, SlurmJob
 
 @pytest.fixture
 def executor(cluster):
-    # What submitit knows of jobs is global, and each cluster's ids start at 1.
+    # submitit caches job states globally, and each cluster's ids start at 1.
     SlurmJob.watcher = SlurmInfoWatcher()
     executor = submitit.AutoExecutor(folder="logs")
     assert executor.cluster == "slurm"

@@ -1,10 +1,10 @@
-"""A Slurm cluster and a Crane cluster of one shape, and running cases on either."""
+"""A Slurm cluster and a Crane cluster with the same nodes and partitions, each of which runs cases."""
 
 import json
 import shutil
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from masks import FIRST_JOB
@@ -23,38 +23,38 @@ TIMED_OUT = (124, 137)
 
 
 @dataclass
-class Ran:
+class Result:
     side: str
     root: Path
     out: str
     err: str
-    fault: str
+    failure: str
 
 
 class Cluster:
     def run(self, setup, cases):
-        with tempfile.TemporaryDirectory(prefix="diff-", dir="/tmp") as folder:
-            self.root = Path(folder)
+        with tempfile.TemporaryDirectory(prefix="diff-", dir="/tmp") as directory:
+            self.root = Path(directory)
             self.root.chmod(0o755)
             self.dir = self.root / "cluster"
             try:
-                self.control("up", *self.shape())
+                self.control("up", *self.up_arguments())
                 (self.root / "env.sh").write_text(self.control("env"))
-                ran = self.attempt("set_up", setup)
-                if ran.fault:
-                    return [Ran(ran.side, ran.root, ran.out, ran.err, f"{ran.fault} in the setup")] * len(cases)
-                return [self.attempt("run_case", case) for case in cases]
+                result = self.run_one("set_up", setup)
+                if result.failure:
+                    return [replace(result, failure=f"{result.failure} in the setup")] * len(cases)
+                return [self.run_one("run_case", case) for case in cases]
             finally:
                 self.control("down")
 
     def control(self, verb, *arguments):
-        command = [*self.controller(verb), self.dir, *map(str, arguments)]
+        command = [*self.control_command(verb), self.dir, *map(str, arguments)]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode:
             raise RuntimeError(f"{command} failed: {done.stderr}")
         return done.stdout
 
-    def attempt(self, function, case):
+    def run_one(self, function, case):
         work = self.root / ("shared" if function == "set_up" else "work")
         shutil.rmtree(work, ignore_errors=True)
         work.mkdir()
@@ -69,10 +69,10 @@ class Cluster:
         # Files, because a pipe would stay open as long as anything that the case left running.
         with open(self.root / "out", "w+b") as out, open(self.root / "err", "w+b") as err:
             code = self.shell(function, work, stdout=out, stderr=err)
-        tidied = function == "set_up" or self.shell("cancel_leftovers", work) == 0
-        fault = "timed out" if code in TIMED_OUT else f"gave up with {code}" if code else ""
+        cleaned_up = function == "set_up" or self.shell("cancel_leftovers", work) == 0
+        failure = "timed out" if code in TIMED_OUT else f"gave up with {code}" if code else ""
         out, err = ((self.root / name).read_bytes().decode(errors="replace") for name in ("out", "err"))
-        return Ran(type(self).__name__, self.root, out, err, fault or ("" if tidied else "left jobs behind"))
+        return Result(type(self).__name__, self.root, out, err, failure or ("" if cleaned_up else "left jobs behind"))
 
     def shell(self, function, work, **streams):
         line = f". {self.root}/env.sh; . {HERE}/prelude.sh; {function} {self.root}"
@@ -85,10 +85,10 @@ class Slurm(Cluster):
     def __init__(self, accounting):
         self.accounting = accounting
 
-    def controller(self, verb):
+    def control_command(self, verb):
         return [HERE.parent / "slurm.sh", verb]
 
-    def shape(self):
+    def up_arguments(self):
         lines = [f"{key}={value}" for key, value in SETTINGS.items()] + ["MinJobAge=3600"]
         lines += [f"NodeName={node} Features={','.join(names)}" for node, names in FEATURES.items()]
         lines += [
@@ -105,10 +105,10 @@ class Crane(Cluster):
     def __init__(self, executable):
         self.executable = executable.resolve()
 
-    def controller(self, verb):
+    def control_command(self, verb):
         return [self.executable, verb, "--dir"]
 
-    def shape(self):
+    def up_arguments(self):
         nodes = [{"name": node, "cpu": CPUS, "memory": f"{CPUS}G", "features": names} for node, names in FEATURES.items()]
         settings = {**SETTINGS, "Nodes": nodes, "Partitions": PARTITIONS}
         return [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]

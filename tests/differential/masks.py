@@ -1,4 +1,4 @@
-"""Hides what differs from one run to the next. A mask in a column is as wide as what it hides."""
+"""Hides what differs from one run to the next. Masks in columns keep the width of the text they replace."""
 
 import re
 import socket
@@ -6,7 +6,7 @@ import string
 import time
 from datetime import UTC, datetime
 
-# Both clusters count from here, so that an id has six digits and is like no other number.
+# Both clusters count from here, so that an id has six digits and cannot be mistaken for another number.
 FIRST_JOB = 731001
 JOB = re.compile(r"(?<![1-9])731\d{3}(?!\d)")
 DATE = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d")
@@ -17,7 +17,7 @@ HOST = re.compile(rf"\b{re.escape(socket.gethostname())}\b")
 
 
 def is_near(seconds):
-    """A date that a case spells out stays, if it is further off than Slurm's "a year from now"."""
+    """Whether a date depends on the current time. Slurm's furthest such date is a year from now."""
     return abs(seconds - time.time()) < 400 * 86400
 
 

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# What every case can call, and below that, how a case is run.
+# Functions that every case can call, followed by those that run a case.
 
-# await COMMAND...: until it succeeds.
+# await COMMAND...: repeats the command until it succeeds.
 await() {
     local deadline=$((SECONDS + 40))
     until "$@"; do
@@ -10,7 +10,7 @@ await() {
     done
 }
 
-# is STATE JOB: whether all of the job is in the state.
+# is STATE JOB: whether every task of the job is in the state.
 is() {
     [[ $(squeue -h -t all -j "$2" -o %T | sort -u) == "$1" ]]
 }
@@ -19,7 +19,7 @@ has_left() {
     [[ -z $(squeue -h -j "$1" -o %i 2>/dev/null) ]]
 }
 
-# finish JOB[,JOB...]: quicker than Slurm's sbatch --wait, which polls slowly.
+# finish JOB[,JOB...]: waits for the jobs to end. It is quicker than Slurm's sbatch --wait, which polls slowly.
 finish() {
     await has_left "$1"
 }
@@ -31,7 +31,7 @@ batch() {
     cat batch.out && rm batch.out
 }
 
-# accounted JOB: until sacct knows that the job has ended, which in Slurm is some seconds after squeue.
+# accounted JOB: waits until sacct knows that the job has ended, which in Slurm is some seconds after squeue.
 accounted() {
     await has_only_ended_rows "$1"
 }
@@ -41,7 +41,7 @@ has_only_ended_rows() {
     ends=$(sacct -nP -j "$1" -o End) && [[ -n $ends && $ends != *Unknown* ]]
 }
 
-# Jobs in several states, for a file's setup. Each has a variable of its name.
+# Jobs in several states, for a file's setup. Each job's id is in a variable with the job's name.
 # shellcheck disable=SC2034
 usual_jobs() {
     completed=$(sbatch --parsable -J completed -w n1 -t 5 --wrap 'srun true')
@@ -70,7 +70,7 @@ set_up() {
     true
 }
 
-# 141 only means that the reader of a pipe had seen enough.
+# 141 is SIGPIPE, which only means that the reader of a pipe exited first.
 show_exit() {
     (($1 == 141)) || [[ ${BASH_SOURCE[1]} != */case.sh ]] || echo "[exit $1]"
 }

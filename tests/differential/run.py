@@ -9,7 +9,7 @@ It needs root. The cases are in cases/*.txt:
     usual_jobs                         lines before the first case set up what the cases share:
                                        jobs, files, functions and lower-case variables
     === The title of a case
-    job=$(sbatch --parsable job.sh)    bash, in a folder of its own, with prelude.sh's functions
+    job=$(sbatch --parsable job.sh)    bash, in a directory of its own, with prelude.sh's functions
     finish $job; cat slurm-$job.out
     --- job.sh                         any number of files
     #!/bin/bash
@@ -20,10 +20,11 @@ It needs root. The cases are in cases/*.txt:
 
 Stdout is compared, with "[exit N]" after each command that fails; add 2>&1 to compare a message.
 masks.py says what is normalised. A failure prints its differences in the form that `differs` takes,
-and one that has gone away fails too.
+and an allowed difference that no longer occurs is a failure too.
 
 Each cluster has n1 and n2, with 8 CPUs and 8G each, in the partitions of clusters.py. The cases of a
-file take turns on it. The jobs that a case leaves are cancelled; it must undo any other change.
+file run on it one at a time. Jobs that a case leaves behind are cancelled; the case must undo any
+other change.
 """
 
 import argparse
@@ -37,7 +38,7 @@ import clusters
 from masks import normalise
 
 HERE = Path(__file__).resolve().parent
-FEWEST_CASES = 150
+MIN_CASES = 150
 # Slurm mostly waits, so many pairs of clusters run at once. Short batches also keep the shared jobs
 # younger than a minute, which masks.py relies on.
 BATCH = 12
@@ -55,27 +56,27 @@ def differences(slurm, crane):
     return [line + "$" if line[-1].isspace() else line for line in lines]
 
 
-def faults_of(case, slurm, crane):
-    found = differences(*(normalise(ran.out, ran.root).split("\n") for ran in (slurm, crane)))
-    faults = [f"{ran.side} {ran.fault}" for ran in (slurm, crane) if ran.fault]
+def failures_of(case, slurm, crane):
+    found = differences(*(normalise(result.out, result.root).split("\n") for result in (slurm, crane)))
+    failures = [f"{result.side} {result.failure}" for result in (slurm, crane) if result.failure]
     if not slurm.out and not crane.out:
-        faults.append("neither side printed anything")
-    faults += [f"unexpected:\n{text}" for text in [without(found, case.allowed)] if text]
-    faults += [f"allowed, but not seen:\n{text}" for text in [without(case.allowed, found)] if text]
-    return faults
+        failures.append("neither side printed anything")
+    failures += [f"unexpected:\n{text}" for text in [without(found, case.allowed)] if text]
+    failures += [f"allowed, but not seen:\n{text}" for text in [without(case.allowed, found)] if text]
+    return failures
 
 
-def judge(case, slurm, crane, show):
-    """Prints the verdict, and returns whether the case passed."""
-    faults = faults_of(case, slurm, crane)
-    report = [f"{'FAIL' if faults else 'ok  '} {case.place}: {case.title}", *faults]
+def report_case(case, slurm, crane, show):
+    """Prints the outcome, and returns whether the case passed."""
+    failures = failures_of(case, slurm, crane)
+    report = [f"{'FAIL' if failures else 'ok  '} {case.place}: {case.title}", *failures]
     if show:
         report += ["Slurm's output:", normalise(slurm.out, slurm.root).rstrip("\n")]
-    if faults or show:
-        report += [f"{ran.side}'s stderr:\n{ran.err[-1500:].rstrip()}" for ran in (slurm, crane) if ran.err]
+    if failures or show:
+        report += [f"{each.side}'s stderr:\n{each.err[-1500:].rstrip()}" for each in (slurm, crane) if each.err]
         report.append("")
     print("\n".join(report) + "\n", end="", flush=True)
-    return not faults
+    return not failures
 
 
 def without(lines, others):
@@ -91,10 +92,10 @@ def run_batch(file, cases, options):
     with ThreadPoolExecutor() as pool:
         slurm, crane = pool.map(lambda side: side.run(file.setup, cases), sides)
     # Slurm has races of its own, so it gets a second try. Crane is judged on its first.
-    if any(map(faults_of, cases, slurm, crane)):
+    if any(map(failures_of, cases, slurm, crane)):
         tries = zip(cases, slurm, sides[0].run(file.setup, cases), crane)
-        slurm = [second if faults_of(case, first, ours) else first for case, first, second, ours in tries]
-    return [judge(*each, options.show) for each in zip(cases, slurm, crane)]
+        slurm = [second if failures_of(case, first, ours) else first for case, first, second, ours in tries]
+    return [report_case(*each, options.show) for each in zip(cases, slurm, crane)]
 
 
 def is_chosen(case, words):
@@ -113,13 +114,13 @@ def main():
         cases = [case for case in file.cases if not options.words or is_chosen(case, options.words)]
         batches += [(file, cases[first : first + BATCH]) for first in range(0, len(cases), BATCH)]
     with ThreadPoolExecutor(BATCHES_AT_ONCE) as pool:
-        verdicts = pool.map(lambda batch: run_batch(*batch, options), batches)
-        passed = [verdict for batch in verdicts for verdict in batch]
+        outcomes = pool.map(lambda batch: run_batch(*batch, options), batches)
+        passed = [outcome for batch in outcomes for outcome in batch]
 
     print(f"{sum(passed)} of {len(passed)} cases passed")
-    fewest = 1 if options.words else FEWEST_CASES
-    if len(passed) < fewest:
-        sys.exit(f"there must be at least {fewest}")
+    minimum = 1 if options.words else MIN_CASES
+    if len(passed) < minimum:
+        sys.exit(f"there must be at least {minimum}")
     sys.exit(not all(passed))
 
 

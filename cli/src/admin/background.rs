@@ -1,4 +1,4 @@
-//! A daemon that this process has started, with no service manager.
+//! Starts a daemon as a child process, without a service manager.
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
@@ -7,22 +7,24 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, bail};
-use crane_model::{NodeName, Paths, Printable};
+use crane_model::config::Paths;
+use crane_model::node::NodeName;
+use crane_model::text::Printable;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Lifetime {
-    Lasting,
+    Detached,
     WithThisProcess,
 }
 
-pub(crate) struct Background {
+pub(crate) struct BackgroundDaemon {
     /// `None` for the controller.
     pub node: Option<NodeName>,
     child: Child,
     log: PathBuf,
 }
 
-impl Background {
+impl BackgroundDaemon {
     pub(crate) fn start(
         paths: &Paths,
         node: Option<&NodeName>,
@@ -31,8 +33,8 @@ impl Background {
     ) -> anyhow::Result<Self> {
         let name = node.map_or("cranectld".to_owned(), |node| format!("craned-{node}"));
         let log = paths.logs().join(name + ".log");
-        let folder = DirBuilder::new().recursive(true).mode(0o700).create(paths.logs());
-        let output = folder
+        let directory = DirBuilder::new().recursive(true).mode(0o700).create(paths.logs());
+        let output = directory
             .and_then(|()| crane_process::create_output(&log, 0))
             .with_context(|| format!("cannot write to {}", Printable(&log)))?;
 
@@ -46,12 +48,12 @@ impl Background {
         Ok(Self { node: node.cloned(), child, log })
     }
 
-    /// Fails with its last words if it has died.
+    /// If the daemon has exited, fails with the last line of its log.
     pub(crate) fn check(&mut self) -> anyhow::Result<()> {
         if self.child.try_wait()?.is_some() {
             let text = fs::read_to_string(&self.log).unwrap_or_default();
-            let last_words = text.lines().last().unwrap_or("a daemon died");
-            bail!("{last_words} (from {})", Printable(&self.log));
+            let last_line = text.lines().last().unwrap_or("a daemon died");
+            bail!("{last_line} (from {})", Printable(&self.log));
         }
         Ok(())
     }

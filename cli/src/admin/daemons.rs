@@ -9,7 +9,10 @@ use anyhow::{Context, ensure};
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use crane_craned::{CgroupChoices, CgroupHome};
 use crane_ctld::Ending;
-use crane_model::{Config, HostIdentity, HostRole, NodeName, Printable, Reach, Site, StepKey};
+use crane_model::config::{Config, ControllerLocation, HostConfig};
+use crane_model::node::{HostIdentity, HostRole, NodeName};
+use crane_model::step::StepKey;
+use crane_model::text::Printable;
 use crane_process::short_host_name;
 use crane_protos::StepDir;
 use crane_tls::Credentials;
@@ -27,15 +30,15 @@ pub(crate) const NAMES: [&str; 3] = ["cranectld", "craned", "csupervisor"];
 /// Crane's controller. It stays in the foreground and logs to its error output.
 #[derive(Parser)]
 #[command(name = "cranectld", version)]
-struct Controller {
+struct ControllerOptions {
     #[command(flatten)]
-    daemon: Daemon,
+    daemon: DaemonOptions,
 }
 
 /// Crane's node daemon. It stays in the foreground and logs to its error output.
 #[derive(Parser)]
 #[command(name = "craned", version)]
-struct Node {
+struct NodeOptions {
     /// This node's name in the configuration [default: the one that it joined under, or the host's
     /// name up to its first dot]
     #[arg(long, value_name = "NAME")]
@@ -44,15 +47,15 @@ struct Node {
     /// no cgroups [default: beneath craned's own]
     #[arg(long, value_name = "PATH")]
     cgroup: Option<CgroupHome>,
-    /// Other nodes have this host's CPUs too, so pin no job
+    /// Other nodes share this host's CPUs, so do not pin jobs to CPUs
     #[arg(long)]
     shared_host: bool,
     #[command(flatten)]
-    daemon: Daemon,
+    daemon: DaemonOptions,
 }
 
 #[derive(Args)]
-struct Daemon {
+struct DaemonOptions {
     /// The cluster's configuration [default: $CRANE_CONF, then /etc/crane/config.yaml or, for craned
     /// on a joined host, host.yaml]
     #[arg(short = 'C', long, value_name = "FILE")]
@@ -60,7 +63,7 @@ struct Daemon {
     /// Leave the terminal's session
     #[arg(long, hide = true)]
     own_session: bool,
-    /// Stop when the parent process goes
+    /// Stop when the parent process exits
     #[arg(long, hide = true)]
     with_parent: bool,
 }
@@ -68,7 +71,7 @@ struct Daemon {
 /// Runs one step on one node. Only craned starts it.
 #[derive(Parser)]
 #[command(name = "csupervisor", version)]
-struct Supervisor {
+struct SupervisorOptions {
     #[arg(long)]
     node: NodeName,
     /// Without it, this forks a supervisor for each step that craned names
@@ -85,7 +88,7 @@ struct Supervisor {
 }
 
 pub(crate) fn commands() -> [clap::Command; NAMES.len()] {
-    [Controller::command(), Node::command(), Supervisor::command()]
+    [ControllerOptions::command(), NodeOptions::command(), SupervisorOptions::command()]
 }
 
 pub(crate) fn main(name: &str, arguments: &[OsString]) -> ExitCode {
@@ -101,8 +104,9 @@ pub(crate) fn main(name: &str, arguments: &[OsString]) -> ExitCode {
 fn run(name: &str, arguments: &[OsString]) -> anyhow::Result<()> {
     match name {
         "cranectld" => {
-            let path =
-                read::<Controller>(arguments)?.daemon.prepare(c"cranectld", &[CONFIG_NAME])?;
+            let path = parse_options::<ControllerOptions>(arguments)?
+                .daemon
+                .prepare(c"cranectld", &[CONFIG_NAME])?;
             let log = Log::start()?;
             if crane_ctld::run(Config::load(&path)?)? == Ending::Stopped {
                 return Ok(());
@@ -112,26 +116,28 @@ fn run(name: &str, arguments: &[OsString]) -> anyhow::Result<()> {
             Err(error).context("cannot start again")
         }
         "craned" => {
-            let Node { node, cgroup, shared_host, daemon } = read(arguments)?;
-            let site = Site::load(&daemon.prepare(c"craned", &[HOST_NAME, CONFIG_NAME])?)?;
+            let NodeOptions { node, cgroup, shared_host, daemon } = parse_options(arguments)?;
+            let site = HostConfig::load(&daemon.prepare(c"craned", &[HOST_NAME, CONFIG_NAME])?)?;
             let (node, role) = identify(&site, node)?;
             let cgroups =
                 CgroupChoices { home: cgroup.unwrap_or_default(), shares_host: shared_host };
             let _log = Log::start()?;
             crane_craned::run(&site, node, role, cgroups)
         }
-        crane_model::PMI_SERVER_NAME => crane_pmi::run(),
+        crane_model::wire::PMI_SERVER_NAME => crane_pmi::run(),
         _ => {
-            let Supervisor { node, step, spool, config, commands, credentials } = read(arguments)?;
+            let SupervisorOptions { node, step, spool, config, commands, credentials } =
+                parse_options(arguments)?;
             let options = crane_supervisor::Options { node, spool, config, commands, credentials };
             crane_supervisor::run(options, step)
         }
     }
 }
 
-/// On a joined host the certificate says who craned is. On the controller's it is one of the Nodes.
-fn identify(site: &Site, given: Option<NodeName>) -> anyhow::Result<(NodeName, HostRole)> {
-    if let Reach::Joined(_) = site.reach {
+/// On a joined host, the certificate gives craned's name and role. On the controller's host, the name
+/// must be listed under `Nodes` in the configuration.
+fn identify(site: &HostConfig, given: Option<NodeName>) -> anyhow::Result<(NodeName, HostRole)> {
+    if let ControllerLocation::Joined(_) = site.reach {
         let HostIdentity { name, role, .. } =
             Credentials::load(&site.paths.credentials())?.host()?;
         ensure!(given.is_none_or(|given| given == name), "--node: this host has joined as {name}");
@@ -143,22 +149,23 @@ fn identify(site: &Site, given: Option<NodeName>) -> anyhow::Result<(NodeName, H
     Ok((name, HostRole::Compute))
 }
 
-fn read<T: CommandFactory + FromArgMatches>(arguments: &[OsString]) -> anyhow::Result<T> {
+fn parse_options<T: CommandFactory + FromArgMatches>(arguments: &[OsString]) -> anyhow::Result<T> {
     Ok(T::from_arg_matches(&parse(T::command(), arguments)?)?)
 }
 
-impl Daemon {
-    /// Returns the daemon's file, which by default has one of the names in `files`.
+impl DaemonOptions {
+    /// Sets up the process, and returns the path of its configuration file. Without `--config` or
+    /// `CRANE_CONF`, that is the first of `files` that exists.
     fn prepare(self, name: &std::ffi::CStr, files: &[&str]) -> anyhow::Result<PathBuf> {
         nix::sys::prctl::set_name(name)?;
-        // A controller that has started itself again has one.
+        // A controller that has re-executed itself is already a session leader.
         if self.own_session && getsid(None)? != getpid() {
             setsid()?;
         }
         if self.with_parent {
             nix::sys::prctl::set_pdeathsig(Signal::SIGTERM)?;
         }
-        crane_process::withhold_descriptors();
+        crane_process::set_cloexec_on_inherited();
         // Users must be able to reach the socket, and their own files in the spool.
         umask(Mode::from_bits_truncate(0o022));
         discovery::find(self.config.as_deref(), files)

@@ -1,4 +1,4 @@
-//! `crane init`. Run again, it changes nothing, and starts the controller if that is missing.
+//! `crane init`. A second run changes nothing, but starts the controller if it is not running.
 
 use std::fs;
 use std::net::TcpListener;
@@ -6,18 +6,20 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use crane_model::{Address, Config, Printable, Site};
+use crane_model::config::{Config, HostConfig};
+use crane_model::node::Address;
+use crane_model::text::Printable;
 use crane_protos::replace_file;
 use crane_tls::Authority;
 
-use super::home::Home;
+use super::install_dir::InstallDir;
 use super::service::Service;
 use super::token;
 use crate::base::output::print_diagnostic;
 use crate::client::controller::Controller;
 use crate::client::discovery::{CONFIG_NAME, HOST_NAME};
 
-const SETTINGS: &str = "\
+const DEFAULT_CONFIG: &str = "\
 # Admins besides root, and the login hosts from which admins have their rights.
 Admins: []
 AdminHosts: []
@@ -31,36 +33,36 @@ pub(crate) struct Options {
     #[arg(long, value_name = "HOST[:PORT]")]
     address: Option<Address>,
     #[command(flatten)]
-    home: Home,
+    install_dir: InstallDir,
 }
 
-pub(super) async fn run(Options { address, home }: Options) -> anyhow::Result<()> {
-    let path = home.file(CONFIG_NAME)?;
+pub(super) async fn run(Options { address, install_dir }: Options) -> anyhow::Result<()> {
+    let path = install_dir.file(CONFIG_NAME)?;
     let joined = path.with_file_name(HOST_NAME);
     ensure!(
         path.exists() || !joined.exists(),
         "this host has joined a cluster (to start another, stop its craned and remove {})",
         Printable(&joined)
     );
-    let text = configuration(&path, address, &home)?;
+    let text = configuration(&path, address, &install_dir)?;
     let config = Config::parse(&text, &path).with_context(|| Printable(&path).to_string())?;
     config.notices.iter().for_each(|notice| print_diagnostic("crane", notice));
-    let site = Site::parse(&text, &path)?;
-    let mut service = Service::new(&site, None, &home);
-    // An address that is written down is kept, so a wrong one must fail first.
+    let site = HostConfig::parse(&text, &path)?;
+    let mut service = Service::new(&site, None, &install_dir);
+    // Later runs keep the address in the file, so check that it can be bound before writing it.
     let is_listening = service.is_running() && site.paths.authority().exists();
     if let ([address], false) = (site.reach.addresses(), is_listening) {
         TcpListener::bind(&address.bindings()[..])
             .with_context(|| format!("cannot listen at {address}"))?;
     }
-    if !fs::read_to_string(&path).is_ok_and(|kept| kept == text) {
+    if !fs::read_to_string(&path).is_ok_and(|existing| existing == text) {
         replace_file(&path, text.as_bytes())?;
     }
-    home.furnish(&site)?;
+    install_dir.create_data_dir(&site)?;
 
     if !site.paths.authority().exists() {
         Authority::create(&site.paths.authority())?;
-        // One that was serving this host alone has no port yet.
+        // A controller that was started without certificates must restart to open its port.
         service.stop().await?;
     }
     let mut controller = Controller::of(&site);
@@ -70,22 +72,26 @@ pub(super) async fn run(Options { address, home }: Options) -> anyhow::Result<()
         "crane",
         "for a login host, `crane token --login` prints a command of its own",
     );
-    token::print(&mut controller, token::Terms::default()).await
+    token::print(&mut controller, token::TokenOptions::default()).await
 }
 
-/// What the file should say. One that the admin has written is kept, and gains only the address.
-fn configuration(path: &Path, address: Option<Address>, home: &Home) -> anyhow::Result<String> {
+/// The text of the configuration file. An existing file is kept, with only the address added.
+fn configuration(
+    path: &Path,
+    address: Option<Address>,
+    install_dir: &InstallDir,
+) -> anyhow::Result<String> {
     let text = match path.exists() {
         true => {
             fs::read_to_string(path).with_context(|| format!("cannot read {}", Printable(path)))?
         }
-        false => format!("{}{SETTINGS}", home.base_line()),
+        false => format!("{}{DEFAULT_CONFIG}", install_dir.base_dir_setting()),
     };
-    let stated = Site::parse(&text, path).with_context(|| Printable(path).to_string())?;
-    if let all @ [stated, ..] = stated.reach.addresses() {
+    let configured = HostConfig::parse(&text, path).with_context(|| Printable(path).to_string())?;
+    if let all @ [configured, ..] = configured.reach.addresses() {
         ensure!(
             address.is_none_or(|address| all.contains(&address)),
-            "{} already has the address {stated}, which joined hosts go on using",
+            "{} already has the address {configured}, which joined hosts go on using",
             Printable(path)
         );
         return Ok(text);

@@ -1,17 +1,18 @@
-//! `crane join`. On a host that has joined, it only starts craned if that is missing.
+//! `crane join`. On a host that has joined, it only starts craned if craned is not running.
 
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
 use crane_craned::hardware::{self, MissingGpus};
-use crane_model::api::ErrorClass;
-use crane_model::{Address, Certified, HostIdentity, HostRole, JoinRequest, NodeName, Site, Token};
+use crane_model::api::{ErrorClass, JoinRequest};
+use crane_model::config::HostConfig;
+use crane_model::node::{Address, CertificateChain, HostIdentity, HostRole, JoinToken, NodeName};
 use crane_process::short_host_name;
 use crane_protos::{ApiClient, RpcError, replace_file};
-use crane_tls::{CONTROLLER, Credentials, JOINING, Key, dial, is_strangers};
+use crane_tls::{CONTROLLER_NAME, Credentials, JOIN_NAME, Key, dial, is_unknown_ca};
 
-use super::home::Home;
+use super::install_dir::InstallDir;
 use super::service::Service;
 use crate::base::output::print_diagnostic;
 use crate::base::usage::UsageError;
@@ -33,46 +34,49 @@ pub(crate) struct Options {
     #[arg(long)]
     allow_missing_gpus: bool,
     #[command(flatten)]
-    home: Home,
+    install_dir: InstallDir,
 }
 
-/// What a host's credentials are worth to the controller that it is asked to join.
-enum Standing {
-    Member,
-    /// They are that cluster's, but it did not answer, for this reason.
+/// Whether the controller being joined accepts the credentials that this host already has.
+enum CredentialStatus {
+    Accepted,
+    /// They were issued by this cluster, but its controller could not be reached.
     Unconfirmed(anyhow::Error),
     Expired(anyhow::Error),
-    Outsider,
+    /// There are none, or they are another cluster's, or the controller has refused them.
+    Unusable,
 }
 
 pub(super) async fn run(options: Options) -> anyhow::Result<()> {
-    let Options { controller, token, name, allow_missing_gpus, home } = options;
+    let Options { controller, token, name, allow_missing_gpus, install_dir } = options;
     let token = if token == "-" {
         String::from_utf8(crane_model::bounds::FILE.read(std::io::stdin())?)?
     } else {
         token
     };
-    let token: Token = token.parse().map_err(|why| UsageError(format!("--token: {why}")))?;
-    let path = home.file(HOST_NAME)?;
-    let text =
-        format!("# Written by `crane join`.\nJoinedTo: '{controller}'\n{}", home.base_line());
-    let is_written = std::fs::read_to_string(&path).is_ok_and(|kept| kept == text);
-    let site = Site::parse(&text, &path)?;
-    home.furnish(&site)?;
+    let token: JoinToken = token.parse().map_err(|why| UsageError(format!("--token: {why}")))?;
+    let path = install_dir.file(HOST_NAME)?;
+    let text = format!(
+        "# Written by `crane join`.\nJoinedTo: '{controller}'\n{}",
+        install_dir.base_dir_setting()
+    );
+    let is_config_current = std::fs::read_to_string(&path).is_ok_and(|existing| existing == text);
+    let site = HostConfig::parse(&text, &path)?;
+    install_dir.create_data_dir(&site)?;
 
     let credentials = site.paths.credentials();
     let own = Credentials::load(&credentials).ok();
-    let held = own.as_ref().and_then(|own| own.host().ok());
-    let standing = match &own {
-        Some(own) => standing(&controller, token, own).await,
-        None => Standing::Outsider,
+    let identity = own.as_ref().and_then(|own| own.host().ok());
+    let status = match &own {
+        Some(own) => check_credentials(&controller, token, own).await,
+        None => CredentialStatus::Unusable,
     };
-    let host = match (&held, &standing) {
+    let host = match (&identity, &status) {
         // A mistyped address must not replace one that works.
-        (_, Standing::Unconfirmed(why)) if !is_written => {
+        (_, CredentialStatus::Unconfirmed(why)) if !is_config_current => {
             bail!("cannot reach a controller at {controller}: {why}")
         }
-        (Some(host), Standing::Member | Standing::Unconfirmed(_)) => {
+        (Some(host), CredentialStatus::Accepted | CredentialStatus::Unconfirmed(_)) => {
             ensure!(
                 name.is_none_or(|name| name == host.name),
                 "this host has joined as {0} (first run `ccontrol delete NodeName={0}`)",
@@ -85,36 +89,39 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
             check_gpus(allow_missing_gpus)?;
             let key = Key::generate()?;
             let certified =
-                enrol(&controller, token, name, &key).await.map_err(|error| match &standing {
-                    Standing::Expired(why) => anyhow!("{why}; for now, {error}"),
-                    _ => error,
+                request_certificate(&controller, token, name, &key).await.map_err(|error| {
+                    match &status {
+                        CredentialStatus::Expired(why) => anyhow!("{why}; for now, {error}"),
+                        _ => error,
+                    }
                 })?;
-            // It must not renew the old certificate over the new one.
-            if let Some(old) = &held {
-                Service::new(&site, Some(&old.name), &home).stop().await?;
+            // Stop the old craned, or its renewal could overwrite the new certificate.
+            if let Some(old) = &identity {
+                Service::new(&site, Some(&old.name), &install_dir).stop().await?;
             }
             let own = Credentials::new(key, certified);
             own.save(&credentials)?;
             own.host()?
         }
     };
-    let mut service = Service::new(&site, Some(&host.name), &home);
-    if !is_written {
+    let mut service = Service::new(&site, Some(&host.name), &install_dir);
+    if !is_config_current {
         service.stop().await?;
         replace_file(&path, text.as_bytes())?;
     }
-    let news = if let Standing::Unconfirmed(why) = standing {
+    let message = if let CredentialStatus::Unconfirmed(why) = status {
         service.start(async || Ok(ApiClient::connect(&site.socket()).await?)).await?;
         format!("the controller at {controller} does not answer ({why}); craned keeps trying")
     } else {
         let what = service.start(async || describe(&site, &host).await).await?;
         format!("{} has joined {what}", host.name)
     };
-    print_diagnostic("crane", news);
+    print_diagnostic("crane", message);
     Ok(())
 }
 
-/// A node finds its hardware only once. A container that was given some of the GPUs lists them all.
+/// Hardware is detected only when the node joins, so missing GPUs are reported now. Having only some
+/// is no error: in a container the driver lists all GPUs, even if only some were passed in.
 fn check_gpus(allow_missing: bool) -> anyhow::Result<()> {
     match hardware::missing_gpus(Path::new("/")) {
         Some(MissingGpus { are_all: true, why }) if !allow_missing => {
@@ -128,15 +135,15 @@ fn check_gpus(allow_missing: bool) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn enrol(
+async fn request_certificate(
     controller: &Address,
-    Token { secret, authority }: Token,
+    JoinToken { secret, authority }: JoinToken,
     name: NodeName,
     key: &Key,
-) -> anyhow::Result<Certified> {
+) -> anyhow::Result<CertificateChain> {
     let request = JoinRequest { secret, hardware: hardware::detect(name)?, key: key.public() };
-    let connection = dial(controller, JOINING, crane_tls::joining(authority)?).await;
-    let connection = connection.map_err(|error| match is_strangers(&error) {
+    let connection = dial(controller, JOIN_NAME, crane_tls::join_client_config(authority)?).await;
+    let connection = connection.map_err(|error| match is_unknown_ca(&error) {
         true => {
             anyhow!("{controller} is not the controller that made this token, and was not sent it")
         }
@@ -145,21 +152,26 @@ async fn enrol(
     Ok(ApiClient::join(connection, &request).await?.certified)
 }
 
-async fn standing(controller: &Address, token: Token, own: &Credentials) -> Standing {
+async fn check_credentials(
+    controller: &Address,
+    token: JoinToken,
+    own: &Credentials,
+) -> CredentialStatus {
     let ask = async {
-        let connection = dial(controller, CONTROLLER, own.client()?).await?;
+        let connection = dial(controller, CONTROLLER_NAME, own.client()?).await?;
         anyhow::Ok(ApiClient::over(connection).await?.query_hosts().await?)
     };
-    let Err(why) = ask.await else { return Standing::Member };
+    let Err(why) = ask.await else { return CredentialStatus::Accepted };
     let is_refused = matches!(why.downcast_ref(), Some(RpcError::Refused(error)) if error.code.class() == ErrorClass::Forbidden);
     if is_refused || own.authority() != token.authority {
-        return Standing::Outsider;
+        return CredentialStatus::Unusable;
     }
-    own.check_expiry().map_or_else(Standing::Expired, |()| Standing::Unconfirmed(why))
+    own.check_expiry()
+        .map_or_else(CredentialStatus::Expired, |()| CredentialStatus::Unconfirmed(why))
 }
 
 /// Fails until craned is serving.
-async fn describe(site: &Site, host: &HostIdentity) -> anyhow::Result<String> {
+async fn describe(site: &HostConfig, host: &HostIdentity) -> anyhow::Result<String> {
     let cluster = Controller::of(site).cluster().await?;
     if host.role == HostRole::Login {
         return Ok(format!("{} as a login host", cluster.name));

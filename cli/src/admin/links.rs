@@ -4,14 +4,14 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use crane_model::Printable;
+use crane_model::text::Printable;
 
 use super::daemons;
 use crate::base::dialect::Dialect;
 use crate::base::tool::Tool;
 use crate::slurm::accounting_stubs;
 
-/// Replaces links to any Crane, and nothing else.
+/// Replaces existing links to any Crane executable, but no other file.
 pub(crate) fn install(dir: &Path, slurm: bool) -> anyhow::Result<()> {
     let executable = std::env::current_exe()?;
     let dialects = [Dialect::Crane, Dialect::Slurm]

@@ -1,4 +1,4 @@
-//! `crane local`, `up`, `env`, `down` and `links`: a cluster of one's own, without root.
+//! `crane local`, `up`, `env`, `down` and `links`: a personal cluster, which needs no root.
 
 mod cluster;
 mod local;
@@ -10,7 +10,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use crane_model::{Printable, Site};
+use crane_model::config::HostConfig;
+use crane_model::text::Printable;
 
 use self::cluster::Cluster;
 use self::settings::Settings;
@@ -33,17 +34,17 @@ pub(crate) enum Command {
     /// Start a personal cluster, or restart whichever of its daemons is missing
     Up {
         #[command(flatten)]
-        place: Place,
+        cluster_dir: ClusterDir,
         #[command(flatten)]
         settings: Settings,
     },
     /// Print shell lines that set CRANE_CONF and put the commands on PATH
-    Env(Place),
+    Env(ClusterDir),
     /// End a personal cluster's jobs and daemons, and keep its history; or stop a joined host's craned
-    Down(Place),
-    /// Install the command names in a folder
+    Down(ClusterDir),
+    /// Install the command names in a directory
     Links {
-        /// The folder, such as ~/.local/bin
+        /// The directory, such as ~/.local/bin
         dir: PathBuf,
         /// Slurm's names too: sbatch, srun and the rest
         #[arg(long)]
@@ -52,13 +53,13 @@ pub(crate) enum Command {
 }
 
 #[derive(Args)]
-pub(crate) struct Place {
-    /// The cluster's folder [default: ~/.local/state/crane/HOST]
+pub(crate) struct ClusterDir {
+    /// The cluster's directory [default: ~/.local/state/crane/HOST]
     #[arg(long)]
     dir: Option<PathBuf>,
 }
 
-impl Place {
+impl ClusterDir {
     fn resolve(&self) -> anyhow::Result<PathBuf> {
         Ok(std::path::absolute(self.dir.clone().map_or_else(discovery::personal_dir, Ok)?)?)
     }
@@ -67,13 +68,13 @@ impl Place {
 pub(crate) async fn run(command: Command) -> anyhow::Result<u8> {
     match command {
         Command::Local { settings, command } => return local::run(&settings, &command).await,
-        Command::Up { place, settings } => {
-            let dir = place.resolve()?;
+        Command::Up { cluster_dir, settings } => {
+            let dir = cluster_dir.resolve()?;
             // The daemons must not hold the caller's pipes open.
-            crane_process::withhold_descriptors();
-            let mut cluster = Cluster::create(&dir, &settings, place.dir.is_some())?;
-            cluster.start(Lifetime::Lasting).await?;
-            let option = place
+            crane_process::set_cloexec_on_inherited();
+            let mut cluster = Cluster::create(&dir, &settings, cluster_dir.dir.is_some())?;
+            cluster.start(Lifetime::Detached).await?;
+            let option = cluster_dir
                 .dir
                 .map(|_| format!(" --dir {}", String::from_utf8_lossy(&quoted(&dir))))
                 .unwrap_or_default();
@@ -85,18 +86,18 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<u8> {
                 ),
             );
         }
-        Command::Env(place) => {
-            let dir = place.resolve()?;
-            let file =
-                discovery::find_in(&dir, FOR_COMMANDS).ok_or_else(|| cluster::absent(&dir))?;
-            let paths = Site::load(&file)?.paths;
+        Command::Env(cluster_dir) => {
+            let dir = cluster_dir.resolve()?;
+            let file = discovery::find_in(&dir, FOR_COMMANDS)
+                .ok_or_else(|| cluster::no_cluster_error(&dir))?;
+            let paths = HostConfig::load(&file)?.paths;
             let (config, commands) = (quoted(paths.config()), quoted(&paths.commands()));
             let lines =
                 [b"export CRANE_CONF=", &config[..], b"\nexport PATH=", &commands, b":\"$PATH\"\n"];
             std::io::stdout().write_all(&lines.concat())?;
         }
-        Command::Down(place) => {
-            let dir = place.resolve()?;
+        Command::Down(cluster_dir) => {
+            let dir = cluster_dir.resolve()?;
             match discovery::find_in(&dir, FOR_COMMANDS) {
                 Some(file) if file.ends_with(HOST_NAME) => super::setup::stop_craned(&dir).await?,
                 _ => Cluster::open(&dir)?.stop().await?,
@@ -107,7 +108,7 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<u8> {
     Ok(0)
 }
 
-/// For a POSIX shell.
+/// Quotes a path for a POSIX shell.
 fn quoted(path: &Path) -> Vec<u8> {
     let pieces: Vec<&[u8]> = path.as_os_str().as_bytes().split(|byte| *byte == b'\'').collect();
     [b"'", &pieces.join(&br"'\''"[..])[..], b"'"].concat()

@@ -1,4 +1,4 @@
-//! Shell completions, manual pages and the table of options, made from the definitions that parse the command lines.
+//! Shell completions, manual pages and the table of options, generated from the commands' parsers.
 
 pub(crate) mod completions;
 pub(crate) mod manuals;

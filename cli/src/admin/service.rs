@@ -4,17 +4,19 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use crane_model::{NodeName, Paths, Printable, Site};
+use crane_model::config::{HostConfig, Paths};
+use crane_model::node::NodeName;
+use crane_model::text::Printable;
 use crane_process::PidFile;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::background::{Background, Lifetime, pid_file};
-use super::home::Home;
+use super::background::{BackgroundDaemon, Lifetime, pid_file};
+use super::install_dir::InstallDir;
 use crate::base::output::print_diagnostic;
 
-const POLL: Duration = Duration::from_millis(20);
-const PATIENCE: Duration = Duration::from_secs(30);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+const DAEMON_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct Service<'a> {
     paths: &'a Paths,
@@ -25,12 +27,16 @@ pub(super) struct Service<'a> {
 }
 
 impl<'a> Service<'a> {
-    pub(super) fn new(site: &'a Site, node: Option<&'a NodeName>, home: &Home) -> Self {
+    pub(super) fn new(
+        site: &'a HostConfig,
+        node: Option<&'a NodeName>,
+        install_dir: &InstallDir,
+    ) -> Self {
         let unit = if node.is_some() { "craned" } else { "cranectld" };
-        Self { paths: &site.paths, node, unit, is_system_wide: home.dir.is_none() }
+        Self { paths: &site.paths, node, unit, is_system_wide: install_dir.dir.is_none() }
     }
 
-    /// Starts the daemon if it is missing, and returns what `ready` first gives.
+    /// Starts the daemon unless it is running, and polls `ready` until that succeeds.
     pub(super) async fn start<T>(
         &mut self,
         mut ready: impl AsyncFnMut() -> anyhow::Result<T>,
@@ -40,7 +46,8 @@ impl<'a> Service<'a> {
             self.systemctl(&["enable", "--now"])?;
             log = format!("`journalctl -u {}`", self.unit);
         } else if !self.is_running() {
-            started = Some(Background::start(self.paths, self.node, Lifetime::Lasting, &[])?);
+            started =
+                Some(BackgroundDaemon::start(self.paths, self.node, Lifetime::Detached, &[])?);
             if self.is_system_wide {
                 let unit = self.unit;
                 print_diagnostic(
@@ -49,28 +56,28 @@ impl<'a> Service<'a> {
                 );
             }
         }
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + DAEMON_TIMEOUT;
         loop {
             let result = ready().await;
             if result.is_ok() || deadline < Instant::now() {
                 return result.with_context(|| format!("gave up on {} (see {log})", self.unit));
             }
-            started.as_mut().map(Background::check).transpose()?;
-            tokio::time::sleep(POLL).await;
+            started.as_mut().map(BackgroundDaemon::check).transpose()?;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
-    /// Jobs carry on.
+    /// Running jobs are not affected.
     pub(super) async fn stop(&mut self) -> anyhow::Result<()> {
         if self.has_unit() {
             self.systemctl(&["stop"])?;
         }
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + DAEMON_TIMEOUT;
         while let Some(pid) = self.pid() {
             // A daemon in another pid namespace shows as pid 0, which to `kill` is the whole group.
             ensure!(pid.as_raw() > 0 && Instant::now() < deadline, "cannot stop {}", self.unit);
             kill(pid, Signal::SIGTERM).ok();
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
         Ok(())
     }
@@ -83,7 +90,7 @@ impl<'a> Service<'a> {
         PidFile::holder(&pid_file(self.paths, self.node)).ok()?
     }
 
-    /// `show` needs a systemd that is running, and says whether that one can load the unit.
+    /// Whether systemd is running and can load the unit. `systemctl show` checks both.
     fn has_unit(&self) -> bool {
         let ask = || {
             let arguments = ["show", "--property=LoadState", "--value", self.unit];

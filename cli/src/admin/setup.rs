@@ -1,13 +1,13 @@
-//! `crane init`, `token` and `join`: from bare hosts to a cluster.
+//! `crane init`, `token` and `join`: set up a cluster of several hosts.
 
 use std::path::Path;
 
 use clap::Subcommand;
-use crane_model::Site;
+use crane_model::config::HostConfig;
 use crane_tls::Credentials;
 use nix::sys::stat::{Mode, umask};
 
-use super::home::Home;
+use super::install_dir::InstallDir;
 use super::service::Service;
 use super::{init, join, token};
 use crate::base::output::print_diagnostic;
@@ -25,8 +25,8 @@ pub(crate) enum Command {
 
 pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
     // The daemons must not hold the caller's pipes open.
-    crane_process::withhold_descriptors();
-    // Users must be able to read the way to the cluster.
+    crane_process::set_cloexec_on_inherited();
+    // Users must be able to read the configuration files.
     umask(Mode::from_bits_truncate(0o022));
     match command {
         Command::Init(options) => init::run(options).await,
@@ -35,12 +35,12 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
     }
 }
 
-/// `crane down`, for a folder that `crane join` made.
+/// `crane down`, for a directory that `crane join` made.
 pub(crate) async fn stop_craned(dir: &Path) -> anyhow::Result<()> {
-    let site = Site::load(&dir.join(HOST_NAME))?;
+    let site = HostConfig::load(&dir.join(HOST_NAME))?;
     let name = Credentials::load(&site.paths.credentials())?.host()?.name;
-    let home = Home { dir: (dir != Path::new(SYSTEM_DIR)).then(|| dir.to_owned()) };
-    Service::new(&site, Some(&name), &home).stop().await?;
+    let install_dir = InstallDir { dir: (dir != Path::new(SYSTEM_DIR)).then(|| dir.to_owned()) };
+    Service::new(&site, Some(&name), &install_dir).stop().await?;
     print_diagnostic(
         "crane",
         format_args!("craned has stopped on {name}; any jobs there carry on"),

@@ -1,4 +1,4 @@
-//! `crane simulate`: replays a workload log through the real scheduler, and reports how jobs fared.
+//! `crane simulate`: replays a workload log through the real scheduler, and reports waits and utilisation.
 
 mod job_times;
 mod plot;
@@ -10,15 +10,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use clap::{Args, value_parser};
 use crane_ctld::Arrival;
-use crane_model::{Config, Memory, Printable, Resources};
+use crane_model::config::Config;
+use crane_model::resources::{Memory, Resources};
+use crane_model::text::Printable;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
-use self::job_times::{JobTimes, span};
+use self::job_times::{JobTimes, time_range};
 use super::personal::configuration;
 use crate::base::output::{outln, print_diagnostic};
 
-/// A shorter job's slowdown is worked out as if it had run this many seconds.
+/// The bound of "bounded slowdown": a shorter job counts as having run this many seconds.
 const SLOWDOWN_THRESHOLD: f64 = 10.0;
 
 #[derive(Args)]
@@ -43,16 +45,16 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
-    let nowhere = Path::new("/config.yaml");
+    let config_path = Path::new("/config.yaml");
     let config = Config::parse(
         &configuration(
             options.nodes,
             Resources { cpus: options.cpus, memory: Memory(1 << 20) },
             &[],
             &options.set,
-            nowhere,
+            config_path,
         )?,
-        nowhere,
+        config_path,
     )?;
     let cpus: f64 = config.nodes.iter().map(|node| f64::from(node.resources.cpus)).sum();
     let log = swf::read(&options.log)?;
@@ -79,7 +81,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
             format_args!("{refused} jobs were refused and are left out; the first because {first}"),
         );
     }
-    let served = log.arrivals.iter().zip(&starts).filter_map(
+    let jobs = log.arrivals.iter().zip(&starts).filter_map(
         |(Arrival { submitted, run_time, cpus, .. }, start)| {
             let started = start.as_ref().ok()?.as_secs_f64();
             Some(JobTimes {
@@ -90,10 +92,10 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
             })
         },
     );
-    let served: Vec<JobTimes> = served.collect();
-    ensure!(!served.is_empty(), "{} has no job that ran", Printable(&options.log));
+    let jobs: Vec<JobTimes> = jobs.collect();
+    ensure!(!jobs.is_empty(), "{} has no job that ran", Printable(&options.log));
 
-    let results = results(&served, cpus, log.skipped, refused);
+    let results = results(&jobs, cpus, log.skipped, refused);
     if options.json {
         outln!("{results:#}")?;
     } else {
@@ -104,27 +106,27 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
             .try_for_each(|(name, value)| outln!("{name:<22} {value}"))?;
     }
     if let Some(path) = &options.svg {
-        std::fs::write(path, plot::svg(&served, cpus))
+        std::fs::write(path, plot::svg(&jobs, cpus))
             .with_context(|| format!("cannot write {}", Printable(path)))?;
     }
     Ok(())
 }
 
-fn results(served: &[JobTimes], cpus: f64, skipped: usize, refused: usize) -> serde_json::Value {
+fn results(jobs: &[JobTimes], cpus: f64, skipped: usize, refused: usize) -> serde_json::Value {
     let rounded =
         |value: f64, places: i32| (value * 10_f64.powi(places)).round() / 10_f64.powi(places);
-    let mean = |of: fn(&JobTimes) -> f64| served.iter().map(of).sum::<f64>() / served.len() as f64;
+    let mean = |of: fn(&JobTimes) -> f64| jobs.iter().map(of).sum::<f64>() / jobs.len() as f64;
     let slowdown = |job: &JobTimes| {
         ((job.ended - job.submitted) / (job.ended - job.started).max(SLOWDOWN_THRESHOLD)).max(1.0)
     };
-    let (first, last) = span(served);
-    let used: f64 = served.iter().map(|job| (job.ended - job.started) * job.cpus).sum();
+    let (first, last) = time_range(jobs);
+    let used: f64 = jobs.iter().map(|job| (job.ended - job.started) * job.cpus).sum();
     json!({
-        "jobs": served.len(),
+        "jobs": jobs.len(),
         "skipped": skipped,
         "refused": refused,
         "mean_wait_s": rounded(mean(|job| job.started - job.submitted), 1),
-        "max_wait_s": served.iter().map(|job| job.started - job.submitted).fold(0.0, f64::max).round() as u64,
+        "max_wait_s": jobs.iter().map(|job| job.started - job.submitted).fold(0.0, f64::max).round() as u64,
         "mean_bounded_slowdown": rounded(mean(slowdown), 2),
         "utilisation": rounded(used / (cpus * (last - first)), 4),
     })

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use crane_model::{Config, Printable};
+use crane_model::config::Config;
+use crane_model::text::Printable;
 
 use crate::base::output::print_diagnostic;
 use crate::client::discovery::{self, CONFIG_NAME};
@@ -11,14 +12,14 @@ use crate::client::discovery::{self, CONFIG_NAME};
 #[derive(Args)]
 pub(crate) struct Options {
     #[command(subcommand)]
-    task: Task,
+    action: Action,
     /// The controller's configuration [default: $CRANE_CONF]
     #[arg(short = 'C', long, value_name = "FILE", global = true)]
     config: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
-enum Task {
+enum Action {
     /// Copy the store, which may be in use, to a new SQLite file
     Backup { file: PathBuf },
     /// Fill an empty store from a backup, or PostgreSQL from this controller's SQLite store
@@ -30,21 +31,23 @@ enum Task {
     Create,
 }
 
-pub(crate) async fn run(Options { task, config }: Options) -> anyhow::Result<()> {
+pub(crate) async fn run(Options { action, config }: Options) -> anyhow::Result<()> {
     let config = Config::load(&discovery::find(config.as_deref(), &[CONFIG_NAME])?)?;
-    let copied = |jobs: u64, way: &str, file: PathBuf| {
+    let copied = |jobs: u64, direction: &str, file: PathBuf| {
         let plural = if jobs == 1 { "" } else { "s" };
-        format!("copied {jobs} job{plural} {way} {}", Printable(file))
+        format!("copied {jobs} job{plural} {direction} {}", Printable(file))
     };
-    let work = move || match task {
-        Task::Backup { file } => {
+    let work = move || match action {
+        Action::Backup { file } => {
             crane_ctld::back_up(&config, &file).map(|jobs| copied(jobs, "to", file))
         }
-        Task::Import { file } => {
+        Action::Import { file } => {
             let file = file.unwrap_or_else(|| config.paths.store());
             crane_ctld::import(&config, &file).map(|jobs| copied(jobs, "from", file))
         }
-        Task::Create => crane_ctld::create_store(&config).map(|()| "created the store".to_owned()),
+        Action::Create => {
+            crane_ctld::create_store(&config).map(|()| "created the store".to_owned())
+        }
     };
     print_diagnostic("crane", tokio::task::spawn_blocking(work).await??);
     Ok(())

@@ -1,8 +1,8 @@
-//! Moments as people type them: `now+10m`, `17:30`, `tomorrow`, `2026-03-01T08:00`.
+//! Dates and times as people type them: `now+10m`, `17:30`, `tomorrow`, `2026-03-01T08:00`.
 
 use std::time::Duration;
 
-use crane_model::{Invalid, parse_seconds};
+use crane_model::text::{Invalid, parse_seconds};
 use jiff::civil::{Date, DateTime, Time};
 use jiff::{Timestamp, ZonedDateTime};
 
@@ -24,15 +24,15 @@ pub(crate) fn parse(text: &str, day: Day) -> Result<Timestamp, Invalid> {
 
 fn relative_to(now: &ZonedDateTime, text: &str, day: Day) -> Option<Timestamp> {
     if let Some(offset) = text.strip_prefix("now") {
-        let length = |text: &str| Some(Duration::from_secs(parse_seconds(text).ok()?.into()));
+        let duration = |text: &str| Some(Duration::from_secs(parse_seconds(text).ok()?.into()));
         return match offset.trim_start().split_at_checked(1) {
             None if offset.is_empty() => Some(now.timestamp()),
-            Some(("+", rest)) => now.timestamp().checked_add(length(rest)?).ok(),
-            Some(("-", rest)) => now.timestamp().checked_sub(length(rest)?).ok(),
+            Some(("+", rest)) => now.timestamp().checked_add(duration(rest)?).ok(),
+            Some(("-", rest)) => now.timestamp().checked_sub(duration(rest)?).ok(),
             _ => None,
         };
     }
-    let on_a_day = |time: Time| -> Option<DateTime> {
+    let with_date = |time: Time| -> Option<DateTime> {
         let date: Date = if day == Day::Next && time <= now.time() {
             now.date().tomorrow().ok()?
         } else {
@@ -43,17 +43,17 @@ fn relative_to(now: &ZonedDateTime, text: &str, day: Day) -> Option<Timestamp> {
     let local: DateTime = match text {
         "today" => now.date().into(),
         "tomorrow" => now.date().tomorrow().ok()?.into(),
-        "midnight" => on_a_day(Time::midnight())?,
-        "noon" => on_a_day(Time::constant(12, 0, 0, 0))?,
-        "elevenses" => on_a_day(Time::constant(11, 0, 0, 0))?,
-        "fika" => on_a_day(Time::constant(15, 0, 0, 0))?,
-        "teatime" => on_a_day(Time::constant(16, 0, 0, 0))?,
-        _ if let Some(local) = in_slurms_order(now.year(), text) => local,
+        "midnight" => with_date(Time::midnight())?,
+        "noon" => with_date(Time::constant(12, 0, 0, 0))?,
+        "elevenses" => with_date(Time::constant(11, 0, 0, 0))?,
+        "fika" => with_date(Time::constant(15, 0, 0, 0))?,
+        "teatime" => with_date(Time::constant(16, 0, 0, 0))?,
+        _ if let Some(local) = parse_slurm_date(now.year(), text) => local,
         _ if text.contains('-') => match text.parse::<Timestamp>() {
             Ok(with_offset) => return Some(with_offset),
             Err(_) => text.parse().ok()?,
         },
-        _ => on_a_day(time_of_day(text)?)?,
+        _ => with_date(time_of_day(text)?)?,
     };
     now.time_zone().to_timestamp(local).ok()
 }
@@ -64,7 +64,7 @@ fn time_of_day(text: &str) -> Option<Time> {
 }
 
 /// `MM/DD[/YY]`, `MM.DD[.YY]`, `MMDD[YY]` or `YYYY-MM-DD`, and perhaps a dash and a time.
-fn in_slurms_order(this_year: i16, text: &str) -> Option<DateTime> {
+fn parse_slurm_date(this_year: i16, text: &str) -> Option<DateTime> {
     let timed = text.rsplit_once('-').and_then(|(date, time)| Some((date, time_of_day(time)?)));
     let (date, time) = timed.unwrap_or((text, Time::midnight()));
     let parts: Vec<&str> = match date.len() {
@@ -124,8 +124,8 @@ mod tests {
             1000,
             text(&format!("now ?[+-]<N>(s|days|w)?|<N>:<N>(:<N>)?|noon|tomorrow|{date}")),
             |text| {
-                if let Ok(moment) = parse(&text, Day::Next) {
-                    assert!(crane_model::LocalTime(moment).to_string().len() < 30);
+                if let Ok(timestamp) = parse(&text, Day::Next) {
+                    assert!(crane_model::text::LocalTime(timestamp).to_string().len() < 30);
                 }
             },
         );

@@ -11,7 +11,7 @@ use super::output::print_diagnostic;
 use super::tool::Tool;
 use super::usage::UsageError;
 
-/// One call of a command.
+/// One run of a user's command.
 #[derive(Clone)]
 pub(crate) struct Invocation {
     pub tool: Tool,
@@ -37,7 +37,7 @@ impl Invocation {
         print_diagnostic(self.name(), text);
     }
 
-    /// Shows an error, and returns the exit code for it.
+    /// Prints an error, and returns the exit code for that error.
     pub(crate) fn report_error(&self, error: &anyhow::Error) -> u8 {
         if error
             .downcast_ref::<io::Error>()

@@ -2,7 +2,9 @@
 
 use std::str::FromStr;
 
-use crane_model::{Invalid, Job, JobRef, StepId};
+use crane_model::job::{Job, JobRef};
+use crane_model::step::StepId;
+use crane_model::text::Invalid;
 
 /// `JOB` or `JOB.STEP`.
 #[derive(Clone)]
@@ -19,7 +21,7 @@ impl FromStr for JobOrStep {
     }
 }
 
-/// Ids separated by commas, but for those inside brackets.
+/// Parses ids separated by commas. A comma inside brackets belongs to one id, as in `7_[1,3]`.
 pub(crate) fn parse_id_list<T: FromStr<Err = Invalid>>(text: &str) -> Result<Vec<T>, Invalid> {
     let list: Vec<T> = JobRef::split_list(text).map(str::parse).collect::<Result<_, _>>()?;
     if list.is_empty() { Err(Invalid(format!("{text:?} is not a job id"))) } else { Ok(list) }
@@ -31,7 +33,7 @@ pub(crate) fn narrow(named: &[JobOrStep], job: &Job) -> Vec<JobOrStep> {
         named.iter().filter(|target| job.is_among(&target.0)).map(|JobOrStep(wanted, step)| {
             let mut part = job.array.clone();
             part.iter_mut().for_each(|part| part.narrow(job.id, [wanted]));
-            JobOrStep(JobRef { job: job.family(), tasks: part.map(|part| part.tasks) }, *step)
+            JobOrStep(JobRef { job: job.array_job_id(), tasks: part.map(|part| part.tasks) }, *step)
         });
     narrowed.chain(named.is_empty().then(|| JobOrStep(job.reference(), None))).collect()
 }

@@ -3,12 +3,12 @@
 pub(crate) fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(work);
-    // A thread may be waiting for input that will never come.
+    // A blocking thread may be reading standard input, and might never return.
     runtime.shutdown_background();
     result
 }
 
-/// Whether this was started by `nohup` or the like. A handler for SIGHUP would undo that.
+/// Whether SIGHUP was inherited as ignored, as under `nohup`. Installing a handler would undo that.
 pub(crate) fn ignores_hangup() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
@@ -16,6 +16,7 @@ pub(crate) fn ignores_hangup() -> bool {
     mask & 1 << (nix::libc::SIGHUP - 1) != 0
 }
 
+/// An environment variable, if it is set and can be parsed.
 pub(crate) fn variable<T: std::str::FromStr>(name: &str) -> Option<T> {
     std::env::var(name).ok()?.parse().ok()
 }

@@ -45,6 +45,7 @@ impl Tool {
         all.find(|(tool, dialect)| tool.name(*dialect) == name)
     }
 
+    /// Whether the command submits a job or a step.
     pub(crate) fn submits(self) -> bool {
         matches!(self, Self::Batch | Self::Run | Self::Alloc)
     }

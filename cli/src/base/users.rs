@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use nix::unistd::{Uid, User};
 
-/// A user who is not in the password file goes by number.
+/// The user's name, or the uid as text if the user is unknown on this host.
 pub(crate) fn user_name(uid: u32) -> String {
     thread_local!(static NAMES: RefCell<HashMap<u32, String>> = RefCell::default());
     let look_up = || {
@@ -17,7 +17,7 @@ pub(crate) fn user_name(uid: u32) -> String {
     NAMES.with_borrow_mut(|names| names.entry(uid).or_insert_with(look_up).clone())
 }
 
-/// A user by name or by number.
+/// The uid of a user who is given by name or by number.
 pub(crate) fn uid(name: &str) -> Option<u32> {
     User::from_name(name).ok().flatten().map(|user| user.uid.as_raw()).or(name.parse().ok())
 }

@@ -1,7 +1,7 @@
 //! calloc: holds a job for as long as a command runs on this host.
 //!
-//! The job's primary step has no tasks. Its supervisor keeps the clock, and is connected to calloc
-//! as others are to crun, so the job ends when calloc does, with or without the daemons.
+//! The job's primary step has no tasks. Its supervisor enforces the time limit and stays connected
+//! to calloc, so the job ends when calloc exits, even if the daemons are down.
 
 mod program;
 
@@ -10,25 +10,28 @@ use std::io::IsTerminal;
 
 use anyhow::ensure;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use crane_model::{
-    Attachment, Cause, Exit, FromCrun, JobSubmission, Printable, SignalNumber, ToCrun,
-};
+use crane_model::api::JobSubmission;
+use crane_model::job::{EndReason, Exit};
+use crane_model::step::Attachment;
+use crane_model::text::Printable;
+use crane_model::warnings::SignalNumber;
+use crane_model::wire::{FromCrun, ToCrun};
 use nix::sys::signal::Signal;
 
 use self::program::Program;
+use super::interactive::connection::{self, FrameReader, FrameWriter};
 use super::interactive::listener::Listener;
-use super::interactive::peer::{self, Inbox, Outbox};
 use super::interactive::signals::{self, Signals};
 use super::interactive::watch::{SETTLING, Watch};
 use crate::base::dialect::Dialect;
 use crate::base::invocation::Invocation;
 use crate::base::tool::Tool;
 use crate::client::controller::Controller;
-use crate::submit::source::apply_call;
+use crate::submit::source::apply_invocation;
 use crate::submit::{Request, base_name, operands, options, random_key};
 
-/// A shell's code for a command that it cannot run.
-const NOT_RUN: u8 = 127;
+/// The exit code that a shell gives for a command that it cannot run.
+const COMMAND_NOT_FOUND: u8 = 127;
 
 pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
     let no_shell = Arg::new("no-shell")
@@ -58,7 +61,7 @@ pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
     let mut signals = Signals::listen()?;
     let mut request = Request { attachment: Some(Attachment::NoTasks), ..Request::default() };
-    apply_call(invocation, matches, &mut request)?;
+    apply_invocation(invocation, matches, &mut request)?;
     let no_shell = matches.get_flag("no-shell");
     let words = operands(invocation, matches, "program")?;
     let (name, words) = match words.first() {
@@ -81,28 +84,30 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
 
     let granted = tokio::select! {
         granted = await_grant(listener, &mut watch) => granted?,
-        signal = signals.next_stop() => {
+        signal = signals.next_termination() => {
             watch.cancel().await;
             return Ok(signals::exit_code(signal));
         }
     };
-    let Some((inbox, outbox, environment)) = granted else {
+    let Some((reader, writer, environment)) = granted else {
         watch.explain_loss();
         return Ok(1);
     };
-    // The news that the job has started may still be on its way, and is stale now.
+    // The controller's report that the job has started may arrive later, and should not be printed.
     watch.quiet = true;
     let mut allocation =
-        Allocation { invocation, watch, inbox, outbox, is_held: true, quiet: request.quiet };
+        Allocation { invocation, watch, reader, writer, is_allocated: true, quiet: request.quiet };
     allocation.announce("Granted");
     if no_shell {
         return Ok(allocation.detach().await);
     }
     let exit = match Program::start(&job.spec.program, &environment, invocation.config()) {
-        Ok(program) => allocation.hold(program, &mut signals, kill_signal(matches)).await?,
+        Ok(program) => {
+            allocation.wait_for_program(program, &mut signals, kill_signal(matches)).await?
+        }
         Err(error) => {
             invocation.report_error(&error);
-            Exit::code(invocation.dialect.pick(NOT_RUN, 1))
+            Exit::code(invocation.dialect.pick(COMMAND_NOT_FOUND, 1))
         }
     };
     allocation.release(exit).await;
@@ -111,27 +116,27 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
 
 fn kill_signal(matches: &ArgMatches) -> Option<i32> {
     // An interactive shell ignores SIGTERM.
-    let usual = if std::io::stdin().is_terminal() { Signal::SIGHUP } else { Signal::SIGTERM };
+    let default = if std::io::stdin().is_terminal() { Signal::SIGHUP } else { Signal::SIGTERM };
     let named = matches.get_one::<SignalNumber>("kill-command").map(|signal| signal.get());
-    matches.contains_id("kill-command").then(|| named.unwrap_or(usual as i32))
+    matches.contains_id("kill-command").then(|| named.unwrap_or(default as i32))
 }
 
 /// The job's supervisor and the command's environment, or `None` if the job ends without them.
 async fn await_grant(
     mut listener: Listener,
     watch: &mut Watch<'_>,
-) -> anyhow::Result<Option<(Inbox, Outbox, OsString)>> {
+) -> anyhow::Result<Option<(FrameReader, FrameWriter, OsString)>> {
     while watch.verdict.is_none() {
-        let (mut inbox, outbox) = tokio::select! {
-            connection = listener.accept() => peer::split(connection?),
+        let (mut reader, writer) = tokio::select! {
+            connection = listener.accept() => connection::split(connection?),
             advanced = watch.advance() => {
                 advanced?;
                 continue;
             }
         };
-        while let Some(message) = inbox.next().await {
+        while let Some(message) = reader.next().await {
             if let ToCrun::Granted(environment) = message {
-                return Ok(Some((inbox, outbox, environment)));
+                return Ok(Some((reader, writer, environment)));
             }
         }
     }
@@ -142,37 +147,37 @@ async fn await_grant(
 struct Allocation<'a> {
     invocation: &'a Invocation,
     watch: Watch<'a>,
-    inbox: Inbox,
-    outbox: Outbox,
-    is_held: bool,
+    reader: FrameReader,
+    writer: FrameWriter,
+    is_allocated: bool,
     quiet: bool,
 }
 
 impl Allocation<'_> {
-    fn announce(&self, deed: &str) {
+    fn announce(&self, verb: &str) {
         if !self.quiet {
-            self.invocation.notice(format_args!("{deed} job allocation {}", self.watch.step.job));
+            self.invocation.notice(format_args!("{verb} job allocation {}", self.watch.step.job));
         }
     }
 
-    /// Waits for the command, which outlives the job unless `kill_signal` says otherwise.
-    async fn hold(
+    /// Waits for the command, which keeps running after the job ends unless it gets `kill_signal`.
+    async fn wait_for_program(
         &mut self,
         mut program: Program,
         signals: &mut Signals,
         kill_signal: Option<i32>,
     ) -> anyhow::Result<Exit> {
         loop {
-            let is_held = self.is_held;
+            let is_allocated = self.is_allocated;
             tokio::select! {
                 exit = program.exit() => return Ok(exit?),
-                cause = self.end(), if is_held => {
-                    self.revoked(cause);
+                cause = self.job_end(), if is_allocated => {
+                    self.report_revoked(cause);
                     kill_signal.into_iter().for_each(|signal| program.signal(signal));
                 }
                 signal = signals.next() => {
-                    program.pass_on(signal);
-                    // With the terminal gone, nobody could end a command that ignores this.
+                    program.forward(signal);
+                    // The terminal is gone, so release the job even if the command ignores SIGHUP.
                     if signal == Signal::SIGHUP {
                         return Ok(Exit { code: 0, signal: signal as u8 });
                     }
@@ -181,32 +186,32 @@ impl Allocation<'_> {
         }
     }
 
-    /// Waits for the job to end. Only the controller can tell of a node that has fallen silent.
-    async fn end(&mut self) -> Cause {
+    /// Waits for the job to end. Only the controller reports a node that has stopped responding.
+    async fn job_end(&mut self) -> EndReason {
         loop {
             if let Some(verdict) = &self.watch.verdict {
                 return verdict.cause;
             }
             tokio::select! {
-                message = self.inbox.next() => match message {
+                message = self.reader.next() => match message {
                     Some(ToCrun::Finished(verdict)) => return verdict.cause,
                     Some(_) => {}
-                    None => return Cause::SupervisorLost,
+                    None => return EndReason::SupervisorLost,
                 },
                 Ok(()) = self.watch.advance() => {}
             }
         }
     }
 
-    fn revoked(&mut self, cause: Cause) {
-        self.is_held = false;
+    fn report_revoked(&mut self, cause: EndReason) {
+        self.is_allocated = false;
         let job = self.watch.step.job;
         let why = match cause {
-            Cause::TimeLimit | Cause::StepTimeLimit => "has exceeded its time limit",
-            Cause::Preempted => "has been preempted",
-            Cause::Deadline => "has reached its deadline",
-            Cause::NodeFailure => "has lost a node",
-            Cause::SupervisorLost => "has lost its supervisor",
+            EndReason::TimeLimit | EndReason::StepTimeLimit => "has exceeded its time limit",
+            EndReason::Preempted => "has been preempted",
+            EndReason::Deadline => "has reached its deadline",
+            EndReason::NodeFailure => "has lost a node",
+            EndReason::SupervisorLost => "has lost its supervisor",
             _ => {
                 return self
                     .invocation
@@ -218,33 +223,33 @@ impl Allocation<'_> {
     }
 
     async fn release(mut self, exit: Exit) {
-        if !self.is_held {
+        if !self.is_allocated {
             return;
         }
-        self.outbox.send(FromCrun::Conclude(exit)).await;
+        self.writer.send(FromCrun::Conclude(exit)).await;
         self.announce("Relinquishing");
-        let settled = async {
-            // The command may have exited because the job's end had killed its steps.
-            match self.end().await {
-                Cause::Exited => {}
-                cause => self.revoked(cause),
+        let confirmed = async {
+            // The command may have exited because the job had already ended and its steps were killed.
+            match self.job_end().await {
+                EndReason::Exited => {}
+                cause => self.report_revoked(cause),
             }
             let watch = &mut self.watch;
             while watch.verdict.is_none() && watch.controller_is_up && watch.advance().await.is_ok()
             {
             }
         };
-        tokio::time::timeout(SETTLING, settled).await.ok();
+        tokio::time::timeout(SETTLING, confirmed).await.ok();
     }
 
     /// The supervisor answers by closing the connection.
     async fn detach(mut self) -> u8 {
-        self.outbox.send(FromCrun::Detach).await;
-        while let Some(message) = self.inbox.next().await {
+        self.writer.send(FromCrun::Detach).await;
+        while let Some(message) = self.reader.next().await {
             if let ToCrun::Finished(verdict) = message {
-                self.revoked(verdict.cause);
+                self.report_revoked(verdict.cause);
             }
         }
-        u8::from(!self.is_held)
+        u8::from(!self.is_allocated)
     }
 }

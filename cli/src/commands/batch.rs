@@ -8,7 +8,9 @@ use std::io;
 use std::os::unix::ffi::OsStringExt;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use crane_model::{Io, JobId, JobSubmission};
+use crane_model::api::JobSubmission;
+use crane_model::job::JobId;
+use crane_model::step::Io;
 use serde_json::json;
 
 use self::follow::Follower;
@@ -19,7 +21,7 @@ use crate::base::tool::Tool;
 use crate::base::usage::UsageError;
 use crate::client::controller::Controller;
 use crate::submit::script::Script;
-use crate::submit::source::apply_call;
+use crate::submit::source::apply_invocation;
 use crate::submit::{Request, base_name, directives, operands, options, random_key};
 
 pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
@@ -30,17 +32,17 @@ pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
         .value_parser(value_parser!(OsString));
     options::add_to(command, Tool::Batch, dialect)
         .about("Submit a batch script")
-        .after_help("Options may also stand at the top of the script, on lines that start with #CBATCH or #SBATCH.")
+        .after_help("Options may also be given at the top of the script, on lines that start with #CBATCH or #SBATCH.")
         .arg(Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print the job id as JSON"))
         .arg(script.help("The script and its arguments [default: standard input]"))
 }
 
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
     let (request, mut submission) = prepare(invocation, matches)?;
-    let notify = |notices: &[String]| {
+    let print_notices = |notices: &[String]| {
         notices.iter().filter(|_| !request.quiet).for_each(|notice| invocation.notice(notice))
     };
-    notify(&request.notices);
+    print_notices(&request.notices);
 
     let mut controller = Controller::find(invocation.config())?;
     let cluster = request.chosen_cluster(&mut controller).await?;
@@ -55,7 +57,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
                 return Ok(0);
             }
             Ok(accepted) => {
-                notify(if jobs.is_empty() { &accepted.notices } else { &[] });
+                print_notices(if jobs.is_empty() { &accepted.notices } else { &[] });
                 jobs.push(accepted.step.job);
             }
             Err(error) => {
@@ -64,7 +66,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
             }
         }
     }
-    announce(&jobs, cluster, invocation.dialect, &request, matches.get_flag("json"))?;
+    print_job_ids(&jobs, cluster, invocation.dialect, &request, matches.get_flag("json"))?;
     refusal.map_or(Ok(()), Err)?;
 
     if request.wait && submission.spec.array.is_some() {
@@ -76,21 +78,24 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     Ok(0)
 }
 
-fn announce(
+fn print_job_ids(
     jobs: &[JobId],
     cluster: Option<String>,
     dialect: Dialect,
     request: &Request,
     as_json: bool,
 ) -> io::Result<()> {
-    let after =
-        |joint: &str| cluster.as_ref().map(|name| format!("{joint}{name}")).unwrap_or_default();
+    let cluster_suffix = |separator: &str| {
+        cluster.as_ref().map(|name| format!("{separator}{name}")).unwrap_or_default()
+    };
     for (index, job) in jobs.iter().enumerate() {
         match dialect {
             _ if as_json => outln!("{}", json!({ "job_id": job.0 }))?,
-            _ if request.parsable => outln!("{job}{}", after(";"))?,
+            _ if request.parsable => outln!("{job}{}", cluster_suffix(";"))?,
             _ if request.quiet => {}
-            Dialect::Slurm => outln!("Submitted batch job {job}{}", after(" on cluster "))?,
+            Dialect::Slurm => {
+                outln!("Submitted batch job {job}{}", cluster_suffix(" on cluster "))?
+            }
             Dialect::Crane if index == 0 => outln!(
                 "Job id allocated: {}.",
                 jobs.iter().map(JobId::to_string).collect::<Vec<_>>().join(", ")
@@ -108,11 +113,11 @@ fn prepare(
     let dialect = invocation.dialect;
     let mut command = operands(invocation, matches, "script")?;
 
-    // The command line is read once alone, so that its errors come before any wait for stdin.
-    let mut alone = Request::default();
-    apply_call(invocation, matches, &mut alone)?;
+    // Parse the command line first, so that its errors are reported before waiting for stdin.
+    let mut command_line_only = Request::default();
+    apply_invocation(invocation, matches, &mut command_line_only)?;
     let mut request = Request::default();
-    let (name, mut script) = match alone.wrap {
+    let (name, mut script) = match command_line_only.wrap {
         Some(_) if !command.is_empty() => {
             return Err(UsageError("give a script or --wrap, not both".to_owned()).into());
         }
@@ -124,8 +129,8 @@ fn prepare(
             let script =
                 Script::read(command.first().filter(|path| *path != "-"), &mut request.notices)?;
             directives::apply(&script, dialect, &mut request)?;
-            if !(alone.ignores_pbs || request.ignores_pbs) {
-                request.notices.extend(directives::point_out_pbs(&script));
+            if !(command_line_only.ignores_pbs || request.ignores_pbs) {
+                request.notices.extend(directives::pbs_notice(&script));
             }
             (
                 command
@@ -136,9 +141,9 @@ fn prepare(
             )
         }
     };
-    apply_call(invocation, matches, &mut request)?;
+    apply_invocation(invocation, matches, &mut request)?;
     if dialect == Dialect::Slurm {
-        request.hand_down_export();
+        request.pass_export_to_srun();
     }
     if let Some(interpreter) = &request.interpreter {
         script.splice(0..0, [b"#!", interpreter.as_encoded_bytes(), b"\n"].concat());

@@ -57,17 +57,19 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         "create" => {
             return reservations::run(invocation, &options, ReservationVerb::Create, rest).await;
         }
-        "delete" if let Some(hosts) = membership::hosts_among(rest) => {
+        "delete" if let Some(hosts) = membership::hosts_to_delete(rest) => {
             return membership::delete(invocation, hosts).await;
         }
         "reconfigure" | "reconfig" => return membership::reconfigure(invocation, rest).await,
         "delete" => {
             return reservations::run(invocation, &options, ReservationVerb::Delete, rest).await;
         }
-        "update" if reservations::is_meant(rest) => {
+        "update" if reservations::applies_to(rest) => {
             return reservations::run(invocation, &options, ReservationVerb::Update, rest).await;
         }
-        "update" if update_node::is_meant(rest) => return update_node::run(invocation, rest).await,
+        "update" if update_node::applies_to(rest) => {
+            return update_node::run(invocation, rest).await;
+        }
         "requeue" => Change::Requeue { hold: false },
         "requeuehold" => Change::Requeue { hold: true },
         "update" => return update_job::run(invocation, &options, rest).await,

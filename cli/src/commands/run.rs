@@ -1,10 +1,11 @@
 //! crun: runs tasks as a step of the job that it is in, or as a job of their own.
 //!
 //! Each of the step's supervisors connects straight to crun, so output and forwarded signals need
-//! neither daemon. The controller is watched only to learn of what never reaches a supervisor.
+//! neither daemon. The controller is watched only for events that no supervisor sees, such as
+//! the wait in the queue.
 
 mod input;
-mod lines;
+mod line_buffer;
 mod mpi;
 mod multi_prog;
 mod output;
@@ -15,10 +16,10 @@ use std::ffi::OsString;
 
 use anyhow::{Context, ensure};
 use clap::{Arg, ArgMatches, Command, value_parser};
-use crane_model::{
-    Files, JobId, JobQuery, JobSpec, JobSubmission, StepSpec, StepSubmission, TaskFiles,
-    names_each_task,
-};
+use crane_model::api::{JobQuery, JobSubmission, StepSubmission};
+use crane_model::job::{JobId, JobSpec};
+use crane_model::step::{BatchFiles, StepSpec, TaskFiles};
+use crane_model::text::is_per_task_pattern;
 
 use self::input::Input;
 use self::output::Output;
@@ -27,32 +28,14 @@ use super::interactive::signals::Signals;
 use super::interactive::watch::Watch;
 use crate::base::dialect::Dialect;
 use crate::base::invocation::Invocation;
+use crate::base::output::outln;
 use crate::base::process::variable;
 use crate::base::tool::Tool;
 use crate::base::usage::UsageError;
 use crate::client::controller::Controller;
 use crate::submit::run_options::MpiChoice;
-use crate::submit::source::apply_call;
+use crate::submit::source::apply_invocation;
 use crate::submit::{Request, base_name, operands, options, random_key};
-
-/// The options that mean nothing for a step.
-const FOR_JOBS: [&str; 15] = [
-    "partition",
-    "account",
-    "qos",
-    "wckey",
-    "comment",
-    "hold",
-    "constraint",
-    "tmp",
-    "licenses",
-    "mincpus",
-    "reservation",
-    "nice",
-    "begin",
-    "deadline",
-    "dependency",
-];
 
 pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
     let program = Arg::new("program")
@@ -68,10 +51,10 @@ pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
     let signals = Signals::listen()?;
     let mut request = Request::default();
-    apply_call(invocation, matches, &mut request)?;
+    apply_invocation(invocation, matches, &mut request)?;
     let run_options = request.run_options;
     if run_options.mpi == MpiChoice::List {
-        return Ok(crate::base::output::outln!("{}", mpi::LIST).map(|()| 0)?);
+        return Ok(outln!("{}", mpi::LIST).map(|()| 0)?);
     }
     if run_options.pty && run_options.label {
         request.notices.push("--label has no effect with --pty".to_owned());
@@ -79,7 +62,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let words = operands(invocation, matches, "program")?;
     let name = base_name(words.first().ok_or(UsageError("name a program to run".to_owned()))?);
     let command = if run_options.multi_prog { multi_prog::command(&words)? } else { words };
-    // A trial is always of a new job.
+    // `--test-only` always tests a new job, even inside another.
     let enclosing =
         job_of_step(invocation.dialect, run_options.jobid)?.filter(|_| !request.spec.is_trial);
     if run_options.relative.is_some() && enclosing.is_none() {
@@ -94,8 +77,8 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let (key, listener) = (random_key(), Listener::open(&mut controller).await?);
 
     let mut spec = request.job_spec(name, command, listener.io())?;
-    // Only now, or the tasks would get the raised limit as their submitter's.
-    crane_process::allow_many_files();
+    // After the spec has copied the ulimits, so that the raised limit is not propagated to the tasks.
+    crane_process::raise_file_limit();
     spec.program.mpi = run_options.mpi();
     if !run_options.pty {
         spec.program.task_files = take_task_files(&mut request.files, run_options.label);
@@ -106,13 +89,15 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let output = Output::new(invocation, &request, run_options, &spec.program.work_dir);
     let accepted = match enclosing {
         Some((job, run)) => {
-            let ignored = FOR_JOBS.iter().filter(|name| matches.contains_id(name));
+            let job_only = options::of(Tool::Run).filter(|option| option.is_job_only);
+            let ignored =
+                job_only.map(|option| option.name()).filter(|name| matches.contains_id(name));
             request.notices.extend(
                 ignored
                     .map(|name| format!("--{name} is for a new job, and has no effect on a step")),
             );
             if let Some(skipped) = run_options.relative {
-                skip_nodes(&mut controller, job, skipped, &mut spec).await?;
+                apply_relative(&mut controller, job, skipped, &mut spec).await?;
             }
             let step = StepSubmission { key, job, run, spec: step_spec(spec, &request), payload };
             let accepted = controller.ask(async |client| client.submit_step(&step).await).await;
@@ -135,23 +120,23 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     session::run(watch, run_options, listener, signals, (input, output)).await
 }
 
-/// Leaves to the tasks the files that they can open for themselves, so that what is in them need
-/// not pass through crun. Labels are crun's work.
-fn take_task_files(files: &mut Files, is_labelled: bool) -> Option<TaskFiles> {
+/// Takes out the per-task files, which the tasks open themselves so that the data need not pass
+/// through crun. Labelled output is not taken, because crun adds the labels.
+fn take_task_files(files: &mut BatchFiles, is_labelled: bool) -> Option<TaskFiles> {
     let take = |pattern: &mut OsString| std::mem::replace(pattern, "/dev/null".into());
-    let is_own = |pattern: &&mut OsString| !is_labelled && names_each_task(pattern);
+    let is_per_task = |pattern: &&mut OsString| !is_labelled && is_per_task_pattern(pattern);
     let is_pattern = |name: &&mut OsString| name.as_encoded_bytes().contains(&b'%');
     let error = files.error.get_or_insert_with(|| files.output.clone());
     let own = TaskFiles {
-        error: Some(error).filter(is_own).map(take),
-        output: Some(&mut files.output).filter(is_own).map(take),
+        error: Some(error).filter(is_per_task).map(take),
+        output: Some(&mut files.output).filter(is_per_task).map(take),
         input: files.input.as_mut().filter(is_pattern).map(take),
         open_mode: files.open_mode,
     };
     (own.input.is_some() || own.output.is_some() || own.error.is_some()).then_some(own)
 }
 
-/// The job that the step is for and, if this process is in it, the run that it belongs to.
+/// The job that the step is for and, if this process is in it, the job's run number.
 fn job_of_step(
     dialect: Dialect,
     named: Option<JobId>,
@@ -166,8 +151,8 @@ fn job_of_step(
     Ok(Some((job, variable("CRANE_RESTART_COUNT").filter(|_| is_inside))))
 }
 
-/// Turns `--relative` into the nodes that it means.
-async fn skip_nodes(
+/// Turns `--relative` into required and excluded nodes.
+async fn apply_relative(
     controller: &mut Controller,
     job: JobId,
     skipped: u32,

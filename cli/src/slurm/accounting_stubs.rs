@@ -1,7 +1,7 @@
 //! sacctmgr and sshare, for tools that check an account with them before they submit a job.
 //!
-//! Crane takes any account's name and registers none, so their lists are empty. Snakemake then goes
-//! ahead unchecked, whereas it gives up if the commands fail or are missing.
+//! Crane accepts any account name and keeps no list of accounts, so these commands list nothing.
+//! Snakemake then skips its check, whereas it stops if the commands fail or are missing.
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -14,8 +14,8 @@ use crate::base::usage::parse;
 
 pub(crate) const NAMES: [&str; 2] = ["sacctmgr", "sshare"];
 
-const NO_REGISTER: &str = "Crane keeps no register of users, accounts or QOS, and takes any name";
-const LISTS: [&str; 6] = ["accounts", "associations", "coordinators", "qos", "users", "wckeys"];
+const NO_ACCOUNTS: &str = "Crane keeps no register of users, accounts or QOS, and takes any name";
+const ENTITIES: [&str; 6] = ["accounts", "associations", "coordinators", "qos", "users", "wckeys"];
 
 pub(crate) fn commands() -> [Command; 2] {
     let flag = |short, long| Arg::new(long).short(short).long(long).action(ArgAction::SetTrue);
@@ -43,27 +43,27 @@ pub(crate) fn commands() -> [Command; 2] {
 pub(crate) fn main(name: &str, arguments: &[OsString]) -> ExitCode {
     let [sacctmgr, sshare] = commands();
     let result = if name == sacctmgr.get_name() {
-        parse(sacctmgr, arguments).and_then(|matches| only_lists(&matches))
+        parse(sacctmgr, arguments).and_then(|matches| check_is_listing(&matches))
     } else {
         parse(sshare, arguments).map(drop)
     };
     match &result {
-        Ok(()) => print_diagnostic(name, NO_REGISTER),
+        Ok(()) => print_diagnostic(name, NO_ACCOUNTS),
         Err(error) => print_diagnostic(name, format_args!("error: {error:#}")),
     }
     ExitCode::from(u8::from(result.is_err()))
 }
 
-fn only_lists(matches: &ArgMatches) -> anyhow::Result<()> {
+fn check_is_listing(matches: &ArgMatches) -> anyhow::Result<()> {
     let mut words = matches.get_many::<String>("words").into_iter().flatten();
     let mut next_is = |choices: &[&str]| {
         let word = words.next().map(|word| word.to_lowercase()).filter(|word| !word.is_empty());
         word.is_some_and(|word| choices.iter().any(|choice| choice.starts_with(&word)))
     };
     ensure!(
-        next_is(&["list", "show"]) && next_is(&LISTS),
-        "{NO_REGISTER}, so this can only list {}",
-        LISTS.join(", ")
+        next_is(&["list", "show"]) && next_is(&ENTITIES),
+        "{NO_ACCOUNTS}, so this can only list {}",
+        ENTITIES.join(", ")
     );
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! Slurm's options that Crane does not act on. Each is a harmless hint, or is refused by name.
+//! Slurm's options that Crane does not act on. Each is either a hint, which is accepted and
+//! ignored, or unsupported, which is an error that names the option.
 //!
 //! Both kinds are declared to the parser, so an abbreviation is as ambiguous as it is on Slurm.
 
@@ -21,10 +22,10 @@ pub(crate) fn of(tool: Tool) -> impl Iterator<Item = &'static CompatOption> {
 
 pub(crate) fn add_to(command: Command, tool: Tool, dialect: Dialect) -> Command {
     command.args(of(tool).map(|option| {
-        let (letter, name, value) = option.parts();
+        let (short, name, value) = option.parts();
         let argument = Arg::new(option.spelling)
             .long(name)
-            .short(letter.filter(|_| dialect == option.lettered_in))
+            .short(short.filter(|_| dialect == option.short_dialect))
             .hide(true)
             .action(ArgAction::Append)
             .value_parser(value_parser!(OsString));

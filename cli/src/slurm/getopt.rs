@@ -1,4 +1,4 @@
-//! The habits of getopt that clap lacks, restored by spelling some words out before it reads them.
+//! Rewrites a command line before clap parses it, so that it is read as getopt would read it.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -7,35 +7,37 @@ use clap::{Arg, Command};
 
 use crate::base::usage::UsageError;
 
-/// Crane's additions, which must not spoil an abbreviation that is unique on Slurm.
-const ADDITIONS: [&str; 8] =
+/// These must not make an abbreviation ambiguous if it is unique on Slurm.
+const CRANE_ONLY_OPTIONS: [&str; 8] =
     ["config", "follow", "interpreter", "json", "licences", "max-requeues", "repeat", "requeue-on"];
 
-/// Expands abbreviations, and turns `-K1` into `-K=1`. What is unknown is left for clap to refuse.
-pub(crate) fn spell_out(
+/// Expands abbreviations, and turns `-K1` into `-K=1`. Unknown options are left for clap to refuse.
+pub(crate) fn normalize(
     command: &Command,
     words: &[OsString],
 ) -> Result<Vec<OsString>, UsageError> {
     let stops_at_operand = command.get_positionals().any(Arg::is_trailing_var_arg_set);
-    let (mut words, mut spelled) = (words.iter().cloned(), Vec::new());
+    let (mut words, mut normalized) = (words.iter().cloned(), Vec::new());
     while let Some(word) = words.next() {
         let (word, takes_next) = match word.as_bytes() {
-            [b'-', b'-', long @ ..] if !long.is_empty() => spell_long(command, long)?,
-            [b'-', letters @ ..] if !matches!(letters, b"" | b"-") => spell_short(command, letters),
+            [b'-', b'-', long @ ..] if !long.is_empty() => normalize_long(command, long)?,
+            [b'-', letters @ ..] if !matches!(letters, b"" | b"-") => {
+                normalize_short(command, letters)
+            }
             _ if stops_at_operand || word == "--" => {
-                spelled.push(word);
+                normalized.push(word);
                 break;
             }
             _ => (word, false),
         };
-        spelled.push(word);
-        spelled.extend(words.by_ref().take(takes_next.into()));
+        normalized.push(word);
+        normalized.extend(words.by_ref().take(takes_next.into()));
     }
-    Ok(spelled.into_iter().chain(words).collect())
+    Ok(normalized.into_iter().chain(words).collect())
 }
 
-/// Also tells whether the next word is the option's value.
-fn spell_long(command: &Command, word: &[u8]) -> Result<(OsString, bool), UsageError> {
+/// Returns the rewritten word, and whether the next word is the option's value.
+fn normalize_long(command: &Command, word: &[u8]) -> Result<(OsString, bool), UsageError> {
     let (start, value) = word.split_at(word.iter().take_while(|byte| **byte != b'=').count());
     let start = String::from_utf8_lossy(start);
     let names = command.get_arguments().flat_map(|argument| {
@@ -47,8 +49,8 @@ fn spell_long(command: &Command, word: &[u8]) -> Result<(OsString, bool), UsageE
         names.filter(|(name, _)| name.starts_with(&*start)).collect();
     if found.iter().any(|(name, _)| *name == start) {
         found.retain(|(name, _)| *name == start);
-    } else if found.iter().any(|(name, _)| !ADDITIONS.contains(name)) {
-        found.retain(|(name, _)| !ADDITIONS.contains(name));
+    } else if found.iter().any(|(name, _)| !CRANE_ONLY_OPTIONS.contains(name)) {
+        found.retain(|(name, _)| !CRANE_ONLY_OPTIONS.contains(name));
     }
     found.dedup_by_key(|(_, argument)| argument.get_id());
     match found[..] {
@@ -66,7 +68,7 @@ fn spell_long(command: &Command, word: &[u8]) -> Result<(OsString, bool), UsageE
 }
 
 /// The first letter that takes a value takes the rest of the word.
-fn spell_short(command: &Command, letters: &[u8]) -> (OsString, bool) {
+fn normalize_short(command: &Command, letters: &[u8]) -> (OsString, bool) {
     for (index, letter) in letters.iter().enumerate() {
         let (flags, rest) = letters.split_at(index + 1);
         match command.get_arguments().find(|argument| argument.get_short() == Some(*letter as char))

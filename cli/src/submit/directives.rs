@@ -1,7 +1,7 @@
 //! A script's `#CBATCH` and `#SBATCH` lines.
 //!
 //! As on Slurm, a directive counts only at the start of a line and before the first command.
-//! Unlike there, one that does not count gets a notice.
+//! Unlike Slurm, Crane prints a notice for a directive that it ignores.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -9,8 +9,8 @@ use std::os::unix::ffi::OsStringExt;
 
 use clap::Command;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use crane_model::Printable;
 use crane_model::bounds::{DIRECTIVE_TEXT, DIRECTIVES};
+use crane_model::text::Printable;
 
 use super::script::Script;
 use super::source::Source;
@@ -24,8 +24,8 @@ use crate::slurm::{compat_options, getopt};
 const PREFIXES: [(&str, Dialect); 3] =
     [("#CBATCH", Dialect::Crane), ("#SBATCH", Dialect::Slurm), ("#SLURM", Dialect::Slurm)];
 
-/// A script that writes other scripts may have any number of lines that are not its own.
-const MOST_POINTED_OUT: usize = 100;
+/// A script that generates other scripts may contain any number of directives meant for them.
+const MAX_IGNORED_NOTICES: usize = 100;
 
 pub(crate) fn apply(
     script: &Script,
@@ -35,14 +35,14 @@ pub(crate) fn apply(
     let mut source = Source::new(Tool::Batch, dialect);
     let (mut first_command, mut parsers) = (None, BTreeMap::new());
     let (mut count, mut size, mut ignored) = (0, 0, 0);
-    // An option whose value may be on the next directive, with the error in case it is not.
+    // An option whose value may be on the next directive, with the error to report if it is not there.
     let mut unfinished: Option<(Vec<OsString>, UsageError)> = None;
 
     for (line, number) in script.text.split(|byte| *byte == b'\n').zip(script.skipped_lines + 1..) {
         let place = || format!("{}:{number}", script.label);
         let located = |UsageError(why)| UsageError(format!("{}: {why}", place()));
         let content = line.trim_ascii();
-        let Some((prefix, shorts, rest)) = directive(content) else {
+        let Some((prefix, short_dialect, rest)) = directive(content) else {
             if !content.is_empty() && !content.starts_with(b"#") {
                 first_command.get_or_insert(number);
             }
@@ -50,7 +50,7 @@ pub(crate) fn apply(
         };
         if let Some(why) = why_ignored(line, prefix, first_command) {
             ignored += 1;
-            if ignored <= MOST_POINTED_OUT {
+            if ignored <= MAX_IGNORED_NOTICES {
                 request
                     .notices
                     .push(format!("{}: this {prefix} line is ignored, because {why}", place()));
@@ -63,18 +63,18 @@ pub(crate) fn apply(
             .and(DIRECTIVE_TEXT.check("the text of the directives", size));
         checked.map_err(|why| located(UsageError(why.0)))?;
         let mut words = split_words(rest).map_err(located)?;
-        check_typing(&words).map_err(located)?;
-        let may_go_on = unfinished.is_none();
+        check_for_typos(&words).map_err(located)?;
+        let may_continue = unfinished.is_none();
         if let Some((before, error)) = unfinished.take() {
             if words.first().is_none_or(|word| word.as_encoded_bytes().starts_with(b"-")) {
                 return Err(error);
             }
             words.splice(0..0, before);
         }
-        let parser = parsers.entry(prefix).or_insert_with(|| parser(prefix, shorts));
-        match parser.try_get_matches_from_mut(getopt::spell_out(parser, &words).map_err(located)?) {
+        let parser = parsers.entry(prefix).or_insert_with(|| parser(prefix, short_dialect));
+        match parser.try_get_matches_from_mut(getopt::normalize(parser, &words).map_err(located)?) {
             Ok(matches) => source.apply(&matches, Some(place()), request).map_err(located)?,
-            Err(error) if may_go_on && lacks_value(&error) => {
+            Err(error) if may_continue && lacks_value(&error) => {
                 unfinished = Some((words, located(error.into())))
             }
             Err(error) => return Err(located(error.into())),
@@ -88,13 +88,18 @@ pub(crate) fn apply(
     unfinished.map_or(Ok(()), |(_, error)| Err(error))
 }
 
-fn parser(prefix: &'static str, shorts: Dialect) -> Command {
+fn parser(prefix: &'static str, short_dialect: Dialect) -> Command {
     let parser = Command::new(prefix).no_binary_name(true).disable_help_flag(true);
-    compat_options::add_to(options::add_to(parser, Tool::Batch, shorts), Tool::Batch, shorts)
+    compat_options::add_to(
+        options::add_to(parser, Tool::Batch, short_dialect),
+        Tool::Batch,
+        short_dialect,
+    )
 }
 
-/// Slurm translates these, so a script that has nothing else would silently get the defaults.
-pub(crate) fn point_out_pbs(script: &Script) -> Option<String> {
+/// Slurm translates `#PBS` and `#BSUB` lines and Crane does not, so without a notice such a script
+/// would silently get the defaults.
+pub(crate) fn pbs_notice(script: &Script) -> Option<String> {
     let lines = script.text.split(|byte| *byte == b'\n').zip(script.skipped_lines + 1..);
     let mut header =
         lines.take_while(|(line, _)| line.trim_ascii().first().is_none_or(|first| *first == b'#'));
@@ -108,14 +113,14 @@ pub(crate) fn point_out_pbs(script: &Script) -> Option<String> {
 fn directive(content: &[u8]) -> Option<(&'static str, Dialect, &[u8])> {
     PREFIXES.into_iter().find_map(|(prefix, dialect)| {
         let (head, rest) = content.split_at_checked(prefix.len())?;
-        // Comments start with the scheduler's name more often than directives do.
-        let is_meant = if head == prefix.as_bytes() && prefix != "#SLURM" {
+        // `#SLURM` or a prefix in lower case is usually a comment, unless an option follows.
+        let is_directive = if head == prefix.as_bytes() && prefix != "#SLURM" {
             rest.first().is_none_or(|next| !next.is_ascii_alphanumeric() && *next != b'_')
         } else {
             head.eq_ignore_ascii_case(prefix.as_bytes())
                 && rest.trim_ascii_start().starts_with(b"-")
         };
-        is_meant.then_some((prefix, dialect, rest))
+        is_directive.then_some((prefix, dialect, rest))
     })
 }
 
@@ -128,13 +133,13 @@ fn why_ignored(line: &[u8], prefix: &str, first_command: Option<usize>) -> Optio
     }
 }
 
-/// Catches slips for which the parser would blame the wrong word, or one that looks right.
-fn check_typing(words: &[OsString]) -> Result<(), UsageError> {
+/// Catches typing mistakes for which clap's own error would be misleading.
+fn check_for_typos(words: &[OsString]) -> Result<(), UsageError> {
     if let Some([option, _]) = words.windows(2).find(|pair| pair[1] == "=") {
         return Err(UsageError(format!("{} takes no spaces around its =", Printable(option))));
     }
     if words.first().is_some_and(|word| word == "hetjob" || word == "packjob") {
-        return Err(super::heterogeneous());
+        return Err(super::heterogeneous_error());
     }
     let dashes = '\u{2010}'..='\u{2015}';
     match words
@@ -164,7 +169,7 @@ fn split_words(text: &[u8]) -> Result<Vec<OsString>, UsageError> {
         rest = after;
         let literal = match (quote, *byte, after) {
             (None, b'#', _) => break,
-            // The second is a no-break space, which comes of copying from a web page.
+            // `c2 a0` is a no-break space, which is common in text copied from a web page.
             (None, b' ' | b'\t', after) | (None, 0xc2, [0xa0, after @ ..]) => {
                 (in_word, rest) = (false, after);
                 continue;
@@ -215,7 +220,7 @@ mod tests {
 
     #[test]
     fn any_script_is_read_or_refused_with_its_name() {
-        let names: Vec<&str> = options::of(Tool::Batch).map(options::Opt::name).collect();
+        let names: Vec<&str> = options::of(Tool::Batch).map(options::SubmitOption::name).collect();
         let option = format!("(--({})([= ]{VALUE})?|-[a-zA-Z]{{1,2}} ?{VALUE})", names.join("|"));
         let line = format!(
             "((#SBATCH|#CBATCH|#SBATCH| #sbatch|#PBS)( {option}){{1,2}}|#SBATCH {VALUE}|echo|)"
@@ -226,11 +231,12 @@ mod tests {
             |mut text| {
                 // A value with a slash may name a file to read.
                 text.retain(|byte| *byte != b'/');
-                let Ok(script) = Script::mend("job.sh".to_owned(), &text, &mut Vec::new()) else {
+                let Ok(script) = Script::normalize("job.sh".to_owned(), &text, &mut Vec::new())
+                else {
                     return;
                 };
                 assert!(script.text.len() <= text.len());
-                point_out_pbs(&script);
+                pbs_notice(&script);
                 for dialect in [Dialect::Crane, Dialect::Slurm] {
                     if let Err(error) = apply(&script, dialect, &mut Request::default()) {
                         assert!(error.0.starts_with("job.sh:"), "{error}");

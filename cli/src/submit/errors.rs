@@ -22,7 +22,7 @@ impl Request {
             (error.to_string(), matches!(error.downcast_ref(), Some(RpcError::Refused(_))));
         let mut words =
             text.split(|character: char| !character.is_ascii_lowercase() && character != '-');
-        let error = match words.find_map(|word| self.places.get(word.strip_prefix("--")?)) {
+        let error = match words.find_map(|word| self.origins.get(word.strip_prefix("--")?)) {
             Some(place) => error.context(place.clone()),
             None => error,
         };

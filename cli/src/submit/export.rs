@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use crane_model::{Invalid, Printable};
+use crane_model::text::{Invalid, Printable};
 
 #[derive(Debug, Default)]
 pub(crate) struct Export {
@@ -47,13 +47,13 @@ impl Export {
         Ok(export)
     }
 
-    /// The option's value, unless it passes everything on.
+    /// The option's value, or `None` if it exports everything.
     pub(crate) fn restriction(&self) -> Option<&OsStr> {
         self.only_listed.then_some(&self.text)
     }
 
-    /// The variables in name order, so that equal environments are stored once. Slurm's own are
-    /// always among them, for they are the defaults of the commands in the job.
+    /// The variables in name order, so that equal environments are stored once. `SLURM_*`
+    /// variables are always kept, because they set defaults for the commands in the job.
     pub(crate) fn select(
         &self,
         submitter: impl Iterator<Item = (OsString, OsString)>,

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crane_model::{Invalid, JobId, Mpi};
+use crane_model::job::JobId;
+use crane_model::step::Mpi;
+use crane_model::text::Invalid;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct RunOptions {
@@ -12,10 +14,10 @@ pub(crate) struct RunOptions {
     pub unbuffered: bool,
     pub kill_on_bad_exit: Option<bool>,
     pub mpi: MpiChoice,
-    /// How long the other tasks may outlast the first.
+    /// How long the other tasks may run after the first task exits.
     pub wait: Option<Duration>,
     pub multi_prog: bool,
-    /// The place, among the job's nodes, of the step's first.
+    /// The index, among the job's nodes, of the step's first node.
     pub relative: Option<u32>,
 }
 
@@ -24,7 +26,7 @@ impl RunOptions {
         if let MpiChoice::Use(mpi) = self.mpi { Some(mpi) } else { None }
     }
 
-    /// The other ranks of an MPI program would wait for the dead one until the time limit.
+    /// On by default with MPI, whose other ranks would wait for the dead rank until the time limit.
     pub(crate) fn kills_on_bad_exit(&self) -> bool {
         self.kill_on_bad_exit.unwrap_or(self.mpi().is_some())
     }

@@ -1,14 +1,14 @@
-//! Reads a job script, and mends what an editor did to it.
+//! Reads a job script, and removes a byte-order mark, CR line ends and blank lines above `#!`.
 
 use std::ffi::OsString;
 use std::io;
 
 use anyhow::{Context, bail, ensure};
-use crane_model::Printable;
 use crane_model::bounds::SCRIPT;
+use crane_model::text::Printable;
 
 pub(crate) struct Script {
-    /// What errors call it.
+    /// The script's name in error messages.
     pub label: String,
     pub text: Vec<u8>,
     /// How many blank lines were dropped from the top, which line numbers must still count.
@@ -21,10 +21,10 @@ impl Script {
         let label = path.map_or("stdin".to_owned(), |path| Printable(path).to_string());
         let text = path.map_or_else(|| SCRIPT.read(io::stdin()), |path| SCRIPT.read_file(path));
         let text = text.with_context(|| format!("cannot read {label}"))?;
-        Self::mend(label, &text, notices)
+        Self::normalize(label, &text, notices)
     }
 
-    pub(super) fn mend(
+    pub(super) fn normalize(
         label: String,
         text: &[u8],
         notices: &mut Vec<String>,
@@ -34,19 +34,19 @@ impl Script {
                 "{label} has NUL bytes, so it is not a script (save it as UTF-8, or run a program with --wrap)"
             );
         }
-        let unmarked = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-        if unmarked.len() < text.len() {
+        let without_bom = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+        if without_bom.len() < text.len() {
             notices.push(format!("{label}: its byte-order mark was dropped"));
         }
         // A lone CR is a line end only in a file that has no other kind.
-        let line_end = if unmarked.contains(&b'\n') { b'\n' } else { b'\r' };
-        let mut text = Vec::with_capacity(unmarked.len() + 1);
-        for line in unmarked.split(|byte| *byte == line_end) {
+        let line_end = if without_bom.contains(&b'\n') { b'\n' } else { b'\r' };
+        let mut text = Vec::with_capacity(without_bom.len() + 1);
+        for line in without_bom.split(|byte| *byte == line_end) {
             text.extend(line.strip_suffix(b"\r").unwrap_or(line));
             text.push(b'\n');
         }
         text.pop();
-        if text != unmarked {
+        if text != without_bom {
             notices.push(format!("{label}: its CR line ends were converted"));
         }
         ensure!(!text.trim_ascii().is_empty(), "{label} is empty");

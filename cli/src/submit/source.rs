@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 
 use clap::ArgMatches;
-use crane_model::{Invalid, Printable};
+use crane_model::text::{Invalid, Printable};
 
 use super::Request;
-use super::given::Given;
-use super::options::{self, Opt};
+use super::options::{self, SubmitOption};
+use super::value::OptionValue;
 use crate::base::dialect::Dialect;
 use crate::base::invocation::Invocation;
 use crate::base::tool::Tool;
@@ -17,8 +17,8 @@ use crate::slurm::compat_options;
 
 const MEMORY_OPTIONS: [&str; 3] = ["mem", "mem-per-cpu", "mem-per-gpu"];
 
-/// Applies the variables and then the command line, which outranks them.
-pub(crate) fn apply_call(
+/// Applies the variables and then the command line, which overrides them.
+pub(crate) fn apply_invocation(
     &Invocation { tool, dialect, .. }: &Invocation,
     matches: &ArgMatches,
     request: &mut Request,
@@ -29,9 +29,10 @@ pub(crate) fn apply_call(
     Source::new(tool, dialect).apply(matches, None, request)
 }
 
-/// The variables that give an option's default under the tool's `s` name. The first that is set counts.
+/// The variables that give an option's default under the tool's Slurm name. The first one
+/// that is set is used.
 ///
-/// `names` has those of all three tools, and `*` for a prefix stands for each one's own.
+/// `names` lists the variables of sbatch, srun and salloc together. `*_` stands for the tool's prefix.
 pub(crate) fn variables(names: &str, tool: Tool) -> impl Iterator<Item = String> {
     let prefixes: &[&str] = match tool {
         Tool::Batch => &["SBATCH_"],
@@ -42,7 +43,7 @@ pub(crate) fn variables(names: &str, tool: Tool) -> impl Iterator<Item = String>
     names.filter(move |name| prefixes.iter().any(|prefix| name.starts_with(prefix)))
 }
 
-/// One place that options come from. They are applied in the order given.
+/// A script, the environment or the command line. Its options are applied in the order given.
 pub(super) struct Source {
     tool: Tool,
     dialect: Dialect,
@@ -54,7 +55,7 @@ impl Source {
         Self { tool, dialect, seen: BTreeSet::new() }
     }
 
-    /// `directive` is the place in the script, and `None` for the command line.
+    /// `directive` is the script's `file:line`, or `None` for the command line.
     pub(super) fn apply(
         &mut self,
         matches: &ArgMatches,
@@ -62,16 +63,16 @@ impl Source {
         request: &mut Request,
     ) -> Result<(), UsageError> {
         for (option, value) in compat_options::given(matches, self.tool) {
-            request.notices.extend(option.judge(value)?);
-            option.told_as.into_iter().for_each(|name| request.tell(name, value));
+            request.notices.extend(option.check(value)?);
+            option.exported_as.into_iter().for_each(|name| request.set_job_variable(name, value));
         }
-        let mut uses: Vec<(usize, &Opt, &OsString)> = Vec::new();
+        let mut uses: Vec<(usize, &SubmitOption, &OsString)> = Vec::new();
         for option in options::of(self.tool) {
-            let places = matches.indices_of(option.name()).into_iter().flatten();
+            let indices = matches.indices_of(option.name()).into_iter().flatten();
             let values = matches.get_many(option.name()).into_iter().flatten();
-            uses.extend(places.zip(values).map(|(place, value)| (place, option, value)));
+            uses.extend(indices.zip(values).map(|(index, value)| (index, option, value)));
         }
-        uses.sort_by_key(|(place, ..)| *place);
+        uses.sort_by_key(|(index, ..)| *index);
         for (_, option, value) in uses {
             self.apply_one(option, value, directive.clone(), request)?;
         }
@@ -87,7 +88,7 @@ impl Source {
         }
         for option in compat_options::of(tool) {
             let Some((name, value)) = first_set(option.variables, tool) else { continue };
-            request.notices.extend(option.judge(&value).map_err(|why| located(&name, why))?);
+            request.notices.extend(option.check(&value).map_err(|why| located(&name, why))?);
         }
         for option in options::of(tool) {
             let Some((name, value)) = first_set(option.variables, tool) else { continue };
@@ -100,21 +101,22 @@ impl Source {
 
     fn apply_one(
         &mut self,
-        option: &Opt,
+        option: &SubmitOption,
         bytes: &OsStr,
-        place: Option<String>,
+        origin: Option<String>,
         request: &mut Request,
     ) -> Result<(), UsageError> {
         let name = option.name();
-        let given = Given { bytes, dialect: self.dialect, is_first: !self.seen.contains(&name) };
-        (option.apply)(request, given)
-            .map_err(|Invalid(why)| UsageError(locate(&why, name, bytes)))?;
+        let option_value =
+            OptionValue { bytes, dialect: self.dialect, is_first: !self.seen.contains(&name) };
+        (option.apply)(request, option_value)
+            .map_err(|Invalid(why)| UsageError(error_message(&why, name, bytes)))?;
         self.seen.insert(name);
-        request.places.remove(name);
-        request.places.extend(place.map(|place| (name, place)));
+        request.origins.remove(name);
+        request.origins.extend(origin.map(|origin| (name, origin)));
 
-        let mut sizes = MEMORY_OPTIONS.iter().filter(|name| self.seen.contains(*name));
-        match sizes.next().zip(sizes.next()) {
+        let mut memory_options = MEMORY_OPTIONS.iter().filter(|name| self.seen.contains(*name));
+        match memory_options.next().zip(memory_options.next()) {
             Some((one, other)) => {
                 Err(UsageError(format!("--{one} and --{other} cannot both be given")))
             }
@@ -126,28 +128,29 @@ impl Source {
 fn first_set(names: &str, tool: Tool) -> Option<(String, OsString)> {
     let mut set = variables(names, tool).filter_map(|name| Some((std::env::var_os(&name)?, name)));
     set.next()
-        .filter(|(value, name)| !describes_job(name, value))
+        .filter(|(value, name)| !was_set_by_crane(name, value))
         .map(|(value, name)| (name, value))
 }
 
-/// Whether the variable is still as Crane set it, which its `CRANE_` twin shows. A step inherits
-/// from its job in any case, and only as far as its own options leave room.
-fn describes_job(name: &str, value: &OsStr) -> bool {
-    let twin = match name.strip_prefix("SLURM_") {
+/// Whether a `SLURM_` variable still has the value that Crane gave it for the enclosing job, and so
+/// equals the matching `CRANE_` variable. Such a variable is not applied as an option: a step
+/// inherits the job's settings anyway, wherever its own options do not set them.
+fn was_set_by_crane(name: &str, value: &OsStr) -> bool {
+    let crane_name = match name.strip_prefix("SLURM_") {
         Some("NPROCS") => "NTASKS",
         Some("NNODES") => "JOB_NUM_NODES",
         Some(same) => same,
         None => return false,
     };
-    // This twin is the total alone, where Slurm's may start with a type.
+    // `CRANE_GPUS` is only a count, while `SLURM_GPUS` may be `TYPE:COUNT`.
     let count =
-        value.to_str().and_then(|value| value.rsplit(':').next()).filter(|_| twin == "GPUS");
-    std::env::var_os(format!("CRANE_{twin}"))
-        .is_some_and(|twin| twin == count.map_or(value, OsStr::new))
+        value.to_str().and_then(|value| value.rsplit(':').next()).filter(|_| crane_name == "GPUS");
+    std::env::var_os(format!("CRANE_{crane_name}"))
+        .is_some_and(|crane_value| crane_value == count.map_or(value, OsStr::new))
 }
 
-/// Puts the option between what is wrong and the advice in brackets.
-fn locate(why: &str, name: &str, value: &OsStr) -> String {
+/// Inserts `in --name=value` into a message, before any advice in parentheses at its end.
+fn error_message(why: &str, name: &str, value: &OsStr) -> String {
     let (fault, advice) =
         why.rfind(" (").filter(|_| why.ends_with(')')).map_or((why, ""), |at| why.split_at(at));
     format!("{fault} in --{name}={}{advice}", Printable(value))

@@ -1,4 +1,4 @@
-//! The real cranectld, what it costs, and the real commands that ask it things.
+//! Runs the real cranectld and commands, and measures their memory and time.
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -6,29 +6,30 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crane_model::Site;
+use crane_model::config::HostConfig;
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
-use crate::mix;
+use crate::workload;
 
 pub struct Controller {
     process: Child,
-    home: TempDir,
+    dir: TempDir,
 }
 
 impl Controller {
     pub fn start(nodes: usize) -> Self {
-        let home = tempfile::Builder::new().prefix("crane-bench-").tempdir().unwrap();
-        fs::set_permissions(&home, Permissions::from_mode(0o755)).unwrap();
-        fs::write(home.path().join("config.yaml"), mix::configuration(nodes, home.path())).unwrap();
-        Self { process: spawn(&home), home }
+        let dir = tempfile::Builder::new().prefix("crane-bench-").tempdir().unwrap();
+        fs::set_permissions(&dir, Permissions::from_mode(0o755)).unwrap();
+        fs::write(dir.path().join("config.yaml"), workload::configuration(nodes, dir.path()))
+            .unwrap();
+        Self { process: spawn(&dir), dir }
     }
 
     pub fn kill_and_start_again(&mut self) {
         self.kill();
-        self.process = spawn(&self.home);
+        self.process = spawn(&self.dir);
     }
 
     fn kill(&mut self) {
@@ -37,10 +38,10 @@ impl Controller {
     }
 
     pub fn socket(&self) -> PathBuf {
-        Site::load(&self.home.path().join("config.yaml")).unwrap().socket()
+        HostConfig::load(&self.dir.path().join("config.yaml")).unwrap().socket()
     }
 
-    /// In bytes. `key` is one in `/proc/PID/status`.
+    /// In bytes. `key` is a field of `/proc/PID/status`.
     pub fn memory(&self, key: &str) -> f64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
         let line =
@@ -55,9 +56,9 @@ impl Controller {
 
     /// Runs a command to its end. Returns how long that took, and how many lines it printed.
     pub async fn time(&self, words: &[&str]) -> (Duration, usize) {
-        let mut command = crane(&self.home);
+        let mut command = crane(&self.dir);
         command.args(words).stderr(Stdio::inherit());
-        // On a thread of its own, so that the nodes' work is not counted.
+        // On its own thread, so that the simulated nodes' work is not counted.
         let timed = tokio::task::spawn_blocking(move || {
             let began = Instant::now();
             let output = command.output().unwrap();
@@ -74,13 +75,13 @@ impl Drop for Controller {
     }
 }
 
-fn crane(home: &TempDir) -> Command {
+fn crane(dir: &TempDir) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_crane"));
-    command.env("CRANE_CONF", home.path().join("config.yaml")).env("CRANE_RETRY_TIME", "5m");
+    command.env("CRANE_CONF", dir.path().join("config.yaml")).env("CRANE_RETRY_TIME", "5m");
     command
 }
 
-fn spawn(home: &TempDir) -> Child {
-    let log = File::options().create(true).append(true).open(home.path().join("log")).unwrap();
-    crane(home).args(["cranectld", "--with-parent"]).stderr(log).spawn().unwrap()
+fn spawn(dir: &TempDir) -> Child {
+    let log = File::options().create(true).append(true).open(dir.path().join("log")).unwrap();
+    crane(dir).args(["cranectld", "--with-parent"]).stderr(log).spawn().unwrap()
 }

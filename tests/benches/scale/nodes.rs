@@ -1,4 +1,4 @@
-//! Nodes that speak the real protocol, each on a connection of its own, and start no process.
+//! Simulated nodes. Each has its own connection and speaks the real protocol, but starts no process.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -6,170 +6,174 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use crane_model::{
-    Action, Cause, Envelope, FrameKey, FromNode, Liftoff, NodeName, Order, Progress, StepKey,
-    StepReport, Terms, Timing, ToNode, Verdict,
+use crane_model::job::{EndReason, ExitInfo, RunControl};
+use crane_model::node::NodeName;
+use crane_model::step::{StepKey, StepProgress};
+use crane_model::wire::{
+    Envelope, FrameKey, FromNode, LaunchTiming, StepAction, StepCommand, StepReport, StepTiming,
+    ToNode,
 };
-use crane_protos::{CallError, Client, socket};
+use crane_protos::{ApiClient, RpcError, socket};
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
-use crate::mix::scatter;
+use crate::workload::pseudo_random;
 
-/// craned's longest pause between two tries.
-const REDIAL: Duration = Duration::from_millis(500);
+/// craned's longest pause between two attempts to connect.
+const RECONNECT_INTERVAL: Duration = Duration::from_millis(500);
 
-/// What all the nodes share.
-pub struct Fleet {
+/// Shared by all the simulated nodes and the benchmark that drives them.
+pub struct SharedState {
     pub socket: PathBuf,
-    /// Held by the one node that is finding out whether the controller is back. Ten thousand refused
-    /// calls would cost it nothing, but would take a core from it here.
-    pub lookout: Mutex<()>,
-    /// How long jobs run on average. `None` is until it changes.
+    /// Only the node that holds this polls for a restarted controller. On a real cluster the failed
+    /// attempts use other hosts' CPUs, but here they would compete with the controller.
+    pub reconnect_lock: Mutex<()>,
+    /// How long jobs run on average. With `None`, they run until a time is set.
     pub run_time: watch::Sender<Option<Duration>>,
     pub connected: Cell<usize>,
     pub running: Cell<usize>,
-    /// Counts the jobs whose ends the controller has stored.
+    /// Counts the jobs whose end the controller has stored.
     pub finished: Cell<usize>,
 }
 
-struct Script {
+struct FakeStep {
     frame: FrameKey,
-    terms: Terms,
+    terms: RunControl,
     started: Instant,
     ends: Option<Instant>,
     has_ended: bool,
 }
 
-impl Script {
+impl FakeStep {
     fn plan_end(&mut self, step: StepKey, run_time: Option<Duration>) {
-        let thousandths = scatter(step.job.0, 2000);
+        let thousandths = pseudo_random(step.job.0, 2000);
         self.ends = run_time.map(|mean| Instant::now() + mean * thousandths / 1000);
     }
 
     fn report(&self, step: StepKey) -> StepReport {
-        let (elapsed, nothing) = (self.started.elapsed(), Duration::ZERO);
-        let timing = Timing {
+        let (elapsed, zero) = (self.started.elapsed(), Duration::ZERO);
+        let timing = StepTiming {
             terms: self.terms,
             elapsed,
             end_began: self.has_ended.then_some(elapsed),
-            origin: nothing,
+            origin: zero,
             warnings: Vec::new(),
             deliveries: Vec::new(),
-            liftoff: Some(Liftoff {
+            liftoff: Some(LaunchTiming {
                 frame: self.frame,
-                relay: nothing,
-                setup: nothing,
+                relay: zero,
+                setup: zero,
                 since: elapsed,
             }),
         };
         let progress = match self.has_ended {
-            true => Progress::Finished(Verdict::without_exit(Cause::Exited, "")),
-            false => Progress::Running,
+            true => StepProgress::Finished(ExitInfo::without_exit(EndReason::Exited, "")),
+            false => StepProgress::Running,
         };
-        StepReport { step, progress, timing: Some(timing), age: nothing }
+        StepReport { step, progress, timing: Some(timing), age: zero }
     }
 }
 
-pub async fn serve(fleet: Rc<Fleet>, name: NodeName) {
-    let mut scripts = BTreeMap::new();
+pub async fn serve(shared: Rc<SharedState>, name: NodeName) {
+    let mut steps = BTreeMap::new();
     loop {
         let mut was_welcomed = false;
-        converse(&fleet, &name, &mut scripts, &mut was_welcomed).await.ok();
-        fleet.connected.update(|count| count - usize::from(was_welcomed));
-        let lookout = fleet.lookout.lock().await;
-        while socket::connect(&fleet.socket).await.is_err() {
-            sleep(REDIAL).await;
+        run_connection(&shared, &name, &mut steps, &mut was_welcomed).await.ok();
+        shared.connected.update(|count| count - usize::from(was_welcomed));
+        let reconnect_lock = shared.reconnect_lock.lock().await;
+        while socket::connect(&shared.socket).await.is_err() {
+            sleep(RECONNECT_INTERVAL).await;
         }
-        drop(lookout);
+        drop(reconnect_lock);
     }
 }
 
-async fn converse(
-    fleet: &Fleet,
+async fn run_connection(
+    shared: &SharedState,
     name: &NodeName,
-    scripts: &mut BTreeMap<StepKey, Script>,
+    steps: &mut BTreeMap<StepKey, FakeStep>,
     was_welcomed: &mut bool,
-) -> Result<(), CallError> {
+) -> Result<(), RpcError> {
     let (frames, outgoing) = unbounded_channel();
-    let mut envelope = Envelope::opening(0, 0);
-    frames.send(envelope.seal(FromNode::Register(name.clone()))).unwrap();
-    let mut client = Client::connect(&fleet.socket).await?;
-    let mut orders = client.link(UnboundedReceiverStream::new(outgoing)).await?;
-    let (mut run_time, never) = (fleet.run_time.subscribe(), Duration::from_secs(1 << 20));
-    let (mut beat, mut next_beat) = (never, Instant::now() + never);
+    let mut envelope = Envelope::new(0, 0);
+    frames.send(envelope.next_frame(FromNode::Register(name.clone()))).unwrap();
+    let mut client = ApiClient::connect(&shared.socket).await?;
+    let mut incoming = client.link(UnboundedReceiverStream::new(outgoing)).await?;
+    let (mut run_time, never) = (shared.run_time.subscribe(), Duration::from_secs(1 << 20));
+    let (mut heartbeat_interval, mut next_heartbeat) = (never, Instant::now() + never);
     loop {
-        let running = scripts.iter().filter(|(_, script)| *was_welcomed && !script.has_ended);
-        let next_end = running.filter_map(|(step, script)| Some((script.ends?, *step))).min();
-        let wake = next_end.map_or(next_beat, |(at, _)| at.min(next_beat));
-        let news = tokio::select! {
-            frame = orders.next() => {
+        let running = steps.iter().filter(|(_, state)| *was_welcomed && !state.has_ended);
+        let next_end = running.filter_map(|(step, state)| Some((state.ends?, *step))).min();
+        let wake = next_end.map_or(next_heartbeat, |(at, _)| at.min(next_heartbeat));
+        let message = tokio::select! {
+            frame = incoming.next() => {
                 let Some(frame) = frame? else { return Ok(()) };
                 match frame.body {
                     ToNode::Welcome { .. } => {
-                        envelope = Envelope::opening(frame.envelope.epoch, frame.envelope.session);
+                        envelope = Envelope::new(frame.envelope.epoch, frame.envelope.session);
                         *was_welcomed = true;
-                        fleet.connected.update(|count| count + 1);
-                        Some(inventory(scripts))
+                        shared.connected.update(|count| count + 1);
+                        Some(inventory(steps))
                     }
                     ToNode::Settings(settings) => {
-                        beat = settings.heartbeat().unwrap_or(never);
-                        next_beat = Instant::now() + beat * scatter(envelope.session, 1000) / 1000;
+                        heartbeat_interval = settings.heartbeat().unwrap_or(never);
+                        let offset = heartbeat_interval * pseudo_random(envelope.session, 1000) / 1000;
+                        next_heartbeat = Instant::now() + offset;
                         None
                     }
-                    ToNode::Order(order) => obey(fleet, scripts, order, frame.envelope.key()),
+                    ToNode::Order(order) => apply_command(shared, steps, order, frame.envelope.key()),
                     other => panic!("{name} was sent {other:?}"),
                 }
             }
             Ok(()) = run_time.changed() => {
-                scripts.iter_mut().for_each(|(step, script)| script.plan_end(*step, *run_time.borrow()));
+                steps.iter_mut().for_each(|(step, state)| state.plan_end(*step, *run_time.borrow()));
                 None
             }
             () = sleep_until(wake) => Some(match next_end.filter(|(at, _)| *at == wake) {
                 Some((_, step)) => {
-                    scripts.get_mut(&step).unwrap().has_ended = true;
-                    FromNode::Report(scripts[&step].report(step))
+                    steps.get_mut(&step).unwrap().has_ended = true;
+                    FromNode::Report(steps[&step].report(step))
                 }
                 None => {
-                    next_beat += beat;
+                    next_heartbeat += heartbeat_interval;
                     FromNode::Heartbeat
                 }
             }),
         };
-        news.and_then(|news| frames.send(envelope.seal(news)).ok());
+        message.and_then(|message| frames.send(envelope.next_frame(message)).ok());
     }
 }
 
-fn inventory(scripts: &BTreeMap<StepKey, Script>) -> FromNode {
+fn inventory(steps: &BTreeMap<StepKey, FakeStep>) -> FromNode {
     FromNode::Inventory {
         boot: "boot".to_owned(),
-        steps: scripts.keys().copied().collect(),
-        reports: scripts.iter().map(|(step, script)| script.report(*step)).collect(),
+        steps: steps.keys().copied().collect(),
+        reports: steps.iter().map(|(step, state)| state.report(*step)).collect(),
         enforcement: None,
     }
 }
 
-fn obey(
-    fleet: &Fleet,
-    scripts: &mut BTreeMap<StepKey, Script>,
-    Order { step, action }: Order,
+fn apply_command(
+    shared: &SharedState,
+    steps: &mut BTreeMap<StepKey, FakeStep>,
+    StepCommand { step, action }: StepCommand,
     frame: FrameKey,
 ) -> Option<FromNode> {
     match action {
-        Action::Launch(launch) => {
+        StepAction::Launch(launch) => {
             let (terms, started) = (launch.terms, Instant::now());
-            let mut script = Script { frame, terms, started, ends: None, has_ended: false };
-            script.plan_end(step, *fleet.run_time.borrow());
-            assert!(scripts.insert(step, script).is_none(), "{step} was launched twice");
-            fleet.running.update(|count| count + 1);
-            Some(FromNode::Report(scripts[&step].report(step)))
+            let mut state = FakeStep { frame, terms, started, ends: None, has_ended: false };
+            state.plan_end(step, *shared.run_time.borrow());
+            assert!(steps.insert(step, state).is_none(), "{step} was launched twice");
+            shared.running.update(|count| count + 1);
+            Some(FromNode::Report(steps[&step].report(step)))
         }
-        Action::Forget => {
-            assert!(scripts.remove(&step)?.has_ended, "{step} was forgotten while it ran");
-            fleet.running.update(|count| count - 1);
-            fleet.finished.update(|count| count + 1);
+        StepAction::Forget => {
+            assert!(steps.remove(&step)?.has_ended, "{step} was forgotten while it ran");
+            shared.running.update(|count| count - 1);
+            shared.finished.update(|count| count + 1);
             None
         }
         other => panic!("{step} was sent {other:?}"),

@@ -1,4 +1,4 @@
-//! Starts and stops the daemons of a cluster that lives in one folder.
+//! Starts and stops the daemons of a cluster that lives in one directory.
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
@@ -6,14 +6,17 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
-use crane_model::{Change, Config, JobQuery, NodeName, NodeReport, Paths, Printable};
+use crane_model::api::{Change, JobQuery, NodeReport};
+use crane_model::config::{Config, Paths};
+use crane_model::node::NodeName;
+use crane_model::text::Printable;
 use crane_process::PidFile;
 use crane_protos::replace_file;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::stat::{Mode, umask};
 
 use super::settings::Settings;
-use crate::admin::background::{Background, Lifetime, pid_file};
+use crate::admin::background::{BackgroundDaemon, Lifetime, pid_file};
 use crate::admin::links;
 use crate::base::output::print_diagnostic;
 use crate::base::users::user_name;
@@ -21,18 +24,18 @@ use crate::client::changes::change_jobs;
 use crate::client::controller::Controller;
 use crate::client::discovery::CONFIG_NAME;
 
-const POLL: Duration = Duration::from_millis(5);
-/// How long daemons have to come up or to go.
-const PATIENCE: Duration = Duration::from_secs(60);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+/// How long to wait for daemons to start or to stop.
+const DAEMON_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct Cluster {
     config: Config,
-    started: Vec<Background>,
+    started: Vec<BackgroundDaemon>,
 }
 
 impl Cluster {
-    /// Keeps the folder's settings unless others are given. The folder is private, unless it is
-    /// `shareable` and root's: that cluster serves every user.
+    /// Keeps the directory's settings unless others are given. The directory is private, unless it is
+    /// `shareable` and created by root, in which case the cluster serves every user.
     pub(super) fn create(dir: &Path, settings: &Settings, shareable: bool) -> anyhow::Result<Self> {
         ensure!(
             !dir.as_os_str().as_encoded_bytes().contains(&b':'),
@@ -56,14 +59,14 @@ impl Cluster {
 
     fn prepare(dir: &Path, wanted: Option<String>, mode: u32) -> anyhow::Result<Self> {
         let path = dir.join(CONFIG_NAME);
-        let cannot = || format!("cannot make a cluster in {}", Printable(dir));
-        DirBuilder::new().recursive(true).create(dir).with_context(cannot)?;
-        if fs::read_dir(dir).with_context(cannot)?.next().is_none() {
-            fs::set_permissions(dir, Permissions::from_mode(mode)).with_context(cannot)?;
+        let error_context = || format!("cannot make a cluster in {}", Printable(dir));
+        DirBuilder::new().recursive(true).create(dir).with_context(error_context)?;
+        if fs::read_dir(dir).with_context(error_context)?.next().is_none() {
+            fs::set_permissions(dir, Permissions::from_mode(mode)).with_context(error_context)?;
         }
-        let _turn = take_turn(dir).with_context(cannot)?;
+        let _lock = lock_dir(dir).with_context(error_context)?;
         if let Some(text) =
-            wanted.filter(|text| !fs::read_to_string(&path).is_ok_and(|kept| kept == *text))
+            wanted.filter(|text| !fs::read_to_string(&path).is_ok_and(|existing| existing == *text))
         {
             if path.exists() {
                 let is_running =
@@ -79,21 +82,21 @@ impl Cluster {
                     Printable(&path)
                 );
             }
-            replace_file(&path, text.as_bytes()).with_context(cannot)?;
+            replace_file(&path, text.as_bytes()).with_context(error_context)?;
         }
         let cluster = Self::open(dir)?;
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
             .create(cluster.paths().logs())
-            .with_context(cannot)?;
+            .with_context(error_context)?;
         links::install(&cluster.paths().commands(), true)?;
         Ok(cluster)
     }
 
     pub(super) fn open(dir: &Path) -> anyhow::Result<Self> {
         let path = dir.join(CONFIG_NAME);
-        ensure!(path.exists(), absent(dir));
+        ensure!(path.exists(), no_cluster_error(dir));
         Ok(Self { config: Config::load(&path)?, started: Vec::new() })
     }
 
@@ -103,9 +106,9 @@ impl Cluster {
 
     /// Starts whichever daemons are missing, and returns once every node is connected.
     pub(super) async fn start(&mut self, lifetime: Lifetime) -> anyhow::Result<()> {
-        let _turn = take_turn(self.paths().base())?;
+        let _lock = lock_dir(self.paths().base())?;
         let mut controller = self.start_controller(lifetime).await?;
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + DAEMON_TIMEOUT;
         loop {
             self.start_nodes(lifetime)?;
             let connected = controller.cluster().await?.nodes.iter().all(|node| node.connected);
@@ -119,8 +122,8 @@ impl Cluster {
     /// Cancels every job, waits for the last to end, and stops the daemons.
     pub(super) async fn stop(&mut self) -> anyhow::Result<()> {
         check_owner(self.paths().base())?;
-        let _turn = take_turn(self.paths().base())?;
-        // Jobs outlive the daemons, so dead ones are started again to end them.
+        let _lock = lock_dir(self.paths().base())?;
+        // Jobs outlive the daemons, so daemons that have died are restarted to cancel the jobs.
         let mut controller = self.start_controller(Lifetime::WithThisProcess).await?;
         let cancelled = cancel_all(&mut controller).await?;
         if cancelled > 0 {
@@ -136,30 +139,30 @@ impl Cluster {
                 async |_: &Self| cancel_all(&mut controller).await.is_ok_and(|left| left == 0);
             self.wait_until(
                 "the jobs to end",
-                self.config.patience.kill_wait + PATIENCE,
+                self.config.patience.kill_wait + DAEMON_TIMEOUT,
                 none_left,
             )
             .await?;
         }
 
-        // A job that ended without its node still has processes there, until the node is back.
-        let is_littered =
+        // A job that ended while its node was down has processes there until the node reconnects.
+        let has_orphaned_steps =
             |node: &NodeReport| node.clearing || (node.outage.is_some() && !node.connected);
-        if controller.cluster().await?.nodes.iter().any(is_littered) {
+        if controller.cluster().await?.nodes.iter().any(has_orphaned_steps) {
             self.start_nodes(Lifetime::WithThisProcess)?;
             let are_clear = async |_: &Self| {
                 controller
                     .cluster()
                     .await
-                    .is_ok_and(|cluster| !cluster.nodes.iter().any(is_littered))
+                    .is_ok_and(|cluster| !cluster.nodes.iter().any(has_orphaned_steps))
             };
-            let patience = self.config.patience.kill_wait + PATIENCE;
-            self.wait_until("the nodes to clear up", patience, are_clear).await?;
+            let timeout = self.config.patience.kill_wait + DAEMON_TIMEOUT;
+            self.wait_until("the nodes to clear up", timeout, are_clear).await?;
         }
 
         let mut started = std::mem::take(&mut self.started);
         let all_gone = async |cluster: &Self| {
-            // Some may be for nodes that have since left the configuration.
+            // Some pid files may be for nodes that have since left the configuration.
             let pid_files = fs::read_dir(cluster.paths().run()).into_iter().flatten().flatten();
             let alive = pid_files.filter_map(|file| PidFile::holder(&file.path()).ok()?);
             // A daemon in another pid namespace shows as pid 0, which to `kill` is the whole group.
@@ -168,15 +171,15 @@ impl Cluster {
             started.retain_mut(|daemon| daemon.check().is_ok());
             signalled == 0 && started.is_empty()
         };
-        self.wait_until("the daemons to stop", PATIENCE, all_gone).await?;
-        // Commands would wait for the controller to return.
+        self.wait_until("the daemons to stop", DAEMON_TIMEOUT, all_gone).await?;
+        // While the socket exists, commands wait for the controller to restart instead of failing.
         Ok(fs::remove_file(self.paths().controller_socket())?)
     }
 
     async fn start_controller(&mut self, lifetime: Lifetime) -> anyhow::Result<Controller> {
         let mut controller = Controller::find(Some(self.paths().config()))?.impatient();
-        // One that has just been killed holds its lock for a moment longer, so this looks again.
-        let deadline = Instant::now() + PATIENCE;
+        // A controller that was just killed holds its lock a little longer, so retry the start.
+        let deadline = Instant::now() + DAEMON_TIMEOUT;
         while controller.cluster().await.is_err() {
             self.start_daemon(None, lifetime)?;
             self.pause("the controller to answer", deadline).await?;
@@ -189,12 +192,12 @@ impl Cluster {
         nodes.iter().try_for_each(|node| self.start_daemon(Some(node), lifetime))
     }
 
-    /// Does nothing if the daemon is there, or on its way.
+    /// Does nothing if the daemon is running or has just been started.
     fn start_daemon(&mut self, node: Option<&NodeName>, lifetime: Lifetime) -> anyhow::Result<()> {
         let shares_host = node.is_some() && self.config.nodes.len() > 1;
         let options = if shares_host { &["--shared-host"][..] } else { &[] };
         if !self.is_alive(node) && self.started.iter().all(|daemon| daemon.node.as_ref() != node) {
-            self.started.push(Background::start(self.paths(), node, lifetime, options)?);
+            self.started.push(BackgroundDaemon::start(self.paths(), node, lifetime, options)?);
         }
         Ok(())
     }
@@ -202,25 +205,25 @@ impl Cluster {
     async fn wait_until(
         &mut self,
         what: &str,
-        patience: Duration,
+        timeout: Duration,
         mut is_done: impl AsyncFnMut(&Self) -> bool,
     ) -> anyhow::Result<()> {
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + timeout;
         while !is_done(self).await {
             self.pause(what, deadline).await?;
         }
         Ok(())
     }
 
-    /// Fails if time is up, or with the last words of a daemon that has died.
+    /// Sleeps for one poll interval. Fails if the deadline has passed or a started daemon has exited.
     async fn pause(&mut self, what: &str, deadline: Instant) -> anyhow::Result<()> {
-        self.started.iter_mut().try_for_each(Background::check)?;
+        self.started.iter_mut().try_for_each(BackgroundDaemon::check)?;
         ensure!(
             Instant::now() < deadline,
             "gave up waiting for {what}; see {}",
             Printable(self.paths().logs())
         );
-        tokio::time::sleep(POLL).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
         Ok(())
     }
 
@@ -234,11 +237,11 @@ impl Cluster {
     }
 }
 
-pub(super) fn absent(dir: &Path) -> anyhow::Error {
+pub(super) fn no_cluster_error(dir: &Path) -> anyhow::Error {
     anyhow!("there is no cluster in {} (start one with `crane up`)", Printable(dir))
 }
 
-/// Daemons that root started in a user's folder would leave files that the user's cannot replace.
+/// Daemons that root started in a user's directory would leave files that the user cannot replace.
 fn check_owner(dir: &Path) -> anyhow::Result<()> {
     let Ok(owner) = fs::metadata(dir.join("log")).map(|log| log.uid()) else { return Ok(()) };
     ensure!(
@@ -261,8 +264,8 @@ async fn cancel_all(controller: &mut Controller) -> anyhow::Result<usize> {
     Ok(reports.len())
 }
 
-/// Keeps two `crane up`s or `down`s from working on one folder at once.
-fn take_turn(dir: &Path) -> std::io::Result<File> {
+/// Keeps two `crane up`s or `down`s from working on one directory at once.
+fn lock_dir(dir: &Path) -> std::io::Result<File> {
     let lock = crane_process::create_output(&dir.join(".lock"), 0)?;
     lock.lock()?;
     Ok(lock)

@@ -4,7 +4,8 @@ use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 
 use anyhow::Context;
-use crane_model::{Paths, Printable};
+use crane_model::config::Paths;
+use crane_model::text::Printable;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::signal::unix::{SignalKind, signal};
@@ -16,7 +17,8 @@ use crate::base::output::print_diagnostic;
 use crate::base::process::ignores_hangup;
 
 pub(super) async fn run(settings: &Settings, command: &[OsString]) -> anyhow::Result<u8> {
-    // From here on, none of these can stop the clean-up. The terminal sends Ctrl-C to the command itself.
+    // Catch these signals so that the cluster is always cleaned up. SIGINT is not forwarded, because
+    // the terminal sends it to the command too.
     let _interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hangup = (!ignores_hangup()).then(|| signal(SignalKind::hangup())).transpose()?;
@@ -59,7 +61,7 @@ fn spawn(paths: &Paths, command: &[OsString]) -> anyhow::Result<tokio::process::
         std::iter::once(paths.commands()).chain(std::env::split_paths(&inherited)),
     )?;
     let mut child = tokio::process::Command::new(&command[0]);
-    // A job that this is running in belongs to another cluster.
+    // If `crane local` runs inside a job, that job belongs to another cluster.
     child
         .args(&command[1..])
         .env("PATH", path)

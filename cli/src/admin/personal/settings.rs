@@ -1,10 +1,12 @@
-//! A personal cluster's options, and the configuration that they stand for.
+//! A personal cluster's options, and the configuration generated from them.
 
 use std::path::Path;
 
 use clap::{Args, value_parser};
 use crane_craned::hardware;
-use crane_model::{Config, Device, HostList, Resources};
+use crane_model::config::Config;
+use crane_model::resources::{Device, Resources};
+use crane_model::text::HostList;
 use serde_json::json;
 use serde_yaml::{Mapping, Value};
 
@@ -27,7 +29,7 @@ impl Settings {
     /// The text of a valid configuration that is to be kept at `path`.
     pub(super) fn to_yaml(&self, path: &Path) -> anyhow::Result<String> {
         let names_nodes = |setting: &&String| {
-            setting.split_once('=').is_some_and(|(key, _)| bare(key) == "nodes")
+            setting.split_once('=').is_some_and(|(key, _)| normalized_key(key) == "nodes")
         };
         if let Some(setting) =
             self.set.iter().find(names_nodes).filter(|_| self.nodes.or(self.cpus).is_some())
@@ -43,8 +45,8 @@ impl Settings {
     }
 }
 
-/// The text of a valid configuration of like nodes, with `KEY=YAML` settings laid over it. The
-/// devices are shared out, so that none belongs to two nodes.
+/// The text of a valid configuration of identical nodes, overridden by `KEY=YAML` settings. The
+/// devices are divided among the nodes, so that none belongs to two.
 pub(crate) fn configuration(
     nodes: u32,
     Resources { cpus, memory }: Resources,
@@ -63,22 +65,24 @@ pub(crate) fn configuration(
         node["gres"] = own.iter().map(gres_entry).collect();
         entries.push(node);
     }
-    let plain = (entries.len() as u32 + 1..=nodes).map(|number| format!("n{number}").parse());
-    let plain: HostList = plain.collect::<Result<_, _>>()?;
-    entries.extend((!plain.0.is_empty()).then(|| entry(plain.to_string())));
+    let without_devices =
+        (entries.len() as u32 + 1..=nodes).map(|number| format!("n{number}").parse());
+    let without_devices: HostList = without_devices.collect::<Result<_, _>>()?;
+    entries.extend((!without_devices.0.is_empty()).then(|| entry(without_devices.to_string())));
     let mut keys: Mapping = serde_yaml::from_value(serde_yaml::to_value(
         json!({"CraneBaseDir": ".", "Nodes": entries}),
     )?)?;
     for setting in set {
-        let wrong = |why: &dyn std::fmt::Display| UsageError(format!("--set {setting}: {why}"));
-        let (key, value) = setting.split_once('=').ok_or_else(|| wrong(&"the form is KEY=YAML"))?;
-        let value: Value = serde_yaml::from_str(value).map_err(|error| wrong(&error))?;
-        keys.retain(|other, _| other.as_str().map(bare) != Some(bare(key)));
+        let invalid = |why: &dyn std::fmt::Display| UsageError(format!("--set {setting}: {why}"));
+        let (key, value) =
+            setting.split_once('=').ok_or_else(|| invalid(&"the form is KEY=YAML"))?;
+        let value: Value = serde_yaml::from_str(value).map_err(|error| invalid(&error))?;
+        keys.retain(|other, _| other.as_str().map(normalized_key) != Some(normalized_key(key)));
         keys.insert(key.trim().into(), value);
     }
     let text = serde_yaml::to_string(&keys)?;
     // A line number in a file that the user never saw would only mislead.
-    Config::parse(&text, path).and_then(Config::strictly).map_err(|error| {
+    Config::parse(&text, path).and_then(Config::require_known_admins).map_err(|error| {
         UsageError(format!("--set: {}", error.0.split(" at line ").next().unwrap_or_default()))
     })?;
     Ok(text)
@@ -93,13 +97,13 @@ fn gres_entry(Device { set, files }: &Device) -> serde_json::Value {
     entry
 }
 
-fn bare(key: &str) -> String {
+fn normalized_key(key: &str) -> String {
     key.trim().replace(['_', '-'], "").to_lowercase()
 }
 
 #[cfg(test)]
 mod tests {
-    use crane_model::{DeviceSet, Memory};
+    use crane_model::resources::{DeviceSet, Memory};
 
     use super::*;
 

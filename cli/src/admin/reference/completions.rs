@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, Args, Command, ValueEnum, ValueHint};
 
-use super::parsers::{Parsers, forms};
+use super::parsers::{Parsers, command_synopses};
 use crate::base::dialect::Dialect;
 use crate::base::usage::UsageError;
 
@@ -38,14 +38,14 @@ pub(crate) fn print(Options { shell, names }: &Options, parsers: &Parsers) -> an
         Shell::Zsh => clap_complete::Shell::Zsh,
         Shell::Fish => clap_complete::Shell::Fish,
     };
-    // The generator would panic if it met a closed pipe itself.
+    // Buffered, because the generator panics if it writes to a closed pipe.
     let mut script = Vec::new();
     for (mut command, name) in parsers.all().zip(&known) {
         if name == "crane" {
             command = command.subcommands(parsers.tools(Dialect::Crane));
         }
         if names.is_empty() || names.contains(name) {
-            clap_complete::generate(generator, &mut outline(&command), name, &mut script);
+            clap_complete::generate(generator, &mut visible_parts(&command), name, &mut script);
             // The generator for fish knows only options and subcommands.
             if matches!(shell, Shell::Fish) {
                 for word in keywords(&command) {
@@ -60,15 +60,15 @@ pub(crate) fn print(Options { shell, names }: &Options, parsers: &Parsers) -> an
     }
 }
 
-/// What a shell should know of a command. The generators would offer hidden options too.
-fn outline(command: &Command) -> Command {
+/// A copy of the command without its hidden options, which the generators would otherwise offer.
+fn visible_parts(command: &Command) -> Command {
     let words = keywords(command);
     let arguments = command.get_arguments().filter(|argument| !argument.is_hide_set());
     let arguments = arguments.cloned().map(|argument| {
         if argument.is_positional() && !words.is_empty() {
-            offering(argument, words.iter().map(String::as_str))
+            with_choices(argument, words.iter().map(String::as_str))
         } else {
-            hinted(argument)
+            with_value_hint(argument)
         }
     });
     Command::new(command.get_name().to_owned())
@@ -78,17 +78,19 @@ fn outline(command: &Command) -> Command {
         .version(env!("CARGO_PKG_VERSION"))
         .disable_version_flag(command.is_disable_version_flag_set())
         .args(arguments.map(without_relations))
-        .subcommands(command.get_subcommands().filter(|each| !each.is_hide_set()).map(outline))
+        .subcommands(
+            command.get_subcommands().filter(|each| !each.is_hide_set()).map(visible_parts),
+        )
 }
 
-/// They may name options and groups that the outline leaves out.
+/// Drops conflicts and requirements, which may name options and groups that the copy leaves out.
 fn without_relations(argument: Arg) -> Arg {
     let none = || clap::builder::Resettable::<clap::Id>::Reset;
     argument.conflicts_with(none()).requires(none()).required_unless_present(none())
 }
 
-/// Tells from the name of an option's value what to offer for it.
-fn hinted(argument: Arg) -> Arg {
+/// Chooses the completions for an option's value from the value's placeholder.
+fn with_value_hint(argument: Arg) -> Arg {
     let Some([name, ..]) = argument.get_value_names() else { return argument };
     let name = name.to_string();
     // zsh takes colons and brackets in the name for its own syntax.
@@ -101,19 +103,19 @@ fn hinted(argument: Arg) -> Arg {
             argument.value_hint(ValueHint::CommandWithArguments)
         }
         _ if name.contains('|') && name.split('|').all(is_keyword) => {
-            offering(argument, name.split('|'))
+            with_choices(argument, name.split('|'))
         }
         _ => argument,
     }
 }
 
-fn offering<'a>(argument: Arg, words: impl Iterator<Item = &'a str>) -> Arg {
+fn with_choices<'a>(argument: Arg, words: impl Iterator<Item = &'a str>) -> Arg {
     argument.value_parser(PossibleValuesParser::new(words.map(str::to_owned)))
 }
 
 fn keywords(command: &Command) -> BTreeSet<String> {
-    let forms = forms(command).join(" ");
-    forms.split(' ').filter(|word| is_keyword(word)).map(str::to_owned).collect()
+    let command_synopses = command_synopses(command).join(" ");
+    command_synopses.split(' ').filter(|word| is_keyword(word)).map(str::to_owned).collect()
 }
 
 fn is_keyword(word: &str) -> bool {

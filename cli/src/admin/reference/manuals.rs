@@ -1,4 +1,4 @@
-//! `crane manuals`: a page for each command. What no option's help says is in `passages.roff`.
+//! `crane manuals`: a page for each command. The text that is not generated is in `sections.roff`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,18 +7,18 @@ use anyhow::Context;
 use clap::{Args, Command};
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
-use crane_model::Printable;
+use crane_model::text::Printable;
 
-use super::parsers::{Parsers, forms};
+use super::parsers::{Parsers, command_synopses};
 use crate::base::dialect::Dialect;
 use crate::base::tool::Tool;
 
-const PASSAGES: &str = include_str!("passages.roff");
+const SECTIONS: &str = include_str!("sections.roff");
 const SAMPLE_CONFIGURATION: &str = include_str!("../../../../etc/config.yaml");
 
 #[derive(Args)]
 pub(crate) struct Options {
-    /// The folder for man1, man5 and man8, such as ~/.local/share/man
+    /// The directory for man1, man5 and man8, such as ~/.local/share/man
     #[arg(value_name = "DIR")]
     dir: PathBuf,
 }
@@ -34,7 +34,7 @@ pub(crate) fn write(Options { dir }: &Options, parsers: &Parsers) -> anyhow::Res
         }
     }
     let page = Page { name: "crane.yaml", section: 5, tool: None };
-    let text = [page.passages("NAME"), page.passages("DESCRIPTION"), keys()].concat();
+    let text = [page.section_text("NAME"), page.section_text("DESCRIPTION"), keys()].concat();
     page.save(dir, &text)
 }
 
@@ -67,7 +67,7 @@ impl<'a> Page<'a> {
         let mut text = Vec::new();
         manual.render_name_section(&mut text)?;
         manual.render_synopsis_section(&mut text)?;
-        match self.passages("DESCRIPTION") {
+        match self.section_text("DESCRIPTION") {
             none if none.is_empty() => manual.render_description_section(&mut text)?,
             description => text.extend(description.bytes()),
         }
@@ -75,11 +75,11 @@ impl<'a> Page<'a> {
             manual.render_subcommands_section(&mut text)?;
         }
         let mut listed = Roff::new();
-        for (index, form) in forms(command).into_iter().enumerate() {
+        for (index, synopsis) in command_synopses(command).into_iter().enumerate() {
             if index == 0 {
                 listed.control("SH", ["COMMANDS"]);
             }
-            listed.control("PP", []).text([roman(form)]);
+            listed.control("PP", []).text([roman(synopsis)]);
         }
         listed.to_writer(&mut text)?;
         manual.render_options_section(&mut text)?;
@@ -91,7 +91,7 @@ impl<'a> Page<'a> {
         let Self { name, section, .. } = self;
         let (title, version) = (name.to_uppercase(), env!("CARGO_PKG_VERSION"));
         let closing = ["EXIT STATUS", "ENVIRONMENT", "FILES", "EXAMPLES", "SEE ALSO"];
-        let closing = closing.map(|heading| self.passages(heading)).concat();
+        let closing = closing.map(|heading| self.section_text(heading)).concat();
         let page = format!(
             ".\\\" -*- coding: UTF-8 -*-\n\
              .TH {title} {section} \"\" \"Crane {version}\" \"Crane Manual\"\n\
@@ -103,15 +103,15 @@ impl<'a> Page<'a> {
             .with_context(|| format!("cannot write {}", Printable(&path)))
     }
 
-    /// A section made of the passages that are meant for this page, or nothing if there are none.
-    fn passages(&self, heading: &str) -> String {
-        let passages = PASSAGES.split("\n@ ").skip(1).filter_map(|passage| {
-            let (label, body) = passage.split_once('\n')?;
+    /// A section made of the parts of `sections.roff` that apply to this page, or nothing if there are none.
+    fn section_text(&self, heading: &str) -> String {
+        let section_text = SECTIONS.split("\n@ ").skip(1).filter_map(|part| {
+            let (label, body) = part.split_once('\n')?;
             let (section, pages) = label.split_once(": ")?;
-            let is_meant = section == heading && pages.split(' ').any(|page| self.is(page));
-            is_meant.then(|| body.trim_end().to_owned() + "\n")
+            let applies = section == heading && pages.split(' ').any(|page| self.matches(page));
+            applies.then(|| body.trim_end().to_owned() + "\n")
         });
-        let mut text: String = passages.collect();
+        let mut text: String = section_text.collect();
         if let Some((_, Dialect::Slurm)) = self.tool {
             for tool in Tool::ALL {
                 text = text.replace(tool.name(Dialect::Crane), tool.name(Dialect::Slurm));
@@ -120,7 +120,7 @@ impl<'a> Page<'a> {
         if text.is_empty() { text } else { format!(".SH \"{heading}\"\n{text}") }
     }
 
-    fn is(&self, page: &str) -> bool {
+    fn matches(&self, page: &str) -> bool {
         match (page, self.tool) {
             ("all", _) => true,
             ("c*", Some((_, dialect))) => dialect == Dialect::Crane,

@@ -1,4 +1,4 @@
-//! `crane options`: what becomes of each option, as the Markdown of `docs/options.md`.
+//! `crane options`: how each option is treated, as the Markdown of `docs/options.md`.
 
 use std::fmt::Write;
 
@@ -20,9 +20,10 @@ Every option of Slurm's eight commands is one of three kinds:
 - **A hint.** It is accepted and has no effect. A value that asks for something gets a notice, or is refused.
 - **Unsupported.** It is refused by name, with what to do instead.
 
-The letters are those of the `s` names. A `c` name has the same letter unless another is shown, and takes
-hints only by their long names. Only the `s` names read the variables, which outrank a script's
-directives and yield to the command line.
+Each command has a Slurm name, such as `sbatch`, and a Crane name, such as `cbatch`. The short options shown
+are those of the Slurm names. A Crane name has the same ones, unless its column shows another, and
+takes hints only by their long names. Only the Slurm names read the variables. A variable overrides a script's
+directives, and the command line overrides both.
 
 `crane options > docs/options.md` writes this page.
 ";
@@ -69,11 +70,11 @@ fn table(tools: &[Tool], headings: &[&str], rows_of: impl Fn(Tool) -> Vec<Row>) 
     };
     let rows: Vec<Row> = merged.into_iter().map(with_owners).collect();
     let headings: Row = headings.iter().chain(&["Only for"]).map(ToString::to_string).collect();
-    let rule = vec!["---".to_owned(); headings.len()];
+    let separator = vec!["---".to_owned(); headings.len()];
     let is_used = |column: &usize| rows.iter().any(|row| !row[*column].is_empty());
 
     let mut text = String::new();
-    for row in [&headings, &rule].into_iter().chain(&rows).filter(|_| !rows.is_empty()) {
+    for row in [&headings, &separator].into_iter().chain(&rows).filter(|_| !rows.is_empty()) {
         let cells = (0..row.len()).filter(is_used).map(|column| row[column].replace('|', r"\|"));
         write!(text, "\n| {} |", cells.collect::<Vec<_>>().join(" | ")).ok();
     }
@@ -87,28 +88,29 @@ fn names(tools: &[Tool]) -> String {
 fn implemented(tool: Tool, parsers: &Parsers) -> Vec<Row> {
     let [crane, slurm] =
         [Dialect::Crane, Dialect::Slurm].map(|dialect| (parsers.tool)(tool, dialect));
-    let is_foreign = |argument: &Arg| {
+    let is_compat_option = |argument: &Arg| {
         compat_options::of(tool).any(|option| argument.get_id() == option.spelling)
     };
     let row = |argument: &Arg| {
         let long = argument.get_long()?;
-        let twin = crane.get_arguments().find(|twin| twin.get_id() == argument.get_id());
-        let under_c = match twin.map(Arg::get_short) {
+        let in_crane =
+            crane.get_arguments().find(|in_crane| in_crane.get_id() == argument.get_id());
+        let crane_short = match in_crane.map(Arg::get_short) {
             None => "lacks it".to_owned(),
-            Some(letter) if letter == argument.get_short() => String::new(),
-            Some(letter) => letter.map_or("no letter".to_owned(), |letter| format!("`-{letter}`")),
+            Some(short) if short == argument.get_short() => String::new(),
+            Some(short) => short.map_or("no letter".to_owned(), |short| format!("`-{short}`")),
         };
         let option = options::of(tool).find(|option| tool.submits() && option.name() == long);
         let variables = option.into_iter().flat_map(|option| variables(option.variables, tool));
         let variables: Vec<String> = variables.map(|name| format!("`{name}`")).collect();
         let help = argument.get_help().map(ToString::to_string).unwrap_or_default();
-        Some(vec![spelling(argument, long), help, under_c, variables.join(" ")])
+        Some(vec![spelling(argument, long), help, crane_short, variables.join(" ")])
     };
-    slurm.get_arguments().filter(|argument| !is_foreign(argument)).filter_map(row).collect()
+    slurm.get_arguments().filter(|argument| !is_compat_option(argument)).filter_map(row).collect()
 }
 
 fn spelling(argument: &Arg, long: &str) -> String {
-    let letter = argument.get_short().map(|letter| format!("-{letter} ")).unwrap_or_default();
+    let short = argument.get_short().map(|short| format!("-{short} ")).unwrap_or_default();
     let value = match argument.get_value_names().filter(|_| argument.get_action().takes_values()) {
         Some([name, ..]) if argument.is_require_equals_set() => format!("[={name}]"),
         Some([name, ..]) => format!("={name}"),
@@ -116,7 +118,7 @@ fn spelling(argument: &Arg, long: &str) -> String {
     };
     let aliases = argument.get_all_aliases().unwrap_or_default();
     let aliases: String = aliases.iter().map(|alias| format!(", `--{alias}`")).collect();
-    format!("`{letter}--{long}{value}`{aliases}")
+    format!("`{short}--{long}{value}`{aliases}")
 }
 
 fn hints(tool: Tool) -> Vec<Row> {
@@ -127,7 +129,7 @@ fn hints(tool: Tool) -> Vec<Row> {
             Treatment::RefusedUnless(harmless) => format!("refused{}", unless(harmless)),
             Treatment::Unsupported => return None,
         };
-        Some(vec![format!("`{}`", option.spelling), option.remark.to_owned(), values])
+        Some(vec![format!("`{}`", option.spelling), option.explanation.to_owned(), values])
     };
     compat_options::of(tool).filter_map(row).collect()
 }
@@ -141,5 +143,7 @@ fn unless(harmless: &[&str]) -> String {
 fn unsupported(tool: Tool) -> Vec<Row> {
     let refused = compat_options::of(tool)
         .filter(|option| matches!(option.treatment, Treatment::Unsupported));
-    refused.map(|option| vec![format!("`{}`", option.spelling), option.remark.to_owned()]).collect()
+    refused
+        .map(|option| vec![format!("`{}`", option.spelling), option.explanation.to_owned()])
+        .collect()
 }

@@ -27,8 +27,8 @@ impl Parsers {
     }
 }
 
-/// The lines under `Commands:` in the help of a command that reads its own words, as ccontrol does.
-pub(super) fn forms(command: &Command) -> Vec<String> {
+/// The lines under `Commands:` in the help of a command that parses its own subcommands, like ccontrol.
+pub(super) fn command_synopses(command: &Command) -> Vec<String> {
     let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
     let lines = help.lines().skip_while(|line| *line != "Commands:").skip(1);
     lines.map_while(|line| line.strip_prefix("  ")).map(str::to_owned).collect()

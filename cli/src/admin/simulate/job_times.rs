@@ -9,8 +9,7 @@ pub(super) struct JobTimes {
 }
 
 /// From the first submission to the last end.
-pub(super) fn span(served: &[JobTimes]) -> (f64, f64) {
-    served
-        .iter()
+pub(super) fn time_range(jobs: &[JobTimes]) -> (f64, f64) {
+    jobs.iter()
         .fold((f64::MAX, 0.0), |(first, last), job| (first.min(job.submitted), job.ended.max(last)))
 }

@@ -1,6 +1,6 @@
 //! An SVG of a replay: CPUs in use, and jobs waiting, over time.
 
-use super::job_times::{JobTimes, span};
+use super::job_times::{JobTimes, time_range};
 
 /// The time axis is cut into this many slices, each two pixels wide.
 const SLICES: usize = 400;
@@ -8,11 +8,11 @@ const LEFT: f64 = 60.0;
 const WIDTH: f64 = 2.0 * SLICES as f64;
 const HEIGHT: f64 = 160.0;
 
-pub(super) fn svg(served: &[JobTimes], cpus: f64) -> String {
-    let (first, last) = span(served);
-    let in_use = means(served.iter().map(|job| (job.started, job.ended, job.cpus)), first, last);
-    let waiting = means(served.iter().map(|job| (job.submitted, job.started, 1.0)), first, last);
-    let most_waiting = (waiting.iter().fold(1.0, |most, mean| mean.max(most)) / 2.0).ceil() * 2.0;
+pub(super) fn svg(jobs: &[JobTimes], cpus: f64) -> String {
+    let (first, last) = time_range(jobs);
+    let in_use = means(jobs.iter().map(|job| (job.started, job.ended, job.cpus)), first, last);
+    let waiting = means(jobs.iter().map(|job| (job.submitted, job.started, 1.0)), first, last);
+    let max_waiting = (waiting.iter().fold(1.0, |max, mean| mean.max(max)) / 2.0).ceil() * 2.0;
 
     let units = [("days", 86_400.0), ("hours", 3600.0), ("minutes", 60.0)];
     let (unit, seconds) = units
@@ -37,18 +37,18 @@ pub(super) fn svg(served: &[JobTimes], cpus: f64) -> String {
 </svg>
 "#,
         panel("CPUs in use", &in_use, cpus, 35.0, "#2b6cb0"),
-        panel("Jobs waiting", &waiting, most_waiting, 250.0, "#c05621"),
+        panel("Jobs waiting", &waiting, max_waiting, 250.0, "#c05621"),
         ticks.collect::<String>(),
         LEFT + WIDTH / 2.0,
     )
 }
 
-/// For each slice, the mean of the amounts that last from one moment to another.
+/// The time-weighted mean for each slice. Each item is a start, an end, and an amount in between.
 fn means(amounts: impl Iterator<Item = (f64, f64, f64)>, first: f64, last: f64) -> Vec<f64> {
     let mut means = vec![0.0; SLICES];
     for (from, until, amount) in amounts {
         let [from, until] =
-            [from, until].map(|moment| (moment - first) / (last - first) * SLICES as f64);
+            [from, until].map(|time| (time - first) / (last - first) * SLICES as f64);
         for (slice, mean) in
             means.iter_mut().enumerate().take(until.ceil() as usize).skip(from as usize)
         {
@@ -58,9 +58,9 @@ fn means(amounts: impl Iterator<Item = (f64, f64, f64)>, first: f64, last: f64) 
     means
 }
 
-fn panel(title: &str, means: &[f64], most: f64, top: f64, colour: &str) -> String {
-    let y = |value: f64| top + HEIGHT * (1.0 - value / most);
-    let rules = [0.0, most / 2.0, most].map(|value| {
+fn panel(title: &str, means: &[f64], max: f64, top: f64, colour: &str) -> String {
+    let y = |value: f64| top + HEIGHT * (1.0 - value / max);
+    let grid_lines = [0.0, max / 2.0, max].map(|value| {
         format!(
             r##"<path d="M{LEFT} {0}h{WIDTH}" stroke="#ccc"/><text x="{1}" y="{2}" text-anchor="end">{value}</text>"##,
             y(value),
@@ -72,7 +72,7 @@ fn panel(title: &str, means: &[f64], most: f64, top: f64, colour: &str) -> Strin
     format!(
         r#"<text x="{LEFT}" y="{}" font-weight="bold">{title}</text>{}<path d="M{LEFT} {bottom}{steps}V{bottom}z" fill="{colour}"/>"#,
         top - 12.0,
-        rules.concat(),
+        grid_lines.concat(),
         bottom = y(0.0)
     )
 }

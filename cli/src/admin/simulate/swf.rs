@@ -7,18 +7,19 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use crane_ctld::Arrival;
-use crane_model::{Limit, Printable};
+use crane_model::job::TimeLimit;
+use crane_model::text::Printable;
 
 // Columns, counted from 1 as the format does.
 const SUBMITTED: usize = 2;
 const RUN_TIME: usize = 4;
-const CPUS_GIVEN: usize = 5;
-const CPUS_ASKED: usize = 8;
-const TIME_ASKED: usize = 9;
+const ALLOCATED_CPUS: usize = 5;
+const REQUESTED_CPUS: usize = 8;
+const REQUESTED_TIME: usize = 9;
 const USER: usize = 12;
 
 /// A row has eighteen numbers, but a comment may be long.
-const LONGEST_LINE: u64 = 1 << 20;
+const MAX_LINE: u64 = 1 << 20;
 
 pub(super) struct Log {
     /// In the order of submission.
@@ -36,10 +37,10 @@ fn parse(mut source: impl BufRead, path: &Path) -> anyhow::Result<Log> {
     let mut log = Log { arrivals: Vec::new(), skipped: 0 };
     for number in 1_u64.. {
         let mut line = Vec::new();
-        let length = source.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line);
+        let length = source.by_ref().take(MAX_LINE).read_until(b'\n', &mut line);
         match length.with_context(|| format!("cannot read {}", Printable(path)))? as u64 {
             0 => break,
-            LONGEST_LINE => {
+            MAX_LINE => {
                 bail!("{}:{number}: the line is too long for a log of jobs", Printable(path))
             }
             _ => {}
@@ -74,18 +75,18 @@ fn arrival(row: &str) -> anyhow::Result<Option<Arrival>> {
         ),
     };
     let positive = |column: usize| known(column).map(|value| value.filter(|value| *value > 0));
-    let cpus = positive(CPUS_GIVEN)?.or(positive(CPUS_ASKED)?);
+    let cpus = positive(ALLOCATED_CPUS)?.or(positive(REQUESTED_CPUS)?);
     let (Some(submitted), Some(run_time), Some(cpus)) =
         (known(SUBMITTED)?, positive(RUN_TIME)?, cpus)
     else {
         return Ok(None);
     };
-    // A log without requests is replayed as if every user had guessed exactly.
-    let limit = positive(TIME_ASKED)?.unwrap_or(run_time);
+    // A job without a requested time gets its run time as its limit.
+    let limit = positive(REQUESTED_TIME)?.unwrap_or(run_time);
     Ok(Some(Arrival {
         submitted: Duration::from_secs(submitted.into()),
         run_time: Duration::from_secs(run_time.min(limit).into()),
-        limit: Limit::Seconds(limit),
+        limit: TimeLimit::Seconds(limit),
         cpus,
         user: known(USER)?.unwrap_or(0),
     }))

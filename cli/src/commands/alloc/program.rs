@@ -9,7 +9,8 @@ use std::io;
 use std::path::Path;
 
 use anyhow::Context;
-use crane_model::{Exit, Printable, environment_entries};
+use crane_model::job::{Exit, environment_entries};
+use crane_model::text::Printable;
 use crane_process::Process;
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, User, getpgrp, getuid, tcgetpgrp};
@@ -17,8 +18,8 @@ use tokio::process::{Child, Command};
 
 pub(super) fn shell() -> OsString {
     let named = std::env::var_os("SHELL").filter(|shell| !shell.is_empty());
-    let registered = || Some(User::from_uid(getuid()).ok()??.shell.into_os_string());
-    named.or_else(registered).unwrap_or_else(|| "/bin/sh".into())
+    let login_shell = || Some(User::from_uid(getuid()).ok()??.shell.into_os_string());
+    named.or_else(login_shell).unwrap_or_else(|| "/bin/sh".into())
 }
 
 pub(super) struct Program(Child);
@@ -26,7 +27,7 @@ pub(super) struct Program(Child);
 impl Program {
     /// `config` is calloc's `--config`, which the commands inside need too.
     pub(super) fn start(
-        program: &crane_model::Program,
+        program: &crane_model::step::Program,
         environment: &OsStr,
         config: Option<&Path>,
     ) -> anyhow::Result<Self> {
@@ -50,8 +51,8 @@ impl Program {
         }
     }
 
-    /// Passes on a signal that calloc got, unless the terminal has sent it to the whole group.
-    pub(super) fn pass_on(&self, signal: Signal) {
+    /// Forwards a signal that calloc got, unless the terminal has sent it to the whole group.
+    pub(super) fn forward(&self, signal: Signal) {
         let is_from_terminal = [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGWINCH]
             .contains(&signal)
             && File::open("/dev/tty").is_ok_and(|terminal| tcgetpgrp(terminal) == Ok(getpgrp()));

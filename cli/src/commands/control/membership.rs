@@ -1,6 +1,8 @@
 //! `ccontrol reconfigure`, `delete NodeName=…` and `show members`.
 
-use crane_model::{Done, HostList, Member, Removal};
+use crane_model::api::{Acknowledgement, RemoveHostsRequest};
+use crane_model::node::JoinedHost;
+use crane_model::text::HostList;
 
 use super::line::Line;
 use crate::base::invocation::Invocation;
@@ -18,11 +20,11 @@ pub(super) async fn reconfigure(invocation: &Invocation, words: &[String]) -> an
     let done = Controller::find(invocation.config())?
         .ask(async |client| client.reconfigure().await)
         .await?;
-    Ok(conclude(invocation, &done))
+    Ok(print_notices(invocation, &done))
 }
 
-/// The hosts that the words of a `delete` name, if that is what they are about.
-pub(super) fn hosts_among(words: &[String]) -> Option<&str> {
+/// The host list in the words of a `delete`, or `None` if the words are about something else.
+pub(super) fn hosts_to_delete(words: &[String]) -> Option<&str> {
     let (key, hosts) = match words {
         [word] => word.split_once('=')?,
         [key, hosts] => (key.as_str(), hosts.as_str()),
@@ -33,31 +35,31 @@ pub(super) fn hosts_among(words: &[String]) -> Option<&str> {
 
 pub(super) async fn delete(invocation: &Invocation, hosts: &str) -> anyhow::Result<u8> {
     let hosts: HostList = hosts.parse().map_err(|why| UsageError(format!("NodeName: {why}")))?;
-    let removal = Removal { hosts };
+    let removal = RemoveHostsRequest { hosts };
     let mut controller = Controller::find(invocation.config())?;
     let done = controller.once(async |client| client.remove_hosts(&removal).await).await?;
-    Ok(conclude(invocation, &done))
+    Ok(print_notices(invocation, &done))
 }
 
 pub(super) async fn members(invocation: &Invocation, names: &[&str]) -> anyhow::Result<Vec<Line>> {
     let chosen = names.first().map(|_| names.join(",").parse::<HostList>()).transpose()?;
-    let mut roster = Controller::find(invocation.config())?
+    let mut registry = Controller::find(invocation.config())?
         .ask(async |client| client.query_hosts().await)
         .await?;
-    roster
+    registry
         .members
         .retain(|member| chosen.iter().all(|hosts| hosts.0.contains(&member.identity.name)));
-    let line = |Member { identity, joined_at, .. }: Member| {
+    let line = |JoinedHost { identity, joined_at, .. }: JoinedHost| {
         vec![
             ("HostName", Value::shown(identity.name)),
             ("Role", Value::shown(identity.role)),
             ("JoinTime", Value::Moment(joined_at)),
         ]
     };
-    Ok(roster.members.into_iter().map(line).collect())
+    Ok(registry.members.into_iter().map(line).collect())
 }
 
-fn conclude(invocation: &Invocation, done: &Done) -> u8 {
+fn print_notices(invocation: &Invocation, done: &Acknowledgement) -> u8 {
     done.notices.iter().for_each(|notice| invocation.notice(notice));
     0
 }

@@ -3,7 +3,8 @@
 use std::str::FromStr;
 
 use clap::Args;
-use crane_model::{Invalid, JobRef};
+use crane_model::job::JobRef;
+use crane_model::text::Invalid;
 
 use crate::base::usage::UsageError;
 
@@ -25,7 +26,7 @@ pub(super) struct Options {
     pub words: Vec<String>,
 }
 
-/// Ids separated by commas or spaces, each perhaps written `JobId=ID`.
+/// Ids separated by commas or spaces, each optionally written as `JobId=ID`.
 pub(super) fn job_ids<Id: FromStr<Err = Invalid>>(
     words: &[impl AsRef<str>],
 ) -> Result<Vec<Id>, UsageError> {

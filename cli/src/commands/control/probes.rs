@@ -1,14 +1,15 @@
-//! `ccontrol ping` and `wait_job`: questions that scripts ask for the exit code.
+//! `ccontrol ping` and `wait_job`: checks whose result is the exit code.
 
 use anyhow::{Context, ensure};
-use crane_model::{JobId, JobQuery, JobState};
+use crane_model::api::JobQuery;
+use crane_model::job::{JobId, JobState};
 
 use crate::base::invocation::Invocation;
 use crate::base::output::outln;
 use crate::base::usage::UsageError;
 use crate::client::controller::Controller;
 
-/// Whether the controller answers.
+/// Checks that the controller answers.
 pub(super) async fn ping(invocation: &Invocation) -> anyhow::Result<u8> {
     let mut controller = Controller::find(invocation.config())?.impatient();
     let answer =
@@ -29,7 +30,7 @@ pub(super) async fn wait_job(invocation: &Invocation, words: &[String]) -> anyho
         return Err(UsageError("name one job to wait for".to_owned()).into());
     };
     let mut controller = Controller::find(invocation.config())?;
-    // A watch would wait for a controller that is down.
+    // Query first, because a watch would wait forever for a controller that is down.
     let query = JobQuery::of(id);
     controller.jobs(&query).await?.pop().with_context(|| format!("there is no job {id}"))?;
     let mut watch = controller.watch(query);

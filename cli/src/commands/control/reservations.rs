@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crane_model::{
-    Invalid, Limit, Members, ReservationRequest, ReservationVerb, Rounding, suggestions,
-};
+use crane_model::api::{ReservationMembers, ReservationRequest, ReservationVerb};
+use crane_model::job::{Rounding, TimeLimit};
+use crane_model::text::{Invalid, suggestions};
 
 use super::options::{Options, is_reservation_word};
 use super::show;
@@ -30,7 +30,7 @@ const KEYS: [&str; 11] = [
 ];
 
 /// Whether the words of an `update` are about a reservation.
-pub(super) fn is_meant(words: &[String]) -> bool {
+pub(super) fn applies_to(words: &[String]) -> bool {
     words.iter().any(|word| is_reservation_word(word.split('=').next().unwrap_or(word)))
 }
 
@@ -40,7 +40,7 @@ pub(super) async fn run(
     verb: ReservationVerb,
     words: &[String],
 ) -> anyhow::Result<u8> {
-    if !is_meant(words) {
+    if !applies_to(words) {
         return Err(UsageError(
             "name what to create or delete (try `create reservation NAME …` or `delete NodeName=HOSTS`)"
                 .to_owned(),
@@ -48,14 +48,14 @@ pub(super) async fn run(
         .into());
     }
     let mut request = ReservationRequest { verb, ..ReservationRequest::default() };
-    let mut after_entity = false;
+    let mut expects_name = false;
     for word in words {
         match word.split_once('=') {
             Some((key, value)) => {
                 set(&mut request, key, value.trim(), invocation.dialect.rounding())
                     .map_err(|why| UsageError(format!("{word}: {why}")))?
             }
-            None if after_entity => request.name.clone_from(word),
+            None if expects_name => request.name.clone_from(word),
             None if is_reservation_word(word) => {}
             None => {
                 return Err(UsageError(format!(
@@ -64,7 +64,7 @@ pub(super) async fn run(
                 .into());
             }
         }
-        after_entity = !after_entity && is_reservation_word(word);
+        expects_name = !expects_name && is_reservation_word(word);
     }
     if verb != ReservationVerb::Create && request.name.is_empty() {
         return Err(UsageError("name the reservation, with ReservationName=".to_owned()).into());
@@ -77,7 +77,7 @@ pub(super) async fn run(
     match verb {
         _ if options.json => outln!(
             "{:#}",
-            crane_model::PrintableJson(
+            crane_model::text::PrintableJson(
                 show::reservation(&reservation, jiff::Timestamp::now()).json
             )
         )?,
@@ -99,7 +99,7 @@ fn set(
         key if key == "name" || is_reservation_word(key) => request.name = value.to_owned(),
         "starttime" | "start" => request.start = Some(datetime::parse(value, Day::Next)?),
         "endtime" | "end" => request.end = Some(datetime::parse(value, Day::Next)?),
-        "duration" => request.duration = Some(Limit::parse(value, rounding)?),
+        "duration" => request.duration = Some(TimeLimit::parse(value, rounding)?),
         "nodes" | "node" => request.nodes = value.parse()?,
         "nodecnt" | "nodecount" => {
             let count = value.parse().ok().filter(|count| *count > 0);
@@ -113,7 +113,7 @@ fn set(
                     .map(|uid| uid.to_string())
                     .ok_or_else(|| Invalid(format!("unknown user {name:?}")))
             });
-            request.users = Some(Members { names: uids.collect::<Result<_, _>>()? });
+            request.users = Some(ReservationMembers { names: uids.collect::<Result<_, _>>()? });
         }
         "accounts" | "account" => match list().find(|name| name.starts_with('-')) {
             Some(name) => {
@@ -121,7 +121,10 @@ fn set(
                     "{name:?} would deny an account, which is not supported"
                 )));
             }
-            None => request.accounts = Some(Members { names: list().map(str::to_owned).collect() }),
+            None => {
+                request.accounts =
+                    Some(ReservationMembers { names: list().map(str::to_owned).collect() })
+            }
         },
         "flags" | "flag" => {
             let (mut maintenance, mut ignores_jobs) = (false, false);
@@ -138,20 +141,20 @@ fn set(
             }
             (request.maintenance, request.ignores_jobs) = (Some(maintenance), Some(ignores_jobs));
         }
-        // Zero is no delay here, where for a limit it is no limit.
+        // Zero means no delay here, but parsed as a time limit it would mean unlimited.
         "maxstartdelay"
             if value.starts_with('0') && !value.contains(|digit| matches!(digit, '1'..='9')) =>
         {
             request.max_start_delay = Some(Duration::ZERO)
         }
         "maxstartdelay" => {
-            let delay = Limit::parse(value, rounding)?.duration();
+            let delay = TimeLimit::parse(value, rounding)?.duration();
             request.max_start_delay =
                 Some(delay.ok_or_else(|| Invalid("the delay must have an end".to_owned()))?);
         }
         _ => {
-            let near = suggestions(key, KEYS);
-            return Err(Invalid(format!("unknown key {key:?} (try {})", near.join(", "))));
+            let similar = suggestions(key, KEYS);
+            return Err(Invalid(format!("unknown key {key:?} (try {})", similar.join(", "))));
         }
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! `ccontrol update NodeName=…`: drains nodes, sets them down, and resumes them.
 
-use crane_model::{HostList, Invalid, NodeChange, NodeUpdate, suggestions};
+use crane_model::api::{NodeChange, NodeUpdate};
+use crane_model::text::{HostList, Invalid, suggestions};
 
 use crate::base::invocation::Invocation;
 use crate::base::usage::UsageError;
@@ -18,11 +19,11 @@ const STATES: [(&str, NodeChange); 8] = [
 ];
 
 /// Whether the words of an `update` are about nodes.
-pub(super) fn is_meant(words: &[String]) -> bool {
-    words.iter().any(|word| is_entity(word.split('=').next().unwrap_or(word)))
+pub(super) fn applies_to(words: &[String]) -> bool {
+    words.iter().any(|word| is_node_key(word.split('=').next().unwrap_or(word)))
 }
 
-fn is_entity(key: &str) -> bool {
+fn is_node_key(key: &str) -> bool {
     ["nodename", "node", "nodenames"].contains(&key.to_ascii_lowercase().as_str())
 }
 
@@ -39,7 +40,7 @@ fn parse(words: &[String]) -> Result<NodeUpdate, UsageError> {
     while let Some(word) = words.next() {
         let (key, value) = match word.split_once('=') {
             Some(pair) => pair,
-            None if is_entity(word) => (word.as_str(), words.next().map_or("", String::as_str)),
+            None if is_node_key(word) => (word.as_str(), words.next().map_or("", String::as_str)),
             None => {
                 return Err(UsageError(format!(
                     "{word:?} is not Key=Value (put quotes around a Reason with spaces)"
@@ -48,12 +49,15 @@ fn parse(words: &[String]) -> Result<NodeUpdate, UsageError> {
         };
         let located = |Invalid(why)| UsageError(format!("{key}: {why}"));
         match key.to_ascii_lowercase().as_str() {
-            _ if is_entity(key) => nodes.0.extend(value.parse::<HostList>().map_err(located)?.0),
+            _ if is_node_key(key) => nodes.0.extend(value.parse::<HostList>().map_err(located)?.0),
             "state" => change = Some(state(value.trim()).map_err(located)?),
             "reason" => reason = Some(value.trim_matches('"').to_owned()),
             _ => {
-                let near = suggestions(key, ["NodeName", "State", "Reason"]);
-                return Err(UsageError(format!("unknown key {key:?} (try {})", near.join(" or "))));
+                let similar = suggestions(key, ["NodeName", "State", "Reason"]);
+                return Err(UsageError(format!(
+                    "unknown key {key:?} (try {})",
+                    similar.join(" or ")
+                )));
             }
         }
     }
@@ -69,7 +73,7 @@ fn parse(words: &[String]) -> Result<NodeUpdate, UsageError> {
 fn state(word: &str) -> Result<NodeChange, Invalid> {
     let known = STATES.iter().find(|(name, _)| name.eq_ignore_ascii_case(word));
     known.map(|(_, change)| *change).ok_or_else(|| {
-        let near = suggestions(word, STATES[..4].iter().map(|(name, _)| *name));
-        Invalid(format!("unknown state {word:?} (try {})", near.join(", ")))
+        let similar = suggestions(word, STATES[..4].iter().map(|(name, _)| *name));
+        Invalid(format!("unknown state {word:?} (try {})", similar.join(", ")))
     })
 }

@@ -1,4 +1,4 @@
-//! The signals that crun and calloc act on, instead of dying of them.
+//! The signals that crun and calloc catch.
 
 use std::task::Poll;
 
@@ -22,16 +22,16 @@ impl Signals {
     pub(crate) async fn next(&mut self) -> Signal {
         std::future::poll_fn(|context| {
             let mut all = self.0.iter_mut();
-            let arrived = all.find_map(|(signal, arrivals)| {
-                arrivals.poll_recv(context).is_ready().then_some(*signal)
+            let arrived = all.find_map(|(signal, stream)| {
+                stream.poll_recv(context).is_ready().then_some(*signal)
             });
             arrived.map_or(Poll::Pending, Poll::Ready)
         })
         .await
     }
 
-    /// The next one that asks the command to stop.
-    pub(crate) async fn next_stop(&mut self) -> Signal {
+    /// The next signal that asks the command to stop.
+    pub(crate) async fn next_termination(&mut self) -> Signal {
         loop {
             match self.next().await {
                 SIGUSR1 | SIGUSR2 | SIGWINCH => {}

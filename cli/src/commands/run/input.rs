@@ -1,4 +1,4 @@
-//! Reads crun's standard input, no faster than the tasks take it.
+//! Reads crun's standard input, no faster than the tasks consume it.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -7,20 +7,21 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
-use crane_model::{Attachment, Printable};
+use crane_model::step::Attachment;
+use crane_model::text::Printable;
 use nix::sys::signal::{SigSet, Signal};
 use tokio::sync::mpsc::{Receiver, channel};
 
 use super::terminal;
 use crate::base::usage::UsageError;
 
-/// A terminal's input has no end but Ctrl-D. Each ends one read, and one that is typed ahead is
-/// lost when a shell changes the terminal's mode, so it is repeated.
+/// The only way to signal the end of input on a terminal. One Ctrl-D ends one read, and is lost if
+/// a shell changes the terminal's mode before reading it, so it is sent repeatedly.
 const CTRL_D: u8 = 4;
 const CTRL_D_PAUSE: Duration = Duration::from_millis(200);
 
 pub(super) struct Input {
-    /// `None` for crun's own.
+    /// `None` for crun's own standard input.
     file: Option<File>,
     pub attachment: Option<Attachment>,
 }
@@ -50,16 +51,16 @@ impl Input {
         Ok(Self { file: name.map(open).transpose()?, attachment })
     }
 
-    pub(super) fn is_standard(&self) -> bool {
+    pub(super) fn is_stdin(&self) -> bool {
         self.file.is_none()
     }
 
-    /// Starts reading. Unless they go to a terminal, the last chunk is empty.
+    /// Starts reading. An empty chunk marks the end, unless the task has a terminal.
     pub(super) fn chunks(self) -> Receiver<Vec<u8>> {
         let (sender, chunks) = channel(1);
         let to_terminal = matches!(self.attachment, Some(Attachment::Terminal(_)));
         std::thread::spawn(move || {
-            // In the background, reading the terminal then fails instead of stopping crun.
+            // With SIGTTIN blocked, a read from the background fails instead of stopping crun.
             SigSet::from(Signal::SIGTTIN).thread_block().ok();
             let mut source: Box<dyn Read> = match self.file {
                 Some(file) => Box::new(file),

@@ -5,15 +5,16 @@ use std::fmt::Write;
 use std::os::unix::ffi::OsStringExt;
 
 use anyhow::{Context, bail, ensure};
-use crane_model::Printable;
 use crane_model::bounds::COMMAND_LINE;
+use crane_model::text::Printable;
 
-/// A shell command that becomes each task's program. `words` are the file, and arguments for all.
+/// Builds a shell command that execs each task's own program. `words` are the file's name, and then
+/// arguments for every program.
 pub(super) fn command(words: &[OsString]) -> anyhow::Result<Vec<OsString>> {
     let (path, arguments) = words.split_first().context("there is no file of programs")?;
     let bytes =
         COMMAND_LINE.read_file(path).with_context(|| format!("cannot read {}", Printable(path)))?;
-    // Each byte stands as one character until the end, so the file need not be UTF-8.
+    // Each byte is mapped to one character and back at the end, so the file need not be UTF-8.
     let text: String = bytes.into_iter().map(char::from).collect();
     let mut script = "task=$CRANE_PROCID\n".to_owned();
     for (line, number) in text.replace("\\\n", "").lines().map(str::trim_ascii).zip(1..) {
@@ -28,7 +29,7 @@ pub(super) fn command(words: &[OsString]) -> anyhow::Result<Vec<OsString>> {
 }
 
 /// A line is task numbers or `*`, a program and its arguments. `%t` is the task's number, and `%o`
-/// its place among the line's.
+/// its index among that line's tasks.
 fn translate(line: &str, script: &mut String) -> anyhow::Result<()> {
     let (tasks, program) = line
         .split_once(|next: char| next.is_ascii_whitespace())

@@ -1,4 +1,4 @@
-//! Writes the tasks' output, and what the supervisors say, in the order that it arrived.
+//! Writes the tasks' output, and the supervisors' notices, in the order of arrival.
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -9,15 +9,17 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use crane_model::{
-    Exit, Files, JobId, NodeName, OpenMode, PatternValues, Printable, SignalNumber, StepKey,
-    ToCrun, expand_pattern,
-};
+use crane_model::job::{Exit, JobId};
+use crane_model::node::NodeName;
+use crane_model::step::{BatchFiles, OpenMode, StepKey};
+use crane_model::text::{PatternValues, Printable, expand_pattern};
+use crane_model::warnings::SignalNumber;
+use crane_model::wire::ToCrun;
 use crane_process::create_output;
 use nix::sys::signal::Signal;
 use tokio::sync::mpsc::Receiver;
 
-use super::lines::Lines;
+use super::line_buffer::LineBuffer;
 use crate::base::dialect::Dialect;
 use crate::base::invocation::Invocation;
 use crate::base::process::variable;
@@ -27,20 +29,20 @@ use crate::submit::run_options::RunOptions;
 
 pub(super) struct Output {
     invocation: Invocation,
-    files: Files,
+    files: BatchFiles,
     run_options: RunOptions,
     work_dir: PathBuf,
     /// The array task that this crun is running in.
     array: Option<(JobId, u32)>,
-    /// By the number that the session gave each connection.
+    /// The supervisors, by the number that the session gave each connection.
     sources: HashMap<usize, Source>,
-    open: HashMap<PathBuf, File>,
+    open_files: HashMap<PathBuf, File>,
     /// The streams that are written only in whole lines.
-    lines: BTreeMap<Stream, Lines>,
-    topics: HashSet<String>,
+    lines: BTreeMap<Stream, LineBuffer>,
+    printed_topics: HashSet<String>,
 }
 
-/// A connection, a task, and whether this is its error output.
+/// A connection, a task, and whether the stream is the task's standard error.
 type Stream = (usize, u32, bool);
 
 struct Source {
@@ -68,44 +70,44 @@ impl Output {
                 .and(variable("CRANE_ARRAY_JOB_ID"))
                 .zip(variable("CRANE_ARRAY_TASK_ID")),
             sources: HashMap::new(),
-            open: HashMap::new(),
+            open_files: HashMap::new(),
             lines: BTreeMap::new(),
-            topics: HashSet::new(),
+            printed_topics: HashSet::new(),
         }
     }
 
-    /// Blocks while a reader is slow, so it has a thread of its own.
+    /// Blocks when the reader of crun's output is slow, so it runs on its own thread.
     pub(super) fn write_all(
         mut self,
         mut messages: Receiver<(usize, ToCrun)>,
     ) -> anyhow::Result<()> {
         while let Some((source, message)) = messages.blocking_recv() {
-            self.take(source, message)?;
+            self.handle(source, message)?;
         }
         std::mem::take(&mut self.lines)
             .into_iter()
             .try_for_each(|(stream, mut lines)| self.write(stream, &lines.flush()))
     }
 
-    fn take(&mut self, source: usize, message: ToCrun) -> anyhow::Result<()> {
+    fn handle(&mut self, source: usize, message: ToCrun) -> anyhow::Result<()> {
         match message {
             ToCrun::Hello { step, job_name, node, node_index, tasks, .. } => {
                 self.sources.insert(source, Source { step, job_name, node, node_index, tasks });
             }
             ToCrun::Output { task, is_error, data } => {
                 let stream = (source, task, is_error);
-                let ready = self.lines_of(stream).map(|lines| lines.push(data.as_bytes()));
+                let ready = self.line_buffer(stream).map(|lines| lines.push(data.as_bytes()));
                 self.write(stream, ready.as_deref().unwrap_or(data.as_bytes()))?;
             }
             ToCrun::TaskExited { task, exit } => {
-                // This also makes the files of a task that wrote nothing.
+                // This also creates the files of a task that wrote nothing.
                 for stream in [(source, task, false), (source, task, true)] {
                     let rest = self.lines.remove(&stream).map(|mut lines| lines.flush());
                     self.write(stream, &rest.unwrap_or_default())?;
                 }
                 self.report_exit(source, task, exit);
             }
-            ToCrun::Notice { topic, text } if self.topics.insert(topic.clone()) => {
+            ToCrun::Notice { topic, text } if self.printed_topics.insert(topic.clone()) => {
                 self.invocation.notice(text)
             }
             _ => {}
@@ -113,14 +115,14 @@ impl Output {
         Ok(())
     }
 
-    /// `None` if the stream is passed on as it comes.
-    fn lines_of(&mut self, stream @ (source, task, _): Stream) -> Option<&mut Lines> {
+    /// `None` if the stream is written unbuffered.
+    fn line_buffer(&mut self, stream @ (source, task, _): Stream) -> Option<&mut LineBuffer> {
         let RunOptions { pty, label, unbuffered, .. } = self.run_options;
         let tasks = self.sources.get(&source)?.tasks;
         let needs_lines = !pty && (label || (tasks > 1 && !unbuffered));
         let new = || {
             let width = tasks.saturating_sub(1).to_string().len();
-            Lines::new(label.then(|| format!("{task:width$}: ")))
+            LineBuffer::new(label.then(|| format!("{task:width$}: ")))
         };
         needs_lines.then(|| self.lines.entry(stream).or_insert_with(new))
     }
@@ -165,15 +167,15 @@ impl Output {
             task,
         };
         let path = self.work_dir.join(expand_pattern(pattern, &values));
-        let cannot = || format!("cannot write to {}", Printable(&path));
-        let file = match self.open.entry(path.clone()) {
+        let error_context = || format!("cannot write to {}", Printable(&path));
+        let file = match self.open_files.entry(path.clone()) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(
                 create_output(&path, OpenMode::flags(self.files.open_mode, step.run))
-                    .with_context(cannot)?,
+                    .with_context(error_context)?,
             ),
         };
-        file.write_all(data).with_context(cannot)
+        file.write_all(data).with_context(error_context)
     }
 }
 

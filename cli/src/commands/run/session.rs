@@ -1,10 +1,13 @@
-//! crun's life once its step is accepted: it gathers the supervisors, relays, and reports the end.
+//! crun's main loop once its step is accepted. It accepts the supervisors' connections, relays input,
+//! output and signals, and works out the exit code.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
-use crane_model::{Cause, ENDING_TOPIC, Exit, FromCrun, SignalNumber, ToCrun, Verdict};
+use crane_model::job::{EndReason, Exit, ExitInfo};
+use crane_model::warnings::SignalNumber;
+use crane_model::wire::{ENDING_TOPIC, FromCrun, ToCrun};
 use nix::sys::signal::Signal;
 use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinSet;
@@ -14,14 +17,14 @@ use super::input::Input;
 use super::mpi::Fences;
 use super::output::Output;
 use super::terminal::{self, RawMode};
+use crate::commands::interactive::connection::{self, Connection, FrameReader, FrameWriter};
 use crate::commands::interactive::listener::Listener;
-use crate::commands::interactive::peer::{self, Connection, Inbox, Outbox};
 use crate::commands::interactive::signals::{self, Signals};
 use crate::commands::interactive::watch::{SETTLING, Watch};
 use crate::submit::run_options::RunOptions;
 
-/// What the session must know of the frames on their way to the writer.
-enum News {
+/// What the main loop needs to know about the frames that go to the output thread.
+enum Event {
     Hello {
         source: usize,
         nodes: u32,
@@ -39,40 +42,42 @@ enum News {
         code: u8,
         why: String,
     },
-    /// A supervisor is ending its tasks, so their exits are no fault of theirs.
+    /// A supervisor is ending its tasks, so their exit codes do not count as failures.
     Ending,
-    /// The verdict is missing if the supervisor died.
-    Closed(usize, Option<Verdict>),
+    /// The result is `None` if the supervisor died.
+    Closed(usize, Option<ExitInfo>),
 }
 
 struct Peer {
-    outbox: Outbox,
-    owes_input: bool,
+    writer: FrameWriter,
+    awaiting_input_ack: bool,
 }
 
 pub(super) struct Session<'a> {
     watch: Watch<'a>,
     run_options: RunOptions,
-    /// To the thread that writes, by the number that each connection is given.
+    /// Messages for the output thread, each with the number of its connection.
     messages: Sender<(usize, ToCrun)>,
-    news: UnboundedSender<News>,
+    events: UnboundedSender<Event>,
     peers: HashMap<usize, Peer>,
     readers: JoinSet<()>,
+    /// How many connections have been accepted.
     accepted: usize,
-    greeted: u32,
-    /// How many supervisors the step has, once one has said.
+    /// How many supervisors have sent their `Hello`.
+    hellos: u32,
+    /// How many supervisors the step has, known from the first `Hello`.
     nodes: Option<u32>,
-    verdicts: Vec<Verdict>,
-    /// How crun has ended the step. Supervisors that come later are told the same.
-    last_order: Option<FromCrun>,
-    /// The exit of the task for whose sake it did.
+    results: Vec<ExitInfo>,
+    /// The command with which crun ended the step. Supervisors that connect later get it too.
+    end_command: Option<FromCrun>,
+    /// The exit status of the task whose failure made crun end the step.
     failure: Option<Exit>,
-    /// The first task to exit. No fence can be passed after that.
-    first_gone: Option<u32>,
+    /// The first task to exit. No PMI fence can complete after that.
+    first_exited: Option<u32>,
     is_ending: bool,
     was_interrupted: bool,
     /// When `--wait` runs out.
-    stragglers_due: Option<Instant>,
+    wait_deadline: Option<Instant>,
     raw_mode: Option<RawMode>,
     fences: Fences,
 }
@@ -84,247 +89,255 @@ pub(super) async fn run(
     mut signals: Signals,
     (input, output): (Input, Output),
 ) -> anyhow::Result<u8> {
-    let (news, heard) = mpsc::unbounded_channel();
+    let (events, event_receiver) = mpsc::unbounded_channel();
     let (messages, to_write) = mpsc::channel(16);
-    let mut writer = tokio::task::spawn_blocking(move || output.write_all(to_write));
+    let mut output_thread = tokio::task::spawn_blocking(move || output.write_all(to_write));
     let mut session = Session {
         watch,
         run_options,
         messages,
-        news,
+        events,
         peers: HashMap::new(),
         readers: JoinSet::new(),
         accepted: 0,
-        greeted: 0,
+        hellos: 0,
         nodes: None,
-        verdicts: Vec::new(),
-        last_order: None,
+        results: Vec::new(),
+        end_command: None,
         failure: None,
-        first_gone: None,
+        first_exited: None,
         is_ending: false,
         was_interrupted: false,
-        stragglers_due: None,
+        wait_deadline: None,
         raw_mode: None,
         fences: Fences::default(),
     };
     tokio::select! {
-        left = session.relay(listener, &mut signals, input, heard) => {
-            if let Some(code) = left? {
+        early_exit = session.relay(listener, &mut signals, input, event_receiver) => {
+            if let Some(code) = early_exit? {
                 return Ok(code);
             }
         }
-        // It ends early only when it cannot write. Leaving closes the connections, which ends the step.
-        result = &mut writer => return result?.map(|()| 1),
+        // The output thread ends early only on a write error. Exiting then closes the connections,
+        // which ends the step.
+        result = &mut output_thread => return result?.map(|()| 1),
     }
-    let Session { watch, messages, readers, nodes, verdicts, failure, raw_mode, .. } = session;
+    let Session { watch, messages, readers, nodes, results, failure, raw_mode, .. } = session;
     drop((messages, readers));
     tokio::select! {
-        result = writer => result??,
-        signal = signals.next_stop() => return Ok(signals::exit_code(signal)),
+        result = output_thread => result??,
+        signal = signals.next_termination() => return Ok(signals::exit_code(signal)),
     }
     drop(raw_mode);
 
-    let exit = failure.unwrap_or_else(|| Exit::worst(verdicts.iter().map(|verdict| verdict.exit)));
-    if Some(verdicts.len() as u32) == nodes {
-        return Ok(exit.shell_code().max(verdicts.iter().any(Verdict::is_out_of_memory).into()));
+    let exit = failure.unwrap_or_else(|| Exit::worst(results.iter().map(|verdict| verdict.exit)));
+    if Some(results.len() as u32) == nodes {
+        return Ok(exit.shell_code().max(results.iter().any(ExitInfo::is_out_of_memory).into()));
     }
     let detail = watch.verdict.as_ref().map(|verdict| &verdict.detail);
-    if !verdicts.iter().any(|seen| !seen.detail.is_empty() && Some(&seen.detail) == detail) {
+    if !results.iter().any(|seen| !seen.detail.is_empty() && Some(&seen.detail) == detail) {
         watch.explain_loss();
     }
     Ok(exit.shell_code().max(1))
 }
 
 impl Session<'_> {
-    /// Returns when the step is over, or with an exit code if crun should leave at once.
+    /// Returns when the step is over, or with an exit code if crun should exit at once.
     async fn relay(
         &mut self,
         mut listener: Listener,
         signals: &mut Signals,
         input: Input,
-        mut news: UnboundedReceiver<News>,
+        mut events: UnboundedReceiver<Event>,
     ) -> anyhow::Result<Option<u8>> {
         let (mut input, mut chunks): (_, Option<Receiver<Vec<u8>>>) = (Some(input), None);
-        let mut give_up = None;
+        let mut exit_deadline = None;
         loop {
-            self.admit_waiting(&mut listener)?;
-            let all_greeted = Some(self.greeted) == self.nodes;
+            self.add_waiting_peers(&mut listener)?;
+            let all_connected = Some(self.hellos) == self.nodes;
             if self.peers.is_empty() {
-                if self.watch.verdict.is_some() || (all_greeted && !self.watch.controller_is_up) {
+                if self.watch.verdict.is_some() || (all_connected && !self.watch.controller_is_up) {
                     return Ok(None);
                 }
-                give_up = give_up.or(all_greeted.then(|| Instant::now() + SETTLING));
+                exit_deadline = exit_deadline.or(all_connected.then(|| Instant::now() + SETTLING));
             }
-            // A node that has fallen silent never closes its connection.
+            // A node that has stopped responding never closes its connection.
             if self
                 .watch
                 .verdict
                 .as_ref()
-                .is_some_and(|verdict| verdict.cause == Cause::NodeFailure)
+                .is_some_and(|verdict| verdict.cause == EndReason::NodeFailure)
             {
-                give_up.get_or_insert(Instant::now() + SETTLING);
+                exit_deadline.get_or_insert(Instant::now() + SETTLING);
             }
-            if let Some(input) = input.take_if(|_| all_greeted) {
-                // Not before, so that Ctrl-C still withdraws a step that is waiting.
-                if self.run_options.pty && input.is_standard() {
+            if let Some(input) = input.take_if(|_| all_connected) {
+                // Raw mode starts only now, so that Ctrl-C can still cancel a step that is waiting.
+                if self.run_options.pty && input.is_stdin() {
                     self.raw_mode = RawMode::enter().ok();
                 }
                 self.resize().await;
                 chunks = Some(input.chunks());
             }
-            let wants_input = self.peers.values().all(|peer| !peer.owes_input);
+            let wants_input = self.peers.values().all(|peer| !peer.awaiting_input_ack);
 
             tokio::select! {
-                arrival = listener.accept() => self.admit(arrival?),
-                Some(news) = news.recv() => self.hear(news).await,
+                arrival = listener.accept() => self.add_peer(arrival?),
+                Some(event) = events.recv() => self.handle_event(event).await,
                 advanced = self.watch.advance() => advanced?,
                 signal = signals.next() => {
-                    // Tasks that are running already must not miss it.
-                    self.admit_waiting(&mut listener)?;
-                    if let Some(code) = self.signalled(signal).await {
+                    // Accept first, so that the signal reaches every task that has started.
+                    self.add_waiting_peers(&mut listener)?;
+                    if let Some(code) = self.handle_signal(signal).await {
                         return Ok(Some(code));
                     }
                 }
-                Some(chunk) = async { chunks.as_mut()?.recv().await }, if wants_input => self.feed(chunk).await,
-                Some(()) = at(self.stragglers_due), if !self.is_ending && !self.peers.is_empty() => {
+                Some(chunk) = async { chunks.as_mut()?.recv().await }, if wants_input => self.send_input(chunk).await,
+                Some(()) = sleep_until_some(self.wait_deadline), if !self.is_ending && !self.peers.is_empty() => {
                     self.end(FromCrun::End).await;
                     self.notice("ending the tasks that have outlasted the first by --wait".to_owned());
                 }
-                Some(()) = at(give_up) => return Ok(None),
+                Some(()) = sleep_until_some(exit_deadline) => return Ok(None),
             }
         }
     }
 
-    fn admit_waiting(&mut self, listener: &mut Listener) -> std::io::Result<()> {
+    fn add_waiting_peers(&mut self, listener: &mut Listener) -> std::io::Result<()> {
         while let Some(connection) = listener.accept_waiting()? {
-            self.admit(connection);
+            self.add_peer(connection);
         }
         Ok(())
     }
 
-    fn admit(&mut self, connection: Connection) {
-        let (inbox, outbox) = peer::split(connection);
+    fn add_peer(&mut self, connection: Connection) {
+        let (reader, writer) = connection::split(connection);
         self.accepted += 1;
-        self.peers.insert(self.accepted, Peer { outbox, owes_input: false });
+        self.peers.insert(self.accepted, Peer { writer, awaiting_input_ack: false });
         self.readers.spawn(read_supervisor(
             self.accepted,
-            inbox,
-            self.news.clone(),
+            reader,
+            self.events.clone(),
             self.messages.clone(),
         ));
     }
 
-    async fn hear(&mut self, news: News) {
-        match news {
-            News::Hello { source, nodes } => {
+    async fn handle_event(&mut self, event: Event) {
+        match event {
+            Event::Hello { source, nodes } => {
                 self.nodes = Some(nodes);
-                self.greeted += 1;
-                if let Some((peer, order)) =
-                    self.peers.get_mut(&source).zip(self.last_order.clone())
+                self.hellos += 1;
+                if let Some((peer, command)) =
+                    self.peers.get_mut(&source).zip(self.end_command.clone())
                 {
-                    peer.outbox.send(order).await;
+                    peer.writer.send(command).await;
                 }
             }
-            News::InputTaken(source) => {
-                self.peers.get_mut(&source).into_iter().for_each(|peer| peer.owes_input = false)
-            }
-            News::TaskExited { source, task, exit } => self.task_exited(source, task, exit).await,
-            News::Fence(source, data) => {
-                if let Some(all) = self.fences.reach(source, data, self.nodes.unwrap_or(1)) {
-                    self.tell_all(FromCrun::Fenced(all)).await;
+            Event::InputTaken(source) => self
+                .peers
+                .get_mut(&source)
+                .into_iter()
+                .for_each(|peer| peer.awaiting_input_ack = false),
+            Event::TaskExited { source, task, exit } => self.task_exited(source, task, exit).await,
+            Event::Fence(source, data) => {
+                if let Some(all) = self.fences.arrive(source, data, self.nodes.unwrap_or(1)) {
+                    self.broadcast(FromCrun::Fenced(all)).await;
                 }
-                self.break_hopeless_fence().await;
+                self.fail_blocked_fence().await;
             }
-            News::Abort { source, task, code, why } => {
+            Event::Abort { source, task, code, why } => {
                 let why = if why.is_empty() { why } else { format!(": {why}") };
                 self.fail(Some(source), task, Exit::code(code), &format!("aborted{why}")).await;
             }
-            News::Ending => self.is_ending = true,
-            News::Closed(source, verdict) => {
+            Event::Ending => self.is_ending = true,
+            Event::Closed(source, verdict) => {
                 self.peers.remove(&source);
-                self.verdicts.extend(verdict);
+                self.results.extend(verdict);
             }
         }
     }
 
     async fn task_exited(&mut self, source: usize, task: u32, exit: Exit) {
         let due = self.run_options.wait.map(|wait| Instant::now() + wait);
-        self.stragglers_due = self.stragglers_due.or(due);
-        self.first_gone.get_or_insert(task);
+        self.wait_deadline = self.wait_deadline.or(due);
+        self.first_exited.get_or_insert(task);
         if self.run_options.kills_on_bad_exit() && exit != Exit::default() {
             self.fail(Some(source), task, exit, "failed").await;
         }
-        self.break_hopeless_fence().await;
+        self.fail_blocked_fence().await;
     }
 
-    async fn break_hopeless_fence(&mut self) {
-        if let Some(gone) = self.first_gone.filter(|_| self.fences.is_open()) {
-            self.fail(None, gone, Exit::code(1), &format!("aborted: {}", crane_model::LEFT_EARLY))
-                .await;
+    async fn fail_blocked_fence(&mut self) {
+        if let Some(exited) = self.first_exited.filter(|_| self.fences.is_open()) {
+            self.fail(
+                None,
+                exited,
+                Exit::code(1),
+                &format!("aborted: {}", crane_model::wire::LEFT_EARLY),
+            )
+            .await;
         }
     }
 
-    /// Ends the step for one task's sake. If its `source` is given, only that node is to report the
-    /// exit, so that the others are not blamed.
-    async fn fail(&mut self, source: Option<usize>, task: u32, exit: Exit, deed: &str) {
+    /// Ends the step because one task failed. If the task's `source` is given, only that node reports
+    /// the exit status, so that the failure is not attributed to the other nodes.
+    async fn fail(&mut self, source: Option<usize>, task: u32, exit: Exit, what_happened: &str) {
         if self.is_ending {
             return;
         }
         self.failure = Some(exit);
         if let Some(peer) = source.and_then(|source| self.peers.get_mut(&source)) {
-            peer.outbox.send(FromCrun::Conclude(exit)).await;
+            peer.writer.send(FromCrun::Conclude(exit)).await;
         }
         self.end(FromCrun::Conclude(if source.is_some() { Exit::default() } else { exit })).await;
-        self.notice(format!("ending step {} because task {task} {deed}", self.watch.step));
+        self.notice(format!("ending step {} because task {task} {what_happened}", self.watch.step));
     }
 
-    /// Returns an exit code if crun should leave at once.
-    async fn signalled(&mut self, signal: Signal) -> Option<u8> {
+    /// Returns an exit code if crun should exit at once.
+    async fn handle_signal(&mut self, signal: Signal) -> Option<u8> {
         match signal {
-            Signal::SIGUSR1 => self.tell_all(FromCrun::Signal(SignalNumber::USR1)).await,
-            Signal::SIGUSR2 => self.tell_all(FromCrun::Signal(SignalNumber::USR2)).await,
+            Signal::SIGUSR1 => self.broadcast(FromCrun::Signal(SignalNumber::USR1)).await,
+            Signal::SIGUSR2 => self.broadcast(FromCrun::Signal(SignalNumber::USR2)).await,
             Signal::SIGWINCH => self.resize().await,
             _ => return self.stop(signal).await.then(|| signals::exit_code(signal)),
         }
         None
     }
 
-    /// Ends the step. Returns whether to leave without waiting for that.
+    /// Ends the step. Returns whether to exit without waiting for the step to end.
     async fn stop(&mut self, signal: Signal) -> bool {
         let is_term = signal == Signal::SIGTERM;
-        let is_impatient = std::mem::replace(&mut self.was_interrupted, true) && !is_term;
+        let is_second_interrupt = std::mem::replace(&mut self.was_interrupted, true) && !is_term;
         let is_out_of_time = is_term && job_is_out_of_time();
         self.end(if is_out_of_time { FromCrun::OutOfTime } else { FromCrun::End }).await;
         if self.accepted == 0 {
             self.watch.cancel().await;
         }
-        self.accepted == 0 || is_impatient
+        self.accepted == 0 || is_second_interrupt
     }
 
-    async fn end(&mut self, order: FromCrun) {
+    async fn end(&mut self, command: FromCrun) {
         self.is_ending = true;
-        self.last_order.get_or_insert(order.clone());
-        self.tell_all(order).await;
+        self.end_command.get_or_insert(command.clone());
+        self.broadcast(command).await;
     }
 
     async fn resize(&mut self) {
         if self.run_options.pty {
-            self.tell_all(FromCrun::Resize(terminal::window())).await;
+            self.broadcast(FromCrun::Resize(terminal::window())).await;
         }
     }
 
-    async fn feed(&mut self, chunk: Vec<u8>) {
-        self.peers.values_mut().for_each(|peer| peer.owes_input = true);
-        self.tell_all(FromCrun::Input(OsString::from_vec(chunk))).await;
+    async fn send_input(&mut self, chunk: Vec<u8>) {
+        self.peers.values_mut().for_each(|peer| peer.awaiting_input_ack = true);
+        self.broadcast(FromCrun::Input(OsString::from_vec(chunk))).await;
     }
 
-    async fn tell_all(&mut self, message: FromCrun) {
+    async fn broadcast(&mut self, message: FromCrun) {
         for peer in self.peers.values_mut() {
-            peer.outbox.send(message.clone()).await;
+            peer.writer.send(message.clone()).await;
         }
     }
 
-    /// Takes its turn with the output, so that a slow reader cannot hold up the session.
+    /// Queues the notice behind the tasks' output, so that a slow reader cannot block the main loop.
     fn notice(&self, text: String) {
         let (messages, notice) =
             (self.messages.clone(), ToCrun::Notice { topic: text.clone(), text });
@@ -332,12 +345,12 @@ impl Session<'_> {
     }
 }
 
-async fn at(moment: Option<Instant>) -> Option<()> {
-    sleep_until(moment?).await;
+async fn sleep_until_some(deadline: Option<Instant>) -> Option<()> {
+    sleep_until(deadline?).await;
     Some(())
 }
 
-/// Whether the job that crun is in has reached its limit, by the word of this node's supervisor.
+/// Whether the job that crun is in has reached its limit, according to the job's status file.
 fn job_is_out_of_time() -> bool {
     let file = std::env::var_os("CRANE_JOB_STATUS").and_then(|path| std::fs::read(path).ok());
     let status: serde_json::Value =
@@ -346,31 +359,33 @@ fn job_is_out_of_time() -> bool {
     status["reason"] == "time_limit" && status["end_time"].as_f64().is_some_and(|end| end <= now)
 }
 
-/// Waits when the writer is behind, which in turn makes the supervisor stop reading its tasks.
+/// Waits when the output thread is behind, which makes the supervisor stop reading from its tasks.
 async fn read_supervisor(
     source: usize,
-    mut inbox: Inbox,
-    news: UnboundedSender<News>,
+    mut reader: FrameReader,
+    events: UnboundedSender<Event>,
     messages: Sender<(usize, ToCrun)>,
 ) {
     let mut verdict = None;
     while verdict.is_none()
-        && let Some(message) = inbox.next().await
+        && let Some(message) = reader.next().await
     {
-        let tell = |item| drop(news.send(item));
+        let send_event = |item| drop(events.send(item));
         match &message {
-            ToCrun::Hello { nodes, .. } => tell(News::Hello { source, nodes: *nodes }),
-            ToCrun::InputTaken => tell(News::InputTaken(source)),
-            &ToCrun::TaskExited { task, exit } => tell(News::TaskExited { source, task, exit }),
-            ToCrun::Notice { topic, .. } if topic == ENDING_TOPIC => tell(News::Ending),
-            ToCrun::Fence(data) => tell(News::Fence(source, data.clone())),
+            ToCrun::Hello { nodes, .. } => send_event(Event::Hello { source, nodes: *nodes }),
+            ToCrun::InputTaken => send_event(Event::InputTaken(source)),
+            &ToCrun::TaskExited { task, exit } => {
+                send_event(Event::TaskExited { source, task, exit })
+            }
+            ToCrun::Notice { topic, .. } if topic == ENDING_TOPIC => send_event(Event::Ending),
+            ToCrun::Fence(data) => send_event(Event::Fence(source, data.clone())),
             &ToCrun::Abort { task, code, ref why } => {
-                tell(News::Abort { source, task, code, why: why.clone() })
+                send_event(Event::Abort { source, task, code, why: why.clone() })
             }
             ToCrun::Finished(finished) => verdict = Some(finished.clone()),
             _ => {}
         }
         messages.send((source, message)).await.ok();
     }
-    news.send(News::Closed(source, verdict)).ok();
+    events.send(Event::Closed(source, verdict)).ok();
 }

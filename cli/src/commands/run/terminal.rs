@@ -3,30 +3,30 @@
 use std::io::{self, stderr, stdin, stdout};
 use std::os::fd::AsFd;
 
-use crane_model::Window;
+use crane_model::step::TerminalSize;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
 
 /// The size of the first standard stream that has one.
-pub(super) fn window() -> Window {
+pub(super) fn window() -> TerminalSize {
     [stdin().as_fd(), stdout().as_fd(), stderr().as_fd()]
         .into_iter()
         .filter_map(|stream| tcgetwinsize(stream).ok())
-        .map(|size| Window { rows: size.ws_row, columns: size.ws_col })
+        .map(|size| TerminalSize { rows: size.ws_row, columns: size.ws_col })
         .find(|window| window.rows > 0 && window.columns > 0)
-        .unwrap_or(Window { rows: 24, columns: 80 })
+        .unwrap_or(TerminalSize { rows: 24, columns: 80 })
 }
 
-/// While this lives, every key goes to the task as it is, Ctrl-C and Ctrl-Z included.
+/// Until this is dropped, every key goes to the task unchanged, Ctrl-C and Ctrl-Z included.
 pub(super) struct RawMode(Termios);
 
 impl RawMode {
     /// Fails if standard input is not a terminal.
     pub(super) fn enter() -> io::Result<Self> {
-        let usual = tcgetattr(stdin())?;
-        let mut raw = usual.clone();
+        let original = tcgetattr(stdin())?;
+        let mut raw = original.clone();
         raw.make_raw();
         tcsetattr(stdin(), OptionalActions::Now, &raw)?;
-        Ok(Self(usual))
+        Ok(Self(original))
     }
 }
 

@@ -13,31 +13,31 @@ pub(crate) struct CompatOption {
     pub(super) tools: &'static [Tool],
     /// As in a manual: `--reboot`, `-M --clusters=NAMES` or `-k --no-kill[=off]`.
     pub spelling: &'static str,
-    /// Why a hint is harmless, or what to do instead of what is unsupported.
-    pub remark: &'static str,
+    /// Why a hint can be ignored, or what to use in place of an unsupported option.
+    pub explanation: &'static str,
     pub treatment: Treatment,
-    /// The variables that stand for it, if their values could be refused.
+    /// The environment variables that set the option. Listed only if a value could be refused.
     pub variables: &'static str,
-    /// The variable in which the job finds the value, as it would on Slurm.
-    pub told_as: Option<&'static str>,
-    /// The names that have its letter.
-    pub(super) lettered_in: Dialect,
+    /// The variable through which Slurm passes the option's value to the job.
+    pub exported_as: Option<&'static str>,
+    /// The dialect in which the short option exists.
+    pub(super) short_dialect: Dialect,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) enum Treatment {
     Hint,
-    /// A hint whose other values ask for something, and get the remark as a notice.
-    NoticeUnless(Harmless),
-    /// A hint whose other values are refused.
-    RefusedUnless(Harmless),
+    /// A hint. Any value but the listed ones prints the explanation as a notice.
+    NoticeUnless(HarmlessValues),
+    /// A hint. Any value but the listed ones is an error.
+    RefusedUnless(HarmlessValues),
     Unsupported,
 }
 
 /// Patterns for each word of a value, in which a final `*` stands for any ending.
-type Harmless = &'static [&'static str];
+type HarmlessValues = &'static [&'static str];
 
-/// An option that is accepted, because leaving it out changes nothing that matters.
+/// An option that is accepted, because the job runs correctly without it.
 pub(super) const fn hint(
     tools: &'static [Tool],
     spelling: &'static str,
@@ -46,11 +46,11 @@ pub(super) const fn hint(
     CompatOption {
         tools,
         spelling,
-        remark: why,
+        explanation: why,
         treatment: Treatment::Hint,
         variables: "",
-        told_as: None,
-        lettered_in: Dialect::Slurm,
+        exported_as: None,
+        short_dialect: Dialect::Slurm,
     }
 }
 
@@ -63,27 +63,27 @@ pub(super) const fn unsupported(
 }
 
 impl CompatOption {
-    pub(super) const fn with_notice_unless(self, values: Harmless) -> Self {
+    pub(super) const fn with_notice_unless(self, values: HarmlessValues) -> Self {
         Self { treatment: Treatment::NoticeUnless(values), ..self }
     }
 
-    pub(super) const fn refused_unless(self, values: Harmless) -> Self {
+    pub(super) const fn refused_unless(self, values: HarmlessValues) -> Self {
         Self { treatment: Treatment::RefusedUnless(values), ..self }
     }
 
-    pub(super) const fn of_cranesched(self) -> Self {
-        Self { lettered_in: Dialect::Crane, ..self }
+    pub(super) const fn with_crane_short(self) -> Self {
+        Self { short_dialect: Dialect::Crane, ..self }
     }
 
-    pub(super) const fn or(self, variables: &'static str) -> Self {
+    pub(super) const fn env(self, variables: &'static str) -> Self {
         Self { variables, ..self }
     }
 
-    pub(super) const fn told_as(self, variable: &'static str) -> Self {
-        Self { told_as: Some(variable), ..self }
+    pub(super) const fn exported_as(self, variable: &'static str) -> Self {
+        Self { exported_as: Some(variable), ..self }
     }
 
-    /// The letter, the long name, and what stands for the value.
+    /// The short option, the long name, and the placeholder for the value.
     pub(crate) fn parts(&self) -> (Option<char>, &'static str, &'static str) {
         let (short, long) = self.spelling.split_once("--").unwrap_or_default();
         let (name, value) = long.split_at(long.find(['=', '[']).unwrap_or(long.len()));
@@ -91,26 +91,26 @@ impl CompatOption {
     }
 
     /// Refuses one use of the option, or returns the notice that it needs, if any.
-    pub(crate) fn judge(&self, value: &OsString) -> Result<Option<String>, UsageError> {
-        let (name, remark) = (self.parts().1, self.remark);
+    pub(crate) fn check(&self, value: &OsString) -> Result<Option<String>, UsageError> {
+        let (name, explanation) = (self.parts().1, self.explanation);
         let equals = if value.is_empty() { "" } else { "=" };
         let given = format!("--{name}{equals}{}", Printable(value));
         match self.treatment {
             Treatment::Unsupported => {
-                Err(UsageError(format!("--{name} is not supported ({remark})")))
+                Err(UsageError(format!("--{name} is not supported ({explanation})")))
             }
-            Treatment::RefusedUnless(harmless) if !is_among(value, harmless) => {
-                Err(UsageError(format!("{given} is not supported ({remark})")))
+            Treatment::RefusedUnless(harmless) if !is_harmless(value, harmless) => {
+                Err(UsageError(format!("{given} is not supported ({explanation})")))
             }
-            Treatment::NoticeUnless(harmless) if !is_among(value, harmless) => {
-                Ok(Some(format!("{given} has no effect ({remark})")))
+            Treatment::NoticeUnless(harmless) if !is_harmless(value, harmless) => {
+                Ok(Some(format!("{given} has no effect ({explanation})")))
             }
             _ => Ok(None),
         }
     }
 }
 
-fn is_among(value: &OsString, harmless: Harmless) -> bool {
+fn is_harmless(value: &OsString, harmless: HarmlessValues) -> bool {
     value.to_string_lossy().to_ascii_lowercase().split(',').all(|word| {
         harmless.iter().any(|pattern| match pattern.strip_suffix('*') {
             Some(start) => word.starts_with(start),

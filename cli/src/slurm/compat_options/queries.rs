@@ -7,7 +7,7 @@ const ALL: &[Tool] = &[Queue, Info, Acct, Cancel, Control];
 
 const NO_FEDERATION: &str = "a cluster belongs to no federation";
 const NOTHING_HIDDEN: &str = "no partition is hidden";
-const FILTER: &str = "show the field with --format, and filter the lines";
+const FILTER_THE_OUTPUT: &str = "show the field with --format, and filter the lines";
 
 #[rustfmt::skip]
 pub(super) const OPTIONS: &[CompatOption] = &[
@@ -20,7 +20,7 @@ pub(super) const OPTIONS: &[CompatOption] = &[
     hint(ALL, "-v --verbose", "crane why and crane trace tell more"),
     hint(&[Queue, Info, Acct], "--noconvert", "sizes always have the largest exact unit").with_notice_unless(&[]),
     hint(&[Queue], "-P --priority", "a job is listed once, with all of its partitions"),
-    hint(&[Queue, Acct], "-F --full", "only a width in the format cuts a value; the letter is the c names' alone").of_cranesched(),
+    hint(&[Queue, Acct], "-F --full", "only a width in the format cuts a value; the letter is the c names' alone").with_crane_short(),
     hint(&[Acct], "-c --completion", "there is one record of finished jobs"),
     hint(&[Acct], "--use-local-uid", "names always come from this host"),
     hint(&[Acct], "--whole-hetjob[=yes|no]", "there are no heterogeneous jobs"),
@@ -31,7 +31,7 @@ pub(super) const OPTIONS: &[CompatOption] = &[
 
     unsupported(&[Queue, Info, Acct], "--yaml", "use --json"),
     unsupported(&[Queue], "--array-unique", "use --array"),
-    unsupported(&[Queue], "-L --licenses=NAMES", FILTER),
+    unsupported(&[Queue], "-L --licenses=NAMES", FILTER_THE_OUTPUT),
     unsupported(&[Info], "-T --reservation", "use scontrol show reservation"),
     unsupported(&[Acct], "-T --truncate", "times are always the job's own"),
     unsupported(&[Acct], "-f --file=FILE", "only the controller's store is read"),
@@ -40,12 +40,12 @@ pub(super) const OPTIONS: &[CompatOption] = &[
     unsupported(&[Acct], "-x --associations=IDS", "use --account and --user"),
     unsupported(&[Acct], "-g --gid=GROUPS", "use --user"),
     unsupported(&[Acct], "-F --flags=FLAGS", "crane why tells how a job started"),
-    unsupported(&[Acct], "-C --constraints=FEATURES", FILTER),
-    unsupported(&[Acct], "-I --ncpus=RANGE", FILTER),
-    unsupported(&[Acct], "-i --nnodes=RANGE", FILTER),
-    unsupported(&[Acct], "-R --reason=REASONS", FILTER),
-    unsupported(&[Acct], "-K --timelimit-max=LIMIT", FILTER),
-    unsupported(&[Acct], "-k --timelimit-min=LIMIT", FILTER),
+    unsupported(&[Acct], "-C --constraints=FEATURES", FILTER_THE_OUTPUT),
+    unsupported(&[Acct], "-I --ncpus=RANGE", FILTER_THE_OUTPUT),
+    unsupported(&[Acct], "-i --nnodes=RANGE", FILTER_THE_OUTPUT),
+    unsupported(&[Acct], "-R --reason=REASONS", FILTER_THE_OUTPUT),
+    unsupported(&[Acct], "-K --timelimit-max=LIMIT", FILTER_THE_OUTPUT),
+    unsupported(&[Acct], "-k --timelimit-min=LIMIT", FILTER_THE_OUTPUT),
     unsupported(&[Cancel], "--sibling=CLUSTER", NO_FEDERATION),
     unsupported(&[Control], "-u --uid=USER", "run it as that user"),
     unsupported(&[Control], "--cluster=NAME", "use --clusters"),

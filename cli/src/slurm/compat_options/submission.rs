@@ -8,11 +8,11 @@ const ALL: &[Tool] = &[Batch, Run, Alloc];
 const NO_TOPOLOGY: &str =
     "CPUs are counted, with no sockets or cores; ask for them with --cpus-per-task";
 const NO_NETWORK: &str = "nodes are chosen with no map of the network";
-const NO_SAMPLES: &str = "use is measured once, when a step ends";
+const NO_SAMPLING: &str = "use is measured once, when a step ends";
 const NO_STAGING: &str = "copy the files in the script";
-const NO_SPECIAL_CORES: &str = "no cores are set aside for the system";
-const NO_CLOCKS: &str = "clock speeds are left as the node has them";
-const NO_POWER: &str = "nodes are never powered down or rebooted for a job";
+const NO_CORE_SPECIALIZATION: &str = "no cores are set aside for the system";
+const NO_FREQUENCY_CONTROL: &str = "clock speeds are left as the node has them";
+const NO_POWER_SAVING: &str = "nodes are never powered down or rebooted for a job";
 const NO_OTHER_USER: &str = "submit as that user, with sudo or sg";
 const AROUND_SRUN: &str = "run the program before or after srun";
 const AROUND_TASK: &str = "make the task a script that runs both";
@@ -20,10 +20,10 @@ const AROUND_TASK: &str = "make the task a script that runs both";
 #[rustfmt::skip]
 pub(super) const OPTIONS: &[CompatOption] = &[
     hint(ALL, "-v --verbose", "scontrol show job and crane trace tell more"),
-    hint(ALL, "--acctg-freq=INTERVALS", NO_SAMPLES),
-    hint(ALL, "--profile=TYPES", NO_SAMPLES).with_notice_unless(&["none"]),
-    hint(ALL, "--delay-boot=MINUTES", NO_POWER),
-    hint(ALL, "--power=FLAGS", NO_POWER),
+    hint(ALL, "--acctg-freq=INTERVALS", NO_SAMPLING),
+    hint(ALL, "--profile=TYPES", NO_SAMPLING).with_notice_unless(&["none"]),
+    hint(ALL, "--delay-boot=MINUTES", NO_POWER_SAVING),
+    hint(ALL, "--power=FLAGS", NO_POWER_SAVING),
     hint(&[Batch, Alloc], "--wait-all-nodes=0|1", "a job starts only on nodes that are up"),
     hint(ALL, "--switches=COUNT", NO_NETWORK),
     hint(ALL, "--network=TYPE", NO_NETWORK).with_notice_unless(&[]),
@@ -38,23 +38,23 @@ pub(super) const OPTIONS: &[CompatOption] = &[
     hint(ALL, "--cluster-constraint=FEATURES", "there is one cluster to choose from"),
     hint(ALL, "--priority=VALUE", "priority is computed; lower it with --nice").with_notice_unless(&[]),
 
-    hint(ALL, "--hint=TYPE", "each CPU that the node declares is given out as one core").told_as("SLURM_HINT"),
-    hint(ALL, "--threads-per-core=COUNT", NO_TOPOLOGY).with_notice_unless(&["1"]).told_as("SLURM_THREADS_PER_CORE"),
-    hint(ALL, "--ntasks-per-core=COUNT", NO_TOPOLOGY).with_notice_unless(&["1"]).told_as("SLURM_NTASKS_PER_CORE"),
-    hint(ALL, "--ntasks-per-socket=COUNT", NO_TOPOLOGY).with_notice_unless(&[]).told_as("SLURM_NTASKS_PER_SOCKET"),
+    hint(ALL, "--hint=TYPE", "each CPU that the node declares is given out as one core").exported_as("SLURM_HINT"),
+    hint(ALL, "--threads-per-core=COUNT", NO_TOPOLOGY).with_notice_unless(&["1"]).exported_as("SLURM_THREADS_PER_CORE"),
+    hint(ALL, "--ntasks-per-core=COUNT", NO_TOPOLOGY).with_notice_unless(&["1"]).exported_as("SLURM_NTASKS_PER_CORE"),
+    hint(ALL, "--ntasks-per-socket=COUNT", NO_TOPOLOGY).with_notice_unless(&[]).exported_as("SLURM_NTASKS_PER_SOCKET"),
     hint(ALL, "--sockets-per-node=COUNT", NO_TOPOLOGY).with_notice_unless(&["1", "**"]),
     hint(ALL, "--cores-per-socket=COUNT", NO_TOPOLOGY).with_notice_unless(&["1", "**"]),
     hint(ALL, "-B --extra-node-info=S:C:T", NO_TOPOLOGY).with_notice_unless(&[]),
-    hint(ALL, "-S --core-spec=COUNT", NO_SPECIAL_CORES).refused_unless(&["0"]).or("*_CORE_SPEC"),
-    hint(ALL, "--thread-spec=COUNT", NO_SPECIAL_CORES).refused_unless(&["0"]).or("*_THREAD_SPEC"),
+    hint(ALL, "-S --core-spec=COUNT", NO_CORE_SPECIALIZATION).refused_unless(&["0"]).env("*_CORE_SPEC"),
+    hint(ALL, "--thread-spec=COUNT", NO_CORE_SPECIALIZATION).refused_unless(&["0"]).env("*_THREAD_SPEC"),
     hint(ALL, "--mem-bind=TYPE", "the kernel places memory; try numactl")
         .with_notice_unless(&["none", "no", "q", "quiet", "v", "verbose"]),
     hint(ALL, "--gpu-bind=TYPE", "tasks see all of the step's GPUs, or their own with --gpus-per-task")
         .with_notice_unless(&["none", "verbose"]),
     hint(&[Run], "--accel-bind=OPTIONS", "no device is nearer to a CPU than another"),
     hint(ALL, "--gres-flags=FLAGS", "no device is nearer to a CPU than another"),
-    hint(ALL, "--cpu-freq=SPEED", NO_CLOCKS).with_notice_unless(&[]),
-    hint(ALL, "--gpu-freq=SPEED", NO_CLOCKS).with_notice_unless(&[]),
+    hint(ALL, "--cpu-freq=SPEED", NO_FREQUENCY_CONTROL).with_notice_unless(&[]),
+    hint(ALL, "--gpu-freq=SPEED", NO_FREQUENCY_CONTROL).with_notice_unless(&[]),
 
     hint(&[Batch, Alloc], "--get-user-env[=MODE]", "no login shell is run; start the script with #!/bin/bash -l").with_notice_unless(&[]),
     hint(&[Alloc], "--bell", "the terminal's bell is never rung"),
@@ -70,20 +70,20 @@ pub(super) const OPTIONS: &[CompatOption] = &[
     hint(&[Run], "--send-libs[=yes|no]", "it only tunes --bcast"),
     hint(&[Run], "--resv-ports[=COUNT]", "no ports are set aside; let the program pick free ones").with_notice_unless(&["0"]),
 
-    unsupported(&[Batch], "--batch=FEATURES", "the script runs on the first node; use --constraint").or("SBATCH_BATCH"),
-    unsupported(ALL, "--bb=SPEC", NO_STAGING).or("*_BURST_BUFFER"),
+    unsupported(&[Batch], "--batch=FEATURES", "the script runs on the first node; use --constraint").env("SBATCH_BATCH"),
+    unsupported(ALL, "--bb=SPEC", NO_STAGING).env("*_BURST_BUFFER"),
     unsupported(ALL, "--bbf=FILE", NO_STAGING),
-    unsupported(ALL, "--container=BUNDLE", "start the container in the job, with apptainer or podman").or("SBATCH_CONTAINER SALLOC_CONTAINER SRUN_CONTAINER"),
+    unsupported(ALL, "--container=BUNDLE", "start the container in the job, with apptainer or podman").env("SBATCH_CONTAINER SALLOC_CONTAINER SRUN_CONTAINER"),
     unsupported(ALL, "--gpus-per-socket=COUNT", "use --gpus-per-node"),
-    unsupported(ALL, "--reboot", NO_POWER),
+    unsupported(ALL, "--reboot", NO_POWER_SAVING),
     unsupported(ALL, "--uid=USER", NO_OTHER_USER),
     unsupported(ALL, "--gid=GROUP", NO_OTHER_USER),
     unsupported(&[Run, Alloc], "--x11[=NODES]", "use ssh -X to the job's node"),
-    unsupported(&[Run], "--bcast[=PATH]", "put the program on a shared file system").or("SLURM_BCAST"),
+    unsupported(&[Run], "--bcast[=PATH]", "put the program on a shared file system").env("SLURM_BCAST"),
     unsupported(&[Run], "--het-group=GROUPS", "ask for one job that is large enough, and run a step for each part"),
     unsupported(&[Run], "-Z --no-allocate", "every task runs in a job; use ssh"),
-    unsupported(&[Run], "--prolog=PROGRAM", AROUND_SRUN).refused_unless(&["none"]).or("SLURM_PROLOG"),
-    unsupported(&[Run], "--epilog=PROGRAM", AROUND_SRUN).refused_unless(&["none"]).or("SLURM_EPILOG"),
-    unsupported(&[Run], "--task-prolog=PROGRAM", AROUND_TASK).or("SLURM_TASK_PROLOG"),
-    unsupported(&[Run], "--task-epilog=PROGRAM", AROUND_TASK).or("SLURM_TASK_EPILOG"),
+    unsupported(&[Run], "--prolog=PROGRAM", AROUND_SRUN).refused_unless(&["none"]).env("SLURM_PROLOG"),
+    unsupported(&[Run], "--epilog=PROGRAM", AROUND_SRUN).refused_unless(&["none"]).env("SLURM_EPILOG"),
+    unsupported(&[Run], "--task-prolog=PROGRAM", AROUND_TASK).env("SLURM_TASK_PROLOG"),
+    unsupported(&[Run], "--task-epilog=PROGRAM", AROUND_TASK).env("SLURM_TASK_EPILOG"),
 ];

@@ -1,11 +1,11 @@
-//! The cluster and its jobs.
+//! The benchmark's cluster configuration and jobs.
 
 use std::path::Path;
 
-use crane_model::{
-    Files, Io, JobSpec, JobSubmission, Limit, Payload, Program, Shape, SubmissionKey, Ulimit,
-    UlimitKind,
-};
+use crane_model::api::{JobSubmission, SubmissionKey};
+use crane_model::job::{JobSpec, Payload, TimeLimit};
+use crane_model::resources::TaskGeometry;
+use crane_model::step::{BatchFiles, Io, Program, Ulimit, UlimitKind};
 
 pub const USERS: u32 = 100;
 const NODE_CPUS: u32 = 8;
@@ -18,15 +18,15 @@ pub fn configuration(nodes: usize, base: &Path) -> String {
 }
 
 /// A number below `bound` that looks random, and is the same in every run.
-pub fn scatter(seed: u64, bound: u32) -> u32 {
+pub fn pseudo_random(seed: u64, bound: u32) -> u32 {
     let mixed = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     (((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 32) % u64::from(bound)) as u32
 }
 
 /// Of a hundred jobs, 70 take one CPU, 20 part of a node, 9 a whole node, and one up to eight nodes.
 pub fn cpus(job: u64) -> u32 {
-    let size = scatter(!job, 7);
-    match scatter(job, 100) {
+    let size = pseudo_random(!job, 7);
+    match pseudo_random(job, 100) {
         0..70 => 1,
         70..90 => 2 + size % 3,
         90..99 => NODE_CPUS,
@@ -35,14 +35,14 @@ pub fn cpus(job: u64) -> u32 {
 }
 
 /// From an hour to a day.
-pub fn limit(job: u64) -> Limit {
-    Limit::Seconds(3600 * (1 + scatter(job << 20, 24)))
+pub fn limit(job: u64) -> TimeLimit {
+    TimeLimit::Seconds(3600 * (1 + pseudo_random(job << 20, 24)))
 }
 
 /// Each job has its own name and arguments. A user's jobs share a script and 3 KiB of environment.
 pub fn submission(job: u64, user: u32) -> JobSubmission {
     let home = format!("/home/user{user}/projects/simulation");
-    let files = Files { output: "Crane-%j.out".into(), ..Files::default() };
+    let files = BatchFiles { output: "Crane-%j.out".into(), ..BatchFiles::default() };
     let program = Program {
         command: vec![format!("{home}/run.sh").into(), format!("--seed={job}").into()],
         work_dir: home.clone().into(),
@@ -52,7 +52,7 @@ pub fn submission(job: u64, user: u32) -> JobSubmission {
     };
     let spec = JobSpec {
         name: format!("run-{job}").into(),
-        shape: Shape { tasks: Some(cpus(job)), ..Shape::default() },
+        shape: TaskGeometry { tasks: Some(cpus(job)), ..TaskGeometry::default() },
         limit: Some(limit(job)),
         submit_dir: home.clone().into(),
         submit_host: "login1".to_owned(),

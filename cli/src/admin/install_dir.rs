@@ -5,20 +5,21 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::Args;
-use crane_model::{Printable, Site};
+use crane_model::config::HostConfig;
+use crane_model::text::Printable;
 
 use super::links;
 use crate::client::discovery::SYSTEM_DIR;
 
 #[derive(Args)]
-pub(super) struct Home {
-    /// Keep everything in this folder, and use no systemd [default: /etc/crane and /var/lib/crane]
+pub(super) struct InstallDir {
+    /// Keep everything in this directory, and do not use systemd [default: /etc/crane and /var/lib/crane]
     #[arg(long)]
     pub dir: Option<PathBuf>,
 }
 
-impl Home {
-    /// Where a file of this name goes. Its folder is made if need be.
+impl InstallDir {
+    /// The path of a configuration file. Creates its directory, and checks that it is writable.
     pub(super) fn file(&self, name: &str) -> anyhow::Result<PathBuf> {
         let dir = std::path::absolute(self.dir.clone().unwrap_or(SYSTEM_DIR.into()))?;
         let made = DirBuilder::new().recursive(true).create(&dir);
@@ -28,13 +29,16 @@ impl Home {
         Ok(dir.join(name))
     }
 
-    /// The line of a new file that says where the daemons keep their data.
-    pub(super) fn base_line(&self) -> &'static str {
+    /// The `CraneBaseDir` line for a new configuration file, or nothing for the default.
+    pub(super) fn base_dir_setting(&self) -> &'static str {
         if self.dir.is_some() { "CraneBaseDir: .\n" } else { "" }
     }
 
-    /// Makes the data folder, which users must be able to pass through.
-    pub(super) fn furnish(&self, Site { paths, .. }: &Site) -> anyhow::Result<()> {
+    /// Creates the data directory, which users must be able to search, and with `--dir` the commands.
+    pub(super) fn create_data_dir(
+        &self,
+        HostConfig { paths, .. }: &HostConfig,
+    ) -> anyhow::Result<()> {
         let made = DirBuilder::new().recursive(true).create(paths.base());
         made.with_context(|| format!("cannot make {}", Printable(paths.base())))?;
         if self.dir.is_some() { links::install(&paths.commands(), true) } else { Ok(()) }

@@ -4,20 +4,19 @@ use std::ffi::{OsStr, OsString};
 use std::str::FromStr;
 use std::time::Duration;
 
-use crane_model::bounds::{FILE, HIGHEST_COUNT};
-use crane_model::{HostList, Invalid, Printable, parse_seconds};
+use crane_model::bounds::{FILE, MAX_COUNT};
+use crane_model::text::{HostList, Invalid, Printable, parse_seconds};
 
 use crate::base::dialect::Dialect;
 
-/// One use of an option.
-pub(super) struct Given<'a> {
+pub(super) struct OptionValue<'a> {
     pub bytes: &'a OsStr,
     pub dialect: Dialect,
-    /// It is the first use on the command line, or the first in the script.
+    /// Whether this is the option's first use on the command line, or its first in the script.
     pub is_first: bool,
 }
 
-impl Given<'_> {
+impl OptionValue<'_> {
     pub(super) fn text(&self) -> Result<&str, Invalid> {
         self.bytes
             .to_str()
@@ -31,31 +30,28 @@ impl Given<'_> {
 
     pub(super) fn count(&self) -> Result<u32, Invalid> {
         let text = self.text()?;
-        let count = text.parse().ok().filter(|count| (1..=HIGHEST_COUNT).contains(count));
-        count.ok_or_else(|| {
-            Invalid(format!("{text:?} is not a whole number from 1 to {HIGHEST_COUNT}"))
-        })
+        let count = text.parse().ok().filter(|count| (1..=MAX_COUNT).contains(count));
+        count
+            .ok_or_else(|| Invalid(format!("{text:?} is not a whole number from 1 to {MAX_COUNT}")))
     }
 
-    /// An empty value is what an unset shell variable leaves, and asks for nothing.
+    /// An empty value usually comes from an unset shell variable, so it counts as not given.
     pub(super) fn parse_unless_empty<T: FromStr<Err = Invalid>>(
         &self,
     ) -> Result<Option<T>, Invalid> {
         Some(self.text()?).filter(|text| !text.is_empty()).map(str::parse).transpose()
     }
 
-    /// The least and, if it is more, the most.
+    /// Parses `MIN[-MAX]`. The maximum is `None` if it equals the minimum.
     pub(super) fn range(&self) -> Result<(Option<u32>, Option<u32>), Invalid> {
         let text = self.text()?;
-        let (least, most) =
-            text.split_once('-').filter(|(least, _)| !least.is_empty()).unwrap_or((text, text));
-        let [least, most] =
-            [least, most].map(|text| Given { bytes: text.as_ref(), ..*self }.count());
-        match (least?, most?) {
-            (least, most) if least > most => {
-                Err(Invalid(format!("{text:?} is not a rising range")))
-            }
-            (least, most) => Ok((Some(least), Some(most).filter(|most| *most > least))),
+        let (min, max) =
+            text.split_once('-').filter(|(min, _)| !min.is_empty()).unwrap_or((text, text));
+        let [min, max] =
+            [min, max].map(|text| OptionValue { bytes: text.as_ref(), ..*self }.count());
+        match (min?, max?) {
+            (min, max) if min > max => Err(Invalid(format!("{text:?} is not a rising range"))),
+            (min, max) => Ok((Some(min), Some(max).filter(|max| *max > min))),
         }
     }
 

@@ -1,15 +1,15 @@
-//! Cuts one stream of one task at its line ends, so that tasks' lines never mix.
+//! Buffers one output stream of one task into whole lines, so that tasks' lines never mix.
 
-/// A line that grows to this is written without waiting for its end.
-const LONGEST_LINE: usize = 64 << 10;
+/// A line that grows to this size is written without waiting for its end.
+const MAX_LINE: usize = 64 << 10;
 
-pub(super) struct Lines {
-    /// Goes before each line. Every piece of labelled output ends its line.
+pub(super) struct LineBuffer {
+    /// The prefix of each line. With a label, a partial line is written with a newline added.
     label: Option<String>,
     unfinished: Vec<u8>,
 }
 
-impl Lines {
+impl LineBuffer {
     pub(super) fn new(label: Option<String>) -> Self {
         Self { label, unfinished: Vec::new() }
     }
@@ -24,13 +24,13 @@ impl Lines {
             ready = self.flush();
         }
         self.unfinished.extend(rest);
-        if self.unfinished.len() >= LONGEST_LINE {
+        if self.unfinished.len() >= MAX_LINE {
             ready.extend(self.flush());
         }
         ready
     }
 
-    /// Returns all that is held.
+    /// Returns everything that is buffered.
     pub(super) fn flush(&mut self) -> Vec<u8> {
         let held = std::mem::take(&mut self.unfinished);
         let Some(label) = &self.label else { return held };
@@ -47,7 +47,7 @@ mod tests {
 
     #[test]
     fn a_line_waits_for_its_end_and_gets_one_label() {
-        let mut lines = Lines::new(Some("7: ".into()));
+        let mut lines = LineBuffer::new(Some("7: ".into()));
         assert_eq!(lines.push(b"a"), b"");
         assert_eq!(lines.push(b"b\n\nc"), b"7: ab\n7: \n");
         assert_eq!(lines.flush(), b"7: c\n");
@@ -56,8 +56,8 @@ mod tests {
 
     #[test]
     fn an_endless_line_is_not_held() {
-        let mut lines = Lines::new(None);
-        assert_eq!(lines.push(&[b'x'; LONGEST_LINE - 1]), b"");
-        assert_eq!(lines.push(b"x").len(), LONGEST_LINE);
+        let mut lines = LineBuffer::new(None);
+        assert_eq!(lines.push(&[b'x'; MAX_LINE - 1]), b"");
+        assert_eq!(lines.push(b"x").len(), MAX_LINE);
     }
 }
