@@ -11,6 +11,7 @@ mod job_report;
 mod membership;
 mod node_update;
 mod open_enum;
+mod partition_report;
 mod pending_detail;
 mod pending_reason;
 mod query;
@@ -25,7 +26,7 @@ pub use self::bulk::{
     BulkChange, BulkChanged, ChangeTarget, JobChanged, LimitChanged, TargetResults,
 };
 pub use self::change::{Change, ChangeRequest, Changed, JobSelection, LimitChange, SignalTarget};
-pub use self::cluster::{ClusterReport, LicenseReport, NodeReport, PartitionReport};
+pub use self::cluster::{ClusterReport, LicenseReport, NodeReport};
 pub use self::error::{ApiError, ErrorClass, ErrorCode, Refusal};
 pub use self::event_info::{EventInfo, TraceInfo};
 pub use self::job_info::JobInfo;
@@ -36,6 +37,7 @@ pub use self::membership::{
 };
 pub use self::node_update::{NodeChange, NodeUpdate, NodesUpdated};
 pub use self::open_enum::{Label, OpenEnum};
+pub use self::partition_report::PartitionReport;
 pub use self::pending_detail::{
     Contention, LicenseUsage, MAX_LISTED, PendingDetail, PendingDetails, ReachedLimit, RelatedJob,
     RelatedJobs, Shortage, UnavailableNodes,

@@ -10,7 +10,6 @@ mod payload;
 mod record;
 mod requeue;
 mod run_control;
-mod size_checks;
 mod spec;
 mod state;
 mod time_limit;

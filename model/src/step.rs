@@ -15,3 +15,5 @@ pub use self::program::{
 pub use self::record::{Step, StepOnNode, StepProgress, StepRole};
 pub use self::spec::StepSpec;
 pub use self::ulimit::{Propagate, Ulimit, UlimitKind};
+
+pub(crate) use self::spec::check_shared_options;

@@ -7,7 +7,17 @@ use std::str::FromStr;
 
 use crane_fuzz::{bytes, check, text};
 use crane_model::bounds::{ARRAY_TASKS, CONDITIONS, HOST_NAMES, PATH};
-use crane_model::*;
+use crane_model::job::{
+    ArraySpec, Dependency, JobId, MailTypes, RequeuePolicy, Rounding, TaskSet, TimeLimit,
+    mail_addresses,
+};
+use crane_model::node::{Address, Ports};
+use crane_model::resources::{Constraint, GresRequest, License, Memory};
+use crane_model::step::{Propagate, StepId, StepKey};
+use crane_model::text::{
+    HostList, Invalid, PatternValues, Printable, expand_pattern, parse_seconds, truncate_middle,
+};
+use crane_model::warnings::SignalSpec;
 
 const CASES: u32 = 1000;
 const TASKS: &str = r"\[?(<N>(-<N>(:<N>)?)?,){0,3}<N>(-<N>(:<N>)?)?(%<N>)?\]?";
@@ -34,9 +44,9 @@ fn fuzzing_times() {
     let grammar = "(<N>-)?<N>(:<N>){0,2}|(<N> ?(s|min|H|days|w) ?){1,3}|UNLIMITED|-1";
     check(CASES, text(grammar), |text| {
         let [exact, rounded] =
-            [Rounding::Exact, Rounding::UpToMinute].map(|how| Limit::parse(&text, how));
+            [Rounding::Exact, Rounding::UpToMinute].map(|how| TimeLimit::parse(&text, how));
         if let Ok(limit) = exact {
-            assert_eq!(Limit::parse(&limit.to_string(), Rounding::Exact), Ok(limit));
+            assert_eq!(TimeLimit::parse(&limit.to_string(), Rounding::Exact), Ok(limit));
             assert!(rounded.is_err() || rounded.is_ok_and(|rounded| rounded >= limit));
         }
         parse_seconds(&text).ok();
@@ -80,10 +90,10 @@ fn fuzzing_dependencies() {
 fn fuzzing_requests_for_devices() {
     let one = "((gres[/:])?(gpu|GPU|fpga|gres)[:=])?((a100|2080)[:=])?(<N>[kMG]?)?";
     check(CASES, text(&format!("{one}(,{one})?|none")), |text| {
-        let wants = [Want::parse_gres(&text), Want::parse_gpus(&text)];
+        let wants = [GresRequest::parse_gres(&text), GresRequest::parse_gpus(&text)];
         // A device of that name cannot be told from the prefix.
         for want in wants.into_iter().flatten().flatten().filter(|want| want.name != "gres") {
-            assert_eq!(Want::parse_gres(&want.to_string()), Ok(vec![want]));
+            assert_eq!(GresRequest::parse_gres(&want.to_string()), Ok(vec![want]));
         }
     });
 }
@@ -103,7 +113,7 @@ fn fuzzing_sizes_addresses_and_lists_of_words() {
         reads_back::<Address>(&text);
         text.parse::<Ports>().ok();
         text.parse::<Propagate>().ok();
-        Licence::parse_list(&text).ok();
+        License::parse_list(&text).ok();
         RequeuePolicy::default().set_triggers(&text).ok();
         MailTypes::NONE.with(&text).ok();
         let addresses = mail_addresses(&text).unwrap_or_default();
@@ -141,6 +151,6 @@ fn fuzzing_text_to_be_shown() {
         let shown = Printable(OsStr::from_bytes(&bytes)).to_string();
         assert!(!shown.contains(|next: char| next.is_control() || next == '\u{2028}'));
         assert_eq!(Printable(&shown).to_string(), shown);
-        assert!(abridged(shown).len() < 3100);
+        assert!(truncate_middle(shown).len() < 3100);
     });
 }

@@ -6,10 +6,10 @@
 
 use std::time::Duration;
 
-use crane_model::{
-    Alarm, Audience, Cause, JobFacts, Lead, Limit, Patience, Role, SignalNumber, SignalSpec,
-    StepLaunch, Terms, Timers, User,
-};
+use crane_model::job::{EndReason, KillTimeouts, RunControl, TimeLimit, User};
+use crane_model::step::StepRole;
+use crane_model::warnings::{Alarm, Lead, SignalNumber, SignalScope, SignalSpec, Timers};
+use crane_model::wire::{StepLaunch, TaskJobInfo};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -25,7 +25,7 @@ enum Step {
     Wait(i64),
     /// Time passes while the supervisor is not scheduled.
     Stall(i64),
-    SetLimit(Limit),
+    SetLimit(TimeLimit),
     Suspend,
     Resume,
     Cut(i64),
@@ -40,7 +40,7 @@ struct Promise {
 
 struct Job {
     timers: Timers,
-    terms: Terms,
+    terms: RunControl,
     now: i64,
     clock: i64,
     cut: Option<i64>,
@@ -57,25 +57,28 @@ fn duration(milliseconds: i64) -> Duration {
     Duration::from_millis(milliseconds.try_into().unwrap())
 }
 
-fn launch(role: Role, limit: Limit, leads: &[u32], over_time: i64) -> StepLaunch {
+fn launch(role: StepRole, limit: TimeLimit, leads: &[u32], over_time: i64) -> StepLaunch {
     let spec = |(lead, number): (&u32, i32)| SignalSpec {
         signal: SignalNumber::new(number).unwrap(),
         lead: Lead(*lead),
-        audience: Audience::Steps,
+        audience: SignalScope::Steps,
         overlaps_reservation: false,
     };
     StepLaunch {
         node: None,
         role,
         user: User { uid: 1000, gid: 1000 },
-        job: JobFacts::default(),
+        job: TaskJobInfo::default(),
         signals: leads.iter().zip(34..).map(spec).collect(),
         spent_signals: Vec::new(),
         full_limit: None,
         own_signals: Vec::new(),
         own_limit: None,
-        terms: Terms::new(limit),
-        patience: Patience { over_time_limit: duration(over_time), kill_wait: duration(KILL_WAIT) },
+        terms: RunControl::new(limit),
+        patience: KillTimeouts {
+            over_time_limit: duration(over_time),
+            kill_wait: duration(KILL_WAIT),
+        },
         elapsed: None,
         layout: Vec::new(),
         cpus_per_task: None,
@@ -87,8 +90,8 @@ fn launch(role: Role, limit: Limit, leads: &[u32], over_time: i64) -> StepLaunch
 }
 
 impl Job {
-    fn start(limit: Limit, leads: &[u32], over_time: i64) -> Self {
-        let step = launch(Role::Batch, limit, leads, over_time);
+    fn start(limit: TimeLimit, leads: &[u32], over_time: i64) -> Self {
+        let step = launch(StepRole::Batch, limit, leads, over_time);
         let mut timers = Timers::launch(&step, duration(LAUNCH), duration(LAUNCH));
         timers.release(|_| true);
         let promise =
@@ -112,8 +115,8 @@ impl Job {
 
     fn limit(&self) -> Option<i64> {
         match self.terms.limit {
-            Limit::Seconds(seconds) => Some(i64::from(seconds) * 1000),
-            Limit::Unlimited => None,
+            TimeLimit::Seconds(seconds) => Some(i64::from(seconds) * 1000),
+            TimeLimit::Unlimited => None,
         }
     }
 
@@ -155,7 +158,7 @@ impl Job {
             Step::Cut(grace) if terms.cut.is_some_and(|cut| cut.grace == duration(grace)) => return,
             Step::Cut(grace) => {
                 terms.suspended = false;
-                terms.cut_short(Cause::Cancelled, duration(grace), duration(self.clock));
+                terms.end_early(EndReason::Cancelled, duration(grace), duration(self.clock));
                 cut = self.end().into_iter().chain([self.clock + grace]).min();
             }
         }
@@ -163,7 +166,7 @@ impl Job {
         let is_taken = self.timers.revise(terms, None, duration(self.now));
         assert_eq!(is_taken, self.end_began.is_none(), "a change is refused once the end begins");
         if is_taken {
-            let stale = Terms { limit: Limit::Seconds(1), ..terms };
+            let stale = RunControl { limit: TimeLimit::Seconds(1), ..terms };
             assert!(!self.timers.revise(stale, None, duration(self.now)), "a stale change");
             (self.terms, self.cut, self.informed) = (terms, cut, self.clock);
             self.make_promises();
@@ -206,7 +209,8 @@ impl Job {
             }
             Alarm::EndBegins(cause) => {
                 assert_on_time(self.sigterm_due().expect("the job has no end"));
-                let expected = if self.cut.is_some() { Cause::Cancelled } else { Cause::TimeLimit };
+                let expected =
+                    if self.cut.is_some() { EndReason::Cancelled } else { EndReason::TimeLimit };
                 assert_eq!(cause, expected);
                 let is_owed = |promise| self.owed(promise).is_some();
                 assert!(!self.promises.iter().any(is_owed), "a warning was dropped");
@@ -238,8 +242,8 @@ fn time() -> impl Strategy<Value = i64> {
     prop_oneof![3 => (0..6_i64).prop_map(|seconds| seconds * 1000), 1 => 0..4000_i64, 1 => 0..30_i64]
 }
 
-fn limit() -> impl Strategy<Value = Limit> {
-    prop_oneof![8 => (1..40_u32).prop_map(Limit::Seconds), 1 => Just(Limit::Unlimited)]
+fn limit() -> impl Strategy<Value = TimeLimit> {
+    prop_oneof![8 => (1..40_u32).prop_map(TimeLimit::Seconds), 1 => Just(TimeLimit::Unlimited)]
 }
 
 fn step() -> impl Strategy<Value = Step> {
@@ -284,7 +288,7 @@ proptest! {
         steps in prop::collection::vec(step(), 0..40),
     ) {
         let mut job = Job::start(first_limit, &leads, over_time);
-        let last = [Step::Resume, Step::SetLimit(Limit::Seconds(60)), Step::Wait(100_000)];
+        let last = [Step::Resume, Step::SetLimit(TimeLimit::Seconds(60)), Step::Wait(100_000)];
         steps.into_iter().chain(last).for_each(|step| job.take(step));
         prop_assert!(job.killed);
         prop_assert!(job.promises.iter().all(|promise| !promise.made || promise.last_sent.is_some()));
@@ -297,7 +301,7 @@ proptest! {
         lead in 0..35_u32,
         start in 0..9000_i64,
     ) {
-        let mut step = launch(Role::Common, Limit::Seconds(limit), &[lead], 0);
+        let mut step = launch(StepRole::Common, TimeLimit::Seconds(limit), &[lead], 0);
         step.elapsed = Some(duration(start));
         let mut timers = Timers::launch(&step, duration(LAUNCH), duration(LAUNCH));
         timers.release(|_| true);
@@ -311,9 +315,9 @@ proptest! {
         lead in 0..20_u32,
         start in time(),
     ) {
-        let mut step = launch(Role::Common, Limit::Seconds(limit), &[lead], 0);
+        let mut step = launch(StepRole::Common, TimeLimit::Seconds(limit), &[lead], 0);
         step.own_signals = std::mem::take(&mut step.signals);
-        (step.own_limit, step.elapsed) = (Some(Limit::Seconds(own_limit)), Some(duration(start)));
+        (step.own_limit, step.elapsed) = (Some(TimeLimit::Seconds(own_limit)), Some(duration(start)));
         let timers = Timers::launch(&step, duration(LAUNCH), duration(LAUNCH));
 
         let end = (i64::from(own_limit) * 1000).min(i64::from(limit) * 1000 - start);
@@ -329,12 +333,12 @@ proptest! {
     #[test]
     fn an_end_that_is_ordered_sends_unsent_warnings_only_for_a_time_limit(
         leads in prop::collection::vec(0..25_u32, 0..4),
-        cause in prop::sample::select(&[Cause::TimeLimit, Cause::Cancelled, Cause::Exited][..]),
+        cause in prop::sample::select(&[EndReason::TimeLimit, EndReason::Cancelled, EndReason::Exited][..]),
     ) {
-        let mut timers = Job::start(Limit::Seconds(60), &leads, 0).timers;
+        let mut timers = Job::start(TimeLimit::Seconds(60), &leads, 0).timers;
         timers.end(cause, duration(LAUNCH));
         let alarms: Vec<Alarm> = alarms(timers).into_iter().map(|(_, alarm)| alarm).collect();
-        let warnings = if cause == Cause::TimeLimit { leads.len() } else { 0 };
+        let warnings = if cause == EndReason::TimeLimit { leads.len() } else { 0 };
         let end = [Alarm::EndBegins(cause), Alarm::Terminate, Alarm::Kill];
         prop_assert_eq!(&alarms[warnings..], end);
     }

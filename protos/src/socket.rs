@@ -14,7 +14,7 @@ use tokio_stream::wrappers::UnixListenerStream;
 
 /// Listens at `path`, in place of any socket that a dead process left there.
 pub fn listen(path: &Path) -> io::Result<UnixListener> {
-    let (_folder, short) = shorten(path)?;
+    let (_directory, short) = shorten(path)?;
     std::fs::remove_file(&short).ok();
     UnixListener::bind(short)
 }
@@ -22,16 +22,16 @@ pub fn listen(path: &Path) -> io::Result<UnixListener> {
 /// As [`listen`], for a server that checks each call against its caller, so anyone may connect.
 pub fn serve_all(path: &Path) -> io::Result<UnixListenerStream> {
     // A command that finds no socket does not wait for one, so there is never none.
-    let draft = path.with_extension("new");
-    let listener = listen(&draft)?;
-    std::fs::set_permissions(&draft, Permissions::from_mode(0o666))?;
-    std::fs::rename(draft, path)?;
+    let temporary = path.with_extension("new");
+    let listener = listen(&temporary)?;
+    std::fs::set_permissions(&temporary, Permissions::from_mode(0o666))?;
+    std::fs::rename(temporary, path)?;
     listener.set_nonblocking(true)?;
     Ok(UnixListenerStream::new(listener.try_into()?))
 }
 
 pub async fn connect(path: &Path) -> io::Result<UnixStream> {
-    let (_folder, short) = shorten(path)?;
+    let (_directory, short) = shorten(path)?;
     match UnixStream::connect(&short).await {
         // The server's backlog is full, and only a connect that blocks gets a place in line.
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
@@ -46,8 +46,10 @@ pub async fn connect(path: &Path) -> io::Result<UnixStream> {
 
 /// The short path works for as long as the file is open.
 fn shorten(path: &Path) -> io::Result<(std::fs::File, PathBuf)> {
-    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-    let folder = OpenOptions::new().read(true).custom_flags(nix::libc::O_PATH).open(folder)?;
-    let short = Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name);
-    Ok((folder, short))
+    let (directory, name) =
+        path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    let directory =
+        OpenOptions::new().read(true).custom_flags(nix::libc::O_PATH).open(directory)?;
+    let short = Path::new("/proc/self/fd").join(directory.as_raw_fd().to_string()).join(name);
+    Ok((directory, short))
 }

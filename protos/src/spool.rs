@@ -75,14 +75,14 @@ impl StepDir {
 
 /// Writes a file so that a reader sees either the old contents or all of the new.
 pub fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let draft = path.with_extension("new");
+    let temporary = path.with_extension("new");
     let mut options = std::fs::OpenOptions::new();
     options
         .write(true)
         .create(true)
         .truncate(true)
         .mode(0o644)
-        .open(&draft)?
+        .open(&temporary)?
         .write_all(contents)?;
-    std::fs::rename(draft, path)
+    std::fs::rename(temporary, path)
 }

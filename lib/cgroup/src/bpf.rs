@@ -9,7 +9,7 @@ use std::path::Path;
 use nix::errno::Errno;
 use nix::libc;
 
-use crate::devices::Device;
+use crate::device::Device;
 
 // From linux/bpf.h.
 const PROG_LOAD: i32 = 5;
@@ -48,7 +48,7 @@ struct Load {
     kind: u32,
     length: u32,
     instructions: u64,
-    licence: u64,
+    license: u64,
 }
 
 #[repr(C)]
@@ -66,7 +66,7 @@ pub(crate) fn deny(group: &Path, devices: &[Device]) -> io::Result<()> {
         kind: PROG_TYPE_CGROUP_DEVICE,
         length: instructions.len() as u32,
         instructions: instructions.as_ptr() as u64,
-        licence: c"MIT".as_ptr() as u64,
+        license: c"MIT".as_ptr() as u64,
     };
     // SAFETY: both pointers in `load` outlive the call, which returns a new descriptor.
     let program = unsafe { OwnedFd::from_raw_fd(bpf(PROG_LOAD, &load)?) };

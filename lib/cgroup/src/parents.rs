@@ -10,7 +10,7 @@ use cgroups_rs::fs::hierarchies::{V1, is_cgroup2_unified_mode};
 use cgroups_rs::fs::{Hierarchy, Subsystem};
 use crane_model::text::Printable;
 
-use crate::{Control, write};
+use crate::control::{Control, write};
 
 /// On v2, a group whose children hold controllers can have no process of its own. They go here.
 const LEAF: &str = "supervisors";
@@ -33,7 +33,7 @@ impl Parents {
             v1: V1::new().subsystems(),
         };
         if let Some(path) = delegated {
-            let exists = !parents.delegated_folders().is_empty();
+            let exists = !parents.delegated_dirs().is_empty();
             ensure!(exists, "there is no cgroup {}", Printable(path));
         }
         Ok(parents)
@@ -45,18 +45,18 @@ impl Parents {
     }
 
     /// The files through which a supervisor moves out of craned's group, into the delegated one.
-    pub(crate) fn shelter(&self) -> anyhow::Result<Vec<PathBuf>> {
-        let door = |folder: PathBuf| {
-            let folder = if self.is_v2 { leaf(&folder)? } else { folder };
+    pub(crate) fn join_files(&self) -> anyhow::Result<Vec<PathBuf>> {
+        let join_file = |dir: PathBuf| {
+            let dir = if self.is_v2 { leaf(&dir)? } else { dir };
             // Moving one thread is much quicker than moving a process, but only v1 allows it.
-            let tasks = Some(folder.join("tasks")).filter(|tasks| tasks.exists());
-            Ok(tasks.unwrap_or_else(|| folder.join("cgroup.procs")))
+            let tasks = Some(dir.join("tasks")).filter(|tasks| tasks.exists());
+            Ok(tasks.unwrap_or_else(|| dir.join("cgroup.procs")))
         };
-        self.delegated_folders().into_iter().map(door).collect()
+        self.delegated_dirs().into_iter().map(join_file).collect()
     }
 
     /// On v1 these include the hierarchies with no controller, by which systemd knows its units.
-    fn delegated_folders(&self) -> Vec<PathBuf> {
+    fn delegated_dirs(&self) -> Vec<PathBuf> {
         let Some(path) = &self.delegated else { return Vec::new() };
         let mounts: Vec<PathBuf> = if self.is_v2 {
             vec![UNIFIED_MOUNTPOINT.into()]
@@ -64,7 +64,7 @@ impl Parents {
             let entries = fs::read_dir(UNIFIED_MOUNTPOINT).into_iter().flatten().flatten();
             entries.map(|entry| entry.path()).filter(|mount| !mount.is_symlink()).collect()
         };
-        mounts.iter().map(|mount| mount.join(path)).filter(|folder| folder.is_dir()).collect()
+        mounts.iter().map(|mount| mount.join(path)).filter(|dir| dir.is_dir()).collect()
     }
 
     fn own(&self, controller: &str) -> anyhow::Result<&Path> {
@@ -100,7 +100,7 @@ impl Parents {
             ensure!(lists_it("cgroup.controllers"), "{shown} was not given the {name} controller");
             // Only the true root lacks this file, and it may keep its processes.
             if parent.join("cgroup.type").exists() {
-                self.vacate(&parent)?;
+                self.move_processes_to_leaf(&parent)?;
             }
             write(&parent.join("cgroup.subtree_control"), &format!("+{name}"))?;
         }
@@ -108,15 +108,15 @@ impl Parents {
     }
 
     /// Other programs' processes are moved only in a group that was handed over.
-    fn vacate(&self, parent: &Path) -> anyhow::Result<()> {
-        let residents = fs::read_to_string(parent.join("cgroup.procs"))?;
+    fn move_processes_to_leaf(&self, parent: &Path) -> anyhow::Result<()> {
+        let pids = fs::read_to_string(parent.join("cgroup.procs"))?;
         let this = std::process::id().to_string();
         ensure!(
-            self.delegated.is_some() || residents.lines().all(|pid| pid == this),
+            self.delegated.is_some() || pids.lines().all(|pid| pid == this),
             "other processes share {}; give craned a group of its own with --cgroup",
             Printable(parent)
         );
-        residents.lines().try_for_each(|pid| write(&leaf(parent)?.join("cgroup.procs"), pid))
+        pids.lines().try_for_each(|pid| write(&leaf(parent)?.join("cgroup.procs"), pid))
     }
 }
 
@@ -125,8 +125,8 @@ fn leaf(parent: &Path) -> anyhow::Result<PathBuf> {
     make_all(&leaf).map(|()| leaf)
 }
 
-fn make_all(folder: &Path) -> anyhow::Result<()> {
-    fs::create_dir_all(folder).with_context(|| format!("cannot make {}", Printable(folder)))
+fn make_all(dir: &Path) -> anyhow::Result<()> {
+    fs::create_dir_all(dir).with_context(|| format!("cannot make {}", Printable(dir)))
 }
 
 fn relative(path: &Path, root: impl AsRef<Path>) -> &Path {

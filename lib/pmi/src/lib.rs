@@ -4,28 +4,24 @@
 //! supervisor. [`wire`] speaks PMI-1 and PMI-2, and [`pmix`] hosts the system's libpmix. Either way,
 //! what ranks share at a fence goes through the supervisor to crun, which gives every node all of it.
 
-mod board;
+mod kvs;
 mod pmix;
-mod uplink;
+mod ranks;
+mod supervisor;
 mod wire;
 
 use anyhow::bail;
 use crane_model::step::Mpi;
-use crane_model::wire::{FromPmi, PmiSetup, ToPmi};
+use crane_model::wire::{FromPmi, ToPmi};
 
 /// Serves until the supervisor, on standard input, has gone.
 pub fn run() -> anyhow::Result<()> {
     nix::sys::prctl::set_name(c"crane-pmi")?;
-    let mut orders = uplink::Orders::default();
-    let Some(ToPmi::Setup(setup)) = orders.next()? else { bail!("no setup arrived") };
+    let mut receiver = supervisor::Receiver::default();
+    let Some(ToPmi::Setup(setup)) = receiver.next()? else { bail!("no setup arrived") };
     let served = match setup.mpi {
-        Mpi::Pmi2 => wire::serve(&setup, orders),
-        Mpi::Pmix => pmix::serve(&setup, orders),
+        Mpi::Pmi2 => wire::serve(&setup, receiver),
+        Mpi::Pmix => pmix::serve(&setup, receiver),
     };
-    served.inspect_err(|error| uplink::send(FromPmi::Failed(format!("{error:#}"))))
-}
-
-/// The ranks on each node, in the order of the layout.
-fn ranks(setup: &PmiSetup) -> Vec<Vec<u32>> {
-    (0..setup.layout.len()).map(|node| setup.distribution.ranks(&setup.layout, node)).collect()
+    served.inspect_err(|error| supervisor::send(FromPmi::Failed(format!("{error:#}"))))
 }

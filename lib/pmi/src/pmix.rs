@@ -10,7 +10,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use crane_model::wire::{FromPmi, PmiSetup};
 
 use self::library::{Fence, Host, Library, Value};
-use crate::uplink::{self, Orders};
+use crate::supervisor::{self, Receiver};
 
 /// Oldest first, which is the order in which crun answers.
 static OPEN_FENCES: Mutex<VecDeque<Fence>> = Mutex::new(VecDeque::new());
@@ -21,30 +21,30 @@ impl Host for Crane {
     fn fence(data: Vec<u8>, fence: Fence) {
         let mut open = open_fences();
         open.push_back(fence);
-        uplink::fence(data);
+        supervisor::fence(data);
     }
 
     fn abort(rank: u32, code: i32, why: String) {
-        uplink::abort(rank, code, why);
+        supervisor::abort(rank, code, why);
     }
 }
 
-pub(crate) fn serve(setup: &PmiSetup, orders: Orders) -> anyhow::Result<()> {
+pub(crate) fn serve(setup: &PmiSetup, receiver: Receiver) -> anyhow::Result<()> {
     let library = Library::load()?;
-    let all = crate::ranks(setup);
+    let all = crate::ranks::by_node(setup);
     let own = &all[setup.node_index as usize];
     let size = setup.layout.iter().map(|share| share.tasks).sum();
     let list = |ranks: &Vec<u32>| ranks.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
     let nodes: Vec<&str> = setup.layout.iter().map(|share| share.node.as_str()).collect();
-    let (name, folder) =
+    let (name, directory) =
         (CString::new(&*setup.name)?, CString::new(setup.folder.as_os_str().as_bytes())?);
     let node = CString::new(nodes[setup.node_index as usize])?;
     let (peers, nodes) = (CString::new(list(own))?, CString::new(nodes.join(","))?);
     let placement = CString::new(all.iter().map(list).collect::<Vec<_>>().join(";"))?;
 
     library.start::<Crane>(&[
-        (c"pmix.srvr.tmpdir", Value::Text(&folder)),
-        (c"pmix.sys.tmpdir", Value::Text(&folder)),
+        (c"pmix.srvr.tmpdir", Value::Text(&directory)),
+        (c"pmix.sys.tmpdir", Value::Text(&directory)),
         (c"pmix.hname", Value::Text(&node)),
     ])?;
     // From the two maps, the library works out each rank's node and its place there.
@@ -63,8 +63,8 @@ pub(crate) fn serve(setup: &PmiSetup, orders: Orders) -> anyhow::Result<()> {
             (c"pmix.lpeers", Value::Text(&peers)),
             (c"pmix.nmap", Value::NodeMap(&nodes)),
             (c"pmix.pmap", Value::RankMap(&placement)),
-            (c"pmix.tmpdir", Value::Text(&folder)),
-            (c"pmix.nsdir", Value::Text(&folder)),
+            (c"pmix.tmpdir", Value::Text(&directory)),
+            (c"pmix.nsdir", Value::Text(&directory)),
         ],
     )?;
     // Open MPI 4 and 5 would put their shared memory straight in /dev/shm.
@@ -77,8 +77,8 @@ pub(crate) fn serve(setup: &PmiSetup, orders: Orders) -> anyhow::Result<()> {
         ]))
     };
     let environments = own.iter().copied().map(environment).collect::<Result<_, _>>()?;
-    uplink::send(FromPmi::Ready { environments });
-    Ok(orders.each_fence(|shared| {
+    supervisor::send(FromPmi::Ready { environments });
+    Ok(receiver.each_fence(|shared| {
         let oldest = open_fences().pop_front();
         oldest.into_iter().for_each(|fence| fence.pass(shared.clone()));
     })?)

@@ -11,26 +11,26 @@ use std::sync::Arc;
 
 use crane_model::wire::{FromPmi, PmiSetup};
 
-use crate::board::Board;
-use crate::uplink::{self, Orders};
+use crate::kvs::Kvs;
+use crate::supervisor::{self, Receiver};
 
-const LONGEST_MESSAGE: u64 = 64 << 10;
+const MAX_MESSAGE_LENGTH: u64 = 64 << 10;
 const MAPPING: &str = "PMI_process_mapping";
 
 struct World {
     name: String,
     size: u32,
     mapping: String,
-    board: Board,
+    kvs: Kvs,
 }
 
 type Fields = HashMap<String, String>;
 
-pub(crate) fn serve(setup: &PmiSetup, orders: Orders) -> anyhow::Result<()> {
-    let (all, board) = (crate::ranks(setup), Board::new(setup.sockets.len()));
+pub(crate) fn serve(setup: &PmiSetup, receiver: Receiver) -> anyhow::Result<()> {
+    let (all, kvs) = (crate::ranks::by_node(setup), Kvs::new(setup.sockets.len()));
     let size = setup.layout.iter().map(|share| share.tasks).sum();
     let mapping = mapping(&all);
-    let world = Arc::new(World { name: setup.name.clone(), size, mapping, board });
+    let world = Arc::new(World { name: setup.name.clone(), size, mapping, kvs });
     let mut environments = Vec::new();
     for (rank, socket) in all[setup.node_index as usize].iter().copied().zip(&setup.sockets) {
         #[allow(unsafe_code)]
@@ -38,16 +38,16 @@ pub(crate) fn serve(setup: &PmiSetup, orders: Orders) -> anyhow::Result<()> {
         let socket = unsafe { UnixStream::from_raw_fd(*socket) };
         let mut task = Task { world: world.clone(), rank, socket: BufReader::new(socket) };
         std::thread::Builder::new().spawn(move || {
-            task.converse().ok();
+            task.serve_1().ok();
             // A task that failed is reported by its own exit, if that is given a moment.
             std::thread::sleep(std::time::Duration::from_secs(1));
-            task.world.board.leave(rank);
+            task.world.kvs.leave(rank);
         })?;
         environments
             .push(format!("PMI_RANK={rank}\0PMI_SIZE={size}\0PMI_JOBID={}\0", setup.name).into());
     }
-    uplink::send(FromPmi::Ready { environments });
-    Ok(orders.each_fence(|shared| world.board.pass_fence(&shared))?)
+    supervisor::send(FromPmi::Ready { environments });
+    Ok(receiver.each_fence(|shared| world.kvs.pass_fence(&shared))?)
 }
 
 /// Runs of nodes that take equally many ranks in turn, each as its first node, its length and that
@@ -75,22 +75,22 @@ struct Task {
 
 impl Task {
     /// Until the task closes its socket, or says what is no PMI. Then it finds the socket closed.
-    fn converse(&mut self) -> io::Result<()> {
+    fn serve_1(&mut self) -> io::Result<()> {
         loop {
             let mut line = String::new();
-            self.socket.by_ref().take(LONGEST_MESSAGE).read_line(&mut line)?;
+            self.socket.by_ref().take(MAX_MESSAGE_LENGTH).read_line(&mut line)?;
             let request = words(line.strip_suffix('\n').ok_or(io::ErrorKind::UnexpectedEof)?);
             if let Some(answer) = self.answer_1(&request) {
                 self.socket.get_mut().write_all(format!("cmd={answer}\n").as_bytes())?;
             }
             if field(&request, "pmi_version") == "2" {
-                return self.converse_2();
+                return self.serve_2();
             }
         }
     }
 
     fn answer_1(&self, request: &Fields) -> Option<String> {
-        let (World { name, size, mapping, board }, key) = (&*self.world, field(request, "key"));
+        let (World { name, size, mapping, kvs }, key) = (&*self.world, field(request, "key"));
         Some(match field(request, "cmd") {
             "init" if field(request, "pmi_version") == "2" => {
                 "response_to_init rc=0 pmi_version=2 pmi_subversion=0".to_owned()
@@ -101,20 +101,20 @@ impl Task {
             "get_my_kvsname" => format!("my_kvsname rc=0 kvsname={name}"),
             "get_universe_size" => format!("universe_size rc=0 size={size}"),
             "put" => {
-                board.put(key, field(request, "value"));
+                kvs.put(key, field(request, "value"));
                 "put_result rc=0".to_owned()
             }
-            "get" => match board.get(key).or_else(|| (key == MAPPING).then(|| mapping.clone())) {
+            "get" => match kvs.get(key).or_else(|| (key == MAPPING).then(|| mapping.clone())) {
                 Some(value) => format!("get_result rc=0 value={value}"),
                 None => "get_result rc=-1 msg=key_not_found".to_owned(),
             },
             "barrier_in" => {
-                board.fence();
+                kvs.fence();
                 "barrier_out rc=0".to_owned()
             }
             "finalize" => "finalize_ack rc=0".to_owned(),
             "abort" => {
-                uplink::abort(
+                supervisor::abort(
                     self.rank,
                     field(request, "exitcode").parse().unwrap_or(1),
                     String::new(),
@@ -128,11 +128,11 @@ impl Task {
         })
     }
 
-    fn converse_2(&mut self) -> io::Result<()> {
+    fn serve_2(&mut self) -> io::Result<()> {
         loop {
             let (mut length, mut message) = (String::new(), String::new());
             self.socket.by_ref().take(6).read_to_string(&mut length)?;
-            let length = length.trim().parse().ok().filter(|length| *length <= LONGEST_MESSAGE);
+            let length = length.trim().parse().ok().filter(|length| *length <= MAX_MESSAGE_LENGTH);
             let length = length.ok_or(io::ErrorKind::InvalidData)?;
             self.socket.by_ref().take(length).read_to_string(&mut message)?;
             let request = pairs(&message);
@@ -144,7 +144,7 @@ impl Task {
     }
 
     fn answer_2(&self, request: &Fields) -> Option<String> {
-        let (World { name, size, mapping, board }, key) = (&*self.world, field(request, "key"));
+        let (World { name, size, mapping, kvs }, key) = (&*self.world, field(request, "key"));
         let found = |value: Option<String>| match value {
             Some(value) => format!("found=TRUE;value={};", value.replace(';', ";;")),
             None => "found=FALSE;".to_owned(),
@@ -156,26 +156,26 @@ impl Task {
             ),
             "job-getid" => format!("jobid={name};"),
             "kvs-put" => {
-                board.put(key, field(request, "value"));
+                kvs.put(key, field(request, "value"));
                 String::new()
             }
             "kvs-fence" => {
-                board.fence();
+                kvs.fence();
                 String::new()
             }
-            "kvs-get" => found(board.get(key)),
+            "kvs-get" => found(kvs.get(key)),
             "info-putnodeattr" => {
-                board.put_attribute(key, field(request, "value"));
+                kvs.put_attribute(key, field(request, "value"));
                 String::new()
             }
             "info-getnodeattr" => {
-                found(board.attribute(key, field(request, "wait").eq_ignore_ascii_case("true")))
+                found(kvs.attribute(key, field(request, "wait").eq_ignore_ascii_case("true")))
             }
             "info-getjobattr" if key == MAPPING => found(Some(mapping.clone())),
             "info-getjobattr" => found((key == "universeSize").then(|| size.to_string())),
             "finalize" => String::new(),
             "abort" => {
-                uplink::abort(self.rank, 1, field(request, "msg").to_owned());
+                supervisor::abort(self.rank, 1, field(request, "msg").to_owned());
                 return None;
             }
             _ => return Some("rc=1;errmsg=not supported;".to_owned()),
@@ -219,41 +219,42 @@ mod tests {
     }
 
     /// What a lone task is answered, if it says all this and then no more.
-    fn answers(said: &[u8]) -> Vec<u8> {
+    fn answers(input: &[u8]) -> Vec<u8> {
         let (mut own, socket) = UnixStream::pair().unwrap();
         let world = World {
             name: "job".to_owned(),
             size: 1,
             mapping: mapping(&[vec![0]]),
-            board: Board::new(1),
+            kvs: Kvs::new(1),
         };
         let mut task = Task { world: Arc::new(world), rank: 0, socket: BufReader::new(socket) };
-        let (mut reader, mut heard) = (own.try_clone().unwrap(), Vec::new());
+        let (mut reader, mut output) = (own.try_clone().unwrap(), Vec::new());
         std::thread::scope(|scope| {
             scope.spawn(|| {
-                own.write_all(said).and_then(|()| own.shutdown(std::net::Shutdown::Write))
+                own.write_all(input).and_then(|()| own.shutdown(std::net::Shutdown::Write))
             });
-            scope.spawn(|| reader.read_to_end(&mut heard));
-            task.converse().ok();
+            scope.spawn(|| reader.read_to_end(&mut output));
+            task.serve_1().ok();
             drop(task);
         });
-        heard
+        output
     }
 
     /// Leaves out what needs a supervisor or other ranks: fences, aborts and waiting.
     #[test]
     fn fuzzing_gets_only_well_formed_answers() {
         let first = "(cmd=(init|get_maxes|put|get|publish_name|)( (key|value|pmi_version)=(k|2|a b|<N>|PMI_process_mapping)){0,3}\n|endcmd\n){1,6}";
-        crane_fuzz::check(300, crane_fuzz::bytes(first), |said| drop(answers(&said)));
+        crane_fuzz::check(300, crane_fuzz::bytes(first), |input| drop(answers(&input)));
 
         let second = "(cmd=(fullinit|kvs-put|kvs-get|info-putnodeattr|info-getnodeattr|info-getjobattr|x);((key|value|thrid)=(k|k|a;;b|<N>|universeSize);){0,3}\n){1,6}";
         crane_fuzz::check(300, crane_fuzz::bytes(second), |messages| {
-            let mut said = b"cmd=init pmi_version=2\n".to_vec();
+            let mut input = b"cmd=init pmi_version=2\n".to_vec();
             for message in messages.split(|byte| *byte == b'\n') {
-                said.extend(format!("{:<6}", message.len()).bytes().chain(message.iter().copied()));
+                input
+                    .extend(format!("{:<6}", message.len()).bytes().chain(message.iter().copied()));
             }
-            let heard = String::from_utf8(answers(&said)).unwrap();
-            let mut rest = heard.split_once('\n').unwrap().1;
+            let output = String::from_utf8(answers(&input)).unwrap();
+            let mut rest = output.split_once('\n').unwrap().1;
             while let Some((length, after)) = rest.split_at_checked(6) {
                 let (answer, after) = after.split_at(length.trim().parse().unwrap());
                 assert!(answer.starts_with("cmd=") && answer.ends_with(';'), "{answer}");

@@ -20,7 +20,7 @@ use rustix::process::{PidfdFlags, WaitId, WaitIdOptions, WaitOptions};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Process {
     pub pid: Pid,
-    born: u64,
+    start_time: u64,
 }
 
 /// The fields of `/proc/PID/stat` that Crane reads.
@@ -30,7 +30,7 @@ struct Stat {
     dead: bool,
     parent: Pid,
     session: Pid,
-    born: u64,
+    start_time: u64,
 }
 
 impl Stat {
@@ -50,7 +50,7 @@ impl Stat {
             dead: matches!(*fields.first()?, "Z" | "X") && *fields.get(17)? == "1",
             parent: pid_at(1)?,
             session: pid_at(3)?,
-            born: fields.get(19)?.parse().ok()?,
+            start_time: fields.get(19)?.parse().ok()?,
         })
     }
 }
@@ -58,7 +58,7 @@ impl Stat {
 impl Process {
     /// Whoever holds `pid` now.
     pub fn find(pid: Pid) -> Option<Self> {
-        Stat::read(pid).map(|stat| Self { pid, born: stat.born })
+        Stat::read(pid).map(|stat| Self { pid, start_time: stat.start_time })
     }
 
     pub fn is_alive(self) -> bool {
@@ -96,15 +96,15 @@ impl Process {
     /// Every live descendant of `root`, each once, parents first. If `root` is a subreaper, that
     /// includes those that have left their parent, process group and session.
     pub fn descendants(root: Pid) -> Vec<Self> {
-        let mut family = HashSet::from([root]);
+        let mut known = HashSet::from([root]);
         let mut found = Vec::new();
         let mut add_children = |parent: Pid, found: &mut Vec<Self>| {
             for pid in children(parent) {
-                if let Some(stat) = Stat::read(pid).filter(|stat| family.contains(&stat.parent))
-                    && family.insert(pid)
+                if let Some(stat) = Stat::read(pid).filter(|stat| known.contains(&stat.parent))
+                    && known.insert(pid)
                     && !stat.dead
                 {
-                    found.push(Self { pid, born: stat.born });
+                    found.push(Self { pid, start_time: stat.start_time });
                 }
             }
         };
@@ -145,7 +145,7 @@ impl Process {
         pids.filter_map(|pid| {
             let stat =
                 Stat::read(pid).filter(|stat| !stat.dead && sessions.contains(&stat.session))?;
-            Some(Self { pid, born: stat.born })
+            Some(Self { pid, start_time: stat.start_time })
         })
         .collect()
     }
@@ -159,7 +159,7 @@ impl Process {
     }
 
     fn stat(self) -> Option<Stat> {
-        Stat::read(self.pid).filter(|stat| stat.born == self.born)
+        Stat::read(self.pid).filter(|stat| stat.start_time == self.start_time)
     }
 }
 
@@ -186,8 +186,8 @@ fn children(parent: Pid) -> Vec<Pid> {
 
 /// Living or not. It is much quicker than a look in `/proc`.
 pub fn has_children() -> bool {
-    let look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-    rustix::process::waitid(WaitId::All, look).is_ok()
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    rustix::process::waitid(WaitId::All, options).is_ok()
 }
 
 /// Collects one child that has exited, if any has. It fails with `ECHILD` when there are none at all.
@@ -202,7 +202,7 @@ pub fn reap_one() -> nix::Result<Option<(Pid, ExitStatus)>> {
 
 impl fmt::Display for Process {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.pid, self.born)
+        write!(f, "{} {}", self.pid, self.start_time)
     }
 }
 
@@ -210,8 +210,8 @@ impl FromStr for Process {
     type Err = std::num::ParseIntError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (pid, born) = text.split_once(' ').unwrap_or((text, ""));
-        Ok(Self { pid: Pid::from_raw(pid.parse()?), born: born.parse()? })
+        let (pid, start_time) = text.split_once(' ').unwrap_or((text, ""));
+        Ok(Self { pid: Pid::from_raw(pid.parse()?), start_time: start_time.parse()? })
     }
 }
 
@@ -225,7 +225,7 @@ mod tests {
     fn a_signal_for_an_earlier_holder_of_a_pid_is_not_sent() {
         let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
         let process = Process::find(Pid::from_raw(child.id() as i32)).unwrap();
-        let earlier = Process { born: process.born - 1, ..process };
+        let earlier = Process { start_time: process.start_time - 1, ..process };
 
         assert!(!earlier.signal(libc::SIGKILL));
         assert!(process.signal(libc::SIGRTMIN()));

@@ -16,11 +16,11 @@ use crate::RpcLimiter;
 
 /// gRPC puts a flag and a length of four bytes before a message.
 const PREFIX: usize = 5;
-const LARGEST_BODY: usize = SCRIPT.most + ENVIRONMENT.most + REQUEST.most + PREFIX;
+const MAX_BODY_LENGTH: usize = SCRIPT.most + ENVIRONMENT.most + REQUEST.most + PREFIX;
 
 /// A call whose one message has arrived whole.
 pub struct Call {
-    quota: RpcLimiter,
+    limiter: RpcLimiter,
     body: Bytes,
     open: OwnedSemaphorePermit,
     held: OwnedSemaphorePermit,
@@ -31,26 +31,27 @@ impl Call {
     ///
     /// It reads at once, and does not wait for a turn: what is left unread would close its
     /// connection's window on the other calls.
-    pub async fn open(quota: RpcLimiter, request: &mut Request<Body>) -> Result<Self, Status> {
-        let open = quota.calls.clone().try_acquire_owned().map_err(|_| {
+    pub async fn open(limiter: RpcLimiter, request: &mut Request<Body>) -> Result<Self, Status> {
+        let open = limiter.calls.clone().try_acquire_owned().map_err(|_| {
             let why = OPEN_CALLS.exceeded_by("your use of the cluster");
             Status::failed_precondition(format!("{why} (end some of your waiting commands)"))
         })?;
         let headers = request.headers().iter();
         let headers = headers.map(|(name, value)| name.as_str().len() + value.len());
-        let mut held = hold(&quota, request.uri().path().len() + headers.sum::<usize>())?;
+        let mut held =
+            reserve_bytes(&limiter, request.uri().path().len() + headers.sum::<usize>())?;
 
         let (mut incoming, mut body) = (std::mem::take(request.body_mut()), Vec::new());
         while let Some(frame) = poll_fn(|context| Pin::new(&mut incoming).poll_frame(context)).await
         {
             let data = frame?.into_data().unwrap_or_default();
-            if body.len() + data.len() > LARGEST_BODY {
+            if body.len() + data.len() > MAX_BODY_LENGTH {
                 return Err(Status::invalid_argument(format!(
                     "the request is over the limit of {} MiB, with its script and environment",
-                    LARGEST_BODY >> 20
+                    MAX_BODY_LENGTH >> 20
                 )));
             }
-            held.merge(hold(&quota, data.len())?);
+            held.merge(reserve_bytes(&limiter, data.len())?);
             body.extend_from_slice(&data);
         }
         // The decoder would set aside whatever length is claimed.
@@ -60,8 +61,8 @@ impl Call {
             return Err(Status::invalid_argument("a request must be one whole message"));
         }
         let body = Bytes::from(body);
-        *request.body_mut() = Body::new(Whole(Some(body.clone())));
-        Ok(Self { quota, body, open, held })
+        *request.body_mut() = Body::new(BufferedBody(Some(body.clone())));
+        Ok(Self { limiter, body, open, held })
     }
 
     pub fn message(&self) -> &[u8] {
@@ -70,25 +71,25 @@ impl Call {
 
     /// The call stays open until its answer ends, or its client goes.
     pub fn answer(self, response: Response<Body>) -> Response<Body> {
-        let Self { quota, open, held, .. } = self;
+        let Self { limiter, open, held, .. } = self;
         drop(held);
-        response.map(|body| Body::new(Answer { body, quota, _open: open }))
+        response.map(|body| Body::new(CountedBody { body, limiter, _open: open }))
     }
 }
 
 /// The want may pass in a moment, so it is no refusal, and commands try again.
-fn hold(quota: &RpcLimiter, bytes: usize) -> Result<OwnedSemaphorePermit, Status> {
+fn reserve_bytes(limiter: &RpcLimiter, bytes: usize) -> Result<OwnedSemaphorePermit, Status> {
     let bytes = bytes.try_into().unwrap_or(u32::MAX);
-    quota.bytes.clone().try_acquire_many_owned(bytes).map_err(|_| {
+    limiter.bytes.clone().try_acquire_many_owned(bytes).map_err(|_| {
         Status::resource_exhausted(IN_TRANSIT.exceeded_by("what you have sent or left unread").0)
     })
 }
 
 type Polled = Poll<Option<Result<Frame<Bytes>, Status>>>;
 
-struct Whole(Option<Bytes>);
+struct BufferedBody(Option<Bytes>);
 
-impl http_body::Body for Whole {
+impl http_body::Body for BufferedBody {
     type Data = Bytes;
     type Error = Status;
 
@@ -101,13 +102,13 @@ impl http_body::Body for Whole {
     }
 }
 
-struct Answer {
+struct CountedBody {
     body: Body,
-    quota: RpcLimiter,
+    limiter: RpcLimiter,
     _open: OwnedSemaphorePermit,
 }
 
-impl http_body::Body for Answer {
+impl http_body::Body for CountedBody {
     type Data = Bytes;
     type Error = Status;
 
@@ -115,7 +116,7 @@ impl http_body::Body for Answer {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
         Poll::Ready(frame.map(|frame| match frame?.into_data() {
             Ok(data) => {
-                let _held = hold(&self.quota, data.len())?;
+                let _held = reserve_bytes(&self.limiter, data.len())?;
                 Ok(Frame::data(Bytes::from_owner(Unread { data, _held })))
             }
             Err(trailers) => Ok(trailers),
@@ -156,41 +157,41 @@ mod tests {
 
     fn body(claimed: usize, length: usize) -> Body {
         let prefix = [&[0][..], &(claimed as u32).to_be_bytes()].concat();
-        Body::new(Whole(Some([prefix, vec![0; length]].concat().into())))
+        Body::new(BufferedBody(Some([prefix, vec![0; length]].concat().into())))
     }
 
-    fn open(quota: &RpcLimiter, body: Body) -> Result<Call, Code> {
-        now(Call::open(quota.clone(), &mut Request::new(body))).map_err(|status| status.code())
+    fn open(limiter: &RpcLimiter, body: Body) -> Result<Call, Code> {
+        now(Call::open(limiter.clone(), &mut Request::new(body))).map_err(|status| status.code())
     }
 
     #[test]
     fn a_call_counts_until_its_answer_is_dropped_and_only_against_its_user() {
-        let quotas = crate::RpcLimiters::default();
+        let limiters = crate::RpcLimiters::default();
         let answered =
-            |_| open(&quotas.of(1), body(0, 0)).unwrap().answer(Response::new(body(0, 0)));
+            |_| open(&limiters.of(1), body(0, 0)).unwrap().answer(Response::new(body(0, 0)));
         let mut answers: Vec<_> = (0..OPEN_CALLS.most).map(answered).collect();
-        assert_eq!(open(&quotas.of(1), body(0, 0)).err(), Some(Code::FailedPrecondition));
-        assert!(open(&quotas.of(2), body(0, 0)).is_ok());
+        assert_eq!(open(&limiters.of(1), body(0, 0)).err(), Some(Code::FailedPrecondition));
+        assert!(open(&limiters.of(2), body(0, 0)).is_ok());
         answers.pop();
-        assert!(open(&quotas.of(1), body(0, 0)).is_ok());
+        assert!(open(&limiters.of(1), body(0, 0)).is_ok());
     }
 
     #[test]
     fn an_unread_answer_takes_from_the_room_for_requests() {
-        let quota = RpcLimiter::new();
-        let _rest = hold(&quota, IN_TRANSIT.most - 1000).unwrap();
-        let call = open(&quota, body(600, 600)).unwrap();
+        let limiter = RpcLimiter::new();
+        let _rest = reserve_bytes(&limiter, IN_TRANSIT.most - 1000).unwrap();
+        let call = open(&limiter, body(600, 600)).unwrap();
         let mut answer = call.answer(Response::new(body(600, 600))).into_body();
         let unread = now(poll_fn(|context| Pin::new(&mut answer).poll_frame(context)));
         drop(answer);
-        assert_eq!(open(&quota, body(600, 600)).err(), Some(Code::ResourceExhausted));
+        assert_eq!(open(&limiter, body(600, 600)).err(), Some(Code::ResourceExhausted));
         drop(unread);
-        assert!(open(&quota, body(600, 600)).is_ok());
+        assert!(open(&limiter, body(600, 600)).is_ok());
     }
 
     #[test]
     fn a_request_is_one_message_of_the_length_that_it_claims() {
-        for (claimed, length) in [(64 << 20, 0), (0, PREFIX), (LARGEST_BODY, LARGEST_BODY)] {
+        for (claimed, length) in [(64 << 20, 0), (0, PREFIX), (MAX_BODY_LENGTH, MAX_BODY_LENGTH)] {
             let refusal = open(&RpcLimiter::new(), body(claimed, length)).err();
             assert_eq!(refusal, Some(Code::InvalidArgument));
         }

@@ -28,11 +28,11 @@ use tonic::transport::server::Connected;
 use tracing::warn;
 
 /// How many of a user's surplus connections are kept at once, to be told why. The oldest gives way.
-const MOST_SURPLUS: usize = 32;
+const MAX_SURPLUS: usize = 32;
 /// How long one is kept.
-const SURPLUS_LIFE: Duration = Duration::from_secs(5);
+const SURPLUS_TIMEOUT: Duration = Duration::from_secs(5);
 /// Without it, a daemon that has no descriptor left would spin.
-const PAUSE: Duration = Duration::from_millis(50);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// The connections to `path` that are within their users' shares. The daemon's own user has no limit.
 pub fn listen(
@@ -41,16 +41,16 @@ pub fn listen(
     let arrivals = socket::serve_all(path)?.then(async |arrival| {
         if let Err(error) = &arrival {
             warn!("cannot accept a connection: {error}");
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep(ACCEPT_PAUSE).await;
         }
         arrival.ok()
     });
-    let mut door = Door {
-        operator: nix::unistd::geteuid().as_raw(),
+    let mut acceptor = Acceptor {
+        daemon_uid: nix::unistd::geteuid().as_raw(),
         file_limit: file_limit(),
         users: HashMap::new(),
     };
-    Ok(arrivals.filter_map(move |arrival| door.admit(arrival?).map(Ok)))
+    Ok(arrivals.filter_map(move |arrival| acceptor.admit(arrival?).map(Ok)))
 }
 
 /// How many descriptors this process may have.
@@ -58,40 +58,40 @@ pub fn file_limit() -> usize {
     getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft as usize)
 }
 
-struct Door {
-    operator: u32,
+struct Acceptor {
+    daemon_uid: u32,
     file_limit: usize,
-    users: HashMap<u32, Held>,
+    users: HashMap<u32, UserConnections>,
 }
 
 #[derive(Default)]
-struct Held {
+struct UserConnections {
     /// Each admitted connection holds a clone.
     admitted: Arc<()>,
     /// The latest first.
     surplus: VecDeque<JoinHandle<()>>,
 }
 
-impl Door {
+impl Acceptor {
     fn admit(&mut self, stream: UnixStream) -> Option<Connection<UnixStream>> {
         let uid = stream.peer_cred().ok()?.uid();
-        let Held { admitted, surplus } = self.users.entry(uid).or_default();
+        let UserConnections { admitted, surplus } = self.users.entry(uid).or_default();
         // The kernel gave it the lowest number that was free.
         let left = self.file_limit.saturating_sub(stream.as_raw_fd() as usize);
-        if uid == self.operator || Arc::strong_count(admitted) <= left.min(CONNECTIONS.most) {
+        if uid == self.daemon_uid || Arc::strong_count(admitted) <= left.min(CONNECTIONS.most) {
             return Some(Connection::new(stream, admitted));
         }
         let has = Arc::strong_count(admitted) - 1;
         if surplus.iter().all(JoinHandle::is_finished) {
             warn!(uid, has, "refusing a user more connections");
         }
-        surplus.push_front(tokio::spawn(turn_away(stream, has)));
-        surplus.drain(MOST_SURPLUS.min(surplus.len())..).for_each(|oldest| oldest.abort());
+        surplus.push_front(tokio::spawn(refuse_calls(stream, has)));
+        surplus.drain(MAX_SURPLUS.min(surplus.len())..).for_each(|oldest| oldest.abort());
         None
     }
 }
 
-async fn turn_away(stream: UnixStream, has: usize) {
+async fn refuse_calls(stream: UnixStream, has: usize) {
     let refuse = hyper::service::service_fn(move |_| async move {
         let why = format!(
             "you have {has} connections on this host, which is all that one user may (end some of your waiting commands)"
@@ -100,7 +100,7 @@ async fn turn_away(stream: UnixStream, has: usize) {
     });
     let mut server = http2::Builder::new(TokioExecutor::new());
     let serving = server.max_concurrent_streams(1).serve_connection(TokioIo::new(stream), refuse);
-    tokio::time::timeout(SURPLUS_LIFE, serving).await.ok();
+    tokio::time::timeout(SURPLUS_TIMEOUT, serving).await.ok();
 }
 
 /// A stream that is counted while it is open.
@@ -110,9 +110,9 @@ pub struct Connection<S> {
 }
 
 impl<S> Connection<S> {
-    /// It adds one to the strong count of `tally`.
-    pub fn new(stream: S, tally: &Arc<()>) -> Self {
-        Self { stream, _counted: tally.clone() }
+    /// It adds one to the strong count of `counter`.
+    pub fn new(stream: S, counter: &Arc<()>) -> Self {
+        Self { stream, _counted: counter.clone() }
     }
 }
 

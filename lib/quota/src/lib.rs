@@ -19,9 +19,9 @@ pub use self::compat::*;
 pub use self::connections::{Connection, file_limit, listen};
 
 /// Enough for a commit to be shared by many submissions, and a quarter of the controller's batch.
-const TURNS: u32 = 256;
-const LONG_TURNS: usize = 8;
-const LISTINGS: usize = 32;
+const MAX_CALLS_IN_PROGRESS: u32 = 256;
+const MAX_SLOW_CALLS: usize = 8;
+const MAX_LISTINGS: usize = 32;
 
 /// By uid.
 #[derive(Clone, Default)]
@@ -29,8 +29,8 @@ pub struct RpcLimiters(Arc<Mutex<HashMap<u32, RpcLimiter>>>);
 
 impl RpcLimiters {
     pub fn of(&self, uid: u32) -> RpcLimiter {
-        let mut quotas = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        quotas.entry(uid).or_insert_with(RpcLimiter::new).clone()
+        let mut limiters = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        limiters.entry(uid).or_insert_with(RpcLimiter::new).clone()
     }
 }
 
@@ -39,8 +39,8 @@ impl RpcLimiters {
 pub struct RpcLimiter {
     calls: Arc<Semaphore>,
     bytes: Arc<Semaphore>,
-    turns: Arc<Semaphore>,
-    long_turns: Arc<Semaphore>,
+    in_progress: Arc<Semaphore>,
+    slow: Arc<Semaphore>,
     listings: Arc<Semaphore>,
 }
 
@@ -52,10 +52,15 @@ pub struct Permit {
 
 impl RpcLimiter {
     fn new() -> Self {
-        let [calls, bytes, turns, long_turns, listings] =
-            [OPEN_CALLS.most, IN_TRANSIT.most, TURNS as usize, LONG_TURNS, LISTINGS]
-                .map(|most| Arc::new(Semaphore::new(most)));
-        Self { calls, bytes, turns, long_turns, listings }
+        let [calls, bytes, in_progress, slow, listings] = [
+            OPEN_CALLS.most,
+            IN_TRANSIT.most,
+            MAX_CALLS_IN_PROGRESS as usize,
+            MAX_SLOW_CALLS,
+            MAX_LISTINGS,
+        ]
+        .map(|max| Arc::new(Semaphore::new(max)));
+        Self { calls, bytes, in_progress, slow, listings }
     }
 
     pub fn has_calls(&self) -> bool {
@@ -64,12 +69,12 @@ impl RpcLimiter {
 
     /// For any call. One of weight 1 shares its turn with the most others.
     pub async fn acquire(&self, weight: usize) -> Permit {
-        wait(&self.turns, weight.min(TURNS as usize) as u32).await
+        wait(&self.in_progress, weight.min(MAX_CALLS_IN_PROGRESS as usize) as u32).await
     }
 
     /// For work whose cost follows the size of the cluster or of its history.
     pub async fn acquire_slow(&self) -> Permit {
-        wait(&self.long_turns, 1).await
+        wait(&self.slow, 1).await
     }
 
     /// For a listing, which holds a page of jobs for as long as its client takes to read.
@@ -78,7 +83,7 @@ impl RpcLimiter {
     }
 }
 
-async fn wait(turns: &Arc<Semaphore>, count: u32) -> Permit {
+async fn wait(semaphore: &Arc<Semaphore>, count: u32) -> Permit {
     // It fails only when closed, and nothing closes it.
-    Permit { _permit: turns.clone().acquire_many_owned(count).await.ok() }
+    Permit { _permit: semaphore.clone().acquire_many_owned(count).await.ok() }
 }

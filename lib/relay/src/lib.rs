@@ -3,7 +3,7 @@
 //!
 //! It decodes nothing of a call, so the controller can gain new ones without the hosts' knowing.
 
-mod lines;
+mod channels;
 
 use std::convert::Infallible;
 use std::io;
@@ -23,33 +23,34 @@ use tonic::transport::Server;
 use tonic::transport::server::UdsConnectInfo;
 use tower::{ServiceExt, service_fn};
 
-use crate::lines::Lines;
+use crate::channels::UserChannels;
 
-/// `way` is asked for each connection to the controller.
+/// `find_controller` is asked for each connection to the controller.
 pub async fn serve(
     path: PathBuf,
-    way: impl Fn() -> io::Result<ControllerEndpoint> + Send + Sync + 'static,
+    find_controller: impl Fn() -> io::Result<ControllerEndpoint> + Send + Sync + 'static,
 ) -> anyhow::Result<()> {
     let commands = crane_quota::listen(&path)
         .with_context(|| format!("cannot listen at {}", Printable(&path)))?;
-    let (quotas, lines) = (RpcLimiters::default(), Lines::new(Arc::new(way)));
+    let (limiters, channels) =
+        (RpcLimiters::default(), UserChannels::new(Arc::new(find_controller)));
     let relay = service_fn(move |request| {
-        let answer = pass_on(request, quotas.clone(), lines.clone());
+        let answer = forward(request, limiters.clone(), channels.clone());
         async { Ok::<_, Infallible>(answer.await.unwrap_or_else(Status::into_http)) }
     });
     Ok(Server::builder().serve_with_incoming(relay, commands).await?)
 }
 
-async fn pass_on(
+async fn forward(
     mut request: Request<Body>,
-    quotas: RpcLimiters,
-    lines: Lines,
+    limiters: RpcLimiters,
+    channels: UserChannels,
 ) -> Result<Response<Body>, Status> {
     let peer = request.extensions().get::<UdsConnectInfo>().and_then(|local| local.peer_cred);
     let peer = peer.ok_or_else(|| Status::permission_denied("cannot tell who is calling"))?;
-    let quota = quotas.of(peer.uid());
-    let call = Call::open(quota.clone(), &mut request).await?;
+    let limiter = limiters.of(peer.uid());
+    let call = Call::open(limiter.clone(), &mut request).await?;
     forwarded_user::attach(request.headers_mut(), User { uid: peer.uid(), gid: peer.gid() });
-    let response = lines.of(peer.uid(), quota).oneshot(request).await;
+    let response = channels.of(peer.uid(), limiter).oneshot(request).await;
     Ok(call.answer(response.map_err(|error| undelivered(&error))?))
 }

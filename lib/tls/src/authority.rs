@@ -9,28 +9,15 @@ use rcgen::{
     BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose,
     PKCS_ED25519, PublicKeyData, SignatureAlgorithm,
 };
-use sha2::{Digest, Sha256};
 
 use crate::credentials::Credentials;
+use crate::key::{Key, fingerprint};
 use crate::subject::Subject;
 
 const LIFETIME: Duration = Duration::from_secs(30 * 365 * 86_400);
 
 /// Certificates are dated back by this much, for hosts whose clocks are behind.
 const SKEW: Duration = Duration::from_secs(86_400);
-
-/// A private key. It never leaves the host that made it.
-pub struct Key(pub(crate) KeyPair);
-
-impl Key {
-    pub fn generate() -> Result<Self> {
-        Ok(Self(KeyPair::generate_for(&PKCS_ED25519)?))
-    }
-
-    pub fn public(&self) -> PublicKey {
-        PublicKey(self.0.public_key_raw().try_into().expect("an Ed25519 key has 32 bytes"))
-    }
-}
 
 pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
@@ -41,14 +28,14 @@ impl Authority {
     /// Makes a new one, in a file that only its owner can read.
     pub fn create(path: &Path) -> Result<()> {
         let key = Key::generate()?;
-        let certificate = own_parameters().self_signed(&key.0)?.der().to_vec();
+        let certificate = ca_parameters().self_signed(&key.0)?.der().to_vec();
         Credentials::new(key, CertificateChain { authority: certificate.clone(), certificate })
             .save(path)
     }
 
     pub fn load(path: &Path) -> Result<Self> {
         let Credentials { key, certified } = Credentials::load(path)?;
-        Ok(Self { issuer: Issuer::new(own_parameters(), key.0), certificate: certified.authority })
+        Ok(Self { issuer: Issuer::new(ca_parameters(), key.0), certificate: certified.authority })
     }
 
     pub fn fingerprint(&self) -> Fingerprint {
@@ -76,11 +63,7 @@ impl Authority {
     }
 }
 
-pub(crate) fn fingerprint(certificate: &[u8]) -> Fingerprint {
-    Fingerprint(std::array::from_fn(|index| Sha256::digest(certificate)[index]))
-}
-
-fn own_parameters() -> CertificateParams {
+fn ca_parameters() -> CertificateParams {
     let mut parameters = parameters("Crane cluster CA", LIFETIME);
     parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign];

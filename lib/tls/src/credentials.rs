@@ -18,7 +18,7 @@ use rustls::server::danger::ClientCertVerifier;
 use rustls::version::TLS13;
 use rustls::{CertificateError, ClientConfig, RootCertStore, ServerConfig};
 
-use crate::authority::{Key, fingerprint};
+use crate::key::{Key, fingerprint};
 use crate::subject::host_of;
 
 pub struct Credentials {
@@ -54,13 +54,13 @@ impl Credentials {
             Pem::new("CERTIFICATE", &self.certified.authority[..]),
         ]);
         let write = || -> Result<()> {
-            let folder = path.parent().context("it is in no folder")?;
-            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-            draft.write_all(text.as_bytes())?;
-            draft.as_file().sync_all()?;
-            draft.persist(path)?;
-            Ok(File::open(folder)?.sync_all()?)
+            let directory = path.parent().context("it is in no folder")?;
+            DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+            let mut temporary = tempfile::NamedTempFile::new_in(directory)?;
+            temporary.write_all(text.as_bytes())?;
+            temporary.as_file().sync_all()?;
+            temporary.persist(path)?;
+            Ok(File::open(directory)?.sync_all()?)
         };
         write().with_context(|| format!("cannot write {}", Printable(path)))
     }
@@ -76,7 +76,7 @@ impl Credentials {
     /// For a host's. The error says what to do.
     pub fn check_expiry(&self) -> Result<()> {
         use CertificateError::{Expired, ExpiredContext};
-        match self.hosts()?.verify_client_cert(&self.chain()[0], &[], UnixTime::now()) {
+        match self.host_verifier()?.verify_client_cert(&self.chain()[0], &[], UnixTime::now()) {
             Err(rustls::Error::InvalidCertificate(Expired | ExpiredContext { .. })) => bail!(
                 "this host's certificate has expired (on the controller, run `ccontrol delete \
                  NodeName={}` and `crane token`, and then join again)",
@@ -98,7 +98,7 @@ impl Credentials {
 
     /// For listening to the cluster's hosts, and to nobody else.
     pub fn server(&self) -> Result<Arc<ServerConfig>> {
-        self.server_for(self.hosts()?)
+        self.server_for(self.host_verifier()?)
     }
 
     /// For listening to hosts that have yet to join.
@@ -106,7 +106,7 @@ impl Credentials {
         self.server_for(WebPkiClientVerifier::no_client_auth())
     }
 
-    fn hosts(&self) -> Result<Arc<dyn ClientCertVerifier>> {
+    fn host_verifier(&self) -> Result<Arc<dyn ClientCertVerifier>> {
         let roots = roots(self.certified.authority.clone().into())?;
         Ok(WebPkiClientVerifier::builder_with_provider(roots, provider()).build()?)
     }

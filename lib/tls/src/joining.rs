@@ -13,8 +13,8 @@ use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, PeerIncompatible, SignatureScheme,
 };
 
-use crate::authority::fingerprint;
 use crate::credentials::{provider, roots};
+use crate::key::fingerprint;
 
 /// The handshake fails, before the token's secret is sent, unless the controller has that CA.
 pub fn join_client_config(authority: Fingerprint) -> Result<Arc<ClientConfig>, Error> {

@@ -9,15 +9,17 @@ mod compat;
 mod credentials;
 mod dial;
 mod joining;
+mod key;
 mod subject;
 
-pub use authority::{Authority, Key};
+pub use authority::Authority;
 pub use compat::*;
 pub use credentials::Credentials;
 pub use dial::{
     ACCEPT_PAUSE, ControllerEndpoint, HANDSHAKE_TIMEOUT, dial, is_unknown_ca, set_tcp_options,
 };
 pub use joining::join_client_config;
+pub use key::Key;
 pub use subject::{
     CONTROLLER_NAME, JOIN_NAME, Subject, crun_name, host_of, is_standby_certificate,
 };

@@ -10,10 +10,10 @@ use crane_model::text::Printable;
 use crate::{count_lost, lost};
 
 /// What a pipe takes in one piece, so that lines of several processes do not mix.
-const LONGEST_LINE: usize = 4096;
+const MAX_LINE_LENGTH: usize = 4096;
 /// A launch on ten thousand nodes fits.
-const MOST_LINES: usize = 16_384;
-const LAST_CHANCE: Duration = Duration::from_secs(1);
+const MAX_LINES: usize = 16_384;
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Dropping it gives the queued lines a moment to be written.
 pub struct Log(Arc<Queue>);
@@ -29,14 +29,14 @@ enum Entry {
 impl Log {
     /// Sends `tracing`'s events to the error output.
     pub fn start() -> io::Result<Self> {
-        let log = Self::to(io::stderr(), MOST_LINES)?;
+        let log = Self::to(io::stderr(), MAX_LINES)?;
         let format = tracing_subscriber::fmt().with_target(false).log_internal_errors(false);
         format.with_writer(log.0.clone()).init();
         Ok(log)
     }
 
-    fn to(sink: impl Write + Send + 'static, most_lines: usize) -> io::Result<Self> {
-        let (queue, entries) = sync_channel(most_lines);
+    fn to(sink: impl Write + Send + 'static, max_lines: usize) -> io::Result<Self> {
+        let (queue, entries) = sync_channel(max_lines);
         std::thread::Builder::new().name("log".to_owned()).spawn(|| drain(entries, sink))?;
         Ok(Self(Arc::new(Queue(queue))))
     }
@@ -46,7 +46,7 @@ impl Drop for Log {
     fn drop(&mut self) {
         let (mark, passed) = sync_channel(0);
         self.0.0.try_send(Entry::Mark(mark)).ok();
-        passed.recv_timeout(LAST_CHANCE).ok();
+        passed.recv_timeout(FLUSH_TIMEOUT).ok();
     }
 }
 
@@ -54,7 +54,7 @@ impl Drop for Log {
 impl Write for &Queue {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let mut line = Printable(&*String::from_utf8_lossy(event.trim_ascii_end())).to_string();
-        let ends = 0..LONGEST_LINE.min(line.len() + 1);
+        let ends = 0..MAX_LINE_LENGTH.min(line.len() + 1);
         line.truncate(ends.rev().find(|end| line.is_char_boundary(*end)).unwrap_or(0));
         line.push('\n');
         if self.0.try_send(Entry::Line(line)).is_err() {
@@ -69,14 +69,14 @@ impl Write for &Queue {
 }
 
 fn drain(entries: Receiver<Entry>, mut sink: impl Write) {
-    let mut confessed = 0;
+    let mut reported = 0;
     for entry in entries {
         let Entry::Line(line) = entry else { continue };
         if sink.write_all(line.as_bytes()).is_err() {
             count_lost(1);
-        } else if confessed < lost() {
-            confessed = lost();
-            sink.write_all(format!("records lost so far: {confessed}\n").as_bytes()).ok();
+        } else if reported < lost() {
+            reported = lost();
+            sink.write_all(format!("records lost so far: {reported}\n").as_bytes()).ok();
         }
     }
 }
@@ -91,7 +91,7 @@ mod tests {
     fn a_blocked_sink_costs_only_lines_and_each_is_bounded_escaped_and_accounted_for() {
         let (mut reader, writer) = io::pipe().unwrap();
         let log = Log::to(writer, 4).unwrap();
-        let event = format!("f=a:1 \n\u{1b}{}\n", "é".repeat(LONGEST_LINE));
+        let event = format!("f=a:1 \n\u{1b}{}\n", "é".repeat(MAX_LINE_LENGTH));
         (0..100).for_each(|_| (&*log.0).write_all(event.as_bytes()).unwrap());
         let reading = std::thread::spawn(move || {
             let mut text = String::new();
@@ -105,7 +105,7 @@ mod tests {
         assert!(
             written
                 .iter()
-                .all(|line| line.starts_with(r"f=a:1 \n\u{1b}é") && line.len() < LONGEST_LINE)
+                .all(|line| line.starts_with(r"f=a:1 \n\u{1b}é") && line.len() < MAX_LINE_LENGTH)
         );
         assert!(lost() > 0 && written.len() as u64 + lost() == 100);
         assert!(text.contains(&format!("records lost so far: {}\n", lost())));

@@ -10,7 +10,7 @@ use crane_model::text::Printable;
 use crane_model::wire::FrameKey;
 
 /// In characters, after escaping.
-const LONGEST_TEXT: usize = 200;
+const MAX_TEXT_LENGTH: usize = 200;
 
 /// The name and the key come first, and users' text last, so the key is never what is cut.
 pub struct Span(String);
@@ -34,7 +34,7 @@ impl Span {
     /// Whatever it holds, it can neither end its quotes nor pass for a key.
     pub fn text(self, key: &str, text: impl AsRef<OsStr>) -> Self {
         let text = Printable(text).to_string().replace('"', r"\x22").replace('=', r"\x3d");
-        match text.char_indices().nth(LONGEST_TEXT) {
+        match text.char_indices().nth(MAX_TEXT_LENGTH) {
             Some((end, _)) => self.with(key, format_args!("\"{}…\"", &text[..end])),
             None => self.with(key, format_args!("\"{text}\"")),
         }

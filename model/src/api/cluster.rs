@@ -3,11 +3,10 @@
 use jiff::Timestamp;
 
 use crate::api::Label;
-use crate::config::{PreemptMode, Setting};
-use crate::job::TimeLimit;
+use super::partition_report::PartitionReport;
+use crate::config::Setting;
 use crate::node::{DownReason, Enforcement, NodeName};
 use crate::resources::{DeviceSet, License, Memory, Reservation, Resources};
-use crate::text::HostList;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClusterReport {
@@ -47,21 +46,4 @@ pub struct NodeReport {
 pub struct LicenseReport {
     pub total: License,
     pub used: u32,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct PartitionReport {
-    pub name: String,
-    pub is_default: bool,
-    pub nodes: HostList,
-    pub max_time: TimeLimit,
-    pub default_time: TimeLimit,
-    pub priority: u32,
-    pub default_memory_per_cpu: Option<Memory>,
-    pub max_memory_per_cpu: Option<Memory>,
-    pub tier: u32,
-    pub preempt_mode: PreemptMode,
-    /// The name of a mode that the first release lacks. Only decoding a reply sets it.
-    pub newer_preempt_mode: Option<Box<Label>>,
-    pub grace_time: std::time::Duration,
 }

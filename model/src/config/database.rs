@@ -3,8 +3,7 @@
 use std::fmt;
 
 use super::lenient::Scalar;
-use crate::text::Invalid;
-use crate::text::invalid;
+use crate::text::{Invalid, invalid};
 
 #[derive(Clone, PartialEq)]
 pub struct Database {

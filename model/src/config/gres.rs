@@ -4,15 +4,13 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::Name;
 use super::lenient::{Keys, List, Scalar, Text};
+use super::values::Name;
 use crate::resources::{Device, DeviceSet};
-use crate::text::Invalid;
-use crate::text::{digits, invalid};
-use crate::text::{expand, patterns};
+use crate::text::{Invalid, digits, expand, invalid, patterns};
 
-const MOST_FILES: usize = 1024;
-const LONGEST_PATH: usize = 4096;
+const MAX_FILES: usize = 1024;
+const MAX_PATH_LENGTH: usize = 4096;
 
 #[derive(Deserialize)]
 pub(super) struct GresEntry {
@@ -44,8 +42,8 @@ pub(super) fn devices(entries: Vec<Keys<GresEntry>>) -> Result<Vec<Device>, Inva
                 return Err(invalid!("{name} needs DeviceFileRegex, DeviceFileList or count"));
             }
             (Some(count), 0) => vec![(count, Vec::new())],
-            (Some(count), found) if count as usize != found => {
-                return Err(invalid!("{name} has a count of {count}, but files for {found}"));
+            (Some(count), files) if count as usize != files => {
+                return Err(invalid!("{name} has a count of {count}, but files for {files}"));
             }
             _ => listed,
         };
@@ -82,13 +80,13 @@ struct Files(Vec<PathBuf>);
 impl Scalar for Files {
     fn read(text: &str) -> Result<Self, Invalid> {
         let is_path = |path: &str| {
-            path.starts_with('/') && path.len() < LONGEST_PATH && !path.contains(['*', '?', ']'])
+            path.starts_with('/') && path.len() < MAX_PATH_LENGTH && !path.contains(['*', '?', ']'])
         };
         let wrong = || invalid!("{text:?} is not a list of device files (try /dev/nvidia[0-3])");
         let check = |path: &str| is_path(path).then_some(()).ok_or_else(wrong);
         let mut files = Vec::new();
         for pattern in patterns(text) {
-            let paths = expand(pattern, MOST_FILES - files.len(), check).map_err(|_| wrong())?;
+            let paths = expand(pattern, MAX_FILES - files.len(), check).map_err(|_| wrong())?;
             files.extend(paths.into_iter().map(PathBuf::from));
         }
         if files.is_empty() { Err(wrong()) } else { Ok(Self(files)) }

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::access::Addresses;
 use super::lenient::{SomeKeys, Text};
-use super::{Paths, read_file, read_yaml};
+use super::paths::Paths;
+use super::values::Addresses;
+use super::yaml::{read_file, read_yaml};
 use crate::node::Address;
 use crate::text::Invalid;
 
@@ -39,7 +40,7 @@ impl ControllerLocation {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct File {
+struct ConfigFile {
     crane_base_dir: Option<PathBuf>,
     #[serde(default, alias = "ControlMachine")]
     controller_address: Addresses,
@@ -54,7 +55,7 @@ impl HostConfig {
 
     /// Reads `text` as if it were the file at the absolute `path`.
     pub fn parse(text: &str, path: &Path) -> Result<Self, Invalid> {
-        let SomeKeys::<File>(file) = read_yaml(text)?;
+        let SomeKeys::<ConfigFile>(file) = read_yaml(text)?;
         let reach = match (file.joined_to, file.controller_address.all()) {
             (Some(Text(address)), _) => ControllerLocation::Joined(address),
             (None, addresses) if addresses.is_empty() => ControllerLocation::OneHost,

@@ -10,14 +10,15 @@ use serde::de::{
     Visitor,
 };
 
-use crate::text::Invalid;
-use crate::text::{closest, invalid};
+use super::spelling::is_spelling_of;
+use crate::text::{Invalid, closest, invalid};
 
 /// A value that is written as one YAML scalar, quoted or not.
 pub(super) trait Scalar: Sized {
     fn read(text: &str) -> Result<Self, Invalid>;
 }
 
+#[derive(Default)]
 pub(super) struct Text<T>(pub T);
 
 impl<'de, T: Scalar> Deserialize<'de> for Text<T> {
@@ -164,7 +165,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Matching<(A, Vec<&'static str>)>
         seed: K,
     ) -> Result<Option<K::Value>, A::Error> {
         let (map, seen) = &mut self.inner;
-        let key = map.next_key_seed(OneOf { keys: self.keys, strict: self.strict, seen })?;
+        let key = map.next_key_seed(KeySeed { keys: self.keys, strict: self.strict, seen })?;
         seen.extend(key);
         key.map(|key| seed.deserialize(key.into_deserializer())).transpose()
     }
@@ -174,22 +175,13 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Matching<(A, Vec<&'static str>)>
     }
 }
 
-/// Whatever the letter case, the dashes and underscores and the side of the Atlantic, and with
-/// Slurm's words too.
-pub(super) fn is_spelling_of(text: &str, key: &str) -> bool {
-    let bare = text.replace(['_', '-'], "").to_ascii_lowercase();
-    key.eq_ignore_ascii_case(
-        &bare.replace("licence", "license").replace("slurmd", "node").replace("srun", "crun"),
-    )
-}
-
-struct OneOf<'a> {
+struct KeySeed<'a> {
     keys: &'static [&'static str],
     strict: bool,
     seen: &'a [&'static str],
 }
 
-impl<'de> DeserializeSeed<'de> for OneOf<'_> {
+impl<'de> DeserializeSeed<'de> for KeySeed<'_> {
     type Value = &'static str;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<&'static str, D::Error> {
@@ -200,8 +192,8 @@ impl<'de> DeserializeSeed<'de> for OneOf<'_> {
             if let Some(key) = known.filter(|key| self.seen.contains(key)) {
                 return Err(invalid!("duplicate key {key}"));
             }
-            let is_passed_over = !self.strict || super::unused::reason(text).is_some();
-            known.or(is_passed_over.then_some("")).ok_or_else(|| {
+            let is_ignored = !self.strict || super::unused::reason(text).is_some();
+            known.or(is_ignored.then_some("")).ok_or_else(|| {
                 match closest(&bare, keys.clone()).as_slice() {
                     [] => {
                         invalid!(

@@ -1,23 +1,29 @@
-//! The partitions.
+//! The `Partitions` list: each key's type, default and display.
+//!
+//! A new key needs a field in [`PartitionEntry`] and in [`PartitionConfig`], its default in
+//! [`PartitionConfig::new`], and a line in [`PartitionConfig::settings`]. The settings reach
+//! `ccontrol show partition` as a list, so neither the protocol nor the commands change.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::fault::{Fault, Place};
-use super::lenient::{Keys, List, Text};
-use super::{Name, NodeConfig, PreemptMode, hosts};
+use super::key_error::{KeyError, KeyPath};
+use super::lenient::{Keys, List, Scalar, Text};
+use super::nodes::NodeConfig;
+use super::setting::PartitionSetting;
+use super::values::{Name, hosts};
 use crate::job::TimeLimit;
 use crate::node::NodeName;
 use crate::resources::Memory;
-use crate::text::HostList;
+use crate::text::{HostList, Invalid, invalid};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PartitionConfig {
     pub name: String,
     pub nodes: HostList,
-    /// Also those that join later.
+    /// `nodes: ALL`, which includes nodes that join later.
     pub has_all_nodes: bool,
     pub max_time: TimeLimit,
     pub default_time: TimeLimit,
@@ -29,7 +35,8 @@ pub struct PartitionConfig {
     pub grace_time: Duration,
 }
 
-#[derive(Deserialize)]
+/// One entry of the list, as it is written.
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(super) struct PartitionEntry {
     #[serde(rename = "name")]
@@ -48,72 +55,120 @@ pub(super) struct PartitionEntry {
     grace_time: Option<Text<Duration>>,
 }
 
-/// With `can_join`, a partition may name nodes that are still to come.
-pub(super) fn read(
-    entries: Vec<Keys<PartitionEntry>>,
-    nodes: &[NodeConfig],
-    can_join: bool,
-) -> Result<Vec<PartitionConfig>, Fault> {
-    let known: BTreeSet<&NodeName> = nodes.iter().map(|node| &node.name).collect();
-    let all = || nodes.iter().map(|node| node.name.clone()).collect::<HostList>();
-    let mut partitions: Vec<PartitionConfig> = Vec::new();
-    for (index, Keys(entry)) in entries.into_iter().enumerate() {
-        let (Text(Name(name)), members) = (entry.name, hosts(&entry.nodes));
-        let fault = |why: &str| {
-            Place { key: "Partitions", entry: Some(index) }.fault(format_args!("{name} {why}"))
-        };
-        if partitions.iter().any(|partition| partition.name == name) {
-            return Err(fault("is listed twice"));
-        }
-        if members.0.is_empty() {
-            return Err(fault("has no nodes"));
-        }
-        let has_all_nodes = matches!(&members.0[..], [word] if word.means_all());
-        let (mut members, mut seen) =
-            (if has_all_nodes { all() } else { members }, BTreeSet::new());
-        members.0.retain(|node| seen.insert(node.clone()));
-        if let Some(stranger) = members.0.iter().find(|node| !can_join && !known.contains(node)) {
-            return Err(fault(&format!("has the node {stranger}, which is not under Nodes")));
-        }
+impl PartitionConfig {
+    /// Fills in the default of each key that the entry leaves out.
+    fn new(entry: PartitionEntry) -> Self {
+        let Text(Name(name)) = entry.name;
+        let nodes = hosts(&entry.nodes);
         let max_time = entry.max_time.map_or(TimeLimit::Unlimited, |Text(limit)| limit);
-        let default_time = entry.default_time.map_or(max_time, |Text(limit)| limit);
-        if default_time > max_time {
-            return Err(fault("has a DefaultTime longer than its MaxTime"));
-        }
-        let [default_memory_per_cpu, max_memory_per_cpu] =
-            [entry.default_mem_per_cpu, entry.max_mem_per_cpu]
-                .map(|stated| stated.map(|Text(memory)| memory).filter(|memory| memory.0 > 0));
-        if max_memory_per_cpu.is_some() && default_memory_per_cpu > max_memory_per_cpu {
-            return Err(fault("has a DefaultMemPerCpu larger than its MaxMemPerCpu"));
-        }
-        partitions.push(PartitionConfig {
+        let nonzero = |Text(memory): Text<Memory>| (memory.0 > 0).then_some(memory);
+        Self {
             name,
-            nodes: members,
-            has_all_nodes,
+            has_all_nodes: matches!(&nodes.0[..], [word] if word.means_all()),
+            nodes,
             max_time,
-            default_time,
-            default_memory_per_cpu,
-            max_memory_per_cpu,
+            default_time: entry.default_time.map_or(max_time, |Text(limit)| limit),
+            default_memory_per_cpu: entry.default_mem_per_cpu.and_then(nonzero),
+            max_memory_per_cpu: entry.max_mem_per_cpu.and_then(nonzero),
             priority: entry.priority.map_or(0, |Text(priority)| priority),
             tier: entry.priority_tier.map_or(1, |Text(tier)| tier),
             preempt_mode: entry.preempt_mode.map_or(PreemptMode::Off, |Text(mode)| mode),
             grace_time: entry.grace_time.map_or(Duration::ZERO, |Text(time)| time),
-        });
+        }
+    }
+
+    /// The keys as `ccontrol show partition` and `scontrol show partition` print them.
+    pub(crate) fn settings(&self) -> Vec<PartitionSetting> {
+        let own_default_time = (self.default_time != self.max_time).then_some(self.default_time);
+        let per_cpu = |prefix: &str, memory: Option<Memory>| match memory {
+            Some(Memory(mib)) => PartitionSetting::slurm_only(&format!("{prefix}PerCPU"), mib),
+            None => PartitionSetting::slurm_only(&format!("{prefix}PerNode"), "UNLIMITED"),
+        };
+        vec![
+            PartitionSetting::new("MaxTime", self.max_time),
+            PartitionSetting {
+                slurm_value: own_default_time.map_or("NONE".to_owned(), |time| time.to_string()),
+                ..PartitionSetting::new("DefaultTime", self.default_time)
+            },
+            per_cpu("DefMem", self.default_memory_per_cpu),
+            per_cpu("MaxMem", self.max_memory_per_cpu),
+            PartitionSetting::slurm_only("PriorityJobFactor", self.priority),
+            PartitionSetting::new("PriorityTier", self.tier),
+            PartitionSetting::new("PreemptMode", format!("{:?}", self.preempt_mode).to_uppercase()),
+            PartitionSetting::new("GraceTime", self.grace_time.as_secs()),
+        ]
+    }
+
+    /// Checks the keys against each other. The error is worded to follow the partition's name.
+    fn check(&self) -> Result<(), &'static str> {
+        if self.default_time > self.max_time {
+            return Err("has a DefaultTime longer than its MaxTime");
+        }
+        if self.max_memory_per_cpu.is_some_and(|max| self.default_memory_per_cpu > Some(max)) {
+            return Err("has a DefaultMemPerCpu larger than its MaxMemPerCpu");
+        }
+        Ok(())
+    }
+
+    /// A partition with no nodes, and the default for every key.
+    pub(crate) fn with_defaults(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::new(PartitionEntry::default()) }
+    }
+}
+
+/// With `can_join`, a partition may name nodes that have not joined yet.
+pub(super) fn read(
+    entries: Vec<Keys<PartitionEntry>>,
+    nodes: &[NodeConfig],
+    can_join: bool,
+) -> Result<Vec<PartitionConfig>, KeyError> {
+    let known: BTreeSet<&NodeName> = nodes.iter().map(|node| &node.name).collect();
+    let all = || nodes.iter().map(|node| node.name.clone()).collect::<HostList>();
+    let mut partitions: Vec<PartitionConfig> = Vec::new();
+    for (index, Keys(entry)) in entries.into_iter().enumerate() {
+        let mut partition = PartitionConfig::new(entry);
+        let place = KeyPath { key: "Partitions", entry: Some(index) };
+        let error = |why: &str| place.error(format_args!("{} {why}", partition.name));
+        if partitions.iter().any(|earlier| earlier.name == partition.name) {
+            return Err(error("is listed twice"));
+        }
+        if partition.nodes.0.is_empty() {
+            return Err(error("has no nodes"));
+        }
+        if partition.has_all_nodes {
+            partition.nodes = all();
+        }
+        let (members, mut seen) = (&mut partition.nodes.0, BTreeSet::new());
+        members.retain(|node| seen.insert(node.clone()));
+        if let Some(unknown) = members.iter().find(|node| !can_join && !known.contains(node)) {
+            return Err(error(&format!("has the node {unknown}, which is not under Nodes")));
+        }
+        partition.check().map_err(error)?;
+        partitions.push(partition);
     }
     if partitions.is_empty() {
-        partitions.push(PartitionConfig {
-            name: "main".to_owned(),
-            nodes: all(),
-            has_all_nodes: true,
-            max_time: TimeLimit::Unlimited,
-            default_time: TimeLimit::Unlimited,
-            default_memory_per_cpu: None,
-            max_memory_per_cpu: None,
-            priority: 0,
-            tier: 1,
-            preempt_mode: PreemptMode::Off,
-            grace_time: Duration::ZERO,
-        });
+        let main = PartitionConfig::with_defaults("main");
+        partitions.push(PartitionConfig { nodes: all(), has_all_nodes: true, ..main });
     }
     Ok(partitions)
+}
+
+/// What becomes of a partition's jobs when a higher tier needs their nodes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PreemptMode {
+    #[default]
+    Off,
+    Requeue,
+    Cancel,
+}
+
+impl Scalar for PreemptMode {
+    fn read(text: &str) -> Result<Self, Invalid> {
+        match text.to_ascii_lowercase().as_str() {
+            "off" => Ok(Self::Off),
+            "requeue" => Ok(Self::Requeue),
+            "cancel" => Ok(Self::Cancel),
+            _ => Err(invalid!("unknown mode {text:?} (try off, requeue or cancel)")),
+        }
+    }
 }

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use super::lenient::Scalar;
+use super::file::{ConfigFile, LicenseEntry};
+use super::key_error::{KeyError, KeyPath};
+use super::lenient::{Keys, Text};
+use super::values::{Count, DurationWithUnit, Name};
 use crate::resources::License;
-use crate::text::Invalid;
-use crate::text::{digits, invalid};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SchedulerConfig {
@@ -27,39 +28,36 @@ pub struct SchedulerConfig {
     pub licences: Vec<License>,
 }
 
-/// What becomes of a partition's jobs when a higher tier needs their nodes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum PreemptMode {
-    #[default]
-    Off,
-    Requeue,
-    Cancel,
-}
-
-impl Scalar for PreemptMode {
-    fn read(text: &str) -> Result<Self, Invalid> {
-        match text.to_ascii_lowercase().as_str() {
-            "off" => Ok(Self::Off),
-            "requeue" => Ok(Self::Requeue),
-            "cancel" => Ok(Self::Cancel),
-            _ => Err(invalid!("unknown mode {text:?} (try off, requeue or cancel)")),
+pub(super) fn read(file: &ConfigFile) -> Result<SchedulerConfig, KeyError> {
+    let number =
+        |key: &Option<Text<u32>>, default| key.as_ref().map_or(default, |Text(number)| *number);
+    let count = |key: &Option<Text<Count>>| key.as_ref().map(|Text(Count(count))| *count);
+    let days = |key: &Option<Text<DurationWithUnit>>, default: u64| {
+        key.as_ref()
+            .map_or(Duration::from_secs(default * 86_400), |Text(DurationWithUnit(time))| *time)
+    };
+    let mut licences: Vec<License> = Vec::new();
+    for Keys(LicenseEntry { name: Text(Name(name)), quantity: Text(Count(count)) }) in
+        &file.licenses.0
+    {
+        if licences.iter().any(|license| license.name == *name) {
+            let place = KeyPath { key: "Licenses", entry: Some(licences.len()) };
+            return Err(place.error(format_args!("{name} is listed twice")));
         }
+        licences.push(License { name: name.clone(), count: *count });
     }
-}
-
-impl Scalar for bool {
-    fn read(text: &str) -> Result<Self, Invalid> {
-        match text.to_ascii_lowercase().as_str() {
-            "true" | "yes" | "on" => Ok(true),
-            "false" | "no" | "off" => Ok(false),
-            _ => Err(invalid!("{text:?} is neither true nor false")),
-        }
-    }
-}
-
-impl Scalar for u32 {
-    fn read(text: &str) -> Result<Self, Invalid> {
-        digits(text)
-            .ok_or_else(|| invalid!("{text:?} is not a whole number from 0 to {}", u32::MAX))
-    }
+    Ok(SchedulerConfig {
+        backfill: file.backfill.as_ref().is_none_or(|Text(backfill)| *backfill),
+        backfill_depth: count(&file.backfill_depth).unwrap_or(500),
+        starvation_age: days(&file.starvation_age, 3),
+        weight_age: number(&file.priority_weight_age, 1000),
+        weight_fair_share: number(&file.priority_weight_fair_share, 1000),
+        weight_partition: number(&file.priority_weight_partition, 1000),
+        half_life: days(&file.priority_decay_half_life, 7),
+        max_jobs_per_user: count(&file.max_jobs_per_user),
+        max_submit_jobs_per_user: count(&file.max_submit_jobs_per_user),
+        max_requeues: number(&file.max_requeues, 100),
+        first_job: count(&file.first_job_id).unwrap_or(1),
+        licences,
+    })
 }

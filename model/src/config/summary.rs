@@ -15,7 +15,7 @@ impl Config {
         let seconds = |time: Duration| format!("{} sec", time.as_secs());
         let or_null = |text: Option<String>| text.unwrap_or_else(|| "(null)".to_owned());
         let list = |items: Vec<String>| or_null((!items.is_empty()).then(|| items.join(",")));
-        let most = |most: Option<u32>| most.map_or("UNLIMITED".to_owned(), |most| most.to_string());
+        let max = |max: Option<u32>| max.map_or("UNLIMITED".to_owned(), |max| max.to_string());
         let program = |hook: &Option<Hook>| {
             or_null(hook.as_ref().map(|hook| Printable(&hook.program).to_string()))
         };
@@ -23,7 +23,8 @@ impl Config {
         let kinds: std::collections::BTreeSet<_> = devices.map(|device| &device.set.name).collect();
         let preempts = self.partitions.iter().any(|one| one.preempt_mode != PreemptMode::Off);
         let controller = access.controllers.first();
-        let pick = |is_so: bool, yes: &str, no: &str| if is_so { yes } else { no }.to_owned();
+        let pick =
+            |condition: bool, yes: &str, no: &str| if condition { yes } else { no }.to_owned();
         #[rustfmt::skip]
         let settings = [
             ("BackfillDepth", policy.backfill_depth.to_string()),
@@ -37,9 +38,9 @@ impl Config {
             ("Licenses", list(policy.licences.iter().map(ToString::to_string).collect())),
             ("MailProg", program(&self.mail_program)),
             ("MaxArraySize", bounds::ARRAY_TASKS.most.to_string()),
-            ("MaxJobsPerUser", most(policy.max_jobs_per_user)),
+            ("MaxJobsPerUser", max(policy.max_jobs_per_user)),
             ("MaxRequeues", policy.max_requeues.to_string()),
-            ("MaxSubmitJobsPerUser", most(policy.max_submit_jobs_per_user)),
+            ("MaxSubmitJobsPerUser", max(policy.max_submit_jobs_per_user)),
             ("OverTimeLimit", format!("{} min", self.patience.over_time_limit.as_secs().div_ceil(60))),
             ("PreemptType", pick(preempts, "preempt/partition_prio", "preempt/none")),
             ("PriorityDecayHalfLife", ClockTime(policy.half_life).to_string()),

@@ -2,7 +2,7 @@
 
 use serde_yaml::Value;
 
-use super::lenient::is_spelling_of;
+use super::spelling::is_spelling_of;
 
 /// Keys separated by spaces, and why they have no effect.
 #[rustfmt::skip]

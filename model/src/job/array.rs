@@ -7,7 +7,7 @@ use crate::bounds::ARRAY_TASKS;
 use crate::job::JobId;
 use crate::text::{Invalid, digits, invalid};
 
-const HIGHEST_TASK: u32 = ARRAY_TASKS.most as u32 - 1;
+const MAX_TASK: u32 = ARRAY_TASKS.most as u32 - 1;
 
 /// Task numbers in rising order, held as runs so that a million of them take twelve bytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,9 +40,9 @@ impl TaskSet {
         let (triples, []) = triples.as_chunks() else { return None };
         let runs: Vec<Stride> =
             triples.iter().map(|&[first, last, step]| Stride { first, last, step }).collect();
-        let is_sound =
-            |run: &Stride| run.step > 0 && run.last <= HIGHEST_TASK && run.contains(run.last);
-        (runs.iter().all(is_sound) && runs.is_sorted_by(|a, b| a.last < b.first))
+        let is_valid =
+            |run: &Stride| run.step > 0 && run.last <= MAX_TASK && run.contains(run.last);
+        (runs.iter().all(is_valid) && runs.is_sorted_by(|a, b| a.last < b.first))
             .then_some(Self(runs))
     }
 
@@ -87,8 +87,8 @@ impl TaskSet {
     /// Takes out, and returns, the tasks that are also in `chosen`.
     pub fn extract(&mut self, chosen: &Self) -> Self {
         let Some(task) = chosen.only() else {
-            let taken = Self::from_rising(self.iter().filter(|task| chosen.contains(*task)));
-            *self = Self::from_rising(self.iter().filter(|task| !chosen.contains(*task)));
+            let taken = Self::from_sorted(self.iter().filter(|task| chosen.contains(*task)));
+            *self = Self::from_sorted(self.iter().filter(|task| !chosen.contains(*task)));
             return taken;
         };
         let Some(index) = self.run_of(task) else { return Self::default() };
@@ -104,7 +104,7 @@ impl TaskSet {
         self.0.get(index).filter(|run| run.contains(task)).map(|_| index)
     }
 
-    fn from_rising(tasks: impl Iterator<Item = u32>) -> Self {
+    fn from_sorted(tasks: impl Iterator<Item = u32>) -> Self {
         let mut runs: Vec<Stride> = Vec::new();
         for task in tasks {
             match runs.last_mut() {
@@ -147,8 +147,8 @@ impl FromStr for TaskSet {
             if first > last {
                 return Err(invalid!("{part:?} is not a rising range"));
             }
-            if last > HIGHEST_TASK {
-                return Err(invalid!("task {last} is too high (the highest is {HIGHEST_TASK})"));
+            if last > MAX_TASK {
+                return Err(invalid!("task {last} is too high (the highest is {MAX_TASK})"));
             }
             let steps = (last - first) / step;
             count += steps as usize + 1;
@@ -165,7 +165,7 @@ impl FromStr for TaskSet {
         let mut tasks: Vec<u32> = Self(runs).iter().collect();
         tasks.sort_unstable();
         tasks.dedup();
-        Ok(Self::from_rising(tasks.into_iter()))
+        Ok(Self::from_sorted(tasks.into_iter()))
     }
 }
 
@@ -196,7 +196,7 @@ impl FromStr for ArraySpec {
         let (tasks, throttle) = text.split_once('%').unwrap_or((text, "0"));
         let throttle = digits::<u32>(throttle.trim().trim_end_matches(']'))
             .ok_or_else(|| invalid!("{throttle:?} is not a number of tasks to run at once"))?;
-        Ok(Self { tasks: tasks.parse()?, throttle: Some(throttle).filter(|most| *most > 0) })
+        Ok(Self { tasks: tasks.parse()?, throttle: Some(throttle).filter(|max| *max > 0) })
     }
 }
 
@@ -222,7 +222,7 @@ impl ArraySlice {
             named.push(tasks);
         }
         let is_named = |task: &u32| named.iter().any(|tasks| tasks.contains(*task));
-        self.tasks = TaskSet::from_rising(self.tasks.iter().filter(is_named));
+        self.tasks = TaskSet::from_sorted(self.tasks.iter().filter(is_named));
     }
 }
 
@@ -310,7 +310,7 @@ mod tests {
             all in prop::collection::btree_set(0_u32..40, 1..30),
             chosen in prop::collection::btree_set(0_u32..40, 1..3),
         ) {
-            let set = |tasks: &BTreeSet<u32>| TaskSet::from_rising(tasks.iter().copied());
+            let set = |tasks: &BTreeSet<u32>| TaskSet::from_sorted(tasks.iter().copied());
             let mut left: TaskSet = set(&all).to_string().parse().unwrap();
             let taken = left.extract(&set(&chosen));
             prop_assert_eq!(taken.iter().collect::<BTreeSet<_>>(), &all & &chosen);

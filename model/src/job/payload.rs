@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
+use crate::bounds::{ENVIRONMENT, SCRIPT};
+use crate::text::Invalid;
+
 /// The SHA-256 of a script or an environment, under which the store holds it once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Digest(pub [u8; 32]);
@@ -15,6 +18,13 @@ pub struct Payload {
     pub script: OsString,
     /// `NAME=value` entries, each followed by a NUL.
     pub environment: OsString,
+}
+
+impl Payload {
+    pub fn check_bounds(&self) -> Result<(), Invalid> {
+        SCRIPT.check("the script", self.script.len())?;
+        ENVIRONMENT.check("the environment", self.environment.len())
+    }
 }
 
 /// The names and values in an environment that has the form of [`Payload::environment`].

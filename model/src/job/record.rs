@@ -231,7 +231,7 @@ impl Job {
             Some(run) => run.warnings.clone(),
             None => self.spec.signals.iter().map(|spec| Warning::new(*spec, false)).collect(),
         };
-        let span = ClockInterval::of_job(&self.terms);
-        warnings.into_iter().map(|warning| (warning, warning.plan(span))).collect()
+        let interval = ClockInterval::of_job(&self.terms);
+        warnings.into_iter().map(|warning| (warning, warning.plan(interval))).collect()
     }
 }

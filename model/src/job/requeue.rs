@@ -33,12 +33,12 @@ impl RequeuePolicy {
     }
 
     /// Whether a run that ended so is followed by another without anyone asking.
-    pub fn is_triggered_by(&self, verdict: &ExitInfo) -> bool {
+    pub fn is_triggered_by(&self, exit_info: &ExitInfo) -> bool {
         let by_code =
-            verdict.exit.signal == 0 && self.on_exit_codes.contains(&verdict.exit.code.into());
-        match verdict.cause {
+            exit_info.exit.signal == 0 && self.on_exit_codes.contains(&exit_info.exit.code.into());
+        match exit_info.cause {
             EndReason::NodeFailure => true,
-            EndReason::TimeLimit => self.on_timeout || (by_code && verdict.exit.code != 0),
+            EndReason::TimeLimit => self.on_timeout || (by_code && exit_info.exit.code != 0),
             EndReason::Exited => by_code,
             _ => false,
         }

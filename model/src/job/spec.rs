@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
+use crate::bounds::{COMMENT, NAME, PATH, check_dependency};
 use crate::job::{ArraySpec, Dependency, MailTypes, RequeuePolicy, TimeLimit};
 use crate::resources::{Constraint, Gres, License, Memory, MemoryRequest, TaskGeometry};
-use crate::step::{Attachment, Io, Program};
-use crate::text::HostList;
+use crate::step::{Attachment, Io, Program, check_shared_options};
+use crate::text::{HostList, Invalid, invalid};
 use crate::warnings::SignalSpec;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -60,6 +61,30 @@ pub struct JobSpec {
 }
 
 impl JobSpec {
+    pub fn check_bounds(&self) -> Result<(), Invalid> {
+        for (subject, name) in [
+            ("--partition", &self.partition),
+            ("--account", &self.account),
+            ("--qos", &self.qos),
+            ("--wckey", &self.wckey),
+            ("--reservation", &self.reservation),
+            ("--mail-user", &self.mail_user),
+            ("the host's name", &self.submit_host),
+        ] {
+            NAME.check_text(subject, name)?;
+        }
+        COMMENT.check_text("--comment", &self.comment)?;
+        PATH.check_text("the current directory", &self.submit_dir)?;
+        if self.array.as_ref().is_some_and(|array| array.tasks.is_empty()) {
+            return Err(invalid!("--array has no tasks"));
+        }
+        let conditions = &self.dependency.conditions;
+        let tasks = conditions.iter().map(|condition| condition.named_tasks()).sum();
+        check_dependency("--dependency", conditions.len(), tasks)?;
+        let hosts = [&self.required_nodes, &self.excluded_nodes];
+        check_shared_options(&self.name, &self.signals, hosts, &self.gres, &self.program)
+    }
+
     pub fn partitions(&self) -> impl Iterator<Item = &str> {
         self.partition.split(',')
     }

@@ -43,9 +43,10 @@ impl FromStr for Address {
         };
         let is_name = host.starts_with(|first: char| first.is_ascii_alphanumeric())
             && host.chars().all(|letter| letter.is_ascii_alphanumeric() || "._-".contains(letter));
-        let is_nowhere = |host: &str| host.parse::<IpAddr>().is_ok_and(|ip| ip.is_unspecified());
+        let is_unspecified =
+            |host: &str| host.parse::<IpAddr>().is_ok_and(|ip| ip.is_unspecified());
         let bare = host.trim_matches(['[', ']']);
-        if port == 0 || is_nowhere(bare) || !(is_name || is_ipv6(host)) {
+        if port == 0 || is_unspecified(bare) || !(is_name || is_ipv6(host)) {
             return Err(wrong());
         }
         Ok(Self { host: bare.to_ascii_lowercase(), port })

@@ -91,27 +91,27 @@ pub struct HookEnv {
 
 impl HookEnv {
     pub fn new(cluster: &str, job: &Job) -> Self {
-        let mut brief = Self { uid: job.owner.uid, variables: Vec::new() };
-        brief.set("CLUSTER_NAME", cluster);
-        brief.set("JOB_ID", job.id);
-        brief.set("JOBID", job.id);
-        brief.set("JOB_UID", job.owner.uid);
-        brief.set("JOB_GID", job.owner.gid);
-        brief.set("JOB_NAME", one_line(&job.spec.name));
-        brief.set("JOB_ACCOUNT", one_line(&job.spec.account));
-        brief.set("JOB_COMMENT", one_line(&job.spec.comment));
-        brief.set("JOB_WORK_DIR", one_line(&job.spec.program.work_dir));
-        brief.set("JOB_PARTITION", job.partition());
-        brief.set("JOB_NODELIST", job.nodes());
-        brief.set("JOB_NUM_NODES", job.allocations().len());
-        brief.set("JOB_RESTART_COUNT", job.restarts);
+        let mut env = Self { uid: job.owner.uid, variables: Vec::new() };
+        env.set("CLUSTER_NAME", cluster);
+        env.set("JOB_ID", job.id);
+        env.set("JOBID", job.id);
+        env.set("JOB_UID", job.owner.uid);
+        env.set("JOB_GID", job.owner.gid);
+        env.set("JOB_NAME", one_line(&job.spec.name));
+        env.set("JOB_ACCOUNT", one_line(&job.spec.account));
+        env.set("JOB_COMMENT", one_line(&job.spec.comment));
+        env.set("JOB_WORK_DIR", one_line(&job.spec.program.work_dir));
+        env.set("JOB_PARTITION", job.partition());
+        env.set("JOB_NODELIST", job.nodes());
+        env.set("JOB_NUM_NODES", job.allocations().len());
+        env.set("JOB_RESTART_COUNT", job.restarts);
         if job.array.is_some() {
-            brief.set("ARRAY_JOB_ID", job.array_job_id());
+            env.set("ARRAY_JOB_ID", job.array_job_id());
         }
         if let Some((_, task)) = job.array_task() {
-            brief.set("ARRAY_TASK_ID", task);
+            env.set("ARRAY_TASK_ID", task);
         }
-        brief
+        env
     }
 
     /// A later value replaces an earlier one.

@@ -30,7 +30,7 @@ const NAMES: [(NodeState, &str, &str); 9] = [
 ];
 
 /// Slurm's states that no node here is ever in.
-const NEVER: &str = "cloud fail failing futr future npc perfctrs planned power_down power_up \
+const UNUSED_STATES: &str = "cloud fail failing futr future npc perfctrs planned power_down power_up \
     powered_down powering_down powering_up reboot_issued reboot_requested unk unknown";
 
 impl NodeState {
@@ -64,7 +64,7 @@ impl NodeState {
     /// Those that a word names or begins. So `drain` is both draining and drained.
     pub fn named(word: &str) -> Result<Vec<Self>, String> {
         let word = word.trim().trim_end_matches('*').to_ascii_lowercase();
-        if NEVER.split_whitespace().any(|never| never == word) {
+        if UNUSED_STATES.split_whitespace().any(|unused| unused == word) {
             return Ok(Vec::new());
         }
         let named = NAMES.iter().filter(|(_, long, short)| {

@@ -15,8 +15,8 @@ pub struct Constraint {
 }
 
 impl Constraint {
-    const MOST_CHOICES: usize = 256;
-    const LONGEST: usize = 1024;
+    const MAX_CHOICES: usize = 256;
+    const MAX_LENGTH: usize = 1024;
 
     pub fn admits(&self, features: &[String]) -> bool {
         let has =
@@ -27,26 +27,26 @@ impl Constraint {
     fn choices(rest: &mut &str) -> Option<Vec<Vec<String>>> {
         let (mut choices, mut term) = (Vec::new(), vec![Vec::new()]);
         loop {
-            let factor = if eat(rest, &['(']) {
-                Self::choices(rest).filter(|_| eat(rest, &[')']))?
+            let factor = if consume(rest, &['(']) {
+                Self::choices(rest).filter(|_| consume(rest, &[')']))?
             } else {
                 let (name, after) =
                     rest.split_at(rest.find(['&', ',', '|', ')']).unwrap_or(rest.len()));
                 *rest = after;
                 vec![vec![Some(name.trim()).filter(|name| is_plain_name(name))?.to_owned()]]
             };
-            if choices.len() + term.len() * factor.len() > Self::MOST_CHOICES {
+            if choices.len() + term.len() * factor.len() > Self::MAX_CHOICES {
                 return None;
             }
             term = term
                 .iter()
                 .flat_map(|left| factor.iter().map(move |right| [&left[..], right].concat()))
                 .collect();
-            if eat(rest, &['&', ',']) {
+            if consume(rest, &['&', ',']) {
                 continue;
             }
             choices.append(&mut term);
-            if !eat(rest, &['|']) {
+            if !consume(rest, &['|']) {
                 return Some(choices);
             }
             term.push(Vec::new());
@@ -54,8 +54,8 @@ impl Constraint {
     }
 }
 
-fn eat(rest: &mut &str, marks: &[char]) -> bool {
-    rest.trim_start().strip_prefix(marks).map(|after| *rest = after).is_some()
+fn consume(rest: &mut &str, separators: &[char]) -> bool {
+    rest.trim_start().strip_prefix(separators).map(|after| *rest = after).is_some()
 }
 
 impl FromStr for Constraint {
@@ -68,7 +68,7 @@ impl FromStr for Constraint {
             ));
         }
         let mut rest = text;
-        let choices = (text.len() <= Self::LONGEST).then(|| Self::choices(&mut rest)).flatten();
+        let choices = (text.len() <= Self::MAX_LENGTH).then(|| Self::choices(&mut rest)).flatten();
         let choices = choices.filter(|_| rest.trim().is_empty());
         let choices = choices
             .ok_or_else(|| invalid!("{text:?} is not a constraint (try fast, a&b or (a|b)&c)"))?;

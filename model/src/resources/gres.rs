@@ -18,7 +18,7 @@ pub struct GresRequest {
 impl GresRequest {
     /// `--gres`: entries of `NAME[:TYPE][:COUNT]` separated by commas, or `none`.
     pub fn parse_gres(text: &str) -> Result<Vec<Self>, Invalid> {
-        let want = |entry: &str| {
+        let request = |entry: &str| {
             let bare = ["gres/", "gres:"].iter().find_map(|prefix| entry.strip_prefix(prefix));
             let words: Vec<&str> = bare.unwrap_or(entry).split([':', '=']).map(str::trim).collect();
             Self::from_words(words[0], &words[1..]).ok_or_else(|| {
@@ -26,12 +26,12 @@ impl GresRequest {
             })
         };
         let text = if text.eq_ignore_ascii_case("none") { "gpu:0" } else { text };
-        entries(text).map(want).collect()
+        entries(text).map(request).collect()
     }
 
     /// The `--gpus` options: entries of `[TYPE:]COUNT`, separated by commas.
     pub fn parse_gpus(text: &str) -> Result<Vec<Self>, Invalid> {
-        let want = |entry: &str| {
+        let request = |entry: &str| {
             let words: Vec<&str> = entry.split(':').map(str::trim).collect();
             let has_count = words.last().is_some_and(|word| count(word).is_some());
             let words = &words[usize::from(words[0].eq_ignore_ascii_case(GPU))..];
@@ -39,7 +39,7 @@ impl GresRequest {
                 .filter(|_| has_count)
                 .ok_or_else(|| invalid!("{entry:?} is not a number of GPUs (try 2 or a100:2)"))
         };
-        entries(text).map(want).collect()
+        entries(text).map(request).collect()
     }
 
     fn from_words(name: &str, words: &[&str]) -> Option<Self> {
@@ -110,7 +110,11 @@ impl Gres {
 
     /// How many GPUs each node must have, if that is stated.
     pub fn gpus_per_node(&self) -> Option<u32> {
-        let counts = self.per_node.iter().filter(|want| want.is_for_gpus()).map(|want| want.count);
+        let counts = self
+            .per_node
+            .iter()
+            .filter(|request| request.is_for_gpus())
+            .map(|request| request.count);
         counts.reduce(u32::saturating_add).filter(|count| *count > 0)
     }
 
@@ -133,14 +137,14 @@ impl Gres {
 
     /// What it comes to on so many nodes with so many tasks.
     pub fn totals(&self, nodes: u32, tasks: u32) -> Vec<GresRequest> {
-        let times = |want: &GresRequest, by: u32| GresRequest {
-            count: want.count.saturating_mul(by),
-            ..want.clone()
+        let times = |request: &GresRequest, by: u32| GresRequest {
+            count: request.count.saturating_mul(by),
+            ..request.clone()
         };
-        (self.per_node.iter().map(|want| times(want, nodes)))
-            .chain(self.gpus_by_task().map(|want| times(want, tasks)))
+        (self.per_node.iter().map(|request| times(request, nodes)))
+            .chain(self.gpus_by_task().map(|request| times(request, tasks)))
             .chain(self.gpus_anywhere().cloned())
-            .filter(|want| want.count > 0)
+            .filter(|request| request.count > 0)
             .collect()
     }
 
@@ -148,21 +152,21 @@ impl Gres {
     pub fn reconcile(&mut self, shape: &mut TaskGeometry) -> Result<(), Invalid> {
         // No GPUs is the same however it is said, and a step must still be seen to have said it.
         let zeros = [&mut self.gpus, &mut self.gpus_per_task]
-            .map(|want| want.take_if(|want| want.count == 0));
+            .map(|request| request.take_if(|request| request.count == 0));
         self.per_node.extend(zeros.into_iter().flatten());
-        self.agree_on_model()?;
+        self.unify_gpu_type()?;
         if self.cpus_per_gpu == Some(0) || self.tasks_per_gpu == Some(0) {
             return Err(invalid!("the numbers of CPUs and tasks for a GPU must be at least 1"));
         }
         if self.cpus_per_gpu.and(shape.cpus_per_task).is_some() {
             return Err(invalid!("--cpus-per-gpu cannot go with --cpus-per-task"));
         }
-        let count = |want: &Option<GresRequest>| want.as_ref().map(|want| want.count);
+        let count = |request: &Option<GresRequest>| request.as_ref().map(|request| request.count);
         let (total, per_node, per_task) =
             (count(&self.gpus), self.gpus_per_node(), count(&self.gpus_per_task));
 
         if let Some((total, each)) = total.zip(per_node) {
-            let range = shape.nodes.map(|least| least..=shape.most_nodes.unwrap_or(least));
+            let range = shape.nodes.map(|min| min..=shape.most_nodes.unwrap_or(min));
             if total % each != 0 || range.is_some_and(|range| !range.contains(&(total / each))) {
                 return Err(invalid!("--gpus={total} is not {each} on each of the nodes"));
             }
@@ -193,7 +197,7 @@ impl Gres {
             }
         }
         self.apply_tasks_per_gpu(shape)?;
-        match self.gpus_anywhere().map(|want| want.count) {
+        match self.gpus_anywhere().map(|request| request.count) {
             Some(total) if total < shape.min_nodes() => Err(invalid!(
                 "--gpus={total} is too few for {} nodes, which need one each",
                 shape.min_nodes()
@@ -206,25 +210,29 @@ impl Gres {
     }
 
     pub fn asks_for_gpus(&self) -> bool {
-        self.requests().any(|want| want.is_for_gpus() && want.count > 0)
+        self.requests().any(|request| request.is_for_gpus() && request.count > 0)
     }
 
     /// Where several options count the same GPUs, a type that one of them names holds for all.
-    fn agree_on_model(&mut self) -> Result<(), Invalid> {
+    fn unify_gpu_type(&mut self) -> Result<(), Invalid> {
         if self.gpus_per_node().is_none() && (self.gpus.is_none() || self.gpus_per_task.is_none()) {
             return Ok(());
         }
         let mut stated = self.gpus.iter().chain(&self.gpus_per_task);
-        let Some(model) = stated.find(|want| !want.model.is_empty()).map(|want| want.model.clone())
+        let Some(model) =
+            stated.find(|request| !request.model.is_empty()).map(|request| request.model.clone())
         else {
             return Ok(());
         };
         let all = self.per_node.iter_mut().chain(&mut self.gpus).chain(&mut self.gpus_per_task);
-        for want in all.filter(|want| want.is_for_gpus()) {
-            if !want.model.is_empty() && want.model != model {
-                return Err(invalid!("the GPUs are asked to be both {model} and {}", want.model));
+        for request in all.filter(|request| request.is_for_gpus()) {
+            if !request.model.is_empty() && request.model != model {
+                return Err(invalid!(
+                    "the GPUs are asked to be both {model} and {}",
+                    request.model
+                ));
             }
-            want.model.clone_from(&model);
+            request.model.clone_from(&model);
         }
         Ok(())
     }
@@ -236,7 +244,7 @@ impl Gres {
         }
         let (tasks, gpus) = match (self.gpus_per_node(), &self.gpus, shape.tasks) {
             (Some(gpus), ..) => (&mut shape.tasks_per_node, gpus),
-            (None, Some(want), _) => (&mut shape.tasks, want.count),
+            (None, Some(request), _) => (&mut shape.tasks, request.count),
             (None, None, Some(tasks)) => {
                 let count = tasks.div_ceil(each);
                 self.gpus = Some(GresRequest { name: GPU.to_owned(), model: String::new(), count });
@@ -259,8 +267,8 @@ mod tests {
 
     #[test]
     fn requests_take_the_usual_spellings() {
-        let shown = |wants: Result<Vec<GresRequest>, Invalid>| {
-            wants.unwrap().iter().map(GresRequest::to_string).collect::<Vec<_>>().join(" ")
+        let shown = |requests: Result<Vec<GresRequest>, Invalid>| {
+            requests.unwrap().iter().map(GresRequest::to_string).collect::<Vec<_>>().join(" ")
         };
         for (text, expected) in [
             ("gpu", "gpu:1"),

@@ -14,14 +14,14 @@ pub struct License {
 impl License {
     /// `NAME[:COUNT]` entries, separated by commas.
     pub fn parse_list(text: &str) -> Result<Vec<Self>, Invalid> {
-        let licence = |entry: &str| {
+        let license = |entry: &str| {
             let (name, count) = entry.split_once([':', '*']).unwrap_or((entry, "1"));
             let count = digits(count.trim()).filter(|count| *count > 0 && !name.trim().is_empty());
             let count = count
                 .ok_or_else(|| invalid!("{entry:?} is not a licence (try NAME or NAME:COUNT)"))?;
             Ok(Self { name: name.trim().to_owned(), count })
         };
-        text.split(',').map(licence).collect()
+        text.split(',').map(license).collect()
     }
 }
 

@@ -19,17 +19,17 @@ impl Distribution {
     /// The rising ranks of the node at that place in `layout`.
     pub fn ranks(self, layout: &[NodeAllocation], node: usize) -> Vec<u32> {
         let (before, rest) = layout.split_at(node);
-        let dealt = |shares: &[NodeAllocation], rounds: u32| -> u32 {
+        let tasks_after = |shares: &[NodeAllocation], rounds: u32| -> u32 {
             shares.iter().map(|share| share.tasks.min(rounds)).sum()
         };
         let own = 0..rest[0].tasks;
         match self {
             Self::Block => {
-                let first = dealt(before, u32::MAX);
+                let first = tasks_after(before, u32::MAX);
                 own.map(|place| first + place).collect()
             }
             Self::Cyclic => {
-                own.map(|round| dealt(before, round + 1) + dealt(rest, round)).collect()
+                own.map(|round| tasks_after(before, round + 1) + tasks_after(rest, round)).collect()
             }
         }
     }
@@ -77,21 +77,21 @@ pub struct CpuMask {
 
 impl CpuBinding {
     /// As many as a node can have tasks, and as `sched_setaffinity` takes CPUs.
-    const MOST: u32 = 1024;
+    const MAX_CPUS: u32 = 1024;
 
     /// `entries` are each `CPUS` or `CPUS*REPEATS`.
     fn listed(entries: &[&str], read: fn(&str) -> Option<IndexSet>) -> Result<Self, Invalid> {
         let mut sets = Vec::new();
         for entry in entries {
             let (cpus, repeats) = entry.split_once('*').unwrap_or((entry, "1"));
-            let cpus =
-                read(cpus).filter(|cpus| cpus.iter().last().is_some_and(|last| last < Self::MOST));
+            let cpus = read(cpus)
+                .filter(|cpus| cpus.iter().last().is_some_and(|last| last < Self::MAX_CPUS));
             let repeats = digits::<u16>(repeats).filter(|repeats| *repeats > 0);
             let (cpus, repeats) = cpus.zip(repeats).ok_or_else(|| {
                 invalid!("{entry:?} names no CPUs (try map_cpu:0,2 or mask_cpu:0x3,0xc)")
             })?;
-            if sets.len() + usize::from(repeats) > Self::MOST as usize {
-                return Err(invalid!("the list is for more than {} tasks", Self::MOST));
+            if sets.len() + usize::from(repeats) > Self::MAX_CPUS as usize {
+                return Err(invalid!("the list is for more than {} tasks", Self::MAX_CPUS));
             }
             sets.extend(std::iter::repeat_n(CpuMask { cpus }, repeats.into()));
         }
@@ -137,11 +137,11 @@ fn one_cpu(text: &str) -> Option<IndexSet> {
 
 /// Always hexadecimal, and longer than any integer.
 fn mask(text: &str) -> Option<IndexSet> {
-    let figures = text.strip_prefix("0x").unwrap_or(text).chars().rev();
-    let figures: Vec<u32> = figures.map(|figure| figure.to_digit(16)).collect::<Option<_>>()?;
-    let is_set = |cpu: &u32| figures[*cpu as usize / 4] >> (cpu % 4) & 1 == 1;
+    let nibbles = text.strip_prefix("0x").unwrap_or(text).chars().rev();
+    let nibbles: Vec<u32> = nibbles.map(|digit| digit.to_digit(16)).collect::<Option<_>>()?;
+    let is_set = |cpu: &u32| nibbles[*cpu as usize / 4] >> (cpu % 4) & 1 == 1;
     Some(IndexSet::from_ranges(
-        (0..figures.len() as u32 * 4).filter(is_set).map(|cpu| cpu..cpu + 1),
+        (0..nibbles.len() as u32 * 4).filter(is_set).map(|cpu| cpu..cpu + 1),
     ))
 }
 

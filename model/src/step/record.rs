@@ -58,8 +58,8 @@ impl Step {
 
     /// The step's own warnings, each with its plan under the job's `terms`.
     pub fn planned_warnings(&self, terms: &RunControl) -> Vec<(Warning, WarningSchedule)> {
-        let span = ClockInterval::of_step(terms, self.origin, self.spec.limit);
-        self.warnings.iter().map(|warning| (*warning, warning.plan(span))).collect()
+        let interval = ClockInterval::of_step(terms, self.origin, self.spec.limit);
+        self.warnings.iter().map(|warning| (*warning, warning.plan(interval))).collect()
     }
 
     /// The primary step holds none: it is the script, or it runs the cruns that ask.

@@ -10,7 +10,7 @@ use crate::step::{StepId, StepKey};
 
 /// What Slurm writes for `%a` outside an array.
 const NO_ARRAY_TASK: u64 = 4_294_967_294;
-const WIDEST: usize = 10;
+const MAX_WIDTH: usize = 10;
 
 pub struct PatternValues<'a> {
     pub step: StepKey,
@@ -38,8 +38,9 @@ pub fn expand_pattern(pattern: &OsStr, values: &PatternValues<'_>) -> PathBuf {
     {
         let (width, tail) = after.split_at(after.iter().take_while(|b| b.is_ascii_digit()).count());
         let value = tail.first().filter(|_| *byte == b'%').and_then(|letter| {
-            let width =
-                width.iter().fold(0, |n, digit| (n * 10 + usize::from(digit - b'0')).min(WIDEST));
+            let width = width
+                .iter()
+                .fold(0, |n, digit| (n * 10 + usize::from(digit - b'0')).min(MAX_WIDTH));
             values.get(*letter, width)
         });
         match value {

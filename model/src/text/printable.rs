@@ -12,7 +12,7 @@ impl<T: AsRef<OsStr>> fmt::Display for Printable<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for chunk in self.0.as_ref().as_bytes().utf8_chunks() {
             let (text, mut shown) = (chunk.valid(), 0);
-            for (at, found) in text.match_indices(is_unruly) {
+            for (at, found) in text.match_indices(needs_escape) {
                 write!(f, "{}{}", &text[shown..at], found.escape_default())?;
                 shown = at + found.len();
             }
@@ -31,7 +31,9 @@ impl<T: fmt::Display> fmt::Display for PrintableJson<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let json = if f.alternate() { format!("{:#}", self.0) } else { self.0.to_string() };
         let mut shown = 0;
-        for (at, found) in json.match_indices(|character| character > '~' && is_unruly(character)) {
+        for (at, found) in
+            json.match_indices(|character| character > '~' && needs_escape(character))
+        {
             f.write_str(&json[shown..at])?;
             found.encode_utf16().try_for_each(|unit| write!(f, "\\u{unit:04x}"))?;
             shown = at + found.len();
@@ -42,7 +44,7 @@ impl<T: fmt::Display> fmt::Display for PrintableJson<T> {
 
 /// Beside the control characters, Unicode's separators end a line for Python and JavaScript, and its
 /// overrides of direction reorder the rest of a row.
-fn is_unruly(character: char) -> bool {
+fn needs_escape(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

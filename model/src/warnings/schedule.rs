@@ -63,29 +63,29 @@ impl Warning {
         Self { spec, own, armed: false, spent_at: None }
     }
 
-    pub fn plan(&self, span: ClockInterval) -> WarningSchedule {
-        let due = span.end.and_then(|end| end.checked_sub(self.spec.lead.duration()));
-        match (due.filter(|due| *due >= span.start), self.spent_at) {
+    pub fn plan(&self, interval: ClockInterval) -> WarningSchedule {
+        let due = interval.end.and_then(|end| end.checked_sub(self.spec.lead.duration()));
+        match (due.filter(|due| *due >= interval.start), self.spent_at) {
             (Some(due), Some(spent_at)) if due > spent_at => WarningSchedule::Due(due),
             (_, Some(_)) => WarningSchedule::Spent,
             (Some(due), None) => WarningSchedule::Due(due),
-            (None, None) if span.end.is_none() => WarningSchedule::NoLimit,
+            (None, None) if interval.end.is_none() => WarningSchedule::NoLimit,
             // A warning once promised is never dropped, and a cut end is always announced.
-            (None, None) if self.armed || span.cut => WarningSchedule::Due(span.start),
+            (None, None) if self.armed || interval.cut => WarningSchedule::Due(interval.start),
             (None, None) => WarningSchedule::LeadExceedsLimit,
         }
     }
 
     /// What the submitter should be told of a new warning, if it will not work in the usual way.
-    pub fn notice(&self, span: ClockInterval) -> Option<String> {
-        let what = match self.plan(span) {
+    pub fn notice(&self, interval: ClockInterval) -> Option<String> {
+        let what = match self.plan(interval) {
             WarningSchedule::NoLimit => {
                 "is not armed: there is no time limit (set one with --time)"
             }
             WarningSchedule::LeadExceedsLimit => {
                 "is not armed: its lead is longer than the time limit"
             }
-            WarningSchedule::Due(due) if due == span.start && !span.cut => {
+            WarningSchedule::Due(due) if due == interval.start && !interval.cut => {
                 "is due at once: its lead equals the time limit"
             }
             WarningSchedule::Due(_) | WarningSchedule::Spent => return None,

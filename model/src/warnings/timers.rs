@@ -59,7 +59,7 @@ enum Stage {
 }
 
 #[derive(Clone, Debug)]
-struct Slot {
+struct WarningTimer {
     warning: Warning,
     due: Option<Duration>,
     /// It waits for a handler until this moment, unless it is released first.
@@ -69,13 +69,13 @@ struct Slot {
 #[derive(Clone, Debug)]
 pub struct Timers {
     terms: RunControl,
-    patience: KillTimeouts,
+    kill_timeouts: KillTimeouts,
     own_limit: Option<TimeLimit>,
     /// The job's clock read `elapsed` at the monotonic moment `since`.
     elapsed: Duration,
     since: Duration,
     origin: Duration,
-    slots: Vec<Slot>,
+    warning_timers: Vec<WarningTimer>,
     deliveries: Vec<Delivery>,
     stage: Stage,
 }
@@ -95,14 +95,14 @@ impl Timers {
         let own = step.own_signals.iter().map(|spec| Warning::new(*spec, true));
         let mut timers = Self {
             terms: step.terms,
-            patience: step.patience,
+            kill_timeouts: step.patience,
             own_limit: step.own_limit,
             elapsed: step.elapsed.unwrap_or_default(),
             since: if step.elapsed.is_some() { received } else { now },
             origin: Duration::ZERO,
-            slots: jobs
+            warning_timers: jobs
                 .chain(own)
-                .map(|warning| Slot { warning, due: None, held_until: None })
+                .map(|warning| WarningTimer { warning, due: None, held_until: None })
                 .collect(),
             deliveries: Vec::new(),
             stage: Stage::Running,
@@ -110,14 +110,14 @@ impl Timers {
         let origin = timers.elapsed(now);
         timers.origin = origin;
         timers.replan();
-        for slot in &mut timers.slots {
+        for timer in &mut timers.warning_timers {
             // A step that starts after a warning was due is usually saving the checkpoint.
-            let is_past = slot.due.is_some_and(|due| Some(due) < step.elapsed)
-                || (!slot.warning.own && step.spent_signals.contains(&slot.warning.spec));
+            let is_past = timer.due.is_some_and(|due| Some(due) < step.elapsed)
+                || (!timer.warning.own && step.spent_signals.contains(&timer.warning.spec));
             if step.role == StepRole::Common && is_past {
-                slot.warning.spent_at = step.elapsed;
-            } else if slot.due.is_some_and(|due| due <= origin) {
-                slot.held_until = Some(origin + Self::HANDLER_WAIT);
+                timer.warning.spent_at = step.elapsed;
+            } else if timer.due.is_some_and(|due| due <= origin) {
+                timer.held_until = Some(origin + Self::HANDLER_WAIT);
             }
         }
         timers.replan();
@@ -157,9 +157,9 @@ impl Timers {
         // Another node reached the job's planned end first, so what is still unsent is overdue.
         let planned = matches!(cause, EndReason::TimeLimit | EndReason::StepTimeLimit)
             || (cause == self.terms.cause() && self.is_near_planned_end(now));
-        for slot in &mut self.slots {
-            let owed = planned && slot.warning.spent_at.is_none();
-            slot.due = slot.due.filter(|_| owed).map(|due| due.min(self.elapsed));
+        for timer in &mut self.warning_timers {
+            let owed = planned && timer.warning.spent_at.is_none();
+            timer.due = timer.due.filter(|_| owed).map(|due| due.min(self.elapsed));
         }
     }
 
@@ -169,7 +169,7 @@ impl Timers {
             *at = Duration::ZERO;
         }
         self.end(cause, now);
-        self.slots.iter_mut().for_each(|slot| slot.due = None);
+        self.warning_timers.iter_mut().for_each(|timer| timer.due = None);
     }
 
     /// Ends the step because its crun was told to end. When a job reaches its limit, crun's own
@@ -186,31 +186,31 @@ impl Timers {
 
     /// When [`Self::take_due`] will next have something.
     pub fn next_due(&self) -> Option<Duration> {
-        let warning = self.slots.iter().filter_map(|slot| self.send_time(slot)).min();
+        let warning = self.warning_timers.iter().filter_map(|timer| self.send_time(timer)).min();
         let moment = earliest(warning, self.next_stage_at()).filter(|_| !self.terms.suspended)?;
         Some((self.since + moment).saturating_sub(self.elapsed))
     }
 
     pub fn take_due(&mut self, now: Duration) -> Option<Alarm> {
         let elapsed = Some(self.elapsed(now)).filter(|_| !self.terms.suspended)?;
-        let ready = self.slots.iter().enumerate().filter_map(|(index, slot)| {
-            self.send_time(slot).filter(|at| *at <= elapsed).and(slot.due).map(|due| (due, index))
+        let ready = self.warning_timers.iter().enumerate().filter_map(|(index, timer)| {
+            self.send_time(timer).filter(|at| *at <= elapsed).and(timer.due).map(|due| (due, index))
         });
         if let Some((due, index)) = ready.min() {
-            let slot = &mut self.slots[index];
-            *slot = Slot {
-                warning: Warning { armed: false, spent_at: Some(elapsed), ..slot.warning },
+            let timer = &mut self.warning_timers[index];
+            *timer = WarningTimer {
+                warning: Warning { armed: false, spent_at: Some(elapsed), ..timer.warning },
                 due: None,
                 held_until: None,
             };
-            return Some(Alarm::Warn { index, warning: slot.warning, due });
+            return Some(Alarm::Warn { index, warning: timer.warning, due });
         }
         self.next_stage_at().filter(|at| *at <= elapsed)?;
         let (stage, alarm) = match self.stage {
             Stage::Running => self.begin_end(self.planned_end()?.1, elapsed),
             Stage::Ordered { cause, .. } => self.begin_end(cause, elapsed),
             Stage::Closing { cause, began } => {
-                let kill_at = elapsed + self.patience.kill_wait;
+                let kill_at = elapsed + self.kill_timeouts.kill_wait;
                 (Stage::Terminated { cause, began, kill_at }, Alarm::Terminate)
             }
             Stage::Terminated { cause, began, .. } => (Stage::Killed { cause, began }, Alarm::Kill),
@@ -222,7 +222,7 @@ impl Timers {
 
     /// Records the sending of an [`Alarm::Warn`]'s warning, for the caller to say what came of it.
     pub fn sent(&mut self, index: usize, due: Duration) -> &mut Delivery {
-        let Warning { spec, own, spent_at, .. } = self.slots[index].warning;
+        let Warning { spec, own, spent_at, .. } = self.warning_timers[index].warning;
         let (sent, last) = (spent_at.unwrap_or(due), self.deliveries.len());
         self.deliveries.push(Delivery {
             spec,
@@ -247,11 +247,11 @@ impl Timers {
     /// Lets go of each warning that waits for a handler and for which `ready` says there is one.
     /// Returns whether any still waits.
     pub fn release(&mut self, mut ready: impl FnMut(&Warning) -> bool) -> bool {
-        for slot in &mut self.slots {
-            slot.held_until =
-                slot.held_until.filter(|_| slot.due.is_some() && !ready(&slot.warning));
+        for timer in &mut self.warning_timers {
+            timer.held_until =
+                timer.held_until.filter(|_| timer.due.is_some() && !ready(&timer.warning));
         }
-        self.slots.iter().any(|slot| slot.held_until.is_some())
+        self.warning_timers.iter().any(|timer| timer.held_until.is_some())
     }
 
     pub fn elapsed(&self, now: Duration) -> Duration {
@@ -281,24 +281,24 @@ impl Timers {
             elapsed: self.elapsed(now),
             end_began: self.end_began().map(|(_, began)| began),
             origin: self.origin,
-            warnings: self.slots.iter().map(|slot| slot.warning).collect(),
+            warnings: self.warning_timers.iter().map(|timer| timer.warning).collect(),
             deliveries: self.deliveries.clone(),
         }
     }
 
     fn replan(&mut self) {
         let (job, step) = (ClockInterval::of_job(&self.terms), self.step_interval());
-        for slot in &mut self.slots {
+        for timer in &mut self.warning_timers {
             let plan: WarningSchedule =
-                slot.warning.plan(if slot.warning.own { step } else { job });
-            slot.due = plan.due();
-            slot.warning.armed = slot.due.is_some();
+                timer.warning.plan(if timer.warning.own { step } else { job });
+            timer.due = plan.due();
+            timer.warning.armed = timer.due.is_some();
         }
     }
 
     /// When SIGTERM is due under the current terms, and why.
     fn planned_end(&self) -> Option<(Duration, EndReason)> {
-        let over = self.patience.over_time_limit;
+        let over = self.kill_timeouts.over_time_limit;
         let limit = self.terms.limit.duration().map(|limit| limit + over);
         let job =
             earliest(limit, self.terms.cut.map(|cut| cut.at)).map(|at| (at, self.terms.cause()));
@@ -313,10 +313,10 @@ impl Timers {
     }
 
     /// A warning waits for a handler, but never past the end.
-    fn send_time(&self, slot: &Slot) -> Option<Duration> {
+    fn send_time(&self, timer: &WarningTimer) -> Option<Duration> {
         let held_until =
-            slot.held_until.and_then(|held| earliest(Some(held), self.next_stage_at()));
-        Some(slot.due?.max(held_until.unwrap_or_default()))
+            timer.held_until.and_then(|held| earliest(Some(held), self.next_stage_at()));
+        Some(timer.due?.max(held_until.unwrap_or_default()))
     }
 
     fn next_stage_at(&self) -> Option<Duration> {
@@ -334,7 +334,7 @@ impl Timers {
     }
 
     fn begin_end(&mut self, cause: EndReason, began: Duration) -> (Stage, Alarm) {
-        self.slots.iter_mut().for_each(|slot| slot.due = None);
+        self.warning_timers.iter_mut().for_each(|timer| timer.due = None);
         (Stage::Closing { cause, began }, Alarm::EndBegins(cause))
     }
 

@@ -6,7 +6,7 @@ use crane_model::api::{
     PartitionReport, PendingDetail, PendingDetails, ReservationMembers, ReservationRequest,
     ReservationVerb, SignalTarget, StepSelection, StepSubmission,
 };
-use crane_model::config::{PreemptMode, Setting};
+use crane_model::config::{PartitionSetting, PreemptMode, Setting};
 
 use crate::pb;
 use crate::released::replies;
@@ -34,7 +34,8 @@ map_struct!(NodeReport = pb::NodeReport: name, connected, total, allocated, feat
     in_maintenance, devices, devices_used, enforcement, outage, clearing, tmp_disk, newer_state);
 map_struct!(PartitionReport = pb::PartitionReport: name, is_default, nodes, max_time, default_time,
     tier, preempt_mode, grace_time, priority, default_memory_per_cpu, max_memory_per_cpu,
-    newer_preempt_mode);
+    newer_preempt_mode, settings);
+map_struct!(PartitionSetting = pb::PartitionSetting: key, value, slurm_value);
 map_struct!(ClusterReport = pb::ClusterReport, then replies::cluster_report: name, nodes,
     partitions, reservations, licences, now, settings);
 map_struct!(Setting = pb::Setting: key, value);

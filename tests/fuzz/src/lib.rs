@@ -16,7 +16,7 @@ pub use self::messages::{Twist, twist, twists};
 pub use self::texts::{bytes, text};
 
 /// Of CPU time, for one case in a debug build.
-const SLOWEST: Duration = Duration::from_secs(5);
+const MAX_CPU_TIME: Duration = Duration::from_secs(5);
 
 /// Panics with the simplest input that it finds on which `test` panics or is slow.
 #[track_caller]
@@ -32,7 +32,7 @@ pub fn check<S: Strategy>(cases: u32, inputs: S, test: impl Fn(S::Value)) {
         let start = cpu_time();
         test(input);
         let took = cpu_time() - start;
-        prop_assert!(took < SLOWEST, "it took {took:?}");
+        prop_assert!(took < MAX_CPU_TIME, "it took {took:?}");
         Ok(())
     });
     match result {

@@ -34,10 +34,10 @@ const TEXTS: &[&[u8]] =
 
 /// One change, to one of a message's fields at any depth.
 #[derive(Clone, Debug)]
-pub struct Twist(Index, Deed);
+pub struct Twist(Index, Edit);
 
 #[derive(Clone, Debug)]
-enum Deed {
+enum Edit {
     Set(u64, &'static [u8]),
     Remove,
     Repeat(usize),
@@ -46,21 +46,21 @@ enum Deed {
 }
 
 pub fn twists() -> impl Strategy<Value = Vec<Twist>> {
-    let deed = prop_oneof![
-        5 => (select(NUMBERS), select(TEXTS)).prop_map(|(number, text)| Deed::Set(number, text)),
-        2 => Just(Deed::Remove),
-        1 => select(&[1, 1, 70]).prop_map(Deed::Repeat),
+    let edit = prop_oneof![
+        5 => (select(NUMBERS), select(TEXTS)).prop_map(|(number, text)| Edit::Set(number, text)),
+        2 => Just(Edit::Remove),
+        1 => select(&[1, 1, 70]).prop_map(Edit::Repeat),
         3 => (prop_oneof![1..8_u32, 1..40_u32], select(NUMBERS))
-            .prop_map(|(tag, number)| Deed::Add(tag, number)),
+            .prop_map(|(tag, number)| Edit::Add(tag, number)),
     ];
-    prop::collection::vec((any::<Index>(), deed).prop_map(|(at, deed)| Twist(at, deed)), 0..4)
+    prop::collection::vec((any::<Index>(), edit).prop_map(|(at, edit)| Twist(at, edit)), 0..4)
 }
 
 pub fn twist(message: &[u8], twists: &[Twist]) -> Vec<u8> {
     let mut fields = parse(message).expect("the sample is a message");
-    for Twist(place, deed) in twists {
+    for Twist(place, edit) in twists {
         let mut before = place.index(count(&fields).max(1));
-        apply(&mut fields, &mut before, deed);
+        apply(&mut fields, &mut before, edit);
     }
     encode(&fields)
 }
@@ -115,7 +115,7 @@ fn count(fields: &Fields) -> usize {
 }
 
 /// To the field that has so many `before` it. Returns whether that is among these.
-fn apply(fields: &mut Fields, before: &mut usize, deed: &Deed) -> bool {
+fn apply(fields: &mut Fields, before: &mut usize, edit: &Edit) -> bool {
     let mut found = None;
     for (index, (_, value)) in fields.iter_mut().enumerate() {
         let Some(fewer) = before.checked_sub(1) else {
@@ -124,19 +124,19 @@ fn apply(fields: &mut Fields, before: &mut usize, deed: &Deed) -> bool {
         };
         *before = fewer;
         if let Value::Message(inner) = value
-            && apply(inner, before, deed)
+            && apply(inner, before, edit)
         {
             return true;
         }
     }
     let Some(index) = found else { return false };
-    match (deed, &mut fields[index].1) {
-        (Deed::Set(number, _), value @ Value::Number(_)) => *value = Value::Number(*number),
-        (Deed::Set(_, text), Value::Bytes(bytes)) => *bytes = text.to_vec(),
-        (Deed::Set(..), Value::Message(inner)) => inner.clear(),
-        (Deed::Remove, _) => drop(fields.remove(index)),
-        (Deed::Repeat(times), _) => fields.extend(vec![fields[index].clone(); *times]),
-        (Deed::Add(tag, number), _) => fields.push((*tag, Value::Number(*number))),
+    match (edit, &mut fields[index].1) {
+        (Edit::Set(number, _), value @ Value::Number(_)) => *value = Value::Number(*number),
+        (Edit::Set(_, text), Value::Bytes(bytes)) => *bytes = text.to_vec(),
+        (Edit::Set(..), Value::Message(inner)) => inner.clear(),
+        (Edit::Remove, _) => drop(fields.remove(index)),
+        (Edit::Repeat(times), _) => fields.extend(vec![fields[index].clone(); *times]),
+        (Edit::Add(tag, number), _) => fields.push((*tag, Value::Number(*number))),
     }
     true
 }

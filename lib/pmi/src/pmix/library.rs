@@ -144,9 +144,9 @@ impl Library {
         &self,
         name: &CStr,
         ranks_here: usize,
-        facts: &[(&CStr, Value<'_>)],
+        info_entries: &[(&CStr, Value<'_>)],
     ) -> Result<()> {
-        let (step, info) = (process(name, EVERY_RANK), self.info(facts)?);
+        let (step, info) = (process(name, EVERY_RANK), self.info(info_entries)?);
         // SAFETY: with no callback, it is done with its arguments when it returns.
         check("take the step", unsafe {
             call!(self, c"PMIx_server_register_nspace"(step.namespace.as_ptr() => *const u8, ranks_here as c_int => c_int,
@@ -215,10 +215,10 @@ impl Library {
     }
 }
 
-fn check(deed: &str, status: c_int) -> Result<()> {
+fn check(action: &str, status: c_int) -> Result<()> {
     ensure!(
         [0, OPERATION_SUCCEEDED].contains(&status),
-        "libpmix cannot {deed} (its error {status})"
+        "libpmix cannot {action} (its error {status})"
     );
     Ok(())
 }

@@ -4,28 +4,27 @@ use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use crate::text::Invalid;
-use crate::text::invalid;
+use crate::text::{Invalid, invalid};
 
-pub(super) struct Fault {
-    place: Place,
+pub(super) struct KeyError {
+    place: KeyPath,
     why: String,
 }
 
 /// A top-level key's value, or an entry of it.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct KeyPath {
     pub key: &'static str,
     pub entry: Option<usize>,
 }
 
-impl Place {
-    pub(super) fn fault(self, why: impl fmt::Display) -> Fault {
-        Fault { place: self, why: why.to_string() }
+impl KeyPath {
+    pub(super) fn error(self, why: impl fmt::Display) -> KeyError {
+        KeyError { place: self, why: why.to_string() }
     }
 }
 
-impl Fault {
+impl KeyError {
     /// The YAML parser tells where a value is only by failing on it, so that is what this makes it do.
     pub(super) fn locate(self, text: &str) -> Invalid {
         let failure = serde_yaml::Deserializer::from_str(text).deserialize_map(self.place).err();
@@ -35,7 +34,7 @@ impl Fault {
     }
 }
 
-impl<'de> Visitor<'de> for Place {
+impl<'de> Visitor<'de> for KeyPath {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -44,7 +43,7 @@ impl<'de> Visitor<'de> for Place {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         while let Some(key) = map.next_key::<String>()? {
-            if super::lenient::is_spelling_of(&key, self.key) {
+            if super::spelling::is_spelling_of(&key, self.key) {
                 return map.next_value_seed(Entry(self.entry));
             }
             map.next_value::<IgnoredAny>()?;

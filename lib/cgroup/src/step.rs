@@ -22,8 +22,9 @@ use crane_model::warnings::SignalNumber;
 use crane_process::Process;
 use nix::unistd::Pid;
 
-use crate::devices::{self, Device};
-use crate::{Control, write};
+use crate::control::{Control, write};
+use crate::device::Device;
+use crate::device_filter;
 
 /// How often a step tries to make its group while the job's other steps remove the parent.
 const ATTEMPTS: usize = 16;
@@ -40,38 +41,38 @@ pub(crate) struct Limits {
 pub struct StepCgroup {
     is_v2: bool,
     /// On v2 these are all one folder.
-    folders: BTreeMap<Control, PathBuf>,
+    dirs: BTreeMap<Control, PathBuf>,
     /// The folder, held open on v2.
-    birthplace: Option<File>,
+    dir_file: Option<File>,
     memory_limit: Option<Memory>,
 }
 
 impl StepCgroup {
-    pub(crate) fn new(is_v2: bool, folders: BTreeMap<Control, PathBuf>) -> Self {
-        Self { is_v2, folders, ..Self::default() }
+    pub(crate) fn new(is_v2: bool, dirs: BTreeMap<Control, PathBuf>) -> Self {
+        Self { is_v2, dirs, ..Self::default() }
     }
 
     pub(crate) fn create(&mut self, limits: &Limits) -> anyhow::Result<()> {
         // Each hierarchy that is left out makes a launch quicker.
         if limits.denied.is_empty() {
-            self.folders.remove(&Control::Devices);
+            self.dirs.remove(&Control::Devices);
         }
-        let cpuset = self.folders.remove(&Control::Cpus);
+        let cpuset = self.dirs.remove(&Control::Cpus);
         let is_pinned = !limits.cpus.is_empty();
         // On v1, a group that is made for a controller mounted with cpuset needs CPUs too.
         let cpuset =
-            cpuset.filter(|folder| is_pinned || (!self.is_v2 && self.places().contains(folder)));
-        self.folders.extend(cpuset.map(|folder| (Control::Cpus, folder)));
+            cpuset.filter(|dir| is_pinned || (!self.is_v2 && self.distinct_dirs().contains(dir)));
+        self.dirs.extend(cpuset.map(|dir| (Control::Cpus, dir)));
 
-        for folder in self.places() {
-            make(folder).with_context(|| format!("cannot make {}", Printable(folder)))?;
+        for dir in self.distinct_dirs() {
+            make(dir).with_context(|| format!("cannot make {}", Printable(dir)))?;
         }
         if self.is_v2 {
-            self.ready_v2()?;
+            self.prepare_v2()?;
         }
-        if let Some(folder) = self.folders.get(&Control::Memory) {
-            self.limit_memory(job_of(folder), limits.job_memory)?;
-            self.limit_memory(folder, limits.step_memory)?;
+        if let Some(dir) = self.dirs.get(&Control::Memory) {
+            self.limit_memory(job_of(dir), limits.job_memory)?;
+            self.limit_memory(dir, limits.step_memory)?;
             self.memory_limit = limits.job_memory.into_iter().chain(limits.step_memory).min();
         }
         if let Some(cpuset) = self.controller(Control::Cpus, CpuSetController::new) {
@@ -82,28 +83,28 @@ impl StepCgroup {
                 cpuset.set_cpus(&cpus.join(","))?;
             }
         }
-        if let Some(folder) = self.folders.get(&Control::Devices) {
-            devices::deny(folder, self.is_v2, &limits.denied)?;
+        if let Some(dir) = self.dirs.get(&Control::Devices) {
+            device_filter::deny(dir, self.is_v2, &limits.denied)?;
         }
         Ok(())
     }
 
-    fn ready_v2(&mut self) -> anyhow::Result<()> {
-        let Some(folder) = self.folders.values().next() else { return Ok(()) };
-        let needed = self.folders.keys().filter(|control| control.needs_enabling_on_v2());
+    fn prepare_v2(&mut self) -> anyhow::Result<()> {
+        let Some(dir) = self.dirs.values().next() else { return Ok(()) };
+        let needed = self.dirs.keys().filter(|control| control.needs_enabling_on_v2());
         let names: Vec<String> =
             needed.map(|control| format!("+{}", control.controller())).collect();
-        write(&job_of(folder).join("cgroup.subtree_control"), &names.join(" "))?;
-        self.birthplace = Some(File::open(folder)?);
+        write(&job_of(dir).join("cgroup.subtree_control"), &names.join(" "))?;
+        self.dir_file = Some(File::open(dir)?);
         Ok(())
     }
 
-    fn limit_memory(&self, folder: &Path, limit: Option<Memory>) -> anyhow::Result<()> {
+    fn limit_memory(&self, dir: &Path, limit: Option<Memory>) -> anyhow::Result<()> {
         let Some(Memory(mib)) = limit else { return Ok(()) };
         let bytes = i64::try_from(mib.saturating_mul(1 << 20)).unwrap_or(i64::MAX);
-        let memory = MemController::new(folder.into(), PathBuf::new(), self.is_v2);
+        let memory = MemController::new(dir.into(), PathBuf::new(), self.is_v2);
         memory.set_limit(bytes)?;
-        if self.folders.contains_key(&Control::Swap) {
+        if self.dirs.contains_key(&Control::Swap) {
             // v1 limits memory and swap together, and v2 limits swap alone.
             memory
                 .set_memswap_limit(if self.is_v2 { 0 } else { bytes })
@@ -119,14 +120,14 @@ impl StepCgroup {
 
     /// What `CLONE_INTO_CGROUP` takes. A process that is not born in the group must [`Self::join`].
     pub fn directory_fd(&self) -> Option<BorrowedFd<'_>> {
-        self.birthplace.as_ref().map(File::as_fd)
+        self.dir_file.as_ref().map(File::as_fd)
     }
 
     /// Moves in the calling process, which must have one thread. On v1 it moves just that thread,
     /// which spares the kernel a wait of several milliseconds.
     pub fn join(&self) -> io::Result<()> {
-        let door = if self.is_v2 { "cgroup.procs" } else { "tasks" };
-        self.places().into_iter().try_for_each(|folder| fs::write(folder.join(door), "0"))
+        let join_file = if self.is_v2 { "cgroup.procs" } else { "tasks" };
+        self.distinct_dirs().into_iter().try_for_each(|dir| fs::write(dir.join(join_file), "0"))
     }
 
     /// Returns false if there is no freezer to do it.
@@ -143,16 +144,16 @@ impl StepCgroup {
 
     /// Sends SIGKILL to every process in the group, and in any that the step has made beneath it.
     pub fn kill(&self) {
-        let kill_all = |folder: &&PathBuf| fs::write(folder.join("cgroup.kill"), "1").is_ok();
-        if self.is_v2 && self.places().iter().all(kill_all) {
+        let kill_all = |dir: &&PathBuf| fs::write(dir.join("cgroup.kill"), "1").is_ok();
+        if self.is_v2 && self.distinct_dirs().iter().all(kill_all) {
             return;
         }
-        let tree: Vec<PathBuf> = self.places().into_iter().flat_map(|top| subtree(top)).collect();
+        let tree: Vec<PathBuf> =
+            self.distinct_dirs().into_iter().flat_map(|top| subtree(top)).collect();
         // Frozen processes cannot fork ahead of the list, but on v1 they die only once thawed.
         self.freeze();
-        let groups = tree
-            .into_iter()
-            .map(|folder| FreezerController::new(folder, PathBuf::new(), self.is_v2));
+        let groups =
+            tree.into_iter().map(|dir| FreezerController::new(dir, PathBuf::new(), self.is_v2));
         let groups: Vec<FreezerController> = groups.collect();
         let pids: BTreeSet<u64> =
             groups.iter().flat_map(Controller::procs).map(|pid| pid.pid).collect();
@@ -196,7 +197,7 @@ impl StepCgroup {
     }
 
     fn read(&self, control: Control, file: &str) -> Option<String> {
-        fs::read_to_string(self.folders.get(&control)?.join(file)).ok()
+        fs::read_to_string(self.dirs.get(&control)?.join(file)).ok()
     }
 
     fn number(&self, control: Control, file: &str) -> Option<u64> {
@@ -207,23 +208,23 @@ impl StepCgroup {
     /// left. cgroups-rs would sleep between tries, and take other steps' groups with the job's.
     pub fn remove(&self) -> bool {
         let mut is_empty = true;
-        for folder in self.places() {
-            let stays = |group: &PathBuf| {
+        for dir in self.distinct_dirs() {
+            let is_busy = |group: &PathBuf| {
                 fs::remove_dir(group).is_err_and(|error| error.kind() == ErrorKind::ResourceBusy)
             };
             // Few steps make groups of their own.
-            is_empty &= !stays(folder) || subtree(folder).into_iter().filter(stays).count() == 0;
-            fs::remove_dir(job_of(folder)).ok();
+            is_empty &= !is_busy(dir) || subtree(dir).into_iter().filter(is_busy).count() == 0;
+            fs::remove_dir(job_of(dir)).ok();
         }
         is_empty
     }
 
-    fn places(&self) -> BTreeSet<&PathBuf> {
-        self.folders.values().collect()
+    fn distinct_dirs(&self) -> BTreeSet<&PathBuf> {
+        self.dirs.values().collect()
     }
 
     fn controller<T>(&self, control: Control, new: fn(PathBuf, PathBuf, bool) -> T) -> Option<T> {
-        Some(new(self.folders.get(&control)?.clone(), PathBuf::new(), self.is_v2))
+        Some(new(self.dirs.get(&control)?.clone(), PathBuf::new(), self.is_v2))
     }
 }
 
@@ -241,10 +242,10 @@ fn make(step: &Path) -> io::Result<()> {
 }
 
 /// A group and all beneath it, children first.
-pub(crate) fn subtree(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+pub(crate) fn subtree(dir: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
     let children = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    children.flat_map(|child| subtree(&child.path())).chain([folder.into()]).collect()
+    children.flat_map(|child| subtree(&child.path())).chain([dir.into()]).collect()
 }
 
 /// The number after `key` in lines of `key number`.

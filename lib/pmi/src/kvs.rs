@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-use crate::uplink;
+use crate::supervisor;
 
-pub(crate) struct Board {
+pub(crate) struct Kvs {
     /// On this node.
     tasks: usize,
     state: Mutex<State>,
@@ -21,19 +21,19 @@ struct State {
     unshared: String,
     arrived: usize,
     fences_passed: u64,
-    first_gone: Option<u32>,
+    first_exited: Option<u32>,
 }
 
 impl State {
     /// crun sees a fence only once a whole node has reached it.
-    fn abort_if_hopeless(&self) {
-        if let Some(rank) = self.first_gone.filter(|_| self.arrived > 0) {
-            uplink::abort(rank, 1, crane_model::wire::LEFT_EARLY.to_owned());
+    fn abort_if_fence_cannot_complete(&self) {
+        if let Some(rank) = self.first_exited.filter(|_| self.arrived > 0) {
+            supervisor::abort(rank, 1, crane_model::wire::LEFT_EARLY.to_owned());
         }
     }
 }
 
-impl Board {
+impl Kvs {
     pub(crate) fn new(tasks: usize) -> Self {
         Self { tasks, state: Mutex::default(), changed: Condvar::new() }
     }
@@ -54,16 +54,16 @@ impl Board {
         let passed = state.fences_passed;
         state.arrived = (state.arrived + 1) % self.tasks;
         if state.arrived == 0 {
-            uplink::fence(std::mem::take(&mut state.unshared).into_bytes());
+            supervisor::fence(std::mem::take(&mut state.unshared).into_bytes());
         }
-        state.abort_if_hopeless();
+        state.abort_if_fence_cannot_complete();
         drop(self.changed.wait_while(state, |state| state.fences_passed == passed));
     }
 
     pub(crate) fn leave(&self, rank: u32) {
         let mut state = self.state();
-        state.first_gone.get_or_insert(rank);
-        state.abort_if_hopeless();
+        state.first_exited.get_or_insert(rank);
+        state.abort_if_fence_cannot_complete();
     }
 
     pub(crate) fn pass_fence(&self, shared: &[u8]) {

@@ -15,12 +15,12 @@ use tokio_util::codec::{Decoder, Encoder};
 static SENDING: Mutex<()> = Mutex::new(());
 
 #[derive(Default)]
-pub(crate) struct Orders {
+pub(crate) struct Receiver {
     codec: Codec<Frame<ToPmi>>,
     buffer: BytesMut,
 }
 
-impl Orders {
+impl Receiver {
     /// `None` once the supervisor has gone.
     pub(crate) fn next(&mut self) -> io::Result<Option<ToPmi>> {
         let mut chunk = vec![0; 64 << 10];
@@ -49,7 +49,7 @@ pub(crate) fn send(message: FromPmi) {
     let mut frame = BytesMut::new();
     let encoded =
         Codec::<()>::default().encode(Envelope::new(0, 0).next_frame(message), &mut frame);
-    let (_turn, socket) = (SENDING.lock(), io::stdin().as_fd().try_clone_to_owned());
+    let (_guard, socket) = (SENDING.lock(), io::stdin().as_fd().try_clone_to_owned());
     encoded.and(socket).and_then(|socket| UnixStream::from(socket).write_all(&frame)).ok();
 }
 

@@ -17,13 +17,13 @@ use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
-use crate::devices::Device;
-use crate::group::{Limits, StepCgroup, subtree};
+use crate::control::{Control, write};
+use crate::device::Device;
 use crate::parents::Parents;
-use crate::{Control, write};
+use crate::step::{Limits, StepCgroup, subtree};
 
 /// Less would hardly let a shell start. It is Slurm's floor too.
-const LEAST_MEMORY: Memory = Memory(30);
+const MIN_MEMORY: Memory = Memory(30);
 
 /// What craned is told on its command line.
 #[derive(Clone, Debug, Default)]
@@ -63,47 +63,50 @@ impl FromStr for CgroupParent {
 pub struct NodeCgroups {
     is_v2: bool,
     /// Sets this node's groups apart from those of other nodes and clusters on the host.
-    #[serde(default)]
-    family: String,
+    #[serde(default, rename = "family")]
+    prefix: String,
     /// The family's, and an ending that sets them apart from those of the node's earlier craneds.
     name: String,
     /// For each control that works, the folder that jobs' groups are made in.
     parents: BTreeMap<Control, PathBuf>,
     /// The CPUs that craned may use, which a job's CPU indexes count along.
     cpus: Vec<u32>,
-    shelter: Vec<PathBuf>,
+    #[serde(rename = "shelter")]
+    join_files: Vec<PathBuf>,
 }
 
 impl NodeCgroups {
     /// Tries every control on a group with nothing in it, and keeps those that work.
-    pub fn probe(node: &NodeName, spool: &Path, choices: &CgroupOptions) -> (Self, Enforcement) {
+    pub fn probe(node: &NodeName, spool: &Path, options: &CgroupOptions) -> (Self, Enforcement) {
         let mut hasher = DefaultHasher::new();
         // Clusters in two mount namespaces can have one path, and would take each other's new groups
         // for strays. The base folder, unlike the spool, is the same one after a loss of the spool.
         let base = spool.ancestors().nth(2).and_then(|base| fs::metadata(base).ok());
         (spool, base.map(|base| (base.dev(), base.ino()))).hash(&mut hasher);
-        let family = format!("crane-{node}-{:08x}", hasher.finish() as u32);
-        let mut site = Self { family, ..Self::default() };
-        let parents = site.settle(&choices.home).map_err(|error| format!("{error:#}"));
+        let prefix = format!("crane-{node}-{:08x}", hasher.finish() as u32);
+        let mut cgroups = Self { prefix, ..Self::default() };
+        let parents = cgroups.find_parents(&options.home).map_err(|error| format!("{error:#}"));
         let mut gaps = Vec::new();
         for control in Control::ALL {
             let outcome = parents.as_ref().map_err(String::clone).and_then(|parents| {
-                site.adopt(control, parents, choices).map_err(|error| format!("{error:#}"))
+                cgroups
+                    .probe_control(control, parents, options)
+                    .map_err(|error| format!("{error:#}"))
             });
             gaps.extend(
                 outcome.err().map(|why| EnforcementGap { what: control.name().to_owned(), why }),
             );
         }
         let enforcement = Enforcement {
-            cgroup_version: (!site.parents.is_empty()).then_some(1 + u32::from(site.is_v2)),
-            host_cpus: site.has(Control::Cpus).then_some(site.cpus.len() as u32),
+            cgroup_version: (!cgroups.parents.is_empty()).then_some(1 + u32::from(cgroups.is_v2)),
+            host_cpus: cgroups.has(Control::Cpus).then_some(cgroups.cpus.len() as u32),
             gaps,
         };
-        (site, enforcement)
+        (cgroups, enforcement)
     }
 
-    fn settle(&mut self, home: &CgroupParent) -> anyhow::Result<Parents> {
-        let parents = match home {
+    fn find_parents(&mut self, parent: &CgroupParent) -> anyhow::Result<Parents> {
+        let parents = match parent {
             CgroupParent::Own => Parents::find(None),
             CgroupParent::Delegated(path) => Parents::find(Some(path)),
             CgroupParent::Nowhere => Err(anyhow!("craned was started with --cgroup=none")),
@@ -111,25 +114,25 @@ impl NodeCgroups {
         let allowed = sched_getaffinity(Pid::this())?;
         let cpus = (0..CpuSet::count()).filter(|cpu| allowed.is_set(*cpu) == Ok(true));
         self.cpus = cpus.map(|cpu| cpu as u32).collect();
-        let ending = getrandom::u32().map_err(|why| anyhow!(why))? as u16;
-        self.name = format!("{}{ending:04x}", self.family);
+        let suffix = getrandom::u32().map_err(|why| anyhow!(why))? as u16;
+        self.name = format!("{}{suffix:04x}", self.prefix);
         self.is_v2 = parents.is_v2;
-        self.shelter = parents.shelter()?;
+        self.join_files = parents.join_files()?;
         Ok(parents)
     }
 
-    fn adopt(
+    fn probe_control(
         &mut self,
         control: Control,
         from: &Parents,
-        choices: &CgroupOptions,
+        options: &CgroupOptions,
     ) -> anyhow::Result<()> {
-        ensure!(control != Control::Cpus || !choices.shares_host, "several nodes share this host");
+        ensure!(control != Control::Cpus || !options.shares_host, "several nodes share this host");
         let parent = from.prepare(control)?;
         let tried = [control, if control == Control::Swap { Control::Memory } else { control }];
         let trial = Self { parents: tried.map(|one| (one, parent.clone())).into(), ..self.clone() };
         let limits = Limits {
-            job_memory: Some(LEAST_MEMORY),
+            job_memory: Some(MIN_MEMORY),
             step_memory: None,
             cpus: self.cpus.clone(),
             denied: vec![Device::of(Path::new("/dev/null"))?],
@@ -162,7 +165,7 @@ impl NodeCgroups {
     /// Removes the node's empty groups that belong to no job in `held`, as after a loss of the spool.
     pub fn remove_strays(&self, held: &[StepKey]) {
         let is_stray = |name: &str| {
-            name.starts_with(&self.family)
+            name.starts_with(&self.prefix)
                 && !held.iter().any(|step| name.ends_with(&job_name(*step)))
         };
         let entries = self.parents.values().flat_map(fs::read_dir).flatten().flatten();
@@ -173,7 +176,7 @@ impl NodeCgroups {
 
     /// Moves this process, which must have one thread, to where a stop of craned's unit spares it.
     pub fn move_to_jobs_cgroup(&self) -> anyhow::Result<()> {
-        self.shelter.iter().try_for_each(|door| write(door, "0"))
+        self.join_files.iter().try_for_each(|join_file| write(join_file, "0"))
     }
 
     /// The step's group, whether or not it exists.
@@ -181,21 +184,21 @@ impl NodeCgroups {
         self.group_named(&job_name(step), &format!("step_{}", step.step))
     }
 
-    /// Makes the step's group, and the job's if this step is its first here. `complain` is told of
+    /// Makes the step's group, and the job's if this step is its first here. `on_device_error` is told of
     /// each device file that cannot be denied, which is no reason to fail the step.
     pub fn create_step_cgroup(
         &self,
         step: StepKey,
-        fence: &CgroupLimits,
-        mut complain: impl FnMut(&Path, anyhow::Error),
+        requested: &CgroupLimits,
+        mut on_device_error: impl FnMut(&Path, anyhow::Error),
     ) -> anyhow::Result<StepCgroup> {
-        let files = fence.denied_devices.iter().filter(|_| self.has(Control::Devices));
-        let denied =
-            files.filter_map(|file| Device::of(file).map_err(|why| complain(file, why)).ok());
+        let files = requested.denied_devices.iter().filter(|_| self.has(Control::Devices));
+        let denied = files
+            .filter_map(|file| Device::of(file).map_err(|why| on_device_error(file, why)).ok());
         let limits = Limits {
-            job_memory: fence.job_memory.map(|memory| memory.max(LEAST_MEMORY)),
-            step_memory: fence.step_memory.map(|memory| memory.max(LEAST_MEMORY)),
-            cpus: self.host_cpus(&fence.step_cpus, fence.node_cpus).unwrap_or_default(),
+            job_memory: requested.job_memory.map(|memory| memory.max(MIN_MEMORY)),
+            step_memory: requested.step_memory.map(|memory| memory.max(MIN_MEMORY)),
+            cpus: self.host_cpus(&requested.step_cpus, requested.node_cpus).unwrap_or_default(),
             denied: denied.collect(),
         };
         let mut group = self.group(step);
@@ -211,8 +214,8 @@ impl NodeCgroups {
 
     fn group_named(&self, job: &str, step: &str) -> StepCgroup {
         let path = format!("{}-{job}/{step}", self.name);
-        let folders = self.parents.iter().map(|(control, parent)| (*control, parent.join(&path)));
-        StepCgroup::new(self.is_v2, folders.collect())
+        let dirs = self.parents.iter().map(|(control, parent)| (*control, parent.join(&path)));
+        StepCgroup::new(self.is_v2, dirs.collect())
     }
 
     fn has(&self, control: Control) -> bool {

@@ -14,52 +14,56 @@ use hyper_util::rt::TokioIo;
 use tonic::transport::Channel;
 use tower::service_fn;
 
-type FindWay = Arc<dyn Fn() -> io::Result<ControllerEndpoint> + Send + Sync>;
+type FindController = Arc<dyn Fn() -> io::Result<ControllerEndpoint> + Send + Sync>;
 
 /// Far larger than a call's, so that a user's stopped command does not hold up their others.
 const CONNECTION_WINDOW: u32 = IN_TRANSIT.most as u32;
 const CALL_WINDOW: u32 = 256 << 10;
 /// While calls wait, a controller that hangs is given up after twice this, since another may lead.
-const PING: Duration = Duration::from_secs(5);
+const PING_INTERVAL: Duration = Duration::from_secs(5);
 /// How long an unused one is kept at least, so that a loop of commands makes one handshake.
-const LINGER: Duration = Duration::from_secs(60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
-pub(crate) struct Lines {
-    way: FindWay,
-    by_user: Arc<Mutex<HashMap<u32, Line>>>,
+pub(crate) struct UserChannels {
+    find_controller: FindController,
+    by_user: Arc<Mutex<HashMap<u32, UserChannel>>>,
 }
 
-struct Line {
+struct UserChannel {
     channel: Channel,
-    quota: RpcLimiter,
+    limiter: RpcLimiter,
     used: Instant,
 }
 
-impl Lines {
-    pub(crate) fn new(way: FindWay) -> Self {
-        Self { way, by_user: Arc::default() }
+impl UserChannels {
+    pub(crate) fn new(find_controller: FindController) -> Self {
+        Self { find_controller, by_user: Arc::default() }
     }
 
     /// It is dialled by its first call, and again after it breaks.
-    pub(crate) fn of(&self, uid: u32, quota: RpcLimiter) -> Channel {
-        let (mut lines, used) =
+    pub(crate) fn of(&self, uid: u32, limiter: RpcLimiter) -> Channel {
+        let (mut channels, used) =
             (self.by_user.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
-        lines.retain(|_, line| used - line.used < LINGER || line.quota.has_calls());
-        let line = lines.entry(uid).or_insert_with(|| Line { channel: self.dial(), quota, used });
-        line.used = used;
-        line.channel.clone()
+        channels.retain(|_, entry| used - entry.used < IDLE_TIMEOUT || entry.limiter.has_calls());
+        let entry = channels.entry(uid).or_insert_with(|| UserChannel {
+            channel: self.dial(),
+            limiter,
+            used,
+        });
+        entry.used = used;
+        entry.channel.clone()
     }
 
     fn dial(&self) -> Channel {
-        let way = self.way.clone();
+        let find_controller = self.find_controller.clone();
         let dial = service_fn(move |_| {
-            let way = way();
-            async move { way?.dial().await.map(TokioIo::new) }
+            let controller = find_controller();
+            async move { controller?.dial().await.map(TokioIo::new) }
         });
         endpoint()
-            .http2_keep_alive_interval(PING)
-            .keep_alive_timeout(PING)
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .keep_alive_timeout(PING_INTERVAL)
             .initial_connection_window_size(CONNECTION_WINDOW)
             .initial_stream_window_size(CALL_WINDOW)
             .connect_with_connector_lazy(dial)

@@ -1,0 +1,55 @@
+//! The cgroup features that Crane uses, and the kernel's controller for each.
+
+use anyhow::Context;
+use crane_model::node::Enforcement;
+use crane_model::text::Printable;
+use serde::{Deserialize, Serialize};
+
+/// One thing that the kernel can do with a group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Control {
+    Memory,
+    Swap,
+    Cpus,
+    Devices,
+    Freezer,
+    CpuTime,
+}
+
+impl Control {
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Memory, Self::Swap, Self::Cpus, Self::Devices, Self::Freezer, Self::CpuTime];
+
+    /// As `ccontrol show node` has it.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Memory => "memory",
+            Self::Swap => "swap",
+            Self::Cpus => Enforcement::CPU_PINNING,
+            Self::Devices => Enforcement::DEVICE_ISOLATION,
+            Self::Freezer => "freezer",
+            Self::CpuTime => "accounting",
+        }
+    }
+
+    /// The kernel's name for its controller.
+    pub(crate) fn controller(self) -> &'static str {
+        match self {
+            Self::Memory | Self::Swap => "memory",
+            Self::Cpus => "cpuset",
+            Self::Devices => "devices",
+            Self::Freezer => "freezer",
+            Self::CpuTime => "cpuacct",
+        }
+    }
+
+    /// The others are part of every v2 group.
+    pub(crate) fn needs_enabling_on_v2(self) -> bool {
+        matches!(self, Self::Memory | Self::Swap | Self::Cpus)
+    }
+}
+
+/// Writes one of a group's files that cgroups-rs has no call for.
+pub(crate) fn write(file: &std::path::Path, text: &str) -> anyhow::Result<()> {
+    std::fs::write(file, text).with_context(|| format!("cannot write to {}", Printable(file)))
+}

@@ -1,0 +1,174 @@
+//! The whole of `config.yaml`, checked and with its defaults filled in.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::access::{self, AccessConfig};
+use super::database::Database;
+use super::file::ConfigFile;
+use super::key_error::{KeyError, KeyPath};
+use super::lenient::{Keys, Text};
+use super::nodes::{self, NodeConfig};
+use super::partitions::{self, PartitionConfig};
+use super::paths::Paths;
+use super::scheduler::{self, SchedulerConfig};
+use super::values::{DurationWithUnit, Name};
+use super::yaml::{read_file, read_yaml, without_bom};
+use super::{hooks, unused};
+use crate::job::KillTimeouts;
+use crate::node::{Hook, NodeSettings};
+use crate::text::{Invalid, Printable, invalid};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    pub cluster_name: String,
+    pub paths: Paths,
+    /// Without one, the store is a file under `paths`.
+    pub database: Option<Database>,
+    pub default_partition: String,
+    pub patience: KillTimeouts,
+    pub policy: SchedulerConfig,
+    pub node_settings: NodeSettings,
+    pub mail_program: Option<Hook>,
+    pub access: AccessConfig,
+    /// How many of the newest are kept.
+    pub trace_records: u64,
+    pub nodes: Vec<NodeConfig>,
+    pub partitions: Vec<PartitionConfig>,
+    /// About the keys that have no effect.
+    pub notices: Vec<String>,
+    /// Admins who could not be looked up, each with its line. A directory server may be away at
+    /// boot, so they stop no daemon; see [`Self::strictly`].
+    pub skipped: Vec<Invalid>,
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, Invalid> {
+        read_file(path, Self::parse)
+    }
+
+    /// Reads `text` as if it were the file at the absolute `path`.
+    pub fn parse(text: &str, path: &Path) -> Result<Self, Invalid> {
+        let Keys::<ConfigFile>(file) = read_yaml(text)?;
+        let locate = |error: KeyError| error.locate(without_bom(text));
+        let skipped = access::unknown_admins(&file).map(locate).collect();
+        let notices = unused::notices(&read_yaml(text)?);
+        Ok(Self { skipped, notices, ..Self::check(file, path).map_err(locate)? })
+    }
+
+    /// For a file that someone has just edited, and is there to mend.
+    pub fn require_known_admins(self) -> Result<Self, Invalid> {
+        match self.skipped.first() {
+            Some(why) => Err(invalid!("{}: {why}", Printable(self.paths.config()))),
+            None => Ok(self),
+        }
+    }
+
+    /// A key that differs, of those that a running controller cannot take up.
+    pub fn needs_restart_after(&self, old: &Self) -> Option<&'static str> {
+        let keys = [
+            ("CraneBaseDir", self.paths == old.paths),
+            ("Database", self.database == old.database),
+            ("ControllerAddress", self.access.controllers == old.access.controllers),
+            ("MetricsAddress", self.access.metrics == old.access.metrics),
+        ];
+        keys.into_iter().find_map(|(key, is_same)| (!is_same).then_some(key))
+    }
+
+    fn check(file: ConfigFile, path: &Path) -> Result<Self, KeyError> {
+        let (policy, access) = (scheduler::read(&file)?, access::read(&file));
+        let (node_settings, mail_program) =
+            (hooks::node_settings(&file), hooks::mail_program(&file));
+        if access.controllers.len() > 1 && file.database.is_none() {
+            let place = KeyPath { key: "ControllerAddress", entry: None };
+            return Err(place.error("several controllers need a Database to share"));
+        }
+        let can_join = !access.controllers.is_empty();
+        let nodes = nodes::read(file.nodes.0, can_join)?;
+        let partitions = partitions::read(file.partitions.0, &nodes, can_join)?;
+        let fallback =
+            partitions.iter().find(|partition| partition.name == "main").unwrap_or(&partitions[0]);
+        let default_partition =
+            file.default_partition.map_or_else(|| fallback.name.clone(), |Text(Name(name))| name);
+        if !partitions.iter().any(|partition| partition.name == default_partition) {
+            let place = KeyPath { key: "DefaultPartition", entry: None };
+            return Err(place.error(format_args!("there is no partition {default_partition:?}")));
+        }
+        Ok(Self {
+            cluster_name: file
+                .cluster_name
+                .map_or_else(|| "crane".to_owned(), |Text(Name(name))| name),
+            paths: Paths::new(path, file.crane_base_dir.as_deref()),
+            database: file.database.map(|Text(database)| database),
+            default_partition,
+            patience: KillTimeouts {
+                over_time_limit: file
+                    .over_time_limit
+                    .map_or(Duration::ZERO, |Text(DurationWithUnit(time))| time),
+                kill_wait: file.kill_wait.map_or(Duration::from_secs(30), |Text(time)| time),
+            },
+            policy,
+            node_settings,
+            mail_program,
+            access,
+            trace_records: file.trace_records.map_or(1_000_000, |Text(max)| max.into()),
+            nodes,
+            partitions,
+            skipped: Vec::new(),
+            notices: Vec::new(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CLEAN: &str = "KillWait: 5\nNodes:\n  - name: n[1-2]\n    cpu: 4\n    memory: 8G\n";
+
+    fn parse(text: &str) -> Result<Config, Invalid> {
+        Config::parse(text, Path::new("/etc/crane/config.yaml"))
+    }
+
+    #[test]
+    fn a_file_as_people_type_it_reads_like_a_clean_one() {
+        let typed = "\u{feff}kill_wait: '5s'\r\nNODES:\r\n- {Name: 'n1, n2', CPUs: \"4\", Memory: 8192 mb}\r\n";
+        assert_eq!(parse(typed).unwrap(), parse(CLEAN).unwrap());
+        assert_eq!(parse(CLEAN).unwrap().partitions[0].nodes.to_string(), "n[1-2]");
+    }
+
+    #[test]
+    fn a_list_may_be_one_value_and_a_host_list_a_list() {
+        let listed = "Admins: [root, 7]\nAdminHosts: [a1, a2]\n\
+            Partitions: [{name: p, nodes: 'n[1-2]'}]\n\
+            Nodes: [{name: 'n[1-2]', cpu: 1, memory: 1, features: [a, b], \
+                     gres: [{name: gpu, File: '/dev/a,/dev/b'}, {name: x, DeviceFileList: [/dev/c]}]}]";
+        let typed = "Admins: root, 7\nAdminHosts: a[1-2]\nLicenses:\n\
+            Partitions: {name: p, nodes: [n1, n2]}\n\
+            Nodes: {name: [n1, n2], cpu: 1, memory: 1, features: 'a,b', \
+                    gres: [{name: gpu, File: [/dev/a, /dev/b]}, {name: x, DeviceFileList: /dev/c}]}";
+        assert_eq!(parse(typed).unwrap(), parse(listed).unwrap());
+        assert_eq!(parse(&format!("{CLEAN}Admins: 7")).unwrap().access.admins, [7]);
+    }
+
+    #[test]
+    fn errors_name_the_place_and_the_cause() {
+        for (addition, expected) in [
+            ("KilWait: 3", ["line 6", r#"unknown key "KilWait" (try KillWait)"#]),
+            ("killwait: 3", ["duplicate key KillWait", "line 6"]),
+            ("NodeTimeout: 3\nSlurmdTimeout: 3", ["duplicate key NodeTimeout", "line 7"]),
+            ("    cpu: 2", ["duplicate key cpu", "line 6"]),
+            ("    features: a, b c", ["not a name", "line 6"]),
+            ("Partitions: {name: a, nodes: []}", ["a has no nodes", "line 6"]),
+            ("OverTimeLimit: 5", ["line 6", "write 5s or 5m"]),
+            ("  - {name: n3, cpu: 0, memory: 1G}", ["line 6", "whole number"]),
+            ("  - {name: n2, cpu: 1, memory: 1G}", ["Nodes", "n2 is listed twice at line 6"]),
+            ("Partitions: [{name: a, nodes: n9}]", ["Partitions", "not under Nodes at line 6"]),
+            ("DefaultPartition: gpu", ["line 6", "no partition"]),
+            ("licences: [{name: a, count: 1},\n  {name: a, count: 2}]", ["line 7", "twice"]),
+        ] {
+            let error = parse(&format!("{CLEAN}{addition}\n")).unwrap_err().to_string();
+            assert!(expected.iter().all(|part| error.contains(part)), "{addition}: {error}");
+        }
+    }
+}
