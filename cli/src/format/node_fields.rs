@@ -57,7 +57,12 @@ impl NodeRow {
             let nodes =
                 cluster.nodes.iter().filter(|node| members.contains(&node.name)).cloned().collect();
             Self {
-                partition: PartitionReport { nodes: HostList::default(), ..partition.clone() },
+                // These lists would otherwise be copied into every row of `cinfo -N`.
+                partition: PartitionReport {
+                    nodes: HostList::default(),
+                    settings: Vec::new(),
+                    ..partition.clone()
+                },
                 nodes,
             }
         };

@@ -304,20 +304,6 @@ impl Nodes {
                 in_maintenance: active.any(|reservation| reservation.maintenance),
             }
         });
-        let partitions = config.partitions.iter().map(|partition| PartitionReport {
-            name: partition.name.clone(),
-            is_default: partition.name == config.default_partition,
-            nodes: partition.nodes.clone(),
-            max_time: partition.max_time,
-            default_time: partition.default_time,
-            priority: partition.priority,
-            default_memory_per_cpu: partition.default_memory_per_cpu,
-            max_memory_per_cpu: partition.max_memory_per_cpu,
-            tier: partition.tier,
-            preempt_mode: partition.preempt_mode,
-            newer_preempt_mode: None,
-            grace_time: partition.grace_time,
-        });
         let licences = config.policy.licences.iter().map(|total| LicenceReport {
             used: self.licences[&total.name].allocated.cpus,
             total: total.clone(),
@@ -325,7 +311,7 @@ impl Nodes {
         ClusterReport {
             name: config.cluster_name.clone(),
             nodes: nodes.collect(),
-            partitions: partitions.collect(),
+            partitions: PartitionReport::all(config),
             reservations: self.reservations().cloned().collect(),
             licences: licences.collect(),
             settings: config.summary(),

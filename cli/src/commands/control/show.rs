@@ -3,10 +3,12 @@
 mod allocations;
 mod config;
 mod history;
+mod partition;
 mod slurm_records;
 pub(crate) mod warnings;
 
 use anyhow::{Context, bail, ensure};
+use crane_model::api::PartitionReport;
 use crane_model::{
     HostList, JobQuery, JobRef, Printable, PrintableJson, Reservation, StepSelection,
 };
@@ -73,13 +75,6 @@ const NODE: Keys = &[
     &["Reason"],
     &["ReasonUser", "ReasonTime"],
 ];
-const PARTITION: Keys = &[
-    &["PartitionName", "Default"],
-    &["DefaultTime", "MaxTime"],
-    &["PriorityTier", "PreemptMode", "GraceTime"],
-    &["Nodes"],
-    &["TotalCPUs", "TotalNodes"],
-];
 
 /// Keys that are shown only when they have a value.
 const OPTIONAL: &[&str] = &[
@@ -105,8 +100,8 @@ const OPTIONAL: &[&str] = &[
 
 pub(super) struct Record {
     lines: Vec<Line>,
-    /// What scontrol prints in their place.
-    as_slurm: Option<Vec<String>>,
+    /// Printed in place of `lines`, such as scontrol's layout.
+    formatted: Option<Vec<String>>,
     pub json: serde_json::Value,
 }
 
@@ -126,7 +121,7 @@ impl Record {
         let lines = keys.iter().map(|line| line.iter().filter_map(pair).collect::<Line>());
         Self {
             lines: lines.filter(|line| !line.is_empty()).collect(),
-            as_slurm: None,
+            formatted: None,
             json: to_json(fields, row),
         }
     }
@@ -135,7 +130,7 @@ impl Record {
     fn of_lines(lines: Vec<Line>) -> Self {
         let json =
             lines.iter().flatten().map(|(key, value)| (snake_case(key), value.json())).collect();
-        Self { lines, as_slurm: None, json }
+        Self { lines, formatted: None, json }
     }
 
     fn add(&mut self, name: &str, lines: Vec<Line>) {
@@ -243,7 +238,7 @@ async fn show(invocation: &Invocation, options: &Options, words: &[String]) -> a
                 .collect::<Vec<_>>()
                 .join(" ")
         };
-        let lines = record.as_slurm.unwrap_or_else(|| record.lines.iter().map(text).collect());
+        let lines = record.formatted.unwrap_or_else(|| record.lines.iter().map(text).collect());
         if options.oneliner {
             outln!("{}", lines.join(" "))?
         } else {
@@ -305,7 +300,7 @@ async fn jobs(
     });
     let record = |row: JobRow| {
         let mut record = Record::new(job_fields::FIELDS, if steps { STEP } else { JOB }, &row);
-        record.as_slurm = (invocation.dialect == Dialect::Slurm).then(|| match steps {
+        record.formatted = (invocation.dialect == Dialect::Slurm).then(|| match steps {
             true => slurm_records::step(&row),
             false => slurm_records::job(&row, options.details),
         });
@@ -341,7 +336,7 @@ async fn nodes(invocation: &Invocation, names: &[&str]) -> anyhow::Result<Vec<Re
             .filter(|row| row.nodes.contains(node))
             .map(|row| row.partition.name.as_str());
         let homes = homes.collect::<Vec<_>>().join(",");
-        record.as_slurm = invocation.dialect.pick(None, Some(slurm_records::node(&row, &homes)));
+        record.formatted = invocation.dialect.pick(None, Some(slurm_records::node(&row, &homes)));
         record.lines.push(vec![("Partitions", Value::Text(homes))]);
         record.json = record
             .lines
@@ -360,18 +355,26 @@ async fn nodes(invocation: &Invocation, names: &[&str]) -> anyhow::Result<Vec<Re
 }
 
 async fn partitions(invocation: &Invocation, names: &[&str]) -> anyhow::Result<Vec<Record>> {
-    let mut rows = NodeRow::by_partition(&Controller::find(invocation.config())?.cluster().await?);
+    let cluster = Controller::find(invocation.config())?.cluster().await?;
+    let mut rows: Vec<_> =
+        NodeRow::by_partition(&cluster).into_iter().zip(&cluster.partitions).collect();
     for name in names {
         ensure!(
-            rows.iter().any(|row| row.partition.name == *name),
+            rows.iter().any(|(_, report)| report.name == *name),
             Unknown::Partition((*name).to_owned())
         );
     }
-    rows.retain(|row| names.is_empty() || names.contains(&row.partition.name.as_str()));
-    let record = |row: &NodeRow| {
-        let mut record = Record::new(node_fields::FIELDS, PARTITION, row);
-        record.as_slurm = invocation.dialect.pick(None, Some(slurm_records::partition(row)));
-        record
+    rows.retain(|(_, report)| names.is_empty() || names.contains(&report.name.as_str()));
+    let record = |(row, report): &(NodeRow, &PartitionReport)| {
+        let (settings, mut json) = (report.shown_settings(), to_json(node_fields::FIELDS, row));
+        for setting in settings.iter() {
+            let key = snake_case(&setting.key);
+            if let Some(value) = setting.value.as_ref().filter(|_| json.get(&key).is_none()) {
+                json[key] = value.as_str().into();
+            }
+        }
+        let formatted = Some(partition::lines(row, &settings, invocation.dialect));
+        Record { lines: Vec::new(), formatted, json }
     };
     Ok(rows.iter().map(record).collect())
 }

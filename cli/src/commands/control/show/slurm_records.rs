@@ -80,11 +80,11 @@ CurrentWatts=0 AveWatts=0
 ExtSensorsJoules=n/s ExtSensorsWatts=0 ExtSensorsTemp=n/s
 Reason={Outage?}";
 
-const PARTITION: &str = "\
+pub(super) const PARTITION: &str = "\
 PartitionName={}
 AllowGroups=ALL AllowAccounts=ALL AllowQos=ALL
 AllocNodes=ALL Default={} QoS=N/A
-DefaultTime={OwnDefaultTime|NONE} DisableRootJobs=NO ExclusiveUser=NO GraceTime={} Hidden=NO
+DefaultTime={} DisableRootJobs=NO ExclusiveUser=NO GraceTime={} Hidden=NO
 MaxNodes=UNLIMITED MaxTime={} MinNodes=0 LLN=NO MaxCPUsPerNode=UNLIMITED
 Nodes={}
 PriorityJobFactor={} PriorityTier={} RootOnly=NO ReqResv=NO OverSubscribe=NO
@@ -119,10 +119,6 @@ pub(super) fn node(row: &NodeRow, partitions: &str) -> Vec<String> {
     })
 }
 
-pub(super) fn partition(row: &NodeRow) -> Vec<String> {
-    fill(PARTITION, |name| value(&sinfo_fields::FIELDS, name, row))
-}
-
 fn holdings(shares: &[&Share]) -> Vec<String> {
     let mut totals = std::collections::BTreeMap::<&str, u32>::new();
     for set in shares.iter().flat_map(|share| &share.holding.devices) {
@@ -142,11 +138,11 @@ fn keys() -> impl Iterator<Item = &'static str> + Clone {
     records.into_iter().flat_map(str::split_whitespace).filter_map(|word| word.split('=').next())
 }
 
-fn value<Row>(fields: &[Field<Row>], name: &str, row: &Row) -> Value {
+pub(super) fn value<Row>(fields: &[Field<Row>], name: &str, row: &Row) -> Value {
     Field::named(fields, name).map_or(Value::Missing(""), |field| (field.get)(row))
 }
 
-fn fill(lines: &str, value_of: impl Fn(&str) -> Value) -> Vec<String> {
+pub(super) fn fill(lines: &str, value_of: impl Fn(&str) -> Value) -> Vec<String> {
     let word = |word: &str| {
         let Some((key, rest)) = word.split_once("={") else { return Some(word.to_owned()) };
         let (hole, tail) = rest.split_once('}')?;
