@@ -1,5 +1,6 @@
-//! How much one user may bring. The commands check these first, and the controller again, since a
-//! client may speak gRPC by itself. docs/limits.md lists them.
+//! Size and concurrency limits for each user's requests. The commands check them first. The
+//! controller checks them again, because a client may call gRPC directly. docs/limits.md lists
+//! them.
 
 use std::ffi::OsStr;
 use std::fmt::Display;
@@ -13,44 +14,44 @@ use crate::text::{Invalid, invalid};
 
 pub const SCRIPT: Bound = Bound::bytes(16 << 20);
 pub const DIRECTIVES: Bound = Bound::of(1_000, "directives");
-/// Of all the directives in a script.
+/// The total length of a script's directives.
 pub const DIRECTIVE_TEXT: Bound = Bound::bytes(1 << 20);
 pub const ENVIRONMENT: Bound = Bound::bytes(4 << 20);
 /// What Linux allows by default.
 pub const COMMAND_LINE: Bound = Bound::bytes(2 << 20);
-/// Of a job, an account, a partition and the like.
+/// The name of a job, an account, a partition and so on.
 pub const NAME: Bound = Bound::bytes(4 << 10);
 /// `PATH_MAX`.
 pub const PATH: Bound = Bound::bytes(4 << 10);
 pub const COMMENT: Bound = Bound::bytes(64 << 10);
-/// A list of hosts, a configuration or another file that is read whole.
+/// A host list, a configuration or any other file that is read into memory.
 pub const FILE: Bound = Bound::bytes(16 << 20);
 
-/// Numbered from 0. Slurm's `MaxArraySize` can be set no higher.
+/// Array tasks are numbered from 0. This is the highest `MaxArraySize` that Slurm allows.
 pub const ARRAY_TASKS: Bound = Bound::of(4_000_001, "array tasks");
 pub const HOST_NAMES: Bound = Bound::of(100_000, "host names");
 pub const WARNINGS: Bound = Bound::of(64, "warnings");
 pub const CONDITIONS: Bound = Bound::of(10_000, "conditions");
 pub const DEVICE_REQUESTS: Bound = Bound::of(64, "entries");
-/// Of one job. Slurm's `MaxStepCount` is as high, and counts those that have ended too.
+/// Per job. Slurm's default `MaxStepCount` is the same, but also counts finished steps.
 pub const STEPS: Bound = Bound::of(40_000, "unfinished steps");
-/// Of nodes, tasks, CPUs and the like, as an option gives it.
+/// The highest number of nodes, tasks, CPUs and so on that an option accepts.
 pub const MAX_COUNT: u32 = 10_000_000;
-/// Of a listing's column. A greater width counts as this.
+/// The widest column in a listing. A greater width is reduced to this.
 pub const MAX_COLUMN_WIDTH: usize = 4096;
 
 /// The job references in one bulk change. The commands send a longer list in several requests.
 pub const CHANGE_TARGETS: Bound = Bound::of(100_000, "entries");
 /// One request, apart from its script and its environment.
 pub const REQUEST: Bound = Bound::bytes(4 << 20);
-/// One user's, to one daemon. A waiting command has one.
+/// Per user and daemon. Each waiting command holds one connection.
 pub const CONNECTIONS: Bound = Bound::of(10_000, "connections");
-/// One user's, from all hosts. A waiting command has one.
+/// Per user, across all hosts. Each waiting command holds one call.
 pub const OPEN_CALLS: Bound = Bound::of(100_000, "open calls");
-/// One user's requests and unread answers, in one daemon's memory.
+/// The memory that one user's requests and unread responses may take in one daemon.
 pub const IN_TRANSIT: Bound = Bound::bytes(512 << 20);
 
-/// The most of something that is accepted.
+/// A maximum size or count, with the unit for its error message.
 #[derive(Clone, Copy, Debug)]
 pub struct Bound {
     pub most: usize,
@@ -80,7 +81,8 @@ impl Bound {
         invalid!("{subject} is over the limit of {figure} {unit}")
     }
 
-    /// Reads to the end, which `/dev/zero` has not.
+    /// Reads `source` to its end, but fails at the limit, since a source such as `/dev/zero` never
+    /// ends.
     pub fn read(self, source: impl Read) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         source.take(self.most as u64 + 1).read_to_end(&mut bytes)?;
@@ -96,7 +98,8 @@ impl Bound {
         io::read_to_string(&self.read_file(path)?[..])
     }
 
-    /// Neither `exec` nor a database's text can carry a NUL.
+    /// Checks the length, and rejects NUL bytes, which neither `exec` nor a database's text column
+    /// accepts.
     pub(crate) fn check_text(self, subject: &str, text: impl AsRef<OsStr>) -> Result<(), Invalid> {
         let bytes = text.as_ref().as_encoded_bytes();
         self.check(subject, bytes.len())?;
@@ -104,7 +107,8 @@ impl Bound {
     }
 }
 
-/// `tasks` counts those that the conditions name by number, each of which may have to be looked at.
+/// `tasks` is the number of array tasks that the conditions name. It is limited because the
+/// controller may have to examine each.
 pub(crate) fn check_dependency(
     subject: &str,
     conditions: usize,

@@ -1,4 +1,4 @@
-//! Each parser takes any text without a panic, and what it shows reads back as the same value.
+//! No parser panics on any text, and a displayed value parses back to the same value.
 
 use std::ffi::OsStr;
 use std::fmt::{Debug, Display};
@@ -91,7 +91,7 @@ fn fuzzing_requests_for_devices() {
     let one = "((gres[/:])?(gpu|GPU|fpga|gres)[:=])?((a100|2080)[:=])?(<N>[kMG]?)?";
     check(CASES, text(&format!("{one}(,{one})?|none")), |text| {
         let wants = [GresRequest::parse_gres(&text), GresRequest::parse_gpus(&text)];
-        // A device of that name cannot be told from the prefix.
+        // A device with that name cannot be distinguished from the `gres:` prefix.
         for want in wants.into_iter().flatten().flatten().filter(|want| want.name != "gres") {
             assert_eq!(GresRequest::parse_gres(&want.to_string()), Ok(vec![want]));
         }

@@ -1,7 +1,7 @@
-//! Properties of [`Timers`] over sequences of limit changes, suspensions and cuts.
+//! Properties of [`Timers`] over sequences of limit changes, suspensions and early ends.
 //!
-//! [`Job`] keeps its own account of the clock and the end, in milliseconds, and checks every alarm
-//! against it. It shares no arithmetic with the code under test.
+//! [`Job`] tracks the clock and the end independently, in milliseconds, and checks every alarm
+//! against them. It shares no arithmetic with the code under test.
 #![allow(clippy::unwrap_used)]
 
 use std::time::Duration;
@@ -33,7 +33,7 @@ enum Step {
 
 struct Promise {
     lead: i64,
-    /// Some limit has allowed it, and the job has had an end ever since.
+    /// The warning has fitted some limit, and the job has had a finite end ever since.
     made: bool,
     last_sent: Option<i64>,
 }
@@ -46,7 +46,8 @@ struct Job {
     cut: Option<i64>,
     over_time: i64,
     promises: Vec<Promise>,
-    /// The job's clock when the supervisor could first have known of what is now due.
+    /// The earliest time on the job's clock at which the supervisor could have known what is now
+    /// due.
     informed: i64,
     end_began: Option<i64>,
     terminated: Option<i64>,
@@ -135,7 +136,7 @@ impl Job {
         }
     }
 
-    /// When the warning is due, if the job is owed it.
+    /// When the warning is due, if it must still be sent.
     fn owed(&self, promise: &Promise) -> Option<i64> {
         let due = self.end()? - promise.lead;
         promise.last_sent.map_or(promise.made, |sent| due > sent).then_some(due)
@@ -154,7 +155,7 @@ impl Job {
             Step::SetLimit(limit) => terms.limit = limit,
             Step::Suspend => terms.suspended = true,
             Step::Resume => terms.suspended = false,
-            // A supervisor knows a new cut by its grace.
+            // A supervisor recognizes a new early end by a different grace time.
             Step::Cut(grace) if terms.cut.is_some_and(|cut| cut.grace == duration(grace)) => return,
             Step::Cut(grace) => {
                 terms.suspended = false;

@@ -1,4 +1,4 @@
-//! Length-delimited protobuf frames, for the sockets that a supervisor has.
+//! Length-delimited protobuf frames, for a supervisor's sockets.
 
 use std::io;
 use std::marker::PhantomData;
@@ -8,7 +8,7 @@ use tokio_util::codec::{Decoder, Encoder, LengthDelimitedCodec};
 
 use crate::{LARGEST_MESSAGE, Message};
 
-/// Decodes messages of type `In`, and encodes any.
+/// Decodes messages of type `In`, and encodes messages of any type.
 pub struct Codec<In> {
     lengths: LengthDelimitedCodec,
     incoming: PhantomData<In>,

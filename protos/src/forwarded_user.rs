@@ -1,4 +1,4 @@
-//! The header in which a host's craned tells the controller who is calling through it.
+//! The header in which craned tells the controller which user made a call that it forwards.
 
 use crane_model::job::User;
 use tonic::codegen::http::{HeaderMap, HeaderValue};
@@ -8,12 +8,12 @@ use crate::Malformed;
 
 const HEADER: &str = "crane-caller";
 
-/// Replaces whatever the caller had put there.
+/// Sets the header, replacing any value that the caller supplied.
 pub fn attach(headers: &mut HeaderMap, User { uid, gid }: User) {
     headers.insert(HEADER, HeaderValue::from(u64::from(uid) << 32 | u64::from(gid)));
 }
 
-/// `None` when the host speaks for itself.
+/// `None` if the call is the host's own, and not forwarded for a user.
 pub fn read(headers: &MetadataMap) -> Result<Option<User>, Malformed> {
     let Some(value) = headers.get(HEADER) else { return Ok(None) };
     let number: u64 = value.to_str().map_err(Malformed::new)?.parse().map_err(Malformed::new)?;

@@ -28,6 +28,6 @@ pub mod pb {
     tonic::include_proto!("crane");
 }
 
-/// The largest message that a daemon accepts. A submission is held to less, so that the launch that
-/// carries it always fits.
+/// The largest message that a daemon accepts. The limit on a submission is lower, so that the
+/// launch which carries it always fits.
 pub const LARGEST_MESSAGE: usize = 64 << 20;

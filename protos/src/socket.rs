@@ -1,6 +1,7 @@
 //! Unix sockets at paths of any length.
 //!
-//! A socket's address holds 108 bytes, so each is reached through a descriptor of its folder.
+//! A socket address holds only 108 bytes, so each socket is reached through a descriptor of its
+//! directory.
 
 use std::fs::{OpenOptions, Permissions};
 use std::io;
@@ -19,9 +20,10 @@ pub fn listen(path: &Path) -> io::Result<UnixListener> {
     UnixListener::bind(short)
 }
 
-/// As [`listen`], for a server that checks each call against its caller, so anyone may connect.
+/// Like [`listen`], but any user may connect. The server must authorize each call.
 pub fn serve_all(path: &Path) -> io::Result<UnixListenerStream> {
-    // A command that finds no socket does not wait for one, so there is never none.
+    // Bind under a temporary name and rename it, so that the path always exists. A command that
+    // finds no socket fails instead of waiting.
     let temporary = path.with_extension("new");
     let listener = listen(&temporary)?;
     std::fs::set_permissions(&temporary, Permissions::from_mode(0o666))?;
@@ -33,7 +35,7 @@ pub fn serve_all(path: &Path) -> io::Result<UnixListenerStream> {
 pub async fn connect(path: &Path) -> io::Result<UnixStream> {
     let (_directory, short) = shorten(path)?;
     match UnixStream::connect(&short).await {
-        // The server's backlog is full, and only a connect that blocks gets a place in line.
+        // The server's backlog is full. Only a blocking connect waits for room.
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
             let connect = || std::os::unix::net::UnixStream::connect(short);
             let stream = tokio::task::spawn_blocking(connect).await??;
@@ -44,7 +46,7 @@ pub async fn connect(path: &Path) -> io::Result<UnixStream> {
     }
 }
 
-/// The short path works for as long as the file is open.
+/// Returns a short path to the socket, which is valid while the returned directory is open.
 fn shorten(path: &Path) -> io::Result<(std::fs::File, PathBuf)> {
     let (directory, name) =
         path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;

@@ -1,4 +1,4 @@
-//! A step's folder in a node's spool, which craned and the supervisor share.
+//! A step's directory in a node's spool, which craned and the supervisor share.
 
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use crane_model::job::JobId;
 use crane_model::step::StepKey;
 
-/// craned makes the folder, named `JOB.RUN.STEP`, before it spawns the supervisor, and removes it
-/// once the controller has stored the result. While it exists, the step is not launched again.
+/// craned creates the directory, named `JOB.RUN.STEP`, before it spawns the supervisor, and removes
+/// it once the controller has stored the result. While it exists, the step is not launched again.
 #[derive(Clone, Debug)]
 pub struct StepDir(PathBuf);
 
@@ -21,7 +21,7 @@ impl StepDir {
         format!("{}.{}.{}", step.job, step.run, step.step)
     }
 
-    /// The step that a folder of this name is for.
+    /// The inverse of [`Self::name`].
     pub fn step_of(name: &str) -> Option<StepKey> {
         let (job, rest) = name.split_once('.')?;
         let (run, step) = rest.split_once('.')?;
@@ -53,7 +53,7 @@ impl StepDir {
         self.0.join("tasks")
     }
 
-    /// Where the step's cgroup is. craned writes it before it spawns the supervisor.
+    /// Describes where the step's cgroup is. craned writes it before it spawns the supervisor.
     pub fn cgroup(&self) -> PathBuf {
         self.0.join("cgroup")
     }
@@ -62,7 +62,7 @@ impl StepDir {
         self.0.join("script")
     }
 
-    /// What `CRANE_JOB_STATUS` names.
+    /// The file that `CRANE_JOB_STATUS` names.
     pub fn job_status(&self) -> PathBuf {
         self.0.join("status.json")
     }

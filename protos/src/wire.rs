@@ -1,7 +1,7 @@
-//! How model types map to protobuf's, and the macros that state a mapping in one line.
+//! The traits and macros that map a model type to a protobuf type in one line.
 //!
-//! The macros name every field and variant, so one that is added on either side alone does not
-//! compile.
+//! A mapping names every field and variant, so adding one to only the model or only the `.proto`
+//! file does not compile.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -17,7 +17,7 @@ use crane_model::text::HostList;
 use crane_model::warnings::SignalNumber;
 use jiff::Timestamp;
 
-/// A message that decodes to nothing the model allows.
+/// A message that cannot be decoded, or whose values are not valid in the model.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("malformed message: {0}")]
 pub struct Malformed(pub(crate) String);
@@ -40,7 +40,7 @@ impl From<Malformed> for tonic::Status {
     }
 }
 
-/// A model type that is a whole protobuf message.
+/// A model type that maps to a protobuf message. `Form` is the generated type.
 pub trait Message: Sized {
     type Form: prost::Message + Default;
 
@@ -62,8 +62,8 @@ pub(crate) trait Field<W>: Sized {
     fn take(wire: W) -> Result<Self, Malformed>;
 }
 
-/// Makes a [`Message`] usable as a field. prost wraps even a required one in `Option`. One that
-/// older records and peers lack is marked `or default`.
+/// Makes a [`Message`] usable as a field. prost wraps every message field in `Option`, so an absent
+/// one is an error, unless the mapping says `or default` because older records and peers lack it.
 macro_rules! as_field {
     (@absent $model:ty) => { Err($crate::Malformed::new(concat!("no ", stringify!($model)))) };
     (@absent $model:ty, $default:ident) => { Ok(Self::$default()) };
@@ -118,8 +118,9 @@ macro_rules! map_struct {
     };
 }
 
-/// An enum and a message with one `oneof kind`. A variant is written `Unit()`, `Wrapper(_)` or
-/// `Struct { fields }`, the last matching a nested message of its own name.
+/// Maps an enum to a message with one `oneof kind`: `map_oneof!(Model = pb::Name in name: ...)`,
+/// where `name` is prost's module for the message. A variant is written `Unit()`, `Wrapper(_)` or
+/// `Struct { fields }`. The last form needs a nested message named after the variant.
 macro_rules! map_oneof {
     ($model:ident = pb::$form:ident in $module:ident $(, or $default:ident)?: $($variant:ident $shape:tt),*) => {
         impl $crate::Message for $model {
@@ -162,7 +163,8 @@ macro_rules! variant {
     };
 }
 
-/// An enum without data and a protobuf enum with the same variants.
+/// Maps an enum without data to a protobuf enum with the same variant names: `map_enum!(Model =
+/// pb::Name: A, B)`.
 macro_rules! map_enum {
     ($model:ident = pb::$form:ident: $($variant:ident),*) => {
         impl $crate::wire::Field<i32> for $model {

@@ -16,7 +16,7 @@ const PROG_LOAD: i32 = 5;
 const PROG_ATTACH: i32 = 8;
 const PROG_TYPE_CGROUP_DEVICE: u32 = 15;
 const ATTACH_CGROUP_DEVICE: u32 = 6;
-/// Programs on the groups above and beneath run too, and any one of them can deny.
+/// Programs attached to ancestor and descendant cgroups also run, and any of them can deny access.
 const ALLOW_MULTI: u32 = 2;
 const DEV_BLOCK: i32 = 1;
 const DEV_CHAR: i32 = 2;
@@ -91,7 +91,8 @@ fn assemble(devices: &[Device]) -> Vec<Instruction> {
         Instruction { code, registers, offset, value }
     };
     let answer = |allowed: bool| [op(SET, ALLOWED, 0, 0, allowed.into()), op(EXIT, 0, 0, 0, 0)];
-    // A request is three words. The first has the access above its lowest 16 bits.
+    // The request is three 32-bit words: access type and device kind, major number, minor number.
+    // The kind is the low 16 bits of the first.
     let mut program = vec![
         op(LOAD_WORD, KIND, REQUEST, 0, 0),
         op(AND, KIND, 0, 0, 0xffff),
@@ -114,7 +115,8 @@ fn assemble(devices: &[Device]) -> Vec<Instruction> {
 ///
 /// `attributes` must be what `command` takes, and any pointer in it must be valid.
 unsafe fn bpf<T>(command: i32, attributes: &T) -> io::Result<RawFd> {
-    // SAFETY: the kernel reads only `size_of::<T>()` bytes, and the caller vouches for them.
+    // SAFETY: the kernel reads only `size_of::<T>()` bytes, and the caller guarantees that they are
+    // valid.
     let result = unsafe { libc::syscall(libc::SYS_bpf, command, attributes, size_of::<T>()) };
     Ok(Errno::result(result)? as RawFd)
 }

@@ -5,7 +5,7 @@ use crane_model::node::Enforcement;
 use crane_model::text::Printable;
 use serde::{Deserialize, Serialize};
 
-/// One thing that the kernel can do with a group.
+/// A cgroup feature that may or may not work on a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Control {
     Memory,
@@ -20,7 +20,7 @@ impl Control {
     pub(crate) const ALL: [Self; 6] =
         [Self::Memory, Self::Swap, Self::Cpus, Self::Devices, Self::Freezer, Self::CpuTime];
 
-    /// As `ccontrol show node` has it.
+    /// The name that `ccontrol show node` prints.
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Memory => "memory",
@@ -43,13 +43,14 @@ impl Control {
         }
     }
 
-    /// The others are part of every v2 group.
+    /// Whether the controller must be listed in `cgroup.subtree_control`. Every v2 cgroup has the
+    /// other features.
     pub(crate) fn needs_enabling_on_v2(self) -> bool {
         matches!(self, Self::Memory | Self::Swap | Self::Cpus)
     }
 }
 
-/// Writes one of a group's files that cgroups-rs has no call for.
+/// Writes a cgroup file that cgroups-rs has no method for.
 pub(crate) fn write(file: &std::path::Path, text: &str) -> anyhow::Result<()> {
     std::fs::write(file, text).with_context(|| format!("cannot write to {}", Printable(file)))
 }

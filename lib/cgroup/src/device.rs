@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::ensure;
 use nix::sys::stat::{major, minor};
 
-/// The kernel denies a device by its numbers, under whatever name it is opened.
+/// The kernel denies a device by its major and minor numbers, whatever path it is opened through.
 pub(crate) struct Device {
     pub is_block: bool,
     pub major: u64,
@@ -22,7 +22,7 @@ impl Device {
     }
 }
 
-/// Fails, saying why, for a file that no step could be denied.
+/// Returns an error if `file` is not a device that a cgroup can deny.
 pub fn check_deniable(file: &Path) -> anyhow::Result<()> {
     Device::of(file).map(drop)
 }

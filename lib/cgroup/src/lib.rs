@@ -1,8 +1,8 @@
 //! The control groups that hold jobs and steps, on cgroups v1 and v2.
 //!
-//! craned surveys a [`NodeCgroups`] when it starts: where its groups go, and which controls work there.
-//! A supervisor makes its step's [`StepCgroup`] on that site, and removes it when the step is over.
-//! Where nothing works, a group is empty and all that is asked of it does nothing.
+//! At startup, craned calls [`NodeCgroups::probe`] to find where its cgroups go and which
+//! controllers work. Each supervisor creates a [`StepCgroup`] there, and removes it when the step
+//! ends. If no controller works, a `StepCgroup` is empty and its methods do nothing.
 
 mod bpf;
 mod compat;

@@ -1,4 +1,4 @@
-//! Where one node's groups go, and which controls work there.
+//! Where one node's cgroups are created, and which controllers work there.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -22,18 +22,18 @@ use crate::device::Device;
 use crate::parents::Parents;
 use crate::step::{Limits, StepCgroup, subtree};
 
-/// Less would hardly let a shell start. It is Slurm's floor too.
+/// A shell can hardly start in less. Slurm has the same minimum.
 const MIN_MEMORY: Memory = Memory(30);
 
-/// What craned is told on its command line.
+/// craned's command-line options for cgroups.
 #[derive(Clone, Debug, Default)]
 pub struct CgroupOptions {
     pub home: CgroupParent,
-    /// Other nodes have the same CPUs, so pinning would crowd their jobs onto the first few.
+    /// Other nodes run on this host, so pinning would put all of their jobs on the first few CPUs.
     pub shares_host: bool,
 }
 
-/// The group beneath which jobs' groups are made.
+/// The cgroup under which jobs' cgroups are created.
 #[derive(Clone, Debug, Default)]
 pub enum CgroupParent {
     #[default]
@@ -58,29 +58,30 @@ impl FromStr for CgroupParent {
     }
 }
 
-/// The default has no control, and so makes no groups.
+/// The default value has no controllers, and creates no cgroups.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct NodeCgroups {
     is_v2: bool,
-    /// Sets this node's groups apart from those of other nodes and clusters on the host.
+    /// Distinguishes this node's cgroups from those of other nodes and clusters on the host.
     #[serde(default, rename = "family")]
     prefix: String,
-    /// The family's, and an ending that sets them apart from those of the node's earlier craneds.
+    /// `prefix`, plus a random suffix that is new each time craned starts.
     name: String,
-    /// For each control that works, the folder that jobs' groups are made in.
+    /// For each control that works, the directory in which jobs' cgroups are created.
     parents: BTreeMap<Control, PathBuf>,
-    /// The CPUs that craned may use, which a job's CPU indexes count along.
+    /// The host CPUs that craned may use. A job's CPU indexes are positions in this list.
     cpus: Vec<u32>,
     #[serde(rename = "shelter")]
     join_files: Vec<PathBuf>,
 }
 
 impl NodeCgroups {
-    /// Tries every control on a group with nothing in it, and keeps those that work.
+    /// Tries every control on an empty cgroup, and keeps those that work.
     pub fn probe(node: &NodeName, spool: &Path, options: &CgroupOptions) -> (Self, Enforcement) {
         let mut hasher = DefaultHasher::new();
-        // Clusters in two mount namespaces can have one path, and would take each other's new groups
-        // for strays. The base folder, unlike the spool, is the same one after a loss of the spool.
+        // Clusters in different mount namespaces can have the same spool path, and would remove
+        // each other's new cgroups as strays. So the base directory's inode is hashed too. Unlike
+        // the spool's inode, it stays the same if the spool is lost.
         let base = spool.ancestors().nth(2).and_then(|base| fs::metadata(base).ok());
         (spool, base.map(|base| (base.dev(), base.ino()))).hash(&mut hasher);
         let prefix = format!("crane-{node}-{:08x}", hasher.finish() as u32);
@@ -148,7 +149,7 @@ impl NodeCgroups {
         Ok(())
     }
 
-    /// A step with no record runs without cgroups.
+    /// Reads the file that [`Self::save`] wrote. Without that file, a step runs without cgroups.
     pub fn load(record: &Path) -> Self {
         serde_json::from_slice(&fs::read(record).unwrap_or_default()).unwrap_or_default()
     }
@@ -157,12 +158,14 @@ impl NodeCgroups {
         fs::write(record, serde_json::to_vec(self)?)
     }
 
-    /// Whether groups can still be made here. The parents go with whoever started that craned.
+    /// Whether cgroups can still be created here. The parents may be removed along with the unit or
+    /// session in which an earlier craned ran.
     pub fn parents_exist(&self) -> bool {
         self.parents.values().all(|parent| parent.is_dir())
     }
 
-    /// Removes the node's empty groups that belong to no job in `held`, as after a loss of the spool.
+    /// Removes this node's empty cgroups that belong to no job in `held`. They are left behind if
+    /// the spool is lost.
     pub fn remove_strays(&self, held: &[StepKey]) {
         let is_stray = |name: &str| {
             name.starts_with(&self.prefix)
@@ -174,7 +177,8 @@ impl NodeCgroups {
         }
     }
 
-    /// Moves this process, which must have one thread, to where a stop of craned's unit spares it.
+    /// Moves this process into the delegated cgroup, so that stopping craned's systemd unit does
+    /// not kill it. The process must have one thread.
     pub fn move_to_jobs_cgroup(&self) -> anyhow::Result<()> {
         self.join_files.iter().try_for_each(|join_file| write(join_file, "0"))
     }
@@ -184,8 +188,8 @@ impl NodeCgroups {
         self.group_named(&job_name(step), &format!("step_{}", step.step))
     }
 
-    /// Makes the step's group, and the job's if this step is its first here. `on_device_error` is told of
-    /// each device file that cannot be denied, which is no reason to fail the step.
+    /// Creates the step's cgroup, and the job's if this is its first step on the node. A device
+    /// file that cannot be denied is reported to `on_device_error`, and does not fail the step.
     pub fn create_step_cgroup(
         &self,
         step: StepKey,
@@ -227,7 +231,7 @@ fn job_name(step: StepKey) -> String {
     format!("job_{}.{}", step.job, step.run)
 }
 
-/// The usual reason, which would otherwise be given once for each hierarchy.
+/// Recognizes a lack of permission, so that it is reported once and not for each hierarchy.
 fn is_forbidden(error: &anyhow::Error) -> bool {
     let denied = |error: &io::Error| error.kind() == io::ErrorKind::PermissionDenied;
     !nix::unistd::geteuid().is_root() && error.downcast_ref().is_some_and(denied)

@@ -1,4 +1,4 @@
-//! Finds the groups beneath which jobs' groups go, and readies them to be parents.
+//! Finds the cgroups under which jobs' cgroups go, and enables controllers in them.
 
 use std::collections::HashMap;
 use std::fs;
@@ -12,14 +12,15 @@ use crane_model::text::Printable;
 
 use crate::control::{Control, write};
 
-/// On v2, a group whose children hold controllers can have no process of its own. They go here.
+/// On v2, a cgroup that enables controllers for its children cannot contain processes. Its
+/// processes move to a child of this name.
 const LEAF: &str = "supervisors";
 
 pub(crate) struct Parents {
     pub is_v2: bool,
-    /// The group that was handed over to craned, as a path from each hierarchy's root.
+    /// The cgroup that was delegated to craned, as a path from each hierarchy's root.
     delegated: Option<PathBuf>,
-    /// This process's group under each controller. The v2 one has the empty name.
+    /// This process's cgroup for each controller. On v2 the only key is the empty string.
     own: HashMap<String, String>,
     v1: Vec<Subsystem>,
 }
@@ -39,12 +40,12 @@ impl Parents {
         Ok(parents)
     }
 
-    /// The folder in which groups that have `control` can be made.
+    /// Returns the directory in which cgroups with `control` can be created.
     pub(crate) fn prepare(&self, control: Control) -> anyhow::Result<PathBuf> {
         if self.is_v2 { self.prepare_v2(control) } else { self.prepare_v1(control.controller()) }
     }
 
-    /// The files through which a supervisor moves out of craned's group, into the delegated one.
+    /// The files that a supervisor writes to, to move from craned's cgroup into the delegated one.
     pub(crate) fn join_files(&self) -> anyhow::Result<Vec<PathBuf>> {
         let join_file = |dir: PathBuf| {
             let dir = if self.is_v2 { leaf(&dir)? } else { dir };
@@ -55,7 +56,8 @@ impl Parents {
         self.delegated_dirs().into_iter().map(join_file).collect()
     }
 
-    /// On v1 these include the hierarchies with no controller, by which systemd knows its units.
+    /// On v1 these include the hierarchies with no controller, which systemd uses to track its
+    /// units.
     fn delegated_dirs(&self) -> Vec<PathBuf> {
         let Some(path) = &self.delegated else { return Vec::new() };
         let mounts: Vec<PathBuf> = if self.is_v2 {
@@ -98,7 +100,7 @@ impl Parents {
         if control.needs_enabling_on_v2() && !lists_it("cgroup.subtree_control") {
             let shown = Printable(&parent);
             ensure!(lists_it("cgroup.controllers"), "{shown} was not given the {name} controller");
-            // Only the true root lacks this file, and it may keep its processes.
+            // Only the root cgroup lacks this file, and only the root may keep its processes.
             if parent.join("cgroup.type").exists() {
                 self.move_processes_to_leaf(&parent)?;
             }
@@ -107,7 +109,7 @@ impl Parents {
         Ok(parent)
     }
 
-    /// Other programs' processes are moved only in a group that was handed over.
+    /// Other programs' processes are moved only if the cgroup was delegated to craned.
     fn move_processes_to_leaf(&self, parent: &Path) -> anyhow::Result<()> {
         let pids = fs::read_to_string(parent.join("cgroup.procs"))?;
         let this = std::process::id().to_string();

@@ -1,8 +1,9 @@
-//! One step's group, beneath its job's.
+//! One step's cgroup, which is a child of its job's.
 //!
-//! A job's steps come and go without a lock. The kernel will not remove a group that has a child,
-//! so a step that has made its own has pinned the job's, and only then sets the job's limits. Each
-//! step that leaves tries to remove the job's, and the last succeeds.
+//! A job's steps create and remove cgroups without a lock. The kernel will not remove a cgroup that
+//! has a child, so a step first creates its own cgroup, which keeps the job's in place, and then
+//! sets the job's limits. Each step that ends tries to remove the job's cgroup, and only the last
+//! succeeds.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -26,13 +27,14 @@ use crate::control::{Control, write};
 use crate::device::Device;
 use crate::device_filter;
 
-/// How often a step tries to make its group while the job's other steps remove the parent.
+/// How many times a step tries to create its cgroup, since other steps may remove the parent
+/// meanwhile.
 const ATTEMPTS: usize = 16;
 
 pub(crate) struct Limits {
     pub job_memory: Option<Memory>,
     pub step_memory: Option<Memory>,
-    /// The host's numbers. Empty for no pinning.
+    /// The host's CPU numbers. Empty for no pinning.
     pub cpus: Vec<u32>,
     pub denied: Vec<Device>,
 }
@@ -40,9 +42,9 @@ pub(crate) struct Limits {
 #[derive(Default)]
 pub struct StepCgroup {
     is_v2: bool,
-    /// On v2 these are all one folder.
+    /// On v2, every control has the same directory.
     dirs: BTreeMap<Control, PathBuf>,
-    /// The folder, held open on v2.
+    /// The directory, kept open on v2.
     dir_file: Option<File>,
     memory_limit: Option<Memory>,
 }
@@ -53,13 +55,14 @@ impl StepCgroup {
     }
 
     pub(crate) fn create(&mut self, limits: &Limits) -> anyhow::Result<()> {
-        // Each hierarchy that is left out makes a launch quicker.
+        // Each hierarchy that is skipped makes the launch faster.
         if limits.denied.is_empty() {
             self.dirs.remove(&Control::Devices);
         }
         let cpuset = self.dirs.remove(&Control::Cpus);
         let is_pinned = !limits.cpus.is_empty();
-        // On v1, a group that is made for a controller mounted with cpuset needs CPUs too.
+        // On v1, cpuset may share a hierarchy with another controller. A cgroup created for that
+        // controller then needs CPUs too.
         let cpuset =
             cpuset.filter(|dir| is_pinned || (!self.is_v2 && self.distinct_dirs().contains(dir)));
         self.dirs.extend(cpuset.map(|dir| (Control::Cpus, dir)));
@@ -76,7 +79,7 @@ impl StepCgroup {
             self.memory_limit = limits.job_memory.into_iter().chain(limits.step_memory).min();
         }
         if let Some(cpuset) = self.controller(Control::Cpus, CpuSetController::new) {
-            // On v1 this fills in the CPUs and memory nodes, without which nothing can join.
+            // On v1 this fills in the CPUs and memory nodes, without which no process can join.
             cpuset.create()?;
             if is_pinned {
                 let cpus: Vec<String> = limits.cpus.iter().map(u32::to_string).collect();
@@ -113,24 +116,25 @@ impl StepCgroup {
         Ok(())
     }
 
-    /// The lower of the job's and the step's, as enforced.
+    /// The lower of the job's and the step's enforced memory limits.
     pub fn memory_limit(&self) -> Option<Memory> {
         self.memory_limit
     }
 
-    /// What `CLONE_INTO_CGROUP` takes. A process that is not born in the group must [`Self::join`].
+    /// The descriptor for `CLONE_INTO_CGROUP`. A process that is started without it must call
+    /// [`Self::join`].
     pub fn directory_fd(&self) -> Option<BorrowedFd<'_>> {
         self.dir_file.as_ref().map(File::as_fd)
     }
 
-    /// Moves in the calling process, which must have one thread. On v1 it moves just that thread,
-    /// which spares the kernel a wait of several milliseconds.
+    /// Moves the calling process, which must have one thread, into the cgroup. On v1 it moves the
+    /// thread, because moving a process takes several milliseconds.
     pub fn join(&self) -> io::Result<()> {
         let join_file = if self.is_v2 { "cgroup.procs" } else { "tasks" };
         self.distinct_dirs().into_iter().try_for_each(|dir| fs::write(dir.join(join_file), "0"))
     }
 
-    /// Returns false if there is no freezer to do it.
+    /// Returns false if the freezer is unavailable or fails.
     pub fn freeze(&self) -> bool {
         let freezer = self.controller(Control::Freezer, FreezerController::new);
         freezer.is_some_and(|freezer| freezer.freeze().is_ok())
@@ -142,7 +146,8 @@ impl StepCgroup {
         }
     }
 
-    /// Sends SIGKILL to every process in the group, and in any that the step has made beneath it.
+    /// Sends SIGKILL to every process in the cgroup, and in any child cgroups that the step
+    /// created.
     pub fn kill(&self) {
         let kill_all = |dir: &&PathBuf| fs::write(dir.join("cgroup.kill"), "1").is_ok();
         if self.is_v2 && self.distinct_dirs().iter().all(kill_all) {
@@ -150,7 +155,8 @@ impl StepCgroup {
         }
         let tree: Vec<PathBuf> =
             self.distinct_dirs().into_iter().flat_map(|top| subtree(top)).collect();
-        // Frozen processes cannot fork ahead of the list, but on v1 they die only once thawed.
+        // Freezing stops processes from forking while they are listed. On v1 they die only once
+        // thawed.
         self.freeze();
         let groups =
             tree.into_iter().map(|dir| FreezerController::new(dir, PathBuf::new(), self.is_v2));
@@ -163,8 +169,9 @@ impl StepCgroup {
         groups.iter().for_each(|group| _ = group.thaw());
     }
 
-    /// What the group has counted, laid over `reaped`, which stands in for what it cannot count.
-    /// cgroups-rs would read some thirty files for these four numbers.
+    /// The usage that the cgroup measured. Figures that it lacks come from `reaped`, the usage of
+    /// the processes that were waited for. The files are read directly, because cgroups-rs would
+    /// read about thirty for these four numbers.
     pub fn usage(&self, reaped: Option<ResourceUsage>) -> Option<ResourceUsage> {
         let mut used = reaped;
         if let Some((total, system)) = self.cpu_time() {
@@ -178,14 +185,14 @@ impl StepCgroup {
         if let Some(events) = self.read(Control::Memory, events) {
             let used = used.get_or_insert_default();
             used.oom_kills = count(&events, "oom_kill");
-            // v2 has kept a peak only since Linux 5.19.
+            // v2 has `memory.peak` only since Linux 5.19.
             let peak = self.number(Control::Memory, peak).filter(|peak| *peak > 0);
             used.peak_memory = peak.unwrap_or(used.peak_memory);
         }
         used
     }
 
-    /// The total, which is exact, and the system's part of it, which is by sampling.
+    /// Returns the total CPU time, which is exact, and the system time, which the kernel samples.
     fn cpu_time(&self) -> Option<(Duration, Duration)> {
         if self.is_v2 {
             let stat = self.read(Control::CpuTime, "cpu.stat")?;
@@ -204,15 +211,17 @@ impl StepCgroup {
         self.read(control, file)?.trim().parse().ok()
     }
 
-    /// Removes the group, and the job's if this step was its last. Returns false while a process is
-    /// left. cgroups-rs would sleep between tries, and take other steps' groups with the job's.
+    /// Removes the cgroup, and the job's if this was its last step. Returns false while a process
+    /// remains. cgroups-rs is not used, because it sleeps between attempts and would remove other
+    /// steps' cgroups along with the job's.
     pub fn remove(&self) -> bool {
         let mut is_empty = true;
         for dir in self.distinct_dirs() {
             let is_busy = |group: &PathBuf| {
                 fs::remove_dir(group).is_err_and(|error| error.kind() == ErrorKind::ResourceBusy)
             };
-            // Few steps make groups of their own.
+            // The subtree is listed only if the plain removal fails, because few steps create
+            // cgroups.
             is_empty &= !is_busy(dir) || subtree(dir).into_iter().filter(is_busy).count() == 0;
             fs::remove_dir(job_of(dir)).ok();
         }
@@ -232,7 +241,8 @@ fn job_of(step: &Path) -> &Path {
     step.parent().unwrap_or(step)
 }
 
-/// cgroups-rs would also make the folders above, and on v2 enable controllers in all of them.
+/// cgroups-rs is not used, because it would also create all ancestors, and on v2 enable controllers
+/// in them.
 fn make(step: &Path) -> io::Result<()> {
     let attempt = || match fs::create_dir(job_of(step)) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
@@ -241,7 +251,7 @@ fn make(step: &Path) -> io::Result<()> {
     (1..ATTEMPTS).fold(attempt(), |outcome, _| outcome.or_else(|_| attempt()))
 }
 
-/// A group and all beneath it, children first.
+/// A cgroup and all of its descendants, children first.
 pub(crate) fn subtree(dir: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
     let children = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));

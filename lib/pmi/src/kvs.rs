@@ -1,4 +1,5 @@
-//! What the ranks of one node have published under PMI-1 or PMI-2, and the fence that shares it.
+//! The key-value store that the ranks on one node write under PMI-1 or PMI-2, and the fence that
+//! shares it with other nodes.
 
 use std::collections::HashMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -6,7 +7,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use crate::supervisor;
 
 pub(crate) struct Kvs {
-    /// On this node.
+    /// The number of tasks on this node.
     tasks: usize,
     state: Mutex<State>,
     changed: Condvar,
@@ -15,9 +16,9 @@ pub(crate) struct Kvs {
 #[derive(Default)]
 struct State {
     values: HashMap<String, String>,
-    /// Seen only on this node.
+    /// Node attributes, which are not shared with other nodes.
     attributes: HashMap<String, String>,
-    /// Since the last fence: each key and each value, followed by a NUL.
+    /// The keys and values written since the last fence, each followed by a NUL.
     unshared: String,
     arrived: usize,
     fences_passed: u64,
@@ -25,7 +26,8 @@ struct State {
 }
 
 impl State {
-    /// crun sees a fence only once a whole node has reached it.
+    /// Aborts if ranks wait at a fence and another rank has exited. crun cannot detect this,
+    /// because it hears of a fence only when every rank on a node has reached it.
     fn abort_if_fence_cannot_complete(&self) {
         if let Some(rank) = self.first_exited.filter(|_| self.arrived > 0) {
             supervisor::abort(rank, 1, crane_model::wire::LEFT_EARLY.to_owned());

@@ -1,8 +1,9 @@
 //! The server through which the ranks of an MPI program find each other, for `crun --mpi`.
 //!
-//! It runs as the job's user, one for each step and node, so its threads and libpmix stay out of the
-//! supervisor. [`wire`] speaks PMI-1 and PMI-2, and [`pmix`] hosts the system's libpmix. Either way,
-//! what ranks share at a fence goes through the supervisor to crun, which gives every node all of it.
+//! One server runs for each step on each node, as the job's user, which keeps its threads and
+//! libpmix out of the supervisor. Start at [`run`]. `wire.rs` implements PMI-1 and PMI-2, and
+//! `pmix.rs` hosts the system's libpmix. In both cases, the data shared at a fence goes through the
+//! supervisor to crun, which sends all of it to every node.
 
 mod kvs;
 mod pmix;
@@ -14,7 +15,7 @@ use anyhow::bail;
 use crane_model::step::Mpi;
 use crane_model::wire::{FromPmi, ToPmi};
 
-/// Serves until the supervisor, on standard input, has gone.
+/// Serves until the supervisor closes the socket on standard input.
 pub fn run() -> anyhow::Result<()> {
     nix::sys::prctl::set_name(c"crane-pmi")?;
     let mut receiver = supervisor::Receiver::default();

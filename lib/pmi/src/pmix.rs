@@ -47,7 +47,7 @@ pub(crate) fn serve(setup: &PmiSetup, receiver: Receiver) -> anyhow::Result<()> 
         (c"pmix.sys.tmpdir", Value::Text(&directory)),
         (c"pmix.hname", Value::Text(&node)),
     ])?;
-    // From the two maps, the library works out each rank's node and its place there.
+    // The library derives each rank's node and local rank from the node map and the rank map.
     library.register_step(
         &name,
         own.len(),
@@ -67,7 +67,7 @@ pub(crate) fn serve(setup: &PmiSetup, receiver: Receiver) -> anyhow::Result<()> 
             (c"pmix.nsdir", Value::Text(&directory)),
         ],
     )?;
-    // Open MPI 4 and 5 would put their shared memory straight in /dev/shm.
+    // Without this, Open MPI 4 and 5 put their shared memory files directly in /dev/shm.
     let backing = ["vader", "sm"]
         .map(|btl| format!("OMPI_MCA_btl_{btl}_backing_directory={}\0", setup.folder.display()));
     let environment = |rank| {

@@ -21,7 +21,7 @@ pub(crate) struct Receiver {
 }
 
 impl Receiver {
-    /// `None` once the supervisor has gone.
+    /// Returns `None` once the supervisor has closed the socket.
     pub(crate) fn next(&mut self) -> io::Result<Option<ToPmi>> {
         let mut chunk = vec![0; 64 << 10];
         loop {
@@ -35,7 +35,7 @@ impl Receiver {
         }
     }
 
-    /// Calls `pass` with what all nodes gave to each fence in turn.
+    /// For each fence in order, calls `pass` with the data from all nodes.
     pub(crate) fn each_fence(mut self, mut pass: impl FnMut(Vec<u8>)) -> io::Result<()> {
         while let Some(ToPmi::Fenced(all)) = self.next()? {
             pass(all.into_vec());
@@ -44,7 +44,8 @@ impl Receiver {
     }
 }
 
-/// From any thread. If the supervisor has gone, so soon will this process.
+/// May be called from any thread. Errors are ignored: if the supervisor has gone, this process is
+/// about to exit.
 pub(crate) fn send(message: FromPmi) {
     let mut frame = BytesMut::new();
     let encoded =
@@ -57,7 +58,7 @@ pub(crate) fn fence(data: Vec<u8>) {
     send(FromPmi::Fence(OsString::from_vec(data)));
 }
 
-/// An exit code keeps only its lowest byte, but an abort must not pass for success.
+/// An exit code keeps only its lowest byte, so 0 becomes 1: an abort must not look like success.
 pub(crate) fn abort(task: u32, code: i32, why: String) {
     send(FromPmi::Abort { task, code: (code as u8).max(1), why });
 }

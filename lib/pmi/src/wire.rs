@@ -1,4 +1,4 @@
-//! PMI-1 and PMI-2, which MPICH and its kin speak on the socket that `PMI_FD` names.
+//! PMI-1 and PMI-2, which MPICH and its derivatives speak on the socket that `PMI_FD` names.
 //!
 //! A PMI-1 message is a line of `key=value` words. A task that asks for version 2 in its first line
 //! goes on with messages of `key=value;` pairs, each after six characters that give its length.
@@ -39,7 +39,8 @@ pub(crate) fn serve(setup: &PmiSetup, receiver: Receiver) -> anyhow::Result<()> 
         let mut task = Task { world: world.clone(), rank, socket: BufReader::new(socket) };
         std::thread::Builder::new().spawn(move || {
             task.serve_1().ok();
-            // A task that failed is reported by its own exit, if that is given a moment.
+            // If the task failed, give its exit time to be reported first, because that is the
+            // better explanation.
             std::thread::sleep(std::time::Duration::from_secs(1));
             task.world.kvs.leave(rank);
         })?;
@@ -50,8 +51,9 @@ pub(crate) fn serve(setup: &PmiSetup, receiver: Receiver) -> anyhow::Result<()> 
     Ok(receiver.each_fence(|shared| world.kvs.pass_fence(&shared))?)
 }
 
-/// Runs of nodes that take equally many ranks in turn, each as its first node, its length and that
-/// number. A reader goes through them again until it has every rank, so one round of a cycle is enough.
+/// The value of `PMI_process_mapping`: blocks of (first node, number of nodes, ranks per node).
+/// Readers repeat the blocks until every rank is placed, so a cyclic layout needs only its first
+/// round.
 fn mapping(ranks: &[Vec<u32>]) -> String {
     let placed =
         ranks.iter().zip(0..).flat_map(|(own, node)| own.iter().map(move |rank| (rank, node)));
@@ -74,7 +76,7 @@ struct Task {
 }
 
 impl Task {
-    /// Until the task closes its socket, or says what is no PMI. Then it finds the socket closed.
+    /// Serves one task until it closes its socket or sends something that is not PMI.
     fn serve_1(&mut self) -> io::Result<()> {
         loop {
             let mut line = String::new();
@@ -121,7 +123,7 @@ impl Task {
                 );
                 return None;
             }
-            // A request to spawn has many lines, and is answered at its last.
+            // A spawn request has many lines, and is answered after the last.
             "" if !request.contains_key("endcmd") => return None,
             "" => "spawn_result rc=-1 msg=not_supported".to_owned(),
             other => format!("{}_result rc=-1 msg=not_supported", other.trim_end_matches("_name")),
@@ -218,7 +220,7 @@ mod tests {
         assert_eq!((field(&request, "value"), field(&request, "key")), ("a;b=c;", "k"));
     }
 
-    /// What a lone task is answered, if it says all this and then no more.
+    /// The server's answers to a single task that sends `input` and then closes its socket.
     fn answers(input: &[u8]) -> Vec<u8> {
         let (mut own, socket) = UnixStream::pair().unwrap();
         let world = World {
@@ -240,7 +242,7 @@ mod tests {
         output
     }
 
-    /// Leaves out what needs a supervisor or other ranks: fences, aborts and waiting.
+    /// Fences, aborts and waits are not fuzzed, because they need a supervisor or other ranks.
     #[test]
     fn fuzzing_gets_only_well_formed_answers() {
         let first = "(cmd=(init|get_maxes|put|get|publish_name|)( (key|value|pmi_version)=(k|2|a b|<N>|PMI_process_mapping)){0,3}\n|endcmd\n){1,6}";

@@ -1,7 +1,7 @@
-//! Linux processes as Crane's daemons need them.
+//! Finds, inspects and signals Linux processes for Crane's daemons.
 //!
-//! [`Process`] names one process for good, so a signal cannot reach a later holder of its pid.
-//! [`PidFile`] says whether a daemon lives.
+//! Start with [`Process`], which identifies a process by pid and start time, so that a signal
+//! cannot reach a later process with the same pid. [`PidFile`] tells whether a daemon is running.
 
 mod compat;
 mod pidfile;
@@ -30,7 +30,7 @@ pub fn random<const N: usize>() -> [u8; N] {
     bytes
 }
 
-/// Raises this process's limit on open files as far as it may go.
+/// Raises this process's soft limit on open files to the hard limit.
 pub fn raise_file_limit() {
     use nix::sys::resource::{Resource, getrlimit, setrlimit};
     if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
@@ -38,7 +38,7 @@ pub fn raise_file_limit() {
     }
 }
 
-/// Keeps descriptors that this process inherited, other than the standard three, from its children.
+/// Marks every open descriptor above 2 close-on-exec, so that children do not inherit it.
 #[allow(unsafe_code)]
 pub fn set_cloexec_on_inherited() {
     let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
@@ -49,8 +49,8 @@ pub fn set_cloexec_on_inherited() {
     }
 }
 
-/// Opens a job's output file, making its folder if need be. It appends, so that several writers can
-/// share the file. `flags` are added to `open`'s.
+/// Opens a job's output file, creating its directory if necessary. The file is opened for
+/// appending, so that several writers can share it. `flags` are extra flags for `open`.
 pub fn create_output(path: &std::path::Path, flags: i32) -> std::io::Result<std::fs::File> {
     use std::os::unix::fs::OpenOptionsExt;
     path.parent().map(std::fs::create_dir_all).transpose()?;

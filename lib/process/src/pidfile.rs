@@ -1,4 +1,4 @@
-//! A daemon's pid file. Its lock, not the number in it, says that the daemon lives.
+//! A daemon's pid file. The daemon is running if the file is locked, whatever number it contains.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -9,8 +9,8 @@ use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 use nix::unistd::Pid;
 
-/// Held for as long as the daemon runs. It is a POSIX record lock, which children do not inherit
-/// and which others can ask about without taking it.
+/// Held for as long as the daemon runs. It uses a POSIX record lock, which children do not inherit
+/// and which other processes can query without taking it.
 pub struct PidFile {
     _locked: File,
 }
@@ -38,7 +38,7 @@ impl PidFile {
         Ok(Self { _locked: file })
     }
 
-    /// The live daemon that holds the file, if there is one.
+    /// The pid of the running daemon that holds the lock, if any.
     pub fn holder(path: &Path) -> io::Result<Option<Pid>> {
         let file = match File::open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),

@@ -16,7 +16,7 @@ use nix::libc;
 use nix::unistd::Pid;
 use rustix::process::{PidfdFlags, WaitId, WaitIdOptions, WaitOptions};
 
-/// A pid and the start time that tells its holder from any later one.
+/// A pid, with the start time that distinguishes this process from any later one with the same pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Process {
     pub pid: Pid,
@@ -26,7 +26,7 @@ pub struct Process {
 /// The fields of `/proc/PID/stat` that Crane reads.
 struct Stat {
     name: Vec<u8>,
-    /// A zombie whose threads have all gone.
+    /// The process is a zombie, and all of its threads have exited.
     dead: bool,
     parent: Pid,
     session: Pid,
@@ -35,11 +35,11 @@ struct Stat {
 
 impl Stat {
     fn read(pid: Pid) -> Option<Self> {
-        // The kernel gives it in one piece.
+        // The kernel returns the whole file in one read.
         let mut buffer = [0; 2048];
         let length = fs::File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut buffer).ok()?;
         let stat = &buffer[..length];
-        // The name may hold anything, brackets included.
+        // The name may contain any byte, including parentheses.
         let open = stat.iter().position(|byte| *byte == b'(')?;
         let close = stat.iter().rposition(|byte| *byte == b')')?;
         let fields: Vec<&str> =
@@ -56,7 +56,7 @@ impl Stat {
 }
 
 impl Process {
-    /// Whoever holds `pid` now.
+    /// The process that currently has `pid`.
     pub fn find(pid: Pid) -> Option<Self> {
         Stat::read(pid).map(|stat| Self { pid, start_time: stat.start_time })
     }
@@ -108,8 +108,9 @@ impl Process {
                 }
             }
         };
-        // A process whose parent exits during the walk moves up to `root`, so that is read again.
-        // The bounds keep a step that forks without end from holding its supervisor here.
+        // A process whose parent exits during the walk is reparented to `root`, so `root`'s
+        // children are read again. The loops are bounded, so that a fork bomb cannot keep the
+        // supervisor here.
         let mut visited = 0;
         for _ in 0..4 {
             add_children(root, &mut found);
@@ -133,10 +134,10 @@ impl Process {
             .collect()
     }
 
-    /// Every live process in the sessions that `leaders` began. It reads all of `/proc`.
+    /// Every live process in the sessions led by `leaders`. This reads all of `/proc`.
     pub fn in_sessions_of(leaders: &[Self]) -> Vec<Self> {
-        // The kernel does not reuse a pid while its session has members, so a leader's pid that is
-        // now another's names an empty session of ours.
+        // The kernel does not reuse a pid while its session has members. If another process now has
+        // a leader's pid, that leader's session must be empty.
         let ours = |leader: &&Self| Self::find(leader.pid).is_none_or(|holder| holder == **leader);
         let sessions: HashSet<Pid> = leaders.iter().filter(ours).map(|leader| leader.pid).collect();
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
@@ -152,7 +153,8 @@ impl Process {
 
     /// Sends a signal, by number, unless the process has gone. Returns whether it was sent.
     pub fn signal(self, signal: i32) -> bool {
-        // The descriptor pins whoever holds the pid, and only then is that checked to be this one.
+        // Open the pidfd first and check the start time afterwards, so that the pid cannot be
+        // reused between the check and the signal.
         let pid = rustix::process::Pid::from_raw(self.pid.as_raw());
         let pinned = pid.and_then(|pid| rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok());
         pinned.is_some_and(|pinned| self.is_alive() && send(&pinned, signal).is_ok())
@@ -163,7 +165,7 @@ impl Process {
     }
 }
 
-/// Goes through nix's raw system call, because its `Signal` type has no real-time signals.
+/// Uses the raw system call, because nix's `Signal` type has no real-time signals.
 #[allow(unsafe_code)]
 fn send(pidfd: &OwnedFd, signal: i32) -> nix::Result<()> {
     let no_info = std::ptr::null::<libc::siginfo_t>();
@@ -174,7 +176,7 @@ fn send(pidfd: &OwnedFd, signal: i32) -> nix::Result<()> {
     Errno::result(result).map(drop)
 }
 
-/// A child is listed under the thread that made it.
+/// The kernel lists each child under the thread that created it, so every thread is read.
 fn children(parent: Pid) -> Vec<Pid> {
     let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
     let lists: Vec<String> = threads
@@ -184,7 +186,8 @@ fn children(parent: Pid) -> Vec<Pid> {
     words.filter_map(|word| word.parse().ok().map(Pid::from_raw)).collect()
 }
 
-/// Living or not. It is much quicker than a look in `/proc`.
+/// Whether this process has any children, including zombies. This is much faster than reading
+/// `/proc`.
 pub fn has_children() -> bool {
     let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
     rustix::process::waitid(WaitId::All, options).is_ok()

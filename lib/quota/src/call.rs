@@ -1,4 +1,5 @@
-//! Counts a call, and the bytes of its request and its answer, for as long as the daemon holds them.
+//! Counts a call, and the bytes of its request and response, against its user's limits while the
+//! daemon holds them.
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -18,7 +19,7 @@ use crate::RpcLimiter;
 const PREFIX: usize = 5;
 const MAX_BODY_LENGTH: usize = SCRIPT.most + ENVIRONMENT.most + REQUEST.most + PREFIX;
 
-/// A call whose one message has arrived whole.
+/// A call whose single request message has been fully received.
 pub struct Call {
     limiter: RpcLimiter,
     body: Bytes,
@@ -27,10 +28,10 @@ pub struct Call {
 }
 
 impl Call {
-    /// Takes in the request's body, and puts back one that is in memory and has no trailers.
+    /// Reads the request's body, and replaces it with an in-memory copy that has no trailers.
     ///
-    /// It reads at once, and does not wait for a turn: what is left unread would close its
-    /// connection's window on the other calls.
+    /// The body is read at once, without waiting for a permit, because unread data would use up the
+    /// connection's flow-control window and block its other calls.
     pub async fn open(limiter: RpcLimiter, request: &mut Request<Body>) -> Result<Self, Status> {
         let open = limiter.calls.clone().try_acquire_owned().map_err(|_| {
             let why = OPEN_CALLS.exceeded_by("your use of the cluster");
@@ -54,7 +55,8 @@ impl Call {
             held.merge(reserve_bytes(&limiter, data.len())?);
             body.extend_from_slice(&data);
         }
-        // The decoder would set aside whatever length is claimed.
+        // The decoder would allocate as much memory as the prefix claims, so the claim is checked
+        // first.
         let is_whole = matches!(body.split_first_chunk::<PREFIX>(), Some(([_, length @ ..], message))
             if u32::from_be_bytes(*length) as usize == message.len());
         if !is_whole {
@@ -69,7 +71,7 @@ impl Call {
         &self.body[PREFIX..]
     }
 
-    /// The call stays open until its answer ends, or its client goes.
+    /// The call counts as open until its response ends or its client disconnects.
     pub fn answer(self, response: Response<Body>) -> Response<Body> {
         let Self { limiter, open, held, .. } = self;
         drop(held);
@@ -77,7 +79,7 @@ impl Call {
     }
 }
 
-/// The want may pass in a moment, so it is no refusal, and commands try again.
+/// Fails with `RESOURCE_EXHAUSTED`, which commands retry, because memory may be free again soon.
 fn reserve_bytes(limiter: &RpcLimiter, bytes: usize) -> Result<OwnedSemaphorePermit, Status> {
     let bytes = bytes.try_into().unwrap_or(u32::MAX);
     limiter.bytes.clone().try_acquire_many_owned(bytes).map_err(|_| {
@@ -128,7 +130,7 @@ impl http_body::Body for CountedBody {
     }
 }
 
-/// The connection keeps it until the client has made room for it, which may be after the call's end.
+/// Response data that the client has not read. The connection may hold it after the call has ended.
 struct Unread {
     data: Bytes,
     _held: OwnedSemaphorePermit,

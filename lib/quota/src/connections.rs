@@ -1,7 +1,8 @@
-//! Shares a Unix socket's connections out among its users.
+//! Limits each user's connections to a Unix socket.
 //!
-//! Nobody gets more connections than the daemon has descriptors left. So the first user to flood it
-//! stops at half of them, the second at half of the rest, and there is room for one more.
+//! A user may have no more connections than the daemon has descriptors left. The first user to
+//! flood the socket therefore stops at half of the descriptors, the second at half of the rest, and
+//! another user can always connect.
 
 use std::collections::{HashMap, VecDeque};
 use std::convert::Infallible;
@@ -27,14 +28,16 @@ use tonic::body::Body;
 use tonic::transport::server::Connected;
 use tracing::warn;
 
-/// How many of a user's surplus connections are kept at once, to be told why. The oldest gives way.
+/// How many of a user's surplus connections are kept open to receive an error message. Beyond this,
+/// the oldest is closed.
 const MAX_SURPLUS: usize = 32;
-/// How long one is kept.
+/// How long a surplus connection is kept open.
 const SURPLUS_TIMEOUT: Duration = Duration::from_secs(5);
-/// Without it, a daemon that has no descriptor left would spin.
+/// The pause after `accept` fails. Without it, a daemon that has no descriptors left would spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
-/// The connections to `path` that are within their users' shares. The daemon's own user has no limit.
+/// Accepts connections at `path`, and yields those within their user's limit. The daemon's own user
+/// has no limit.
 pub fn listen(
     path: &Path,
 ) -> io::Result<impl Stream<Item = io::Result<Connection<UnixStream>>> + use<>> {
@@ -76,7 +79,7 @@ impl Acceptor {
     fn admit(&mut self, stream: UnixStream) -> Option<Connection<UnixStream>> {
         let uid = stream.peer_cred().ok()?.uid();
         let UserConnections { admitted, surplus } = self.users.entry(uid).or_default();
-        // The kernel gave it the lowest number that was free.
+        // The kernel assigns the lowest free descriptor, so this number shows how many are in use.
         let left = self.file_limit.saturating_sub(stream.as_raw_fd() as usize);
         if uid == self.daemon_uid || Arc::strong_count(admitted) <= left.min(CONNECTIONS.most) {
             return Some(Connection::new(stream, admitted));
@@ -110,7 +113,7 @@ pub struct Connection<S> {
 }
 
 impl<S> Connection<S> {
-    /// It adds one to the strong count of `counter`.
+    /// Adds one to the strong count of `counter` until the connection is dropped.
     pub fn new(stream: S, counter: &Arc<()>) -> Self {
         Self { stream, _counted: counter.clone() }
     }

@@ -1,8 +1,8 @@
-//! Each user's share of a daemon that serves all users, so that one who floods it delays only
-//! themselves.
+//! Per-user limits on connections, calls and memory, so that a user who floods a daemon delays
+//! nobody else.
 //!
-//! [`listen`] shares out connections. A [`RpcLimiter`] counts one user's calls and the memory that they
-//! hold, and makes them take turns at the work.
+//! [`listen`] limits connections. An [`RpcLimiter`] counts one user's open calls and their memory,
+//! and limits how many of them are processed at once. [`Call`] applies it to one request.
 
 mod call;
 mod compat;
@@ -18,12 +18,13 @@ pub use self::call::Call;
 pub use self::compat::*;
 pub use self::connections::{Connection, file_limit, listen};
 
-/// Enough for a commit to be shared by many submissions, and a quarter of the controller's batch.
+/// High enough for many submissions to share a commit, and only a quarter of the controller's batch
+/// size.
 const MAX_CALLS_IN_PROGRESS: u32 = 256;
 const MAX_SLOW_CALLS: usize = 8;
 const MAX_LISTINGS: usize = 32;
 
-/// By uid.
+/// One limiter for each uid.
 #[derive(Clone, Default)]
 pub struct RpcLimiters(Arc<Mutex<HashMap<u32, RpcLimiter>>>);
 
@@ -34,7 +35,7 @@ impl RpcLimiters {
     }
 }
 
-/// What is left to one user. Clones share it.
+/// One user's remaining allowances. Clones share them.
 #[derive(Clone)]
 pub struct RpcLimiter {
     calls: Arc<Semaphore>,
@@ -44,7 +45,7 @@ pub struct RpcLimiter {
     listings: Arc<Semaphore>,
 }
 
-/// Dropping it lets the user's next call go on.
+/// Permission to process a call. Dropping it lets the user's next call proceed.
 #[must_use]
 pub struct Permit {
     _permit: Option<OwnedSemaphorePermit>,
@@ -67,23 +68,24 @@ impl RpcLimiter {
         self.calls.available_permits() < OPEN_CALLS.most
     }
 
-    /// For any call. One of weight 1 shares its turn with the most others.
+    /// Waits until a call may be processed. A call of greater `weight` counts as that many calls.
     pub async fn acquire(&self, weight: usize) -> Permit {
         wait(&self.in_progress, weight.min(MAX_CALLS_IN_PROGRESS as usize) as u32).await
     }
 
-    /// For work whose cost follows the size of the cluster or of its history.
+    /// Waits for a permit for work whose cost grows with the size of the cluster or of its history.
     pub async fn acquire_slow(&self) -> Permit {
         wait(&self.slow, 1).await
     }
 
-    /// For a listing, which holds a page of jobs for as long as its client takes to read.
+    /// Waits for a permit for a listing, which holds a page of jobs for as long as its client takes
+    /// to read it.
     pub async fn acquire_listing(&self) -> Permit {
         wait(&self.listings, 1).await
     }
 }
 
 async fn wait(semaphore: &Arc<Semaphore>, count: u32) -> Permit {
-    // It fails only when closed, and nothing closes it.
+    // Acquiring fails only if the semaphore is closed, and nothing closes it.
     Permit { _permit: semaphore.clone().acquire_many_owned(count).await.ok() }
 }

@@ -1,5 +1,6 @@
-//! Each user's own connection to the controller. On a shared one, a user who stopped reading could
-//! close its window on the others, and one who broke off many calls could have it hung up.
+//! A separate connection to the controller for each user. On a shared connection, a user who
+//! stopped reading could use up the flow-control window, and a user who cancelled many calls could
+//! make the controller close it.
 
 use std::collections::HashMap;
 use std::io;
@@ -16,12 +17,15 @@ use tower::service_fn;
 
 type FindController = Arc<dyn Fn() -> io::Result<ControllerEndpoint> + Send + Sync>;
 
-/// Far larger than a call's, so that a user's stopped command does not hold up their others.
+/// Much larger than one call's window, so that a user's stopped command does not block their other
+/// commands.
 const CONNECTION_WINDOW: u32 = IN_TRANSIT.most as u32;
 const CALL_WINDOW: u32 = 256 << 10;
-/// While calls wait, a controller that hangs is given up after twice this, since another may lead.
+/// While calls are open, an unresponsive controller is dropped after twice this time, because a
+/// standby may have taken over.
 const PING_INTERVAL: Duration = Duration::from_secs(5);
-/// How long an unused one is kept at least, so that a loop of commands makes one handshake.
+/// The minimum time for which an idle connection is kept, so that a loop of commands needs one
+/// handshake.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
@@ -41,7 +45,7 @@ impl UserChannels {
         Self { find_controller, by_user: Arc::default() }
     }
 
-    /// It is dialled by its first call, and again after it breaks.
+    /// The user's channel. It connects on its first call, and reconnects after a failure.
     pub(crate) fn of(&self, uid: u32, limiter: RpcLimiter) -> Channel {
         let (mut channels, used) =
             (self.by_user.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());

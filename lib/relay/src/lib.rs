@@ -1,7 +1,8 @@
-//! Passes the calls of this host's commands to the controller, and says who made each. A joined
-//! host's craned runs it, and so does a standby.
+//! Forwards the calls of this host's commands to the controller, with the caller's uid and gid. A
+//! joined host's craned runs it, and so does a standby controller.
 //!
-//! It decodes nothing of a call, so the controller can gain new ones without the hosts' knowing.
+//! The entry point is [`serve`]. It never decodes a message, so the controller can gain RPCs
+//! without an upgrade of the hosts.
 
 mod channels;
 
@@ -25,7 +26,8 @@ use tower::{ServiceExt, service_fn};
 
 use crate::channels::UserChannels;
 
-/// `find_controller` is asked for each connection to the controller.
+/// Serves the socket at `path`. `find_controller` is called for each new connection to the
+/// controller.
 pub async fn serve(
     path: PathBuf,
     find_controller: impl Fn() -> io::Result<ControllerEndpoint> + Send + Sync + 'static,

@@ -1,4 +1,4 @@
-//! Makes keys and certificates.
+//! The cluster's certificate authority.
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -16,7 +16,7 @@ use crate::subject::Subject;
 
 const LIFETIME: Duration = Duration::from_secs(30 * 365 * 86_400);
 
-/// Certificates are dated back by this much, for hosts whose clocks are behind.
+/// Certificates are backdated by this much, for hosts whose clocks are behind.
 const SKEW: Duration = Duration::from_secs(86_400);
 
 pub struct Authority {
@@ -25,7 +25,7 @@ pub struct Authority {
 }
 
 impl Authority {
-    /// Makes a new one, in a file that only its owner can read.
+    /// Creates a new authority, in a file that only its owner can read.
     pub fn create(path: &Path) -> Result<()> {
         let key = Key::generate()?;
         let certificate = ca_parameters().self_signed(&key.0)?.der().to_vec();
@@ -55,7 +55,8 @@ impl Authority {
         Ok(CertificateChain { certificate, authority: self.certificate.clone() })
     }
 
-    /// A controller's are made afresh at each start and never stored, so they need no renewal.
+    /// Generates a key and a long-lived certificate. The controller does this at each start and
+    /// never stores them, so they need no renewal.
     pub fn issue_credentials(&self, subject: &Subject<'_>) -> Result<Credentials> {
         let key = Key::generate()?;
         let certified = self.certify(subject, &key.public(), LIFETIME)?;

@@ -1,4 +1,5 @@
-//! A key with its certificate and the CA's: as a file, and as TLS settings.
+//! A private key, its certificate and the CA's certificate: stored as a file, and turned into TLS
+//! configurations.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::Write;
@@ -73,7 +74,7 @@ impl Credentials {
         fingerprint(&self.certified.authority)
     }
 
-    /// For a host's. The error says what to do.
+    /// Checks that a host's certificate has not expired. The error explains how to join again.
     pub fn check_expiry(&self) -> Result<()> {
         use CertificateError::{Expired, ExpiredContext};
         match self.host_verifier()?.verify_client_cert(&self.chain()[0], &[], UnixTime::now()) {
@@ -86,7 +87,7 @@ impl Credentials {
         }
     }
 
-    /// For dialling the controller or a crun.
+    /// The configuration for connecting to the controller or to a crun.
     pub fn client(&self) -> Result<Arc<ClientConfig>> {
         let mut config = ClientConfig::builder_with_provider(provider())
             .with_protocol_versions(&[&TLS13])?
@@ -96,12 +97,13 @@ impl Credentials {
         Ok(Arc::new(config))
     }
 
-    /// For listening to the cluster's hosts, and to nobody else.
+    /// The configuration for a server that accepts only the cluster's hosts.
     pub fn server(&self) -> Result<Arc<ServerConfig>> {
         self.server_for(self.host_verifier()?)
     }
 
-    /// For listening to hosts that have yet to join.
+    /// The configuration for a server that asks for no certificate, for hosts that have not joined
+    /// yet.
     pub fn open_server(&self) -> Result<Arc<ServerConfig>> {
         self.server_for(WebPkiClientVerifier::no_client_auth())
     }
@@ -122,7 +124,7 @@ impl Credentials {
         Ok(Arc::new(config))
     }
 
-    /// It ends with the CA, which a joining host knows only by its fingerprint.
+    /// The chain includes the CA's certificate, because a joining host has only its fingerprint.
     fn chain(&self) -> Vec<CertificateDer<'static>> {
         let CertificateChain { certificate, authority } = self.certified.clone();
         vec![certificate.into(), authority.into()]

@@ -22,10 +22,11 @@ pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 const REDIAL: Duration = Duration::from_millis(200);
 
-/// After `accept` fails, most likely for want of descriptors, which trying at once will not cure.
+/// The pause after `accept` fails. The usual cause is a lack of descriptors, which an immediate
+/// retry would not fix.
 pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-/// Sends without delay, and gives up on a host that has been gone for five minutes.
+/// Sets `TCP_NODELAY`, and keepalive probes that drop a host after five minutes of silence.
 pub fn set_tcp_options(socket: &impl AsFd) -> io::Result<()> {
     let pause = Duration::from_secs(30);
     let probes = TcpKeepalive::new().with_time(pause).with_interval(pause).with_retries(9);
@@ -33,7 +34,7 @@ pub fn set_tcp_options(socket: &impl AsFd) -> io::Result<()> {
     socket.set_tcp_nodelay(true).and_then(|()| socket.set_tcp_keepalive(&probes))
 }
 
-/// `name` is the one that the listener's certificate must have.
+/// Connects with TLS. The server's certificate must be for `name`.
 pub async fn dial(
     address: &Address,
     name: &'static str,
@@ -48,7 +49,7 @@ pub async fn dial(
     tokio::time::timeout(HANDSHAKE_TIMEOUT, dialling).await.map_err(|_| io::ErrorKind::TimedOut)?
 }
 
-/// Where the leader may be, and what to show it.
+/// The addresses at which the active controller may be, and the TLS configuration for connecting.
 #[derive(Clone)]
 pub struct ControllerEndpoint {
     pub controllers: Vec<Address>,
@@ -56,8 +57,9 @@ pub struct ControllerEndpoint {
 }
 
 impl ControllerEndpoint {
-    /// Dials all at once, so that a controller which hangs costs no time. Only the leader listens,
-    /// and one that refuses is tried again while another hangs, since it may be about to take over.
+    /// Connects to all addresses at once, so that a hung controller causes no delay. Only the
+    /// active controller listens. An address that refuses is retried while another hangs, because
+    /// it may be a standby that is about to take over.
     pub async fn dial(self) -> io::Result<TlsStream<TcpStream>> {
         let attempt = |index: usize, pause: Duration| {
             let (address, config) = (self.controllers[index].clone(), self.config.clone());

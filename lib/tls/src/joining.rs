@@ -1,4 +1,4 @@
-//! How a host that has only a token knows the controller: by the fingerprint of its CA.
+//! A joining host has only a token, so it verifies the controller by the fingerprint of its CA.
 
 use std::sync::Arc;
 
@@ -16,7 +16,8 @@ use rustls::{
 use crate::credentials::{provider, roots};
 use crate::key::fingerprint;
 
-/// The handshake fails, before the token's secret is sent, unless the controller has that CA.
+/// The handshake fails, before the token's secret is sent, unless the controller's CA has this
+/// fingerprint.
 pub fn join_client_config(authority: Fingerprint) -> Result<Arc<ClientConfig>, Error> {
     let algorithms = provider().signature_verification_algorithms;
     let config = ClientConfig::builder_with_provider(provider())

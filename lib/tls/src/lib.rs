@@ -1,8 +1,9 @@
 //! A cluster's own certificate authority, and mutual TLS from it. Keys are Ed25519, and the
 //! protocol is TLS 1.3.
 //!
-//! The controller's [`Authority`] certifies a [`Key`] for a [`Subject`]. Whoever holds both has
-//! [`Credentials`], from which come its TLS settings. A host that has none yet uses [`join_client_config`].
+//! Start with [`Authority`], which the controller uses to certify a [`Key`] for a [`Subject`]. A
+//! key and its certificate form [`Credentials`], which produce TLS configurations. A host that has
+//! no credentials yet uses [`join_client_config`].
 
 mod authority;
 mod compat;

@@ -1,13 +1,13 @@
-//! Whom a certificate names. A host's is good only for dialling, and the others' only for
-//! listening, so a user's crun cannot pass for a host.
+//! The subjects of certificates. Hosts and standbys get client certificates, and the controller and
+//! crun get server certificates, so a user's crun cannot impersonate a host.
 
 use crane_model::node::HostIdentity;
 use rcgen::{ExtendedKeyUsagePurpose, SanType};
 use rustls::pki_types::CertificateDer;
 
-/// The name by which hosts call the controller, wherever it is.
+/// The TLS server name that hosts use for the controller, whatever its address.
 pub const CONTROLLER_NAME: &str = "controller.crane";
-/// The name by which a host that has no certificate yet calls it.
+/// The TLS server name that a host uses for the controller before it has a certificate.
 pub const JOIN_NAME: &str = "join.crane";
 
 const STANDBY: &str = "crane://standby";
@@ -15,7 +15,7 @@ const HOST_PREFIX: &str = "crane://host/";
 
 pub enum Subject<'a> {
     Controller,
-    /// A controller that passes its host's calls to the leader.
+    /// A standby controller, which forwards its host's calls to the active one.
     Standby,
     Host(&'a HostIdentity),
     /// Any crun or calloc of this uid.
@@ -51,7 +51,7 @@ impl Subject<'_> {
     }
 }
 
-/// Reads the name only: the handshake is what checks the certificate.
+/// The host that a certificate names. This does not verify the certificate: the handshake does.
 pub fn host_of(certificate: &CertificateDer<'_>) -> Option<HostIdentity> {
     let certificate = webpki::EndEntityCert::try_from(certificate).ok()?;
     let path = certificate.valid_uri_names().find_map(|uri| uri.strip_prefix(HOST_PREFIX))?;
@@ -63,7 +63,7 @@ pub fn host_of(certificate: &CertificateDer<'_>) -> Option<HostIdentity> {
     })
 }
 
-/// As [`host_of`], it reads the name only.
+/// Like [`host_of`], this does not verify the certificate.
 pub fn is_standby_certificate(certificate: &CertificateDer<'_>) -> bool {
     webpki::EndEntityCert::try_from(certificate)
         .is_ok_and(|certificate| certificate.valid_uri_names().any(|uri| uri == STANDBY))

@@ -1,7 +1,7 @@
 //! A daemon's log, and the span records in it that follow a frame from host to host.
 //!
-//! [`Log`] never makes its daemon wait: a line that it cannot write is dropped, and counted in
-//! [`lost`]. A [`Span`] is one such line.
+//! Start with [`Log`], which never blocks its daemon: a line that cannot be written is dropped, and
+//! counted in [`lost`]. A [`Span`] builds one log line about a frame.
 
 mod log;
 mod span;

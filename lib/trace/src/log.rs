@@ -1,4 +1,5 @@
-//! Lines go through a bounded queue to a thread of their own, which alone waits for the sink.
+//! Log lines go through a bounded queue to a writer thread, so only that thread can block on the
+//! output.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -9,20 +10,20 @@ use crane_model::text::Printable;
 
 use crate::{count_lost, lost};
 
-/// What a pipe takes in one piece, so that lines of several processes do not mix.
+/// `PIPE_BUF`: a write of this size is atomic, so the lines of several processes do not interleave.
 const MAX_LINE_LENGTH: usize = 4096;
-/// A launch on ten thousand nodes fits.
+/// Enough for the lines of a launch on ten thousand nodes.
 const MAX_LINES: usize = 16_384;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Dropping it gives the queued lines a moment to be written.
+/// Dropping the log waits briefly for the queued lines to be written.
 pub struct Log(Arc<Queue>);
 
 struct Queue(SyncSender<Entry>);
 
 enum Entry {
     Line(String),
-    /// Dropped when all before it are written.
+    /// The writer drops this once all earlier lines are written.
     Mark(#[expect(dead_code, reason = "its receiver waits for the drop")] SyncSender<()>),
 }
 

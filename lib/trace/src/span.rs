@@ -12,7 +12,8 @@ use crane_model::wire::FrameKey;
 /// In characters, after escaping.
 const MAX_TEXT_LENGTH: usize = 200;
 
-/// The name and the key come first, and users' text last, so the key is never what is cut.
+/// The span's name and frame key come first and users' text last, so truncating the line never
+/// removes the key.
 pub struct Span(String);
 
 impl Span {
@@ -25,13 +26,13 @@ impl Span {
         self.with("duration_us", time.as_micros())
     }
 
-    /// For a value that no user chose.
+    /// Adds a value without escaping. Use [`Self::text`] for anything that a user chose.
     pub fn with(mut self, key: &str, value: impl fmt::Display) -> Self {
         write!(self.0, " {key}={value}").ok();
         self
     }
 
-    /// Whatever it holds, it can neither end its quotes nor pass for a key.
+    /// Adds a user's text, escaped so that it cannot close its quotes or look like another key.
     pub fn text(self, key: &str, text: impl AsRef<OsStr>) -> Self {
         let text = Printable(text).to_string().replace('"', r"\x22").replace('=', r"\x3d");
         match text.char_indices().nth(MAX_TEXT_LENGTH) {

@@ -1,6 +1,6 @@
 //! The reply to a request that returns no data.
 
-/// It was done, and this is what else the caller should know.
+/// The request succeeded. `notices` are messages for the user.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Acknowledgement {
     pub notices: Vec<String>,

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use crate::api::Label;
 use super::partition_report::PartitionReport;
+use crate::api::Label;
 use crate::config::Setting;
 use crate::node::{DownReason, Enforcement, NodeName};
 use crate::resources::{DeviceSet, License, Memory, Reservation, Resources};
@@ -26,17 +26,17 @@ pub struct NodeReport {
     pub total: Resources,
     pub allocated: Resources,
     pub devices: Vec<DeviceSet>,
-    /// For each of `devices`, those that jobs hold.
+    /// For each entry of `devices`, the devices that are allocated to jobs.
     pub devices_used: Vec<DeviceSet>,
     pub features: Vec<String>,
     pub tmp_disk: Memory,
-    /// It is in a reservation that has begun.
+    /// The node is in an active reservation.
     pub reserved: bool,
     pub in_maintenance: bool,
-    /// As of its last connection.
+    /// What the node reported when it was last connected.
     pub enforcement: Option<Enforcement>,
     pub outage: Option<DownReason>,
-    /// It has yet to clear up after jobs that ended without it.
+    /// The node has yet to clean up after jobs that ended while it was unreachable.
     pub clearing: bool,
     /// The name of a state that the first release lacks. Only decoding a reply sets it.
     pub newer_state: Option<Box<Label>>,

@@ -26,7 +26,7 @@ pub struct IssuedJoinToken {
 #[derive(Clone, Debug, PartialEq)]
 pub struct JoinRequest {
     pub secret: Secret,
-    /// With the host's name. The token decides whether the rest is used.
+    /// The host's name and hardware. The hardware is used only if the token is for a compute node.
     pub hardware: NodeConfig,
     pub key: PublicKey,
 }
@@ -45,7 +45,7 @@ pub struct HostCertificate {
 #[derive(Clone, Debug, PartialEq)]
 pub struct CrunCertificate {
     pub certified: CertificateChain,
-    /// The caller's host, as the nodes can reach it.
+    /// The address at which the nodes can reach the caller's host.
     pub host: String,
     pub ports: Ports,
 }
@@ -55,7 +55,7 @@ pub struct RemoveHostsRequest {
     pub hosts: crate::text::HostList,
 }
 
-/// The first is the one that leads. A cluster of one host has none.
+/// The active controller comes first. A single-host cluster has no addresses.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ControllerAddresses {
     pub addresses: Vec<Address>,

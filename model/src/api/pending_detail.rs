@@ -1,4 +1,5 @@
-//! What a pending job waits for, by name. Every list is cut short, however big the cluster is.
+//! The details of why a job is pending, for `crane why`. Every list is truncated, so the size does
+//! not grow with the cluster.
 
 use std::ffi::OsString;
 
@@ -10,10 +11,10 @@ use crate::node::DownReason;
 use crate::resources::{License, Reservation};
 use crate::text::HostList;
 
-/// The most items in one list, and the most jobs that one request may ask about.
+/// The maximum number of items in one list, and of jobs in one request.
 pub const MAX_LISTED: usize = 8;
 
-/// For those of the jobs asked about that are pending.
+/// One entry for each of the requested jobs that is pending.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PendingDetails {
     pub waits: Vec<PendingDetail>,
@@ -22,18 +23,18 @@ pub struct PendingDetails {
 #[derive(Clone, Debug, PartialEq)]
 pub struct PendingDetail {
     pub job: JobId,
-    /// `None` if it is held.
+    /// `None` if the job is held.
     pub obstacle: Option<PendingReason>,
     pub expected_start: Option<Timestamp>,
-    /// The job's own, while that exists.
+    /// The reservation that the job asked for, if it still exists.
     pub reservation: Option<Reservation>,
-    /// The oldest job with its owner and name, which `singleton` waits for.
+    /// The oldest job with the same owner and name, which a `singleton` dependency waits for.
     pub namesake: Option<JobId>,
-    /// The cap that it has reached, if that is the obstacle.
+    /// The limit on running jobs that has been reached, if that is the reason.
     pub cap: Option<ReachedLimit>,
-    /// Why it no longer fits each partition that it does not.
+    /// For each partition that the job no longer fits, the reason.
     pub misfits: Vec<String>,
-    /// Set once nothing but the cluster and other jobs keep it waiting.
+    /// Set when the job is eligible, and waits only for resources or for other jobs.
     pub contest: Option<Contention>,
 }
 
@@ -43,25 +44,25 @@ pub struct ReachedLimit {
     pub filled_by: RelatedJobs,
 }
 
-/// Who else has or wants what a job needs.
+/// The jobs, nodes and reservations that keep a job from the resources that it needs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Contention {
-    /// In the order of the queue.
+    /// The pending jobs ahead of this one, in queue order.
     pub ahead: RelatedJobs,
-    /// The search gave up before it came to the job, so more may be ahead.
+    /// The search stopped before it reached this job, so more jobs may be ahead.
     pub is_far_back: bool,
-    /// What its nodes have too little of now. Empty if they have room.
+    /// The resources that the job's candidate nodes lack now. Empty if the job would fit.
     pub shortages: Vec<Shortage>,
-    /// Of what is short, the first to end first.
+    /// The running jobs that hold those resources, earliest end first.
     pub holders: RelatedJobs,
-    /// Those that are being preempted to make room for it.
+    /// The jobs that are being preempted to make room for this one.
     pub victims: RelatedJobs,
     pub licences: Vec<LicenseUsage>,
-    /// Nodes that it could use, and that take no work.
+    /// Nodes that the job could use, but which are out of service.
     pub absences: Vec<UnavailableNodes>,
-    /// Others' reservations that keep it off nodes.
+    /// Other users' reservations that keep the job off nodes.
     pub reservations: Vec<Reservation>,
-    /// How many absences and reservations were left out.
+    /// How many entries were left out of `absences` and of `reservations`.
     pub more_absences: u32,
     pub more_reservations: u32,
 }
@@ -71,11 +72,11 @@ pub enum Shortage {
     Cpus,
     Memory,
     Devices,
-    /// There is enough of each, but not on the same nodes.
+    /// There is enough of each resource, but not on the same nodes.
     Room,
 }
 
-/// A licence that a job asks for, and has to wait for.
+/// A license that a job is waiting for.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LicenseUsage {
     pub wanted: License,
@@ -84,11 +85,11 @@ pub struct LicenseUsage {
     pub holders: RelatedJobs,
 }
 
-/// Nodes that are out of service for one reason.
+/// Nodes that are out of service for the same reason.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UnavailableNodes {
     pub nodes: HostList,
-    /// Without one, they are not connected or else are clearing up.
+    /// `None` if the nodes are disconnected, or are cleaning up after earlier jobs.
     pub outage: Option<DownReason>,
     pub connected: bool,
 }
@@ -99,7 +100,7 @@ pub struct RelatedJobs {
     pub more: u32,
 }
 
-/// Another job, as far as it matters to one that waits.
+/// A summary of another job that the pending job waits for.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RelatedJob {
     pub job: JobRef,
@@ -107,6 +108,6 @@ pub struct RelatedJob {
     pub owner: u32,
     pub state: JobState,
     pub nodes: HostList,
-    /// When it will have been killed at the latest, if it is running and has a limit.
+    /// The latest time at which it will have been killed, if it is running and has a time limit.
     pub gone_by: Option<Timestamp>,
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::job::TimeLimit;
 use crate::text::HostList;
 
-/// What `ccontrol create`, `update` and `delete` ask. A key that was not given is `None`.
+/// A `ccontrol create`, `update` or `delete` of a reservation. A key that was not given is `None`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReservationRequest {
     pub verb: ReservationVerb,
@@ -15,11 +15,11 @@ pub struct ReservationRequest {
     pub start: Option<Timestamp>,
     pub duration: Option<TimeLimit>,
     pub end: Option<Timestamp>,
-    /// Empty if not given. The one name `ALL` is every node.
+    /// Empty if not given. The single name `ALL` means every node.
     pub nodes: HostList,
-    /// Takes only so many of the nodes, or of all nodes if none are named.
+    /// Reserves only this many of `nodes`, or of all nodes if none are named.
     pub node_count: Option<u32>,
-    /// Stands for its nodes.
+    /// Uses this partition's nodes.
     pub partition: Option<String>,
     pub users: Option<ReservationMembers>,
     pub accounts: Option<ReservationMembers>,

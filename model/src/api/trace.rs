@@ -1,4 +1,5 @@
-//! What is noted of a job's way across hosts, beyond its history. No decision depends on any of it.
+//! A job's trace: timing records from each host, in more detail than its history. No scheduling
+//! decision depends on them.
 
 use std::time::Duration;
 
@@ -14,38 +15,40 @@ use crate::wire::{FrameKey, LaunchTiming};
 pub struct TraceRecord {
     pub job: JobId,
     pub run: u32,
-    /// By the controller's wall clock. A node's moments are worked back from the arrival of its
-    /// report, so they are late by the time that took, and never early.
+    /// By the controller's wall clock. The time of an event on a node is calculated from when its
+    /// report arrived, so it may be late by the network delay but is never early.
     pub at: Timestamp,
     pub kind: TraceKind,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum TraceKind {
-    /// From now on. With no obstacle it is held.
+    /// The job's pending reason from this time on, or `None` if it is held.
     Waiting {
         obstacle: Option<PendingReason>,
     },
-    /// It begins with the decision, and lasts through the commit until the link has the frame.
+    /// Starts at the scheduling decision, and lasts through the commit until the frame is handed to
+    /// the node's connection.
     Dispatched {
         step: StepId,
         node: NodeName,
         frame: FrameKey,
         took: Duration,
     },
-    /// It begins with the frame's arrival at craned.
+    /// Starts when the frame arrives at craned.
     Launched {
         step: StepId,
         node: NodeName,
         liftoff: LaunchTiming,
     },
-    /// The supervisor now works by these.
+    /// The supervisor has applied a new [`RunControl`].
     Revised {
         step: StepId,
         node: NodeName,
         terms: RunControl,
     },
-    /// No process of the step is left on the node. Its supervisor, if that lived, says how long they ran.
+    /// No process of the step is left on the node. `lasted` is how long they ran, or `None` if the
+    /// supervisor was lost.
     Finished {
         step: StepId,
         node: NodeName,
@@ -68,8 +71,9 @@ pub struct TraceRequest {
 pub struct Trace {
     /// The name of the controller's host.
     pub controller: String,
-    /// In the order in which they were noted. For an array's task, the array's waits come too.
+    /// In the order in which they were recorded. An array task's trace includes the array's pending
+    /// reasons.
     pub records: Vec<TraceRecord>,
-    /// Why some may be missing.
+    /// Explains why records may be missing.
     pub notices: Vec<String>,
 }

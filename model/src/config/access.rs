@@ -11,13 +11,14 @@ use crate::text::{HostList, Invalid};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct AccessConfig {
-    /// With none, the cluster is this host alone. Of several, all but one stand by.
+    /// Empty for a single-host cluster. If there are several, one is active and the others are
+    /// standbys.
     pub controllers: Vec<Address>,
-    /// Where Prometheus may scrape.
+    /// The address of the Prometheus endpoint.
     pub metrics: Option<Address>,
-    /// Besides root and the controller's own user.
+    /// The uids of admins, in addition to root and the controller's own user.
     pub admins: Vec<u32>,
-    /// The login hosts from which admins have their rights, besides the controller's.
+    /// The login hosts on which admins have admin rights, in addition to the controller's host.
     pub admin_hosts: HostList,
     pub certificate_lifetime: Duration,
     pub crun_ports: Ports,
@@ -37,7 +38,7 @@ pub(super) fn read(file: &ConfigFile) -> AccessConfig {
     }
 }
 
-/// Each with the number of its entry.
+/// Each admin's uid or lookup error, with the index of its entry in the list.
 fn admins(file: &ConfigFile) -> impl Iterator<Item = (usize, &Result<u32, Invalid>)> {
     let entries = file.admins.0.iter().enumerate();
     entries.flat_map(|(entry, Text(users))| users.iter().map(move |Uid(uid)| (entry, uid)))

@@ -23,7 +23,7 @@ use crate::text::{Invalid, Printable, invalid};
 pub struct Config {
     pub cluster_name: String,
     pub paths: Paths,
-    /// Without one, the store is a file under `paths`.
+    /// The PostgreSQL store. If `None`, the store is a SQLite file under `paths`.
     pub database: Option<Database>,
     pub default_partition: String,
     pub patience: KillTimeouts,
@@ -31,14 +31,14 @@ pub struct Config {
     pub node_settings: NodeSettings,
     pub mail_program: Option<Hook>,
     pub access: AccessConfig,
-    /// How many of the newest are kept.
+    /// How many of the newest trace records are kept.
     pub trace_records: u64,
     pub nodes: Vec<NodeConfig>,
     pub partitions: Vec<PartitionConfig>,
-    /// About the keys that have no effect.
+    /// One message for each key in the file that has no effect.
     pub notices: Vec<String>,
-    /// Admins who could not be looked up, each with its line. A directory server may be away at
-    /// boot, so they stop no daemon; see [`Self::strictly`].
+    /// Errors for admins who could not be looked up. A directory server may be unreachable at boot,
+    /// so these do not stop a daemon; see [`Self::require_known_admins`].
     pub skipped: Vec<Invalid>,
 }
 
@@ -56,7 +56,8 @@ impl Config {
         Ok(Self { skipped, notices, ..Self::check(file, path).map_err(locate)? })
     }
 
-    /// For a file that someone has just edited, and is there to mend.
+    /// Fails if an admin could not be looked up. Use this when someone has just edited the file and
+    /// can fix it.
     pub fn require_known_admins(self) -> Result<Self, Invalid> {
         match self.skipped.first() {
             Some(why) => Err(invalid!("{}: {why}", Printable(self.paths.config()))),
@@ -64,7 +65,7 @@ impl Config {
         }
     }
 
-    /// A key that differs, of those that a running controller cannot take up.
+    /// The first changed key that a running controller cannot apply, if any.
     pub fn needs_restart_after(&self, old: &Self) -> Option<&'static str> {
         let keys = [
             ("CraneBaseDir", self.paths == old.paths),

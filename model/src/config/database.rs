@@ -7,7 +7,7 @@ use crate::text::{Invalid, invalid};
 
 #[derive(Clone, PartialEq)]
 pub struct Database {
-    /// All that follows the scheme.
+    /// The URL without its scheme.
     rest: String,
 }
 
@@ -29,7 +29,8 @@ impl Scalar for Database {
 
 impl fmt::Display for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Any of these may be in a password, so what is between them may be part of one.
+        // A password may contain `@`, `?` or `&`. Show only the text that is after the last `@` and
+        // before the first parameter.
         let host = self.rest.rfind('@').map_or(0, |at| at + 1);
         let end = self.rest.find(['?', '&', ' ']).unwrap_or(self.rest.len());
         write!(f, "postgresql://{}", self.rest.get(host..end).unwrap_or_default())

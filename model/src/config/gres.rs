@@ -74,7 +74,7 @@ impl Scalar for Quantity {
     }
 }
 
-/// Paths with a host list's brackets and commas.
+/// Paths in host list syntax, such as `/dev/nvidia[0-3]`.
 struct Files(Vec<PathBuf>);
 
 impl Scalar for Files {

@@ -1,5 +1,5 @@
-//! What commands and craned read of a host's file: only the way to the cluster. So a mistake
-//! elsewhere in `config.yaml` stops nobody but whoever applies it.
+//! The part of the configuration that commands and craned read: how to reach the controller. They
+//! ignore the rest, so a mistake elsewhere in `config.yaml` affects only the controller.
 
 use std::path::{Path, PathBuf};
 
@@ -22,7 +22,7 @@ pub struct HostConfig {
 pub enum ControllerLocation {
     /// The whole cluster is on this host.
     OneHost,
-    /// This is the host of one of these controllers, and others may join.
+    /// This host runs one of these controllers, and other hosts may join.
     Controller(Vec<Address>),
     /// This host has joined the controller at that address.
     Joined(Address),
@@ -64,7 +64,8 @@ impl HostConfig {
         Ok(Self { paths: Paths::new(path, file.crane_base_dir.as_deref()), reach })
     }
 
-    /// Where commands call: the controller itself, or the craned that speaks for them.
+    /// The socket that commands connect to: the controller's, or on a joined host that of the
+    /// craned which forwards their calls.
     pub fn socket(&self) -> PathBuf {
         match self.reach {
             ControllerLocation::Joined(_) => self.paths.relay_socket(),

@@ -8,8 +8,9 @@ use crate::node::NodeName;
 use crate::resources::Device;
 
 impl Config {
-    /// The cluster as it is with these nodes in it. What the file says of a node stands, and the rest
-    /// is what the node found. One that is neither described nor joined is left out.
+    /// Returns this configuration with the joined nodes added. Values from the file take precedence
+    /// over the hardware that a node detected. A listed node is left out if the file does not
+    /// describe its hardware and it has not joined.
     pub fn with_joined<'a>(&self, joined: impl Iterator<Item = &'a NodeConfig>) -> Self {
         let mut detected: BTreeMap<_, _> = joined.map(|node| (&node.name, node)).collect();
         let mut config = self.clone();

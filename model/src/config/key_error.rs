@@ -1,4 +1,4 @@
-//! A mistake that shows only once the whole file has been read, and the line that it is on.
+//! Errors that are found only after the whole file has been parsed, and the line numbers for them.
 
 use std::fmt;
 
@@ -11,7 +11,7 @@ pub(super) struct KeyError {
     why: String,
 }
 
-/// A top-level key's value, or an entry of it.
+/// A top-level key, and optionally one entry of its list.
 #[derive(Clone, Copy)]
 pub(super) struct KeyPath {
     pub key: &'static str,
@@ -25,7 +25,8 @@ impl KeyPath {
 }
 
 impl KeyError {
-    /// The YAML parser tells where a value is only by failing on it, so that is what this makes it do.
+    /// Adds the line number. The YAML parser reports a position only in an error, so this parses
+    /// the text again and fails on purpose at the value.
     pub(super) fn locate(self, text: &str) -> Invalid {
         let failure = serde_yaml::Deserializer::from_str(text).deserialize_map(self.place).err();
         let location = failure.and_then(|error| error.location());
@@ -52,7 +53,7 @@ impl<'de> Visitor<'de> for KeyPath {
     }
 }
 
-/// Fails at that entry of a list or, with none, at once.
+/// A visitor that fails at this index of a list, or at once if there is no index.
 struct Entry(Option<usize>);
 
 impl<'de> DeserializeSeed<'de> for Entry {

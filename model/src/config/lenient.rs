@@ -91,8 +91,8 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for List<T> {
     }
 }
 
-/// A struct whose keys match whatever their case, dashes and underscores. Others are errors,
-/// unless they are among the [unused](super::unused).
+/// A struct whose keys match regardless of case, dashes and underscores. An unknown key is an
+/// error, unless [`super::unused`] lists it.
 pub(super) struct Keys<T>(pub T);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Keys<T> {
@@ -101,7 +101,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Keys<T> {
     }
 }
 
-/// As [`Keys`], but other keys are passed over.
+/// Like [`Keys`], but unknown keys are ignored.
 pub(super) struct SomeKeys<T>(pub T);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for SomeKeys<T> {
@@ -110,7 +110,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for SomeKeys<T> {
     }
 }
 
-/// Wraps each layer between a struct and its keys in turn: deserializer, visitor, map.
+/// Adds lenient key matching to a deserializer, and then to its visitor and its map.
 struct Matching<T> {
     inner: T,
     keys: &'static [&'static str],
@@ -156,7 +156,7 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Matching<V> {
     }
 }
 
-/// A map, with the keys that have come from it.
+/// The map is paired with the keys seen so far, to detect duplicates.
 impl<'de, A: MapAccess<'de>> MapAccess<'de> for Matching<(A, Vec<&'static str>)> {
     type Error = A::Error;
 

@@ -15,12 +15,13 @@ use crate::text::HostList;
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeConfig {
     pub name: NodeName,
-    /// Until [`super::Config::with_joined`], zero stands for what the node will find on itself.
+    /// Before [`super::Config::with_joined`], zero means that the node will detect the value
+    /// itself.
     pub resources: Resources,
     pub features: Vec<String>,
     /// For `--tmp`. Zero if it is not stated.
     pub tmp_disk: Memory,
-    /// See [`Device::check_all`] for a list that does not come from the file.
+    /// A list that does not come from the file must be checked with [`Device::check_all`].
     pub devices: Vec<Device>,
 }
 
@@ -38,7 +39,8 @@ pub(super) struct NodeEntry {
     gres: List<Keys<gres::GresEntry>>,
 }
 
-/// `can_join` says whether nodes may come, and speak for themselves, that the file knows nothing of.
+/// With `can_join`, nodes may join and report their own hardware, so the file need not describe
+/// any.
 pub(super) fn read(
     entries: Vec<Keys<NodeEntry>>,
     can_join: bool,

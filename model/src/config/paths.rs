@@ -11,7 +11,7 @@ pub struct Paths {
 }
 
 impl Paths {
-    /// A relative `base` is taken from the folder of the configuration file.
+    /// A relative `base` is resolved against the directory of the configuration file.
     pub(super) fn new(config: &Path, base: Option<&Path>) -> Self {
         let base = base.unwrap_or(Path::new("/var/lib/crane"));
         let base = config.parent().unwrap_or(config).join(base).components().collect();
@@ -26,7 +26,7 @@ impl Paths {
         &self.base
     }
 
-    /// Where a personal cluster has its command names.
+    /// The directory of a personal cluster's links for the command names.
     pub fn commands(&self) -> PathBuf {
         self.base.join("bin")
     }
@@ -45,7 +45,7 @@ impl Paths {
         self.run().join("cranectld.sock")
     }
 
-    /// Where craned takes the calls of commands on a joined host.
+    /// The socket on which a joined host's craned accepts calls from commands.
     pub fn relay_socket(&self) -> PathBuf {
         self.run().join("craned.sock")
     }
@@ -60,7 +60,7 @@ impl Paths {
         self.base.join("state/host.pem")
     }
 
-    /// Where a joined host notes the addresses of the standbys.
+    /// The file in which a joined host records the addresses of the standby controllers.
     pub fn controllers(&self) -> PathBuf {
         self.base.join("state/controllers")
     }
@@ -77,7 +77,7 @@ impl Paths {
         self.base.join("state/crane.db")
     }
 
-    /// What is left of [`Self::store`] after a move to PostgreSQL.
+    /// The name that [`Self::store`] is given after a move to PostgreSQL.
     pub fn former_store(&self) -> PathBuf {
         self.base.join("state/before-postgresql.db")
     }

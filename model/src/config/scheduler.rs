@@ -11,11 +11,11 @@ use crate::resources::License;
 #[derive(Clone, Debug, PartialEq)]
 pub struct SchedulerConfig {
     pub backfill: bool,
-    /// How many jobs behind a partition's blocked job a pass looks at.
+    /// How many jobs behind a partition's top pending job one backfill pass considers.
     pub backfill_depth: u32,
     /// After this long, the oldest waiting job goes first whatever its priority.
     pub starvation_age: Duration,
-    /// Points for each day of waiting.
+    /// Priority points for each day of waiting.
     pub weight_age: u32,
     pub weight_fair_share: u32,
     pub weight_partition: u32,
@@ -23,7 +23,7 @@ pub struct SchedulerConfig {
     pub max_jobs_per_user: Option<u32>,
     pub max_submit_jobs_per_user: Option<u32>,
     pub max_requeues: u32,
-    /// Ids below this were given by the scheduler that the site had before.
+    /// The lowest job id to assign, so that ids can continue from a previous scheduler's.
     pub first_job: u32,
     pub licences: Vec<License>,
 }

@@ -1,5 +1,5 @@
-//! The settings as `ccontrol show config` tells them: under Slurm's names and in its units, where
-//! it has them.
+//! The settings as `ccontrol show config` prints them, with Slurm's names and units where Slurm has
+//! the same setting.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! CraneSched's keys for what Crane lacks, or does in its own way. Each is passed over with a notice.
+//! CraneSched's keys for features that Crane lacks or handles differently. Each is ignored with a
+//! notice.
 
 use serde_yaml::Value;
 
@@ -21,7 +22,7 @@ const UNUSED: &[(&str, &str)] = &[
     ("PriorityType", "priority is always a weighted sum; for arrival order, leave only PriorityWeightAge above 0"),
     ("PriorityMaxAge", "age counts without a cap"),
     ("PriorityFavorSmall PriorityWeightJobSize", "size does not count towards priority"),
-    // The sample that CraneSched long shipped had a zero for the letter.
+    // CraneSched's sample configuration spelled this key with the digit zero.
     ("PriorityWeightQoS PriorityWeightQ0S", "a QOS is only a label"),
     ("PendingQueueMaxSize RejectJobsBeyondCapacity", "the queue has no limit; see MaxSubmitJobsPerUser"),
     ("ScheduledBatchSize", "see BackfillDepth"),
@@ -48,7 +49,7 @@ pub(super) fn reason(key: &str) -> Option<&'static str> {
     UNUSED.iter().find(|(keys, _)| has_key(keys)).map(|(_, why)| *why)
 }
 
-/// One for each such key in the file, at any depth.
+/// One notice for each unused key in the file, at any depth.
 pub(super) fn notices(file: &Value) -> Vec<String> {
     let mut notices = Vec::new();
     collect(file, &mut notices);

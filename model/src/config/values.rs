@@ -30,7 +30,8 @@ impl Scalar for Count {
     }
 }
 
-/// A length of time that Slurm counts in minutes, though the settings beside it are in seconds.
+/// A duration that must have a unit, because Slurm reads a bare number for this key as minutes
+/// while other keys are in seconds.
 pub(super) struct DurationWithUnit(pub Duration);
 
 impl Scalar for DurationWithUnit {
@@ -95,7 +96,8 @@ impl Addresses {
     }
 }
 
-/// A user's name or number. That there is no such user is for the reader to judge.
+/// A user's name or number. An unknown user is kept as an `Err`, because it need not fail the whole
+/// file.
 pub(super) struct Uid(pub Result<u32, Invalid>);
 
 impl Scalar for Uid {
@@ -115,7 +117,7 @@ impl Scalar for Lifetime {
     }
 }
 
-/// An address to bind and not to dial, so it may be every interface. It has no usual port.
+/// An address to listen on, which may therefore be the wildcard. The port is required.
 pub(super) struct ListenAddress(pub Address);
 
 impl Scalar for ListenAddress {
@@ -143,7 +145,8 @@ impl Scalar for Ports {
     }
 }
 
-/// It is absolute, because the hosts that run it do not have the configuration's folder.
+/// Must be absolute, because the hosts that run the program do not have the configuration's
+/// directory. An empty value means no program.
 pub(super) struct ProgramPath(pub Option<PathBuf>);
 
 impl Scalar for ProgramPath {

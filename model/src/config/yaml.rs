@@ -23,7 +23,7 @@ pub(super) fn without_bom(text: &str) -> &str {
     text.trim_start_matches('\u{feff}')
 }
 
-/// Points out what looks like a space and is not, since the YAML parser's errors do not.
+/// Points out a tab or a no-break space, which the YAML parser's errors do not mention.
 fn whitespace_hint(text: &str) -> String {
     let hint = text.lines().zip(1..).find_map(|(line, number)| {
         let content = line.split('#').next().filter(|content| !content.trim().is_empty())?;

@@ -9,7 +9,8 @@ use crate::text::{Invalid, digits, invalid};
 
 const MAX_TASK: u32 = ARRAY_TASKS.most as u32 - 1;
 
-/// Task numbers in rising order, held as runs so that a million of them take twelve bytes.
+/// Task numbers in ascending order, stored as ranges with a step, so that a million consecutive
+/// tasks take twelve bytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TaskSet(Vec<Stride>);
 
@@ -84,7 +85,7 @@ impl TaskSet {
         self.0.iter().flat_map(|run| (run.first..=run.last).step_by(run.step as usize))
     }
 
-    /// Takes out, and returns, the tasks that are also in `chosen`.
+    /// Removes and returns the tasks that are also in `chosen`.
     pub fn extract(&mut self, chosen: &Self) -> Self {
         let Some(task) = chosen.only() else {
             let taken = Self::from_sorted(self.iter().filter(|task| chosen.contains(*task)));
@@ -112,7 +113,8 @@ impl TaskSet {
                     (run.step, run.last) = (task - run.first, task)
                 }
                 Some(run) if task - run.last == run.step => run.last = task,
-                // Two tasks are no run yet, and the second may begin a better one.
+                // This range has only two tasks. Split it, because its second task may start a
+                // longer range.
                 Some(run) if run.step > 1 && run.last - run.first == run.step => {
                     let second = std::mem::replace(
                         run,
@@ -185,7 +187,7 @@ impl fmt::Display for TaskSet {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ArraySpec {
     pub tasks: TaskSet,
-    /// The most tasks that may run at once.
+    /// The maximum number of tasks that may run at once.
     pub throttle: Option<u32>,
 }
 
@@ -200,10 +202,10 @@ impl FromStr for ArraySpec {
     }
 }
 
-/// The tasks of an array that one record stands for. A record that has started has one.
+/// The array tasks that one job record represents. A record that has started has exactly one task.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ArraySlice {
-    /// The id that the submission was given. The last task to start keeps it, as on Slurm.
+    /// The array's job id. The last task to start keeps it as its own id, as on Slurm.
     pub job: JobId,
     pub tasks: TaskSet,
 }
@@ -214,7 +216,8 @@ impl ArraySlice {
         Some((self.job, self.tasks.only()?))
     }
 
-    /// Leaves out the tasks that none of `wanted` names. `id` is the record's.
+    /// Removes the tasks that no reference in `wanted` names. `id` is the id of this slice's
+    /// record.
     pub fn narrow<'a>(&mut self, id: JobId, wanted: impl IntoIterator<Item = &'a JobRef>) {
         let mut named = Vec::new();
         for reference in wanted.into_iter().filter(|one| one.covers(id, Some(self))) {
@@ -234,12 +237,12 @@ pub struct JobRef {
 }
 
 impl JobRef {
-    /// References separated by commas, which may also stand inside brackets.
+    /// Splits a list of references at the commas that are outside brackets.
     pub fn split_list(text: &str) -> impl Iterator<Item = &str> {
         split_outside_brackets(text, &[',']).map(str::trim).filter(|item| !item.is_empty())
     }
 
-    /// Whether it refers to any of the record with this id and these tasks.
+    /// Whether this reference matches the record with this id, or any of the record's array tasks.
     pub fn covers(&self, id: JobId, part: Option<&ArraySlice>) -> bool {
         match (part.filter(|part| part.job == self.job), &self.tasks) {
             (Some(part), Some(tasks)) => part.tasks.intersects(tasks),

@@ -11,10 +11,10 @@ use crate::bounds::check_dependency;
 use crate::job::JobRef;
 use crate::text::{Invalid, digits, invalid};
 
-/// With no conditions, it is met.
+/// A dependency with no conditions is met.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Dependency {
-    /// One condition is enough: they were joined by `?` and not by `,`.
+    /// Any one condition is enough, because they were joined by `?` instead of `,`.
     pub any: bool,
     pub conditions: Vec<Condition>,
 }
@@ -27,9 +27,9 @@ pub struct Condition {
     /// For `after:JOB+MINUTES`.
     pub delay_minutes: u32,
     pub state: ConditionState,
-    /// Some of the target has ended badly.
+    /// The target job, or one of its array tasks, has failed.
     pub saw_failure: bool,
-    /// With a delay, when that runs out after the latest start that is known.
+    /// For a condition with a delay, the latest known start of the target plus the delay.
     pub due: Option<Timestamp>,
 }
 
@@ -45,7 +45,7 @@ pub enum ConditionKind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ConditionState {
-    /// It can no longer be met.
+    /// The condition can no longer be met.
     Failed,
     Open,
     Met,
@@ -66,13 +66,13 @@ impl Dependency {
         if self.any { states.max() } else { states.min() }.unwrap_or(ConditionState::Met)
     }
 
-    /// The conditions that still matter: none, once it is met.
+    /// The conditions that are not met. Empty once the dependency as a whole is met.
     pub fn unmet(&self) -> impl Iterator<Item = &Condition> {
         let whole = self.state();
         self.conditions.iter().filter(move |one| one.state.max(whole) != ConditionState::Met)
     }
 
-    /// When it will be met, if only delays stand in the way.
+    /// When the dependency will be met, if it is waiting only for delays.
     pub fn due(&self) -> Option<Timestamp> {
         let open = self.conditions.iter().filter(|one| one.state == ConditionState::Open);
         let dues = open.map(|condition| condition.due);
@@ -90,11 +90,11 @@ impl Condition {
         tasks.map_or(0, |tasks| tasks.len() as usize)
     }
 
-    /// When the delay runs out, given that some of the target started at `start`.
+    /// When the delay ends, given that the target or one of its array tasks started at `start`.
     pub fn due_after(&self, start: Timestamp) -> Option<Timestamp> {
         let delay = Duration::from_secs(u64::from(self.delay_minutes) * 60);
         let due = start.checked_add(delay).unwrap_or(Timestamp::MAX);
-        // As it will be stored, so that it compares equal when it is worked out again.
+        // Truncate to the stored precision, so that a recomputed value equals the stored one.
         let due = Timestamp::from_microsecond(due.as_microsecond()).unwrap_or(due);
         self.due.max((!delay.is_zero()).then_some(due))
     }

@@ -17,8 +17,8 @@ pub struct Event {
 }
 
 impl Event {
-    /// Adds a stored event to a job's history. A death by a warning comes after the delivery was
-    /// stored, so that delivery is stored again with its mishap, and here the two become one.
+    /// Appends a stored event to a job's history. If a warning kills a task, its delivery is stored
+    /// a second time with the failure, and this merges the two events.
     pub fn add_to(self, history: &mut Vec<Self>) {
         if let EventKind::Warned { step, node, delivery } = &self.kind
             && delivery.mishap.is_some_and(DeliveryFailure::is_death)
@@ -38,7 +38,7 @@ impl Event {
     }
 }
 
-/// `by` is the uid of whoever asked.
+/// `by` is the uid of the user who made the request.
 #[derive(Clone, Debug, PartialEq)]
 pub enum EventKind {
     Submitted,
@@ -56,7 +56,8 @@ pub enum EventKind {
         from: TimeLimit,
         to: TimeLimit,
     },
-    /// The last change reached `node` after the end had begun, so `limit` stands.
+    /// The last change of limit reached `node` after the job had begun to end, so `limit` applies
+    /// instead.
     LimitRestored {
         node: NodeName,
         limit: TimeLimit,
@@ -89,7 +90,7 @@ pub enum EventKind {
     RequeueAsked {
         by: u32,
     },
-    /// The limit was shortened at the start, to fit a deadline or a reservation.
+    /// The time limit was shortened when the job started, to fit a deadline or a reservation.
     LimitFitted {
         to: TimeLimit,
     },

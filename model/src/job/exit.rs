@@ -9,11 +9,11 @@ use jiff::Timestamp;
 use crate::job::JobState;
 use crate::resources::ResourceUsage;
 
-/// How some processes ended.
+/// How the processes of a step ended.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ExitInfo {
     pub cause: EndReason,
-    /// The worst of the tasks'.
+    /// The worst exit status among the tasks.
     pub exit: Exit,
     /// What went wrong, when the cause is a failure. Otherwise empty.
     pub detail: String,
@@ -22,13 +22,13 @@ pub struct ExitInfo {
 }
 
 impl ExitInfo {
-    /// For tasks that never ran, or whose exit nobody saw.
+    /// For tasks that never ran, or whose exit status is unknown.
     pub fn without_exit(cause: EndReason, detail: impl Into<String>) -> Self {
         let exit = if cause.is_failure() { Exit::code(1) } else { Exit::default() };
         Self { cause, exit, detail: detail.into(), used: None }
     }
 
-    /// The processes ended by themselves, but not before the kernel had killed one for its memory.
+    /// The tasks ended by themselves, and the kernel had killed a process for lack of memory.
     pub fn is_out_of_memory(&self) -> bool {
         self.cause == EndReason::Exited && self.used.is_some_and(|used| used.oom_kills > 0)
     }
@@ -73,7 +73,7 @@ impl Exit {
         Self { code, signal: 0 }
     }
 
-    /// As a shell would report it.
+    /// The status as a shell reports it: the code, or 128 plus the signal.
     pub fn shell_code(self) -> u8 {
         if self.signal == 0 { self.code } else { self.signal.saturating_add(128) }
     }
@@ -109,7 +109,7 @@ pub enum EndReason {
     NodeFailure,
     Preempted,
     Requeued,
-    /// It could no longer have ended by its deadline, and never started.
+    /// The job never started, because it could no longer finish by its deadline.
     Deadline,
 }
 

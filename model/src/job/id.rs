@@ -18,7 +18,7 @@ impl FromStr for JobId {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        // Databases count in signed integers.
+        // Ids must fit the databases' signed 64-bit integers.
         let id = digits::<i64>(text).ok_or_else(|| invalid!("{text:?} is not a job id"))?;
         Ok(Self(id.unsigned_abs()))
     }

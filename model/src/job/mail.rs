@@ -4,7 +4,7 @@ use std::ops::BitOr;
 
 use crate::text::{Invalid, invalid, suggestions};
 
-/// A set of occasions for mail. The bits are stored.
+/// A set of events that cause mail. The bit values are stored, so they must not change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MailTypes(pub u32);
 
@@ -19,9 +19,10 @@ impl MailTypes {
     pub const TIME_LIMIT_90: Self = Self(1 << 6);
     pub const TIME_LIMIT_80: Self = Self(1 << 7);
     pub const TIME_LIMIT_50: Self = Self(1 << 8);
-    /// Not an occasion: each task of an array is mailed about as a job of its own.
+    /// A modifier and not an event: mail is sent for each array task instead of for the whole
+    /// array.
     pub const ARRAY_TASKS: Self = Self(1 << 9);
-    /// The first five.
+    /// `BEGIN` through `INVALID_DEPEND`.
     const ALL: Self = Self((1 << 5) - 1);
 
     const NAMES: [(&str, Self); 12] = [
@@ -44,7 +45,7 @@ impl MailTypes {
         self.0 & types.0 != 0
     }
 
-    /// One for each occasion in it.
+    /// The name of each flag in the set.
     pub fn names(self) -> impl Iterator<Item = &'static str> {
         let own = Self::NAMES
             .into_iter()
@@ -52,7 +53,7 @@ impl MailTypes {
         own.map(|(name, _)| name)
     }
 
-    /// Adds a list of names. `NONE` takes back those before it.
+    /// Adds a comma-separated list of names. `NONE` clears the names before it.
     pub fn with(self, list: &str) -> Result<Self, Invalid> {
         list.split(',').map(str::trim).filter(|word| !word.is_empty()).try_fold(
             self,
@@ -79,8 +80,8 @@ impl BitOr for MailTypes {
     }
 }
 
-/// Checks addresses separated by commas, and returns them without spaces. It allows less than mail
-/// does, because `mail` takes other words for options, files to write, or commands to run.
+/// Checks a comma-separated list of addresses, and returns it without spaces. Some valid addresses
+/// are rejected, because `mail` would treat them as options, files to write or commands to run.
 pub fn mail_addresses(list: &str) -> Result<String, Invalid> {
     let addresses: Vec<&str> =
         list.split(',').map(str::trim).filter(|address| !address.is_empty()).collect();

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use crate::bounds::{ENVIRONMENT, SCRIPT};
 use crate::text::Invalid;
 
-/// The SHA-256 of a script or an environment, under which the store holds it once.
+/// The SHA-256 of a script or an environment. The store keeps one copy for each digest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Digest(pub [u8; 32]);
 
@@ -42,7 +42,7 @@ pub fn join_environment(variables: &BTreeMap<OsString, OsString>) -> OsString {
     entries.flatten().collect()
 }
 
-/// Where the store holds a [`Payload`].
+/// The digests under which the store keeps a [`Payload`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PayloadRef {
     pub script: Digest,

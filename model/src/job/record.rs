@@ -1,4 +1,4 @@
-//! A job as the controller stores it and as queries return it.
+//! A job as the controller stores it.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ pub struct Job {
     pub restarts: u32,
     pub owner: User,
     pub submitted_at: Timestamp,
-    /// When it became free to start, which is what its age is counted from.
+    /// When the job became eligible to start. Its age for priority is counted from here.
     pub queued_at: Option<Timestamp>,
     pub array: Option<ArraySlice>,
     /// As submitted, with the default partition filled in.
@@ -28,7 +28,7 @@ pub struct Job {
     pub payload: PayloadRef,
     pub terms: RunControl,
     pub phase: Phase,
-    /// The occasions on which this run has caused mail.
+    /// The mail types that have already been sent for this run.
     pub mailed: MailTypes,
 }
 
@@ -49,9 +49,9 @@ pub enum Phase {
 pub enum Hold {
     User,
     Admin,
-    /// It has been requeued as often as it may be.
+    /// The job has been requeued the maximum number of times.
     RequeueLimit,
-    /// Its prolog failed, and might fail on every other node too.
+    /// The job's prolog failed, and might fail on every other node too.
     LaunchFailure,
 }
 
@@ -64,36 +64,39 @@ pub struct Run {
     pub ever_suspended: bool,
     /// The job's warnings, as the primary step last reported them.
     pub warnings: Vec<Warning>,
-    /// The number that its next crun step will have.
+    /// The number of the next crun step.
     pub next_step: u32,
     pub ending: Option<Ending>,
-    /// The primary step's, once that has finished.
+    /// How the primary step ended, once it has.
     pub verdict: Option<ExitInfo>,
     pub sequel: RequeueDecision,
-    /// The job's limit, if this run's was shortened to fit a deadline or a reservation.
+    /// The job's original time limit, if it was shortened for this run to fit a deadline or a
+    /// reservation.
     pub full_limit: Option<TimeLimit>,
-    /// By the steps that have finished.
+    /// The total for the steps that have finished.
     pub used: Option<ResourceUsage>,
-    /// The nodes that have yet to finish the prolog, and the epilog.
+    /// The nodes that have not finished the prolog. `epilogs` is the same for the epilog.
     pub prologs: HostList,
     pub epilogs: HostList,
-    /// What went wrong, if the controller ended the run for a node's failure.
+    /// What went wrong, if the controller ended the run because a node failed.
     pub fault: String,
 }
 
-/// What has been decided about another run. A decision gives way only to a later variant.
+/// Whether the job is requeued when this run ends. A decision can be replaced only by a later
+/// variant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RequeueDecision {
-    /// The job's own policy decides.
+    /// The job's [`super::RequeuePolicy`] decides.
     Undecided,
-    /// Only if the preemption that is under way is what ends it.
+    /// Requeue only if the preemption in progress is what ends the run.
     RequeueIfPreempted,
     Requeue,
     RequeueHeld,
     Cancelled,
 }
 
-/// The job's clock against the controller's wall clock. It is for showing; no timer uses it.
+/// The job's elapsed time at one reading of the controller's wall clock. It is for display, and no
+/// timer uses it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ClockReading {
     pub elapsed: Duration,
@@ -103,7 +106,8 @@ pub struct ClockReading {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ending {
     pub cause: EndReason,
-    /// The revision of the terms under which the end began. Any later one came too late.
+    /// The revision of the [`RunControl`] in force when the job began to end. Later revisions came
+    /// too late.
     pub revision: u32,
 }
 
@@ -116,7 +120,7 @@ impl Job {
         }
     }
 
-    /// The run, while it holds its nodes.
+    /// The current run, if the job still holds its nodes.
     pub fn running_mut(&mut self) -> Option<&mut Run> {
         if let Phase::Running(run) = &mut self.phase { Some(run) } else { None }
     }
@@ -138,12 +142,12 @@ impl Job {
         }
     }
 
-    /// The id of its array, or else its own.
+    /// The id of the job's array, or its own id if it is not in an array.
     pub fn array_job_id(&self) -> JobId {
         self.array.as_ref().map_or(self.id, |part| part.job)
     }
 
-    /// How many jobs this record stands for.
+    /// The number of array tasks that this record represents, or 1 for a plain job.
     pub fn count(&self) -> u32 {
         self.array.as_ref().map_or(1, |part| part.tasks.len())
     }
@@ -164,7 +168,8 @@ impl Job {
         reference.covers(self.id, self.array.as_ref())
     }
 
-    /// Where it runs or, until then, each partition where it might.
+    /// The partition that the job runs in. Before it starts, the comma-separated partitions that it
+    /// asked for.
     pub fn partition(&self) -> &str {
         self.run().map_or(&self.spec.partition, |run| &run.partition)
     }
@@ -195,12 +200,12 @@ impl Job {
         self.terms.limit
     }
 
-    /// Whether its clock is running.
+    /// Whether elapsed time is advancing: the job is running, and its prologs have finished.
     pub fn is_clock_running(&self) -> bool {
         self.state() == JobState::Running && self.run().is_some_and(|run| run.prologs.0.is_empty())
     }
 
-    /// The job's clock when the controller's wall clock reads `now`.
+    /// The job's elapsed time when the controller's wall clock reads `now`.
     pub fn elapsed(&self, now: Timestamp) -> Duration {
         let Some(Run { clock, .. }) = self.run() else { return Duration::ZERO };
 
@@ -209,7 +214,8 @@ impl Job {
         clock.elapsed + since.unwrap_or_default()
     }
 
-    /// When the job's clock reads `moment`, supposing that a clock which waits ran from `now`.
+    /// The wall-clock time at which the job's elapsed time reaches `moment`. If the job is
+    /// suspended or in its prolog, this assumes that it continues at `now`.
     pub fn wall_time(&self, moment: Duration, now: Timestamp) -> Option<Timestamp> {
         let clock = self.run()?.clock;
         let waits = self.state() < JobState::Completing && !self.is_clock_running();
@@ -217,7 +223,7 @@ impl Job {
         at.checked_add(moment).ok()?.checked_sub(clock.elapsed).ok()
     }
 
-    /// When it ended, or when it will at the latest.
+    /// When the job ended, or else the latest time at which it will end.
     pub fn end_time(&self, now: Timestamp) -> Option<Timestamp> {
         match self.outcome() {
             Some(outcome) => Some(outcome.at),
@@ -225,7 +231,7 @@ impl Job {
         }
     }
 
-    /// The job's warnings, each with its plan under the current terms.
+    /// The job's warnings, each with its schedule under the current time limit.
     pub fn warnings(&self) -> Vec<(Warning, WarningSchedule)> {
         let warnings = match self.run() {
             Some(run) => run.warnings.clone(),

@@ -32,7 +32,7 @@ impl RequeuePolicy {
         Ok(())
     }
 
-    /// Whether a run that ended so is followed by another without anyone asking.
+    /// Whether a run that ended this way is requeued automatically.
     pub fn is_triggered_by(&self, exit_info: &ExitInfo) -> bool {
         let by_code =
             exit_info.exit.signal == 0 && self.on_exit_codes.contains(&exit_info.exit.code.into());

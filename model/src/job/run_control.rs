@@ -1,14 +1,15 @@
-//! The terms under which a job runs, and the causes that end it.
+//! A running job's time limit, suspension and early end, and the timeouts for killing it.
 //!
-//! Every `Duration` that names a moment here is a reading of the job's clock, which starts when
-//! the primary step launches and stops while the job is suspended.
+//! A `Duration` that stands for a point in time is a reading of the job's clock. That clock
+//! measures elapsed time: it starts when the primary step launches, and stops while the job is
+//! suspended.
 
 use std::time::Duration;
 
 use crate::job::{EndReason, TimeLimit};
 
-/// Everything about a running job that can change and that its supervisors must know. It is sent
-/// whole, so a supervisor that missed some revisions needs only the last.
+/// The changeable state of a running job that its supervisors enforce. It is always sent whole, so
+/// a supervisor that missed some revisions needs only the latest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RunControl {
     pub revision: u32,
@@ -38,11 +39,13 @@ impl RunControl {
     }
 }
 
-/// An end brought forward without changing the limit.
+/// An end before the time limit, for a preemption or a graceful cancel. The limit itself is
+/// unchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EarlyEnd {
     pub cause: EndReason,
-    /// A running supervisor counts this from when it hears, so no lead is lost on the way.
+    /// A running supervisor counts this from when it receives the change, so network delay does not
+    /// shorten a warning's lead.
     pub grace: Duration,
     pub at: Duration,
 }
@@ -57,13 +60,13 @@ pub struct KillTimeouts {
 }
 
 impl KillTimeouts {
-    /// When a job that reaches its limit at `end` is gone for certain.
+    /// The latest time at which a job that reaches its limit at `end` is killed.
     pub fn killed_by(&self, end: jiff::Timestamp) -> jiff::Timestamp {
         end.checked_add(self.over_time_limit + self.kill_wait).unwrap_or(jiff::Timestamp::MAX)
     }
 }
 
-/// The earlier of two moments, where `None` is never.
+/// The earlier of two times, where `None` means never.
 pub fn earliest<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
     a.into_iter().chain(b).min()
 }

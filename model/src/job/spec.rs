@@ -18,14 +18,14 @@ pub struct JobSpec {
     /// One name, or several separated by commas. Empty for the default partition.
     pub partition: String,
     pub account: String,
-    /// Labels that are kept and shown, and decide nothing. Empty for none.
+    /// `qos` and `wckey` are stored and shown, but do not affect scheduling. Empty for none.
     pub qos: String,
     pub wckey: String,
     pub comment: OsString,
     pub shape: TaskGeometry,
     pub memory: MemoryRequest,
     pub gres: Gres,
-    /// Nodes that must be among the job's.
+    /// `--nodelist`: nodes that the allocation must include.
     pub required_nodes: HostList,
     /// `None` for the partition's default.
     pub limit: Option<TimeLimit>,
@@ -33,14 +33,14 @@ pub struct JobSpec {
     pub hold: bool,
     pub excluded_nodes: HostList,
     pub constraint: Option<Constraint>,
-    /// The least `TmpDisk` that its nodes must have. It is not used up.
+    /// The minimum `TmpDisk` of each node. It is only compared, and never allocated.
     pub tmp_disk: Memory,
     /// Takes whole nodes.
     pub exclusive: bool,
     pub licences: Vec<License>,
     /// Empty for none.
     pub reservation: String,
-    /// Taken from the job's priority.
+    /// Subtracted from the job's priority.
     pub nice: i32,
     pub begin: Option<Timestamp>,
     pub deadline: Option<Timestamp>,
@@ -52,7 +52,7 @@ pub struct JobSpec {
     pub mail_types: MailTypes,
     /// Addresses, separated by commas. Empty for the job's owner.
     pub mail_user: String,
-    /// It is only checked, and answered with an estimate of its start.
+    /// `--test-only`: the job is validated and its start time estimated, but it is not queued.
     pub is_trial: bool,
     pub submit_dir: PathBuf,
     pub submit_host: String,
@@ -93,12 +93,12 @@ impl JobSpec {
         self.signals.iter().map(|spec| spec.lead.duration()).max()
     }
 
-    /// A crun cannot be run again, for its user has gone.
+    /// Only a batch job can be requeued, because an interactive job's command has exited by then.
     pub fn may_requeue(&self) -> bool {
         self.is_batch() && !self.requeue.never
     }
 
-    /// Whether it is an array whose mail is about all of its tasks together.
+    /// Whether the job is an array that gets one mail for all of its tasks.
     pub fn mails_as_array(&self) -> bool {
         self.array.is_some() && !self.mail_types.has(MailTypes::ARRAY_TASKS)
     }

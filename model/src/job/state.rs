@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// The states of jobs and steps, under Slurm's names.
+/// The order matters: every state from `Completed` on is final.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum JobState {
     Pending,
@@ -17,7 +17,7 @@ pub enum JobState {
     Preempted,
     Deadline,
     OutOfMemory,
-    /// Of a run that another followed. It is never a job's last state.
+    /// The state of a run that was followed by another. It is never a job's last state.
     Requeued,
 }
 

@@ -14,7 +14,8 @@ pub enum TimeLimit {
     Unlimited,
 }
 
-/// What becomes of the seconds in Slurm's forms of a limit.
+/// Whether the seconds in one of Slurm's time formats are kept, or rounded up to a minute as Slurm
+/// does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rounding {
     Exact,
@@ -43,7 +44,7 @@ impl TimeLimit {
         }
     }
 
-    /// When it runs out, counted from `start`. `Timestamp::MAX` stands for never.
+    /// When the limit is reached, counted from `start`. `Timestamp::MAX` means never.
     pub fn after(self, start: Timestamp) -> Timestamp {
         self.duration().and_then(|length| start.checked_add(length).ok()).unwrap_or(Timestamp::MAX)
     }

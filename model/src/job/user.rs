@@ -1,6 +1,6 @@
 //! The user who owns a job or makes a request.
 
-/// Who is calling, as the kernel reported it.
+/// The ids of a calling process, as the kernel reported them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct User {
     pub uid: u32,

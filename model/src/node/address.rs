@@ -17,8 +17,8 @@ pub struct Address {
 }
 
 impl Address {
-    /// What to bind, in order of preference. A name may resolve to loopback on its own host, so it
-    /// stands for every interface.
+    /// The socket addresses to bind, in order of preference. A host name may resolve to loopback on
+    /// its own host, so a name binds every interface.
     pub fn bindings(&self) -> Vec<SocketAddr> {
         let everywhere = || vec![Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()];
         let interfaces = self.host.parse::<IpAddr>().map_or_else(|_| everywhere(), |ip| vec![ip]);
@@ -33,7 +33,7 @@ impl Address {
 impl FromStr for Address {
     type Err = Invalid;
 
-    /// The port is the controller's unless one is given.
+    /// The port defaults to the controller's.
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let wrong = || invalid!("{text:?} is not an address (try head1 or 10.0.0.1:10011)");
         let is_ipv6 = |host: &str| host.trim_matches(['[', ']']).parse::<Ipv6Addr>().is_ok();
@@ -60,7 +60,7 @@ impl fmt::Display for Address {
     }
 }
 
-/// The default is port 0 alone, which is whichever the kernel chooses.
+/// A range of ports. The default is port 0, which lets the kernel choose.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Ports {
     pub first: u16,

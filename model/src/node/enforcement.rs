@@ -1,15 +1,15 @@
-//! What a node's kernel enforces for Crane, as craned tells the controller.
+//! Which resource limits a node can enforce, as craned reports them to the controller.
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Enforcement {
     /// 1 or 2, or `None` where jobs run without cgroups.
     pub cgroup_version: Option<u32>,
-    /// How many CPUs craned has to pin jobs to, if it can pin them.
+    /// The number of host CPUs that craned can pin jobs to, or `None` if it cannot pin.
     pub host_cpus: Option<u32>,
     pub gaps: Vec<EnforcementGap>,
 }
 
-/// Something that is not enforced.
+/// A limit that the node does not enforce, and the reason.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EnforcementGap {
     pub what: String,
@@ -17,9 +17,9 @@ pub struct EnforcementGap {
 }
 
 impl Enforcement {
-    /// The name of the gap that leaves jobs free to run on any CPU.
+    /// The name of the gap that means jobs can run on any CPU.
     pub const CPU_PINNING: &str = "cpus";
-    /// The name of the gap that leaves jobs free to open devices that are not theirs.
+    /// The name of the gap that means jobs can open devices that are not allocated to them.
     pub const DEVICE_ISOLATION: &str = "devices";
 
     /// Whether a node that is configured with `node_cpus` has a real CPU for each.
@@ -27,7 +27,7 @@ impl Enforcement {
         node_cpus <= host_cpus
     }
 
-    /// Every gap on a node with `node_cpus`, as `memory,swap (why); cpus (why)`.
+    /// Lists the gaps of a node configured with `node_cpus`, as `memory,swap (why); cpus (why)`.
     pub fn describe_gaps(&self, node_cpus: u32) -> String {
         let too_few = self.host_cpus.filter(|host| !Self::can_pin(*host, node_cpus));
         let unpinned = too_few.map(|host| EnforcementGap {

@@ -1,17 +1,17 @@
-//! Why a node is out of service, and how an admin changes that.
+//! A node's stored state, and why it is out of service.
 
 use jiff::Timestamp;
 
 use crate::node::{HookRequest, NodeName};
 
-/// What the store holds of a node.
+/// A node as the controller stores it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeRecord {
     pub name: NodeName,
     /// Its boot id when it last connected.
     pub last_boot: Option<String>,
     pub outage: Option<DownReason>,
-    /// Of runs that ended without it.
+    /// Epilogs that the node must still run, for jobs that ended while it was unreachable.
     pub owed_epilogs: Vec<HookRequest>,
 }
 
@@ -26,13 +26,13 @@ pub struct DownReason {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DownKind {
-    /// Its jobs run on, and it takes no more until an admin resumes it.
+    /// Running jobs continue, and no new job starts until an admin resumes the node.
     Drained,
     /// Drained until its health check passes.
     Unhealthy,
-    /// Its jobs are ended, and it takes no more until an admin resumes it.
+    /// Running jobs are ended, and no new job starts until an admin resumes the node.
     Down,
-    /// Down until it returns.
+    /// Down because it stopped responding, until it reconnects.
     Silent,
 }
 

@@ -1,4 +1,4 @@
-//! The site's programs, and what they are told of a job.
+//! Hooks: the prolog, epilog, health check and mail program, and the environment that they get.
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -11,16 +11,16 @@ use crate::text::Printable;
 
 const JOB_GPUS: &str = "JOB_GPUS";
 
-/// All that craned knows of the configuration.
+/// The part of the configuration that the controller sends to craned.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeSettings {
-    /// How long a node may be silent. `None` is for ever.
+    /// How long a node may be unresponsive before it is marked down. `None` means no timeout.
     pub timeout: Option<Duration>,
     pub prolog: Option<Hook>,
     pub epilog: Option<Hook>,
     pub health_check: Option<Hook>,
     pub health_check_interval: Duration,
-    /// Those of the node that the settings are sent to.
+    /// The device files of the node that receives these settings.
     pub device_files: Vec<PathBuf>,
 }
 
@@ -40,7 +40,8 @@ pub struct Hook {
 }
 
 impl Hook {
-    /// It leads a process group, and has nothing of the daemon's environment or a user's.
+    /// A command that runs the hook in its own process group, with neither the daemon's nor the
+    /// user's environment.
     pub fn command(&self) -> Command {
         use std::os::unix::process::CommandExt;
         let mut command = Command::new(&self.program);
@@ -74,18 +75,19 @@ pub struct HookKey {
     pub kind: HookKind,
 }
 
-/// It can be repeated without harm until the controller has said that the result is stored.
+/// Asks a node to run a prolog or an epilog. It is idempotent until the controller confirms that
+/// the result is stored.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HookRequest {
     pub key: HookKey,
     pub job: HookEnv,
 }
 
-/// A job, as a hook's environment describes it.
+/// The environment variables that describe a job to a hook.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HookEnv {
     pub uid: u32,
-    /// `NAME=value`, without the prefix.
+    /// `NAME=value`, without the `CRANE_` or `SLURM_` prefix.
     pub variables: Vec<String>,
 }
 
@@ -119,7 +121,7 @@ impl HookEnv {
         self.variables.push(format!("{name}={value}"));
     }
 
-    /// `holding` is the job's on the node that runs the hook.
+    /// `holding` is what the job is allocated on the node that runs the hook.
     pub fn set_gpus(&mut self, holding: &ResourceIds) {
         let gpus: Vec<String> = holding.named(GPU).iter().map(|index| index.to_string()).collect();
         if !gpus.is_empty() {
@@ -127,7 +129,7 @@ impl HookEnv {
         }
     }
 
-    /// The owner's name or, without one, number. It may wait for a directory server.
+    /// The owner's user name, or the uid if there is none. This may block on a directory server.
     pub fn look_up_user(&self) -> String {
         let user = nix::unistd::User::from_uid(self.uid.into()).ok().flatten();
         user.map_or_else(|| self.uid.to_string(), |user| user.name)
@@ -137,7 +139,7 @@ impl HookEnv {
         let variables = self.variables.iter().filter_map(|variable| variable.split_once('='));
         for (name, value) in variables.chain([("JOB_USER", user)]) {
             command.envs(["CRANE", "SLURM"].map(|prefix| (format!("{prefix}_{name}"), value)));
-            // A hook is denied no GPU, so CUDA's numbers are the node's.
+            // A hook can open every GPU, so CUDA's device numbers equal the node's.
             if name == JOB_GPUS {
                 command.env("CUDA_VISIBLE_DEVICES", value).env("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
             }
@@ -145,8 +147,8 @@ impl HookEnv {
     }
 }
 
-/// Safe text of a bounded length. A NUL, or a value too long for `exec`, would fail a hook, and so
-/// let any user drain a node.
+/// Escapes and truncates a user's text for a hook's environment. A NUL, or a value too long for
+/// `exec`, would make the hook fail, which would let any user drain a node.
 pub fn one_line(text: impl AsRef<OsStr>) -> String {
     Printable(text).to_string().chars().take(1024).collect()
 }

@@ -1,4 +1,4 @@
-//! The hosts of a cluster: how they join, and how they are known afterwards.
+//! The hosts that have joined a cluster, with their tokens and certificates.
 
 use std::fmt;
 use std::str::FromStr;
@@ -12,9 +12,9 @@ use crate::text::{Invalid, invalid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HostRole {
-    /// Runs jobs, and vouches only for users who have one there.
+    /// Runs jobs. It may forward calls only for users who have a job on it.
     Compute,
-    /// Runs none, and vouches for all of its users.
+    /// Runs no jobs. It may forward calls for any of its users.
     Login,
 }
 
@@ -33,12 +33,13 @@ impl FromStr for HostRole {
     }
 }
 
-/// What a host's certificate says.
+/// The identity in a host's certificate.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostIdentity {
     pub name: NodeName,
     pub role: HostRole,
-    /// Random for each joining, so a removed host's certificate is no good when its name is reused.
+    /// Random for each join, so that a removed host's certificate stays invalid when its name is
+    /// reused.
     pub enrolment: u64,
 }
 
@@ -47,7 +48,7 @@ pub struct HostIdentity {
 pub struct JoinedHost {
     pub identity: HostIdentity,
     pub joined_at: Timestamp,
-    /// What a compute node found on itself.
+    /// The hardware that a compute node detected.
     pub hardware: Option<NodeConfig>,
 }
 
@@ -59,11 +60,11 @@ pub struct Secret(pub [u8; 16]);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fingerprint(pub [u8; 16]);
 
-/// Ed25519.
+/// An Ed25519 public key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PublicKey(pub [u8; 32]);
 
-/// Lets a host and the controller each know the other.
+/// The secret authenticates a joining host, and the fingerprint authenticates the controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct JoinToken {
     pub secret: Secret,
@@ -88,18 +89,18 @@ impl FromStr for JoinToken {
     }
 }
 
-/// What the controller keeps of a token.
+/// A join token as the controller stores it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct JoinTokenRecord {
-    /// Of the secret.
+    /// The SHA-256 of the token's secret.
     pub digest: Digest,
     pub role: HostRole,
     pub expires: Timestamp,
-    /// `None` for any number.
+    /// `None` for unlimited uses.
     pub uses_left: Option<u32>,
 }
 
-/// Both are in DER.
+/// A certificate and the CA's certificate, both in DER.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CertificateChain {
     pub certificate: Vec<u8>,

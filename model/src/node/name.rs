@@ -11,7 +11,7 @@ use crate::text::{Invalid, invalid};
 pub struct NodeName(Arc<str>);
 
 impl NodeName {
-    /// The word that stands for every node.
+    /// Whether this is the word `ALL`, which means every node.
     pub fn means_all(&self) -> bool {
         self.as_str().eq_ignore_ascii_case("all")
     }
@@ -20,7 +20,7 @@ impl NodeName {
         &self.0
     }
 
-    /// A key by which n9 comes before n10.
+    /// A sort key that puts n9 before n10.
     pub fn natural_order(&self) -> (String, usize, Self) {
         let stem = self.0.trim_end_matches(|letter: char| letter.is_ascii_digit());
         (stem.to_owned(), self.0.len(), self.clone())

@@ -29,7 +29,7 @@ const NAMES: [(NodeState, &str, &str); 9] = [
     (NodeState::Down, "down", "down"),
 ];
 
-/// Slurm's states that no node here is ever in.
+/// Slurm's node states that Crane never uses. A filter accepts them, and matches no node.
 const UNUSED_STATES: &str = "cloud fail failing futr future npc perfctrs planned power_down power_up \
     powered_down powering_down powering_up reboot_issued reboot_requested unk unknown";
 
@@ -61,7 +61,7 @@ impl NodeState {
         NAMES[self as usize].2
     }
 
-    /// Those that a word names or begins. So `drain` is both draining and drained.
+    /// The states whose name starts with `word`, so `drain` matches both draining and drained.
     pub fn named(word: &str) -> Result<Vec<Self>, String> {
         let word = word.trim().trim_end_matches('*').to_ascii_lowercase();
         if UNUSED_STATES.split_whitespace().any(|unused| unused == word) {
@@ -77,7 +77,7 @@ impl NodeState {
 }
 
 impl NodeReport {
-    /// A star marks a node that is out of service and does not answer.
+    /// The state's name, followed by `*` if the node is out of service and not responding.
     pub fn state_label(&self, is_short: bool) -> String {
         let state = NodeState::of(self);
         let (long, short) = match &self.newer_state {

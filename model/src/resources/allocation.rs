@@ -3,7 +3,7 @@
 use crate::node::NodeName;
 use crate::resources::{DeviceSet, IndexSet, Resources};
 
-/// Particular CPUs and devices of one node.
+/// The indexes of specific CPUs and devices on one node.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ResourceIds {
     pub cpus: IndexSet,
@@ -11,12 +11,13 @@ pub struct ResourceIds {
 }
 
 impl ResourceIds {
-    /// Each set of devices keeps its place, even if it is emptied.
+    /// Removes `other`'s CPUs and devices. Each device set keeps its position, even if it becomes
+    /// empty.
     pub fn without(&self, other: &Self) -> Self {
         self.combine(other, IndexSet::without)
     }
 
-    /// What both have. Each set of devices keeps its place, even if it is emptied.
+    /// The intersection. Each device set keeps its position, even if it becomes empty.
     pub fn within(&self, other: &Self) -> Self {
         self.combine(other, IndexSet::intersection)
     }
@@ -41,8 +42,8 @@ impl ResourceIds {
 pub struct NodeAllocation {
     pub node: NodeName,
     pub tasks: u32,
-    /// For a step other than the primary, the memory is its own limit, and zero for none.
+    /// For a step other than the primary, `memory` is the step's own limit, or zero for none.
     pub resources: Resources,
-    /// Empty in a run that was stored before CPUs were numbered.
+    /// Empty in records that were stored before Crane allocated specific CPUs.
     pub holding: ResourceIds,
 }

@@ -1,4 +1,4 @@
-//! CPUs and memory: what a job asks for, and what it holds.
+//! Amounts of CPUs and memory.
 
 use std::fmt;
 use std::ops::{AddAssign, SubAssign};
@@ -41,7 +41,8 @@ impl fmt::Display for Memory {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum MemoryRequest {
-    /// The partition's `DefaultMemPerCpu`, or else the CPUs' share of the node.
+    /// The partition's `DefaultMemPerCpu`, or else the node's memory in proportion to the job's
+    /// CPUs.
     #[default]
     Unstated,
     PerNode(Memory),
@@ -52,7 +53,7 @@ pub enum MemoryRequest {
 }
 
 impl MemoryRequest {
-    /// What it comes to, or zero if that depends on the nodes.
+    /// The total memory, or zero if that depends on which nodes are chosen.
     pub fn total(self, nodes: u32, cpus: u32, gpus: u32) -> Memory {
         let (each, count) = match self {
             Self::PerNode(each) => (each, nodes),
@@ -77,7 +78,7 @@ impl AddAssign for Resources {
     }
 }
 
-/// Stops at nothing, since a node may have been made smaller under its running jobs.
+/// Saturates at zero, because a node may be reconfigured to be smaller than its running jobs.
 impl SubAssign for Resources {
     fn sub_assign(&mut self, other: Self) {
         self.cpus = self.cpus.saturating_sub(other.cpus);

@@ -1,4 +1,4 @@
-//! What a step may use on one node, for the kernel to enforce there.
+//! The limits that a step's cgroup enforces on one node.
 
 use std::path::PathBuf;
 
@@ -9,15 +9,16 @@ use crate::resources::{Device, IndexSet, Memory};
 pub struct CgroupLimits {
     /// How many CPUs the node is configured with. CPU indexes count from 0 up to this.
     pub node_cpus: u32,
-    /// Empty if the job is not tied to particular CPUs.
+    /// Empty if the job is not pinned to CPUs.
     pub job_cpus: IndexSet,
-    /// Some or all of the job's.
+    /// A subset of `job_cpus`.
     pub step_cpus: IndexSet,
     pub job_memory: Option<Memory>,
-    /// Only if the step has a limit of its own.
+    /// Set only if the step has a memory limit of its own.
     pub step_memory: Option<Memory>,
-    /// The files of the node's devices that are not the step's.
+    /// The files of the node's devices that are not allocated to the step.
     pub denied_devices: Vec<PathBuf>,
-    /// All of the node's GPUs. Those that are denied change the numbers that the others go by.
+    /// All of the node's GPUs. The step needs the full list, because denying some GPUs renumbers
+    /// the rest.
     pub node_gpus: Vec<Device>,
 }

@@ -6,11 +6,11 @@ use std::str::FromStr;
 use crate::node::is_plain_name;
 use crate::text::{Invalid, invalid};
 
-/// `--constraint`: features joined by `&` or `,` and by `|`, with brackets. `&` binds tighter.
+/// Features joined by `&` or `,` (and) and `|` (or), with parentheses. `&` binds tighter.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Constraint {
     text: String,
-    /// A node must have every feature of some one of these.
+    /// The expression as alternatives. A node must have every feature of at least one.
     choices: Vec<Vec<String>>,
 }
 

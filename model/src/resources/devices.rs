@@ -11,7 +11,7 @@ use crate::text::{Invalid, invalid};
 /// The name of the devices that the `--gpus` options ask for.
 pub const GPU: &str = "gpu";
 
-/// The most pairs of name and type on one node.
+/// The maximum number of distinct (name, type) pairs on one node.
 pub const MAX_DEVICE_KINDS: usize = 8;
 
 /// Some of a node's devices of one name and type.
@@ -20,7 +20,7 @@ pub struct DeviceSet {
     pub name: String,
     /// Their type, such as `a100`. Empty for none.
     pub model: String,
-    /// Unique among the node's devices of this name. A GPU's is the one that its driver gives it.
+    /// Unique among the node's devices of this name. A GPU has the index that its driver gives it.
     pub indexes: IndexSet,
 }
 
@@ -47,7 +47,7 @@ impl fmt::Display for DeviceSet {
     }
 }
 
-/// One device of a node with its files, or any number that have none.
+/// Either one device with its device files, or any number of devices that have no files.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Device {
     pub set: DeviceSet,
@@ -55,7 +55,7 @@ pub struct Device {
 }
 
 impl Device {
-    /// Whether these can be one node's devices.
+    /// Checks that the list is valid as the devices of one node.
     pub fn check_all(devices: &[Self]) -> Result<(), Invalid> {
         let mut numbered: BTreeMap<&str, IndexSet> = BTreeMap::new();
         let mut seen = BTreeSet::new();
@@ -82,7 +82,7 @@ impl Device {
         Ok(())
     }
 
-    /// One set for each name and type, in the order in which they first come.
+    /// One set for each name and type, in order of first appearance.
     pub fn kinds(devices: &[Self]) -> Vec<DeviceSet> {
         let mut kinds: Vec<DeviceSet> = Vec::new();
         for Self { set, .. } in devices {

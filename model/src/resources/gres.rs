@@ -1,4 +1,4 @@
-//! What a job or a step asks of devices: `--gres`, and the `--gpus` options.
+//! Requests for devices: `--gres` and the `--gpus` options.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use crate::node::is_plain_name;
 use crate::resources::{DeviceSet, GPU, TaskGeometry, label};
 use crate::text::{Invalid, digits, invalid};
 
-/// So many devices of one name.
+/// A request for a number of devices of one name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GresRequest {
     pub name: String,
@@ -87,11 +87,12 @@ impl fmt::Display for GresRequest {
     }
 }
 
-/// Only what the user stated. The three counts of GPUs describe the same GPUs, and do not add up.
+/// The device options that the user stated. The three GPU counts describe the same GPUs, so they
+/// are not added together.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Gres {
     pub per_node: Vec<GresRequest>,
-    /// Over all the nodes, with at least one on each.
+    /// `--gpus`: the total over all nodes, with at least one on each.
     pub gpus: Option<GresRequest>,
     pub gpus_per_task: Option<GresRequest>,
     pub cpus_per_gpu: Option<u32>,
@@ -103,7 +104,7 @@ impl Gres {
         self.per_node.iter().chain(&self.gpus).chain(&self.gpus_per_task)
     }
 
-    /// Whether it says nothing of devices, not even that it wants none.
+    /// Whether no device option was given. An explicit request for zero devices counts as given.
     pub fn is_unstated(&self) -> bool {
         self.per_node.is_empty() && self.gpus.is_none() && self.gpus_per_task.is_none()
     }
@@ -118,24 +119,24 @@ impl Gres {
         counts.reduce(u32::saturating_add).filter(|count| *count > 0)
     }
 
-    /// The GPUs whose number on a node follows from the tasks there.
+    /// The `--gpus-per-task` request, unless a per-node count overrides it.
     pub fn gpus_by_task(&self) -> Option<&GresRequest> {
         self.gpus_per_task.as_ref().filter(|_| self.gpus_per_node().is_none())
     }
 
-    /// The GPUs that may be shared out among the nodes in any way.
+    /// The `--gpus` request, if its GPUs may be divided among the nodes in any way.
     pub fn gpus_anywhere(&self) -> Option<&GresRequest> {
         self.gpus
             .as_ref()
             .filter(|_| self.gpus_per_node().is_none() && self.gpus_per_task.is_none())
     }
 
-    /// The CPUs for so many GPUs, beside tasks that need `for_tasks`.
+    /// The CPUs to allocate: enough for `gpus` under `--cpus-per-gpu`, and at least `for_tasks`.
     pub fn cpus(&self, for_tasks: u32, gpus: u32) -> u32 {
         self.cpus_per_gpu.unwrap_or(0).saturating_mul(gpus).max(for_tasks)
     }
 
-    /// What it comes to on so many nodes with so many tasks.
+    /// The total devices for this many nodes and tasks.
     pub fn totals(&self, nodes: u32, tasks: u32) -> Vec<GresRequest> {
         let times = |request: &GresRequest, by: u32| GresRequest {
             count: request.count.saturating_mul(by),
@@ -148,9 +149,11 @@ impl Gres {
             .collect()
     }
 
-    /// Fills in the numbers of nodes and tasks that the GPU options imply, or says how they clash.
+    /// Fills in the numbers of nodes and tasks that the GPU options imply, or returns an error if
+    /// they conflict.
     pub fn reconcile(&mut self, shape: &mut TaskGeometry) -> Result<(), Invalid> {
-        // No GPUs is the same however it is said, and a step must still be seen to have said it.
+        // Move requests for zero GPUs to `per_node`, so that they have one form. They are kept
+        // because a step that asks for none differs from a step that does not ask.
         let zeros = [&mut self.gpus, &mut self.gpus_per_task]
             .map(|request| request.take_if(|request| request.count == 0));
         self.per_node.extend(zeros.into_iter().flatten());
@@ -213,7 +216,7 @@ impl Gres {
         self.requests().any(|request| request.is_for_gpus() && request.count > 0)
     }
 
-    /// Where several options count the same GPUs, a type that one of them names holds for all.
+    /// If several options count the same GPUs, a type named by one of them applies to all.
     fn unify_gpu_type(&mut self) -> Result<(), Invalid> {
         if self.gpus_per_node().is_none() && (self.gpus.is_none() || self.gpus_per_task.is_none()) {
             return Ok(());

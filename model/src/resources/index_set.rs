@@ -1,9 +1,9 @@
-//! Sets of CPU or device indexes, which mostly come in runs.
+//! Sets of CPU or device indexes, stored as ranges because they are mostly consecutive.
 
 use std::fmt;
 use std::ops::Range;
 
-/// Rising ranges, with a gap between each and the next. It is shown as the kernel's `0-3,8`.
+/// Sorted ranges that neither overlap nor touch. Displayed in the kernel's format, `0-3,8`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct IndexSet(Vec<Range<u32>>);
 

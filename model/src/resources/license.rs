@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::text::{Invalid, digits, invalid};
 
-/// So many of one counted resource.
+/// A number of licenses of one name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct License {
     pub name: String,

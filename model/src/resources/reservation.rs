@@ -19,12 +19,13 @@ pub struct Reservation {
     pub maintenance: bool,
     /// `Flags=IGNORE_JOBS`: it may overlap running jobs.
     pub ignores_jobs: bool,
-    /// How long its own jobs may have to wait for a borrower to leave. `None` allows no borrowers.
+    /// How long the reservation's jobs may wait for an outside job (one with `--signal=R:`) to
+    /// leave its nodes. `None` allows no outside jobs.
     pub max_start_delay: Option<Duration>,
 }
 
 impl Reservation {
-    /// `Timestamp::MAX` if it has none.
+    /// `Timestamp::MAX` if the duration is unlimited.
     pub fn end(&self) -> Timestamp {
         self.duration.after(self.start)
     }
@@ -45,7 +46,8 @@ impl Reservation {
             && (self.accounts.is_empty() || self.accounts.contains(account))
     }
 
-    /// Whether a job that is not its own may use its nodes until they are wanted.
+    /// Whether an outside job may use the reserved nodes until one of the reservation's jobs needs
+    /// them.
     pub fn lends_to(&self, job: &JobSpec) -> bool {
         job.signals.iter().any(|spec| spec.overlaps_reservation)
             && job.longest_lead() <= self.max_start_delay

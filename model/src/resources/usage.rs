@@ -6,14 +6,15 @@ use std::time::Duration;
 pub struct ResourceUsage {
     pub user_cpu: Duration,
     pub system_cpu: Duration,
-    /// In bytes: the most that one step held on one node.
+    /// The highest memory use of any one step on any one node, in bytes.
     pub peak_memory: u64,
     /// How many processes the kernel killed for lack of memory.
     pub oom_kills: u64,
 }
 
 impl ResourceUsage {
-    /// `None` if no part was measured. Peaks do not add up, since they need not have coincided.
+    /// `None` if no part was measured. Peaks are not added, because they may have been at different
+    /// times.
     pub fn total(parts: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
         parts.into_iter().flatten().reduce(|a, b| Self {
             user_cpu: a.user_cpu.saturating_add(b.user_cpu),

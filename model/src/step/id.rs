@@ -9,7 +9,7 @@ use crate::text::{Invalid, digits, invalid};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum StepId {
     Batch,
-    /// What holds a job for calloc.
+    /// The step with no tasks that keeps a calloc job's allocation.
     Extern,
     Numbered(u32),
 }

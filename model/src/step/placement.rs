@@ -5,18 +5,18 @@ use std::str::FromStr;
 use crate::resources::{IndexSet, NodeAllocation};
 use crate::text::{Invalid, digits, invalid};
 
-/// `--distribution`: how ranks are numbered. It does not change how many a node has.
+/// `--distribution`: how ranks are numbered. It does not change the number of tasks on a node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Distribution {
-    /// Node by node.
+    /// Each node gets consecutive ranks.
     #[default]
     Block,
-    /// Dealt round the nodes, one at a time.
+    /// Ranks go to the nodes in round-robin order.
     Cyclic,
 }
 
 impl Distribution {
-    /// The rising ranks of the node at that place in `layout`.
+    /// The ranks on the node at index `node` of `layout`, in ascending order.
     pub fn ranks(self, layout: &[NodeAllocation], node: usize) -> Vec<u32> {
         let (before, rest) = layout.split_at(node);
         let tasks_after = |shares: &[NodeAllocation], rounds: u32| -> u32 {
@@ -38,7 +38,8 @@ impl Distribution {
 impl FromStr for Distribution {
     type Err = Invalid;
 
-    /// The methods after the first are for sockets and cores, which Crane does not tell apart.
+    /// Only the first method is used. The others are for sockets and cores, which Crane does not
+    /// distinguish.
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let text = text.to_ascii_lowercase();
         let mut words = text.split([':', ',']).map(str::trim);
@@ -54,19 +55,19 @@ impl FromStr for Distribution {
     }
 }
 
-/// `--cpu-bind`: the CPUs to which each task is tied.
+/// `--cpu-bind`: the CPUs that each task is bound to.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum CpuBinding {
-    /// All that the step may use.
+    /// Every CPU that the step may use.
     #[default]
     None,
-    /// Its own part of the step's.
+    /// The task's own part of the step's CPUs.
     Cpus,
-    /// Those of the step's that share a socket with its own.
+    /// The step's CPUs that are on the same sockets as the task's own.
     Sockets,
-    /// Likewise for a NUMA domain.
+    /// The step's CPUs that are in the same NUMA domains as the task's own.
     Domains,
-    /// The host's CPUs, for each task of a node in turn.
+    /// Explicit host CPUs, one set for each task on a node in turn.
     Listed { sets: Vec<CpuMask> },
 }
 
@@ -76,7 +77,7 @@ pub struct CpuMask {
 }
 
 impl CpuBinding {
-    /// As many as a node can have tasks, and as `sched_setaffinity` takes CPUs.
+    /// The size of the kernel's `cpu_set_t`, which also limits the number of entries in a list.
     const MAX_CPUS: u32 = 1024;
 
     /// `entries` are each `CPUS` or `CPUS*REPEATS`.
@@ -135,7 +136,7 @@ fn one_cpu(text: &str) -> Option<IndexSet> {
     Some((cpu.into()..u32::from(cpu) + 1).into())
 }
 
-/// Always hexadecimal, and longer than any integer.
+/// Parses a hexadecimal mask, which may be wider than any integer type.
 fn mask(text: &str) -> Option<IndexSet> {
     let nibbles = text.strip_prefix("0x").unwrap_or(text).chars().rev();
     let nibbles: Vec<u32> = nibbles.map(|digit| digit.to_digit(16)).collect::<Option<_>>()?;

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use crate::node::{Address, Secret};
 use crate::step::{CpuBinding, Distribution, Ulimit};
 
-/// Where the supervisors of a cluster of several hosts find a step's crun.
+/// How supervisors connect to a step's crun in a multi-host cluster.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CrunCallback {
     pub address: Address,
-    /// They must show it. No query returns it.
+    /// A supervisor must present this token to crun. No query returns it.
     pub token: Secret,
 }
 
@@ -28,7 +28,7 @@ pub struct Program {
     pub command: Vec<OsString>,
     pub work_dir: PathBuf,
     pub umask: u32,
-    /// How its tasks find each other, if they need the scheduler for that.
+    /// `--mpi`: the PMI server that the tasks need, if any.
     pub mpi: Option<Mpi>,
     pub distribution: Distribution,
     pub binding: CpuBinding,
@@ -36,11 +36,11 @@ pub struct Program {
     /// `None` for a script, and for a crun whose input goes to every task.
     pub attachment: Option<Attachment>,
     pub task_files: Option<TaskFiles>,
-    /// The submitter's, for the tasks.
+    /// The submitter's resource limits, which the tasks inherit.
     pub ulimits: Vec<Ulimit>,
 }
 
-/// Patterns for files that each task opens on its node, in place of its streams to crun.
+/// File name patterns for files that each task opens on its node, instead of streaming to crun.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TaskFiles {
     pub input: Option<OsString>,
@@ -49,7 +49,7 @@ pub struct TaskFiles {
     pub open_mode: Option<OpenMode>,
 }
 
-/// How a step's tasks are joined to the command that waits for them.
+/// How a step's tasks are attached to the command that waits for them.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Attachment {
     /// Only this task gets crun's input.
@@ -67,14 +67,14 @@ pub struct TerminalSize {
     pub columns: u16,
 }
 
-/// Where the tasks' standard streams lead.
+/// Where the tasks' standard streams go.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Io {
     /// A batch script's files.
     Files(BatchFiles),
-    /// A crun, listening at [`crate::wire::crun_socket_name`] of this number.
+    /// A crun on the same host, listening at [`crate::wire::crun_socket_name`] of this number.
     Crun(u64),
-    /// A crun in a cluster of several hosts.
+    /// A crun in a multi-host cluster.
     Callback(CrunCallback),
 }
 
@@ -83,7 +83,7 @@ impl Io {
         if let Self::Files(files) = self { Some(files) } else { None }
     }
 
-    /// Removes what only the step's supervisors may know.
+    /// Zeroes the callback token, which only the step's supervisors may know.
     pub fn redact(&mut self) {
         if let Self::Callback(callback) = self {
             callback.token.0.fill(0);
@@ -115,7 +115,8 @@ pub enum OpenMode {
 }
 
 impl OpenMode {
-    /// The flags with which `run` opens its output. By default only the first run truncates.
+    /// The `open` flags for the output of run number `run`. By default only the first run
+    /// truncates.
     pub fn flags(mode: Option<Self>, run: u32) -> i32 {
         if mode.map_or(run == 0, |mode| mode == Self::Truncate) { nix::libc::O_TRUNC } else { 0 }
     }

@@ -10,14 +10,15 @@ use crate::step::{StepKey, StepSpec};
 use crate::text::HostList;
 use crate::warnings::{ClockInterval, Warning, WarningSchedule};
 
-/// A step's role decides who gets a warning.
+/// A step's role in its job, which decides which warnings it gets. Every role except `Common` is
+/// the job's primary step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StepRole {
     /// The job's script.
     Batch,
     /// The tasks of the crun that made the job.
     PrimaryCrun,
-    /// No tasks. It keeps the clock of a job that calloc holds.
+    /// The step that calloc creates. It has no tasks, and only keeps the job's clock.
     Allocation,
     Common,
 }
@@ -34,15 +35,15 @@ pub struct Step {
     pub role: StepRole,
     pub spec: StepSpec,
     pub payload: PayloadRef,
-    /// When it was given its CPUs or, until then, when it was submitted.
+    /// When the step was allocated its CPUs. Until then, when it was submitted.
     pub started_at: Timestamp,
-    /// The job's clock at its launch.
+    /// The job's elapsed time when the step launched.
     pub origin: Duration,
-    /// One for each node. There are none while it waits for the job's other steps to free CPUs.
+    /// One for each node. Empty while the step waits for the job's other steps to free CPUs.
     pub parts: Vec<StepOnNode>,
-    /// Its own warnings, as last reported.
+    /// The step's own warnings, as last reported.
     pub warnings: Vec<Warning>,
-    /// Set once it has been told to end on every node.
+    /// Set once the step has been told to end on every node.
     pub ending: Option<EndReason>,
     pub outcome: Option<Outcome>,
 }
@@ -56,13 +57,14 @@ impl Step {
         }
     }
 
-    /// The step's own warnings, each with its plan under the job's `terms`.
+    /// The step's own warnings, each with its schedule under the job's `terms`.
     pub fn planned_warnings(&self, terms: &RunControl) -> Vec<(Warning, WarningSchedule)> {
         let interval = ClockInterval::of_step(terms, self.origin, self.spec.limit);
         self.warnings.iter().map(|warning| (*warning, warning.plan(interval))).collect()
     }
 
-    /// The primary step holds none: it is the script, or it runs the cruns that ask.
+    /// Whether the step has exclusive use of CPUs. The primary step never does, because it runs the
+    /// cruns that need them.
     pub fn holds_cpus(&self) -> bool {
         self.role == StepRole::Common && !self.spec.overlap && !self.parts.is_empty()
     }
@@ -72,21 +74,22 @@ impl Step {
     }
 }
 
-/// The work of one supervisor.
+/// The part of a step that one supervisor runs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StepOnNode {
     pub share: NodeAllocation,
     /// The node's boot id when the launch was sent; `None` until then.
     pub boot: Option<String>,
-    /// The revision of the job's terms that the supervisor has; `None` until it first reports.
+    /// The revision of the job's [`RunControl`] that the supervisor has applied; `None` until it
+    /// first reports.
     pub revision: Option<u32>,
-    /// How many of its deliveries are in the job's history.
+    /// How many of the supervisor's warning deliveries are already in the job's history.
     pub deliveries: u32,
     pub progress: StepProgress,
 }
 
 impl StepOnNode {
-    /// Whether its supervisor runs under terms that are older than `revision`.
+    /// Whether the supervisor is running and has not yet applied `revision` of the [`RunControl`].
     pub fn is_behind(&self, revision: u32) -> bool {
         self.boot.is_some()
             && self.progress == StepProgress::Running
@@ -97,7 +100,7 @@ impl StepOnNode {
 #[derive(Clone, Debug, PartialEq)]
 pub enum StepProgress {
     Running,
-    /// The end has begun, and processes remain.
+    /// The step has begun to end, and processes remain.
     Ending(EndReason),
     /// No process is left.
     Finished(ExitInfo),

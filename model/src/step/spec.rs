@@ -12,21 +12,21 @@ use crate::warnings::SignalSpec;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StepSpec {
     pub name: OsString,
-    /// What is not stated comes from the job.
+    /// Counts that are not stated come from the job.
     pub shape: TaskGeometry,
     pub required_nodes: HostList,
     pub excluded_nodes: HostList,
-    /// The step's own limit, counted from its launch.
+    /// The step's own time limit, counted from its launch.
     pub limit: Option<TimeLimit>,
     /// The step's own warnings. It gets the job's as well.
     pub signals: Vec<SignalSpec>,
     /// Shares CPUs with the job's other steps instead of waiting for them.
     pub overlap: bool,
-    /// Is confined to the CPUs that it holds, instead of to all of the job's.
+    /// `--exact`: confines the step to its own CPUs, instead of to all of the job's.
     pub exact: bool,
-    /// The step's own limit.
+    /// The step's own memory limit.
     pub memory: MemoryRequest,
-    /// A step that wants nothing sees all of the job's devices, and holds none.
+    /// A step that requests no devices sees all of the job's devices, and reserves none.
     pub gres: Gres,
     pub program: Program,
 }
@@ -38,7 +38,7 @@ impl StepSpec {
     }
 }
 
-/// What jobs and steps both have.
+/// Checks the sizes of the options that jobs and steps both have.
 pub(crate) fn check_shared_options(
     name: &OsStr,
     signals: &[SignalSpec],

@@ -13,7 +13,7 @@ pub struct Ulimit {
     pub soft: u64,
 }
 
-/// The kernel's own numbers differ between architectures, so frames carry these.
+/// The kernel's numbers for these differ between architectures, so messages use this enum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UlimitKind {
     As,

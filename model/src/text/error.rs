@@ -1,6 +1,6 @@
 //! The error for text that cannot be parsed.
 
-/// Why a value was not understood. The caller adds where the value came from.
+/// Why a value could not be parsed. The caller adds where the value came from.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Invalid(pub String);

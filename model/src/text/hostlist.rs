@@ -7,7 +7,8 @@ use crate::bounds::HOST_NAMES;
 use crate::node::NodeName;
 use crate::text::{Invalid, digits, invalid};
 
-/// Node names in the order given. It is shown compressed, and reads back as the same names.
+/// Node names in the order given. Displayed in compressed form, which parses back to the same
+/// names.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HostList(pub Vec<NodeName>);
 
@@ -69,7 +70,7 @@ pub(crate) fn expand(
             }
             numbers.extend((low..=high).map(|number| format!("{number:00$}", first.len())));
         }
-        // Checked on one name, before a long one is multiplied.
+        // Check one name first, so that an overlong name is not copied many times.
         check(&format!("{}{literal}0", names[0]))?;
         names = names
             .iter()

@@ -32,7 +32,8 @@ pub fn expand_pattern(pattern: &OsStr, values: &PatternValues<'_>) -> PathBuf {
             .into();
     }
     let mut path = Vec::new();
-    // No longer path can be opened, and `%x` over and over would make one of megabytes.
+    // Stop at `PATH_MAX`. A longer path cannot be opened, and a repeated `%x` could expand to
+    // megabytes.
     while let [byte, after @ ..] = rest
         && path.len() <= PATH.most
     {

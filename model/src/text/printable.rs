@@ -4,8 +4,8 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 
-/// Shows bytes on one line, escaping control characters and whatever is not UTF-8, so that they
-/// cannot forge a row or drive a terminal.
+/// Displays bytes on one line. Control characters and invalid UTF-8 are escaped, so that the text
+/// cannot forge a row or control a terminal.
 pub struct Printable<T>(pub T);
 
 impl<T: AsRef<OsStr>> fmt::Display for Printable<T> {
@@ -23,8 +23,8 @@ impl<T: AsRef<OsStr>> fmt::Display for Printable<T> {
     }
 }
 
-/// Shows JSON as it is, with escapes for the rest of what [`Printable`] escapes. JSON itself asks for
-/// them only below the space.
+/// Displays JSON, and escapes the remaining characters that [`Printable`] escapes. JSON itself
+/// requires escapes only below U+0020.
 pub struct PrintableJson<T>(pub T);
 
 impl<T: fmt::Display> fmt::Display for PrintableJson<T> {
@@ -42,14 +42,14 @@ impl<T: fmt::Display> fmt::Display for PrintableJson<T> {
     }
 }
 
-/// Beside the control characters, Unicode's separators end a line for Python and JavaScript, and its
-/// overrides of direction reorder the rest of a row.
+/// Control characters, Unicode's line separators (which end a line for Python and JavaScript), and
+/// its direction overrides (which reorder the rest of a row).
 fn needs_escape(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Leaves out the middle of a message that quotes a huge value. Its start says what is wrong, and
-/// its end what to do.
+/// Shortens a very long message by removing its middle. The start says what is wrong and the end
+/// says what to do, so both are kept.
 pub fn truncate_middle(mut message: String) -> String {
     const KEPT: usize = 1500;
     let head = (KEPT..message.len()).find(|at| message.is_char_boundary(*at));

@@ -1,6 +1,6 @@
 //! Suggestions for a mistyped word.
 
-/// The candidates that `word` is most likely a slip for, whatever its letter case.
+/// The candidates that `word` is most likely a typo of, ignoring case.
 pub(crate) fn closest<'a>(
     word: &str,
     candidates: impl IntoIterator<Item = &'a str>,

@@ -62,7 +62,7 @@ impl fmt::Display for ClockTime {
     }
 }
 
-/// Shows a moment in this host's time zone, to the second, or with `{:#}` to the millisecond.
+/// Displays a timestamp in this host's time zone, to the second, or with `{:#}` to the millisecond.
 pub struct LocalTime(pub Timestamp);
 
 impl fmt::Display for LocalTime {

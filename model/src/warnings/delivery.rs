@@ -1,4 +1,4 @@
-//! What came of sending a warning, and the words for it when it went wrong.
+//! The result of sending a warning, and the advice to show when it failed.
 
 use std::ffi::OsString;
 use std::fmt;
@@ -8,16 +8,16 @@ use crate::node::NodeName;
 use crate::text::Printable;
 use crate::warnings::{SignalScope, SignalSpec};
 
-/// One sending of a warning by one supervisor.
+/// A record that one supervisor sent a warning once.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Delivery {
     pub spec: SignalSpec,
     pub own: bool,
     pub due: Duration,
     pub sent: Duration,
-    /// How many processes it was sent to.
+    /// The number of processes that it was sent to.
     pub reached: u32,
-    /// The first [`Self::MAX_NAMED`] of them.
+    /// The first [`Self::MAX_NAMED`] of those processes.
     pub recipients: Vec<Recipient>,
     pub mishap: Option<DeliveryFailure>,
 }
@@ -33,21 +33,23 @@ pub struct Recipient {
 pub enum DeliveryFailure {
     ReachedNobody(NoRecipientReason),
     KilledScript,
-    /// The rank of the first task to die of it.
+    /// The rank of the first task that the signal killed.
     KilledTask(u32),
 }
 
-/// Why a batch step has nobody to warn.
+/// Why a batch step's warning had no process to go to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NoRecipientReason {
-    /// No fault: the steps launched from the script are warned by their own supervisors.
+    /// Not a failure: steps launched from the script are warned by their own supervisors.
     StepsAreRunning,
-    /// It was due at launch, and a step that starts after a warning was due does not get it.
+    /// The warning was due at launch, and a step that starts after a warning was due does not get
+    /// it.
     StepsStartedLater,
-    /// A program that the script runs has a handler, but the warning lacks `A`.
+    /// A program that the script runs has a handler, but the warning lacks the `A` flag.
     ProgramHasHandler,
     CatchAllShell,
-    /// Shells catch this signal for reasons of their own, so a handler proves nothing.
+    /// Shells catch this signal for their own purposes, so a handler does not show that the script
+    /// traps it.
     SignalHasOtherUses,
     NoHandler,
 }
@@ -78,7 +80,8 @@ impl DeliveryFailure {
         !matches!(self, Self::ReachedNobody(_))
     }
 
-    /// What the warning did and how to mend it, to follow "the warning". `None` if there is no fault.
+    /// What went wrong and how to fix it, worded to follow "the warning". `None` if nothing went
+    /// wrong.
     pub fn complaint(self, spec: SignalSpec, node: &NodeName) -> Option<String> {
         let signal = spec.signal;
         Some(match self {

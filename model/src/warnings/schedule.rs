@@ -1,30 +1,32 @@
 //! The rule that says whether a warning is armed, and when it is due.
 //!
-//! Supervisors act on [`Warning::plan`], and the controller and the commands show its answer.
+//! Supervisors act on [`Warning::plan`], and the controller and the commands display the same
+//! result.
 
 use std::time::Duration;
 
 use crate::job::{RunControl, TimeLimit, earliest};
 use crate::warnings::SignalSpec;
 
-/// A warning and what has become of it in one step. Moments are readings of the job's clock.
+/// A warning's state in one step. Times are readings of the job's clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Warning {
     pub spec: SignalSpec,
-    /// It is the step's own `--signal`, not the job's.
+    /// The warning comes from the step's own `--signal`, and not the job's.
     pub own: bool,
-    /// The last plan gave it a due time.
+    /// The warning had a due time when it was last scheduled.
     pub armed: bool,
-    /// When it was last sent, or when the step started, if that was too late for it.
+    /// When the warning was last sent. For a step that started after it was due, when the step
+    /// started.
     pub spent_at: Option<Duration>,
 }
 
-/// The stretch of the job's clock that a warning follows: the job's, or one step's.
+/// The start and end, on the job's clock, of the job or step that a warning belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ClockInterval {
     pub start: Duration,
     pub end: Option<Duration>,
-    /// The end has been brought forward.
+    /// The end was brought forward by a preemption or a graceful cancel.
     pub cut: bool,
 }
 
@@ -41,7 +43,7 @@ impl ClockInterval {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WarningSchedule {
-    /// Armed. A moment in the past means at once.
+    /// Armed, and due at this time. A time in the past means at once.
     Due(Duration),
     /// Sent, and the end has not moved far enough to send it again.
     Spent,
@@ -70,13 +72,14 @@ impl Warning {
             (_, Some(_)) => WarningSchedule::Spent,
             (Some(due), None) => WarningSchedule::Due(due),
             (None, None) if interval.end.is_none() => WarningSchedule::NoLimit,
-            // A warning once promised is never dropped, and a cut end is always announced.
+            // A warning that was once armed is never dropped, and an early end always gets its
+            // warnings.
             (None, None) if self.armed || interval.cut => WarningSchedule::Due(interval.start),
             (None, None) => WarningSchedule::LeadExceedsLimit,
         }
     }
 
-    /// What the submitter should be told of a new warning, if it will not work in the usual way.
+    /// A message for the submitter if a new warning will never be sent, or will be sent at once.
     pub fn notice(&self, interval: ClockInterval) -> Option<String> {
         let what = match self.plan(interval) {
             WarningSchedule::NoLimit => {

@@ -22,7 +22,7 @@ impl SignalNumber {
     pub const URG: Self = Self(Named::SIGURG as u8);
     pub const XCPU: Self = Self(Named::SIGXCPU as u8);
 
-    /// As glibc and the shells count. The C library keeps the kernel's first two for itself.
+    /// glibc's `SIGRTMIN`. The C library reserves the kernel's first two real-time signals.
     const RTMIN: i32 = 34;
     const RTMAX: i32 = 64;
 

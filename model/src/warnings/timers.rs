@@ -1,6 +1,7 @@
-//! A supervisor's timer set: the job's clock, the warnings that the step still owes, and its end.
+//! A supervisor's timers: the job's clock, the step's pending warnings, and its SIGTERM and
+//! SIGKILL.
 //!
-//! `now` is always the host's monotonic clock. Everything stored is on the job's clock.
+//! `now` is always the host's monotonic clock. Stored times are readings of the job's clock.
 
 use std::time::Duration;
 
@@ -11,14 +12,14 @@ use crate::warnings::{
 };
 use crate::wire::{StepLaunch, StepTiming};
 
-/// The least time from a warning to SIGTERM. Signals that are pending together are handled in no
-/// useful order, and a fatal SIGTERM would stop the warning's handler from running at all.
+/// The minimum time from a warning to SIGTERM. Signals that are pending together are handled in no
+/// useful order, and a fatal SIGTERM would keep the warning's handler from running at all.
 const WARNING_TO_TERM: Duration = Duration::from_millis(25);
 
 /// How far a later step's clock may plausibly trail the primary step's.
 const CLOCK_LAG: Duration = Duration::from_millis(250);
 
-/// Something that is due.
+/// A timer that has expired, and what the supervisor must do about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Alarm {
     /// Send this warning, then call [`Timers::sent`].
@@ -27,9 +28,9 @@ pub enum Alarm {
         warning: Warning,
         due: Duration,
     },
-    /// The end has begun, and no change of terms can undo it.
+    /// The step has begun to end, and no change of limit can undo that.
     EndBegins(EndReason),
-    /// SIGCONT and SIGTERM.
+    /// Send SIGCONT and SIGTERM.
     Terminate,
     Kill,
 }
@@ -42,7 +43,7 @@ enum Stage {
         cause: EndReason,
         at: Duration,
     },
-    /// The end has begun. Its last warnings are going out.
+    /// The step has begun to end, and its last warnings are being sent.
     Closing {
         cause: EndReason,
         began: Duration,
@@ -62,7 +63,8 @@ enum Stage {
 struct WarningTimer {
     warning: Warning,
     due: Option<Duration>,
-    /// It waits for a handler until this moment, unless it is released first.
+    /// The warning waits until this time for a task to install a handler, unless
+    /// [`Timers::release`] frees it first.
     held_until: Option<Duration>,
 }
 
@@ -71,7 +73,7 @@ pub struct Timers {
     terms: RunControl,
     kill_timeouts: KillTimeouts,
     own_limit: Option<TimeLimit>,
-    /// The job's clock read `elapsed` at the monotonic moment `since`.
+    /// The job's clock read `elapsed` when the monotonic clock read `since`.
     elapsed: Duration,
     since: Duration,
     origin: Duration,
@@ -84,7 +86,8 @@ impl Timers {
     /// How long a warning that is due at launch waits for the tasks to set a handler.
     const HANDLER_WAIT: Duration = Duration::from_secs(1);
 
-    /// Plans a step that launches `now`, from an order that arrived at `received`.
+    /// Creates the timers for a step that launches `now`, from a command that arrived at
+    /// `received`.
     pub fn launch(step: &StepLaunch, received: Duration, now: Duration) -> Self {
         let wanted =
             |spec: &&SignalSpec| spec.audience != SignalScope::Batch || step.role.is_primary();
@@ -124,7 +127,8 @@ impl Timers {
         timers
     }
 
-    /// Takes newer terms, unless the end has begun. Returns whether it did.
+    /// Applies a newer [`RunControl`], unless the step has begun to end. Returns whether it was
+    /// applied.
     pub fn revise(
         &mut self,
         mut terms: RunControl,
@@ -147,14 +151,15 @@ impl Timers {
         true
     }
 
-    /// Ends the step now. The first cause stands.
+    /// Ends the step now. If it is already ending, the first cause is kept.
     pub fn end(&mut self, cause: EndReason, now: Duration) {
         if self.stage != Stage::Running {
             return;
         }
         (self.elapsed, self.since, self.terms.suspended) = (self.elapsed(now), now, false);
         self.stage = Stage::Ordered { cause, at: self.elapsed };
-        // Another node reached the job's planned end first, so what is still unsent is overdue.
+        // If another node reached the job's planned end first, the warnings that are still unsent
+        // are overdue.
         let planned = matches!(cause, EndReason::TimeLimit | EndReason::StepTimeLimit)
             || (cause == self.terms.cause() && self.is_near_planned_end(now));
         for timer in &mut self.warning_timers {
@@ -172,9 +177,10 @@ impl Timers {
         self.warning_timers.iter_mut().for_each(|timer| timer.due = None);
     }
 
-    /// Ends the step because its crun was told to end. When a job reaches its limit, crun's own
-    /// SIGTERM can outrun this step's timers, which then get the last word. It can also outrun a
-    /// change of limit, and then only `cause` says that warnings are owed.
+    /// Ends the step because its crun was told to end. When a job reaches its limit, crun can get
+    /// its SIGTERM just before this step's timers expire, and then the step ends as planned. crun
+    /// can also get it before a change of limit arrives here, and then only `cause` shows that
+    /// warnings are still due.
     pub fn end_for_crun(&mut self, cause: EndReason, now: Duration) {
         match self.planned_end() {
             Some((at, cause)) if self.stage == Stage::Running && self.is_near_planned_end(now) => {
@@ -184,7 +190,7 @@ impl Timers {
         }
     }
 
-    /// When [`Self::take_due`] will next have something.
+    /// The monotonic time at which [`Self::take_due`] will next return an alarm.
     pub fn next_due(&self) -> Option<Duration> {
         let warning = self.warning_timers.iter().filter_map(|timer| self.send_time(timer)).min();
         let moment = earliest(warning, self.next_stage_at()).filter(|_| !self.terms.suspended)?;
@@ -220,7 +226,7 @@ impl Timers {
         Some(alarm)
     }
 
-    /// Records the sending of an [`Alarm::Warn`]'s warning, for the caller to say what came of it.
+    /// Records that the warning of an [`Alarm::Warn`] was sent. The caller fills in the recipients.
     pub fn sent(&mut self, index: usize, due: Duration) -> &mut Delivery {
         let Warning { spec, own, spent_at, .. } = self.warning_timers[index].warning;
         let (sent, last) = (spent_at.unwrap_or(due), self.deliveries.len());
@@ -236,7 +242,8 @@ impl Timers {
         &mut self.deliveries[last]
     }
 
-    /// Records that a warning's last sending killed a task. Returns false if it had killed before.
+    /// Records that the last delivery of a warning killed a task. Returns false if there is no such
+    /// delivery, or its failure is already recorded.
     pub fn killed(&mut self, spec: SignalSpec, death: DeliveryFailure) -> bool {
         let last = self.deliveries.iter().rfind(|sent| sent.spec == spec && sent.reached > 0);
         let Some(harmless) = last.filter(|sent| sent.mishap.is_none()) else { return false };
@@ -244,8 +251,8 @@ impl Timers {
         true
     }
 
-    /// Lets go of each warning that waits for a handler and for which `ready` says there is one.
-    /// Returns whether any still waits.
+    /// Releases each warning that is waiting for a handler, if `ready` says that one is now
+    /// installed. Returns whether any warning is still waiting.
     pub fn release(&mut self, mut ready: impl FnMut(&Warning) -> bool) -> bool {
         for timer in &mut self.warning_timers {
             timer.held_until =
@@ -264,7 +271,7 @@ impl Timers {
         &self.terms
     }
 
-    /// What the step's own warnings follow.
+    /// The interval that the step's own warnings are scheduled against.
     pub fn step_interval(&self) -> ClockInterval {
         ClockInterval::of_step(&self.terms, self.origin, self.own_limit)
     }
@@ -296,7 +303,7 @@ impl Timers {
         }
     }
 
-    /// When SIGTERM is due under the current terms, and why.
+    /// When SIGTERM is due under the current limits, and why.
     fn planned_end(&self) -> Option<(Duration, EndReason)> {
         let over = self.kill_timeouts.over_time_limit;
         let limit = self.terms.limit.duration().map(|limit| limit + over);

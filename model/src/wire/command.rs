@@ -13,7 +13,7 @@ pub struct StepCommand {
     pub action: StepAction,
 }
 
-/// All but `Signal` can be repeated without harm.
+/// Every action except `Signal` is idempotent.
 #[derive(Clone, Debug, PartialEq)]
 pub enum StepAction {
     Launch(Box<StepLaunch>),
@@ -27,7 +27,7 @@ pub enum StepAction {
         tasks_only: bool,
     },
     End(EndReason),
-    /// The step's result is stored, so its record can go.
+    /// The controller has stored the step's result, so the node may delete its record.
     Forget,
 }
 
@@ -47,8 +47,9 @@ impl StepAction {
 #[derive(Clone, Debug, PartialEq)]
 pub struct SupervisorCommand {
     pub order: StepCommand,
-    /// The node's monotonic clock when the order arrived.
+    /// The node's monotonic clock when craned received the command.
     pub received: Duration,
-    /// The controller's frame that led to this one. A launch has none, for it is that frame.
+    /// The controller's frame that caused this one. `None` for a launch, which keeps the
+    /// controller's envelope.
     pub cause: Option<FrameKey>,
 }

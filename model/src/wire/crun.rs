@@ -24,19 +24,20 @@ pub enum ToCrun {
         is_error: bool,
         data: OsString,
     },
-    /// The last `Input` has been passed on.
+    /// The last `Input` has been written to the tasks.
     InputTaken,
     TaskExited {
         task: u32,
         exit: Exit,
     },
-    /// A line for crun's error output. Of those with one `topic`, from any node, it shows the first.
+    /// A line for crun's standard error. crun shows only the first notice of each `topic`, from any
+    /// node.
     Notice {
         topic: String,
         text: String,
     },
-    /// To calloc: the job is running, and its command is to have this environment, in the form of
-    /// [`Payload::environment`].
+    /// To calloc: the job is running, and this is the environment for its command, in the format of
+    /// [`crate::job::Payload::environment`].
     Granted(OsString),
     /// See [`crate::wire::FromPmi`].
     Fence(OsString),
@@ -52,19 +53,20 @@ pub enum ToCrun {
 /// From crun to a supervisor. If the connection closes, the step ends.
 #[derive(Clone, Debug, PartialEq)]
 pub enum FromCrun {
-    /// For every task; empty at the end of the input. The next is sent after `InputTaken`, so
-    /// input that nobody reads cannot hold up a signal.
+    /// Input for the tasks, or empty at end of file. The next is sent only after `InputTaken`, so
+    /// that unread input cannot delay a signal.
     Input(OsString),
-    /// For every process of the step.
+    /// A signal for every process of the step.
     Signal(SignalNumber),
     End,
-    /// As `End`, when the job that crun is in has reached its limit.
+    /// Like `End`, but because the job in which crun runs has reached its time limit.
     OutOfTime,
-    /// The step's result is this: calloc's command has exited, or a task's failure ends the rest.
+    /// Ends the step with this exit status, because calloc's command has exited or a task's failure
+    /// ends the other tasks.
     Conclude(Exit),
     /// The user's terminal has changed size.
     Resize(TerminalSize),
-    /// From calloc: the job is to outlive the connection.
+    /// From calloc: keep the job running after the connection closes.
     Detach,
     /// See [`crate::wire::ToPmi`].
     Fenced(OsString),
@@ -78,5 +80,5 @@ pub fn crun_socket_name(number: u64) -> String {
     format!("crane-crun-{number:016x}")
 }
 
-/// The process names that crun gives itself in its two dialects, by which a supervisor knows it.
+/// The process names that crun takes in its two dialects. A supervisor recognizes a crun by them.
 pub const CRUN_PROCESS_NAMES: [&std::ffi::CStr; 2] = [c"crun", c"srun"];

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-/// Raised only for a change that an older peer would misread. Only the controller and craned compare
-/// it: a supervisor outlives an upgrade, so craned must go on understanding every earlier one.
+/// Raised only for a change that an older peer would misread. Only the controller and craned
+/// compare it. A supervisor keeps running through an upgrade, so craned must understand supervisors
+/// of every earlier version.
 pub const PROTOCOL_VERSION: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,27 +18,28 @@ pub struct Envelope {
     pub version: u32,
     /// Rises each time a controller takes over the store.
     pub epoch: u64,
-    /// New for each connection between the controller and a node. craned has one of its own for its
-    /// orders to supervisors.
+    /// New for each connection between the controller and a node. craned has its own session for
+    /// commands to supervisors.
     pub session: u64,
     /// Counts one sender's frames from 1.
     pub sequence: u64,
 }
 
 impl Envelope {
-    /// The state of a sender that has sent nothing yet.
+    /// The envelope of a sender that has sent nothing yet.
     pub fn new(epoch: u64, session: u64) -> Self {
         Self { version: PROTOCOL_VERSION, epoch, session, sequence: 0 }
     }
 
-    /// Puts `body` in the sender's next frame.
+    /// Increments the sequence number, and wraps `body` in a frame with it.
     pub fn next_frame<T>(&mut self, body: T) -> Frame<T> {
         self.sequence += 1;
         Frame { envelope: *self, body }
     }
 }
 
-/// Names one frame. It is shown as `3k9x0q2m7c1d:1z`, or with `{:#}` as `f=3k9x0q2m7c1d:1z`.
+/// Identifies one frame in logs and traces. Displayed as `3k9x0q2m7c1d:1z`, or with `{:#}` as
+/// `f=3k9x0q2m7c1d:1z`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FrameKey {
     pub session: u64,

@@ -15,28 +15,29 @@ use crate::warnings::SignalSpec;
 /// All that a supervisor needs to run its part of a step.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StepLaunch {
-    /// The node that it is meant for. An older controller does not say.
+    /// The node that the launch is for. `None` from an older controller.
     pub node: Option<NodeName>,
     pub role: StepRole,
     pub user: User,
     pub job: TaskJobInfo,
     /// The job's warnings.
     pub signals: Vec<SignalSpec>,
-    /// Those of them that have been sent and are not due again.
+    /// The job's warnings that have been sent and are not due again.
     pub spent_signals: Vec<SignalSpec>,
-    /// The job's limit, if this run's was shortened to fit a deadline or a reservation. Warnings
-    /// that it allowed are still owed.
+    /// The job's original time limit, if it was shortened for this run to fit a deadline or a
+    /// reservation. A warning that fitted the original limit is still sent.
     pub full_limit: Option<TimeLimit>,
     pub own_signals: Vec<SignalSpec>,
     pub own_limit: Option<TimeLimit>,
     pub terms: RunControl,
     pub patience: KillTimeouts,
-    /// The job's clock, never ahead of the truth. `None` tells this supervisor to start the clock.
+    /// The job's elapsed time, which may be an underestimate but never an overestimate. `None`
+    /// tells this supervisor to start the job's clock.
     pub elapsed: Option<Duration>,
     /// The step's nodes, in the order of their tasks' ranks.
     pub layout: Vec<NodeAllocation>,
     pub cpus_per_task: Option<u32>,
-    /// What the step asked of devices or, if nothing, what it has of the job's request.
+    /// The step's device request or, if it made none, its part of the job's.
     pub gres: Gres,
     pub fence: CgroupLimits,
     pub program: Program,
@@ -44,7 +45,7 @@ pub struct StepLaunch {
 }
 
 impl StepLaunch {
-    /// Accounts for time that the launch spent waiting on the way.
+    /// Adds time that the launch spent waiting to the job's elapsed time.
     pub fn delay(&mut self, by: Duration) {
         if let Some(elapsed) = self.elapsed.as_mut().filter(|_| !self.terms.suspended) {
             *elapsed += by;
@@ -52,7 +53,7 @@ impl StepLaunch {
     }
 }
 
-/// What tasks are told of their job.
+/// The facts about a job that go into its tasks' environment variables.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TaskJobInfo {
     pub cluster: String,
@@ -65,7 +66,7 @@ pub struct TaskJobInfo {
     pub shares: Vec<NodeAllocation>,
     pub submit_dir: PathBuf,
     pub submit_host: String,
-    /// This job's task, and the whole array.
+    /// This job's array task. `array` describes the whole array.
     pub array_task: Option<ArraySlice>,
     pub array: Option<ArraySpec>,
     pub reservation: String,

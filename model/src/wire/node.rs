@@ -24,7 +24,8 @@ pub enum ToNode {
 #[allow(clippy::large_enum_variant, reason = "nearly all are the large one")]
 pub enum FromNode {
     Register(NodeName),
-    /// The answer to `Welcome`: every step that the node has a record of, and what it last heard.
+    /// The answer to `Welcome`: every step that the node has a record of, and the latest reports of
+    /// their supervisors.
     Inventory {
         boot: String,
         steps: Vec<StepKey>,
@@ -33,7 +34,7 @@ pub enum FromNode {
     },
     Report(StepReport),
     Heartbeat,
-    /// `failure` says how, in words that can follow "the prolog".
+    /// `failure` is worded to follow "the prolog" or "the epilog".
     HookEnded {
         key: HookKey,
         failure: Option<String>,
@@ -41,11 +42,11 @@ pub enum FromNode {
     HealthChecked {
         failure: Option<String>,
     },
-    /// Replaces the inventory's, as the node's device files come and go.
+    /// Replaces the inventory's `enforcement` when the node's device files appear or disappear.
     Enforces(Enforcement),
 }
 
-/// The store whose steps a node's spool holds, and the highest epoch heard from its controllers.
+/// The store that a node's spool belongs to, and the highest epoch received from its controllers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct StoreEpoch {
     pub store: u64,

@@ -1,4 +1,4 @@
-//! How the ranks of an MPI program find each other: what a supervisor and its PMI server say.
+//! Messages between a supervisor and its PMI server, through which MPI ranks find each other.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -6,44 +6,44 @@ use std::path::PathBuf;
 use crate::resources::NodeAllocation;
 use crate::step::{Distribution, Mpi};
 
-/// The name under which the executable is a PMI server.
+/// The program name under which the executable runs as a PMI server.
 pub const PMI_SERVER_NAME: &str = "crane-pmi";
 
-/// Why a task that has exited is taken to have aborted.
+/// The reason for an abort when a task exits while others wait for it.
 pub const LEFT_EARLY: &str = "it has exited, and others wait for it at a fence";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PmiSetup {
     pub mpi: Mpi,
-    /// The same on every node, and for no other step.
+    /// The step's PMI namespace: the same on every node, and unique to the step.
     pub name: String,
     pub layout: Vec<NodeAllocation>,
     pub distribution: Distribution,
     pub node_index: u32,
-    /// The user's, and removed with the step.
+    /// A temporary directory that belongs to the user, and is removed with the step.
     pub folder: PathBuf,
-    /// For [`Mpi::Pmi2`], a descriptor that leads to each task of this node.
+    /// For [`Mpi::Pmi2`], the descriptor of a socket to each task on this node.
     pub sockets: Vec<i32>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ToPmi {
-    /// The first.
+    /// The first message.
     Setup(PmiSetup),
-    /// What every node gave to the oldest open fence, end to end.
+    /// The data from every node for the oldest open fence, concatenated.
     Fenced(OsString),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum FromPmi {
-    /// The first: for each task of this node, what to add to its environment, in the form of
-    /// [`crate::job::Payload::environment`].
+    /// The first message: the variables to add to the environment of each task on this node, in the
+    /// format of [`crate::job::Payload::environment`].
     Ready {
         environments: Vec<OsString>,
     },
-    /// Instead of that.
+    /// Sent instead of `Ready` if the server cannot start.
     Failed(String),
-    /// Every task of this node has reached a fence, with this for the others.
+    /// Every task on this node has reached a fence, and shares this data with the other nodes.
     Fence(OsString),
     Abort {
         task: u32,

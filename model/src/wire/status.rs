@@ -7,13 +7,14 @@ use crate::step::{StepKey, StepProgress};
 use crate::warnings::{Delivery, Warning};
 use crate::wire::FrameKey;
 
-/// The whole state of one supervisor, sent on every change. A later one replaces all before it.
+/// The complete state of one supervisor, sent on every change. Each status replaces all earlier
+/// ones.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StepStatus {
     pub progress: StepProgress,
-    /// `None` when craned speaks for a supervisor that is gone.
+    /// `None` when craned reports on behalf of a supervisor that is gone.
     pub timing: Option<StepTiming>,
-    /// The node's monotonic clock when this was true.
+    /// The node's monotonic clock when the status was taken.
     pub taken: Duration,
 }
 
@@ -29,7 +30,7 @@ impl StepStatus {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StepTiming {
-    /// The terms that the supervisor works by.
+    /// The latest revision that the supervisor has applied.
     pub terms: RunControl,
     /// The job's clock when the status was taken.
     pub elapsed: Duration,
@@ -40,27 +41,28 @@ pub struct StepTiming {
     pub warnings: Vec<Warning>,
     /// Every delivery so far, oldest first.
     pub deliveries: Vec<Delivery>,
-    /// For the trace.
+    /// How long the launch took, for the job's trace.
     pub liftoff: Option<LaunchTiming>,
 }
 
-/// A status as craned passes it on.
+/// A [`StepStatus`] as craned forwards it to the controller.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StepReport {
     pub step: StepKey,
     pub progress: StepProgress,
     pub timing: Option<StepTiming>,
-    /// How long ago this was true. Only lengths of time cross hosts.
+    /// How long ago the status was taken. It is an age and not a timestamp, because the hosts'
+    /// clocks may differ.
     pub age: Duration,
 }
 
-/// How a launch went on its node. Each length of time begins where the last one ends.
+/// The phases of a launch on its node. Each phase starts when the previous one ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LaunchTiming {
     pub frame: FrameKey,
-    /// From the frame's arrival at craned until a supervisor had it.
+    /// From the frame's arrival at craned until a supervisor received it.
     pub relay: Duration,
-    /// Until the tasks were running, or had failed to.
+    /// Until the tasks had started, or had failed to start.
     pub setup: Duration,
     /// Until the status that carries this was taken.
     pub since: Duration,

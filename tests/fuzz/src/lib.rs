@@ -1,4 +1,5 @@
-//! Inputs for tests: text that nearly follows a grammar, and protobuf with absurd values.
+//! Fuzzing inputs for tests: [`text`] that nearly follows a grammar, and protobuf messages that
+//! [`twist`] has given extreme values.
 //!
 //! [`check`] runs a test on them. The cases are the same each time, unless `CRANE_FUZZ_SEED` names
 //! another seed, and `CRANE_FUZZ_TIMES` multiplies their number.
@@ -15,10 +16,11 @@ use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
 pub use self::messages::{Twist, twist, twists};
 pub use self::texts::{bytes, text};
 
-/// Of CPU time, for one case in a debug build.
+/// The CPU time allowed for one case in a debug build.
 const MAX_CPU_TIME: Duration = Duration::from_secs(5);
 
-/// Panics with the simplest input that it finds on which `test` panics or is slow.
+/// Runs `test` on `cases` inputs. If it panics or is slow, this panics with the simplest such
+/// input.
 #[track_caller]
 pub fn check<S: Strategy>(cases: u32, inputs: S, test: impl Fn(S::Value)) {
     let config = Config {

@@ -1,11 +1,12 @@
-//! Changes to a protobuf message that leave it well formed. They know no schema, so a field that is
-//! added later is tried too.
+//! Mutations of a protobuf message that leave it well formed. They use no schema, so fields that
+//! are added later are fuzzed too.
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use prost::encoding::{WireType, decode_key, decode_varint, encode_key, encode_varint};
 
-/// The last four are the earliest and latest moments in microseconds, and the highest array task.
+/// The last four are the earliest timestamp, two of the latest (in microseconds), and the highest
+/// array task.
 const NUMBERS: &[u64] = &[
     0,
     0,
@@ -32,7 +33,7 @@ const NUMBERS: &[u64] = &[
 const TEXTS: &[&[u8]] =
     &[b"", b"", b",", b"all", b"n1", b"n9", b"gpu", b"a\0b", b"\n|\x1b", b"\xff"];
 
-/// One change, to one of a message's fields at any depth.
+/// One mutation of one of a message's fields, at any depth.
 #[derive(Clone, Debug)]
 pub struct Twist(Index, Edit);
 
@@ -41,7 +42,8 @@ enum Edit {
     Set(u64, &'static [u8]),
     Remove,
     Repeat(usize),
-    /// A field of this number beside it, since one that is zero or absent is not in the message.
+    /// Adds a field with this tag and value. A field that is zero or absent is not encoded, so
+    /// `Set` cannot reach it.
     Add(u32, u64),
 }
 
@@ -71,7 +73,7 @@ type Fields = Vec<(u32, Value)>;
 enum Value {
     Number(u64),
     Bytes(Vec<u8>),
-    /// Or bytes that happen to read as one.
+    /// A nested message, or bytes that happen to parse as one.
     Message(Fields),
 }
 
@@ -114,7 +116,8 @@ fn count(fields: &Fields) -> usize {
     fields.iter().map(|(_, value)| 1 + within(value)).sum()
 }
 
-/// To the field that has so many `before` it. Returns whether that is among these.
+/// Applies `edit` to the field that has `before` fields ahead of it, depth first. Returns whether
+/// that field was found.
 fn apply(fields: &mut Fields, before: &mut usize, edit: &Edit) -> bool {
     let mut found = None;
     for (index, (_, value)) in fields.iter_mut().enumerate() {

@@ -1,4 +1,4 @@
-//! Text that follows a grammar, with a few slips.
+//! Text that follows a grammar, with a few typos.
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -9,7 +9,7 @@ const NUMBER: &str = "([0-9]|[0-9]|[0-9]|[0-9]{2}|[0-9]{2}|0{1,3}[0-9]{1,2}|(255
     9223372036854775808|18446744073709551615|18446744073709551616|[0-9]{17,24}))";
 
 const SPECIAL_BYTES: &[u8] = b" \t\r\n\0\x1b\xff\xc2,;:|&?%@+-_=.*#/\\'\"[]()09";
-/// Of several bytes each. The last two change their length with their case.
+/// Multi-byte characters. The last two change length when their case changes.
 const CHARACTERS: &[&str] = &["\u{a0}", "\u{feff}", "\u{2028}", "\u{2013}", "٣", "🙂", "İ", "ﬃ"];
 
 #[derive(Clone, Debug)]

@@ -1,4 +1,5 @@
-//! The little that Crane needs of libpmix's server interface, version 4 or later, loaded at run time.
+//! Bindings to the part of libpmix's server interface that Crane uses. The library, version 4 or
+//! later, is loaded at run time.
 //!
 //! Every signature and constant here is from the PMIx standard. The server lives as long as its step,
 //! so what the library allocates for the setup is never freed.
@@ -32,7 +33,8 @@ struct Array {
     items: *mut c_void,
 }
 
-/// The host's functions. All that follow the first four are absent, however many there are.
+/// `pmix_server_module_t`, the callbacks that the library calls. Every entry after the first four
+/// is null, with room for however many the library's version has.
 #[repr(C)]
 struct Module {
     connected_and_finalized: [usize; 2],
@@ -72,7 +74,7 @@ pub(super) enum Value<'a> {
     RankMap(&'a CStr),
 }
 
-/// What the library asks for, from a thread of its own.
+/// Callbacks, which the library calls from its own thread.
 pub(super) trait Host {
     fn fence(data: Vec<u8>, fence: Fence);
     fn abort(rank: u32, code: i32, why: String);
@@ -84,7 +86,7 @@ pub(super) struct Fence(Fenced, usize);
 impl Fence {
     pub(super) fn pass(self, shared: Vec<u8>) {
         unsafe extern "C" fn release(shared: *mut c_void) {
-            // SAFETY: it is the box from below, which the library gives back once.
+            // SAFETY: this is the box created below, which the library passes back once.
             drop(unsafe { Box::from_raw(shared.cast::<Vec<u8>>()) });
         }
         let (data, length, owner) =
@@ -147,14 +149,15 @@ impl Library {
         info_entries: &[(&CStr, Value<'_>)],
     ) -> Result<()> {
         let (step, info) = (process(name, EVERY_RANK), self.info(info_entries)?);
-        // SAFETY: with no callback, it is done with its arguments when it returns.
+        // SAFETY: without a callback, the function does not use its arguments after it returns.
         check("take the step", unsafe {
             call!(self, c"PMIx_server_register_nspace"(step.namespace.as_ptr() => *const u8, ranks_here as c_int => c_int,
                 info.items => *mut c_void, info.length => usize, None => Option<Done>, null_mut() => *mut c_void) -> c_int)
         })
     }
 
-    /// Returns the variables by which the rank finds this server, each followed by a NUL.
+    /// Returns the environment variables through which the rank finds this server, each followed by
+    /// a NUL.
     pub(super) fn register_rank(&self, name: &CStr, rank: u32) -> Result<OsString> {
         let (rank, mut list, mut variables) = (process(name, rank), null_mut(), Vec::new());
         // SAFETY: as above. The list that it makes is of strings, and ends with a null pointer.
@@ -247,7 +250,7 @@ unsafe extern "C" fn abort<H: Host>(
     0
 }
 
-/// Only a fence of all ranks can be gathered, since crun waits for every node.
+/// Only a fence of all ranks is supported, because crun waits for every node.
 unsafe extern "C" fn fence<H: Host>(
     ranks: *const Proc,
     count: usize,
