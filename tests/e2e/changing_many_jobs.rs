@@ -24,7 +24,7 @@ fn a_command_takes_one_commit_however_many_tasks_it_changes() {
     cluster.submit("--mem=1 -t10", "echo >>started");
     wait_until("the node to be full", || cluster.read("started").len() == RUNNING);
     // Reports from supervisors are commits too, and none arrives while craned is down.
-    cluster.kill("craned");
+    cluster.kill("craned-n1");
     wait_until("the controller to notice", || cluster.run("sinfo -h -o %t").contains('*'));
 
     for command in [

@@ -109,6 +109,9 @@ impl Cluster {
             Err(error) if error.code.class() == ErrorClass::NotFound && !ended.is_empty() => {
                 Vec::new()
             }
+            Err(error) if error.code.class() == ErrorClass::NotFound => {
+                return Err(ApiError { code: ErrorCode::NoSuchJob, ..error });
+            }
             Err(error) => return Err(error),
         };
         if !ended.is_empty() {
