@@ -90,8 +90,9 @@ macro_rules! as_field {
     };
 }
 
-/// A struct and a message with the same fields. The function after `then` adjusts each encoded
-/// message. The fields after `lenient:` are decoded by the `Lenient` trait that is in scope.
+/// Maps a struct to a message with the same field names: `map_struct!(Model = pb::Name: a, b)`.
+/// The function after `then` adjusts each encoded message.
+/// The fields after `lenient:` are decoded by the `Lenient` trait that is in scope.
 macro_rules! map_struct {
     ($model:ty = $form:ty $(, or $default:ident)? $(, then $adjust:path)?: $($field:ident),*
         $(; lenient: $($lenient:ident),*)?) => {

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use crate::api::Label;
 use crate::config::{Config, PartitionConfig, PartitionSetting, PreemptMode};
 use crate::job::TimeLimit;
 use crate::resources::Memory;
@@ -23,8 +22,6 @@ pub struct PartitionReport {
     pub max_memory_per_cpu: Option<Memory>,
     pub tier: u32,
     pub preempt_mode: PreemptMode,
-    /// The name of a mode that the first release lacks. Only decoding a reply sets it.
-    pub newer_preempt_mode: Option<Box<Label>>,
     pub grace_time: Duration,
     /// Empty from an older controller. Read it through [`Self::shown_settings`].
     pub settings: Vec<PartitionSetting>,
@@ -44,7 +41,6 @@ impl PartitionReport {
             max_memory_per_cpu: partition.max_memory_per_cpu,
             tier: partition.tier,
             preempt_mode: partition.preempt_mode,
-            newer_preempt_mode: None,
             grace_time: partition.grace_time,
             settings: partition.settings(),
         };

@@ -34,7 +34,7 @@ map_struct!(NodeReport = pb::NodeReport: name, connected, total, allocated, feat
     in_maintenance, devices, devices_used, enforcement, outage, clearing, tmp_disk, newer_state);
 map_struct!(PartitionReport = pb::PartitionReport: name, is_default, nodes, max_time, default_time,
     tier, preempt_mode, grace_time, priority, default_memory_per_cpu, max_memory_per_cpu,
-    newer_preempt_mode, settings);
+    settings);
 map_struct!(PartitionSetting = pb::PartitionSetting: key, value, slurm_value);
 map_struct!(ClusterReport = pb::ClusterReport, then replies::cluster_report: name, nodes,
     partitions, reservations, licences, now, settings);

@@ -63,9 +63,8 @@ pub(crate) fn cluster_report(cluster: &ClusterReport, report: &mut pb::ClusterRe
         }
     }
     for partition in &mut report.partitions {
-        if let Some(label) = replace_labelled::<PreemptMode>(&mut partition.preempt_mode) {
-            partition.newer_preempt_mode = label.put();
-        }
+        // The true mode is among the partition's `settings`.
+        replace::<PreemptMode>(&mut partition.preempt_mode);
     }
 }
 

@@ -1,9 +1,10 @@
 //! Fuzzing inputs for tests: [`text`] that nearly follows a grammar, and protobuf messages that
-//! [`twist`] has given extreme values.
+//! [`mutate`] has given extreme values.
 //!
 //! [`check`] runs a test on them. The cases are the same each time, unless `CRANE_FUZZ_SEED` names
 //! another seed, and `CRANE_FUZZ_TIMES` multiplies their number.
 
+mod compat;
 mod messages;
 mod texts;
 
@@ -13,7 +14,8 @@ use nix::time::ClockId;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
 
-pub use self::messages::{Twist, twist, twists};
+pub use self::compat::*;
+pub use self::messages::{Mutation, mutate, mutations};
 pub use self::texts::{bytes, text};
 
 /// The CPU time allowed for one case in a debug build.

@@ -35,7 +35,7 @@ const TEXTS: &[&[u8]] =
 
 /// One mutation of one of a message's fields, at any depth.
 #[derive(Clone, Debug)]
-pub struct Twist(Index, Edit);
+pub struct Mutation(Index, Edit);
 
 #[derive(Clone, Debug)]
 enum Edit {
@@ -47,7 +47,7 @@ enum Edit {
     Add(u32, u64),
 }
 
-pub fn twists() -> impl Strategy<Value = Vec<Twist>> {
+pub fn mutations() -> impl Strategy<Value = Vec<Mutation>> {
     let edit = prop_oneof![
         5 => (select(NUMBERS), select(TEXTS)).prop_map(|(number, text)| Edit::Set(number, text)),
         2 => Just(Edit::Remove),
@@ -55,12 +55,12 @@ pub fn twists() -> impl Strategy<Value = Vec<Twist>> {
         3 => (prop_oneof![1..8_u32, 1..40_u32], select(NUMBERS))
             .prop_map(|(tag, number)| Edit::Add(tag, number)),
     ];
-    prop::collection::vec((any::<Index>(), edit).prop_map(|(at, edit)| Twist(at, edit)), 0..4)
+    prop::collection::vec((any::<Index>(), edit).prop_map(|(at, edit)| Mutation(at, edit)), 0..4)
 }
 
-pub fn twist(message: &[u8], twists: &[Twist]) -> Vec<u8> {
+pub fn mutate(message: &[u8], mutations: &[Mutation]) -> Vec<u8> {
     let mut fields = parse(message).expect("the sample is a message");
-    for Twist(place, edit) in twists {
+    for Mutation(place, edit) in mutations {
         let mut before = place.index(count(&fields).max(1));
         apply(&mut fields, &mut before, edit);
     }
