@@ -1,13 +1,16 @@
-//! Listings: the tables of fields for jobs and nodes, and the filters, layouts and JSON over them.
+//! Listings: the tables of fields for jobs and nodes, the filters that select rows, and the layouts that
+//! print them. Start with [`job_fields`].
 
 pub(crate) mod escapes;
+pub(crate) mod field;
 pub(crate) mod filters;
 pub(crate) mod iterate;
 pub(crate) mod job_fields;
+pub(crate) mod job_row;
 pub(crate) mod layout;
 pub(crate) mod node_fields;
-mod placeholders;
-pub(crate) mod presentation;
+pub(crate) mod output_options;
+pub(crate) mod output_paths;
 pub(crate) mod sacct_columns;
 pub(crate) mod sacct_fields;
 pub(crate) mod sinfo_fields;
@@ -15,3 +18,4 @@ pub(crate) mod slurm_fields;
 pub(crate) mod time_format;
 mod tres;
 pub(crate) mod value;
+pub(crate) mod warning_status;

@@ -2,7 +2,8 @@
 
 use std::str::FromStr;
 
-use crane_model::job::{Job, JobRef};
+use crane_model::api::JobInfo;
+use crane_model::job::JobRef;
 use crane_model::step::StepId;
 use crane_model::text::Invalid;
 
@@ -28,7 +29,7 @@ pub(crate) fn parse_id_list<T: FromStr<Err = Invalid>>(text: &str) -> Result<Vec
 }
 
 /// What of a record that passed the filters is to be changed: all of it, if no target was named.
-pub(crate) fn narrow(named: &[JobOrStep], job: &Job) -> Vec<JobOrStep> {
+pub(crate) fn narrow(named: &[JobOrStep], job: &JobInfo) -> Vec<JobOrStep> {
     let narrowed =
         named.iter().filter(|target| job.is_among(&target.0)).map(|JobOrStep(wanted, step)| {
             let mut part = job.array.clone();

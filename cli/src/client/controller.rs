@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use crane_model::api::{
-    Change, ChangeRequest, ClusterReport, JobQuery, JobReport, NodeUpdate, NodesUpdated,
+    Change, ChangeRequest, ClusterReport, JobInfo, JobQuery, NodeUpdate, NodesUpdated,
     ReservationRequest, SubmissionKey,
 };
 use crane_model::config::{ControllerLocation, HostConfig};
 use crane_model::job::JobId;
 use crane_model::resources::Reservation;
 use crane_model::text::{Printable, parse_seconds};
-use crane_protos::{ApiClient, ReplyStream, RpcError};
+use crane_protos::{ApiClient, JobInfoStream, RpcError};
 use tokio::time::{Instant, sleep};
 
 use super::discovery::{self, FOR_COMMANDS};
@@ -62,7 +62,7 @@ impl Controller {
         &self.site
     }
 
-    pub(crate) async fn jobs(&mut self, query: &JobQuery) -> anyhow::Result<Vec<JobReport>> {
+    pub(crate) async fn jobs(&mut self, query: &JobQuery) -> anyhow::Result<Vec<JobInfo>> {
         self.jobs_as(query, |report| report).await
     }
 
@@ -70,10 +70,10 @@ impl Controller {
     pub(crate) async fn jobs_as<T>(
         &mut self,
         query: &JobQuery,
-        digest: impl Fn(JobReport) -> T,
+        digest: impl Fn(JobInfo) -> T,
     ) -> anyhow::Result<Vec<T>> {
         let read = async |client: &mut ApiClient| {
-            let (mut reports, mut kept) = (client.query_jobs(query).await?, Vec::new());
+            let (mut reports, mut kept) = (client.list_jobs(query).await?, Vec::new());
             while let Some(report) = reports.next().await? {
                 kept.push(digest(report));
             }
@@ -202,16 +202,19 @@ impl Controller {
 pub(crate) struct JobWatch {
     controller: Controller,
     query: JobQuery,
-    reports: Option<ReplyStream<JobReport>>,
+    reports: Option<JobInfoStream>,
 }
 
 impl JobWatch {
     /// The next report, or `None` when the controller has just gone. The call after that waits for
     /// it to return. Dropping the future loses no report.
-    pub(crate) async fn next(&mut self) -> anyhow::Result<Option<JobReport>> {
+    pub(crate) async fn next(&mut self) -> anyhow::Result<Option<JobInfo>> {
         loop {
             let Some(reports) = &mut self.reports else {
-                match self.controller.call(async |client| client.watch_job(&self.query).await).await
+                match self
+                    .controller
+                    .call(async |client| client.watch_job_info(&self.query).await)
+                    .await
                 {
                     Ok(reports) => self.reports = Some(reports),
                     Err(RpcError::Lost(_) | RpcError::Unreachable(_))

@@ -6,21 +6,23 @@ mod time_range;
 use std::collections::{BTreeSet, HashMap};
 
 use clap::{ArgAction, ArgMatches, Args, Command, FromArgMatches};
-use crane_model::{Job, JobQuery, JobReport, JobState, StepSelection};
+use crane_model::api::{JobInfo, JobQuery, StepSelection};
+use crane_model::job::JobState;
 use nix::unistd::getuid;
 
-use self::state_filter::Spell;
-use self::time_range::Window;
+use self::state_filter::StateFilter;
+use self::time_range::TimeRange;
 use crate::base::datetime::{self, Day};
 use crate::base::dialect::Dialect;
 use crate::base::invocation::Invocation;
 use crate::base::job_ids::{JobOrStep, parse_id_list};
 use crate::base::output::outln;
 use crate::client::controller::Controller;
-use crate::format::filters::{Filters, Labels, Named};
-use crate::format::job_fields::{FIELDS, JobRow};
+use crate::format::filters::{ClientFilters, Filters, JobIds};
+use crate::format::job_fields::FIELDS;
+use crate::format::job_row::JobRow;
 use crate::format::layout::{Layout, Style};
-use crate::format::presentation::Presentation;
+use crate::format::output_options::OutputOptions;
 use crate::format::sacct_columns::{self, Unit};
 use crate::format::sacct_fields;
 use crate::slurm::variables;
@@ -59,13 +61,13 @@ struct Options {
     duplicates: bool,
     /// Leave out jobs that ended before this, or that did not start within FROM~TO
     #[arg(short = 'S', long, alias = "start-time", value_name = "TIME")]
-    starttime: Option<Window>,
+    starttime: Option<TimeRange>,
     /// Leave out jobs that were submitted after this, or that did not end within FROM~TO
     #[arg(short = 'E', long, alias = "end-time", value_name = "TIME")]
-    endtime: Option<Window>,
+    endtime: Option<TimeRange>,
     /// Only jobs that were submitted within FROM~TO
-    #[arg(short, long, value_name = "FROM~TO", value_parser = Window::onwards)]
-    submit_time: Option<Window>,
+    #[arg(short, long, value_name = "FROM~TO", value_parser = TimeRange::parse_as_range)]
+    submit_time: Option<TimeRange>,
     /// Put | between the fields
     #[arg(short = 'P', long)]
     parsable2: bool,
@@ -78,45 +80,49 @@ struct Options {
     #[command(flatten)]
     filters: Filters,
     #[command(flatten)]
-    labels: Labels,
+    client_filters: ClientFilters,
     #[command(flatten)]
-    presentation: Presentation,
+    output: OutputOptions,
 }
 
 impl Options {
-    fn admits(&self, job: &Job) -> bool {
-        let moments = [
+    fn matches(&self, job: &JobInfo) -> bool {
+        let times = [
             (self.submit_time, Some(job.submitted_at)),
-            (self.starttime, job.run().map(|run| run.started_at)),
-            (self.endtime, job.outcome().map(|outcome| outcome.at)),
+            (self.starttime, job.started_at),
+            (self.endtime, job.end.as_ref().map(|end| end.at)),
         ];
-        self.labels.admit(job)
-            && moments.iter().all(|(window, at)| window.is_none_or(|window| window.admits(*at)))
+        self.client_filters.matches(job)
+            && times.iter().all(|(range, at)| range.is_none_or(|range| range.matches(*at)))
     }
 
     /// A step that is named is listed without its job.
     fn lists(&self, row: &JobRow) -> bool {
-        let own = row.step().map(|step| step.key.step);
+        let own = row.step().map(|step| step.id);
         let names = |JobOrStep(job, step): &JobOrStep| {
-            (step.is_none() || *step == own || self.allocations) && row.report.job.is_among(job)
+            (step.is_none() || *step == own || self.allocations) && row.job.is_among(job)
         };
         (own.is_none() || !self.allocations)
             && (self.jobs.is_empty() || self.jobs.iter().flatten().any(names))
     }
 
-    /// sacct lists a user's own jobs by default, and takes states to be about a span of time.
-    fn narrow_as_sacct(&self, query: &mut JobQuery) -> Option<Spell> {
+    /// sacct lists only the caller's jobs by default. Its `--state` cannot be left to the controller, so
+    /// this takes the states out of the query and returns them as a filter.
+    fn apply_sacct_defaults(&self, query: &mut JobQuery) -> Option<StateFilter> {
         if query.users.is_empty() && self.jobs.is_empty() && !self.allusers && !getuid().is_root() {
             query.users.push(getuid().as_raw());
         }
-        if query.states.is_empty() || query.states == JobState::ALL {
+        if query.states.is_empty() {
             return None;
         }
-        let edges = [self.starttime, self.endtime].map(|window| window.and_then(Window::edge));
-        let spell =
-            Spell::new(std::mem::take(&mut query.states), edges.into(), !self.jobs.is_empty());
-        (query.since, query.until) = (spell.from, Some(spell.to));
-        Some(spell)
+        let bounds = [self.starttime, self.endtime].map(|range| range.and_then(TimeRange::bound));
+        let state_filter = StateFilter::new(
+            std::mem::take(&mut query.states),
+            bounds.into(),
+            !self.jobs.is_empty(),
+        );
+        (query.since, query.until) = (state_filter.from, Some(state_filter.to));
+        Some(state_filter)
     }
 
     fn default_columns(&self, dialect: Dialect) -> String {
@@ -155,79 +161,76 @@ pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
     let (mut options, dialect) = (Options::from_arg_matches(matches)?, invocation.dialect);
     let formats = matches.get_many::<String>("format");
-    options.presentation.format = formats.map(|all| all.cloned().collect::<Vec<_>>().join(","));
+    options.output.format = formats.map(|all| all.cloned().collect::<Vec<_>>().join(","));
     let fields = dialect.pick(FIELDS, &sacct_fields::FIELDS);
     if options.helpformat {
         let names: BTreeSet<&str> = fields.iter().map(|field| field.names[0]).collect();
         return Ok(names.iter().try_for_each(|name| outln!("{name}")).map(|()| 0)?);
     }
     let style = if options.parsable || options.parsable2 {
-        Style::Parsable { closed: !options.parsable2 }
+        Style::Parsable { trailing_delimiter: !options.parsable2 }
     } else {
-        Style::History
+        Style::Accounting
     };
-    let mut layout = Layout::new(
-        fields,
-        &options.presentation,
-        &options.default_columns(dialect),
-        style,
-        dialect,
-    )?;
+    let mut layout =
+        Layout::new(fields, &options.output, &options.default_columns(dialect), style, dialect)?;
     layout.delimiter.clone_from(&options.delimiter);
     layout.unit = options.units;
-    let jobs = options.jobs.iter().map(|list| list.iter().map(|one| one.0.clone()).collect());
-    let named = Named { jobs: jobs.collect() };
+    let ids = options.jobs.iter().map(|list| list.iter().map(|one| one.0.clone()).collect());
+    let named = JobIds { jobs: ids.collect() };
     let only_today = dialect == Dialect::Slurm && named.jobs.is_empty();
     let today = only_today.then(|| datetime::parse("today", Day::Today)).transpose()?;
-    let windows = [options.submit_time, options.starttime, options.endtime];
-    let opening = windows.into_iter().flatten().filter_map(Window::opening).max();
+    let ranges = [options.submit_time, options.starttime, options.endtime];
+    let earliest = ranges.into_iter().flatten().filter_map(TimeRange::earliest).max();
     let needs_steps = !options.allocations || layout.shows_any(&["DerivedExitCode"]);
     let mut query = JobQuery {
         ids: named.ids(),
         history: true,
         all_runs: options.duplicates || dialect == Dialect::Crane,
-        since: options.starttime.and_then(Window::edge).or(opening).or(today),
-        until: options.endtime.and_then(Window::edge),
+        since: options.starttime.and_then(TimeRange::bound).or(earliest).or(today),
+        until: options.endtime.and_then(TimeRange::bound),
         steps: if needs_steps { StepSelection::All } else { StepSelection::None },
         ..options.filters.query(dialect)?
     };
-    let spell = (dialect == Dialect::Slurm).then(|| options.narrow_as_sacct(&mut query)).flatten();
+    let state_filter =
+        (dialect == Dialect::Slurm).then(|| options.apply_sacct_defaults(&mut query)).flatten();
     let mut controller = Controller::find(invocation.config())?;
-    let mut reports = controller.jobs(&query).await?;
-    reports.retain(|report| spell.as_ref().is_none_or(|spell| spell.admits(&report.job)));
+    let mut jobs = controller.jobs(&query).await?;
+    jobs.retain(|job| state_filter.as_ref().is_none_or(|state_filter| state_filter.matches(job)));
     if dialect == Dialect::Slurm {
-        add_cancels(&mut controller, query, &mut reports).await?;
+        add_cancel_events(&mut controller, query, &mut jobs).await?;
     }
-    named.narrow(&mut reports);
-    reports.retain(|report| options.admits(&report.job));
-    reports.sort_by_key(|report| {
-        (report.job.family(), report.job.array.as_ref().and_then(|part| part.tasks.first()))
+    named.narrow(&mut jobs);
+    jobs.retain(|job| options.matches(job));
+    jobs.sort_by_key(|job| {
+        (job.array_job_id(), job.array.as_ref().and_then(|slice| slice.tasks.first()))
     });
-    let rows = reports.into_iter().flat_map(JobRow::all).filter(|row| options.lists(row));
+    let rows = jobs.into_iter().flat_map(JobRow::with_steps).filter(|row| options.lists(row));
     let mut rows: Vec<JobRow> = rows.collect();
     if layout.shows_any(&["Cluster"]) {
-        JobRow::name_cluster(&mut rows, &controller.cluster().await?.name);
+        JobRow::set_cluster(&mut rows, &controller.cluster().await?.name);
     }
     layout.print(&rows)?;
     Ok(0)
 }
 
-/// Gives cancelled jobs their events, which say who did it. Those of the others would be wasted.
-async fn add_cancels(
+/// sacct prints who cancelled a job, which only the job's events say. A second query fetches them, so
+/// that no other job's events are read.
+async fn add_cancel_events(
     controller: &mut Controller,
     query: JobQuery,
-    reports: &mut [JobReport],
+    jobs: &mut [JobInfo],
 ) -> anyhow::Result<()> {
-    if reports.iter().all(|report| report.job.state() != JobState::Cancelled) {
+    if jobs.iter().all(|job| job.state.value != JobState::Cancelled) {
         return Ok(());
     }
     let states = vec![JobState::Cancelled];
     let query = JobQuery { states, events: true, steps: StepSelection::None, ..query };
     let cancelled = controller.jobs(&query).await?.into_iter();
     let mut events: HashMap<_, _> =
-        cancelled.map(|report| ((report.job.id, report.job.restarts), report.events)).collect();
-    for report in reports {
-        report.events = events.remove(&(report.job.id, report.job.restarts)).unwrap_or_default();
+        cancelled.map(|job| ((job.id, job.restarts), job.events)).collect();
+    for job in jobs {
+        job.events = events.remove(&(job.id, job.restarts)).unwrap_or_default();
     }
     Ok(())
 }

@@ -17,7 +17,7 @@ use crate::client::changes::{JobResult, change_jobs};
 use crate::client::controller::Controller;
 use crate::client::notices::print_notices;
 use crate::client::own_job::OwnJob;
-use crate::format::filters::{Filters, Labels};
+use crate::format::filters::{ClientFilters, Filters};
 use crate::slurm::job_errors;
 use crate::slurm::variables::{is_on, with_defaults};
 
@@ -60,7 +60,7 @@ struct Options {
     #[command(flatten)]
     filters: Filters,
     #[command(flatten)]
-    labels: Labels,
+    client_filters: ClientFilters,
 }
 
 pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
@@ -77,7 +77,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     }
     let filters = options.filters.query(invocation.dialect)?;
     let mut targets = options.targets.concat();
-    let is_filtered = filters != JobQuery::default() || options.labels.are_given();
+    let is_filtered = filters != JobQuery::default() || options.client_filters.are_given();
     if targets.is_empty() && !is_filtered {
         return Err(UsageError(
             "name a job, or choose some with --me, --user, --name, --partition or --states"
@@ -100,18 +100,17 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     if is_filtered || targets.len() > 1 || options.interactive {
         let ids = targets.iter().map(|target| target.0.job).collect();
         let mut found = controller.jobs(&JobQuery { ids, history: false, ..filters }).await?;
-        found.retain(|report| options.labels.admit(&report.job));
+        found.retain(|job| options.client_filters.matches(job));
         // Pending jobs go first, or they would start in the room that the others leave.
-        found.sort_by_key(|report| report.job.state());
+        found.sort_by_key(|job| job.state.value);
         if options.interactive {
             targets = confirm::ask(&targets, found)?;
             options.quiet |= targets.is_empty();
         } else if is_filtered {
-            targets = found.iter().flat_map(|report| narrow(&targets, &report.job)).collect();
+            targets = found.iter().flat_map(|job| narrow(&targets, job)).collect();
         } else {
-            targets.sort_by_cached_key(|target| {
-                found.iter().position(|report| report.job.is_among(&target.0))
-            });
+            targets
+                .sort_by_cached_key(|target| found.iter().position(|job| job.is_among(&target.0)));
         }
     }
     if targets.is_empty() && !options.quiet && invocation.dialect == Dialect::Crane {

@@ -4,15 +4,18 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::ensure;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use crane_model::{HostList, NodeReport, NodeState};
+use crane_model::api::{ClusterReport, NodeReport};
+use crane_model::node::NodeState;
+use crane_model::text::HostList;
 
 use crate::base::dialect::Dialect;
 use crate::base::invocation::Invocation;
+use crate::base::usage::UsageError;
 use crate::client::controller::Controller;
-use crate::format::iterate::Repetition;
-use crate::format::layout::{Arrangement, Layout, Style, Synonyms};
+use crate::format::iterate::Iterate;
+use crate::format::layout::{FormatAndSort, Layout, Style, Synonyms};
 use crate::format::node_fields::{FIELDS, NodeRow};
-use crate::format::presentation::Presentation;
+use crate::format::output_options::OutputOptions;
 use crate::format::sinfo_fields;
 use crate::slurm::variables::{self, with_defaults};
 
@@ -33,7 +36,8 @@ const SLURM_LONG_REASON_COLUMNS: &str = "%20E %12U %19H %6t %N";
 const SYNONYMS: Synonyms = &[
     ("CPUs", 'c'), ("Features", 'f'), ("Memory", 'm'), ("Nodes", 'D'), ("Partition", 'P'), ("StateLong", 'T'), ("Time", 'l'),
 ];
-const OF_A_PARTITION: &[&str] = &[
+/// The fields that differ between partitions.
+const PARTITION_FIELDS: &[&str] = &[
     "PartitionName",
     "PartitionMarked",
     "Default",
@@ -55,7 +59,7 @@ struct Options {
     nodes: Option<HostList>,
     /// Only nodes in these states: idle, mixed, allocated, completing, reserved, maint, drain or down
     #[arg(short = 't', long, value_name = "STATES", value_delimiter = ',', value_parser = NodeState::named)]
-    states: Vec<Named>,
+    states: Vec<NamedStates>,
     /// Only nodes that are drained or down, and why
     #[arg(short = 'R', long)]
     list_reasons: bool,
@@ -78,18 +82,18 @@ struct Options {
     #[arg(short, long)]
     summarize: bool,
     #[command(flatten)]
-    repetition: Repetition,
+    iterate: Iterate,
     #[command(flatten)]
-    arrangement: Arrangement,
+    format_and_sort: FormatAndSort,
     #[command(flatten)]
-    presentation: Presentation,
+    output: OutputOptions,
 }
 
 /// The states that one word stands for.
-type Named = Vec<NodeState>;
+type NamedStates = Vec<NodeState>;
 
 pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
-    let command = Arrangement::letters(Options::augment_args(command), dialect);
+    let command = FormatAndSort::set_short_options(Options::augment_args(command), dialect);
     with_defaults(command, dialect, &[("partition", "SINFO_PARTITION"), ("sort", "SINFO_SORT")])
         .about("List partitions and their nodes")
         .mut_arg("noheader", |argument| argument.short(dialect.pick('N', 'h')))
@@ -98,19 +102,34 @@ pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
 
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
     let options = Options::from_arg_matches(matches)?;
-    let dated = options
-        .presentation
-        .has_header()
-        .then_some(options.long && invocation.dialect == Dialect::Slurm);
-    options.repetition.run(dated, async || list(invocation, &options).await).await
+    let always_dated = options.long && invocation.dialect == Dialect::Slurm;
+    options
+        .iterate
+        .run(options.output.has_header(), always_dated, async || list(invocation, &options).await)
+        .await
 }
 
 async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> {
-    let dialect = invocation.dialect;
-    let preferred = variables::variable("SINFO_FORMAT", dialect);
-    let layout = Layout::new(
+    let layout = layout(options, invocation.dialect)?;
+    let cluster = Controller::find(invocation.config())?.cluster().await?;
+    for name in &options.partition {
+        ensure!(
+            cluster.partitions.iter().any(|partition| partition.name == *name),
+            "there is no partition {name:?}"
+        );
+    }
+    for name in options.nodes.iter().flat_map(|selected| &selected.0) {
+        ensure!(cluster.nodes.iter().any(|node| node.name == *name), "there is no node {name}");
+    }
+    layout.print(&rows(options, invocation.dialect, &layout, &cluster))?;
+    Ok(0)
+}
+
+fn layout(options: &Options, dialect: Dialect) -> Result<Layout<NodeRow>, UsageError> {
+    let from_variable = variables::variable("SINFO_FORMAT", dialect);
+    Layout::new(
         dialect.pick(FIELDS, &sinfo_fields::FIELDS),
-        &options.presentation,
+        &options.output,
         match options {
             Options { list_reasons: true, long: true, .. } => {
                 dialect.pick(REASON_COLUMNS, SLURM_LONG_REASON_COLUMNS)
@@ -124,52 +143,54 @@ async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> 
             }
             Options { long: true, .. } => dialect.pick(LONG_COLUMNS, SLURM_LONG_COLUMNS),
             Options { by_node: true, .. } => dialect.pick(COLUMNS, SLURM_NODE_COLUMNS),
-            _ => preferred.as_deref().unwrap_or(dialect.pick(COLUMNS, SLURM_COLUMNS)),
+            _ => from_variable.as_deref().unwrap_or(dialect.pick(COLUMNS, SLURM_COLUMNS)),
         },
         Style::Queue,
         dialect,
     )?
-    .arranged(&options.arrangement, SYNONYMS)?;
-    let by_node = options.by_node
-        || (layout.shows_any(&["NodeHost", "NodeAddr"]) && !options.presentation.json);
-    let cluster = Controller::find(invocation.config())?.cluster().await?;
-    for name in &options.partition {
-        ensure!(
-            cluster.partitions.iter().any(|partition| partition.name == *name),
-            "there is no partition {name:?}"
-        );
-    }
-    for name in options.nodes.iter().flat_map(|chosen| &chosen.0) {
-        ensure!(cluster.nodes.iter().any(|node| node.name == *name), "there is no node {name}");
-    }
+    .with_format_and_sort(&options.format_and_sort, SYNONYMS)
+}
 
-    let is_chosen = |node: &&NodeReport| {
-        options.nodes.as_ref().is_none_or(|chosen| chosen.0.contains(&node.name))
+/// Groups the selected nodes into rows.
+fn rows(
+    options: &Options,
+    dialect: Dialect,
+    layout: &Layout<NodeRow>,
+    cluster: &ClusterReport,
+) -> Vec<NodeRow> {
+    let by_node =
+        options.by_node || (layout.shows_any(&["NodeHost", "NodeAddr"]) && !options.output.json);
+    let is_selected = |node: &&NodeReport| {
+        options.nodes.as_ref().is_none_or(|selected| selected.0.contains(&node.name))
             && (options.states.is_empty()
                 || options.states.iter().flatten().any(|state| *state == NodeState::of(node)))
             && if node.connected { !options.dead } else { !options.responding }
             && (node.outage.is_some() || !options.list_reasons)
     };
-    // A reason is given once, however many partitions have the node.
+    // `--list-reasons` lists a node once, however many partitions it is in.
     let mut listed = HashSet::new();
-    let mut partitions = NodeRow::by_partition(&cluster);
-    partitions.retain(|whole| {
-        options.partition.is_empty() || options.partition.contains(&whole.partition.name)
+    let mut partitions = NodeRow::by_partition(cluster);
+    partitions.retain(|of_partition| {
+        options.partition.is_empty() || options.partition.contains(&of_partition.partition.name)
     });
-    // sinfo splits its rows only by what they show, so that `-o %C` counts the whole cluster.
+    // sinfo starts a new row only for a difference in a printed field, so that `-o %C` counts the whole cluster.
     let splits_by = |names| dialect == Dialect::Crane || options.by_node || layout.shows_any(names);
-    if !splits_by(OF_A_PARTITION) {
-        let members: HashSet<_> =
-            partitions.iter().flat_map(|whole| &whole.nodes).map(|node| &node.name).collect();
+    if !splits_by(PARTITION_FIELDS) {
+        let members: HashSet<_> = partitions
+            .iter()
+            .flat_map(|of_partition| &of_partition.nodes)
+            .map(|node| &node.name)
+            .collect();
         let nodes = cluster.nodes.iter().filter(|node| members.contains(&node.name)).cloned();
-        partitions = Vec::from_iter(partitions.first().map(|first| first.with(nodes.collect())));
+        partitions =
+            Vec::from_iter(partitions.first().map(|first| first.with_nodes(nodes.collect())));
     }
     let splits_by_state = !options.summarize && splits_by(&["State", "StateCompact", "StateFlags"]);
     let size = |node: &NodeReport| (node.total, node.tmp_disk);
     let mut rows = Vec::new();
-    for whole in partitions {
+    for of_partition in partitions {
         let mut by_state: BTreeMap<_, Vec<NodeReport>> = BTreeMap::new();
-        for node in whole.nodes.iter().filter(is_chosen) {
+        for node in of_partition.nodes.iter().filter(is_selected) {
             if !options.list_reasons || listed.insert(node.name.clone()) {
                 by_state
                     .entry(splits_by_state.then(|| (NodeState::of(node), node.state_label(false))))
@@ -181,27 +202,26 @@ async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> 
             let mut groups: Vec<Vec<NodeReport>> = Vec::new();
             for node in nodes {
                 match groups.iter_mut().filter(|_| !by_node).find(|group| {
-                    look_alike(&layout, &group[0], &node)
+                    can_share_row(layout, &group[0], &node)
                         && (!options.exact || size(&group[0]) == size(&node))
                 }) {
                     Some(group) => group.push(node),
                     None => groups.push(vec![node]),
                 }
             }
-            rows.extend(groups.into_iter().map(|nodes| whole.with(nodes)));
+            rows.extend(groups.into_iter().map(|nodes| of_partition.with_nodes(nodes)));
         }
     }
     if options.by_node && dialect == Dialect::Slurm {
-        let places: HashMap<_, usize> =
+        let positions: HashMap<_, usize> =
             cluster.nodes.iter().map(|node| &node.name).zip(0..).collect();
-        rows.sort_by_key(|row| places.get(&row.nodes[0].name).copied());
+        rows.sort_by_key(|row| positions.get(&row.nodes[0].name).copied());
     }
-    layout.print(&rows)?;
-    Ok(0)
+    rows
 }
 
-/// Whether two nodes can share a row, by the features, the devices and the reasons that the format shows.
-fn look_alike(layout: &Layout<NodeRow>, a: &NodeReport, b: &NodeReport) -> bool {
+/// Two nodes can share a row unless the format shows features, devices or reasons in which they differ.
+fn can_share_row(layout: &Layout<NodeRow>, a: &NodeReport, b: &NodeReport) -> bool {
     (!layout.shows_any(&["AvailableFeatures", "ActiveFeatures"]) || a.features == b.features)
         && (!layout.shows("gres") || a.devices == b.devices)
         && (!layout.shows("gres_used") || a.devices_used == b.devices_used)

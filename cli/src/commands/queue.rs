@@ -3,17 +3,19 @@
 use std::cmp::Reverse;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use crane_model::{JobQuery, JobReport, JobState, StepSelection, TaskSet};
+use crane_model::api::{JobInfo, JobQuery, StepSelection};
+use crane_model::job::{JobState, TaskSet};
 
 use crate::base::dialect::Dialect;
 use crate::base::invocation::Invocation;
 use crate::base::job_ids::{JobOrStep, parse_id_list};
 use crate::client::controller::Controller;
-use crate::format::filters::{Filters, Labels, Named};
-use crate::format::iterate::Repetition;
-use crate::format::job_fields::{FIELDS, JobRow};
-use crate::format::layout::{Arrangement, Layout, Style, Synonyms};
-use crate::format::presentation::Presentation;
+use crate::format::filters::{ClientFilters, Filters, JobIds};
+use crate::format::iterate::Iterate;
+use crate::format::job_fields::FIELDS;
+use crate::format::job_row::JobRow;
+use crate::format::layout::{FormatAndSort, Layout, Style, Synonyms};
+use crate::format::output_options::OutputOptions;
 use crate::format::slurm_fields;
 use crate::slurm::job_errors::report_unknown_job;
 use crate::slurm::variables::{self, with_defaults};
@@ -32,6 +34,7 @@ const SYNONYMS: Synonyms = &[
     ("ArrayJobID", 'F'), ("ExcNodes", 'x'), ("Feature", 'f'), ("GroupID", 'G'), ("JobArrayID", 'i'),
     ("JobID", 'A'), ("Priority", 'p'), ("ReqNodes", 'n'), ("UserID", 'U'),
 ];
+/// The variables that give options their defaults.
 const VARIABLES: &[(&str, &str)] = &[
     ("account", "SQUEUE_ACCOUNT"),
     ("name", "SQUEUE_NAMES"),
@@ -45,7 +48,7 @@ const VARIABLES: &[(&str, &str)] = &[
 #[derive(Args)]
 struct Options {
     #[command(flatten)]
-    named: Named,
+    named: JobIds,
     /// List steps instead of jobs: all, or these
     #[arg(short, long, alias = "step", value_name = "JOB.STEP", num_args = 0..=1, value_parser = parse_id_list::<JobOrStep>)]
     steps: Option<Option<std::vec::Vec<JobOrStep>>>,
@@ -59,44 +62,44 @@ struct Options {
     #[arg(short = 'r', long)]
     array: bool,
     #[command(flatten)]
-    repetition: Repetition,
+    iterate: Iterate,
     #[command(flatten)]
-    arrangement: Arrangement,
+    format_and_sort: FormatAndSort,
     #[command(flatten)]
     filters: Filters,
     #[command(flatten)]
-    labels: Labels,
+    client_filters: ClientFilters,
     #[command(flatten)]
-    presentation: Presentation,
+    output: OutputOptions,
 }
 
 impl Options {
-    /// Those of a job's rows that are to be listed.
-    fn rows(&self, report: JobReport, dialect: Dialect) -> Vec<JobRow> {
-        let mut reports = vec![report];
-        self.named.narrow(&mut reports);
-        reports.retain(|JobReport { job, .. }| {
-            self.labels.admit(job) && (!self.start || job.state() == JobState::Pending)
+    /// The rows to list for a job.
+    fn rows(&self, job: JobInfo, dialect: Dialect) -> Vec<JobRow> {
+        let mut jobs = vec![job];
+        self.named.narrow(&mut jobs);
+        jobs.retain(|job| {
+            self.client_filters.matches(job)
+                && (!self.start || job.state.value == JobState::Pending)
         });
         if self.array || variables::is_on("SQUEUE_ARRAY", dialect) {
-            reports = reports.into_iter().flat_map(each_task).collect();
+            jobs = jobs.into_iter().flat_map(split_into_tasks).collect();
         }
-        reports.into_iter().flat_map(JobRow::all).filter(|row| self.lists(row)).collect()
+        jobs.into_iter().flat_map(JobRow::with_steps).filter(|row| self.lists(row)).collect()
     }
 
-    /// Where a job's rows go, unless `--sort` says otherwise.
-    fn place(&self, report: &JobReport, dialect: Dialect) -> impl Ord + use<> {
-        let job = &report.job;
+    /// The default order, which also breaks the ties of `--sort`.
+    fn sort_key(&self, job: &JobInfo, dialect: Dialect) -> impl Ord + use<> {
         let by_partition = dialect == Dialect::Slurm && !self.start;
-        let start = self.start.then(|| report.expected_start.unwrap_or(jiff::Timestamp::MAX));
-        let partition = by_partition.then(|| job.partition().to_owned());
-        (partition, job.state(), start, Reverse(report.priority), job.family(), job.id)
+        let start = self.start.then(|| job.expected_start.unwrap_or(jiff::Timestamp::MAX));
+        let partition = by_partition.then(|| job.partition.clone());
+        (partition, job.state.value, start, Reverse(job.priority), job.array_job_id(), job.id)
     }
 
     fn lists(&self, row: &JobRow) -> bool {
-        let Some(step) = row.step().map(|step| step.key.step) else { return self.steps.is_none() };
+        let Some(step) = row.step().map(|step| step.id) else { return self.steps.is_none() };
         let names = |JobOrStep(job, named): &JobOrStep| {
-            row.report.job.is_among(job) && named.is_none_or(|named| named == step)
+            row.job.is_among(job) && named.is_none_or(|named| named == step)
         };
         self.steps
             .as_ref()
@@ -105,7 +108,7 @@ impl Options {
 }
 
 pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
-    let command = Arrangement::letters(Options::augment_args(command), dialect);
+    let command = FormatAndSort::set_short_options(Options::augment_args(command), dialect);
     with_defaults(command, dialect, VARIABLES)
         .mut_arg("start", |argument| argument.short(dialect.pick(Some('S'), None)))
         .about("List waiting and running jobs")
@@ -114,36 +117,35 @@ pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
 
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
     let options = Options::from_arg_matches(matches)?;
-    let dated = options
-        .presentation
-        .has_header()
-        .then_some(options.long && invocation.dialect == Dialect::Slurm);
-    options.repetition.run(dated, async || list(invocation, &options).await).await
+    let always_dated = options.long && invocation.dialect == Dialect::Slurm;
+    options
+        .iterate
+        .run(options.output.has_header(), always_dated, async || list(invocation, &options).await)
+        .await
 }
 
 async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> {
     let dialect = invocation.dialect;
-    let preferred = variables::variable("SQUEUE_FORMAT", dialect);
+    let from_variable = variables::variable("SQUEUE_FORMAT", dialect);
     let columns = if options.start {
         dialect.pick(START_COLUMNS, SLURM_START_COLUMNS)
     } else if options.long {
         dialect.pick(LONG_COLUMNS, SLURM_LONG_COLUMNS)
     } else {
-        let slurms = if options.steps.is_some() { SLURM_STEP_COLUMNS } else { SLURM_COLUMNS };
-        preferred.as_deref().unwrap_or(dialect.pick(COLUMNS, slurms))
+        let slurm_columns =
+            if options.steps.is_some() { SLURM_STEP_COLUMNS } else { SLURM_COLUMNS };
+        from_variable.as_deref().unwrap_or(dialect.pick(COLUMNS, slurm_columns))
     };
     let fields = match dialect {
         Dialect::Crane => FIELDS,
-        Dialect::Slurm if options.steps.is_some() => &slurm_fields::OF_STEPS,
+        Dialect::Slurm if options.steps.is_some() => &slurm_fields::STEP_FIELDS,
         Dialect::Slurm => &slurm_fields::FIELDS,
     };
-    let is_chosen = options.start
-        || options.long
-        || preferred.is_some()
-        || options.presentation.format.is_some();
-    let long_format = variables::variable("SQUEUE_FORMAT2", dialect).filter(|_| !is_chosen);
-    let layout = Layout::new(fields, &options.presentation, columns, Style::Queue, dialect)?
-        .arranged(&options.arrangement.or(long_format), SYNONYMS)?;
+    let has_format =
+        options.start || options.long || from_variable.is_some() || options.output.format.is_some();
+    let long_format = variables::variable("SQUEUE_FORMAT2", dialect).filter(|_| !has_format);
+    let layout = Layout::new(fields, &options.output, columns, Style::Queue, dialect)?
+        .with_format_and_sort(&options.format_and_sort.or_default(long_format), SYNONYMS)?;
     let query = JobQuery {
         ids: options.named.ids(),
         steps: StepSelection::Unfinished,
@@ -155,17 +157,17 @@ async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> 
     if layout.shows_any(&["Cluster"]) {
         cluster = controller.cluster().await?.name;
     }
-    let lines_of = |report| {
-        let mut rows = options.rows(report, dialect);
-        JobRow::name_cluster(&mut rows, &cluster);
-        let line = |row: &JobRow| (options.place(&row.report, dialect), layout.line(row));
+    let lines_of = |job| {
+        let mut rows = options.rows(job, dialect);
+        JobRow::set_cluster(&mut rows, &cluster);
+        let line = |row: &JobRow| (options.sort_key(&row.job, dialect), layout.line(row));
         rows.iter().map(line).collect::<Box<[_]>>()
     };
     let jobs = controller.jobs_as(&query, lines_of).await?;
-    // Slurm objects to an unknown job only when it is the only one named.
+    // Slurm reports an unknown job only if it is the only one named.
     if dialect == Dialect::Slurm && jobs.is_empty() && query.ids.len() == 1 {
-        let ever = JobQuery { ids: query.ids, history: true, ..JobQuery::default() };
-        if controller.jobs(&ever).await?.is_empty() {
+        let with_history = JobQuery { ids: query.ids, history: true, ..JobQuery::default() };
+        if controller.jobs(&with_history).await?.is_empty() {
             return Ok(report_unknown_job());
         }
     }
@@ -175,12 +177,13 @@ async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> 
     Ok(0)
 }
 
-fn each_task(report: JobReport) -> Vec<JobReport> {
-    let Some(part) = report.job.array.as_ref() else { return vec![report] };
-    let alone = |task| {
-        let mut report = report.clone();
-        report.job.array.iter_mut().for_each(|part| part.tasks = TaskSet::one(task));
-        report
+/// Gives each of the pending tasks that share a record its own copy.
+fn split_into_tasks(job: JobInfo) -> Vec<JobInfo> {
+    let Some(slice) = job.array.as_ref() else { return vec![job] };
+    let only = |task| {
+        let mut job = job.clone();
+        job.array.iter_mut().for_each(|slice| slice.tasks = TaskSet::one(task));
+        job
     };
-    part.tasks.iter().map(alone).collect()
+    slice.tasks.iter().map(only).collect()
 }

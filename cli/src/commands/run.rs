@@ -159,7 +159,7 @@ async fn apply_relative(
     spec: &mut JobSpec,
 ) -> anyhow::Result<()> {
     let reports = controller.jobs(&JobQuery::of(job)).await?;
-    let Some(mut nodes) = reports.first().map(|report| report.job.nodes().0) else { return Ok(()) };
+    let Some(mut nodes) = reports.first().map(|job| job.node_list().0) else { return Ok(()) };
     let wanted = spec.shape.nodes.unwrap_or(1) as usize;
     ensure!(
         skipped as usize + wanted <= nodes.len(),

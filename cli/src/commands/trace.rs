@@ -1,15 +1,16 @@
-//! `crane trace`: a job's life across all hosts.
+//! `crane trace`: a timeline of a job across all hosts.
 //!
-//! [`timeline`] joins the job's history with the controller's trace records, and each format draws that.
+//! [`timeline`] merges the job's events with the controller's trace records into spans, and each output
+//! format draws those.
 
 mod appearance;
-mod brief;
 mod history;
 mod html;
 mod json;
-mod launches;
 mod perfetto;
+mod short_duration;
 mod span;
+mod steps;
 mod terminal;
 mod timeline;
 mod waits;
@@ -19,7 +20,8 @@ use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
 use clap::{Args, ValueEnum};
-use crane_model::{JobQuery, JobRef, JobReport, StepSelection, TraceRequest};
+use crane_model::api::{JobInfo, JobQuery, StepSelection, TraceRequest};
+use crane_model::job::JobRef;
 
 use self::timeline::Timeline;
 use crate::base::output::print_diagnostic;
@@ -54,10 +56,10 @@ enum Format {
 
 pub(crate) async fn run(Options { job, format, config }: Options) -> anyhow::Result<()> {
     let mut controller = Controller::find(config.as_deref())?;
-    let report = find(&mut controller, &job).await?;
-    let request = TraceRequest { job: report.job.id };
-    let trace = controller.ask(async |client| client.trace_job(&request).await).await?;
-    let timeline = Timeline::new(&report, trace);
+    let job = find(&mut controller, &job).await?;
+    let request = TraceRequest { job: job.id };
+    let trace = controller.ask(async |client| client.query_trace(&request).await).await?;
+    let timeline = Timeline::new(&job, trace);
     timeline.notices.iter().for_each(|notice| print_diagnostic("crane", notice));
     let mut out = BufWriter::new(io::stdout().lock());
     match format {
@@ -70,24 +72,24 @@ pub(crate) async fn run(Options { job, format, config }: Options) -> anyhow::Res
 }
 
 /// The job's last run, with the events of all of its runs.
-async fn find(controller: &mut Controller, wanted: &JobRef) -> anyhow::Result<JobReport> {
+async fn find(controller: &mut Controller, wanted: &JobRef) -> anyhow::Result<JobInfo> {
     let query = JobQuery { ids: vec![wanted.job], history: true, ..JobQuery::default() };
-    let mut jobs = controller.jobs(&query).await?;
-    jobs.retain(|report| report.job.is_among(wanted));
-    let Some(JobReport { job, .. }) = jobs.first() else { bail!("there is no job {wanted}") };
-    let first = job.array.as_ref().and_then(|part| part.tasks.first()).unwrap_or(0);
+    let mut found = controller.jobs(&query).await?;
+    found.retain(|job| job.is_among(wanted));
+    let Some(first) = found.first() else { bail!("there is no job {wanted}") };
     ensure!(
-        jobs.len() == 1,
-        "{wanted} is several tasks of an array: name one, such as {}_{first}",
-        job.family()
+        found.len() == 1,
+        "{wanted} is several tasks of an array: name one, such as {}_{}",
+        first.array_job_id(),
+        first.array.as_ref().and_then(|slice| slice.tasks.first()).unwrap_or(0)
     );
-    let query = JobQuery { events: true, steps: StepSelection::All, ..JobQuery::of(job.id) };
-    let Some(mut report) = controller.jobs(&query).await?.pop() else {
+    let query = JobQuery { events: true, steps: StepSelection::All, ..JobQuery::of(first.id) };
+    let Some(mut job) = controller.jobs(&query).await?.pop() else {
         bail!("there is no job {wanted}")
     };
     // Tasks that have not started share a record.
-    if let Some(part) = &mut report.job.array {
-        part.narrow(job.id, [wanted]);
+    if let Some(slice) = &mut job.array {
+        slice.narrow(first.id, [wanted]);
     }
-    Ok(report)
+    Ok(job)
 }

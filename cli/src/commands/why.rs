@@ -1,34 +1,36 @@
-//! `crane why`: asks the controller about a job, and tells its story in plain sentences.
+//! `crane why`: explains in plain sentences why a job is in its state.
 //!
-//! This file asks and prints. Each of the others turns one subject's facts into [`Point`]s.
+//! This file queries the controller and prints. Each submodule turns the facts on one subject into
+//! [`Point`]s.
 
 mod array;
 mod contention;
 mod dependency;
+mod earlier_runs;
 mod ended;
+mod events;
 mod pending;
-mod reruns;
+mod phrases;
+mod point;
 mod running;
 mod warnings;
-mod words;
 
 use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
 use clap::Args;
-use crane_model::{
-    JobQuery, JobRef, JobReport, JobState, MOST_LISTED, Phase, Printable, Selection, StepSelection,
-    Wait,
-};
+use crane_model::api::{JobInfo, JobQuery, JobSelection, MAX_LISTED, PendingDetail, StepSelection};
+use crane_model::job::{JobRef, JobState};
+use crane_model::text::{Printable, PrintableJson};
 use serde_json::json;
 
-use self::words::Point;
+use self::point::Point;
 use crate::base::output::outln;
 use crate::client::controller::Controller;
-use crate::format::filters::Named;
+use crate::format::filters::JobIds;
 use crate::format::value::Value;
 
-/// How often to start again when a job starts between two questions about it.
+/// How many times to start over when a job starts between two queries about it.
 const ATTEMPTS: usize = 5;
 
 #[derive(Args)]
@@ -44,11 +46,12 @@ pub(crate) struct Options {
     config: Option<PathBuf>,
 }
 
-/// What there is to say of one job, or of an array's tasks that are all in one situation.
+/// The explanation for one job, or for the tasks of an array that are in the same situation.
 struct Answer {
     /// The last run of the job that the points are about.
-    report: JobReport,
-    wait: Option<Wait>,
+    job: JobInfo,
+    detail: Option<PendingDetail>,
+    /// The other tasks in that situation.
     alike: Vec<JobRef>,
     points: Vec<Point>,
 }
@@ -56,7 +59,7 @@ struct Answer {
 pub(crate) async fn run(Options { job, json, config }: Options) -> anyhow::Result<()> {
     let mut controller = Controller::find(config.as_deref())?;
     for _ in 0..ATTEMPTS {
-        let named = Named { jobs: vec![vec![job.clone()]] };
+        let named = JobIds { jobs: vec![vec![job.clone()]] };
         let query = JobQuery { ids: named.ids(), history: true, ..JobQuery::default() };
         let mut records = controller.jobs(&query).await?;
         named.narrow(&mut records);
@@ -70,59 +73,73 @@ pub(crate) async fn run(Options { job, json, config }: Options) -> anyhow::Resul
     bail!("job {job} is changing too fast to explain; try again")
 }
 
-/// `None` if a job that was pending no longer is.
+/// `None` if a job has left the queue in the meantime.
 async fn answers(
     controller: &mut Controller,
-    groups: &[Vec<JobReport>],
+    groups: &[Vec<JobInfo>],
 ) -> anyhow::Result<Option<Vec<Answer>>> {
     let mut histories = Vec::new();
-    for group in groups.iter().take(MOST_LISTED) {
-        let first = &group[0].job;
+    for group in groups.iter().take(MAX_LISTED) {
         let query = JobQuery {
             steps: StepSelection::All,
             events: true,
             all_runs: true,
-            ..JobQuery::of(first.id)
+            ..JobQuery::of(group[0].id)
         };
         let mut runs = controller.jobs(&query).await?;
-        runs.iter_mut().for_each(|run| run.job.array.clone_from(&first.array));
+        runs.iter_mut().for_each(|run| run.array.clone_from(&group[0].array));
         let Some(last) = runs.pop() else { return Ok(None) };
         histories.push((group, last, runs));
     }
-    let is_pending = |report: &&JobReport| report.job.state() == JobState::Pending;
-    let pending = histories.iter().map(|(_, last, _)| last).filter(is_pending);
-    let pending = Selection { jobs: pending.map(|report| report.job.id).collect() };
-    let waits = match pending.jobs.is_empty() {
+    let is_pending = |job: &JobInfo| job.state.value == JobState::Pending;
+    let pending = histories.iter().map(|(_, last, _)| last).filter(|job| is_pending(job));
+    let pending = JobSelection { jobs: pending.map(|job| job.id).collect() };
+    let details = match pending.jobs.is_empty() {
         true => Vec::new(),
         false => controller.ask(async |client| client.query_waits(&pending).await).await?.waits,
     };
 
     let mut answers = Vec::new();
-    for (group, mut report, earlier) in histories {
-        let wait = waits.iter().find(|wait| wait.job == report.job.id).cloned();
-        let mut points = match (&report.job.phase, &wait) {
-            (Phase::Pending { .. }, None) => return Ok(None),
-            (Phase::Pending { .. }, Some(wait)) => {
-                report.waits_for = wait.obstacle;
-                pending::points(&report, wait, &dependency::targets(controller, &report).await?)
-            }
-            (Phase::Running(run), _) => running::points(&report, run, &controller.cluster().await?),
-            (Phase::Ended { outcome, .. }, _) => {
-                ended::points(&report, outcome, &dependency::targets(controller, &report).await?)
-            }
+    for (group, mut job, earlier_runs) in histories {
+        let detail = details.iter().find(|detail| detail.job == job.id).cloned();
+        let mut points = if is_pending(&job) {
+            let Some(detail) = &detail else { return Ok(None) };
+            adopt_reason(&mut job, detail);
+            pending::points(&job, detail, &dependency::targets(controller, &job).await?)
+        } else if let Some(end) = &job.end {
+            ended::points(&job, end, &dependency::targets(controller, &job).await?)
+        } else {
+            running::points(&job, &controller.cluster().await?)
         };
-        points.extend(warnings::points(&report));
-        points.extend(reruns::point(&earlier));
-        let alike = group[1..].iter().map(|other| other.job.reference()).collect();
-        answers.push(Answer { report, wait, alike, points });
+        points.extend(warnings::points(&job));
+        points.extend(earlier_runs::point(&earlier_runs));
+        let alike = group[1..].iter().map(JobInfo::reference).collect();
+        answers.push(Answer { job, detail, alike, points });
     }
     Ok(Some(answers))
+}
+
+/// The detail's reason can differ from the job's: it was fetched later, and a controller of the first
+/// release works it out more precisely. The detail then wins, so that the explanation is consistent.
+/// Otherwise the job's reason is kept, since the detail has only the stand-in of a later reason.
+fn adopt_reason(job: &mut JobInfo, detail: &PendingDetail) {
+    let listed = job.pending_reason.as_ref();
+    if listed.map(|reason| reason.value.stand_in()) == detail.obstacle {
+        return;
+    }
+    // A hold or a failed dependency has a word of its own, which outranks the pending reason's.
+    if let Some(reason) = detail.obstacle
+        && listed.is_some_and(|listed| listed.name() == job.reason)
+    {
+        job.reason = reason.reason().to_owned();
+    }
+    job.pending_reason = detail.obstacle.map(Into::into);
 }
 
 fn print(overview: Option<Point>, answers: &[Answer]) -> anyhow::Result<()> {
     let mut paragraphs = Vec::from_iter(overview.map(|overview| vec![overview]));
     for Answer { points, alike, .. } in answers {
-        paragraphs.push(points.iter().cloned().chain(array::likewise(alike)).collect());
+        paragraphs.push(points.iter().cloned().chain(array::other_tasks(alike)).collect());
     }
     for (index, points) in paragraphs.iter().enumerate() {
         if index > 0 {
@@ -138,19 +155,19 @@ fn print(overview: Option<Point>, answers: &[Answer]) -> anyhow::Result<()> {
 
 fn print_json(job: &JobRef, overview: Option<Point>, answers: &[Answer]) -> anyhow::Result<()> {
     let point = |Point { topic, text, items }: &Point| json!({ "topic": topic, "text": text, "items": items });
-    let answer = |Answer { report, wait, alike, points }: &Answer| {
+    let answer = |Answer { job, detail, alike, points }: &Answer| {
         json!({
-            "job": report.job.reference().to_string(),
+            "job": job.reference().to_string(),
             "alike": Vec::from_iter(alike.iter().map(JobRef::to_string)),
-            "state": report.job.state().name(),
-            "reason": report.reason(),
-            "expected_start": Value::moment(wait.as_ref().and_then(|wait| wait.expected_start)).json(),
-            "end_time": Value::moment(report.job.end_time(report.now)).json(),
+            "state": job.state.name(),
+            "reason": job.reason,
+            "expected_start": Value::datetime(detail.as_ref().and_then(|detail| detail.expected_start)).json(),
+            "end_time": Value::datetime(job.end_time).json(),
             "points": Vec::from_iter(points.iter().map(point)),
         })
     };
     let answers = Vec::from_iter(answers.iter().map(answer));
     let overview = overview.as_ref().map(point);
     let all = json!({ "job": job.to_string(), "overview": overview, "answers": answers });
-    Ok(outln!("{:#}", crane_model::PrintableJson(all))?)
+    Ok(outln!("{:#}", PrintableJson(all))?)
 }

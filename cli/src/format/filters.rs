@@ -1,9 +1,11 @@
-//! The options that choose jobs, for cqueue, cacct and ccancel.
+//! The options that select jobs, for cqueue, cacct and ccancel.
 
 use std::ffi::OsString;
 
 use clap::Args;
-use crane_model::{HostList, Job, JobQuery, JobRef, JobReport, JobState};
+use crane_model::api::{JobInfo, JobQuery};
+use crane_model::job::{JobId, JobRef, JobState};
+use crane_model::text::HostList;
 use nix::unistd::getuid;
 
 use crate::base::dialect::Dialect;
@@ -11,6 +13,7 @@ use crate::base::job_ids::parse_id_list;
 use crate::base::usage::UsageError;
 use crate::base::users::uid;
 
+// The filters that the controller applies.
 #[derive(Args)]
 pub(crate) struct Filters {
     /// Only jobs of these users
@@ -34,10 +37,13 @@ pub(crate) struct Filters {
     /// Only jobs on any of these nodes
     #[arg(short = 'w', long, alias = "nodes", value_name = "HOSTS")]
     nodelist: Option<HostList>,
+    /// Only jobs that named one of these qualities of service
+    #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
+    qos: Vec<String>,
 }
 
 impl Filters {
-    /// History is included if a final state is asked for.
+    /// The query includes finished jobs if `--states` names a final state.
     pub(crate) fn query(&self, dialect: Dialect) -> Result<JobQuery, UsageError> {
         let mut users: Vec<u32> = self
             .user
@@ -52,14 +58,20 @@ impl Filters {
         for word in &self.states {
             states.extend(named_states(word.trim(), dialect)?);
         }
-        // An empty list would mean any state. No job is in a partition without a name.
+        // An empty list would select every state, so ask for a partition that cannot exist instead.
         let matches_none = states.is_empty() && !self.states.is_empty();
+        let history = states.iter().any(|state| state.is_final());
+        // `all` must also select the states that only a newer controller has.
+        if states == JobState::ALL {
+            states.clear();
+        }
         Ok(JobQuery {
             users,
             names: self.name.clone(),
             partitions: if matches_none { vec![String::new()] } else { self.partition.clone() },
             accounts: self.account.clone(),
-            history: states.iter().any(|state| state.is_final()),
+            qos: self.qos.clone(),
+            history,
             states,
             nodes: self.nodelist.clone().unwrap_or_default(),
             ..JobQuery::default()
@@ -67,12 +79,9 @@ impl Filters {
     }
 }
 
-/// Filters that the command applies itself, to what the controller has sent.
+/// Filters that the command applies to the jobs that the controller has sent.
 #[derive(Args)]
-pub(crate) struct Labels {
-    /// Only jobs that named one of these qualities of service
-    #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
-    qos: Vec<String>,
+pub(crate) struct ClientFilters {
     /// Only jobs in these reservations
     #[arg(short = 'R', long, value_name = "NAMES", value_delimiter = ',')]
     reservation: Vec<String>,
@@ -81,53 +90,55 @@ pub(crate) struct Labels {
     wckey: Vec<String>,
 }
 
-impl Labels {
+impl ClientFilters {
     pub(crate) fn are_given(&self) -> bool {
-        !(self.qos.is_empty() && self.reservation.is_empty() && self.wckey.is_empty())
+        !(self.reservation.is_empty() && self.wckey.is_empty())
     }
 
-    pub(crate) fn admit(&self, Job { spec, .. }: &Job) -> bool {
-        [(&self.qos, &spec.qos), (&self.reservation, &spec.reservation), (&self.wckey, &spec.wckey)]
+    pub(crate) fn matches(&self, job: &JobInfo) -> bool {
+        [(&self.reservation, &job.reservation), (&self.wckey, &job.wckey)]
             .iter()
-            .all(|(wanted, label)| wanted.is_empty() || wanted.contains(label))
+            .all(|(wanted, value)| wanted.is_empty() || wanted.contains(value))
     }
 }
 
-/// Jobs chosen by id, where an array's id stands for all of its tasks.
+/// Jobs selected by id, where an array's id stands for all of its tasks.
 #[derive(Args)]
-pub(crate) struct Named {
+pub(crate) struct JobIds {
     /// Only these jobs, arrays or array tasks
     #[arg(short, long, alias = "job", value_name = "IDS", value_parser = parse_id_list::<JobRef>)]
     pub jobs: Vec<std::vec::Vec<JobRef>>,
 }
 
-impl Named {
-    pub(crate) fn ids(&self) -> Vec<crane_model::JobId> {
+impl JobIds {
+    pub(crate) fn ids(&self) -> Vec<JobId> {
         self.jobs.iter().flatten().map(|wanted| wanted.job).collect()
     }
 
-    /// Keeps the reports of the named jobs and, of tasks that wait as one record, the named ones.
-    pub(crate) fn narrow(&self, reports: &mut Vec<JobReport>) {
-        reports.retain(|report| self.admits(report));
-        for JobReport { job, .. } in reports.iter_mut().filter(|_| !self.jobs.is_empty()) {
-            job.array.iter_mut().for_each(|part| part.narrow(job.id, self.jobs.iter().flatten()));
+    /// Keeps only the named jobs. Of pending tasks that share a record, it keeps only the named tasks.
+    pub(crate) fn narrow(&self, jobs: &mut Vec<JobInfo>) {
+        jobs.retain(|job| self.matches(job));
+        for job in jobs.iter_mut().filter(|_| !self.jobs.is_empty()) {
+            job.array.iter_mut().for_each(|slice| slice.narrow(job.id, self.jobs.iter().flatten()));
         }
     }
 
-    pub(crate) fn admits(&self, report: &JobReport) -> bool {
-        self.jobs.is_empty() || self.jobs.iter().flatten().any(|wanted| report.job.is_among(wanted))
+    pub(crate) fn matches(&self, job: &JobInfo) -> bool {
+        self.jobs.is_empty() || self.jobs.iter().flatten().any(|wanted| job.is_among(wanted))
     }
 }
 
-/// Slurm's states that no job here is ever in. Pollers list them beside the others.
-const NEVER: &str = "BF BOOT_FAIL CF CONFIGURING RD RESV_DEL_HOLD RF REQUEUE_FED RH REQUEUE_HOLD \
+/// Slurm's states that Crane's jobs are never in. They are accepted, since tools list them with the rest.
+const UNUSED_STATES: &str = "BF BOOT_FAIL CF CONFIGURING RD RESV_DEL_HOLD RF REQUEUE_FED RH REQUEUE_HOLD \
     RS RESIZING RV REVOKED SE SPECIAL_EXIT SI SIGNALING SO STAGE_OUT ST STOPPED";
 
 fn named_states(word: &str, dialect: Dialect) -> Result<Vec<JobState>, UsageError> {
     let upper = word.to_ascii_uppercase();
     let name = match (upper.as_str(), dialect) {
         ("ALL", _) => return Ok(JobState::ALL.to_vec()),
-        (name, _) if NEVER.split_whitespace().any(|never| never == name) => return Ok(Vec::new()),
+        (name, _) if UNUSED_STATES.split_whitespace().any(|unused| unused == name) => {
+            return Ok(Vec::new());
+        }
         ("CANCELED", _) | ("X", Dialect::Crane) => "CA",
         ("P", Dialect::Crane) => "PD",
         ("C", Dialect::Crane) => "CD",

@@ -1,4 +1,4 @@
-//! `--iterate`: a listing printed again and again.
+//! `--iterate`: prints a listing repeatedly.
 
 use std::num::NonZeroU32;
 use std::time::Duration;
@@ -8,22 +8,23 @@ use clap::Args;
 use crate::base::output::outln;
 
 #[derive(Args)]
-pub(crate) struct Repetition {
+pub(crate) struct Iterate {
     /// Print the listing again every so many seconds, until interrupted
     #[arg(short, long, value_name = "SECONDS")]
     iterate: Option<NonZeroU32>,
 }
 
-impl Repetition {
-    /// `list` returns an exit code, and any but 0 is the last. With `dated`, even a single listing
-    /// has the date above it; `None` is for output that has no header.
+impl Iterate {
+    /// Stops when `list` returns an exit code other than 0. Each listing has the date above it, unless
+    /// there is no header. Without `--iterate` the date is printed only if `always_dated`.
     pub(crate) async fn run(
         &self,
-        dated: Option<bool>,
+        has_header: bool,
+        always_dated: bool,
         list: impl AsyncFn() -> anyhow::Result<u8>,
     ) -> anyhow::Result<u8> {
         loop {
-            if dated.is_some_and(|dated| dated || self.iterate.is_some()) {
+            if has_header && (always_dated || self.iterate.is_some()) {
                 outln!("{}", jiff::ZonedDateTime::now().strftime("%a %b %d %T %Y"))?;
             }
             match (list().await?, self.iterate) {

@@ -1,34 +1,34 @@
-//! Formats: which fields a listing has, how wide, and in what order.
+//! A listing's columns, their widths and the sort order, and the parser of `--format`.
 
-mod arrangement;
+mod format_and_sort;
 mod printing;
 
-use crane_model::bounds::WIDEST_COLUMN;
-use crane_model::suggestions;
+use crane_model::bounds::MAX_COLUMN_WIDTH;
+use crane_model::text::suggestions;
 
-pub(crate) use self::arrangement::{Arrangement, Synonyms};
-use super::presentation::Presentation;
+pub(crate) use self::format_and_sort::{FormatAndSort, Synonyms};
+use super::field::Field;
+use super::output_options::OutputOptions;
 use super::sacct_columns;
-use super::value::Field;
 use crate::base::dialect::Dialect;
 use crate::base::usage::UsageError;
 
-/// Where CraneSched's cacct differs from its cqueue.
+/// The letters that mean something else in CraneSched's cacct than in its cqueue.
 const CACCT_LETTERS: [(char, &str); 2] = [('D', "Elapsed"), ('e', "ExitCode")];
 
 pub(crate) struct Layout<Row: 'static> {
     fields: &'static [Field<Row>],
     columns: Vec<Column<Row>>,
     /// Text after the last column.
-    tail: String,
+    suffix: String,
     style: Style,
     dialect: Dialect,
     /// The fields to sort by, each with whether it is reversed.
     order: Vec<(&'static Field<Row>, bool)>,
     header: bool,
     json: bool,
-    most_rows: usize,
-    /// Between the fields of a parsable line, in place of a bar.
+    max_rows: usize,
+    /// Replaces `|` between the fields of a parsable line.
     pub delimiter: Option<String>,
     pub unit: Option<sacct_columns::Unit>,
 }
@@ -37,22 +37,24 @@ pub(crate) struct Layout<Row: 'static> {
 pub(crate) enum Style {
     /// cqueue and cinfo.
     Queue,
-    /// cacct: Slurm's field names as headers, ruled off, and times in full.
-    History,
-    /// Fields between bars, with or without one at the end of each line.
-    Parsable { closed: bool },
+    /// cacct: field names as headers, a line of dashes under them, and durations in full.
+    Accounting,
+    /// Fields separated by a delimiter, with no padding.
+    Parsable { trailing_delimiter: bool },
 }
 
 struct Column<Row: 'static> {
-    before: String,
+    /// Text before the value.
+    prefix: String,
     field: &'static Field<Row>,
     width: Width,
 }
 
 #[derive(Clone, Copy)]
 enum Width {
-    /// That of the column's longest value.
+    /// As wide as the column's longest value.
     Widest,
+    /// Not padded.
     Natural,
     /// sinfo's `%#N`, which grows so that no name is cut.
     Fitted {
@@ -63,15 +65,15 @@ enum Width {
 }
 
 impl Width {
-    /// Reads `8`, `.8`, `#`, `.#` or nothing, and returns what follows it.
-    fn read(text: &str) -> (Self, &str) {
+    /// Parses `8`, `.8`, `#`, `.#` or nothing, and also returns the text after it.
+    fn parse(text: &str) -> (Self, &str) {
         let (size, rest) = text.split_at(
             text.bytes().take_while(|byte| b".#".contains(byte) || byte.is_ascii_digit()).count(),
         );
         let right = size.starts_with('.');
         let width = match size.trim_start_matches('.').parse::<usize>() {
-            Ok(width @ 1..) if right => Self::Right(width.min(WIDEST_COLUMN)),
-            Ok(width @ 1..) => Self::Left(width.min(WIDEST_COLUMN)),
+            Ok(width @ 1..) if right => Self::Right(width.min(MAX_COLUMN_WIDTH)),
+            Ok(width @ 1..) => Self::Left(width.min(MAX_COLUMN_WIDTH)),
             _ if size.ends_with('#') => Self::Fitted { right },
             _ => Self::Natural,
         };
@@ -82,7 +84,7 @@ impl Width {
 impl<Row> Layout<Row> {
     pub(crate) fn new(
         fields: &'static [Field<Row>],
-        presentation: &Presentation,
+        output: &OutputOptions,
         default: &str,
         style: Style,
         dialect: Dialect,
@@ -90,25 +92,25 @@ impl<Row> Layout<Row> {
         let mut layout = Self {
             fields,
             columns: Vec::new(),
-            tail: String::new(),
+            suffix: String::new(),
             style,
             dialect,
             order: Vec::new(),
-            header: !presentation.noheader,
-            json: presentation.json,
-            most_rows: presentation.max_lines.unwrap_or(usize::MAX),
+            header: !output.noheader,
+            json: output.json,
+            max_rows: output.max_lines.unwrap_or(usize::MAX),
             delimiter: None,
             unit: None,
         };
-        let format = presentation.format.as_deref().unwrap_or(default);
+        let format = output.format.as_deref().unwrap_or(default);
         let has_letters = format
             .split('%')
             .skip(1)
-            .any(|after| Width::read(after).1.starts_with(char::is_alphabetic));
+            .any(|after| Width::parse(after).1.starts_with(char::is_alphabetic));
         if has_letters {
-            layout.read_letters(format)?
+            layout.parse_letters(format)?
         } else {
-            layout.read_names(format)?
+            layout.parse_names(format)?
         }
         Ok(layout)
     }
@@ -117,7 +119,7 @@ impl<Row> Layout<Row> {
         self.dialect == Dialect::Slurm && self.style != Style::Queue
     }
 
-    fn lettered(&self, letter: char, dialect: Dialect) -> Option<&'static Field<Row>> {
+    fn field_with_letter(&self, letter: char, dialect: Dialect) -> Option<&'static Field<Row>> {
         if dialect == Dialect::Crane
             && self.style != Style::Queue
             && let Some((_, name)) = CACCT_LETTERS.iter().find(|(own, _)| *own == letter)
@@ -138,8 +140,8 @@ impl<Row> Layout<Row> {
         self.json || self.columns.iter().any(|column| names.contains(&column.field.names[0]))
     }
 
-    /// `JobID,State%20,NodeList%-30`.
-    fn read_names(&mut self, format: &str) -> Result<(), UsageError> {
+    /// Parses a format such as `JobID,State%20,NodeList%-30`.
+    fn parse_names(&mut self, format: &str) -> Result<(), UsageError> {
         for entry in format.split([',', ' ']).map(str::trim).filter(|entry| !entry.is_empty()) {
             let (name, width) =
                 entry.split_once('%').map_or((entry, None), |(name, width)| (name, Some(width)));
@@ -152,12 +154,14 @@ impl<Row> Layout<Row> {
                         near.join(", ")
                     ))
                 })?;
-            let usual = self.is_sacct().then(|| sacct_columns::width(field.names[0]));
-            let width = match width.map(str::parse::<isize>).or(usual.map(|usual| Ok(usual.into())))
+            let default = self.is_sacct().then(|| sacct_columns::width(field.names[0]));
+            let width = match width
+                .map(str::parse::<isize>)
+                .or(default.map(|default| Ok(default.into())))
             {
                 None => Width::Widest,
-                Some(Ok(width @ 0..)) => Width::Right(width.unsigned_abs().min(WIDEST_COLUMN)),
-                Some(Ok(width)) => Width::Left(width.unsigned_abs().min(WIDEST_COLUMN)),
+                Some(Ok(width @ 0..)) => Width::Right(width.unsigned_abs().min(MAX_COLUMN_WIDTH)),
+                Some(Ok(width)) => Width::Left(width.unsigned_abs().min(MAX_COLUMN_WIDTH)),
                 Some(Err(_)) => {
                     return Err(UsageError(format!(
                         "{entry:?} in --format has no width after its %"
@@ -165,16 +169,16 @@ impl<Row> Layout<Row> {
                 }
             };
             self.columns.push(Column {
-                before: if self.columns.is_empty() { "" } else { " " }.to_owned(),
+                prefix: if self.columns.is_empty() { "" } else { " " }.to_owned(),
                 field,
                 width,
             });
         }
-        self.tail.extend(self.is_sacct().then_some(' '));
+        self.suffix.extend(self.is_sacct().then_some(' '));
         Ok(())
     }
 
-    /// sacct takes the start of a name for the first field, by the alphabet, that has it.
+    /// sacct accepts a prefix of a name, and takes the alphabetically first field that matches.
     fn abbreviated(&self, start: &str) -> Option<&'static Field<Row>> {
         let start =
             Some(start.to_lowercase()).filter(|start| self.is_sacct() && !start.is_empty())?;
@@ -182,24 +186,24 @@ impl<Row> Layout<Row> {
         Some(names.filter(|(name, _)| name.starts_with(&start)).min_by(|a, b| a.0.cmp(&b.0))?.1)
     }
 
-    /// `%.8i %t`: a dot puts the value on the right.
-    fn read_letters(&mut self, mut format: &str) -> Result<(), UsageError> {
+    /// Parses a format such as `%.8i %t`. A dot right-aligns the value.
+    fn parse_letters(&mut self, mut format: &str) -> Result<(), UsageError> {
         while let Some((literal, rest)) = format.split_once('%') {
-            self.tail += literal;
-            let (width, rest) = Width::read(rest);
+            self.suffix += literal;
+            let (width, rest) = Width::parse(rest);
             let mut letters = rest.chars();
             let letter = letters.next().unwrap_or('%');
             format = letters.as_str();
             if letter == '%' {
-                self.tail.push('%');
+                self.suffix.push('%');
                 continue;
             }
-            let field = self.lettered(letter, self.dialect);
+            let field = self.field_with_letter(letter, self.dialect);
             let field =
                 field.ok_or_else(|| UsageError(format!("unknown field %{letter} in --format")))?;
-            self.columns.push(Column { before: std::mem::take(&mut self.tail), field, width });
+            self.columns.push(Column { prefix: std::mem::take(&mut self.suffix), field, width });
         }
-        self.tail += format;
+        self.suffix += format;
         Ok(())
     }
 }
@@ -218,21 +222,25 @@ mod tests {
         let names = "((JobID|comment|node_list|State|x)(%-?<N>|:[.#]{0,2}<N>?\\|?)?,){1,4}";
         let long = "é".repeat(70_000);
         check(300, text(&format!("{letters}|{names}")), |format| {
-            let presentation =
-                Presentation { format: None, noheader: false, json: false, max_lines: None };
+            let output =
+                OutputOptions { format: None, noheader: false, json: false, max_lines: None };
             for (style, dialect) in
-                [(Style::Queue, Dialect::Crane), (Style::History, Dialect::Slurm)]
+                [(Style::Queue, Dialect::Crane), (Style::Accounting, Dialect::Slurm)]
             {
                 let layout =
-                    |format| Layout::new(job_fields::FIELDS, &presentation, format, style, dialect);
+                    |format| Layout::new(job_fields::FIELDS, &output, format, style, dialect);
                 let mut by_entries = layout("").unwrap();
-                format.split(',').try_for_each(|entry| by_entries.read_long_entry(entry, &[])).ok();
+                format
+                    .split(',')
+                    .try_for_each(|entry| by_entries.parse_long_entry(entry, &[]))
+                    .ok();
                 for mut layout in layout(&format).into_iter().chain([by_entries]) {
                     layout.columns.truncate(4);
                     let row = |cell| vec![cell; layout.columns.len()];
                     let widths = layout.widths([row("a"), row(&long)].into_iter());
                     assert!(
-                        layout.padded(&row("a"), &widths).len() <= format.len() + 5 * WIDEST_COLUMN
+                        layout.padded(&row("a"), &widths).len()
+                            <= format.len() + 5 * MAX_COLUMN_WIDTH
                     );
                     layout.padded(&row(&long), &widths);
                 }

@@ -1,51 +1,56 @@
-//! The one table of what can be shown of nodes and partitions.
+//! The table of everything that cinfo, JSON and `ccontrol show` can print of nodes and partitions.
 
-use crane_model::{
-    ClusterReport, Enforcement, HostList, NodeReport, Outage, PartitionReport, Resources,
-};
+use crane_model::api::{ClusterReport, NodeReport, PartitionReport};
+use crane_model::node::{DownReason, Enforcement};
+use crane_model::resources::Resources;
+use crane_model::text::HostList;
 
-use super::value::{Field, Value, fields};
+use super::field::{Field, fields};
+use super::value::Value;
 use crate::base::users::user_name;
 
-/// Some of one partition's nodes.
+/// The mode is taken from the partition's settings, where even a newer controller's modes have a name.
+const PREEMPT_MODE: &str = "PreemptMode";
+
+/// One row of a node listing: some of one partition's nodes.
 pub(crate) struct NodeRow {
     pub partition: PartitionReport,
     pub nodes: Vec<NodeReport>,
 }
 
 #[rustfmt::skip]
-pub(crate) const FIELDS: &[Field<NodeRow>] = fields! { row:
-    "partition" ["PartitionName"] "PARTITION" (' ', 'R') => Value::shown(&row.partition.name);
+pub(crate) const FIELDS: &[Field<NodeRow>] = fields! { row: NodeRow;
+    "partition" ["PartitionName"] "PARTITION" (' ', 'R') => Value::display(&row.partition.name);
     "" ["PartitionMarked"] "PARTITION" ('p', 'P') => Value::Text(format!("{}{}", row.partition.name, if row.partition.is_default { "*" } else { "" }));
-    "default" ["Default"] "DEFAULT" (' ', ' ') => Value::shown(if row.partition.is_default { "YES" } else { "NO" });
-    "available" ["Avail"] "AVAIL" ('a', 'a') => Value::shown(if row.nodes.iter().any(|node| node.connected) { "up" } else { "down" });
-    "max_time" ["MaxTime", "TimeLimit"] "TIMELIMIT" ('t', 'l') => Value::limit(row.partition.max_time);
-    "default_time" ["DefaultTime"] "DEFAULTTIME" (' ', 'L') => Value::limit(row.partition.default_time);
+    "default" ["Default"] "DEFAULT" (' ', ' ') => Value::display(if row.partition.is_default { "YES" } else { "NO" });
+    "available" ["Avail"] "AVAIL" ('a', 'a') => Value::display(if row.nodes.iter().any(|node| node.connected) { "up" } else { "down" });
+    "max_time" ["MaxTime", "TimeLimit"] "TIMELIMIT" ('t', 'l') infinite_if_unlimited => Value::limit(row.partition.max_time);
+    "default_time" ["DefaultTime"] "DEFAULTTIME" (' ', 'L') infinite_if_unlimited => Value::limit(row.partition.default_time);
     "priority_tier" ["PriorityTier"] "PRIO_TIER" (' ', 'p') => Value::Number(row.partition.tier.into());
-    "preempt_mode" ["PreemptMode"] "PREEMPT_MODE" (' ', 'M') => Value::Text(format!("{:?}", row.partition.preempt_mode).to_uppercase());
+    "preempt_mode" ["PreemptMode"] "PREEMPT_MODE" (' ', 'M') => Value::list(row.partition.settings.iter().find(|setting| setting.key == PREEMPT_MODE).map(|setting| &setting.slurm_value));
     "grace_time" ["GraceTime"] "GRACETIME" (' ', ' ') => Value::Number(row.partition.grace_time.as_secs());
-    "features" ["AvailableFeatures"] "AVAIL_FEATURES" (' ', 'f') => Value::list(row.nodes.iter().take(1).flat_map(|node| &node.features));
+    "features" ["AvailableFeatures"] "AVAIL_FEATURES" (' ', 'f') null_if_empty => Value::list(row.nodes.iter().take(1).flat_map(|node| &node.features));
     "gres" ["Gres"] "GRES" ('G', 'G') => row.devices(|node| node.devices.iter().map(ToString::to_string).collect());
     "gres_used" ["GresUsed"] "GRES_USED" (' ', ' ') => row.devices(|node| node.devices_used.iter().map(|set| format!("{set:#}")).collect());
     "num_nodes" ["TotalNodes"] "NODES" ('n', 'D') => Value::Number(row.nodes.len() as u64);
     "state" ["State"] "STATE" ('s', 'T') => Value::Text(row.state(false));
     "" ["StateCompact"] "STATE" (' ', 't') => Value::Text(row.state(true));
-    "reason" ["Reason"] "REASON" ('E', 'E') => row.outage(|outage| Value::shown(&outage.reason));
-    "reason_user" ["ReasonUser", "User"] "USER" ('u', 'u') => row.outage(|outage| Value::Text(outage.by.map_or_else(|| "crane".to_owned(), user_name)));
-    "reason_time" ["ReasonTime", "TimeStamp"] "TIMESTAMP" ('H', 'H') => row.outage(|outage| Value::Moment(outage.since));
-    "node_list" ["NodeList", "Nodes", "NodeName"] "NODELIST" ('l', 'N') => Value::shown(row.nodes.iter().map(|node| node.name.clone()).collect::<HostList>());
+    "reason" ["Reason"] "REASON" ('E', 'E') => row.down_reason(|down| Value::display(&down.reason));
+    "reason_user" ["ReasonUser", "User"] "USER" ('u', 'u') => row.down_reason(|down| Value::Text(down.by.map_or_else(|| "crane".to_owned(), user_name)));
+    "reason_time" ["ReasonTime", "TimeStamp"] "TIMESTAMP" ('H', 'H') => row.down_reason(|down| Value::DateTime(down.since));
+    "node_list" ["NodeList", "Nodes", "NodeName"] "NODELIST" ('l', 'N') => Value::display(row.nodes.iter().map(|node| node.name.clone()).collect::<HostList>());
     "cpus" ["CPUTot", "TotalCPUs"] "CPUS" (' ', ' ') => Value::Number(row.sum(|node| node.total).cpus.into());
     "allocated_cpus" ["CPUAlloc"] "CPUS_ALLOC" (' ', ' ') => Value::Number(row.sum(|node| node.allocated).cpus.into());
     "" ["CPUsState"] "CPUS(A/I/O/T)" (' ', 'C') => row.cpus_by_state();
     "memory_mib" ["RealMemory"] "MEMORY" (' ', ' ') => Value::Number(row.sum(|node| node.total).memory.0);
     "allocated_memory_mib" ["AllocMem"] "ALLOCMEM" (' ', ' ') => Value::Number(row.sum(|node| node.allocated).memory.0);
-    "" ["CPUsPerNode"] "CPUS" (' ', 'c') => row.least(|node| node.total.cpus.into());
-    "" ["MemoryPerNode"] "MEMORY" (' ', 'm') => row.least(|node| node.total.memory.0);
+    "" ["CPUsPerNode"] "CPUS" (' ', 'c') => row.min_per_node(|node| node.total.cpus.into());
+    "" ["MemoryPerNode"] "MEMORY" (' ', 'm') => row.min_per_node(|node| node.total.memory.0);
     "" ["NodeAI"] "NODES(A/I)" (' ', 'A') => row.nodes_by_state(2);
     "" ["NodeAIOT"] "NODES(A/I/O/T)" (' ', 'F') => row.nodes_by_state(4);
     "" ["NodeHost"] "HOSTNAMES" (' ', 'n') => Value::list(row.nodes.iter().map(|node| &node.name));
-    "cgroups" ["Cgroups"] "CGROUPS" (' ', ' ') => row.enforced(|enforcement, _| enforcement.cgroup_version.map_or("none".to_owned(), |version| format!("v{version}")));
-    "not_enforced" ["NotEnforced"] "NOT_ENFORCED" (' ', ' ') => row.enforced(|enforcement, node| enforcement.describe_gaps(node.total.cpus));
+    "cgroups" ["Cgroups"] "CGROUPS" (' ', ' ') => row.enforcement(|enforcement, _| enforcement.cgroup_version.map_or("none".to_owned(), |version| format!("v{version}")));
+    "not_enforced" ["NotEnforced"] "NOT_ENFORCED" (' ', ' ') => row.enforcement(|enforcement, node| enforcement.describe_gaps(node.total.cpus));
     "" ["MemoryState"] "MEMORY(A/T)" (' ', ' ') => Value::Text(format!("{}/{}", row.sum(|node| node.allocated).memory, row.sum(|node| node.total).memory));
 };
 
@@ -56,11 +61,13 @@ impl NodeRow {
             let members: std::collections::HashSet<_> = partition.nodes.0.iter().collect();
             let nodes =
                 cluster.nodes.iter().filter(|node| members.contains(&node.name)).cloned().collect();
+            let settings = partition.shown_settings();
+            let preempt_mode = settings.iter().filter(|setting| setting.key == PREEMPT_MODE);
             Self {
                 // These lists would otherwise be copied into every row of `cinfo -N`.
                 partition: PartitionReport {
                     nodes: HostList::default(),
-                    settings: Vec::new(),
+                    settings: preempt_mode.cloned().collect(),
                     ..partition.clone()
                 },
                 nodes,
@@ -69,7 +76,7 @@ impl NodeRow {
         cluster.partitions.iter().map(row).collect()
     }
 
-    pub(crate) fn with(&self, nodes: Vec<NodeReport>) -> Self {
+    pub(crate) fn with_nodes(&self, nodes: Vec<NodeReport>) -> Self {
         Self { partition: self.partition.clone(), nodes }
     }
 
@@ -79,47 +86,47 @@ impl NodeRow {
         if states.all(|state| state == first) { first } else { "mixed".to_owned() }
     }
 
-    pub(crate) fn outage(&self, part: fn(&Outage) -> Value) -> Value {
-        self.nodes
-            .first()
-            .and_then(|node| node.outage.as_ref())
-            .map_or(Value::Missing("none"), part)
+    pub(crate) fn down_reason(&self, get: fn(&DownReason) -> Value) -> Value {
+        self.nodes.first().and_then(|node| node.outage.as_ref()).map_or(Value::Missing("none"), get)
     }
 
-    /// cinfo puts nodes whose devices differ in rows of their own.
+    /// Describes the first node, since cinfo puts nodes with different devices in different rows.
     fn devices(&self, describe: fn(&NodeReport) -> Vec<String>) -> Value {
         let sets = self.nodes.first().map(describe).filter(|sets| !sets.is_empty());
         sets.map_or(Value::Missing("(null)"), Value::list)
     }
 
-    /// Each different answer of the nodes that have connected.
-    fn enforced(&self, say: fn(&Enforcement, &NodeReport) -> String) -> Value {
-        let said = self.nodes.iter().filter_map(|node| Some(say(node.enforcement.as_ref()?, node)));
-        Value::list(said.filter(|text| !text.is_empty()).collect::<std::collections::BTreeSet<_>>())
+    /// The distinct descriptions among the nodes that have ever connected.
+    fn enforcement(&self, describe: fn(&Enforcement, &NodeReport) -> String) -> Value {
+        let descriptions =
+            self.nodes.iter().filter_map(|node| Some(describe(node.enforcement.as_ref()?, node)));
+        Value::list(
+            descriptions.filter(|text| !text.is_empty()).collect::<std::collections::BTreeSet<_>>(),
+        )
     }
 
-    pub(crate) fn sum(&self, part: fn(&NodeReport) -> Resources) -> Resources {
+    pub(crate) fn sum(&self, get: fn(&NodeReport) -> Resources) -> Resources {
         let mut total = Resources::default();
-        self.nodes.iter().for_each(|node| total += part(node));
+        self.nodes.iter().for_each(|node| total += get(node));
         total
     }
 
-    /// With a `+` if some nodes have more.
-    pub(crate) fn least(&self, part: fn(&NodeReport) -> u64) -> Value {
-        let least = self.nodes.iter().map(part).min().unwrap_or(0);
-        let is_all = self.nodes.iter().all(|node| part(node) == least);
-        if is_all { Value::Number(least) } else { Value::Text(format!("{least}+")) }
+    /// The smallest value among the row's nodes, followed by `+` if some have more.
+    pub(crate) fn min_per_node(&self, get: fn(&NodeReport) -> u64) -> Value {
+        let min = self.nodes.iter().map(get).min().unwrap_or(0);
+        let is_all = self.nodes.iter().all(|node| get(node) == min);
+        if is_all { Value::Number(min) } else { Value::Text(format!("{min}+")) }
     }
 
-    /// The first so many of: allocated, idle, other and total.
-    fn nodes_by_state(&self, figures: usize) -> Value {
+    /// The first `columns` of the node counts allocated/idle/other/total.
+    fn nodes_by_state(&self, columns: usize) -> Value {
         let total = self.nodes.len();
         let (busy, free): (Vec<_>, Vec<_>) =
             self.nodes.iter().partition(|node| node.allocated.cpus > 0);
         let idle = free.into_iter().filter(|node| takes_jobs(node)).count();
         let counts =
             [busy.len(), idle, total - busy.len() - idle, total].map(|count| count.to_string());
-        Value::Text(counts[..figures].join("/"))
+        Value::Text(counts[..columns].join("/"))
     }
 
     fn cpus_by_state(&self) -> Value {

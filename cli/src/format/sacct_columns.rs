@@ -1,8 +1,8 @@
-//! How wide sacct's columns are, and in which unit they give sizes. Scripts cut its lines by position.
+//! sacct's column widths and size units. They match Slurm's, since scripts cut its lines by position.
 
-use crane_model::Invalid;
+use crane_model::text::Invalid;
 
-/// Those of `--long`.
+/// The columns of `--long`.
 pub(crate) const LONG: &str = "JobID,JobIDRaw,JobName,Partition,MaxVMSize,MaxVMSizeNode,\
     MaxVMSizeTask,AveVMSize,MaxRSS,MaxRSSNode,MaxRSSTask,AveRSS,MaxPages,MaxPagesNode,MaxPagesTask,\
     AvePages,MinCPU,MinCPUNode,MinCPUTask,AveCPU,NTasks,AllocCPUS,Elapsed,State,ExitCode,AveCPUFreq,\
@@ -12,7 +12,7 @@ pub(crate) const LONG: &str = "JobID,JobIDRaw,JobName,Partition,MaxVMSize,MaxVMS
     TRESUsageInMinNode,TRESUsageInMinTask,TRESUsageInTot,TRESUsageOutMax,TRESUsageOutMaxNode,\
     TRESUsageOutMaxTask,TRESUsageOutAve,TRESUsageOutTot";
 
-/// Fields that are always blank, as on a Slurm that takes no samples, with their widths.
+/// Fields that are always blank, as in a Slurm that gathers no usage, with their widths.
 #[rustfmt::skip]
 pub(crate) static UNMEASURED: &[(&str, i16)] = &[
     ("MaxVMSize", 10), ("MaxVMSizeNode", 14), ("MaxVMSizeTask", 14), ("AveVMSize", 10),
@@ -29,7 +29,7 @@ pub(crate) static UNMEASURED: &[(&str, i16)] = &[
     ("TRESUsageOutTot", 15), ("AdminComment", 15), ("SystemComment", 15),
 ];
 
-/// The width of a field that `--format` gives none. It is negative for one that sits on the left.
+/// The default width of a field. A negative width means that the value is left-aligned.
 pub(crate) fn width(name: &str) -> i16 {
     match name {
         "JobID" | "JobIDRaw" => -12,
@@ -45,14 +45,14 @@ pub(crate) fn width(name: &str) -> i16 {
     }
 }
 
-/// A value that is too long ends in `+`.
-pub(crate) fn cut(text: &mut String, width: usize) {
+/// Shortens a value that is too long, and ends it with `+`.
+pub(crate) fn truncate(text: &mut String, width: usize) {
     if text.chars().count() > width {
         *text = text.chars().take(width.saturating_sub(1)).chain(['+']).collect();
     }
 }
 
-/// `--units`: a place in [`Self::LETTERS`].
+/// `--units`: an index into [`Self::LETTERS`].
 #[derive(Clone, Copy)]
 pub(crate) struct Unit(usize);
 
@@ -60,26 +60,28 @@ impl Unit {
     const LETTERS: &str = "KMGTP";
 
     pub(crate) fn parse(text: &str) -> Result<Self, Invalid> {
-        let place =
+        let index =
             text.chars().next().and_then(|first| Self::LETTERS.find(first.to_ascii_uppercase()));
-        place.map(Self).ok_or_else(|| Invalid("try K, M, G, T or P".to_owned()))
+        index.map(Self).ok_or_else(|| Invalid("try K, M, G, T or P".to_owned()))
     }
 
-    /// Restates the sizes in a field's text.
+    /// Converts the sizes in a field's text to this unit.
     pub(crate) fn apply(self, field: &str, text: String) -> String {
-        let restate = |entry: &str| match entry.strip_prefix("mem=").and_then(|size| self.of(size))
-        {
-            Some(size) => format!("mem={size}"),
-            None => entry.to_owned(),
-        };
+        let convert_entry =
+            |entry: &str| match entry.strip_prefix("mem=").and_then(|size| self.convert(size)) {
+                Some(size) => format!("mem={size}"),
+                None => entry.to_owned(),
+            };
         match field {
-            "ReqMem" | "AllocMem" | "MaxRSS" => self.of(&text).unwrap_or(text),
-            "ReqTRES" | "AllocTRES" => text.split(',').map(restate).collect::<Vec<_>>().join(","),
+            "ReqMem" | "AllocMem" | "MaxRSS" => self.convert(&text).unwrap_or(text),
+            "ReqTRES" | "AllocTRES" => {
+                text.split(',').map(convert_entry).collect::<Vec<_>>().join(",")
+            }
             _ => text,
         }
     }
 
-    fn of(self, size: &str) -> Option<String> {
+    fn convert(self, size: &str) -> Option<String> {
         let (number, letter) = size.split_at_checked(size.len().checked_sub(1)?)?;
         let steps = Self::LETTERS.find(letter)? as i32 - self.0 as i32;
         let amount = number.parse::<f64>().ok()? * 1024_f64.powi(steps);

@@ -1,16 +1,17 @@
-//! sacct's own fields, and those that it shows otherwise than squeue does.
+//! sacct's own fields, and those that it prints differently from squeue.
 
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use crane_model::{EventKind, JobState, Limit};
+use crane_model::job::{EventKind, JobState, TimeLimit};
 
-use super::job_fields::JobRow;
+use super::field::{Field, fields};
+use super::job_row::JobRow;
 use super::sacct_columns::UNMEASURED;
-use super::value::{Field, Value, fields};
+use super::value::Value;
 use super::{slurm_fields, tres};
 
-/// The first field of a name counts, so these outrank squeue's.
+/// A lookup takes the first field with a name, so these override squeue's.
 pub(crate) static FIELDS: LazyLock<Vec<Field<JobRow>>> = LazyLock::new(|| {
     let blank = UNMEASURED.iter().map(|(name, _)| Field {
         key: "",
@@ -18,76 +19,77 @@ pub(crate) static FIELDS: LazyLock<Vec<Field<JobRow>>> = LazyLock::new(|| {
         header: "",
         letters: (' ', ' '),
         get: |_| Value::Missing(""),
+        is_free_text: false,
+        placeholder: None,
     });
-    OWN.iter().cloned().chain(blank).chain(slurm_fields::FIELDS.iter().cloned()).collect()
+    SACCT_ONLY.iter().cloned().chain(blank).chain(slurm_fields::FIELDS.iter().cloned()).collect()
 });
 
 #[rustfmt::skip]
-const OWN: &[Field<JobRow>] = fields! { row:
+const SACCT_ONLY: &[Field<JobRow>] = fields! { row: JobRow;
     "" ["State"] "" (' ', ' ') => state(row);
-    "" ["End"] "" (' ', ' ') => Value::moment(row.outcome().map(|outcome| outcome.at));
+    "" ["End"] "" (' ', ' ') => Value::datetime(row.end().map(|end| end.at));
     "" ["ExitCode"] "" (' ', ' ') => row.get("ExitCode");
-    "" ["User"] "" (' ', ' ') => of_job(row, row.get("User"));
-    "" ["UID"] "" (' ', ' ') => of_job(row, row.get("UID"));
-    "" ["Group"] "" (' ', ' ') => of_job(row, row.get("Group"));
-    "" ["GID"] "" (' ', ' ') => of_job(row, row.get("GID"));
-    "" ["Partition"] "" (' ', ' ') => of_job(row, row.get("Partition"));
-    "" ["QOS"] "" (' ', ' ') => of_job(row, row.get("QOS"));
-    "" ["WCKey"] "" (' ', ' ') => of_job(row, row.get("WCKey"));
-    "" ["Reason"] "" (' ', ' ') => of_job(row, row.get("Reason"));
-    "" ["Comment"] "" (' ', ' ') => of_job(row, row.get("Comment"));
-    "" ["WorkDir"] "" (' ', ' ') => of_job(row, row.get("WorkDir"));
-    "" ["Constraints"] "" (' ', ' ') => of_job(row, row.get("Features"));
-    "" ["Timelimit"] "" (' ', ' ') => of_job(row, row.get("Timelimit"));
-    "" ["TimelimitRaw"] "" (' ', ' ') => of_job(row, minutes(row.job().limit()));
-    "" ["DerivedExitCode"] "" (' ', ' ') => of_job(row, Value::shown(row.worst_step_exit()));
-    "" ["Planned"] "" (' ', ' ') => of_job(row, Value::Length(row.waited()));
-    "" ["Reserved"] "" (' ', ' ') => of_job(row, Value::Length(row.waited()));
+    "" ["User"] "" (' ', ' ') => job_only(row, row.get("User"));
+    "" ["UID"] "" (' ', ' ') => job_only(row, row.get("UID"));
+    "" ["Group"] "" (' ', ' ') => job_only(row, row.get("Group"));
+    "" ["GID"] "" (' ', ' ') => job_only(row, row.get("GID"));
+    "" ["Partition"] "" (' ', ' ') => job_only(row, row.get("Partition"));
+    "" ["QOS"] "" (' ', ' ') free_text => job_only(row, row.get("QOS"));
+    "" ["WCKey"] "" (' ', ' ') free_text => job_only(row, row.get("WCKey"));
+    "" ["Reason"] "" (' ', ' ') free_text => job_only(row, row.get("Reason"));
+    "" ["Comment"] "" (' ', ' ') free_text => job_only(row, row.get("Comment"));
+    "" ["WorkDir"] "" (' ', ' ') free_text => job_only(row, row.get("WorkDir"));
+    "" ["Constraints"] "" (' ', ' ') free_text => job_only(row, row.get("Features"));
+    "" ["Timelimit"] "" (' ', ' ') => job_only(row, row.get("Timelimit"));
+    "" ["TimelimitRaw"] "" (' ', ' ') => job_only(row, minutes(row.job.time_limit));
+    "" ["DerivedExitCode"] "" (' ', ' ') => job_only(row, Value::display(row.worst_step_exit()));
+    "" ["Planned"] "" (' ', ' ') => job_only(row, Value::Duration(row.time_pending()));
+    "" ["Reserved"] "" (' ', ' ') => job_only(row, Value::Duration(row.time_pending()));
     "" ["NTasks"] "" (' ', ' ') => row.step().map_or(Value::Missing(""), |_| row.get("NTasks"));
-    "" ["Suspended"] "" (' ', ' ') => Value::Length(suspended(row));
+    "" ["Suspended"] "" (' ', ' ') => Value::Duration(suspended(row));
     "" ["ElapsedRaw"] "" (' ', ' ') => Value::Number(row.elapsed().as_secs());
-    "" ["CPUTime"] "" (' ', ' ') => Value::Length(Duration::from_secs(cpu_seconds(row)));
+    "" ["CPUTime"] "" (' ', ' ') => Value::Duration(Duration::from_secs(cpu_seconds(row)));
     "" ["CPUTimeRAW"] "" (' ', ' ') => Value::Number(cpu_seconds(row));
     "" ["ReqCPUS"] "" (' ', ' ') => requested_cpus(row);
-    "" ["ReqNodes"] "" (' ', ' ') => row.step().map_or(Value::Number(row.job().spec.shape.least_nodes().into()), |_| row.get("NNodes"));
-    "" ["AllocNodes"] "" (' ', ' ') => Value::Number(row.shares().len() as u64);
+    "" ["ReqNodes"] "" (' ', ' ') => row.step().map_or(Value::Number(row.job.geometry.min_nodes().into()), |_| row.get("NNodes"));
+    "" ["AllocNodes"] "" (' ', ' ') => Value::Number(row.allocations().len() as u64);
 };
 
 /// Blank on a step's row.
-fn of_job(row: &JobRow, value: Value) -> Value {
+fn job_only(row: &JobRow, value: Value) -> Value {
     if row.step().is_some() { Value::Missing("") } else { value }
 }
 
 fn state(row: &JobRow) -> Value {
-    let canceller = row.report.events.iter().rev().find_map(|event| match event.kind {
-        EventKind::Cancelled { by, .. } => Some(by),
+    let cancelled_by = row.job.events.iter().rev().find_map(|event| match event.kind {
+        Some(EventKind::Cancelled { by, .. }) => Some(by),
         _ => None,
     });
-    match canceller.filter(|_| row.step().is_none() && row.job().state() == JobState::Cancelled) {
+    let is_cancelled = row.step().is_none() && row.job.state.known() == Some(JobState::Cancelled);
+    match cancelled_by.filter(|_| is_cancelled) {
         Some(uid) => Value::Text(format!("CANCELLED by {uid}")),
         None => row.get("State"),
     }
 }
 
-fn minutes(limit: Limit) -> Value {
+fn minutes(limit: TimeLimit) -> Value {
     limit.duration().map_or(Value::limit(limit), |time| Value::Number(time.as_secs().div_ceil(60)))
 }
 
-/// How far the job's clock has fallen behind the wall's.
-fn suspended(row: &JobRow) -> Duration {
-    let (job, now) = (row.job(), row.report.now);
-    let Some(run) = job.run().filter(|run| run.ever_suspended) else { return Duration::ZERO };
-    let lasted = job.outcome().map_or(now, |outcome| outcome.at).duration_since(run.started_at);
-    lasted.unsigned_abs().saturating_sub(job.elapsed(now))
+/// The wall time since the start, less the elapsed time.
+fn suspended(JobRow { job, .. }: &JobRow) -> Duration {
+    let Some(start) = job.started_at.filter(|_| job.ever_suspended) else { return Duration::ZERO };
+    let wall_time = job.end.as_ref().map_or(job.now, |end| end.at).duration_since(start);
+    wall_time.unsigned_abs().saturating_sub(job.elapsed)
 }
 
-/// What it held, used or not.
+/// The CPU time that was allocated, whether or not it was used.
 fn cpu_seconds(row: &JobRow) -> u64 {
     row.elapsed().as_secs().saturating_mul(row.allocated().cpus.into())
 }
 
 fn requested_cpus(row: &JobRow) -> Value {
-    let spec = &row.job().spec;
-    let of_job = tres::least(spec.shape, spec.memory, &spec.gres).cpus;
+    let of_job = tres::min_resources(&row.job).cpus;
     row.step().map_or(Value::Number(of_job.into()), |_| row.get("NCPUS"))
 }

@@ -1,25 +1,28 @@
-//! Fields of nodes and partitions that only the `s` names have, with Slurm's word for "none" where
-//! Crane has no such thing. As on a Slurm that is told only `CPUs=`, each CPU counts as a socket.
+//! The node and partition fields that only Slurm's commands have. Where Crane lacks a feature, the value
+//! is Slurm's word for "none". Each CPU counts as a socket, as in a slurm.conf that gives only `CPUs=`.
 
 use std::sync::LazyLock;
 
-use crane_model::{Memory, NodeReport, NodeState, Resources};
+use crane_model::api::NodeReport;
+use crane_model::node::NodeState;
+use crane_model::resources::{Memory, Resources};
 
+use super::field::{Field, fields};
 use super::node_fields::{self, NodeRow};
-use super::value::{Field, Value, fields};
+use super::value::Value;
 use crate::base::users::user_name;
 
 pub(crate) static FIELDS: LazyLock<Vec<Field<NodeRow>>> =
-    LazyLock::new(|| [node_fields::FIELDS, OWN].concat());
+    LazyLock::new(|| [node_fields::FIELDS, SINFO_ONLY].concat());
 
 #[rustfmt::skip]
-const OWN: &[Field<NodeRow>] = fields! { row:
-    "" ["Size"] "JOB_SIZE" (' ', 's') => Value::shown("1-infinite");
-    "" ["Root"] "ROOT" (' ', 'r') => Value::shown("no");
-    "" ["OverSubscribe"] "OVERSUBSCRIBE" (' ', 'h') => Value::shown("NO");
-    "" ["Groups"] "GROUPS" (' ', 'g') => Value::shown("all");
-    "" ["AllocNodes"] "ALLOCNODES" (' ', 'S') => Value::shown("all");
-    "" ["MaxCPUsPerNode"] "MAX_CPUS_PER_NODE" (' ', 'B') => Value::shown("UNLIMITED");
+const SINFO_ONLY: &[Field<NodeRow>] = fields! { row: NodeRow;
+    "" ["Size"] "JOB_SIZE" (' ', 's') => Value::display("1-infinite");
+    "" ["Root"] "ROOT" (' ', 'r') => Value::display("no");
+    "" ["OverSubscribe"] "OVERSUBSCRIBE" (' ', 'h') => Value::display("NO");
+    "" ["Groups"] "GROUPS" (' ', 'g') => Value::display("all");
+    "" ["AllocNodes"] "ALLOCNODES" (' ', 'S') => Value::display("all");
+    "" ["MaxCPUsPerNode"] "MAX_CPUS_PER_NODE" (' ', 'B') => Value::display("UNLIMITED");
     "" ["PriorityJobFactor"] "PRIO_JOB_FACTOR" (' ', 'I') => Value::Number(row.partition.priority.into());
     "" ["OwnDefaultTime"] "DEFAULTTIME" (' ', ' ') => own_default_time(row);
     "" ["DefMemPerCPU"] "DEF_MEM_PER_CPU" (' ', ' ') => per_cpu(row.partition.default_memory_per_cpu);
@@ -29,19 +32,19 @@ const OWN: &[Field<NodeRow>] = fields! { row:
     "" ["TRES"] "TRES" (' ', ' ') => tres(row, true);
     "" ["CfgTRES"] "CFG_TRES" (' ', ' ') => tres(row, false);
     "" ["AllocTRES"] "ALLOC_TRES" (' ', ' ') => allocated_tres(row);
-    "" ["Sockets"] "SOCKETS" (' ', 'X') => row.least(|node| node.total.cpus.into());
+    "" ["Sockets"] "SOCKETS" (' ', 'X') => row.min_per_node(|node| node.total.cpus.into());
     "" ["Cores"] "CORES" (' ', 'Y') => Value::Number(1);
     "" ["Threads"] "THREADS" (' ', 'Z') => Value::Number(1);
-    "" ["SocketCoreThread"] "S:C:T" (' ', 'z') => Value::Text(format!("{}:1:1", row.least(|node| node.total.cpus.into()).text(false)));
-    "" ["Disk", "TmpDisk"] "TMP_DISK" (' ', 'd') => row.least(|node| node.tmp_disk.0);
+    "" ["SocketCoreThread"] "S:C:T" (' ', 'z') => Value::Text(format!("{}:1:1", row.min_per_node(|node| node.total.cpus.into()).text(false)));
+    "" ["Disk", "TmpDisk"] "TMP_DISK" (' ', 'd') => row.min_per_node(|node| node.tmp_disk.0);
     "" ["Weight"] "WEIGHT" (' ', 'w') => Value::Number(1);
     "" ["FreeMem"] "FREE_MEM" (' ', 'e') => Value::Missing("N/A");
     "" ["CPULoad", "CPUsLoad"] "CPU_LOAD" (' ', 'O') => Value::Missing("N/A");
     "" ["NodeAddr"] "NODE_ADDR" (' ', 'o') => Value::list(row.nodes.iter().map(|node| &node.name));
-    "" ["ActiveFeatures", "FeaturesAct"] "ACTIVE_FEATURES" (' ', 'b') => Value::list(row.nodes.iter().take(1).flat_map(|node| &node.features));
+    "" ["ActiveFeatures", "FeaturesAct"] "ACTIVE_FEATURES" (' ', 'b') null_if_empty => Value::list(row.nodes.iter().take(1).flat_map(|node| &node.features));
     "" ["StateFlags", "StateComplete"] "STATECOMPLETE" (' ', ' ') => Value::list(row.nodes.first().map(state_and_flags));
-    "" ["UserLong"] "USER" (' ', 'U') => row.outage(|outage| Value::Text(outage.by.map_or_else(|| "crane".to_owned(), |uid| format!("{}({uid})", user_name(uid)))));
-    "" ["Outage"] "REASON" (' ', ' ') => row.outage(|outage| Value::Text(format!("{} [{}@{}]", outage.reason, outage.by.map_or_else(|| "crane".to_owned(), user_name), Value::Moment(outage.since).text(false))));
+    "" ["UserLong"] "USER" (' ', 'U') => row.down_reason(|down| Value::Text(down.by.map_or_else(|| "crane".to_owned(), |uid| format!("{}({uid})", user_name(uid)))));
+    "" ["Outage"] "REASON" (' ', ' ') => row.down_reason(|down| Value::Text(format!("{} [{}@{}]", down.reason, down.by.map_or_else(|| "crane".to_owned(), user_name), Value::DateTime(down.since).text(false))));
 };
 
 fn own_default_time(NodeRow { partition, .. }: &NodeRow) -> Value {
@@ -53,9 +56,9 @@ fn per_cpu(memory: Option<Memory>) -> Value {
     memory.map_or(Value::Missing(""), |memory| Value::Number(memory.0))
 }
 
-/// Slurm shows this key where there is no figure for each CPU.
+/// Slurm prints the per-node key only if the per-CPU one is unset.
 fn per_node(per_cpu: Option<Memory>) -> Value {
-    if per_cpu.is_some() { Value::Missing("") } else { Value::shown("UNLIMITED") }
+    if per_cpu.is_some() { Value::Missing("") } else { Value::display("UNLIMITED") }
 }
 
 fn tres(row: &NodeRow, counts_nodes: bool) -> Value {
@@ -73,8 +76,11 @@ fn allocated_tres(row: &NodeRow) -> Value {
     Value::list((cpus > 0).then(|| format!("cpu={cpus},mem={memory}")).into_iter().chain(devices))
 }
 
-/// How busy it is, and then whatever else holds, as in `MIXED+DRAIN`.
+/// The base state followed by its flags, as in `MIXED+DRAIN`.
 fn state_and_flags(node: &NodeReport) -> String {
+    if let Some(state) = &node.newer_state {
+        return state.name.to_uppercase();
+    }
     let state = NodeState::of(node);
     let base = match node.allocated.cpus {
         _ if state == NodeState::Down => "DOWN",

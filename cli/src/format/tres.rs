@@ -1,66 +1,70 @@
-//! Slurm's "trackable resources": CPUs, memory, nodes and devices as one comma-separated value.
+//! Slurm's trackable resources (TRES): CPUs, memory, nodes and devices as one comma-separated value.
 
 use std::collections::BTreeMap;
 
-use crane_model::{DeviceSet, Gres, Memory, MemoryRequest, Resources, Shape, Share, Want};
+use crane_model::api::JobInfo;
+use crane_model::resources::{DeviceSet, GresRequest, Memory, NodeAllocation, Resources};
 
 use super::value::Value;
 
-/// `gres/gpu:a100:2`.
-pub(crate) fn wants<'a>(wants: impl IntoIterator<Item = &'a Want>) -> Value {
-    let wants: Vec<&Want> = wants.into_iter().filter(|want| want.count > 0).collect();
-    if wants.is_empty() {
+/// As in `gres/gpu:a100:2`.
+pub(super) fn gres_requests<'a>(requests: impl IntoIterator<Item = &'a GresRequest>) -> Value {
+    let requests = Vec::from_iter(requests.into_iter().filter(|request| request.count > 0));
+    if requests.is_empty() {
         return Value::Missing("N/A");
     }
-    Value::list(wants.iter().map(|want| format!("gres/{want}")))
+    Value::list(requests.iter().map(|request| format!("gres/{request}")))
 }
 
-/// The least that the request comes to. Memory that it leaves to the nodes is left out.
-pub(crate) fn least(shape: Shape, memory: MemoryRequest, gres: &Gres) -> Resources {
-    let (nodes, tasks) = (shape.least_nodes(), shape.task_count());
+/// The least that the job can be allocated. Memory is 0 if the amount depends on the nodes.
+pub(super) fn min_resources(JobInfo { geometry, memory, gres, .. }: &JobInfo) -> Resources {
+    let (nodes, tasks) = (geometry.min_nodes(), geometry.task_count());
     let devices = gres.totals(nodes, tasks);
-    let gpus = devices.iter().filter(|want| want.is_for_gpus()).map(|want| want.count);
+    let gpus = devices.iter().filter(|request| request.is_for_gpus()).map(|request| request.count);
     let gpus = gpus.fold(0, u32::saturating_add);
-    let cpus = gres.cpus(tasks.saturating_mul(shape.task_cpus()), gpus);
+    let cpus = gres.cpus(tasks.saturating_mul(geometry.task_cpus()), gpus);
     Resources { cpus, memory: memory.total(nodes, cpus, gpus) }
 }
 
-pub(crate) fn requested(shape: Shape, memory: MemoryRequest, gres: &Gres) -> Value {
-    let nodes = shape.least_nodes();
-    describe(least(shape, memory, gres), nodes as usize, gres.totals(nodes, shape.task_count()))
+pub(super) fn requested(job: &JobInfo) -> Value {
+    let (nodes, tasks) = (job.geometry.min_nodes(), job.geometry.task_count());
+    describe(min_resources(job), nodes as usize, job.gres.totals(nodes, tasks))
 }
 
-pub(crate) fn allocated(total: Resources, shares: &[&Share]) -> Value {
-    if shares.is_empty() {
-        return Value::shown("");
+pub(super) fn allocated(total: Resources, allocations: &[&NodeAllocation]) -> Value {
+    if allocations.is_empty() {
+        return Value::display("");
     }
-    let sets = shares.iter().flat_map(|share| &share.holding.devices);
-    describe(total, shares.len(), sets.map(want))
+    let sets = allocations.iter().flat_map(|allocation| &allocation.holding.devices);
+    describe(total, allocations.len(), sets.map(device_count))
 }
 
-/// An entry for each kind that there is some of.
-pub(crate) fn devices<'a>(sets: impl Iterator<Item = &'a DeviceSet>) -> Vec<String> {
-    entries(sets.filter(|set| !set.indexes.is_empty()).map(want))
+/// An entry for each kind of device, leaving out empty sets.
+pub(super) fn devices<'a>(sets: impl Iterator<Item = &'a DeviceSet>) -> Vec<String> {
+    device_entries(sets.filter(|set| !set.indexes.is_empty()).map(device_count))
 }
 
-fn want(set: &DeviceSet) -> Want {
-    Want { name: set.name.clone(), model: set.model.clone(), count: set.indexes.len() }
+fn device_count(set: &DeviceSet) -> GresRequest {
+    GresRequest { name: set.name.clone(), model: set.model.clone(), count: set.indexes.len() }
 }
 
-fn describe(total: Resources, nodes: usize, devices: impl IntoIterator<Item = Want>) -> Value {
+fn describe(
+    total: Resources,
+    nodes: usize,
+    devices: impl IntoIterator<Item = GresRequest>,
+) -> Value {
     let memory = (total.memory > Memory(0)).then(|| format!("mem={}", total.memory));
     let basics = [Some(format!("cpu={}", total.cpus)), memory, Some(format!("node={nodes}"))];
-    Value::list(basics.into_iter().flatten().chain(entries(devices)))
+    Value::list(basics.into_iter().flatten().chain(device_entries(devices)))
 }
 
-/// A typed device counts under its name as well: `gres/gpu=2,gres/gpu:a100=2`.
-fn entries(devices: impl IntoIterator<Item = Want>) -> Vec<String> {
+/// A device with a model also counts under its plain name: `gres/gpu=2,gres/gpu:a100=2`.
+fn device_entries(devices: impl IntoIterator<Item = GresRequest>) -> Vec<String> {
     let mut counts: BTreeMap<String, u64> = BTreeMap::new();
-    for want in devices {
-        for label in
-            [want.name.clone()].into_iter().chain((!want.model.is_empty()).then(|| want.label()))
-        {
-            *counts.entry(label).or_default() += u64::from(want.count);
+    for device in devices {
+        let with_model = (!device.model.is_empty()).then(|| device.label());
+        for label in [device.name].into_iter().chain(with_model) {
+            *counts.entry(label).or_default() += u64::from(device.count);
         }
     }
     counts.iter().map(|(label, count)| format!("gres/{label}={count}")).collect()

@@ -290,12 +290,7 @@ impl JobInfo {
         &self,
         step: &StepInfo,
     ) -> impl Iterator<Item = (Warning, WarningSchedule)> {
-        let interval = ClockInterval::of_step(
-            &self.run_control(),
-            step.job_elapsed_at_launch,
-            step.time_limit,
-        );
-        step.warnings.iter().map(move |warning| (*warning, warning.plan(interval)))
+        step.planned_warnings(self.run_control())
     }
 
     /// Has only the parts that decide when the job ends.

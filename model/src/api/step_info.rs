@@ -7,11 +7,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::api::OpenEnum;
-use crate::job::{EndReason, Exit, ExitInfo, JobState, Outcome, TimeLimit};
+use crate::job::{EndReason, Exit, ExitInfo, JobState, Outcome, RunControl, TimeLimit};
 use crate::resources::{Gres, NodeAllocation, ResourceUsage, TaskGeometry};
 use crate::step::{BatchFiles, Step, StepId, StepOnNode, StepRole};
 use crate::text::HostList;
-use crate::warnings::Warning;
+use crate::warnings::{ClockInterval, Warning, WarningSchedule};
 
 /// One step of a [`crate::api::JobInfo`]'s run.
 #[derive(Clone, Debug, PartialEq)]
@@ -94,6 +94,16 @@ impl StepInfo {
             warnings,
             end: outcome.map(EndInfo::new),
         }
+    }
+
+    /// The step's own warnings, each with its schedule under the job's `control`.
+    pub fn planned_warnings(
+        &self,
+        control: RunControl,
+    ) -> impl Iterator<Item = (Warning, WarningSchedule)> {
+        let interval =
+            ClockInterval::of_step(&control, self.job_elapsed_at_launch, self.time_limit);
+        self.warnings.iter().map(move |warning| (*warning, warning.plan(interval)))
     }
 
     pub fn node_list(&self) -> HostList {

@@ -5,6 +5,7 @@ use crane_model::api::{
 };
 
 use crate::pb::{self, job_result};
+use crate::released::replies;
 use crate::status::{error_from_form, error_to_form};
 use crate::wire::{Field, Malformed, map_struct};
 
@@ -13,8 +14,8 @@ map_struct!(ChangeTarget = pb::ChangeTarget: jobs, exact);
 map_struct!(BulkChanged = pb::BulkChanged: targets);
 map_struct!(TargetResults = pb::TargetResults: results);
 map_struct!(JobChanged = pb::JobChanged: job, notices, unconfirmed, limit);
-map_struct!(LimitChanged = pb::LimitChanged: job, at, previous_limit, run_control, clock_origin,
-    end_time, warnings);
+map_struct!(LimitChanged = pb::LimitChanged, then replies::limit_changed: job, at, previous_limit,
+    run_control, clock_origin, end_time, warnings);
 
 impl Field<pb::JobResult> for Result<JobChanged, ApiError> {
     fn put(&self) -> pb::JobResult {

@@ -117,14 +117,6 @@ impl Labelled for NodeState {
     }
 }
 
-impl Labelled for PreemptMode {
-    const DEFAULT: Self = Self::Off;
-
-    fn label(self) -> Label {
-        label(format!("{self:?}").to_uppercase(), "", "")
-    }
-}
-
 /// For a query from a command of the first release, which sees each later state as its stand-in:
 /// makes a filter on a state also select the states that it stands in for.
 pub fn include_later_states(query: &mut JobQuery) {

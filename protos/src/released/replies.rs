@@ -31,6 +31,12 @@ pub(crate) fn changed<T>(_: &T, changed: &mut pb::Changed) {
     changed.before.iter_mut().chain(&mut changed.after).for_each(job);
 }
 
+/// Part of ChangeJobs's reply. No value in it is shown by name, so stand-ins serve every version.
+pub(crate) fn limit_changed<T>(_: &T, changed: &mut pb::LimitChanged) {
+    changed.run_control.iter_mut().for_each(run_control);
+    changed.warnings.iter_mut().flat_map(|warning| &mut warning.spec).for_each(signal);
+}
+
 pub(crate) fn pending_details<T>(_: &T, details: &mut pb::Waits) {
     for detail in &mut details.waits {
         detail.obstacle.iter_mut().for_each(replace::<PendingReason>);
@@ -54,7 +60,8 @@ pub(crate) fn trace<T>(_: &T, trace: &mut pb::Trace) {
     });
 }
 
-/// All versions share this reply, so a later value also gets its label.
+/// All versions share this reply, so a later node state also gets its label. A later preemption mode
+/// has its name in the partition's settings.
 pub(crate) fn cluster_report(cluster: &ClusterReport, report: &mut pb::ClusterReport) {
     for (node, form) in cluster.nodes.iter().zip(&mut report.nodes) {
         down_reason(&mut form.outage);
@@ -63,7 +70,6 @@ pub(crate) fn cluster_report(cluster: &ClusterReport, report: &mut pb::ClusterRe
         }
     }
     for partition in &mut report.partitions {
-        // The true mode is among the partition's `settings`.
         replace::<PreemptMode>(&mut partition.preempt_mode);
     }
 }
@@ -129,8 +135,7 @@ fn replace_labelled<T: Labelled + Field<i32>>(number: &mut i32) -> Option<Label>
 fn job(job: &mut pb::Job) {
     use pb::phase::Kind;
     job.spec.iter_mut().for_each(job_spec);
-    let early_end = job.terms.iter_mut().flat_map(|control| &mut control.cut);
-    early_end.for_each(|early_end| replace::<EndReason>(&mut early_end.cause));
+    job.terms.iter_mut().for_each(run_control);
     for phase in job.phase.iter_mut().flat_map(|phase| &mut phase.kind) {
         match phase {
             Kind::Pending(pending) => pending.hold.iter_mut().for_each(replace::<Hold>),
@@ -152,6 +157,10 @@ fn job_spec(spec: &mut pb::JobToCtld) {
         replace::<ConditionKind>(&mut condition.kind);
         replace::<ConditionState>(&mut condition.state);
     }
+}
+
+fn run_control(control: &mut pb::Terms) {
+    control.cut.iter_mut().for_each(|early_end| replace::<EndReason>(&mut early_end.cause));
 }
 
 fn run(run: &mut pb::Run) {

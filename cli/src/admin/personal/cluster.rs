@@ -257,8 +257,8 @@ fn check_owner(dir: &Path) -> anyhow::Result<()> {
 async fn cancel_all(controller: &mut Controller) -> anyhow::Result<usize> {
     let mut reports = controller.jobs(&JobQuery::default()).await?;
     // Pending jobs go first, or they would start in the room that the others leave.
-    reports.sort_by_key(|report| report.job.state());
-    let jobs: Vec<_> = reports.iter().map(|report| report.job.reference()).collect();
+    reports.sort_by_key(|job| job.state.value);
+    let jobs: Vec<_> = reports.iter().map(|job| job.reference()).collect();
     // Errors are ignored, since a job may have ended by itself meanwhile.
     change_jobs(controller, &jobs, Change::Cancel { graceful: false }, false).await;
     Ok(reports.len())

@@ -1,52 +1,53 @@
-//! cacct's spans of time: one moment as on Slurm, or `FROM~TO` as in CraneSched.
+//! The values of cacct's time options: one time as in Slurm, or `FROM~TO` as in CraneSched.
 
 use std::str::FromStr;
 
-use crane_model::Invalid;
+use crane_model::text::Invalid;
 use jiff::Timestamp;
 
 use crate::base::datetime::{self, Day};
 
 #[derive(Clone, Copy)]
-pub(super) enum Window {
-    Edge(Timestamp),
-    /// Either end may be open.
+pub(super) enum TimeRange {
+    /// One end of the period to list. The controller applies it.
+    Bound(Timestamp),
+    /// `FROM~TO`, where either end may be left out. The command applies it.
     Between(Option<Timestamp>, Option<Timestamp>),
 }
 
-impl Window {
-    pub(super) fn edge(self) -> Option<Timestamp> {
-        if let Self::Edge(moment) = self { Some(moment) } else { None }
+impl TimeRange {
+    pub(super) fn bound(self) -> Option<Timestamp> {
+        if let Self::Bound(time) = self { Some(time) } else { None }
     }
 
-    /// Nothing that falls in a `FROM~TO` belongs to a job that ended before this.
-    pub(super) fn opening(self) -> Option<Timestamp> {
+    /// The `FROM` of a `FROM~TO`. No job that ended before it can match.
+    pub(super) fn earliest(self) -> Option<Timestamp> {
         if let Self::Between(from, _) = self { from } else { None }
     }
 
-    /// An edge is for the controller to apply. `moment` is `None` for what has not happened.
-    pub(super) fn admits(self, moment: Option<Timestamp>) -> bool {
+    /// `time` is `None` for something that has not happened, such as a pending job's start.
+    pub(super) fn matches(self, time: Option<Timestamp>) -> bool {
         let Self::Between(from, to) = self else { return true };
-        moment.is_some_and(|moment| {
-            // TO is given in whole seconds, and includes all of its own.
-            from.is_none_or(|from| from <= moment)
-                && to.is_none_or(|to| moment.as_second() <= to.as_second())
+        time.is_some_and(|time| {
+            // `TO` is given in whole seconds, so the range includes all of that second.
+            from.is_none_or(|from| from <= time)
+                && to.is_none_or(|to| time.as_second() <= to.as_second())
         })
     }
 
-    /// For an option that Slurm lacks, where a lone moment is FROM.
-    pub(super) fn onwards(text: &str) -> Result<Self, Invalid> {
-        let window: Self = text.parse()?;
-        Ok(window.edge().map_or(window, |from| Self::Between(Some(from), None)))
+    /// For `--submit-time`, which Slurm lacks, and where a single time means `FROM~`.
+    pub(super) fn parse_as_range(text: &str) -> Result<Self, Invalid> {
+        let range: Self = text.parse()?;
+        Ok(range.bound().map_or(range, |from| Self::Between(Some(from), None)))
     }
 }
 
-impl FromStr for Window {
+impl FromStr for TimeRange {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let Some((from, to)) = text.split_once('~') else {
-            return datetime::parse(text, Day::Today).map(Self::Edge);
+            return datetime::parse(text, Day::Today).map(Self::Bound);
         };
         let end = |text: &str| {
             (!text.trim().is_empty()).then(|| datetime::parse(text, Day::Today)).transpose()

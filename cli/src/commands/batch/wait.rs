@@ -1,123 +1,117 @@
-//! `--wait`: the controller pushes each change, and the job's end is the command's.
+//! `--wait`: watches the job until it ends, and exits with its exit code.
 
 use std::time::Duration;
 
-use crane_model::{Exit, Hold, JobId, JobQuery, JobState, Outcome, Phase, StepId, StepSelection};
+use crane_model::api::{JobInfo, JobQuery, StepSelection};
+use crane_model::job::{Hold, JobId, JobState};
+use crane_model::step::StepId;
+use crane_model::text::Printable;
 
 use super::follow::Follower;
 use crate::base::dialect::Dialect;
 use crate::base::invocation::Invocation;
 use crate::client::controller::Controller;
 
-/// Output files are polled, since a shared file system sends no word of a change.
-const FOLLOW_PAUSE: Duration = Duration::from_millis(50);
+/// Output files are polled, since a shared file system does not notify of changes.
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Exits with the highest of the tasks' codes.
+/// Returns the highest of the tasks' exit codes.
 pub(super) async fn for_array(
     invocation: &Invocation,
-    controller: Controller,
+    mut controller: Controller,
     array: JobId,
     quiet: bool,
 ) -> anyhow::Result<u8> {
     let query = JobQuery { ids: vec![array], history: true, ..JobQuery::default() };
-    // A record of several tasks keeps its id for the last to start, so others may appear meanwhile.
-    let mut awaited = vec![array];
+    // Each task gets a new id as it starts, so list the array again until no task is unfinished.
+    let mut unfinished = vec![array];
     let mut tasks = Vec::new();
-    while !awaited.is_empty() {
-        for record in awaited {
-            outcome(invocation, &controller, record, &mut None, quiet).await?;
+    while !unfinished.is_empty() {
+        for id in unfinished {
+            until_ended(invocation, &controller, id, &mut None, quiet).await?;
         }
-        tasks = controller
-            .clone()
-            .ask(async |client| client.query_jobs(&query).await?.all().await)
-            .await?;
-        let unfinished = tasks.iter().filter(|task| task.job.outcome().is_none());
-        awaited = unfinished.map(|task| task.job.id).collect();
+        tasks = controller.jobs(&query).await?;
+        unfinished = tasks.iter().filter(|task| task.end.is_none()).map(|task| task.id).collect();
     }
-    let (mut code, mut failed, mut all) = (0, 0, 0);
-    for task in tasks {
-        code = code.max(task.job.outcome().map_or(0, exit_code));
-        failed += if task.job.state() == JobState::Completed { 0 } else { task.job.count() };
-        all += task.job.count();
-    }
+    let all: u32 = tasks.iter().map(JobInfo::count).sum();
+    let failed: u32 = tasks.iter().filter(|task| !is_completed(task)).map(JobInfo::count).sum();
     if failed > 0 && !quiet && invocation.dialect == Dialect::Crane {
         invocation.notice(format_args!("{failed} of array {array}'s {all} tasks did not complete"));
     }
-    Ok(code)
+    Ok(tasks.iter().map(exit_code).max().unwrap_or(0))
 }
 
 pub(super) async fn for_job(
     invocation: &Invocation,
     controller: &Controller,
-    job: JobId,
+    id: JobId,
     mut follower: Option<Follower>,
     quiet: bool,
 ) -> anyhow::Result<u8> {
-    let outcome = outcome(invocation, controller, job, &mut follower, quiet).await?;
-    let (state, verdict) = (outcome.state(), &outcome.verdict);
-    let is_news = follower.is_some()
-        || (state != JobState::Completed && invocation.dialect == Dialect::Crane);
-    if is_news && !quiet {
+    let job = until_ended(invocation, controller, id, &mut follower, quiet).await?;
+    let announces =
+        follower.is_some() || (!is_completed(&job) && invocation.dialect == Dialect::Crane);
+    if let Some(end) = job.end.as_ref().filter(|_| announces && !quiet) {
         let detail =
-            if verdict.detail.is_empty() { String::new() } else { format!(": {}", verdict.detail) };
-        invocation.notice(format_args!(
-            "job {job} ended as {state} with exit code {}{detail}",
-            verdict.exit
-        ));
+            if end.detail.is_empty() { String::new() } else { format!(": {}", end.detail) };
+        let (state, exit) = (Printable(job.state.name()), end.exit);
+        invocation.notice(format_args!("job {id} ended as {state} with exit code {exit}{detail}"));
     }
-    Ok(exit_code(&outcome))
+    Ok(exit_code(&job))
 }
 
-fn exit_code(outcome: &Outcome) -> u8 {
-    match outcome.verdict.exit {
-        Exit { code: 0, .. } if outcome.state() != JobState::Completed => 1,
-        Exit { code, .. } => code,
-    }
+fn is_completed(job: &JobInfo) -> bool {
+    job.state.value == JobState::Completed
 }
 
-/// Waits through every requeue.
-async fn outcome(
+/// Never 0 for a job that did not complete.
+fn exit_code(job: &JobInfo) -> u8 {
+    let code = job.end.as_ref().map_or(0, |end| end.exit.code);
+    code.max((!is_completed(job)).into())
+}
+
+/// Keeps waiting through requeues, and returns the job's last run.
+async fn until_ended(
     invocation: &Invocation,
     controller: &Controller,
-    job: JobId,
+    id: JobId,
     follower: &mut Option<Follower>,
     quiet: bool,
-) -> anyhow::Result<Outcome> {
-    let mut watch = controller
-        .watch(JobQuery { steps: StepSelection::One(StepId::Batch), ..JobQuery::of(job) });
-    let mut owes_reason = follower.is_some() && !quiet;
-    let mut held_after = None;
+) -> anyhow::Result<JobInfo> {
+    let mut watch =
+        controller.watch(JobQuery { steps: StepSelection::One(StepId::Batch), ..JobQuery::of(id) });
+    let mut announces_queueing = follower.is_some() && !quiet;
+    let mut run_announced_held = None;
     loop {
         let next = watch.next();
         tokio::pin!(next);
-        let report = loop {
+        let job = loop {
             tokio::select! {
-                report = &mut next => break report?,
-                () = tokio::time::sleep(FOLLOW_PAUSE), if follower.is_some() => follower.iter_mut().try_for_each(Follower::copy)?,
+                job = &mut next => break job?,
+                () = tokio::time::sleep(FOLLOW_INTERVAL), if follower.is_some() => follower.iter_mut().try_for_each(Follower::copy)?,
             }
         };
-        let Some(report) = report else {
-            invocation.notice(format_args!("lost the controller; still waiting for job {job}"));
+        let Some(job) = job else {
+            invocation.notice(format_args!("lost the controller; still waiting for job {id}"));
             continue;
         };
-        if std::mem::take(&mut owes_reason) && report.job.state() == JobState::Pending {
-            invocation.notice(format_args!("job {job} is queued ({})", report.reason()));
+        if std::mem::take(&mut announces_queueing) && job.state.value == JobState::Pending {
+            invocation.notice(format_args!("job {id} is queued ({})", job.reason));
         }
         if let Some(follower) = follower {
-            follower.learn(&report);
+            follower.update(&job);
             follower.copy()?;
         }
-        if let Some(outcome) = report.job.outcome() {
-            return Ok(outcome.clone());
+        if job.end.is_some() {
+            return Ok(job);
         }
-        let runs = report.job.restarts;
-        let why = match report.job.phase {
-            Phase::Pending { hold: Some(Hold::RequeueLimit) } => "has used up its requeues",
-            Phase::Pending { hold: Some(Hold::LaunchFailure) } => "had a prolog fail",
+        let why = match job.hold.as_ref().and_then(|hold| hold.known()) {
+            Some(Hold::RequeueLimit) => "has used up its requeues",
+            Some(Hold::LaunchFailure) => "had a prolog fail",
             _ => continue,
         };
-        if held_after.replace(runs) != Some(runs) {
-            invocation.notice(format_args!("job {job} {why} and is held; still waiting for it"));
+        if run_announced_held.replace(job.restarts) != Some(job.restarts) {
+            invocation.notice(format_args!("job {id} {why} and is held; still waiting for it"));
         }
     }
 }

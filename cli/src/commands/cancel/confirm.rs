@@ -2,16 +2,16 @@
 
 use std::io::{self, Write};
 
-use crane_model::JobReport;
+use crane_model::api::JobInfo;
 
 use crate::base::job_ids::{JobOrStep, narrow};
-use crate::format::job_fields::JobRow;
+use crate::format::job_row::JobRow;
 
 /// Those of the targets among `found` to which the user says yes. The end of the input is a no.
-pub(super) fn ask(targets: &[JobOrStep], found: Vec<JobReport>) -> io::Result<Vec<JobOrStep>> {
+pub(super) fn ask(targets: &[JobOrStep], found: Vec<JobInfo>) -> io::Result<Vec<JobOrStep>> {
     let mut agreed = Vec::new();
-    for row in found.into_iter().filter_map(|report| JobRow::all(report).next()) {
-        let job = &row.report.job;
+    for row in found.into_iter().map(JobRow::new) {
+        let job = &*row.job;
         let [name, partition] = ["JobName", "Partition"].map(|field| row.get(field).text(false));
         for target in narrow(targets, job) {
             let is_whole = target.0 == job.reference();

@@ -51,9 +51,9 @@ pub(super) async fn members(invocation: &Invocation, names: &[&str]) -> anyhow::
         .retain(|member| chosen.iter().all(|hosts| hosts.0.contains(&member.identity.name)));
     let line = |JoinedHost { identity, joined_at, .. }: JoinedHost| {
         vec![
-            ("HostName", Value::shown(identity.name)),
-            ("Role", Value::shown(identity.role)),
-            ("JoinTime", Value::Moment(joined_at)),
+            ("HostName", Value::display(identity.name)),
+            ("Role", Value::display(identity.role)),
+            ("JoinTime", Value::DateTime(joined_at)),
         ]
     };
     Ok(registry.members.into_iter().map(line).collect())

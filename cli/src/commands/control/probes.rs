@@ -35,13 +35,13 @@ pub(super) async fn wait_job(invocation: &Invocation, words: &[String]) -> anyho
     controller.jobs(&query).await?.pop().with_context(|| format!("there is no job {id}"))?;
     let mut watch = controller.watch(query);
     loop {
-        let Some(report) = watch.next().await? else { continue };
-        let state = report.job.state();
+        let Some(job) = watch.next().await? else { continue };
+        let state = &job.state;
         ensure!(
-            matches!(state, JobState::Running | JobState::Suspended),
+            matches!(state.value, JobState::Running | JobState::Suspended),
             "job {id} is {state}, and has no nodes to wait for"
         );
-        if report.job.run().is_some_and(|run| run.prologs.0.is_empty()) {
+        if job.prolog_nodes.0.is_empty() {
             return Ok(0);
         }
     }

@@ -78,7 +78,7 @@ pub(super) async fn run(
         _ if options.json => outln!(
             "{:#}",
             crane_model::text::PrintableJson(
-                show::reservation(&reservation, jiff::Timestamp::now()).json
+                show::reservation::record(&reservation, jiff::Timestamp::now()).json
             )
         )?,
         ReservationVerb::Create => outln!("Reservation created: {}", reservation.name)?,

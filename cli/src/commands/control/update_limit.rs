@@ -3,10 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crane_model::api::{
-    Change, JobChanged, JobPatch, JobQuery, JobReport, LimitChange, LimitChanged, StepSelection,
+    Change, JobChanged, JobInfo, JobPatch, JobQuery, LimitChange, LimitChanged, StepInfo,
+    StepSelection,
 };
 use crane_model::job::{JobId, JobRef, JobState};
-use crane_model::step::{Step, StepId};
+use crane_model::step::StepId;
 use crane_model::text::LocalTime;
 use crane_model::warnings::{ClockInterval, Warning, WarningSchedule};
 use serde_json::json;
@@ -43,8 +44,8 @@ impl LimitUpdate<'_> {
         let ids = named.iter().map(|wanted| wanted.job).collect();
         let query = JobQuery { ids, steps: StepSelection::Unfinished, ..JobQuery::default() };
         let before = controller.jobs(&query).await?;
-        let steps: HashMap<JobId, &[Step]> =
-            before.iter().map(|report| (report.job.id, &report.steps[..])).collect();
+        let steps: HashMap<JobId, &[StepInfo]> =
+            before.iter().map(|job| (job.id, &job.steps[..])).collect();
 
         // A limit is lowered before a move to another partition and raised after it, so that it
         // always suits the partition that the job is in.
@@ -83,18 +84,19 @@ impl LimitUpdate<'_> {
     }
 
     /// Whether it lowers the limit of the job, or of every task if `id` is an array's.
-    fn lowers_limit(&self, id: JobId, reports: &[JobReport]) -> bool {
-        let jobs = reports.iter().map(|report| &report.job);
-        jobs.filter(|job| job.id == id || job.array_job_id() == id).all(|job| match self.change {
-            LimitChange::Set(limit) => limit < job.limit(),
-            other => matches!(other, LimitChange::Shorten(_)),
+    fn lowers_limit(&self, id: JobId, jobs: &[JobInfo]) -> bool {
+        jobs.iter().filter(|job| job.id == id || job.array_job_id() == id).all(|job| {
+            match self.change {
+                LimitChange::Set(limit) => limit < job.time_limit,
+                other => matches!(other, LimitChange::Shorten(_)),
+            }
         })
     }
 
     fn show(
         &self,
         changed: &JobChanged,
-        steps: &[Step],
+        steps: &[StepInfo],
         json_rows: &mut Vec<serde_json::Value>,
     ) -> anyhow::Result<()> {
         let Some(limit) = changed.limit.as_deref() else { return Ok(()) };
@@ -103,7 +105,7 @@ impl LimitUpdate<'_> {
             json_rows.push(json!({
                 "job_id": changed.job.0,
                 "time_limit": Value::limit(limit.run_control.limit).json(),
-                "end_time": Value::moment(limit.end_time).json(),
+                "end_time": Value::datetime(limit.end_time).json(),
                 "warnings": warnings,
                 "unconfirmed_nodes": changed.unconfirmed.to_string(),
             }));
@@ -127,13 +129,13 @@ fn describe_end(changed: &LimitChanged) -> String {
 }
 
 /// The job's warnings, and then those of its running steps.
-fn describe_warnings(changed: &LimitChanged, steps: &[Step]) -> Vec<String> {
+fn describe_warnings(changed: &LimitChanged, steps: &[StepInfo]) -> Vec<String> {
     let interval = ClockInterval::of_job(&changed.run_control);
     let of_job = changed.warnings.iter().map(|warning| (None, (*warning, warning.plan(interval))));
-    let running = steps.iter().filter(|step| step.state() == JobState::Running);
+    let running = steps.iter().filter(|step| step.state.value == JobState::Running);
     let of_steps = running.flat_map(|step| {
-        let warnings = step.planned_warnings(&changed.run_control).into_iter();
-        warnings.map(|planned| (Some(step.key.step), planned))
+        let warnings = step.planned_warnings(changed.run_control);
+        warnings.map(|planned| (Some(step.id), planned))
     });
     of_job.chain(of_steps).map(|(step, planned)| describe_warning(changed, step, planned)).collect()
 }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::bail;
-use crane_model::{
-    Accepted, Cause, Change, JobQuery, JobReport, JobState, StepKey, StepSelection, Verdict,
-};
+use crane_model::api::{Accepted, Change, JobInfo, JobQuery, StepSelection};
+use crane_model::job::{EndReason, ExitInfo, JobState};
+use crane_model::step::{StepId, StepKey};
 use futures_util::StreamExt;
 use futures_util::stream::{LocalBoxStream, unfold};
 use tokio::time::{Instant, timeout_at};
@@ -22,12 +22,12 @@ pub(crate) const SETTLING: Duration = Duration::from_secs(2);
 pub(crate) struct Watch<'a> {
     pub step: StepKey,
     /// How the step ended.
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<ExitInfo>,
     pub controller_is_up: bool,
     pub quiet: bool,
     invocation: &'a Invocation,
     controller: Controller,
-    reports: LocalBoxStream<'static, anyhow::Result<Option<JobReport>>>,
+    reports: LocalBoxStream<'static, anyhow::Result<Option<JobInfo>>>,
     made_job: bool,
     was_queued: bool,
     /// When `--immediate` runs out.
@@ -83,32 +83,38 @@ impl<'a> Watch<'a> {
         Ok(())
     }
 
-    fn learn(&mut self, report: &JobReport) {
-        let (job, is_queued) = (self.step.job, report.job.state() == JobState::Pending);
+    fn learn(&mut self, job: &JobInfo) {
+        let is_queued = job.state.value == JobState::Pending;
         if std::mem::replace(&mut self.was_queued, is_queued) != is_queued && !self.quiet {
-            if report.job.run().is_some() {
+            if job.started_at.is_some() {
                 let started = self.invocation.dialect.pick("started", "been allocated resources");
-                self.invocation.notice(format_args!("job {job} has {started}"));
+                self.invocation.notice(format_args!("job {} has {started}", job.id));
             } else if is_queued {
-                self.announce_wait(report);
+                self.announce_wait(job);
             }
         }
-        let of_step = report.steps.iter().find(|step| step.key == self.step && !self.made_job);
+        let step =
+            job.steps.iter().find(|step| job.step_key(step.id) == self.step && !self.made_job);
         self.is_waiting =
-            is_queued || of_step.is_some_and(|step| step.state() == JobState::Pending);
-        let outcome = of_step.and_then(|step| step.outcome.as_ref()).or(report.job.outcome());
-        self.verdict = outcome.map(|outcome| outcome.verdict.clone());
+            is_queued || step.is_some_and(|step| step.state.value == JobState::Pending);
+        let end = step.and_then(|step| step.end.as_ref()).or(job.end.as_ref());
+        self.verdict = end.map(|end| ExitInfo {
+            cause: end.reason.value,
+            exit: end.exit,
+            detail: end.detail.clone(),
+            used: end.usage,
+        });
     }
 
-    fn announce_wait(&self, report: &JobReport) {
-        let (invocation, job) = (self.invocation, self.step.job);
+    fn announce_wait(&self, job: &JobInfo) {
+        let (invocation, id) = (self.invocation, job.id);
         if invocation.dialect == Dialect::Crane {
-            return invocation.notice(format_args!("job {job} is queued ({})", report.reason()));
+            return invocation.notice(format_args!("job {id} is queued ({})", job.reason));
         }
-        if report.job.spec.is_allocation() {
-            invocation.notice(format_args!("Pending job allocation {job}"));
+        if job.primary_step == StepId::Extern {
+            invocation.notice(format_args!("Pending job allocation {id}"));
         }
-        invocation.notice(format_args!("job {job} queued and waiting for resources"));
+        invocation.notice(format_args!("job {id} queued and waiting for resources"));
     }
 
     /// Withdraws what has not started. If this fails, it ends anyway when it finds nobody waiting.
@@ -129,10 +135,10 @@ impl<'a> Watch<'a> {
             format!("step {}", self.step)
         };
         self.invocation.notice(match &self.verdict {
-            Some(Verdict { detail, .. }) if !detail.is_empty() => {
+            Some(ExitInfo { detail, .. }) if !detail.is_empty() => {
                 format!("{what} failed: {detail}")
             }
-            Some(Verdict { cause: Cause::Cancelled, .. }) => format!("{what} was cancelled"),
+            Some(ExitInfo { cause: EndReason::Cancelled, .. }) => format!("{what} was cancelled"),
             Some(_) => format!("{what} ended before all of its tasks started"),
             None => format!("lost a supervisor of {what}"),
         });

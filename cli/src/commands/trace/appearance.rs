@@ -1,4 +1,4 @@
-//! What the drawn formats agree on: a span's kind and its row.
+//! The colours and rows of spans, which the terminal, HTML and Perfetto formats share.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -51,7 +51,8 @@ impl Kind {
     }
 }
 
-/// No two spans in one row overlap.
+/// Where a span is drawn. Each host has a lane, a lane has tracks, and a track has as many rows as it
+/// needs for no two spans in a row to overlap.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Row {
     /// An index into [`Timeline::hosts`].
@@ -77,7 +78,7 @@ pub(super) fn rows(timeline: &Timeline) -> Vec<Row> {
     timeline.spans.iter().map(place).collect()
 }
 
-/// In microseconds. A moment takes one, so that an arrow has something to point at.
+/// In microseconds. An instant gets a width of 1, so that an arrow has something to point at.
 pub(super) fn width(span: &Span) -> i64 {
     i64::try_from(span.duration.as_micros()).unwrap_or(i64::MAX).max(1)
 }

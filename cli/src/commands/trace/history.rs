@@ -1,107 +1,111 @@
-//! The controller's own spans, from a job's history.
+//! The spans on the controller, which come from the job's events.
 
-use crane_model::{Cause, Event, EventKind, JobReport, JobState};
+use crane_model::api::{EventInfo, JobInfo, Label};
+use crane_model::job::{EventKind, JobState};
 use jiff::Timestamp;
 
-use super::span::{Draft, Span};
+use super::span::{Span, SpanList};
 use crate::base::users::user_name;
 
-/// The spans of one run that its nodes' spans follow from.
+/// The indexes of one run's controller spans that can be the cause of a span on a node.
 #[derive(Default)]
-pub(super) struct Marks {
+pub(super) struct RunSpans {
     pub started: Option<usize>,
-    /// Each that may have changed the run's terms.
+    /// Changes that are sent to the supervisors, such as a new time limit or a suspension.
     pub changes: Vec<usize>,
     pub ending: Option<usize>,
 }
 
-/// Returns its time. A task of an array has no event for it.
-pub(super) fn submission(draft: &mut Draft, JobReport { job, .. }: &JobReport) -> Timestamp {
-    let (user, host) = (user_name(job.owner.uid), &job.spec.submit_host);
+/// Uses the job's own fields, since a task of an array has no event for its submission.
+pub(super) fn add_submission(spans: &mut SpanList, job: &JobInfo) {
+    let (user, host) = (user_name(job.uid), &job.submit_host);
     let text = format_args!("submitted by {user} from {host}");
-    draft.add(
-        Span::new("job.submit", &draft.controller, 0, job.submitted_at, text).fact("by", &*user),
-        None,
-    );
-    job.submitted_at
+    let span = Span::new("job.submit", &spans.controller, 0, job.submitted_at, text);
+    spans.add(span.attribute("by", &*user), None);
 }
 
-/// What was decided for one run, none of it before `floor`.
-pub(super) fn decisions(draft: &mut Draft, events: &[&Event], mut floor: Timestamp) -> Marks {
-    let mut marks = Marks::default();
+/// Adds a span for each event of one run. The controller's own actions start no sooner than `earliest`.
+pub(super) fn add_events(
+    spans: &mut SpanList,
+    events: &[&EventInfo],
+    mut earliest: Timestamp,
+) -> RunSpans {
+    let mut run = RunSpans::default();
     for event in events {
-        let Some((name, text, by)) = describe(&event.kind) else { continue };
-        let is_reported =
-            matches!(event.kind, EventKind::EndBegan { .. } | EventKind::LimitRestored { .. });
-        // A node's report is dated back, perhaps past what the controller did in the meantime.
-        floor = if is_reported { floor } else { floor.max(event.at) };
+        let Some((name, text, by)) = describe(event) else { continue };
+        // An event that a node reported is backdated, perhaps to before the controller's last action.
+        let is_from_node = matches!(
+            event.kind,
+            Some(EventKind::EndBegan { .. } | EventKind::LimitRestored { .. })
+        );
+        earliest = if is_from_node { earliest } else { earliest.max(event.at) };
+        let start = if is_from_node { event.at } else { earliest };
+        let start = run.started.map_or(start, |started| start.max(spans.spans[started].start));
+
         let by = by.map(user_name);
         let text = by.as_ref().map_or(text.clone(), |by| format!("{text} by {by}"));
-        let mut span = Span::new(
-            name,
-            &draft.controller,
-            event.run,
-            if is_reported { event.at } else { floor },
-            text,
-        );
-        span.facts.extend(by.map(|by| ("by", by.into())));
-        if let EventKind::LimitChanged { from, to, .. } = event.kind {
-            span = span.fact("from", from.to_string()).fact("to", to.to_string());
+        let mut span = Span::new(name, &spans.controller, event.run, start, text);
+        span.attributes.extend(by.map(|by| ("by", by.into())));
+        if let Some(EventKind::LimitChanged { from, to, .. }) = event.kind {
+            span = span.attribute("from", from.to_string()).attribute("to", to.to_string());
         }
-        span.start =
-            marks.started.map_or(span.start, |started| span.start.max(draft.spans[started].start));
-        let index = draft.add(span, None);
+        let index = spans.add(span, None);
         match name {
-            "job.run" => marks.started = Some(index),
-            "job.ending" => marks.ending = Some(index),
+            "job.run" => run.started = Some(index),
+            "job.ending" => run.ending = Some(index),
             "job.limit" | "job.suspend" | "job.resume" | "job.cancel" | "job.preempt" => {
-                marks.changes.push(index)
+                run.changes.push(index)
             }
             _ => {}
         }
     }
-    marks
+    run
 }
 
-/// Ends the run whose spans begin at `first`, and returns when. A run that goes on lasts until `now`.
-pub(super) fn close(
-    draft: &mut Draft,
-    marks: &Marks,
+/// Ends the run whose spans begin at index `first`, and returns its end. An unfinished run lasts until
+/// `now`.
+pub(super) fn end_run(
+    spans: &mut SpanList,
+    run: &RunSpans,
     first: usize,
-    events: &[&Event],
+    events: &[&EventInfo],
     now: Timestamp,
 ) -> Timestamp {
-    let latest = draft.spans[first..].iter().map(Span::end).max().unwrap_or(Timestamp::MIN);
+    let latest = spans.spans[first..].iter().map(Span::end).max().unwrap_or(Timestamp::MIN);
     let ended = events.iter().find_map(|event| match event.kind {
-        EventKind::Ended { state } => Some((event, state)),
+        Some(EventKind::Ended { state }) => Some((event, event.labelled(state))),
         _ => None,
     });
-    let end = latest.max(ended.map_or(now, |(event, _)| event.at));
+    let end = latest.max(ended.as_ref().map_or(now, |(event, _)| event.at));
     if let Some((event, state)) = ended {
-        let text = if state == JobState::Requeued {
-            "requeued".to_owned()
-        } else {
-            format!("ended as {state}")
+        let text = match state.known() {
+            Some(JobState::Requeued) => "requeued".to_owned(),
+            _ => format!("ended as {state}"),
         };
-        draft.add(
-            Span::new("job.end", &draft.controller, event.run, end, text)
-                .fact("state", state.name()),
-            None,
-        );
+        let span = Span::new("job.end", &spans.controller, event.run, end, text);
+        spans.add(span.attribute("state", state.name()), None);
     }
-    marks.started.into_iter().for_each(|started| draft.spans[started].last_until(end));
+    run.started.into_iter().for_each(|started| spans.spans[started].set_end(end));
     end
 }
 
-/// The span's name, what happened, and who did it.
-fn describe(kind: &EventKind) -> Option<(&'static str, String, Option<u32>)> {
-    let deed = |name, text: &str, by: &u32| (name, text.to_owned(), Some(*by));
+/// The text for an event or a trace record of a kind that this version does not know.
+pub(super) fn describe_unknown(label: &Label) -> &str {
+    if label.description.is_empty() { &label.name } else { &label.description }
+}
+
+/// The span's name, its text, and the uid of whoever asked for the action.
+fn describe(event: &EventInfo) -> Option<(&'static str, String, Option<u32>)> {
+    let Some(kind) = &event.kind else {
+        return Some(("job.event", describe_unknown(event.label.as_ref()?).to_owned(), None));
+    };
+    let action = |name, text: &str, by: &u32| (name, text.to_owned(), Some(*by));
     Some(match kind {
-        EventKind::Held { by } => deed("job.hold", "held", by),
-        EventKind::Released { by } => deed("job.release", "released", by),
+        EventKind::Held { by } => action("job.hold", "held", by),
+        EventKind::Released { by } => action("job.release", "released", by),
         EventKind::Started { nodes } => ("job.run", format!("runs on {nodes}"), None),
         EventKind::LimitChanged { by, from, to } => {
-            deed("job.limit", &format!("limit changed from {from} to {to}"), by)
+            action("job.limit", &format!("limit changed from {from} to {to}"), by)
         }
         EventKind::LimitFitted { to } => {
             ("job.limit", format!("limit cut to {to}, to fit a deadline or a reservation"), None)
@@ -109,35 +113,20 @@ fn describe(kind: &EventKind) -> Option<(&'static str, String, Option<u32>)> {
         EventKind::LimitRestored { node, limit } => {
             ("job.limit", format!("the change came too late for {node}, so {limit} stands"), None)
         }
-        EventKind::Suspended { by } => deed("job.suspend", "suspended", by),
-        EventKind::Resumed { by } => deed("job.resume", "resumed", by),
-        EventKind::Signalled { by, signal } => deed("job.signal", &format!("sent {signal}"), by),
+        EventKind::Suspended { by } => action("job.suspend", "suspended", by),
+        EventKind::Resumed { by } => action("job.resume", "resumed", by),
+        EventKind::Signalled { by, signal } => action("job.signal", &format!("sent {signal}"), by),
         EventKind::Cancelled { by, graceful: true } => {
-            deed("job.cancel", "cancelled gracefully", by)
+            action("job.cancel", "cancelled gracefully", by)
         }
-        EventKind::Cancelled { by, .. } => deed("job.cancel", "cancelled", by),
+        EventKind::Cancelled { by, .. } => action("job.cancel", "cancelled", by),
         EventKind::Preempted { by_job } => {
             ("job.preempt", format!("preempted for job {by_job}"), None)
         }
-        EventKind::RequeueAsked { by } => deed("job.requeue", "requeue asked for", by),
+        EventKind::RequeueAsked { by } => action("job.requeue", "requeue asked for", by),
         EventKind::EndBegan { cause } => {
-            ("job.ending", format!("begins to end: {}", cause_phrase(*cause)), None)
+            ("job.ending", format!("begins to end: {}", event.labelled(*cause).description()), None)
         }
         EventKind::Submitted | EventKind::Warned { .. } | EventKind::Ended { .. } => return None,
     })
-}
-
-pub(super) fn cause_phrase(cause: Cause) -> &'static str {
-    match cause {
-        Cause::Exited => "exited",
-        Cause::TimeLimit => "time limit",
-        Cause::StepTimeLimit => "the step's time limit",
-        Cause::Cancelled => "cancelled",
-        Cause::LaunchFailure => "launch failure",
-        Cause::SupervisorLost => "supervisor lost",
-        Cause::NodeFailure => "node failure",
-        Cause::Preempted => "preempted",
-        Cause::Requeued => "requeued",
-        Cause::Deadline => "deadline",
-    }
 }

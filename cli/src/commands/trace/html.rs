@@ -1,18 +1,18 @@
-//! `--format html`: one page that needs nothing else.
+//! `--format html`: one self-contained page.
 //!
 //! The page is a table of the spans, and its script draws the lanes from that table. So users' text
-//! is written in one way only, as [`Escaped`] text, and never into the script.
+//! only ever appears as [`Escaped`] HTML, and never inside the script.
 
 use std::fmt::{self, Write};
 use std::io;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use crane_model::{LocalTime, Printable};
+use crane_model::text::{LocalTime, Printable};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::appearance::{Kind, Row, offset, rows};
-use super::brief::Brief;
+use super::short_duration::ShortDuration;
 use super::span::Span;
 use super::timeline::Timeline;
 
@@ -49,26 +49,29 @@ fn table_row(timeline: &Timeline, span: &Span, Row { lane, track, depth }: Row) 
         track = track,
         depth = depth,
         cause = span.cause.map(|cause| cause.to_string()).unwrap_or_default(),
-        after = Brief(after),
-        took =
-            if span.duration.is_zero() { String::new() } else { Brief(span.duration).to_string() },
+        after = ShortDuration(after),
+        took = if span.duration.is_zero() {
+            String::new()
+        } else {
+            ShortDuration(span.duration).to_string()
+        },
         host = Escaped(&span.host),
         name = span.name,
         text = Escaped(&span.text),
-        facts = facts(span),
+        facts = attributes(span),
     )
 }
 
-fn facts(span: &Span) -> String {
-    let own = [
+fn attributes(span: &Span) -> String {
+    let standard = [
         ("frame", span.frame.map(|frame| format!("f={frame}"))),
         ("run", (span.run > 0).then(|| span.run.to_string())),
         ("step", span.step.map(|step| step.to_string())),
     ];
-    let own = own.into_iter().filter_map(|(key, value)| Some((key, value?)));
-    let others = span.facts.iter().map(|(key, value)| (*key, plain(value)));
-    let fact = |(key, value)| format!("<span><i>{key}</i> {}</span> ", Escaped(value));
-    own.chain(others).map(fact).collect()
+    let standard = standard.into_iter().filter_map(|(key, value)| Some((key, value?)));
+    let others = span.attributes.iter().map(|(key, value)| (*key, plain(value)));
+    let attribute = |(key, value)| format!("<span><i>{key}</i> {}</span> ", Escaped(value));
+    standard.chain(others).map(attribute).collect()
 }
 
 fn plain(value: &Value) -> String {

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crane_model::PrintableJson;
+use crane_model::text::PrintableJson;
 use serde_json::{Value, json};
 
 use super::span::Span;
@@ -24,6 +24,6 @@ pub(super) fn object(span: &Span) -> Value {
         .chain([("run", json!(span.run))])
         .chain(span.step.map(|step| ("step", json!(step.to_string()))))
         .chain([("text", json!(span.text))])
-        .chain(span.facts.iter().cloned())
+        .chain(span.attributes.iter().cloned())
         .collect()
 }

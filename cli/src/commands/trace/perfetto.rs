@@ -1,12 +1,12 @@
 //! `--format perfetto`: a Chrome trace, with a process for each host and arrows from cause to effect.
 //!
-//! An arrow's end names no slice, but binds to whichever is open on its thread at its time. So each
-//! row is a thread, on which only one is ever open.
+//! In that format an arrow does not name a slice. It attaches to whichever slice is open on its thread at
+//! its time. So each row becomes a thread, on which at most one slice is ever open.
 
 use std::collections::HashMap;
 use std::io;
 
-use crane_model::PrintableJson;
+use crane_model::text::PrintableJson;
 use serde_json::{Value, json};
 
 use super::appearance::{Kind, Row, rows, width};
@@ -21,19 +21,19 @@ pub(super) fn write(timeline: &Timeline, out: &mut impl io::Write) -> io::Result
     }
 
     let mut threads: HashMap<Row, usize> = HashMap::new();
-    let mut places = Vec::new();
+    let mut thread_of_span = Vec::new();
     for row in rows(timeline) {
-        // As in Linux, a thread's id is no other thread's and no process's.
+        // As in Linux, thread ids and process ids share one range.
         let (pid, next) = (row.lane + 1, timeline.hosts.len() + threads.len() + 1);
         let tid = *threads.entry(row).or_insert(next);
         if tid == next {
             events.push(metadata("thread_name", (pid, tid), json!({"name": row.track})));
         }
-        places.push((pid, tid));
+        thread_of_span.push((pid, tid));
     }
 
     let at_start_of = |index: usize, mut event: Value| {
-        let (pid, tid) = places[index];
+        let (pid, tid) = thread_of_span[index];
         (event["pid"], event["tid"]) = (pid.into(), tid.into());
         event["ts"] = timeline.spans[index].start.as_microsecond().into();
         event
@@ -53,7 +53,7 @@ pub(super) fn write(timeline: &Timeline, out: &mut impl io::Write) -> io::Result
             events.extend([at_start_of(cause, tail), at_start_of(index, head)]);
         }
     }
-    // Stable, so a slice stays ahead of the arrows that bind to it.
+    // The sort is stable, so a slice stays ahead of the arrows that attach to it.
     events.sort_by_key(|event| event["ts"].as_i64());
 
     let Timeline { title, summary, notices, .. } = timeline;

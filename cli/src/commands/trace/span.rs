@@ -1,8 +1,10 @@
-//! One timed event of a job, and the list that collects such events.
+//! A span, which is one timed entry of a trace, and the list in which spans are collected.
 
 use std::time::Duration;
 
-use crane_model::{FrameKey, Printable, StepId};
+use crane_model::step::StepId;
+use crane_model::text::Printable;
+use crane_model::wire::FrameKey;
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -11,14 +13,14 @@ pub(super) struct Span {
     pub name: &'static str,
     pub host: String,
     pub start: Timestamp,
-    /// Zero for a moment.
+    /// Zero for an instant.
     pub duration: Duration,
     pub frame: Option<FrameKey>,
     pub run: u32,
     pub step: Option<StepId>,
-    /// It has no control characters, but may hold users' text.
+    /// May contain users' text, with control characters escaped.
     pub text: String,
-    pub facts: Vec<(&'static str, Value)>,
+    pub attributes: Vec<(&'static str, Value)>,
     /// The index of the span that led to this one.
     pub cause: Option<usize>,
 }
@@ -33,12 +35,23 @@ impl Span {
     ) -> Self {
         let (host, text) =
             (Printable(host.to_string()).to_string(), Printable(text.to_string()).to_string());
-        let (duration, facts) = (Duration::ZERO, Vec::new());
-        Self { name, host, start, duration, frame: None, run, step: None, text, facts, cause: None }
+        let (duration, attributes) = (Duration::ZERO, Vec::new());
+        Self {
+            name,
+            host,
+            start,
+            duration,
+            frame: None,
+            run,
+            step: None,
+            text,
+            attributes,
+            cause: None,
+        }
     }
 
-    pub(super) fn fact(mut self, key: &'static str, value: impl Into<Value>) -> Self {
-        self.facts.push((key, value.into()));
+    pub(super) fn attribute(mut self, key: &'static str, value: impl Into<Value>) -> Self {
+        self.attributes.push((key, value.into()));
         self
     }
 
@@ -46,36 +59,37 @@ impl Span {
         self.start.checked_add(self.duration).unwrap_or(Timestamp::MAX)
     }
 
-    /// A span that cannot have ended by then is a moment.
-    pub(super) fn last_until(&mut self, end: Timestamp) {
+    /// If `end` is before the start, the span becomes an instant.
+    pub(super) fn set_end(&mut self, end: Timestamp) {
         self.duration = end.duration_since(self.start).try_into().unwrap_or_default();
     }
 }
 
 /// The spans so far, in the order in which they were added.
-pub(super) struct Draft {
+pub(super) struct SpanList {
+    /// The name of the controller's host.
     pub controller: String,
     pub spans: Vec<Span>,
 }
 
-impl Draft {
-    /// Returns its index.
+impl SpanList {
+    /// Moves the span so that it starts no sooner than its cause, and returns its index.
     pub(super) fn add(&mut self, mut span: Span, cause: Option<usize>) -> usize {
         span.start = cause.map_or(span.start, |cause| span.start.max(self.spans[cause].start));
         self.spans.push(Span { cause, ..span });
         self.spans.len() - 1
     }
 
-    /// For an effect that was added before its cause, and so would come first in a tie.
-    pub(super) fn put_after(&mut self, effect: Option<usize>, cause: Option<usize>) {
+    /// Makes an effect start strictly after its cause. One that was added first would otherwise win a tie.
+    pub(super) fn move_after(&mut self, effect: Option<usize>, cause: Option<usize>) {
         let Some((effect, cause)) = effect.zip(cause) else { return };
         let earliest = self.spans[cause].start.saturating_add(Duration::from_micros(1));
         let start = &mut self.spans[effect].start;
         *start = earliest.map_or(*start, |earliest| earliest.max(*start));
     }
 
-    /// For a span that cannot begin until its cause is over.
-    pub(super) fn follow(&mut self, mut span: Span, cause: Option<usize>) -> usize {
+    /// As [`Self::add`], for a span that cannot start until its cause has ended.
+    pub(super) fn add_after_end(&mut self, mut span: Span, cause: Option<usize>) -> usize {
         span.start = cause.map_or(span.start, |cause| span.start.max(self.spans[cause].end()));
         self.add(span, cause)
     }

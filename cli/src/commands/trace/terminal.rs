@@ -1,21 +1,21 @@
-//! The default format: a row for each thing that happened, with a bar for where the time went.
+//! The default format: a row for each group of spans, with a bar that shows when it ran.
 
-mod fold;
+mod groups;
 
 use std::io::{self, IsTerminal};
 use std::ops::Range;
 use std::time::Duration;
 
-use crane_model::LocalTime;
+use crane_model::text::LocalTime;
 
-use self::fold::{Fold, fold};
+use self::groups::{SpanGroup, group_spans};
 use super::appearance::{Kind, offset};
-use super::brief::Brief;
+use super::short_duration::ShortDuration;
 use super::timeline::Timeline;
 
 const COLUMNS: usize = 100;
-const WIDEST_HOST: usize = 16;
-const BAR: usize = 16;
+const MAX_HOST_WIDTH: usize = 16;
+const BAR_WIDTH: usize = 16;
 
 const BOLD: &str = "1";
 const FAINT: &str = "2";
@@ -32,18 +32,19 @@ pub(super) fn write(timeline: &Timeline, out: &mut impl io::Write) -> io::Result
     for line in wrap(&format!("{}: {}", timeline.title, timeline.summary), COLUMNS) {
         writeln!(out, "{}", paint(BOLD, &line))?;
     }
-    let folds = fold(timeline);
-    let Some(whole) = folds.iter().map(|fold| fold.end).max() else { return Ok(()) };
+    let groups = group_spans(timeline);
+    let Some(total) = groups.iter().map(|group| group.end).max() else { return Ok(()) };
     let submitted = LocalTime(timeline.spans[0].start);
-    writeln!(out, "Submitted {submitted}. The bars cover {}.\n", Brief(whole))?;
+    writeln!(out, "Submitted {submitted}. The bars cover {}.\n", ShortDuration(total))?;
 
-    let rows: Vec<Row> = folds.iter().map(|fold| Row::new(timeline, fold, whole)).collect();
+    let rows: Vec<Row> = groups.iter().map(|group| Row::new(timeline, group, total)).collect();
     let widest = |cell: fn(&Row) -> &String| {
         rows.iter().map(|row| cell(row).chars().count()).max().unwrap_or(0).max("AFTER".len())
     };
     let (after, took) = (widest(|row| &row.after), widest(|row| &row.took));
-    let host = widest(|row| &row.host).min(WIDEST_HOST);
-    let heading = format!("{:>after$}  {:host$}  {:BAR$} {:>took$}  ", "AFTER", "HOST", "", "TOOK");
+    let host = widest(|row| &row.host).min(MAX_HOST_WIDTH);
+    let heading =
+        format!("{:>after$}  {:host$}  {:BAR_WIDTH$} {:>took$}  ", "AFTER", "HOST", "", "TOOK");
     writeln!(out, "{}", paint(FAINT, &format!("{heading}WHAT HAPPENED")))?;
 
     let mut run = 0;
@@ -65,14 +66,14 @@ pub(super) fn write(timeline: &Timeline, out: &mut impl io::Write) -> io::Result
             let line = format!(
                 "{:>after$}  {name:host$}  {} {:>took$}  {}",
                 first(&row.after),
-                paint(colour(row.kind), &format!("{:BAR$}", first(&row.bar))),
+                paint(colour(row.kind), &format!("{:BAR_WIDTH$}", first(&row.bar))),
                 first(&row.took),
                 if stands_out { paint(colour(row.kind), text) } else { text.to_owned() },
             );
             writeln!(out, "{}", line.trim_end())?;
         }
     }
-    if folds.iter().any(|fold| fold.count > 1) {
+    if groups.iter().any(|group| group.count > 1) {
         let note = "A row for several hosts or steps shows the slowest. The other formats have every span.";
         writeln!(out, "\n{}", paint(FAINT, note))?;
     }
@@ -90,11 +91,11 @@ struct Row {
 }
 
 impl Row {
-    fn new(timeline: &Timeline, fold: &Fold<'_>, whole: Duration) -> Self {
-        let Fold { first, count, took, end, host_count, hosts, text } = fold;
+    fn new(timeline: &Timeline, group: &SpanGroup<'_>, total: Duration) -> Self {
+        let SpanGroup { first, count, took, end, host_count, hosts, text } = group;
         let (kind, start) = (Kind::of(first), offset(timeline, first));
         let (mut host, mut text) = (hosts.clone(), text.clone());
-        if *host_count > 1 && host.len() > WIDEST_HOST {
+        if *host_count > 1 && host.len() > MAX_HOST_WIDTH {
             text += &format!(", on {host}");
             host = format!("{host_count} nodes");
         }
@@ -106,32 +107,32 @@ impl Row {
         Self {
             kind,
             run: first.run,
-            after: format!("+{}", Brief(start)),
+            after: format!("+{}", ShortDuration(start)),
             host,
-            bar: bar(kind, start..*end, *took, whole),
-            took: if took.is_zero() { String::new() } else { Brief(*took).to_string() },
+            bar: bar(kind, start..*end, *took, total),
+            took: if took.is_zero() { String::new() } else { ShortDuration(*took).to_string() },
             text,
         }
     }
 }
 
-/// Brief spans that recur over a stretch of time are a row of strokes, and not a block.
+/// Short spans that recur over a long period are drawn as strokes, not as a solid block.
 fn bar(
     kind: Kind,
     Range { start, end }: Range<Duration>,
     took: Duration,
-    whole: Duration,
+    total: Duration,
 ) -> String {
-    let cells = |time: Duration| time.div_duration_f64(whole) * BAR as f64;
-    let first = (cells(start) as usize).min(BAR - 1);
-    let count = (cells(end - start).round() as usize).clamp(1, BAR - first);
+    let cells = |time: Duration| time.div_duration_f64(total) * BAR_WIDTH as f64;
+    let first = (cells(start) as usize).min(BAR_WIDTH - 1);
+    let count = (cells(end - start).round() as usize).clamp(1, BAR_WIDTH - first);
     let mark = match kind {
         _ if took.is_zero() => "◆",
         _ if cells(took) < count as f64 / 2.0 => "│",
         Kind::Wait => "░",
         _ => "█",
     };
-    format!("{}{}{}", "·".repeat(first), mark.repeat(count), "·".repeat(BAR - first - count))
+    format!("{}{}{}", "·".repeat(first), mark.repeat(count), "·".repeat(BAR_WIDTH - first - count))
 }
 
 fn colour(kind: Kind) -> &'static str {

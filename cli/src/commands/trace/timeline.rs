@@ -1,67 +1,74 @@
-//! A job's spans on one clock, with no effect before its cause.
+//! All of a job's spans on the controller's clock, with no effect before its cause.
 //!
-//! No node's wall clock is ever read. A node says how long ago a thing happened, and the controller
-//! counts that back from the report's arrival. What little disorder is left, from reports that took
-//! unequal times or from a step of the controller's own clock, is settled here by moving effects later.
+//! Nodes' clocks are never used. A node reports how long ago something happened, and the controller
+//! subtracts that from the report's arrival time. Unequal network delays, or a jump in the controller's
+//! clock, can still put an effect before its cause. Such an effect is moved later.
 
 use std::collections::BTreeSet;
 
-use crane_model::{HostList, JobReport, Printable, Trace};
+use crane_model::api::{JobInfo, TraceInfo};
+use crane_model::node::NodeName;
+use crane_model::text::{HostList, Printable};
 
-use super::span::{Draft, Span};
-use super::{history, launches, waits};
+use super::span::{Span, SpanList};
+use super::{history, steps, waits};
 use crate::base::users::user_name;
 
 pub(super) struct Timeline {
     pub title: String,
     pub summary: String,
-    /// The controller's comes first.
+    /// The controller's host comes first.
     pub hosts: Vec<String>,
-    /// By their starts, and causes before their effects.
+    /// Sorted by start, with causes before their effects.
     pub spans: Vec<Span>,
     pub notices: Vec<String>,
 }
 
 impl Timeline {
-    pub(super) fn new(report: &JobReport, Trace { controller, records, notices }: Trace) -> Self {
-        let mut draft = Draft { controller, spans: Vec::new() };
-        let mut floor = history::submission(&mut draft, report);
-        for run in 0..=report.job.restarts {
-            let events: Vec<_> = report.events.iter().filter(|event| event.run == run).collect();
-            let records: Vec<_> = records.iter().filter(|record| record.run == run).collect();
-            let first = draft.spans.len();
-            let marks = history::decisions(&mut draft, &events, floor);
-            launches::add(&mut draft, &marks, &records, &events, report.now);
-            let end = history::close(&mut draft, &marks, first, &events, report.now);
-            let waited_until = marks.started.map_or(end, |started| draft.spans[started].start);
-            waits::add(&mut draft, &records, floor..waited_until);
-            floor = end;
+    pub(super) fn new(
+        job: &JobInfo,
+        TraceInfo { controller, records, notices }: TraceInfo,
+    ) -> Self {
+        let mut list = SpanList { controller, spans: Vec::new() };
+        history::add_submission(&mut list, job);
+        let mut queued_at = job.submitted_at;
+        for number in 0..=job.restarts {
+            let events: Vec<_> = job.events.iter().filter(|event| event.run == number).collect();
+            let records: Vec<_> = records.iter().filter(|record| record.run == number).collect();
+            let first = list.spans.len();
+            let run = history::add_events(&mut list, &events, queued_at);
+            steps::add(&mut list, &run, &records, &events, job.now);
+            let end = history::end_run(&mut list, &run, first, &events, job.now);
+            let waited_until = run.started.map_or(end, |started| list.spans[started].start);
+            waits::add(&mut list, &records, queued_at..waited_until);
+            queued_at = end;
         }
 
-        let job = &report.job;
-        let nodes = draft.spans.iter().filter(|span| span.host != draft.controller);
+        let nodes = list.spans.iter().filter(|span| span.host != list.controller);
         let nodes: BTreeSet<&str> = nodes.map(|span| span.host.as_str()).collect();
         let mut nodes: HostList = nodes.into_iter().filter_map(|name| name.parse().ok()).collect();
-        nodes.0.sort_by_cached_key(crane_model::NodeName::natural_order);
+        nodes.0.sort_by_cached_key(NodeName::natural_order);
         Self {
-            title: format!("job {} ({})", job.reference(), Printable(&job.spec.name)),
-            summary: format!("{}, {}", user_name(job.owner.uid), job.state()),
-            hosts: std::iter::once(draft.controller)
+            title: format!("job {} ({})", job.reference(), Printable(&job.name)),
+            summary: format!("{}, {}", user_name(job.uid), Printable(job.state.name())),
+            hosts: std::iter::once(list.controller)
                 .chain(nodes.0.iter().map(ToString::to_string))
                 .collect(),
-            spans: in_order(draft.spans),
+            spans: sort_by_start(list.spans),
             notices,
         }
     }
 }
 
-/// Causes were added before their effects, and the sort is stable.
-fn in_order(spans: Vec<Span>) -> Vec<Span> {
+/// Causes stay before their effects, since they were added first and the sort is stable.
+fn sort_by_start(spans: Vec<Span>) -> Vec<Span> {
     let mut numbered: Vec<(usize, Span)> = spans.into_iter().enumerate().collect();
     numbered.sort_by_key(|(_, span)| span.start);
-    let mut places = vec![0; numbered.len()];
-    numbered.iter().enumerate().for_each(|(place, (index, _))| places[*index] = place);
-    let renumber =
-        |(_, span): (usize, Span)| Span { cause: span.cause.map(|cause| places[cause]), ..span };
+    let mut new_indexes = vec![0; numbered.len()];
+    numbered.iter().enumerate().for_each(|(new, (old, _))| new_indexes[*old] = new);
+    let renumber = |(_, span): (usize, Span)| Span {
+        cause: span.cause.map(|cause| new_indexes[cause]),
+        ..span
+    };
     numbered.into_iter().map(renumber).collect()
 }

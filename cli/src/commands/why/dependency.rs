@@ -1,81 +1,76 @@
-//! The conditions of a dependency that are not met, and the state of the jobs that they name.
+//! The conditions of a dependency that are not met, and the states of the jobs that they name.
 
 use std::collections::BTreeMap;
 
-use crane_model::{
-    Condition, ConditionKind, ConditionState, Job, JobId, JobQuery, JobRef, JobReport, JobState,
-    MOST_LISTED,
-};
-use jiff::Timestamp;
+use crane_model::api::{JobInfo, JobQuery, MAX_LISTED};
+use crane_model::job::{Condition, ConditionKind, ConditionState, JobId, JobRef};
 
-use super::words::{Point, count, list, state, when};
+use super::phrases::{count, list, state_phrase, time_and_offset};
+use super::point::Point;
 use crate::client::controller::Controller;
 
-/// Those that can never be met come first.
-fn unmet(job: &Job) -> Vec<&Condition> {
-    let dependency = &job.spec.dependency;
-    let mut unmet: Vec<&Condition> = dependency.unmet().collect();
+/// The conditions that can never be met come first.
+fn unmet(job: &JobInfo) -> Vec<&Condition> {
+    let mut unmet = Vec::from_iter(&job.unmet_conditions);
     unmet.sort_by_key(|condition| condition.state);
     unmet
 }
 
-/// The jobs that [`point`] will name. Those that have ended are only in the history.
+/// Fetches the jobs that [`point`] will name, including those that have ended.
 pub(super) async fn targets(
     controller: &mut Controller,
-    report: &JobReport,
-) -> anyhow::Result<Vec<Job>> {
-    let named = unmet(&report.job).into_iter().take(MOST_LISTED);
+    job: &JobInfo,
+) -> anyhow::Result<Vec<JobInfo>> {
+    let listed = unmet(job).into_iter().take(MAX_LISTED);
     let ids: Vec<JobId> =
-        named.filter_map(|condition| Some(condition.target.as_ref()?.job)).collect();
+        listed.filter_map(|condition| Some(condition.target.as_ref()?.job)).collect();
     if ids.is_empty() {
         return Ok(Vec::new());
     }
-    let reports = controller.jobs(&JobQuery { ids, history: true, ..JobQuery::default() }).await?;
-    Ok(reports.into_iter().map(|report| report.job).collect())
+    controller.jobs(&JobQuery { ids, history: true, ..JobQuery::default() }).await
 }
 
-pub(super) fn point(report: &JobReport, targets: &[Job], namesake: Option<JobId>) -> Option<Point> {
-    let (job, unmet) = (&report.job, unmet(&report.job));
-    let text = match job.spec.dependency.state() {
+/// `first_singleton` is the oldest job with the same owner and name.
+pub(super) fn point(
+    job: &JobInfo,
+    targets: &[JobInfo],
+    first_singleton: Option<JobId>,
+) -> Option<Point> {
+    let unmet = unmet(job);
+    let text = match job.dependency_state {
         ConditionState::Met => return None,
         ConditionState::Failed => "Its dependency can never be met. It needed:",
-        ConditionState::Open if unmet.len() == 1 => "Its dependency is not met yet. It needs:",
-        ConditionState::Open if job.spec.dependency.any => {
+        ConditionState::Open if unmet.len() <= 1 => "Its dependency is not met yet. It needs:",
+        ConditionState::Open if job.needs_any_condition => {
             "Its dependency is not met yet. It needs any one of these:"
         }
         ConditionState::Open => "Its dependency is not met yet. It needs all of these:",
     };
-    let lines = unmet.iter().map(|condition| match (&condition.target, namesake) {
-        (Some(target), _) => on_target(job, condition, target, targets, report.now),
-        (None, Some(first)) if first != job.family() => format!(
+    let lines = unmet.iter().map(|condition| match (&condition.target, first_singleton) {
+        (Some(target), _) => describe(job, condition, target, targets),
+        (None, Some(first)) if first != job.array_job_id() => format!(
             "every earlier job with its owner and name to end (singleton); the first is job {first}"
         ),
         (None, _) => "every earlier job with its owner and name to end (singleton)".to_owned(),
     });
-    Some(Point::new("dependency", text).listing(lines, 0))
+    // A newer controller may have only conditions that this version cannot decode.
+    let as_text = unmet.is_empty().then(|| job.dependency.clone());
+    Some(Point::new("dependency", text).with_items(lines.chain(as_text), 0))
 }
 
-fn on_target(
-    job: &Job,
-    condition: &Condition,
-    target: &JobRef,
-    targets: &[Job],
-    now: Timestamp,
-) -> String {
-    let mut members: Vec<&Job> = targets.iter().filter(|other| other.is_among(target)).collect();
+fn describe(job: &JobInfo, condition: &Condition, target: &JobRef, targets: &[JobInfo]) -> String {
+    let mut awaited = Vec::from_iter(targets.iter().filter(|other| other.is_among(target)));
     let goal = match (condition.kind, &job.array) {
         (ConditionKind::After, _) if condition.delay_minutes > 0 => {
-            format!(
-                "to have started {} before",
-                count(condition.delay_minutes, "minute", "minutes")
-            )
+            let delay = count(condition.delay_minutes, "minute", "minutes");
+            format!("to have started {delay} before")
         }
         (ConditionKind::After, _) => "to start".to_owned(),
         (ConditionKind::AfterCorr, Some(own))
-            if members.iter().all(|other| other.array.is_some()) =>
+            if awaited.iter().all(|other| other.array.is_some()) =>
         {
-            members.retain(|other| {
-                other.array.as_ref().is_some_and(|its| its.tasks.meets(&own.tasks))
+            awaited.retain(|other| {
+                other.array.as_ref().is_some_and(|slice| slice.tasks.intersects(&own.tasks))
             });
             "to complete the task of the same number".to_owned()
         }
@@ -83,21 +78,25 @@ fn on_target(
         (ConditionKind::AfterNotOk, _) => "to fail".to_owned(),
         (ConditionKind::AfterAny | ConditionKind::Singleton, _) => "to end".to_owned(),
     };
-    let link = if condition.state == ConditionState::Failed { ", but" } else { ";" };
-    let due = condition.due.filter(|due| *due > now);
-    let due = due.map(|due| format!(", and the delay runs out at {}", when(due, now)));
-    format!("job {target} {goal}{link} {}{}", states(&members), due.unwrap_or_default())
+    let joint = if condition.state == ConditionState::Failed { ", but" } else { ";" };
+    let due = condition.due.filter(|due| *due > job.now);
+    let due =
+        due.map(|due| format!(", and the delay runs out at {}", time_and_offset(due, job.now)));
+    format!("job {target} {goal}{joint} {}{}", states(&awaited), due.unwrap_or_default())
 }
 
-fn states(jobs: &[&Job]) -> String {
-    if let [only @ Job { array: None, .. }] = jobs {
-        return format!("it {}", state(only.state()));
+fn states(jobs: &[&JobInfo]) -> String {
+    if let [only @ JobInfo { array: None, .. }] = jobs {
+        return format!("it {}", state_phrase(&only.state));
     }
-    let mut by_state: BTreeMap<JobState, Vec<JobRef>> = BTreeMap::new();
-    jobs.iter().for_each(|job| by_state.entry(job.state()).or_default().push(job.reference()));
-    let each = by_state.iter().map(|(shared, jobs)| match jobs.len() as u32 - 1 {
-        0 => format!("{} {}", jobs[0], state(*shared)),
-        more => format!("{} {} (like {more} more)", jobs[0], state(*shared)),
+    let mut by_state: BTreeMap<_, Vec<JobRef>> = BTreeMap::new();
+    for job in jobs {
+        let state = (job.state.value, state_phrase(&job.state));
+        by_state.entry(state).or_default().push(job.reference());
+    }
+    let groups = by_state.iter().map(|((_, state), jobs)| match jobs.len() - 1 {
+        0 => format!("{} {state}", jobs[0]),
+        more => format!("{} {state} (like {more} more)", jobs[0]),
     });
-    if jobs.is_empty() { "there is no such task".to_owned() } else { list(each, 0) }
+    if jobs.is_empty() { "there is no such task".to_owned() } else { list(groups, 0) }
 }

@@ -1,52 +1,50 @@
 //! Why a run ended.
 
-use crane_model::{
-    Cause, ConditionState, EventKind, Exit, HostList, Job, JobReport, JobState, Outcome, Part,
-    Role, SignalNumber, Step, Verdict,
-};
+use crane_model::api::{EndInfo, JobInfo, OpenEnum, StepInfo, StepNodeInfo};
+use crane_model::job::{ConditionState, EndReason, EventKind, Exit, JobState};
+use crane_model::step::StepRole;
+use crane_model::text::HostList;
+use crane_model::warnings::SignalNumber;
 
 use super::dependency;
-use super::words::{Point, clock, latest, length, limit, state, step_name, title, when, who};
+use super::events::{last_event, who_and_when};
+use super::phrases::{
+    rough_duration, state_phrase, step_name, time_and_offset, time_limit, time_of_day, title,
+};
+use super::point::Point;
 use crate::base::users::user_name;
-use crate::format::job_fields::{FIELDS, JobRow};
-use crate::format::value::{Field, Value};
+use crate::format::output_paths;
+use crate::format::value::Value;
 
-pub(super) fn points(report: &JobReport, outcome: &Outcome, targets: &[Job]) -> Vec<Point> {
-    let (job, verdict) = (&report.job, &outcome.verdict);
-    let life = match job.run() {
-        Some(_) => format!("after {} on {}", length(job.elapsed(report.now)), job.nodes()),
+pub(super) fn points(job: &JobInfo, end: &EndInfo, targets: &[JobInfo]) -> Vec<Point> {
+    let run_time = match job.started_at {
+        Some(_) => format!("after {} on {}", rough_duration(job.elapsed), job.node_list()),
         None => "before it had started".to_owned(),
     };
-    let at = when(outcome.at, report.now);
-    let headline = format!("{} {} at {at}, {life}.", title(job), state(job.state()));
+    let at = time_and_offset(end.at, job.now);
+    let headline = format!("{} {} at {at}, {run_time}.", title(job), state_phrase(&job.state));
     let mut points =
-        vec![Point::new("state", headline), Point::new("cause", sentence(&cause(report, verdict)))];
-    if verdict.cause == Cause::TimeLimit {
-        points.extend(limit_changes(report));
+        vec![Point::new("state", headline), Point::new("cause", sentence(&cause(job, end)))];
+    if end.reason.value == EndReason::TimeLimit {
+        points.extend(last_limit_change(job));
     }
-    if job.spec.dependency.state() == ConditionState::Failed {
-        points.extend(dependency::point(report, targets, None));
+    if job.dependency_state == ConditionState::Failed {
+        points.extend(dependency::point(job, targets, None));
     }
-    points.extend(memory(report));
-    points.extend(failed_steps(report));
-    if matches!(job.state(), JobState::Failed | JobState::OutOfMemory)
-        && verdict.cause == Cause::Exited
+    points.extend(oom_kills(job));
+    points.extend(failed_steps(job));
+    if matches!(job.state.value, JobState::Failed | JobState::OutOfMemory)
+        && end.reason.value == EndReason::Exited
     {
-        points.extend(
-            error_file(report)
-                .map(|file| Point::new("output", format!("Its error output is in {file}"))),
-        );
+        points.extend(error_file(job));
     }
     points
 }
 
-fn error_file(report: &JobReport) -> Option<String> {
-    let row = JobRow::all(report.clone()).next()?;
-    if let Value::Text(file) = (Field::named(FIELDS, "StdErr")?.get)(&row) {
-        Some(file)
-    } else {
-        None
-    }
+fn error_file(job: &JobInfo) -> Option<Point> {
+    let path = output_paths::expand(job, output_paths::error_pattern(job.files.as_ref()?));
+    let Value::Text(path) = Value::bytes(path) else { return None };
+    Some(Point::new("output", format!("Its error output is in {path}")))
 }
 
 fn sentence(clause: &str) -> String {
@@ -54,82 +52,89 @@ fn sentence(clause: &str) -> String {
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
 }
 
-/// As a clause.
-pub(super) fn cause(report: &JobReport, verdict: &Verdict) -> String {
-    let job = &report.job;
-    let detail = &verdict.detail;
-    match verdict.cause {
-        Cause::Exited => {
-            let primary = report.steps.iter().find(|step| step.role.is_primary());
+/// A clause that says how the run ended, with the exit status or the failure's detail.
+pub(super) fn cause(job: &JobInfo, end: &EndInfo) -> String {
+    let detail = &end.detail;
+    match end.reason.known() {
+        Some(EndReason::Exited) => {
+            let primary = job.steps.iter().find(|step| step.role.is_primary());
             let name = match primary {
-                Some(step) if step.role != Role::Allocation => step_name(job, step),
+                Some(step) if step.role != StepRole::Allocation => step_name(job, step),
                 _ => "its command".to_owned(),
             };
-            let place =
-                primary.filter(|step| step.parts.len() > 1).and_then(|step| blame(step, verdict));
-            format!("{name}{} {}", place.unwrap_or_default(), exit(report, verdict.exit))
+            let nodes =
+                primary.filter(|step| step.nodes.len() > 1).and_then(|step| on_nodes(step, end));
+            format!("{name}{} {}", nodes.unwrap_or_default(), exit_phrase(job, end.exit))
         }
-        Cause::Deadline => {
-            let deadline = job.spec.deadline.map(|at| format!(" of {}", clock(at, report.now)));
+        Some(EndReason::Deadline) => {
+            let deadline = job.deadline.map(|at| format!(" of {}", time_of_day(at, job.now)));
             format!(
                 "with its time limit ({}) it could no longer have ended by its deadline{}",
-                limit(job.limit()),
+                time_limit(job.time_limit),
                 deadline.unwrap_or_default()
             )
         }
-        Cause::Cancelled if job.run().is_none() && !detail.is_empty() => {
+        Some(EndReason::Cancelled) if job.started_at.is_none() && !detail.is_empty() => {
             "the controller cancelled it, as --kill-on-invalid-dep asks".to_owned()
         }
-        cause if detail.is_empty() => intervention(report, cause),
-        cause => format!("{}: {detail}", intervention(report, cause)),
+        _ if detail.is_empty() => reason_clause(job, &end.reason),
+        _ => format!("{}: {detail}", reason_clause(job, &end.reason)),
     }
 }
 
-/// As a clause: who or what ends the job, or did.
-pub(super) fn intervention(report: &JobReport, cause: Cause) -> String {
-    match cause {
-        Cause::Exited => "its script or command exited".to_owned(),
-        Cause::TimeLimit => format!("it reached its time limit of {}", limit(report.job.limit())),
-        Cause::StepTimeLimit => "its crun ran out of time".to_owned(),
-        Cause::Cancelled => {
+/// A clause that says who or what ended the job, or is ending it.
+pub(super) fn reason_clause(job: &JobInfo, reason: &OpenEnum<EndReason>) -> String {
+    let Some(known) = reason.known() else {
+        return format!("it was ended ({})", reason.description());
+    };
+    match known {
+        EndReason::Exited => "its script or command exited".to_owned(),
+        EndReason::TimeLimit => {
+            format!("it reached its time limit of {}", time_limit(job.time_limit))
+        }
+        EndReason::StepTimeLimit => "its crun ran out of time".to_owned(),
+        EndReason::Cancelled => {
             let pick = |kind: &EventKind| match kind {
                 EventKind::Cancelled { by, graceful } => Some((*by, *graceful)),
                 _ => None,
             };
-            let Some(((by, graceful), at)) = latest(report, pick) else {
+            let Some(((by, graceful), at)) = last_event(job, pick) else {
                 return "its crun or calloc was interrupted or lost, or its supervisor was told to stop".to_owned();
             };
             let how = if graceful { " gracefully" } else { "" };
-            format!("it was cancelled{how} by {} at {}", user_name(by), clock(at, report.now))
+            format!("it was cancelled{how} by {} at {}", user_name(by), time_of_day(at, job.now))
         }
-        Cause::Preempted => {
+        EndReason::Preempted => {
             let pick = |kind: &EventKind| {
                 if let EventKind::Preempted { by_job } = kind { Some(*by_job) } else { None }
             };
-            let by = latest(report, pick).map(|(job, at)| {
-                format!(" at {} to make room for job {job}", clock(at, report.now))
+            let by = last_event(job, pick).map(|(by_job, at)| {
+                format!(" at {} to make room for job {by_job}", time_of_day(at, job.now))
             });
             format!("it was preempted{}", by.unwrap_or_default())
         }
-        Cause::Requeued => {
-            let by = requeuer(report).map(|who| format!(" by {who}"));
+        EndReason::Requeued => {
+            let by = requeued_by(job).map(|who| format!(" by {who}"));
             format!("it was requeued{}", by.unwrap_or_default())
         }
-        Cause::LaunchFailure => "it could not be launched".to_owned(),
-        Cause::SupervisorLost => "the supervisor that ran it died".to_owned(),
-        Cause::NodeFailure => "a node failed under it".to_owned(),
-        Cause::Deadline => "it missed its deadline".to_owned(),
+        EndReason::LaunchFailure => "it could not be launched".to_owned(),
+        EndReason::SupervisorLost => "the supervisor that ran it died".to_owned(),
+        EndReason::NodeFailure => "a node failed under it".to_owned(),
+        EndReason::Deadline => "it missed its deadline".to_owned(),
     }
 }
 
-pub(super) fn requeuer(report: &JobReport) -> Option<String> {
-    who(report, |kind| if let EventKind::RequeueAsked { by } = kind { Some(*by) } else { None })
+pub(super) fn requeued_by(job: &JobInfo) -> Option<String> {
+    who_and_when(
+        job,
+        |kind| if let EventKind::RequeueAsked { by } = kind { Some(*by) } else { None },
+    )
 }
 
-fn exit(report: &JobReport, Exit { code, signal }: Exit) -> String {
-    let named = |number: u8| SignalNumber::new(number.into());
-    if let Some(signal) = named(signal) {
-        let sender = latest(report, |kind| match kind {
+fn exit_phrase(job: &JobInfo, Exit { code, signal }: Exit) -> String {
+    let as_signal = |number: u8| SignalNumber::new(number.into());
+    if let Some(signal) = as_signal(signal) {
+        let sender = last_event(job, |kind| match kind {
             EventKind::Signalled { by, signal: sent } if *sent == signal => {
                 Some(format!(", sent by {}", user_name(*by)))
             }
@@ -140,10 +145,10 @@ fn exit(report: &JobReport, Exit { code, signal }: Exit) -> String {
             }
             _ => None,
         });
-        let sender = sender.map(|(sender, at)| format!("{sender} at {}", clock(at, report.now)));
+        let sender = sender.map(|(sender, at)| format!("{sender} at {}", time_of_day(at, job.now)));
         return format!("was killed by SIG{signal}{}", sender.unwrap_or_default());
     }
-    let meaning = match (code, code.checked_sub(128).and_then(named)) {
+    let meaning = match (code, code.checked_sub(128).and_then(as_signal)) {
         (126, _) => " (a shell's code for a program that cannot be run)".to_owned(),
         (127, _) => " (a shell's code for a command that was not found)".to_owned(),
         (_, Some(signal)) => format!(" (a shell's code for a command that SIG{signal} ended)"),
@@ -152,89 +157,79 @@ fn exit(report: &JobReport, Exit { code, signal }: Exit) -> String {
     format!("exited with code {code}{meaning}")
 }
 
-/// The nodes on which the step ended as its verdict says.
-fn blame(step: &Step, verdict: &Verdict) -> Option<String> {
-    let is_blamed = |part: &&Part| {
-        part.progress
-            .verdict()
-            .is_some_and(|its| (its.cause, its.exit) == (verdict.cause, verdict.exit))
+/// ` on n[1-2]`: the nodes where the step had the same reason and exit status as `end`.
+fn on_nodes(step: &StepInfo, end: &EndInfo) -> Option<String> {
+    let ended_so = |node: &&StepNodeInfo| {
+        node.end_reason.as_ref() == Some(&end.reason) && node.exit == Some(end.exit)
     };
     let nodes: HostList =
-        step.parts.iter().filter(is_blamed).map(|part| part.share.node.clone()).collect();
+        step.nodes.iter().filter(ended_so).map(|node| node.allocation.node.clone()).collect();
     (!nodes.0.is_empty()).then(|| format!(" on {nodes}"))
 }
 
-/// Steps that went wrong by themselves, and not because the job was ending. The last comes first.
-fn failed_steps(report: &JobReport) -> Option<Point> {
-    let job = &report.job;
-    let line = |step: &Step| {
-        let verdict = &step.outcome.as_ref()?.verdict;
-        let place = blame(step, verdict).unwrap_or_default();
-        let what = match verdict.cause {
-            Cause::Exited if verdict.exit != Exit::default() => exit(report, verdict.exit),
-            Cause::StepTimeLimit => {
-                format!("reached its own time limit of {}", limit(step.spec.limit?))
+/// The steps that failed on their own, and not because the job was ending. The last comes first.
+fn failed_steps(job: &JobInfo) -> Option<Point> {
+    let line = |step: &StepInfo| {
+        let end = step.end.as_ref()?;
+        let failure = match end.reason.value {
+            EndReason::Exited if end.exit != Exit::default() => exit_phrase(job, end.exit),
+            EndReason::StepTimeLimit => {
+                format!("reached its own time limit of {}", time_limit(step.time_limit?))
             }
-            Cause::LaunchFailure => format!("could not be launched: {}", verdict.detail),
-            Cause::SupervisorLost => "lost its supervisor".to_owned(),
+            EndReason::LaunchFailure => format!("could not be launched: {}", end.detail),
+            EndReason::SupervisorLost => "lost its supervisor".to_owned(),
             _ => return None,
         };
-        Some(format!("{}{place} {what}", step_name(job, step)))
+        Some(format!(
+            "{}{} {failure}",
+            step_name(job, step),
+            on_nodes(step, end).unwrap_or_default()
+        ))
     };
-    let common = report.steps.iter().rev().filter(|step| step.role == Role::Common);
-    let point = Point::new("steps", "Steps that failed:").listing(common.filter_map(line), 0);
+    let steps = job.steps.iter().rev().filter(|step| !step.role.is_primary());
+    let point = Point::new("steps", "Steps that failed:").with_items(steps.filter_map(line), 0);
     (!point.items.is_empty()).then_some(point)
 }
 
-fn memory(report: &JobReport) -> Option<Point> {
-    let job = &report.job;
-    let parts =
-        report.steps.iter().flat_map(|step| step.parts.iter().map(move |part| (step, part)));
-    let lines = parts.filter_map(|(step, part)| {
-        part.progress.verdict()?.used.filter(|used| used.oom_kills > 0)?;
-        let node = &part.share.node;
-        let (whose, share) = match step.role == Role::Common && part.share.resources.memory.0 > 0 {
-            true => ("the step's", &part.share),
-            false => ("the job's", job.shares().iter().find(|share| share.node == *node)?),
+fn oom_kills(job: &JobInfo) -> Option<Point> {
+    let all = job.steps.iter().flat_map(|step| step.nodes.iter().map(move |node| (step, node)));
+    let lines = all.filter(|(_, on_node)| on_node.oom_kills > 0).filter_map(|(step, on_node)| {
+        let (own, node) = (&on_node.allocation, &on_node.allocation.node);
+        let (whose, allocation) = match !step.role.is_primary() && own.resources.memory.0 > 0 {
+            true => ("the step's", own),
+            false => ("the job's", job.allocations.iter().find(|of_job| of_job.node == *node)?),
         };
-        Some(format!(
-            "{} on {node}, where {whose} limit was {}",
-            step_name(job, step),
-            share.resources.memory
-        ))
+        let limit = allocation.resources.memory;
+        Some(format!("{} on {node}, where {whose} limit was {limit}", step_name(job, step)))
     });
     let text = "The kernel killed processes for lack of memory (ask for more with --mem), in:";
-    let point = Point::new("memory", text).listing(lines, 0);
+    let point = Point::new("memory", text).with_items(lines, 0);
     (!point.items.is_empty()).then_some(point)
 }
 
-/// How the limit came to be what it is, if it is not as submitted.
-pub(super) fn limit_changes(report: &JobReport) -> Option<Point> {
-    let now = report.now;
-    // A limit outlives a requeue, unless it was only fitted to one run.
-    let text = report.events.iter().rev().find_map(|event| match &event.kind {
+/// `None` if the time limit is still the one that was submitted.
+pub(super) fn last_limit_change(job: &JobInfo) -> Option<Point> {
+    // A user's change carries over to later runs. The other two kinds apply to one run only.
+    let text = job.events.iter().rev().find_map(|event| match event.kind.as_ref()? {
         EventKind::LimitChanged { by, from, to } => Some(format!(
             "Its limit was last changed by {} at {}, from {} to {}.",
             user_name(*by),
-            clock(event.at, now),
-            limit(*from),
-            limit(*to)
+            time_of_day(event.at, job.now),
+            time_limit(*from),
+            time_limit(*to)
         )),
-        _ if event.run != report.job.restarts => None,
+        _ if event.run != job.restarts => None,
         EventKind::LimitRestored { node, .. } => Some(format!(
             "A change of its limit came too late: the end had already begun on {node}."
         )),
         EventKind::LimitFitted { to } => {
-            let spec = &report.job.spec;
-            let bound = match (spec.reservation.as_str(), spec.deadline) {
+            let bound = match (job.reservation.as_str(), job.deadline) {
                 ("", _) => "its deadline".to_owned(),
                 (name, None) => format!("reservation {name}"),
                 (name, Some(_)) => format!("its deadline and reservation {name}"),
             };
-            Some(format!(
-                "Its limit was shortened to {} as it started, to fit {bound}.",
-                limit(*to)
-            ))
+            let to = time_limit(*to);
+            Some(format!("Its limit was shortened to {to} as it started, to fit {bound}."))
         }
         _ => None,
     })?;

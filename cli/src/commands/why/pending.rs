@@ -1,106 +1,114 @@
 //! Why a job has not started, and when it should.
+//!
+//! The reason is always the controller's. A reason that has no wording of its own here is explained by
+//! its description.
 
-use crane_model::{
-    ConditionState, EventKind, Hold, Job, JobReport, JobState, Obstacle, Phase, Wait,
-};
+use crane_model::api::{JobInfo, PendingDetail, PendingReason};
+use crane_model::job::{ConditionState, EventKind, Hold, JobState};
 use jiff::Timestamp;
 
-use super::words::{Point, clock, count, title, when, who};
+use super::events::who_and_when;
+use super::phrases::{count, time_and_offset, time_of_day, title};
+use super::point::Point;
 use super::{contention, dependency};
 use crate::base::users::user_name;
 
-/// Every obstacle is named, so that lifting one brings no surprise.
-pub(super) fn points(report: &JobReport, wait: &Wait, targets: &[Job]) -> Vec<Point> {
-    let JobReport { job, now, .. } = report;
-    let headline = format!("{} {}.", title(job), headline(job, wait));
-    let begin = job.spec.begin.filter(|begin| begin > now).map(|begin| {
-        Point::new(
-            "begin",
-            format!("It may not start before {}, as --begin asked.", when(begin, *now)),
-        )
+/// Lists everything that blocks the job, not only the current reason, so that the user who clears one
+/// is not surprised by the next.
+pub(super) fn points(job: &JobInfo, detail: &PendingDetail, targets: &[JobInfo]) -> Vec<Point> {
+    let now = job.now;
+    let headline = format!("{} {}.", title(job), headline(job, detail));
+    let begin = job.begin.filter(|begin| *begin > now).map(|begin| {
+        let begin = time_and_offset(begin, now);
+        Point::new("begin", format!("It may not start before {begin}, as --begin asked."))
     });
-    let deadline = job.spec.deadline.map(|deadline| {
-        let deadline = when(deadline, *now);
+    let deadline = job.deadline.map(|deadline| {
+        let deadline = time_and_offset(deadline, now);
         Point::new(
             "deadline",
             format!("It is given up once it could no longer end by its deadline, {deadline}."),
         )
     });
-    let misfits = (!wait.misfits.is_empty()).then(|| {
+    let partitions = (!detail.misfits.is_empty()).then(|| {
         Point::new("partition", "The cluster has changed since it was submitted:")
-            .listing(wait.misfits.clone(), 0)
+            .with_items(detail.misfits.clone(), 0)
     });
-    let contest = wait.contest.iter().flat_map(|contest| contention::points(report, contest));
-    let own = [
-        hold(report),
-        dependency::point(report, targets, wait.namesake),
+    let blockers = [
+        hold(job),
+        dependency::point(job, targets, detail.namesake),
         begin,
-        reservation(report, wait),
-        cap(report, wait),
-        misfits,
+        reservation(job, detail),
+        reached_limit(job, detail),
+        partitions,
     ];
     [Point::new("state", headline)]
         .into_iter()
-        .chain(own.into_iter().flatten())
-        .chain(contest)
-        .chain([Point::new("start", start(report, wait))])
+        .chain(blockers.into_iter().flatten())
+        .chain(detail.contest.iter().flat_map(|contention| contention::points(job, contention)))
+        .chain([Point::new("start", start(job, detail))])
         .chain(deadline)
         .collect()
 }
 
-fn headline(job: &Job, wait: &Wait) -> &'static str {
-    let is_preempting =
-        wait.contest.as_ref().is_some_and(|contest| !contest.victims.named.is_empty());
-    match wait.obstacle {
-        _ if job.spec.dependency.state() == ConditionState::Failed => "will never start",
-        None => "is held",
-        Some(_) if is_preempting => "is waiting for the jobs that it preempts to end",
-        Some(Obstacle::Priority) => "is waiting for its turn",
-        Some(Obstacle::Resources) => "is waiting for running jobs to end",
-        Some(Obstacle::NodeDown) => "is waiting for nodes that are out of service",
-        Some(Obstacle::NodesReserved) => "is waiting for nodes that are reserved",
-        Some(Obstacle::PartitionConfig) => "no longer fits its partition",
-        Some(Obstacle::Dependency) => "is waiting for its dependency",
-        Some(Obstacle::BeginTime) => "is waiting for its begin time",
-        Some(Obstacle::Licences) => "is waiting for licences",
-        Some(Obstacle::Reservation) => "is waiting for its reservation",
-        Some(Obstacle::ReservationGone) => "has lost its reservation",
-        Some(Obstacle::UserJobLimit) => "is waiting for its owner's other jobs",
-        Some(Obstacle::ArrayTaskLimit) => "is waiting for other tasks of its array",
-    }
+/// `None` if the job is held, or if this version does not know its reason.
+fn known_reason(job: &JobInfo) -> Option<PendingReason> {
+    job.pending_reason.as_ref()?.known()
 }
 
-fn hold(report: &JobReport) -> Option<Point> {
-    let job = &report.job;
-    let Phase::Pending { hold: Some(hold) } = job.phase else { return None };
+fn headline(job: &JobInfo, detail: &PendingDetail) -> String {
+    if job.dependency_state == ConditionState::Failed {
+        return "will never start".to_owned();
+    }
+    let Some(reason) = &job.pending_reason else { return "is held".to_owned() };
+    let is_preempting =
+        detail.contest.as_ref().is_some_and(|contention| !contention.victims.named.is_empty());
+    let awaited = match reason.known() {
+        _ if is_preempting => "the jobs that it preempts to end",
+        Some(PendingReason::PartitionConfig) => return "no longer fits its partition".to_owned(),
+        Some(PendingReason::ReservationGone) => return "has lost its reservation".to_owned(),
+        Some(PendingReason::Priority) => "its turn",
+        Some(PendingReason::Resources) => "running jobs to end",
+        Some(PendingReason::NodesReserved) => "nodes that are reserved",
+        Some(PendingReason::UserJobLimit) => "its owner's other jobs",
+        Some(PendingReason::ArrayTaskLimit) => "other tasks of its array",
+        _ => reason.description(),
+    };
+    format!("is waiting for {awaited}")
+}
+
+fn hold(job: &JobInfo) -> Option<Point> {
+    let hold = job.hold.as_ref()?;
     let holder =
-        who(report, |kind| if let EventKind::Held { by } = kind { Some(*by) } else { None });
-    let cause = match (hold, holder) {
-        (Hold::RequeueLimit, _) => {
+        who_and_when(job, |kind| if let EventKind::Held { by } = kind { Some(*by) } else { None });
+    let cause = match (hold.known(), holder) {
+        (Some(Hold::RequeueLimit), _) => {
             "It has been requeued as often as it may be (see --max-requeues)".to_owned()
         }
-        (Hold::LaunchFailure, _) => {
+        (Some(Hold::LaunchFailure), _) => {
             "Its prolog failed, so it was requeued and held (`cinfo -R` says how)".to_owned()
         }
+        (None, _) => format!("It is held as {}", job.reason),
         (_, Some(holder)) => format!("It was held by {holder}"),
-        (Hold::Admin, None) => "It was held by an admin".to_owned(),
-        (Hold::User, None) if job.restarts > 0 => "It was held as it was requeued".to_owned(),
-        (Hold::User, None) if job.spec.hold => "It was submitted with --hold".to_owned(),
-        (Hold::User, None) => format!("It was held by {}", user_name(job.owner.uid)),
+        (Some(Hold::Admin), None) => "It was held by an admin".to_owned(),
+        (Some(Hold::User), None) if job.restarts > 0 => "It was held as it was requeued".to_owned(),
+        (Some(Hold::User), None) if job.submitted_held => "It was submitted with --hold".to_owned(),
+        (Some(Hold::User), None) => format!("It was held by {}", user_name(job.uid)),
     };
-    let remedy = if hold == Hold::Admin { "Only an admin can release it" } else { "To release it" };
+    let remedy =
+        if hold.value == Hold::Admin { "Only an admin can release it" } else { "To release it" };
     Some(Point::new("hold", format!("{cause}. {remedy}: ccontrol release {}", job.reference())))
 }
 
-fn reservation(report: &JobReport, wait: &Wait) -> Option<Point> {
-    let (name, now) = (&report.job.spec.reservation, report.now);
-    let text = match &wait.reservation {
+fn reservation(job: &JobInfo, detail: &PendingDetail) -> Option<Point> {
+    let (name, now) = (&job.reservation, job.now);
+    let text = match &detail.reservation {
         None if name.is_empty() => return None,
         None => format!("Its reservation {name} has ended or was deleted."),
         Some(own) if own.start > now => {
-            format!("Its reservation {name}, of {}, begins at {}.", own.nodes, when(own.start, now))
+            let start = time_and_offset(own.start, now);
+            format!("Its reservation {name}, of {}, begins at {start}.", own.nodes)
         }
-        Some(_) if wait.obstacle == Some(Obstacle::Reservation) => {
+        Some(_) if known_reason(job) == Some(PendingReason::Reservation) => {
             format!("Its reservation {name} is now for other users or accounts.")
         }
         Some(own) if own.end() == Timestamp::MAX => {
@@ -109,82 +117,91 @@ fn reservation(report: &JobReport, wait: &Wait) -> Option<Point> {
         Some(own) => format!(
             "It can use only {}, in its reservation {name}, which ends at {}.",
             own.nodes,
-            when(own.end(), now)
+            time_and_offset(own.end(), now)
         ),
     };
     Some(Point::new("reservation", text))
 }
 
-fn cap(report: &JobReport, wait: &Wait) -> Option<Point> {
-    let cap = wait.cap.as_ref()?;
-    let text = match wait.obstacle? {
-        Obstacle::UserJobLimit => format!(
+fn reached_limit(job: &JobInfo, detail: &PendingDetail) -> Option<Point> {
+    let limit = detail.cap.as_ref()?;
+    let max = limit.most;
+    let text = match known_reason(job) {
+        Some(PendingReason::UserJobLimit) => format!(
             "A user may run {} at a time (MaxJobsPerUser), and {} is running:",
-            count(cap.most, "job", "jobs"),
-            user_name(report.job.owner.uid)
+            count(max, "job", "jobs"),
+            user_name(job.uid)
         ),
-        _ => format!(
-            "Its array may run {} at a time (the %{} of --array), and is running:",
-            count(cap.most, "task", "tasks"),
-            cap.most
+        Some(PendingReason::ArrayTaskLimit) => format!(
+            "Its array may run {} at a time (the %{max} of --array), and is running:",
+            count(max, "task", "tasks")
         ),
+        _ => format!("The limit is {max}, and these count towards it:"),
     };
-    Some(Point::new("cap", text).of_peers(&cap.filled_by, report.now))
+    Some(Point::new("cap", text).with_jobs(&limit.filled_by, job.now))
 }
 
-fn start(report: &JobReport, wait: &Wait) -> String {
-    let (job, now) = (&report.job, report.now);
-    let give_up = format!("Cancel it with `ccancel {}`, and submit it again", job.reference());
+/// When the job should start, or what the user can do if it never will.
+fn start(job: &JobInfo, detail: &PendingDetail) -> String {
+    use PendingReason::{
+        ArrayTaskLimit, BeginTime, Dependency, NodeDown, PartitionConfig, Reservation,
+        ReservationGone, UserJobLimit,
+    };
+    let now = job.now;
+    let resubmit = format!("Cancel it with `ccancel {}`, and submit it again", job.reference());
     let unknown = |why: &str| format!("Nobody can say when it will start: {why}.");
-    let first_place = wait.cap.as_ref().and_then(|cap| cap.filled_by.named.first()?.gone_by);
-    match (wait.obstacle, wait.expected_start) {
-        _ if job.spec.dependency.state() == ConditionState::Failed => {
-            format!("{give_up} with another dependency.")
+    let first_end = detail.cap.as_ref().and_then(|limit| limit.filled_by.named.first()?.gone_by);
+    match (known_reason(job), detail.expected_start) {
+        _ if job.dependency_state == ConditionState::Failed => {
+            format!("{resubmit} with another dependency.")
         }
-        (None, _) => "It will not start until it is released.".to_owned(),
-        (Some(Obstacle::ReservationGone), _) => {
-            format!("It cannot start. {give_up} without --reservation.")
+        _ if job.pending_reason.is_none() => "It will not start until it is released.".to_owned(),
+        (Some(ReservationGone), _) => format!("It cannot start. {resubmit} without --reservation."),
+        (Some(PartitionConfig), _) => {
+            format!("It cannot start unless an admin changes the partition. {resubmit} to fit.")
         }
-        (Some(Obstacle::PartitionConfig), _) => {
-            format!("It cannot start unless an admin changes the partition. {give_up} to fit.")
+        (Some(Reservation), Some(start)) if start <= now => {
+            format!("It cannot start unless an admin lets it in. {resubmit} without --reservation.")
         }
-        (Some(Obstacle::Reservation), Some(start)) if start <= now => {
-            format!("It cannot start unless an admin lets it in. {give_up} without --reservation.")
+        (Some(BeginTime | Dependency | Reservation), Some(start)) => {
+            format!("It can start at {}, if there is room then.", time_of_day(start, now))
         }
-        (Some(Obstacle::BeginTime | Obstacle::Dependency | Obstacle::Reservation), Some(start)) => {
-            format!("It can start at {}, if there is room then.", clock(start, now))
-        }
-        (Some(Obstacle::UserJobLimit | Obstacle::ArrayTaskLimit), _) => match first_place {
+        (Some(UserJobLimit | ArrayTaskLimit), _) => match first_end {
             Some(end) => {
-                format!("A place comes free when one of them ends, by {}.", when(end.max(now), now))
+                let end = time_and_offset(end.max(now), now);
+                format!("A place comes free when one of them ends, by {end}.")
             }
             None => unknown("none of them has a known end"),
         },
         (_, Some(start)) => format!(
             "It should start by {}, or sooner if jobs end early. A job of higher priority may still pass it.",
-            when(start.max(now), now)
+            time_and_offset(start.max(now), now)
         ),
-        (Some(Obstacle::Dependency), None) => unknown("that depends on those jobs"),
-        (Some(Obstacle::NodeDown), None) => unknown("it needs nodes to come back into service"),
-        (Some(_), None) => unknown(why_no_estimate(wait)),
+        (Some(Dependency), None) => unknown("that depends on those jobs"),
+        (Some(NodeDown), None) => unknown("it needs nodes to come back into service"),
+        (reason, None) => match job.pending_reason.as_ref() {
+            Some(later) if reason.is_none_or(|reason| reason != reason.stand_in()) => {
+                unknown(&format!("it is waiting for {}", later.description()))
+            }
+            _ => unknown(why_no_estimate(detail)),
+        },
     }
 }
 
-fn why_no_estimate(wait: &Wait) -> &'static str {
-    let Some(contest) = &wait.contest else { return "it has only just joined the queue" };
-    let seat_holders = contest.licences.iter().flat_map(|seats| &seats.holders.named);
-    let endless =
-        contest.holders.named.iter().chain(seat_holders).find(|peer| peer.gone_by.is_none());
-    match endless.map(|peer| peer.state) {
-        _ if contest.licences.iter().any(|seats| seats.total < seats.wanted.count) => {
+fn why_no_estimate(detail: &PendingDetail) -> &'static str {
+    let Some(contention) = &detail.contest else { return "it has only just joined the queue" };
+    let license_holders = contention.licences.iter().flat_map(|usage| &usage.holders.named);
+    let mut holders = contention.holders.named.iter().chain(license_holders);
+    match holders.find(|holder| holder.gone_by.is_none()).map(|holder| holder.state) {
+        _ if contention.licences.iter().any(|usage| usage.total < usage.wanted.count) => {
             "the cluster no longer has the licences that it needs"
         }
-        _ if contest.is_far_back => {
+        _ if contention.is_far_back => {
             "starts are planned only for the front of the queue (BackfillDepth)"
         }
         Some(JobState::Suspended) => "a job in its way is suspended",
         Some(_) => "a job in its way has no time limit",
-        None if contest.reservations.iter().any(|other| other.end() == Timestamp::MAX) => {
+        None if contention.reservations.iter().any(|other| other.end() == Timestamp::MAX) => {
             "a reservation in its way has no end"
         }
         None => {

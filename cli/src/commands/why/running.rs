@@ -1,132 +1,133 @@
-//! What a job that holds its nodes is doing, and when that will end.
+//! What a running, suspended or completing job is doing, and when it will end.
 
 use std::collections::BTreeSet;
 
-use crane_model::{
-    ClusterReport, EventKind, HostList, JobReport, JobState, NodeName, Part, Run, Step,
-};
+use crane_model::api::{ClusterReport, JobInfo, StepInfo, StepNodeInfo};
+use crane_model::job::{EventKind, JobState};
+use crane_model::node::NodeName;
+use crane_model::text::HostList;
 
-use super::ended::{intervention, limit_changes};
-use super::words::{Point, length, limit, list, step_name, title, when, who};
+use super::ended::{last_limit_change, reason_clause};
+use super::events::who_and_when;
+use super::phrases::{list, rough_duration, step_name, time_and_offset, time_limit, title};
+use super::point::Point;
 
-pub(super) fn points(report: &JobReport, run: &Run, cluster: &ClusterReport) -> Vec<Point> {
-    let (job, now) = (&report.job, report.now);
-    let (title, nodes, since) = (title(job), job.nodes(), when(run.started_at, now));
-    let headline = match job.state() {
-        JobState::Completing => {
-            format!("{title} is ending on {nodes}, where it started at {since}.")
-        }
-        JobState::Suspended => {
-            let pick = |kind: &EventKind| {
-                if let EventKind::Suspended { by } = kind { Some(*by) } else { None }
-            };
-            let by = who(report, pick).map(|who| format!(" by {who}")).unwrap_or_default();
-            format!("{title} was suspended{by}. It has held {nodes} since {since}.")
-        }
-        _ if !run.prologs.0.is_empty() => format!("{title} was given {nodes} at {since}."),
-        _ => format!("{title} has been running on {nodes} since {since}."),
-    };
-    let mut points = vec![Point::new("state", headline)];
-    points.extend(hook(report, run));
-    points.push(Point::new("end", end(report, run)));
-    points.extend(limit_changes(report));
-    points.extend(waiting_steps(report));
-    points.extend(lagging_nodes(report, cluster));
+pub(super) fn points(job: &JobInfo, cluster: &ClusterReport) -> Vec<Point> {
+    let mut points = vec![Point::new("state", headline(job))];
+    points.extend(prolog_or_epilog(job));
+    points.push(Point::new("end", end(job)));
+    points.extend(last_limit_change(job));
+    points.extend(waiting_steps(job));
+    points.extend(disconnected_nodes(job, cluster));
+    points.extend(undelivered_change(job));
     points
 }
 
-fn unfinished(report: &JobReport) -> impl Iterator<Item = &Step> + Clone {
-    report.steps.iter().filter(|step| step.outcome.is_none())
+fn headline(job: &JobInfo) -> String {
+    let (title, nodes) = (title(job), job.node_list());
+    let since = time_and_offset(job.started_at.unwrap_or(job.now), job.now);
+    match job.state.known() {
+        None => format!("{title} is {}. It has held {nodes} since {since}.", job.state),
+        Some(JobState::Completing) => {
+            format!("{title} is ending on {nodes}, where it started at {since}.")
+        }
+        Some(JobState::Suspended) => {
+            let pick = |kind: &EventKind| {
+                if let EventKind::Suspended { by } = kind { Some(*by) } else { None }
+            };
+            let by = who_and_when(job, pick).map(|who| format!(" by {who}")).unwrap_or_default();
+            format!("{title} was suspended{by}. It has held {nodes} since {since}.")
+        }
+        _ if !job.prolog_nodes.0.is_empty() => format!("{title} was given {nodes} at {since}."),
+        _ => format!("{title} has been running on {nodes} since {since}."),
+    }
 }
 
-fn nodes_where(report: &JobReport, holds: impl Fn(&Part) -> bool) -> HostList {
-    let parts = unfinished(report).flat_map(|step| &step.parts).filter(|part| holds(part));
-    parts.map(|part| part.share.node.clone()).collect::<BTreeSet<NodeName>>().into_iter().collect()
+fn unfinished_steps(job: &JobInfo) -> impl Iterator<Item = &StepInfo> {
+    job.steps.iter().filter(|step| step.end.is_none())
 }
 
-fn hook(report: &JobReport, run: &Run) -> Option<Point> {
-    let text = if !run.prologs.0.is_empty() {
-        format!("It waits for the site's prolog on {}, and its clock has not started.", run.prologs)
-    } else if !run.epilogs.0.is_empty() && unfinished(report).next().is_none() {
-        format!("Its processes are gone, and it waits for the site's epilog on {}.", run.epilogs)
+/// The nodes on which `condition` holds for some unfinished step.
+fn nodes_where(job: &JobInfo, condition: impl Fn(&StepNodeInfo) -> bool) -> HostList {
+    let nodes = unfinished_steps(job).flat_map(|step| &step.nodes).filter(|node| condition(node));
+    let names: BTreeSet<NodeName> = nodes.map(|node| node.allocation.node.clone()).collect();
+    names.into_iter().collect()
+}
+
+fn prolog_or_epilog(job: &JobInfo) -> Option<Point> {
+    let JobInfo { prolog_nodes, epilog_nodes, .. } = job;
+    let text = if !prolog_nodes.0.is_empty() {
+        format!("It waits for the site's prolog on {prolog_nodes}, and its clock has not started.")
+    } else if !epilog_nodes.0.is_empty() && unfinished_steps(job).next().is_none() {
+        format!("Its processes are gone, and it waits for the site's epilog on {epilog_nodes}.")
     } else {
         return None;
     };
     Some(Point::new("hook", text))
 }
 
-fn end(report: &JobReport, run: &Run) -> String {
-    let (job, now) = (&report.job, report.now);
-    if let Some(ending) = run.ending {
-        let left =
-            nodes_where(report, |part| part.boot.is_some() && part.progress.verdict().is_none());
-        let left = (!left.0.is_empty()).then(|| {
-            format!(" Processes are left on {left}; any that outlast KillWait are killed.")
+fn end(job: &JobInfo) -> String {
+    let at = |time| time_and_offset(time, job.now);
+    if let Some((since, reason)) = job.completing_since.zip(job.completing_reason.as_ref()) {
+        let busy = nodes_where(job, |node| node.is_launched && node.exit.is_none());
+        let busy = (!busy.0.is_empty()).then(|| {
+            format!(" Processes are left on {busy}; any that outlast KillWait are killed.")
         });
-        let why = intervention(report, ending.cause);
-        return format!(
-            "Its end began at {}: {why}.{}",
-            when(run.clock.at, now),
-            left.unwrap_or_default()
-        );
+        let why = reason_clause(job, reason);
+        return format!("Its end began at {}: {why}.{}", at(since), busy.unwrap_or_default());
     }
-    let resume = format!("An admin can resume it: ccontrol resume {}", job.reference());
-    let time_left = job.terms.end().map(|end| length(end.saturating_sub(job.elapsed(now))));
-    match (job.end_time(now), job.terms.cut, time_left) {
-        (_, _, Some(left)) if job.terms.suspended => {
-            format!("Its clock is stopped with {left} left. {resume}")
+    if job.suspended {
+        let resume = format!("An admin can resume it: ccontrol resume {}", job.reference());
+        return match job.time_left().map(rough_duration) {
+            Some(left) => format!("Its clock is stopped with {left} left. {resume}"),
+            None => format!("It has no time limit. {resume}"),
+        };
+    }
+    match (job.end_time, &job.early_end_reason) {
+        (None, _) => "It has no time limit, so it runs until it exits or is cancelled.".to_owned(),
+        (Some(end), Some(reason)) => {
+            format!("It will be ended at {}: {}.", at(end), reason_clause(job, reason))
         }
-        _ if job.terms.suspended => format!("It has no time limit. {resume}"),
-        (None, ..) => "It has no time limit, so it runs until it exits or is cancelled.".to_owned(),
-        (Some(end), Some(cut), _) => {
-            format!("It will be ended at {}: {}.", when(end, now), intervention(report, cut.cause))
-        }
-        (Some(end), None, _) => {
-            format!("It reaches its time limit of {} at {}.", limit(job.limit()), when(end, now))
+        (Some(end), None) => {
+            format!("It reaches its time limit of {} at {}.", time_limit(job.time_limit), at(end))
         }
     }
 }
 
-fn waiting_steps(report: &JobReport) -> Option<Point> {
-    let name = |step: &Step| step_name(&report.job, step);
-    let waiting: Vec<&Step> = unfinished(report).filter(|step| step.parts.is_empty()).collect();
-    let what = if waiting.iter().all(|step| step.spec.gres.is_unstated()) {
-        "CPUs"
-    } else {
-        "CPUs or devices"
-    };
-    let holders = list(unfinished(report).filter(|step| step.holds_cpus()).map(name), 0);
+fn waiting_steps(job: &JobInfo) -> Option<Point> {
+    let name = |step: &StepInfo| step_name(job, step);
+    let waiting = Vec::from_iter(unfinished_steps(job).filter(|step| step.nodes.is_empty()));
+    let needed =
+        if waiting.iter().all(|step| step.gres.is_unstated()) { "CPUs" } else { "CPUs or devices" };
+    let holders = list(unfinished_steps(job).filter(|step| step.holds_cpus).map(name), 0);
     let text = match holders.is_empty() {
         true => "These steps start once the job is running:".to_owned(),
         false => format!(
-            "These steps wait for {what} held by {holders}; crun --overlap would share them:"
+            "These steps wait for {needed} held by {holders}; crun --overlap would share them:"
         ),
     };
-    let line =
-        |step: &&Step| format!("{}, since {}", name(step), when(step.started_at, report.now));
-    (!waiting.is_empty()).then(|| Point::new("steps", text).listing(waiting.iter().map(line), 0))
+    let line = |step: &&StepInfo| {
+        format!("{}, since {}", name(step), time_and_offset(step.started_at, job.now))
+    };
+    (!waiting.is_empty()).then(|| Point::new("steps", text).with_items(waiting.iter().map(line), 0))
 }
 
-fn lagging_nodes(report: &JobReport, cluster: &ClusterReport) -> Vec<Point> {
-    let revision = report.job.terms.revision;
-    let behind = nodes_where(report, |part| revision > 0 && part.lacks(revision));
-    let held: BTreeSet<&NodeName> = report.job.shares().iter().map(|share| &share.node).collect();
-    let away = cluster.nodes.iter().filter(|node| !node.connected && held.contains(&node.name));
-    let away: HostList = away.map(|node| node.name.clone()).collect();
-    let texts = [
-        (
-            &away,
-            format!(
-                "The controller has lost touch with {away}, so it may have missed what happened there. Limits and warnings are kept all the same."
-            ),
-        ),
-        (
-            &behind,
-            format!(
-                "Its last change has not reached {behind}; until it does, the old terms hold there."
-            ),
-        ),
-    ];
-    let texts = texts.into_iter().filter(|(nodes, _)| !nodes.0.is_empty());
-    texts.map(|(_, text)| Point::new("nodes", text)).collect()
+fn disconnected_nodes(job: &JobInfo, cluster: &ClusterReport) -> Option<Point> {
+    let allocated = BTreeSet::from_iter(job.allocations.iter().map(|allocation| &allocation.node));
+    let nodes =
+        cluster.nodes.iter().filter(|node| !node.connected && allocated.contains(&node.name));
+    let nodes: HostList = nodes.map(|node| node.name.clone()).collect();
+    let text = format!(
+        "The controller has lost touch with {nodes}, so it may have missed what happened there. \
+         Limits and warnings are kept all the same."
+    );
+    (!nodes.0.is_empty()).then(|| Point::new("nodes", text))
+}
+
+fn undelivered_change(job: &JobInfo) -> Option<Point> {
+    let nodes = nodes_where(job, |node| node.lacks_last_change);
+    let text = format!(
+        "Its last change has not reached {nodes}; until it does, the old terms hold there."
+    );
+    (!nodes.0.is_empty()).then(|| Point::new("nodes", text))
 }

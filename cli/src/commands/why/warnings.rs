@@ -1,54 +1,61 @@
-//! What became of each warning, and what is still to come.
+//! Whether each warning was sent, which processes got it, and when the next is due.
 
 use std::time::Duration;
 
-use crane_model::{Cause, Event, EventKind, JobReport, JobState, Mishap, Nobody, Step};
+use crane_model::api::{EventInfo, JobInfo};
+use crane_model::job::{EndReason, EventKind, JobState};
+use crane_model::step::StepId;
+use crane_model::warnings::{DeliveryFailure, NoRecipientReason};
 
-use super::words::{Point, clock, count, length, limit, list, step_name, when};
-use crate::commands::control::show::warnings::{Fate, Prospect, Round, Sending, fates};
+use super::phrases::{
+    count, list, rough_duration, step_name, time_and_offset, time_limit, time_of_day,
+};
+use super::point::Point;
+use crate::format::warning_status::{
+    NodeDelivery, Round, WarningState, WarningStatus, warning_statuses,
+};
 
-/// A job with many steps is told of the last few that have warnings of their own.
-const MOST_OF_STEPS: usize = 8;
+/// Of the steps' own warnings, only the last so many are explained.
+const MAX_STEP_WARNINGS: usize = 8;
 
-pub(super) fn points(report: &JobReport) -> Vec<Point> {
-    let (of_job, of_steps): (Vec<Fate<'_>>, Vec<Fate<'_>>) =
-        fates(report).into_iter().partition(|fate| fate.step.is_none());
-    let left_out = of_steps.len().saturating_sub(MOST_OF_STEPS);
-    let mut points = Vec::from_iter(of_job.is_empty().then(|| unasked(report)).flatten());
-    for fate in of_job.iter().chain(&of_steps[left_out..]) {
-        for (index, round) in fate.rounds.iter().enumerate() {
-            let point = Point::new("warning", sent(report, fate, round, index > 0));
-            points.push(point.listing(details(report, round), 0));
+pub(super) fn points(job: &JobInfo) -> Vec<Point> {
+    let (of_job, of_steps): (Vec<_>, Vec<_>) =
+        warning_statuses(job).into_iter().partition(|warning| warning.step.is_none());
+    let left_out = of_steps.len().saturating_sub(MAX_STEP_WARNINGS);
+    let mut points = Vec::from_iter(of_job.is_empty().then(|| suggestion(job)).flatten());
+    for warning in of_job.iter().chain(&of_steps[left_out..]) {
+        for (index, round) in warning.rounds.iter().enumerate() {
+            let point = Point::new("warning", sent(job, warning, round, index > 0));
+            points.push(point.with_items(details(job, round), 0));
         }
-        points.extend(prospect(report, fate).map(|text| Point::new("warning", text)));
+        points.extend(current_state(job, warning).map(|text| Point::new("warning", text)));
     }
     if left_out > 0 {
-        let text = format!(
-            "`ccontrol show job {}` lists {left_out} more, of earlier steps.",
-            report.job.reference()
-        );
+        let id = job.reference();
+        let text = format!("`ccontrol show job {id}` lists {left_out} more, of earlier steps.");
         points.push(Point::new("warning", text));
     }
     points
 }
 
 /// One sentence for each of the job's warnings, for an earlier run.
-pub(super) fn in_brief(report: &JobReport) -> impl Iterator<Item = String> {
-    fates(report).into_iter().filter(|fate| fate.step.is_none()).filter_map(|fate| {
-        let Some(round) = fate.rounds.last() else { return prospect(report, &fate) };
-        let mishap = round.sendings.iter().find_map(complaint).map(|text| format!(", and {text}"));
-        let at = clock(round.at, report.now);
-        Some(format!("{} was sent at {at}{}.", name(report, &fate), mishap.unwrap_or_default()))
+pub(super) fn summaries(job: &JobInfo) -> impl Iterator<Item = String> {
+    let of_job = warning_statuses(job).into_iter().filter(|warning| warning.step.is_none());
+    of_job.filter_map(|warning| {
+        let Some(round) = warning.rounds.last() else { return current_state(job, &warning) };
+        let problem = round.deliveries.iter().find_map(problem).map(|text| format!(", and {text}"));
+        let at = time_of_day(round.at, job.now);
+        Some(format!("{} was sent at {at}{}.", name(job, &warning), problem.unwrap_or_default()))
     })
 }
 
-fn unasked(report: &JobReport) -> Option<Point> {
-    let job = &report.job;
-    let limit = job.limit().duration().filter(|_| job.state() == JobState::Timeout)?;
+/// Suggests `--signal` for a job that timed out without one.
+fn suggestion(job: &JobInfo) -> Option<Point> {
+    let limit = job.time_limit.duration().filter(|_| job.state.value == JobState::Timeout)?;
     let lead = (limit.as_secs() / 2).min(60);
-    let advice = match job.spec.is_batch() {
-        true => format!("--signal=B:USR1@{lead} sends USR1 to the script"),
-        false => format!("--signal=USR1@{lead} sends USR1 to its tasks"),
+    let advice = match job.primary_step {
+        StepId::Batch => format!("--signal=B:USR1@{lead} sends USR1 to the script"),
+        _ => format!("--signal=USR1@{lead} sends USR1 to its tasks"),
     };
     let text = format!(
         "It asked for no warning. {advice} {lead}s before the limit, in time to save its work."
@@ -56,38 +63,35 @@ fn unasked(report: &JobReport) -> Option<Point> {
     Some(Point::new("warning", text))
 }
 
-fn name(report: &JobReport, fate: &Fate<'_>) -> String {
-    match fate.step {
-        None => format!("The warning {}", fate.spec),
-        Some(step) => format!("The warning {} of {}", fate.spec, step_name(&report.job, step)),
+fn name(job: &JobInfo, warning: &WarningStatus<'_>) -> String {
+    match warning.step {
+        None => format!("The warning {}", warning.spec),
+        Some(step) => format!("The warning {} of {}", warning.spec, step_name(job, step)),
     }
 }
 
-fn sent(report: &JobReport, fate: &Fate<'_>, round: &Round<'_>, is_repeat: bool) -> String {
+fn sent(job: &JobInfo, warning: &WarningStatus<'_>, round: &Round<'_>, is_repeat: bool) -> String {
     let again = if is_repeat { "was armed again when its end moved, and " } else { "" };
-    let reach = match (round.reached(), details(report, round).is_empty()) {
+    let recipients = match (round.reached(), details(job, round).is_empty()) {
         (0, true) => ", but no process was there to get it.".to_owned(),
         (0, false) => ":".to_owned(),
         (reached, _) => format!(", to {}:", count(reached, "process", "processes")),
     };
-    let at = clock(round.at, report.now);
-    format!("{} {again}was sent at {at}, {}{reach}", name(report, fate), timeliness(report, round))
+    let at = time_of_day(round.at, job.now);
+    format!("{} {again}was sent at {at}, {}{recipients}", name(job, warning), delay(job, round))
 }
 
-/// An end that is brought forward can put the due time in the past, which is nobody's lateness.
-fn timeliness(report: &JobReport, round: &Round<'_>) -> String {
-    let lateness = round.sendings.iter().map(|sending| sending.delivery.lateness()).max();
+/// If the job's end was moved so early that the warning was already overdue, the delay counts from
+/// that change and not from the due time.
+fn delay(job: &JobInfo, round: &Round<'_>) -> String {
+    let lateness = round.deliveries.iter().map(|on_node| on_node.delivery.lateness()).max();
     let lateness = lateness.unwrap_or_default();
     let due = round.at.checked_sub(lateness).unwrap_or(round.at);
-    let moved_the_end = |event: &Event| {
-        matches!(
-            event.kind,
-            EventKind::LimitChanged { .. }
-                | EventKind::Preempted { .. }
-                | EventKind::Cancelled { .. }
-        )
+    let moved_the_end = |event: &EventInfo| {
+        use EventKind::{Cancelled, LimitChanged, Preempted};
+        matches!(event.kind, Some(LimitChanged { .. } | Preempted { .. } | Cancelled { .. }))
     };
-    let mut events = report.events.iter();
+    let mut events = job.events.iter();
     let change = events.rfind(|event| moved_the_end(event) && (due..=round.at).contains(&event.at));
     let (delay, since) = match change {
         Some(change) => {
@@ -98,89 +102,92 @@ fn timeliness(report: &JobReport, round: &Round<'_>) -> String {
     if delay < Duration::from_secs(1) {
         format!("{:.1} ms after {since}", delay.as_secs_f64() * 1e3)
     } else {
-        format!("{} after {since}", length(delay))
+        format!("{} after {since}", rough_duration(delay))
     }
 }
 
-/// What went wrong comes before who got it, so that a long list does not hide it.
-fn details(report: &JobReport, round: &Round<'_>) -> Vec<String> {
-    let faults = round.sendings.iter().filter_map(complaint).map(|text| format!("it {text}"));
-    let mut sendings = Vec::from_iter(&round.sendings);
-    sendings.sort_by_key(|sending| (sending.step, sending.node));
-    let recipients = sendings.into_iter().filter_map(|Sending { step, node, delivery }| {
-        let step =
-            step_name(&report.job, report.steps.iter().find(|known| known.key.step == *step)?);
+/// Problems come before the recipients, so that a long list does not hide them.
+fn details(job: &JobInfo, round: &Round<'_>) -> Vec<String> {
+    let problems = round.deliveries.iter().filter_map(problem).map(|text| format!("it {text}"));
+    let mut deliveries = Vec::from_iter(&round.deliveries);
+    deliveries.sort_by_key(|on_node| (on_node.step, on_node.node));
+    let recipients = deliveries.into_iter().filter_map(|NodeDelivery { step, node, delivery }| {
+        let step = step_name(job, job.steps.iter().find(|known| known.id == *step)?);
         let unnamed = delivery.reached.saturating_sub(delivery.recipients.len() as u32);
-        let whom = match (delivery.reached, delivery.mishap) {
-            (0, Some(Mishap::ReachedNobody(Nobody::StepsAreRunning))) if round.reached() == 0 => {
+        let skipped = DeliveryFailure::ReachedNobody(NoRecipientReason::StepsAreRunning);
+        let processes = match delivery.reached {
+            0 if delivery.mishap == Some(skipped) && round.reached() == 0 => {
                 "passed over, because a crun was running; --signal=B: would reach it".to_owned()
             }
-            (0, _) => return None,
-            (reached, _) if delivery.recipients.is_empty() => {
-                count(reached, "process", "processes")
-            }
+            0 => return None,
+            reached if delivery.recipients.is_empty() => count(reached, "process", "processes"),
             _ => list(&delivery.recipients, unnamed),
         };
-        Some(format!("{step} on {node}: {whom}"))
+        Some(format!("{step} on {node}: {processes}"))
     });
-    faults.chain(recipients).collect()
+    problems.chain(recipients).collect()
 }
 
-fn complaint(Sending { node, delivery, .. }: &Sending<'_>) -> Option<String> {
+fn problem(NodeDelivery { node, delivery, .. }: &NodeDelivery<'_>) -> Option<String> {
     delivery.mishap?.complaint(delivery.spec, node)
 }
 
-fn prospect(report: &JobReport, fate: &Fate<'_>) -> Option<String> {
-    let (job, now) = (&report.job, report.now);
-    let (lead, was_sent) = (fate.spec.lead.duration(), !fate.rounds.is_empty());
-    let is_over = job.outcome().is_some();
-    let unarmed = if is_over { "was never armed" } else { "is not armed" };
-    let ahead = if lead.is_zero() { "just".to_owned() } else { length(lead) };
-    let what = match fate.prospect {
-        Prospect::Spent => return None,
-        Prospect::Armed(due) => {
+/// `None` for a warning that was sent and is not due again.
+fn current_state(job: &JobInfo, warning: &WarningStatus<'_>) -> Option<String> {
+    let (now, lead) = (job.now, warning.spec.lead.duration());
+    let unarmed = if job.end.is_some() { "was never armed" } else { "is not armed" };
+    let lead = if lead.is_zero() { "just".to_owned() } else { rough_duration(lead) };
+    let state = match warning.state {
+        WarningState::Sent => return None,
+        WarningState::Armed(due) => {
+            let was_sent = !warning.rounds.is_empty();
             let again = if was_sent { "was armed again when its end moved, and " } else { "" };
-            match job.wall_time(due, now) {
-                Some(at) if job.is_ticking() && at <= now => {
-                    format!("{again}was due at {}, and no node has reported it yet", when(at, now))
+            match job.wall_time(due).filter(|_| job.is_clock_running) {
+                Some(at) if at <= now => {
+                    let at = time_and_offset(at, now);
+                    format!("{again}was due at {at}, and no node has reported it yet")
                 }
-                Some(at) if job.is_ticking() => format!("{again}will be sent at {}", when(at, now)),
-                _ => format!("{again}will be sent {ahead} before the end"),
+                Some(at) => format!("{again}will be sent at {}", time_and_offset(at, now)),
+                None => format!("{again}will be sent {lead} before the end"),
             }
         }
-        Prospect::EndedFirst(_) if job.run().is_none() => {
+        WarningState::EndedFirst(_) if job.started_at.is_none() => {
             "was not sent: the job never started".to_owned()
         }
-        Prospect::EndedFirst(due) => {
-            let has_ended = |step: &Step| step.outcome.is_some();
-            let what = if fate.step.is_some_and(has_ended) { "step" } else { "job" };
-            let is_cancelled =
-                job.outcome().is_some_and(|outcome| outcome.verdict.cause == Cause::Cancelled);
-            let hint = if is_cancelled { " (ccancel --graceful would have sent it)" } else { "" };
-            match due.checked_sub(job.elapsed(now)) {
-                None if fate.step.is_none() => {
-                    "was due before the job ended, but no node reported sending it".to_owned()
-                }
-                _ => format!(
-                    "was not sent: the {what} ended first, and it was not due until {} into the job{hint}",
-                    length(due)
-                ),
-            }
+        WarningState::EndedFirst(due) if due < job.elapsed && warning.step.is_none() => {
+            "was due before the job ended, but no node reported sending it".to_owned()
         }
-        Prospect::DueBeforeStep => "was not sent: it was due before the step started".to_owned(),
-        Prospect::NoTimeLimit => {
+        WarningState::EndedFirst(due) => {
+            let step_ended = warning.step.is_some_and(|step| step.end.is_some());
+            let was_cancelled = job
+                .end
+                .as_ref()
+                .is_some_and(|end| end.reason.known() == Some(EndReason::Cancelled));
+            format!(
+                "was not sent: the {} ended first, and it was not due until {} into the job{}",
+                if step_ended { "step" } else { "job" },
+                rough_duration(due),
+                if was_cancelled { " (ccancel --graceful would have sent it)" } else { "" }
+            )
+        }
+        WarningState::DueBeforeStep => {
+            "was not sent: it was due before the step started".to_owned()
+        }
+        WarningState::NoTimeLimit => {
             format!("{unarmed}: there is no time limit to warn of (set one with --time)")
         }
-        Prospect::LeadLongerThanLimit => {
-            let own = fate.step.and_then(|step| step.spec.limit).filter(|own| *own < job.limit());
-            let span = match (fate.step, own) {
+        WarningState::LeadLongerThanLimit => {
+            let own = warning.step.and_then(|step| step.time_limit);
+            let limit = match (warning.step, own.filter(|own| *own < job.time_limit)) {
                 (Some(_), None) => "the time that the step had left".to_owned(),
-                _ => format!("the time limit of {}", limit(own.unwrap_or(job.limit()))),
+                (_, own) => {
+                    format!("the time limit of {}", time_limit(own.unwrap_or(job.time_limit)))
+                }
             };
             format!(
-                "{unarmed}: its lead of {ahead} is longer than {span} (use a shorter lead, or a longer --time)"
+                "{unarmed}: its lead of {lead} is longer than {limit} (use a shorter lead, or a longer --time)"
             )
         }
     };
-    Some(format!("{} {what}.", name(report, fate)))
+    Some(format!("{} {state}.", name(job, warning)))
 }

@@ -3,19 +3,20 @@
 use std::cmp::Ordering;
 use std::io::{self, BufWriter, Write};
 
-use crane_model::PrintableJson;
-use crane_model::bounds::WIDEST_COLUMN;
+use crane_model::bounds::MAX_COLUMN_WIDTH;
+use crane_model::text::PrintableJson;
 
 use super::{Column, Layout, Style, Width};
 use crate::base::dialect::Dialect;
-use crate::format::value::{Value, to_json};
-use crate::format::{escapes, placeholders, sacct_columns};
+use crate::format::field::to_json;
+use crate::format::value::Value;
+use crate::format::{escapes, sacct_columns};
 
-const LEAST_FITTED: usize = 9;
-/// No cell has one, since it is escaped.
-const BETWEEN_CELLS: &str = "\0";
+const MIN_FITTED_WIDTH: usize = 9;
+/// No cell contains a NUL, since control characters are escaped.
+const CELL_SEPARATOR: &str = "\0";
 
-/// All that is kept of a row until the last has come, which is far less than a job's report.
+/// A formatted row. Only this is kept until all rows can be sorted, since it is far smaller than a job.
 pub(crate) struct Line {
     sort_keys: Box<[Value]>,
     /// Its cells, or its JSON.
@@ -33,7 +34,7 @@ impl<Row> Layout<Row> {
         } else {
             let separator = self.separator();
             let cells = self.columns.iter().map(|column| self.cell(column, row, separator));
-            Vec::from_iter(cells).join(BETWEEN_CELLS)
+            Vec::from_iter(cells).join(CELL_SEPARATOR)
         };
         let sort_keys = self.order.iter().map(|(field, _)| (field.get)(row)).collect();
         Line { sort_keys, text: text.into() }
@@ -41,7 +42,7 @@ impl<Row> Layout<Row> {
 
     pub(crate) fn print_lines(&self, mut lines: Vec<Line>) -> io::Result<()> {
         lines.sort_by(|a, b| self.compare(a, b));
-        let rows = lines.iter().take(self.most_rows).map(|line| &*line.text);
+        let rows = lines.iter().take(self.max_rows).map(|line| &*line.text);
         let mut out = BufWriter::new(io::stdout().lock());
         if self.json {
             write_array(&mut out, rows)?
@@ -70,36 +71,38 @@ impl<Row> Layout<Row> {
         };
         let header = self.header.then(|| Vec::from_iter(self.columns.iter().map(name)));
         let cells =
-            |row: &'a str| Vec::from_iter(row.split(BETWEEN_CELLS).take(self.columns.len()));
+            |row: &'a str| Vec::from_iter(row.split(CELL_SEPARATOR).take(self.columns.len()));
         let widths = self.widths(header.iter().cloned().chain(rows.clone().map(cells)));
         let dashes: Vec<String> = widths.iter().map(|width| "-".repeat(*width)).collect();
-        let is_ruled = self.header && self.style == Style::History;
-        let rule = is_ruled.then(|| Vec::from_iter(dashes.iter().map(String::as_str)));
+        let is_underlined = self.header && self.style == Style::Accounting;
+        let rule = is_underlined.then(|| Vec::from_iter(dashes.iter().map(String::as_str)));
         let mut write = |cells: Vec<&str>| writeln!(out, "{}", self.padded(&cells, &widths));
         header.into_iter().chain(rule).try_for_each(&mut write)?;
         rows.map(cells).try_for_each(write)
     }
 
-    /// One user's long text widens the others' rows only so far.
+    /// Widths are capped, so that one user's long text cannot widen every row without limit.
     pub(crate) fn widths<'a>(&self, rows: impl Iterator<Item = Vec<&'a str>>) -> Vec<usize> {
         let mut widest = vec![0; self.columns.len()];
         for (index, cell) in rows.flat_map(|cells| cells.into_iter().enumerate()) {
-            widest[index] = cell.chars().count().clamp(widest[index], WIDEST_COLUMN);
+            widest[index] = cell.chars().count().clamp(widest[index], MAX_COLUMN_WIDTH);
         }
         (self.columns.iter().zip(widest))
             .map(|(column, widest)| match column.width {
                 Width::Left(width) | Width::Right(width) => width,
                 Width::Widest | Width::Natural => widest,
-                Width::Fitted { .. } => widest.max(LEAST_FITTED),
+                Width::Fitted { .. } => widest.max(MIN_FITTED_WIDTH),
             })
             .collect()
     }
 
-    /// What a program would split a row at. Of the marks in a format, only a bar is sure to be that.
+    /// The character at which a program would split a row. In a custom format, only `|` is assumed to be one.
     fn separator(&self) -> Option<char> {
         match self.style {
-            Style::Parsable { .. } => escapes::mark_of(self.delimiter.as_deref().unwrap_or("|")),
-            _ => self.columns.iter().any(|column| column.before.contains('|')).then_some('|'),
+            Style::Parsable { .. } => {
+                escapes::delimiter_char(self.delimiter.as_deref().unwrap_or("|"))
+            }
+            _ => self.columns.iter().any(|column| column.prefix.contains('|')).then_some('|'),
         }
     }
 
@@ -107,29 +110,32 @@ impl<Row> Layout<Row> {
         let text = (column.field.get)(row).text(self.style == Style::Queue);
         let text =
             self.unit.iter().fold(text, |text, unit| unit.apply(column.field.names[0], text));
-        let text = escapes::in_row(column.field.names[0], text, separator);
+        let text = escapes::in_row(text, column.field.is_free_text, separator);
         if self.dialect == Dialect::Crane {
             return text;
         }
-        let mut text = placeholders::respell(column.field.names[0], text, self.style);
-        if let (Style::History, Width::Left(width) | Width::Right(width)) =
+        let placeholder = column.field.placeholder.filter(|placeholder| {
+            placeholder.in_sacct == self.is_sacct() && placeholder.crane == text
+        });
+        let mut text = placeholder.map_or(text, |placeholder| placeholder.slurm.to_owned());
+        if let (Style::Accounting, Width::Left(width) | Width::Right(width)) =
             (self.style, column.width)
         {
-            sacct_columns::cut(&mut text, width);
+            sacct_columns::truncate(&mut text, width);
         }
         text
     }
 
     pub(crate) fn padded(&self, cells: &[&str], widths: &[usize]) -> String {
-        if let Style::Parsable { closed } = self.style {
+        if let Style::Parsable { trailing_delimiter } = self.style {
             let delimiter = self.delimiter.as_deref().unwrap_or("|");
-            return cells.join(delimiter) + if closed { delimiter } else { "" };
+            return cells.join(delimiter) + if trailing_delimiter { delimiter } else { "" };
         }
         let mut line = String::new();
         for (index, (column, (cell, &width))) in
             self.columns.iter().zip(cells.iter().zip(widths)).enumerate()
         {
-            line += &column.before;
+            line += &column.prefix;
             line += &match column.width {
                 Width::Right(_) => format!("{cell:>width$.width$}"),
                 Width::Left(_) => format!("{cell:<width$.width$}"),
@@ -139,16 +145,16 @@ impl<Row> Layout<Row> {
                 Width::Widest | Width::Natural => (*cell).to_owned(),
             };
         }
-        line + &self.tail
+        line + &self.suffix
     }
 }
 
-/// Each of `objects` has been laid out as if it stood alone.
+/// Indents `objects`, which were each pretty-printed alone, to make one JSON array.
 fn write_array<'a>(out: &mut impl Write, objects: impl Iterator<Item = &'a str>) -> io::Result<()> {
     let mut is_empty = true;
     for object in objects {
-        let before = if std::mem::take(&mut is_empty) { '[' } else { ',' };
-        write!(out, "{before}\n  {}", object.replace('\n', "\n  "))?;
+        let prefix = if std::mem::take(&mut is_empty) { '[' } else { ',' };
+        write!(out, "{prefix}\n  {}", object.replace('\n', "\n  "))?;
     }
     writeln!(out, "{}", if is_empty { "[]" } else { "\n]" })
 }

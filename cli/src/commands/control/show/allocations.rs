@@ -1,21 +1,23 @@
-//! The lines of `ccontrol show job` and `show step` that say which CPUs and devices it has.
+//! The lines of `show job` and `show step` that list the allocated CPUs and devices.
 
-use crane_model::{HostList, Share};
+use crane_model::resources::NodeAllocation;
+use crane_model::text::HostList;
 
 use crate::commands::control::line::Line;
 use crate::format::value::Value;
 
-/// Neighbours that hold the same share a line.
-pub(super) fn lines(shares: &[&Share]) -> Vec<Line> {
-    let line = |alike: &[&Share]| {
-        let Share { resources, holding, .. } = alike[0];
-        let nodes: HostList = alike.iter().map(|share| share.node.clone()).collect();
+/// Consecutive nodes with the same allocation share a line.
+pub(super) fn lines(allocations: &[&NodeAllocation]) -> Vec<Line> {
+    let line = |alike: &[&NodeAllocation]| {
+        let NodeAllocation { resources, holding: ids, .. } = alike[0];
+        let nodes: HostList = alike.iter().map(|allocation| allocation.node.clone()).collect();
         vec![
-            ("Nodes", Value::shown(nodes)),
-            ("CPU_IDs", Value::shown(&holding.cpus)),
+            ("Nodes", Value::display(nodes)),
+            ("CPU_IDs", Value::display(&ids.cpus)),
             ("Mem", Value::Number(resources.memory.0)),
-            ("GRES", Value::list(holding.devices.iter().map(|set| format!("{set:#}")))),
+            ("GRES", Value::list(ids.devices.iter().map(|set| format!("{set:#}")))),
         ]
     };
-    shares.chunk_by(|a, b| a.holding == b.holding && a.resources == b.resources).map(line).collect()
+    let groups = allocations.chunk_by(|a, b| a.holding == b.holding && a.resources == b.resources);
+    groups.map(line).collect()
 }

@@ -1,6 +1,7 @@
 //! `ccontrol show config`: the controller's settings, under Slurm's names.
 
-use crane_model::{LocalTime, Setting};
+use crane_model::config::Setting;
+use crane_model::text::LocalTime;
 use serde_json::json;
 
 use crate::base::invocation::Invocation;
@@ -8,8 +9,8 @@ use crate::base::output::outln;
 use crate::client::controller::Controller;
 use crate::slurm::version::SLURM_RELEASE;
 
-/// How Crane always is, in the words by which tools ask it of Slurm.
-const CONSTANT: [(&str, &str); 16] = [
+/// Settings that tools look up in Slurm, with the values that describe Crane's fixed behaviour.
+const FIXED_SETTINGS: [(&str, &str); 16] = [
     ("AccountingStorageEnforce", "none"),
     // Tools take this to mean that sacct works.
     ("AccountingStorageType", "accounting_storage/slurmdbd"),
@@ -32,8 +33,9 @@ const CONSTANT: [(&str, &str); 16] = [
 
 pub(super) async fn show(invocation: &Invocation, as_json: bool) -> anyhow::Result<u8> {
     let cluster = Controller::find(invocation.config())?.cluster().await?;
-    let own = cluster.settings.iter().map(|Setting { key, value }| (key.as_str(), value.as_str()));
-    let mut settings: Vec<(&str, &str)> = own.chain(CONSTANT).collect();
+    let configured =
+        cluster.settings.iter().map(|Setting { key, value }| (key.as_str(), value.as_str()));
+    let mut settings: Vec<(&str, &str)> = configured.chain(FIXED_SETTINGS).collect();
     settings.sort_by_cached_key(|(key, _)| key.to_uppercase());
     if as_json {
         let pairs = settings.into_iter().map(|(key, value)| (key, json!(value)));

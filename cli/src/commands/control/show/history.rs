@@ -1,47 +1,52 @@
-//! A job's events as `Key=Value` lines.
+//! The lines of `show job` that list the job's events.
 
-use crane_model::{Event, EventKind, JobState};
+use crane_model::api::EventInfo;
+use crane_model::job::{EventKind, JobState};
 
 use crate::base::users::user_name;
 use crate::commands::control::line::Line;
 use crate::format::value::Value;
 
-/// Warnings have lines of their own, and the last event only restates the job's state.
-pub(super) fn line(event: &Event) -> Option<Line> {
+/// `None` for a warning, which has its own line, and for the job's end, which only repeats its state.
+pub(super) fn line(event: &EventInfo) -> Option<Line> {
     let by = |uid: &u32| ("By", Value::Text(user_name(*uid)));
-    let (name, details) = match &event.kind {
-        EventKind::Submitted => ("Submitted", vec![]),
-        EventKind::Held { by: uid } => ("Held", vec![by(uid)]),
-        EventKind::Released { by: uid } => ("Released", vec![by(uid)]),
-        EventKind::Started { nodes } => ("Started", vec![("On", Value::shown(nodes))]),
-        EventKind::LimitChanged { by: uid, from, to } => (
+    let line = |name: &str, details: Line| {
+        let start = [("Event", Value::display(name)), ("At", Value::PreciseDateTime(event.at))];
+        Some(start.into_iter().chain(details).collect())
+    };
+    let label = event.label.as_ref().map(|label| label.name.as_str());
+    let Some(kind) = &event.kind else { return line(label?, vec![]) };
+    match kind {
+        EventKind::Submitted => line("Submitted", vec![]),
+        EventKind::Held { by: uid } => line("Held", vec![by(uid)]),
+        EventKind::Released { by: uid } => line("Released", vec![by(uid)]),
+        EventKind::Started { nodes } => line("Started", vec![("On", Value::display(nodes))]),
+        EventKind::LimitChanged { by: uid, from, to } => line(
             "LimitChanged",
             vec![by(uid), ("From", Value::limit(*from)), ("To", Value::limit(*to))],
         ),
-        EventKind::LimitRestored { node, limit } => {
-            ("LimitChangeTooLate", vec![("On", Value::shown(node)), ("To", Value::limit(*limit))])
-        }
-        EventKind::Suspended { by: uid } => ("Suspended", vec![by(uid)]),
-        EventKind::Resumed { by: uid } => ("Resumed", vec![by(uid)]),
+        EventKind::LimitRestored { node, limit } => line(
+            "LimitChangeTooLate",
+            vec![("On", Value::display(node)), ("To", Value::limit(*limit))],
+        ),
+        EventKind::Suspended { by: uid } => line("Suspended", vec![by(uid)]),
+        EventKind::Resumed { by: uid } => line("Resumed", vec![by(uid)]),
         EventKind::Signalled { by: uid, signal } => {
-            ("Signalled", vec![by(uid), ("With", Value::shown(signal))])
+            line("Signalled", vec![by(uid), ("With", Value::display(signal))])
         }
         EventKind::Cancelled { by: uid, graceful } => {
-            (if *graceful { "CancelledGracefully" } else { "Cancelled" }, vec![by(uid)])
+            line(if *graceful { "CancelledGracefully" } else { "Cancelled" }, vec![by(uid)])
         }
-        EventKind::Preempted { by_job } => ("Preempted", vec![("For", Value::Number(by_job.0))]),
-        EventKind::RequeueAsked { by: uid } => ("RequeueAsked", vec![by(uid)]),
-        EventKind::LimitFitted { to } => ("LimitFitted", vec![("To", Value::limit(*to))]),
-        EventKind::Ended { state: JobState::Requeued } => ("Requeued", vec![]),
+        EventKind::Preempted { by_job } => {
+            line("Preempted", vec![("For", Value::Number(by_job.0))])
+        }
+        EventKind::RequeueAsked { by: uid } => line("RequeueAsked", vec![by(uid)]),
+        EventKind::LimitFitted { to } => line("LimitFitted", vec![("To", Value::limit(*to))]),
+        EventKind::Ended { state: JobState::Requeued } => line("Requeued", vec![]),
         EventKind::EndBegan { cause } => {
-            ("EndBegan", vec![("Cause", Value::Text(format!("{cause:?}")))])
+            let cause = label.map_or_else(|| format!("{cause:?}"), str::to_owned);
+            line("EndBegan", vec![("Cause", Value::Text(cause))])
         }
-        EventKind::Warned { .. } | EventKind::Ended { .. } => return None,
-    };
-    Some(
-        [("Event", Value::shown(name)), ("At", Value::Instant(event.at))]
-            .into_iter()
-            .chain(details)
-            .collect(),
-    )
+        EventKind::Warned { .. } | EventKind::Ended { .. } => None,
+    }
 }

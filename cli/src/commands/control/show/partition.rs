@@ -1,15 +1,22 @@
-//! The lines of `show partition`. The keys from the configuration arrive from the controller as a
+//! `show partition`. The keys from the configuration arrive from the controller as a
 //! formatted list, so a new key needs no change here.
 
+use anyhow::ensure;
+use crane_model::api::PartitionReport;
 use crane_model::config::PartitionSetting;
 
-use super::slurm_records;
+use super::not_found::NotFound;
+use super::record::{Record, snake_case};
+use super::templates;
 use crate::base::dialect::Dialect;
-use crate::format::node_fields::NodeRow;
+use crate::base::invocation::Invocation;
+use crate::client::controller::Controller;
+use crate::format::field::{Field, to_json};
+use crate::format::node_fields::{self, NodeRow};
 use crate::format::sinfo_fields;
 use crate::format::value::Value;
 
-/// ccontrol's layout, in the syntax of [`slurm_records`].
+/// ccontrol's layout, in the syntax of [`templates`].
 const LAYOUT: &str = "\
 PartitionName={} Default={}
 DefaultTime={} MaxTime={}
@@ -17,15 +24,43 @@ PriorityTier={} PreemptMode={} GraceTime={}
 Nodes={}
 TotalCPUs={} TotalNodes={}";
 
-pub(super) fn lines(row: &NodeRow, settings: &[PartitionSetting], dialect: Dialect) -> Vec<String> {
+pub(super) async fn records(
+    invocation: &Invocation,
+    names: &[&str],
+) -> anyhow::Result<Vec<Record>> {
+    let cluster = Controller::find(invocation.config())?.cluster().await?;
+    for name in names {
+        ensure!(
+            cluster.partitions.iter().any(|partition| partition.name == *name),
+            NotFound::Partition((*name).to_owned())
+        );
+    }
+    let all = NodeRow::by_partition(&cluster).into_iter().zip(&cluster.partitions);
+    let selected =
+        all.filter(|(_, report)| names.is_empty() || names.contains(&report.name.as_str()));
+    Ok(selected.map(|(row, report)| record(&row, report, invocation.dialect)).collect())
+}
+
+fn record(row: &NodeRow, report: &PartitionReport, dialect: Dialect) -> Record {
+    let (settings, mut json) = (report.shown_settings(), to_json(node_fields::FIELDS, row));
+    for setting in settings.iter() {
+        let key = snake_case(&setting.key);
+        if let Some(value) = setting.value.as_ref().filter(|_| json.get(&key).is_none()) {
+            json[key] = value.as_str().into();
+        }
+    }
+    Record { lines: Vec::new(), formatted: Some(lines(row, &settings, dialect)), json }
+}
+
+fn lines(row: &NodeRow, settings: &[PartitionSetting], dialect: Dialect) -> Vec<String> {
     let shown = settings.iter().filter_map(|setting| {
         Some((&*setting.key, &**dialect.pick(setting.value.as_ref(), Some(&setting.slurm_value))?))
     });
     let shown: Vec<(&str, &str)> = shown.collect();
-    let layout = with_keys(dialect.pick(LAYOUT, slurm_records::PARTITION), &shown);
-    slurm_records::fill(&layout, |name| match shown.iter().find(|(key, _)| *key == name) {
-        Some((_, value)) => Value::shown(value),
-        None => slurm_records::value(&sinfo_fields::FIELDS, name, row),
+    let layout = with_keys(dialect.pick(LAYOUT, templates::SLURM_PARTITION), &shown);
+    templates::fill(&layout, |name| match shown.iter().find(|(key, _)| *key == name) {
+        Some((_, value)) => Value::display(value),
+        None => Field::value_of(&sinfo_fields::FIELDS, name, row),
     })
 }
 
@@ -48,7 +83,6 @@ fn with_keys(layout: &str, settings: &[(&str, &str)]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use crane_model::api::PartitionReport;
     use crane_model::config::Config;
 
     use super::*;

@@ -4,7 +4,7 @@ use clap::Args;
 
 /// How a listing is printed.
 #[derive(Args)]
-pub(crate) struct Presentation {
+pub(crate) struct OutputOptions {
     /// Columns: field names separated by commas, each with an optional %WIDTH, or text with %LETTER fields
     #[arg(short = 'o', long, value_name = "FORMAT")]
     pub format: Option<String>,
@@ -19,7 +19,7 @@ pub(crate) struct Presentation {
     pub max_lines: Option<usize>,
 }
 
-impl Presentation {
+impl OutputOptions {
     pub(crate) fn has_header(&self) -> bool {
         !self.noheader && !self.json
     }

@@ -1,12 +1,12 @@
-//! How a trace shows a length of time.
+//! How a trace prints a duration.
 
 use std::fmt;
 use std::time::Duration;
 
-/// A length of time in the units that suit it, from `312 µs` to `2d 03h 04m`.
-pub(super) struct Brief(pub Duration);
+/// A duration in units that suit its size, from `312 µs` to `2d 03h 04m`.
+pub(super) struct ShortDuration(pub Duration);
 
-impl fmt::Display for Brief {
+impl fmt::Display for ShortDuration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (micros, seconds) = (self.0.as_micros(), self.0.as_secs());
         let (minutes, hours) = (seconds / 60, seconds / 3600);
@@ -35,7 +35,7 @@ mod tests {
             (11_045_000_000, "3h 04m 05s"),
             (183_845_000_000, "2d 03h 04m"),
         ] {
-            assert_eq!(Brief(Duration::from_micros(micros)).to_string(), shown);
+            assert_eq!(ShortDuration(Duration::from_micros(micros)).to_string(), shown);
         }
     }
 }

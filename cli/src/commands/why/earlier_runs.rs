@@ -1,0 +1,37 @@
+//! A job's earlier runs, and why each was requeued.
+
+use crane_model::api::JobInfo;
+use crane_model::job::EndReason;
+
+use super::ended::{cause, requeued_by};
+use super::phrases::{count, rough_duration, time_of_day};
+use super::point::Point;
+use super::warnings;
+
+/// Lists the most recent run first.
+pub(super) fn point(earlier: &[JobInfo]) -> Option<Point> {
+    let text = format!("It had {}:", count(earlier.len() as u32, "earlier run", "earlier runs"));
+    (!earlier.is_empty())
+        .then(|| Point::new("runs", text).with_items(earlier.iter().rev().filter_map(describe), 0))
+}
+
+fn describe(run: &JobInfo) -> Option<String> {
+    let end = run.end.as_ref()?;
+    let requeue = match (end.reason.known(), requeued_by(run)) {
+        (Some(EndReason::Requeued), _) => String::new(),
+        (_, Some(who)) => format!("; it was requeued by {who}"),
+        (Some(EndReason::TimeLimit | EndReason::Exited), _) => {
+            "; --requeue-on requeued it".to_owned()
+        }
+        _ => ", so it was requeued".to_owned(),
+    };
+    let warnings: String = warnings::summaries(run).map(|text| format!(" {text}")).collect();
+    Some(format!(
+        "run {} ended at {}, after {} on {}: {}{requeue}.{warnings}",
+        run.restarts + 1,
+        time_of_day(end.at, run.now),
+        rough_duration(run.elapsed),
+        run.node_list(),
+        cause(run, end)
+    ))
+}

@@ -1,0 +1,169 @@
+//! One row of a job listing: a job or one of its steps, with the values that several fields share.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use crane_model::api::{EndInfo, JobInfo, OpenEnum, StepInfo};
+use crane_model::job::{Exit, JobState, TimeLimit};
+use crane_model::resources::{Gres, NodeAllocation, ResourceUsage, Resources, TaskGeometry};
+use crane_model::step::{BatchFiles, StepId};
+use crane_model::text::HostList;
+use jiff::Timestamp;
+
+use super::output_paths;
+use super::value::Value;
+
+pub(crate) struct JobRow {
+    pub job: Rc<JobInfo>,
+    /// An index into the job's steps.
+    step: Option<usize>,
+    /// Empty until [`Self::set_cluster`], since the name costs another query.
+    pub cluster: Rc<str>,
+}
+
+impl JobRow {
+    /// The job's own row.
+    pub(crate) fn new(job: JobInfo) -> Self {
+        Self { job: Rc::new(job), step: None, cluster: Rc::default() }
+    }
+
+    /// The job's own row, then one for each of its steps.
+    pub(crate) fn with_steps(job: JobInfo) -> impl Iterator<Item = Self> {
+        let steps = (0..job.steps.len()).map(Some);
+        let Self { job, cluster, .. } = Self::new(job);
+        let row = move |step| Self { job: job.clone(), step, cluster: cluster.clone() };
+        std::iter::once(None).chain(steps).map(row)
+    }
+
+    pub(crate) fn set_cluster(rows: &mut [Self], name: &str) {
+        let name = Rc::<str>::from(name);
+        rows.iter_mut().for_each(|row| row.cluster = name.clone());
+    }
+
+    pub(crate) fn step(&self) -> Option<&StepInfo> {
+        self.job.steps.get(self.step?)
+    }
+
+    pub(super) fn state(&self) -> &OpenEnum<JobState> {
+        self.step().map_or(&self.job.state, |step| &step.state)
+    }
+
+    pub(super) fn end(&self) -> Option<&EndInfo> {
+        self.step().map_or(&self.job.end, |step| &step.end).as_ref()
+    }
+
+    /// `0:0` until it has ended.
+    pub(super) fn exit(&self) -> Exit {
+        self.end().map(|end| end.exit).unwrap_or_default()
+    }
+
+    /// Slurm's derived exit code, which leaves out the batch step.
+    pub(super) fn worst_step_exit(&self) -> Exit {
+        let steps = self.job.steps.iter().filter(|step| step.id != StepId::Batch);
+        Exit::worst(steps.filter_map(|step| Some(step.end.as_ref()?.exit)))
+    }
+
+    pub(super) fn usage(&self) -> Option<ResourceUsage> {
+        self.step().map_or(self.job.usage, |step| step.end.as_ref()?.usage)
+    }
+
+    pub(super) fn time_limit(&self) -> TimeLimit {
+        self.step().and_then(|step| step.time_limit).unwrap_or(self.job.time_limit)
+    }
+
+    pub(super) fn start_time(&self) -> Option<Timestamp> {
+        match self.step() {
+            Some(step) => Some(step.started_at).filter(|_| !step.nodes.is_empty()),
+            None => self.job.started_at.or(self.job.expected_start),
+        }
+    }
+
+    pub(super) fn end_time(&self) -> Option<Timestamp> {
+        self.step().map_or(self.job.end_time, |step| Some(step.end.as_ref()?.at))
+    }
+
+    pub(super) fn elapsed(&self) -> Duration {
+        match self.step() {
+            Some(_) => self.time_between(self.start_time(), self.end_time()),
+            None => self.job.elapsed,
+        }
+    }
+
+    /// How long the job was eligible to start before it did.
+    pub(super) fn time_pending(&self) -> Duration {
+        let job = &self.job;
+        self.time_between(job.eligible_at, job.started_at.or(job.end.as_ref().map(|end| end.at)))
+    }
+
+    /// Zero without a start. Without an end, it counts until now.
+    fn time_between(&self, start: Option<Timestamp>, end: Option<Timestamp>) -> Duration {
+        let time = start.map(|start| end.unwrap_or(self.job.now).duration_since(start));
+        time.and_then(|time| time.try_into().ok()).unwrap_or_default()
+    }
+
+    pub(super) fn geometry(&self) -> TaskGeometry {
+        self.step().map_or(self.job.geometry, |step| step.geometry)
+    }
+
+    pub(super) fn gres(&self) -> &Gres {
+        self.step().map_or(&self.job.gres, |step| &step.gres)
+    }
+
+    pub(crate) fn allocations(&self) -> Vec<&NodeAllocation> {
+        match self.step() {
+            Some(step) => step.nodes.iter().map(|node| &node.allocation).collect(),
+            None => self.job.allocations.iter().collect(),
+        }
+    }
+
+    pub(super) fn allocated(&self) -> Resources {
+        let mut total = Resources::default();
+        self.allocations().iter().for_each(|allocation| total += allocation.resources);
+        total
+    }
+
+    pub(super) fn node_list(&self) -> HostList {
+        self.step().map_or_else(|| self.job.node_list(), StepInfo::node_list)
+    }
+
+    /// This count and the next two are what was requested until nodes are allocated.
+    pub(super) fn node_count(&self) -> u64 {
+        match self.allocations().len() {
+            0 => self.geometry().min_nodes().into(),
+            count => count as u64,
+        }
+    }
+
+    pub(super) fn task_count(&self) -> u32 {
+        match &self.allocations()[..] {
+            [] => self.geometry().task_count(),
+            allocations => allocations.iter().map(|allocation| allocation.tasks).sum(),
+        }
+    }
+
+    pub(super) fn cpu_count(&self) -> u32 {
+        if self.allocations().is_empty() {
+            self.task_count().saturating_mul(self.geometry().task_cpus())
+        } else {
+            self.allocated().cpus
+        }
+    }
+
+    pub(super) fn command(&self) -> &[OsString] {
+        self.step().map_or(&self.job.command, |step| &step.command)
+    }
+
+    pub(super) fn work_dir(&self) -> &Path {
+        self.step().map_or(&self.job.work_dir, |step| &step.work_dir)
+    }
+
+    /// The path of one of a batch script's files, or a blank for anything but a batch script.
+    pub(super) fn file(&self, pattern: fn(&BatchFiles) -> &OsStr) -> Value {
+        let files = self.step().map_or(&self.job.files, |step| &step.files);
+        files.as_ref().map_or(Value::Missing(""), |files| {
+            Value::bytes(output_paths::expand(&self.job, pattern(files)))
+        })
+    }
+}
