@@ -5,64 +5,67 @@ mod sim_cluster;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crane_model::{Config, JobId, JobSpec, Limit, Refusal, Shape, earliest};
+use crane_model::api::{ApiError, Refusal};
+use crane_model::config::Config;
+use crane_model::job::{JobId, JobSpec, TimeLimit, earliest};
+use crane_model::resources::TaskGeometry;
 
-pub(crate) use self::sim_cluster::SimCluster;
+pub use self::sim_cluster::SimCluster;
 
-/// A job of a workload. Moments are counted from the workload's start.
+/// A job of a workload. Times are counted from the workload's start.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Arrival {
     pub submitted: Duration,
     pub run_time: Duration,
-    pub limit: Limit,
+    pub limit: TimeLimit,
     pub cpus: u32,
     pub user: u32,
 }
 
 impl Arrival {
-    fn submit(&self, rig: &mut SimCluster) -> Result<JobId, Refusal> {
-        let shape = Shape { tasks: Some(self.cpus), ..Shape::default() };
-        let spec = JobSpec { shape, limit: Some(self.limit), ..JobSpec::default() };
-        rig.submit(self.user, spec, self.run_time)
+    fn submit(&self, sim: &mut SimCluster) -> Result<JobId, ApiError> {
+        let geometry = TaskGeometry { tasks: Some(self.cpus), ..TaskGeometry::default() };
+        let spec = JobSpec { shape: geometry, limit: Some(self.limit), ..JobSpec::default() };
+        sim.submit(self.user, spec, self.run_time)
     }
 }
 
-/// For the benchmark. Queues all the jobs while the nodes are away, and returns the pass that then
-/// fills the cluster, which gives the number of launches.
+/// For the benchmark. Queues all the jobs while the nodes are disconnected. Returns a function that
+/// runs the pass which then fills the cluster, and counts the launches.
 #[doc(hidden)]
 pub fn first_pass(config: Config, arrivals: &[Arrival]) -> impl FnMut() -> usize + use<> {
     let nodes: Vec<_> = config.nodes.iter().map(|node| node.name.clone()).collect();
-    let mut rig = SimCluster::new(config);
-    let now = rig.now();
-    nodes.iter().for_each(|node| rig.cluster.node_disconnected(node, now));
-    arrivals.iter().for_each(|arrival| drop(arrival.submit(&mut rig)));
-    rig.settle();
-    nodes.iter().for_each(|node| rig.connect(node));
-    move || rig.cluster.finish_batch(now).orders.len()
+    let mut sim = SimCluster::new(config);
+    let now = sim.now();
+    nodes.iter().for_each(|node| sim.cluster.node_disconnected(node, now));
+    arrivals.iter().for_each(|arrival| drop(arrival.submit(&mut sim)));
+    sim.settle();
+    nodes.iter().for_each(|node| sim.connect(node));
+    move || sim.cluster.finish_batch(now).0.orders.len()
 }
 
 /// Returns when each job started, or why it was refused. `arrivals` are in the order of submission,
-/// and `progress` hears how many have been submitted.
+/// and `progress` is told how many have been submitted.
 pub fn simulate(
     config: Config,
     arrivals: &[Arrival],
     mut progress: impl FnMut(usize),
 ) -> Vec<Result<Duration, Refusal>> {
-    let mut rig = SimCluster::new(config);
+    let mut sim = SimCluster::new(config);
     let (mut ids, mut starts) = (Vec::new(), BTreeMap::new());
-    while let Some(moment) =
-        earliest(rig.next_event(), arrivals.get(ids.len()).map(|arrival| arrival.submitted))
+    while let Some(time) =
+        earliest(sim.next_event(), arrivals.get(ids.len()).map(|arrival| arrival.submitted))
     {
-        rig.advance(moment);
+        sim.advance(time);
         while let Some(arrival) =
-            arrivals.get(ids.len()).filter(|arrival| arrival.submitted <= moment)
+            arrivals.get(ids.len()).filter(|arrival| arrival.submitted <= time)
         {
-            ids.push(arrival.submit(&mut rig));
+            ids.push(arrival.submit(&mut sim));
             progress(ids.len());
         }
-        rig.settle();
+        sim.settle();
         starts.extend(
-            rig.ended.drain(..).filter_map(|job| {
+            sim.ended.drain(..).filter_map(|job| {
                 Some((job.id, job.run()?.started_at.as_duration().unsigned_abs()))
             }),
         );

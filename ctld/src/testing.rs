@@ -1,5 +1,13 @@
 //! What this repository's tests need of the controller's insides. No release promises any of it.
 
+pub mod core {
+    pub use crate::core::{
+        Association, Caller, Cluster, Dispatch, Effects, Mail, Now, QueueSnapshot, Snapshot,
+        StoredJob, Undo, Usage, UserAction,
+    };
+    pub use crate::simulate::SimCluster;
+}
+
 pub mod store {
     pub use crate::core::{Association, Effects, Usage};
     pub use crate::store::history::candidates;

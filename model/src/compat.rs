@@ -529,6 +529,11 @@ impl step::StepOnNode {
 }
 
 impl resources::Gres {
+    #[deprecated(note = "use `resolve`")]
+    pub fn reconcile(&mut self, shape: &mut resources::TaskGeometry) -> Result<(), text::Invalid> {
+        self.resolve(shape).map_err(|error| text::Invalid(error.message))
+    }
+
     #[deprecated(note = "use `requests`")]
     pub fn wants(&self) -> impl Iterator<Item = &resources::GresRequest> {
         self.requests()

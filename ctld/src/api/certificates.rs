@@ -39,7 +39,9 @@ impl CertificateIssuer {
         let secret = Secret(crane_process::random());
         let expires = Timestamp::now().checked_add(lifetime).unwrap_or(Timestamp::MAX);
         let stored = JoinTokenRecord { digest: digest(secret), role, expires, uses_left: uses };
-        self.event_loop.mutate(move |cluster, now| cluster.invite(caller, stored, now)).await?;
+        self.event_loop
+            .mutate(move |cluster, now| cluster.add_join_token(caller, stored, now))
+            .await?;
         let token = JoinToken { secret, authority: self.authority.fingerprint() };
         Ok(IssuedJoinToken { controller: self.address.clone(), token, expires })
     }

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 
 use super::confirm::{Revision, confirm};
 use super::stored_jobs::first_records;
-use crate::core::{Caller, Cluster, TargetOutcome, ended_jobs_needed, summarize};
+use crate::core::{Caller, Cluster, TargetOutcome, UserAction, ended_jobs_needed, summarize};
 use crate::runtime::{Grant, Handle, Keyed};
 
 pub(super) async fn change_job(
@@ -127,7 +127,7 @@ async fn answer_retry(
     let permissions = event_loop.read({
         let records = records.clone();
         move |cluster| {
-            let check = |job| cluster.check_owner(caller, job).map_err(ApiError::from);
+            let check = |job| cluster.authorize(caller, UserAction::ControlJob(job));
             records.iter().map(|job| job.as_deref().map_or(Ok(()), check)).collect::<Vec<_>>()
         }
     });

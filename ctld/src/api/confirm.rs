@@ -62,8 +62,9 @@ async fn wait_for_supervisors(event_loop: &Handle, revisions: &[Revision]) -> Ve
             changed.iter().flat_map(|job| waiting.range((*job, 0)..=(*job, usize::MAX)));
         let to_check: Vec<_> = of_changed.map(|(key, revision)| (*key, *revision)).collect();
         let checked = event_loop.read(move |cluster| {
-            let check =
-                |&(key, Revision { job, run, number })| (key, cluster.lagging(job, run, number));
+            let check = |&(key, Revision { job, run, number })| {
+                (key, cluster.unconfirmed_nodes(job, run, number))
+            };
             to_check.iter().map(check).collect::<Vec<((JobId, usize), _)>>()
         });
         for (key @ (_, index), (nodes, any_is_connected)) in checked.await {

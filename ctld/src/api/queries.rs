@@ -147,7 +147,7 @@ impl<'a> Reader<'a> {
         let (outlook, now) = (self.outlook.as_ref(), Timestamp::now());
         let reports = page.jobs.into_iter().map(|(job, steps, events)| JobReport {
             now,
-            waits_for: outlook.and_then(|outlook| outlook.obstacle(&job)),
+            waits_for: outlook.and_then(|outlook| outlook.pending_reason(&job)),
             expected_start: outlook.and_then(|outlook| outlook.expected_start(&job)),
             priority: outlook.and_then(|outlook| outlook.priority(&job, now)),
             job,

@@ -131,7 +131,8 @@ impl Service {
         update: JobUpdate,
     ) -> Result<Acknowledgement> {
         let (caller, job) = (self.authenticator.caller(identity)?, update.job.job);
-        let done = self.event_loop.mutate(move |cluster, now| cluster.amend(caller, &update, now));
+        let done =
+            self.event_loop.mutate(move |cluster, now| cluster.update_job(caller, &update, now));
         queries::unless_unknown(&self.event_loop, job, done.await).await
     }
 
@@ -170,7 +171,10 @@ impl Service {
     ) -> Result<PendingDetails> {
         self.authenticator.check_reader(identity)?;
         let _permit = self.throttle.expensive(identity).await;
-        Ok(self.event_loop.read(move |cluster| cluster.waits(&jobs, Timestamp::now())).await?)
+        Ok(self
+            .event_loop
+            .read(move |cluster| cluster.explain_pending(&jobs, Timestamp::now()))
+            .await?)
     }
 
     pub(super) async fn query_cluster(&self, identity: &Identity) -> Result<ClusterReport> {
@@ -228,7 +232,7 @@ impl Service {
     pub(super) async fn query_hosts(&self, identity: &Identity) -> Result<JoinedHosts> {
         self.authenticator.check_reader(identity)?;
         let _permit = self.throttle.expensive(identity).await;
-        Ok(self.event_loop.read(|cluster| cluster.roster()).await)
+        Ok(self.event_loop.read(|cluster| cluster.joined_hosts()).await)
     }
 
     pub(super) async fn remove_hosts(

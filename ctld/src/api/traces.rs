@@ -4,7 +4,7 @@ use crane_model::api::{ApiError, JobQuery, Trace};
 use crane_model::job::JobId;
 
 use super::queries;
-use crate::core::Caller;
+use crate::core::{Caller, UserAction};
 use crate::runtime::{Handle, JobTraces};
 
 /// If the records cannot be read, the reply has a notice instead, and the command can still show
@@ -16,7 +16,9 @@ pub(super) async fn trace(
 ) -> Result<Trace, ApiError> {
     let job = queries::one(event_loop, JobQuery::of(id), id).await?.job;
     let checked = event_loop.read(move |cluster| {
-        cluster.check_owner(caller, &job).map(|()| (job.clone(), cluster.keeps_traces()))
+        cluster
+            .authorize(caller, UserAction::ControlJob(&job))
+            .map(|()| (job.clone(), cluster.keeps_traces()))
     });
     let (job, keeps_traces) = checked.await?;
 

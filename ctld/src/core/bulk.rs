@@ -11,7 +11,9 @@ use crane_model::bounds::{ARRAY_TASKS, CHANGE_TARGETS};
 use crane_model::job::{Job, JobId, JobRef, TaskSet};
 use crane_model::step::StepKey;
 
-use super::{Caller, Cluster, Now};
+use super::authorization::Caller;
+use super::cluster::Cluster;
+use super::time::Now;
 
 /// The most steps of searching that a request with several targets may take, where a step examines one
 /// record or one task. It equals the cost of splitting the largest array once.
@@ -44,10 +46,10 @@ impl AppliedChange {
 }
 
 /// What happened to each record of one target.
-pub type TargetOutcome = Vec<Result<AppliedChange, ApiError>>;
+pub(crate) type TargetOutcome = Vec<Result<AppliedChange, ApiError>>;
 
 /// The jobs whose ended runs [`Cluster::change_jobs`] needs from the store.
-pub fn ended_jobs_needed(request: &BulkChange) -> Vec<JobId> {
+pub(crate) fn ended_jobs_needed(request: &BulkChange) -> Vec<JobId> {
     let Change::Requeue { .. } = request.change else { return Vec::new() };
     let ids: BTreeSet<JobId> = request.targets.iter().map(|target| target.jobs.job).collect();
     ids.into_iter().collect()
@@ -55,7 +57,7 @@ pub fn ended_jobs_needed(request: &BulkChange) -> Vec<JobId> {
 
 /// Leaves out what a user need not hear. Of an array, it is enough that some tasks were in a state for
 /// the change, except that every task which keeps its old time limit is reported.
-pub fn summarize(change: Change, mut outcome: TargetOutcome) -> TargetResults {
+pub(crate) fn summarize(change: Change, mut outcome: TargetOutcome) -> TargetResults {
     let is_about_state = |error: &ApiError| {
         matches!(error.code.class(), ErrorClass::WrongState | ErrorClass::TooLate)
     };
@@ -104,7 +106,7 @@ impl Cluster {
         ended: &EndedJobs,
     ) -> Result<Vec<JobId>, ApiError> {
         let ended: Vec<JobId> = ended.among(wanted).collect();
-        let mut records = match self.select(caller, wanted).map_err(ApiError::from) {
+        let mut records = match self.select(caller, wanted) {
             Ok(selection) => selection.jobs,
             Err(error) if error.code.class() == ErrorClass::NotFound && !ended.is_empty() => {
                 Vec::new()
@@ -130,7 +132,7 @@ impl Cluster {
         now: Now,
     ) -> Result<AppliedChange, ApiError> {
         let request = ChangeRequest { job, change, force, key: None };
-        let result = self.change(caller, &request, now).map_err(ApiError::from);
+        let result = self.change(caller, &request, now);
         let changed = match (result, change, ended.by_id.get(&job)) {
             (Err(error), Change::Requeue { hold }, Some(last_run))
                 if error.code == ErrorCode::TooLate =>
@@ -180,7 +182,7 @@ impl Cluster {
 
     fn index(&self, array: JobId, ended: &EndedJobs) -> ArrayIndex {
         let (whole, mut index) = (JobRef { job: array, tasks: None }, ArrayIndex::default());
-        for job in self.members(&whole).chain(ended.of_array(array)) {
+        for job in self.view().jobs.matching(&whole).chain(ended.of_array(array)) {
             index.records += 1;
             let Some(slice) = job.array.as_ref().filter(|slice| slice.job == array) else {
                 continue;

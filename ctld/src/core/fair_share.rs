@@ -1,19 +1,33 @@
-//! Decayed past use of CPUs, by user and by account.
+//! Past use of CPUs by each user and account, decaying with `PriorityDecayHalfLife`.
 
 use std::collections::BTreeMap;
 use std::f64::consts::LN_2;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crane_model::Job;
+use crane_model::job::Job;
 use jiff::Timestamp;
 
+/// Whom use is charged to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Association {
     User(u32),
     Account(String),
 }
 
-/// What the store keeps of one holder. Use since then comes from the jobs that are still running.
+impl Association {
+    fn of(uid: u32, account: &str) -> impl Iterator<Item = Self> + use<> {
+        let account = (!account.is_empty()).then(|| Self::Account(account.to_owned()));
+        std::iter::once(Self::User(uid)).chain(account)
+    }
+
+    /// Users are compared with users, and accounts with accounts.
+    fn total_index(&self) -> usize {
+        matches!(self, Self::Account(_)).into()
+    }
+}
+
+/// One association's stored use. Use since `at` is derived from the jobs that are still running.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Usage {
     pub holder: Association,
@@ -21,19 +35,13 @@ pub struct Usage {
     pub at: Timestamp,
 }
 
-#[derive(Clone, Debug, Default)]
-pub(super) struct FairShare {
-    half_life: f64,
-    meters: BTreeMap<Association, Meter>,
-    /// Over all users, and over all accounts, with how many of them there are.
-    totals: [(Meter, u32); 2],
-}
-
-/// Counts running jobs as they run, with no tick: between changes of `cpus` the sum has a closed form.
+/// Decayed use. Running jobs are counted without a tick: while `cpus` stays the same, the sum has a
+/// closed form.
 #[derive(Clone, Copy, Debug, Default)]
 struct Meter {
     cpu_seconds: f64,
     at: Timestamp,
+    /// How many CPUs running jobs hold.
     cpus: f64,
 }
 
@@ -49,8 +57,59 @@ impl Meter {
     }
 }
 
+/// The use of all users together, or of all accounts together.
+#[derive(Clone, Copy, Debug, Default)]
+struct Total {
+    meter: Meter,
+    associations: u32,
+}
+
+/// Everyone's use, for reading.
+#[derive(Clone, Debug)]
+pub(crate) struct FairShare {
+    /// In seconds.
+    half_life: f64,
+    meters: BTreeMap<Association, Meter>,
+    totals: [Total; 2],
+}
+
 impl FairShare {
-    pub(super) fn restore<'a>(
+    /// 1 for a user who has used nothing, 0.5 for an equal share of all use, and less for more.
+    /// With an account, it is the mean of the user's factor and the account's.
+    pub(crate) fn factor(&self, uid: u32, account: &str, now: Timestamp) -> f64 {
+        let factor = |association: Association| {
+            let total = &self.totals[association.total_index()];
+            let read = |meter: &Meter| meter.read(now, self.half_life);
+            let used = self.meters.get(&association).map_or(0.0, read);
+            let fraction = if used > 0.0 { (used / read(&total.meter)).min(1.0) } else { 0.0 };
+            (-fraction * f64::from(total.associations)).exp2()
+        };
+        let count = if account.is_empty() { 1.0 } else { 2.0 };
+        Association::of(uid, account).map(factor).sum::<f64>() / count
+    }
+}
+
+pub(crate) struct FairShareTable {
+    current: Arc<FairShare>,
+    undo: FairShareUndo,
+}
+
+/// The values from before a batch.
+pub(crate) struct FairShareUndo {
+    half_life: f64,
+    totals: [Total; 2],
+    /// Only the meters that the batch changed.
+    meters: BTreeMap<Association, Option<Meter>>,
+}
+
+impl FairShareUndo {
+    fn new(current: &FairShare) -> Self {
+        Self { half_life: current.half_life, totals: current.totals, meters: BTreeMap::new() }
+    }
+}
+
+impl FairShareTable {
+    pub(crate) fn restore<'a>(
         half_life: Duration,
         stored: Vec<Usage>,
         running: impl Iterator<Item = &'a Job>,
@@ -62,62 +121,74 @@ impl FairShare {
         });
         let mut meters: BTreeMap<Association, Meter> = stored.collect();
         for job in running {
-            for holder in holders(job.owner.uid, &job.spec.account) {
-                meters.entry(holder).or_insert(Meter { at: now, ..Meter::default() }).cpus +=
-                    cpus(job);
+            for association in Association::of(job.owner.uid, &job.spec.account) {
+                let unused = Meter { at: now, ..Meter::default() };
+                meters.entry(association).or_insert(unused).cpus += cpus(job);
             }
         }
-        let mut totals = [(Meter::default(), 0); 2];
-        for (holder, meter) in &meters {
-            let (total, count) = &mut totals[kind(holder)];
-            total.add(meter.read(now, half_life), meter.cpus, now, half_life);
-            *count += 1;
+        let mut totals = [Total::default(); 2];
+        for (association, meter) in &meters {
+            let total = &mut totals[association.total_index()];
+            total.meter.add(meter.read(now, half_life), meter.cpus, now, half_life);
+            total.associations += 1;
         }
-        Self { half_life, meters, totals }
+        let current = FairShare { half_life, meters, totals };
+        Self { undo: FairShareUndo::new(&current), current: Arc::new(current) }
     }
 
-    /// Use until now has decayed by the old one.
-    pub(super) fn set_half_life(&mut self, half_life: Duration, now: Timestamp) {
-        let totals = self.totals.iter_mut().map(|(total, _)| total);
-        self.meters
-            .values_mut()
-            .chain(totals)
-            .for_each(|meter| meter.add(0.0, 0.0, now, self.half_life));
-        self.half_life = seconds(half_life);
+    pub(crate) fn current(&self) -> &Arc<FairShare> {
+        &self.current
     }
 
-    pub(super) fn started(&mut self, job: &Job, now: Timestamp) -> Vec<Usage> {
-        self.change(job, cpus(job), now)
+    /// The new half-life applies only from `now` on.
+    pub(crate) fn set_half_life(&mut self, half_life: Duration, now: Timestamp) {
+        if seconds(half_life) != self.current.half_life {
+            let all: Vec<Association> = self.current.meters.keys().cloned().collect();
+            all.into_iter().for_each(|association| self.add_cpus(association, 0.0, now));
+            Arc::make_mut(&mut self.current).half_life = seconds(half_life);
+        }
     }
 
-    pub(super) fn ended(&mut self, job: &Job, now: Timestamp) -> Vec<Usage> {
-        self.change(job, -cpus(job), now)
+    pub(crate) fn job_started(&mut self, job: &Job, now: Timestamp) {
+        Association::of(job.owner.uid, &job.spec.account)
+            .for_each(|association| self.add_cpus(association, cpus(job), now));
     }
 
-    /// 1 for someone who has used nothing, a half for an equal share, and so on down. With an account
-    /// it is the mean of the user's and the account's.
-    pub(super) fn factor(&self, uid: u32, account: &str, now: Timestamp) -> f64 {
-        let of = |holder: Association| {
-            let (total, count) = &self.totals[kind(&holder)];
-            let used =
-                self.meters.get(&holder).map_or(0.0, |meter| meter.read(now, self.half_life));
-            let fraction =
-                if used > 0.0 { (used / total.read(now, self.half_life)).min(1.0) } else { 0.0 };
-            (-fraction * f64::from(*count)).exp2()
-        };
-        holders(uid, account).map(of).sum::<f64>() / if account.is_empty() { 1.0 } else { 2.0 }
+    pub(crate) fn job_ended(&mut self, job: &Job, now: Timestamp) {
+        Association::of(job.owner.uid, &job.spec.account)
+            .for_each(|association| self.add_cpus(association, -cpus(job), now));
     }
 
-    fn change(&mut self, job: &Job, cpus: f64, now: Timestamp) -> Vec<Usage> {
-        let change = |holder: Association| {
-            let (total, count) = &mut self.totals[kind(&holder)];
-            *count += u32::from(!self.meters.contains_key(&holder));
-            let meter = self.meters.entry(holder.clone()).or_default();
-            meter.add(0.0, cpus, now, self.half_life);
-            total.add(0.0, cpus, now, self.half_life);
-            Usage { holder, cpu_seconds: meter.cpu_seconds, at: meter.at }
-        };
-        holders(job.owner.uid, &job.spec.account).map(change).collect()
+    /// Returns the usage to store, and how to undo the batch.
+    pub(crate) fn finish_batch(&mut self) -> (Vec<Usage>, FairShareUndo) {
+        let undo = std::mem::replace(&mut self.undo, FairShareUndo::new(&self.current));
+        let changed = undo.meters.keys().filter_map(|association| {
+            let Meter { cpu_seconds, at, .. } = *self.current.meters.get(association)?;
+            Some(Usage { holder: association.clone(), cpu_seconds, at })
+        });
+        (changed.collect(), undo)
+    }
+
+    pub(crate) fn undo(&mut self, undo: FairShareUndo) {
+        let current = Arc::make_mut(&mut self.current);
+        (current.half_life, current.totals) = (undo.half_life, undo.totals);
+        for (association, old) in undo.meters {
+            match old {
+                Some(meter) => current.meters.insert(association, meter),
+                None => current.meters.remove(&association),
+            };
+        }
+        self.undo = FairShareUndo::new(current);
+    }
+
+    fn add_cpus(&mut self, association: Association, cpus: f64, now: Timestamp) {
+        let FairShare { half_life, meters, totals } = Arc::make_mut(&mut self.current);
+        let (total, old) =
+            (&mut totals[association.total_index()], meters.get(&association).copied());
+        total.associations += u32::from(old.is_none());
+        total.meter.add(0.0, cpus, now, *half_life);
+        meters.entry(association.clone()).or_default().add(0.0, cpus, now, *half_life);
+        self.undo.meters.entry(association).or_insert(old);
     }
 }
 
@@ -126,15 +197,6 @@ fn seconds(half_life: Duration) -> f64 {
     if half_life.is_zero() { 1e12 } else { half_life.as_secs_f64() }
 }
 
-fn holders(uid: u32, account: &str) -> impl Iterator<Item = Association> + use<> {
-    std::iter::once(Association::User(uid))
-        .chain((!account.is_empty()).then(|| Association::Account(account.to_owned())))
-}
-
-fn kind(holder: &Association) -> usize {
-    matches!(holder, Association::Account(_)).into()
-}
-
 fn cpus(job: &Job) -> f64 {
-    job.shares().iter().map(|share| f64::from(share.resources.cpus)).sum()
+    job.allocations().iter().map(|part| f64::from(part.resources.cpus)).sum()
 }

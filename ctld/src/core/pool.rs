@@ -1,101 +1,138 @@
-//! Something that jobs share over time: a node's CPUs, memory and devices, or the seats of a licence.
+//! A resource that jobs share over time: one node's CPUs, memory and devices, or one license.
 //!
-//! `Timestamp::MAX` stands for a moment that nobody can name, such as the end of a job with no limit.
+//! `Timestamp::MAX` stands for an unknown time, such as the end of a job that has no time limit.
 
-use crane_model::JobId;
+use crane_model::job::JobId;
 use jiff::Timestamp;
 
-use super::stock::Stock;
-
-#[derive(Debug)]
-pub(super) struct Pool {
-    pub total: Stock,
-    pub allocated: Stock,
-    pub tenants: Vec<Tenant>,
+/// An amount of a resource. The arithmetic saturates, because a reconfiguration may make a pool
+/// smaller than what its running jobs hold.
+pub(crate) trait Amount: Copy + Default {
+    fn add(&mut self, other: &Self);
+    fn subtract(&mut self, other: &Self);
+    /// The smaller of the two in every dimension.
+    fn smaller(self, other: Self) -> Self;
 }
 
+impl Amount for u32 {
+    fn add(&mut self, other: &Self) {
+        *self = self.saturating_add(*other);
+    }
+
+    fn subtract(&mut self, other: &Self) {
+        *self = self.saturating_sub(*other);
+    }
+
+    fn smaller(self, other: Self) -> Self {
+        self.min(other)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Pool<A> {
+    total: A,
+    allocated: A,
+    allocations: Vec<RunningAllocation<A>>,
+}
+
+/// What a running job holds of a pool.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Tenant {
+pub(crate) struct RunningAllocation<A> {
     pub job: JobId,
-    pub resources: Stock,
-    /// When SIGKILL will have ended it, at the latest.
-    pub gone_by: Timestamp,
+    pub amount: A,
+    /// The time by which SIGKILL will have ended the job.
+    pub latest_end: Timestamp,
 }
 
+/// What the backfill plan has set aside of a pool for a pending job.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PlannedAllocation<A> {
+    pub amount: A,
+    pub period: Period,
+}
+
+/// It includes `from` and excludes `until`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Window {
+pub(crate) struct Period {
     pub from: Timestamp,
     pub until: Timestamp,
 }
 
-/// Resources that a waiting job has been promised.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Claim {
-    pub resources: Stock,
-    pub window: Window,
-}
-
-impl Pool {
-    pub(super) fn new(total: Stock) -> Self {
-        Self { total, allocated: Stock::default(), tenants: Vec::new() }
+impl<A: Amount> Pool<A> {
+    pub(crate) fn new(total: A) -> Self {
+        Self { total, ..Self::default() }
     }
 
-    pub(super) fn free(&self) -> Stock {
+    pub(crate) fn total(&self) -> A {
+        self.total
+    }
+
+    pub(crate) fn allocated(&self) -> A {
+        self.allocated
+    }
+
+    pub(crate) fn free(&self) -> A {
         let mut free = self.total;
-        free -= self.allocated;
+        free.subtract(&self.allocated);
         free
     }
 
-    /// No more is free before then than now.
-    pub(super) fn eases_at(&self) -> Option<Timestamp> {
-        self.tenants.iter().map(|tenant| tenant.gone_by).min()
+    pub(crate) fn allocations(&self) -> &[RunningAllocation<A>] {
+        &self.allocations
     }
 
-    pub(super) fn add(&mut self, tenant: Tenant) {
-        self.allocated += tenant.resources;
-        self.tenants.push(tenant);
+    pub(crate) fn jobs(&self) -> impl Iterator<Item = JobId> {
+        self.allocations.iter().map(|allocation| allocation.job)
     }
 
-    pub(super) fn remove(&mut self, job: JobId) {
-        self.tenants
-            .extract_if(.., |tenant| tenant.job == job)
-            .for_each(|tenant| self.allocated -= tenant.resources);
+    /// The earliest time at which resources are released, if every job runs to its limit.
+    pub(crate) fn next_release(&self) -> Option<Timestamp> {
+        self.allocations.iter().map(|allocation| allocation.latest_end).min()
     }
 
-    pub(super) fn retime(&mut self, job: JobId, gone_by: Timestamp) {
-        self.tenants
-            .iter_mut()
-            .filter(|tenant| tenant.job == job)
-            .for_each(|tenant| tenant.gone_by = gone_by);
+    pub(crate) fn allocate(&mut self, job: JobId, amount: A, latest_end: Timestamp) {
+        self.allocated.add(&amount);
+        self.allocations.push(RunningAllocation { job, amount, latest_end });
     }
 
-    /// What is free throughout `window`, supposing that the tenants in `absent` have gone. Others are
-    /// there `now` even if they are overdue.
-    pub(super) fn available(
+    pub(crate) fn release(&mut self, job: JobId) {
+        for released in self.allocations.extract_if(.., |allocation| allocation.job == job) {
+            self.allocated.subtract(&released.amount);
+        }
+    }
+
+    pub(crate) fn set_latest_end(&mut self, job: JobId, latest_end: Timestamp) {
+        for allocation in self.allocations.iter_mut().filter(|allocation| allocation.job == job) {
+            allocation.latest_end = latest_end;
+        }
+    }
+
+    /// What is free throughout `period`, not counting the jobs for which `is_ignored` holds.
+    /// A job that is past its latest end still holds its resources at `now`.
+    pub(crate) fn available(
         &self,
-        window: Window,
+        period: Period,
         now: Timestamp,
-        claims: &[Claim],
-        absent: &dyn Fn(JobId) -> bool,
-    ) -> Stock {
-        let free_at = |moment: Timestamp| {
+        planned: &[PlannedAllocation<A>],
+        is_ignored: &dyn Fn(JobId) -> bool,
+    ) -> A {
+        let free_at = |time: Timestamp| {
             let mut free = self.total;
-            let present = self
-                .tenants
-                .iter()
-                .filter(|tenant| (moment <= now || moment < tenant.gone_by) && !absent(tenant.job));
-            present.for_each(|tenant| free -= tenant.resources);
-            let in_force = claims
-                .iter()
-                .filter(|claim| claim.window.from <= moment && moment < claim.window.until);
-            in_force.for_each(|claim| free -= claim.resources);
+            for running in &self.allocations {
+                if (time <= now || time < running.latest_end) && !is_ignored(running.job) {
+                    free.subtract(&running.amount);
+                }
+            }
+            for plan in planned {
+                if plan.period.from <= time && time < plan.period.until {
+                    free.subtract(&plan.amount);
+                }
+            }
             free
         };
-        // Less is free only where a claim begins.
-        let drops = claims
-            .iter()
-            .map(|claim| claim.window.from)
-            .filter(|from| window.from < *from && *from < window.until);
-        drops.map(free_at).fold(free_at(window.from), Stock::least)
+        // The free amount can fall only where a planned allocation begins.
+        let starts = planned.iter().map(|plan| plan.period.from);
+        let within = starts.filter(|start| period.from < *start && *start < period.until);
+        within.map(free_at).fold(free_at(period.from), A::smaller)
     }
 }

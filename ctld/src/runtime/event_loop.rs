@@ -11,10 +11,7 @@ use super::inbox::{BatchLimits, Inbox};
 use super::message::{Message, OpenBatch, Read};
 use super::node_event::NodeEvent;
 use super::recent::{ReadMarks, RecentBatches};
-use crate::core::{Cluster, Now};
-
-/// The core cannot undo a batch yet, so for now a failed commit stops the controller.
-struct Undo;
+use crate::core::{Cluster, Now, Undo};
 
 /// The wall clock may be stepped during a wait.
 const MAX_WAIT: Duration = Duration::from_secs(1);
@@ -174,7 +171,7 @@ impl EventLoop {
         }
 
         let decided = (self.clock)();
-        let (effects, undo) = (self.cluster.finish_batch(decided), Undo);
+        let (effects, undo) = self.cluster.finish_batch(decided);
         let finished = (self.clock)().monotonic;
         self.recent.record_jobs(&effects.jobs);
         let reconciled = node_events.iter().filter_map(NodeEvent::reconciles).collect();
@@ -210,7 +207,7 @@ impl EventLoop {
     /// The committer refuses these batches' requests.
     fn undo_all_in_flight(&mut self) {
         while let Some(batch) = self.in_flight.pop_back() {
-            assert!(!matches!(batch.undo, Undo), "a commit failed");
+            self.cluster.undo(batch.undo);
             self.recent.undo_newest();
             self.inbox.put_back(batch.node_events);
             batch.reads.into_iter().rev().for_each(|read| self.reads.push_front(read));

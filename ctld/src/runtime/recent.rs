@@ -13,7 +13,6 @@ use crane_model::job::{Job, JobId};
 use crane_model::step::StepKey;
 
 use super::batch::store_failure;
-use crate::core::Packed;
 
 /// A read that hangs for longer than this is refused, so that it cannot pin batches without end.
 const MAX_READ_TIME: Duration = Duration::from_secs(60);
@@ -53,7 +52,7 @@ struct RecentBatch {
     number: u64,
     granted: HashMap<SubmissionKey, StepKey>,
     /// By an id that names the job, which is its own or its array's, and then by its own.
-    ended: BTreeMap<(JobId, JobId), Packed<Job>>,
+    ended: BTreeMap<(JobId, JobId), Arc<Job>>,
 }
 
 impl RecentBatches {
@@ -80,13 +79,12 @@ impl RecentBatches {
 
     /// Takes the jobs that the open batch changed. Only ended runs are kept, since the core itself
     /// knows every unfinished job, a requeued one included.
-    pub(super) fn record_jobs(&mut self, changed: &[Packed<Job>]) {
+    pub(super) fn record_jobs(&mut self, changed: &[Arc<Job>]) {
         let Some(open) = self.batches.back_mut() else { return };
-        for record in changed {
-            let job = record.peek();
+        for job in changed {
             if job.outcome().is_some() {
                 open.ended
-                    .extend([job.array_job_id(), job.id].map(|id| ((id, job.id), record.clone())));
+                    .extend([job.array_job_id(), job.id].map(|id| ((id, job.id), job.clone())));
             }
         }
     }
@@ -130,10 +128,10 @@ impl RecentBatches {
         for batch in self.batches.iter().skip_while(|batch| batch.number <= *mark.0) {
             granted = granted.or_else(|| batch.granted.get(&key?).copied());
             let named = |id: &JobId| batch.ended.range((*id, JobId(0))..=(*id, JobId(u64::MAX)));
-            for job in jobs.iter().flat_map(named).map(|(_, record)| record.peek()) {
+            for (_, job) in jobs.iter().flat_map(named) {
                 // The read may have seen this batch, and later ones too.
                 if last_runs.get(&job.id).is_none_or(|read| read.restarts <= job.restarts) {
-                    last_runs.insert(job.id, job.into_owned());
+                    last_runs.insert(job.id, Job::clone(job));
                 }
             }
         }

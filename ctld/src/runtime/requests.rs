@@ -7,7 +7,7 @@ use crane_model::job::{Job, JobId, JobSpec};
 use crane_model::step::{StepKey, StepSpec};
 
 use super::handle::{Grant, Handle, Keyed};
-use crate::core::{Caller, Cluster, Now};
+use crate::core::{Caller, Cluster, Now, UserAction};
 use crate::store::Digested;
 
 pub enum Work {
@@ -80,7 +80,7 @@ impl Handle {
         let describe = move |cluster: &mut Cluster, stored: Vec<Job>, now: Now| {
             let missing = || ApiError::new(ErrorCode::NoSuchJob, format!("there is no job {id}"));
             let job = stored.into_iter().find(|job| job.id == id).ok_or_else(missing)?;
-            cluster.check_owner(caller, &job)?;
+            cluster.authorize(caller, UserAction::ControlJob(&job))?;
             let changed = Changed {
                 before: job.clone(),
                 after: job,
@@ -104,12 +104,12 @@ fn change_or_requeue_ended(
     stored: Vec<Job>,
     now: Now,
 ) -> Result<Changed, ApiError> {
-    let result = cluster.change(caller, request, now).map_err(ApiError::from);
+    let result = cluster.change(caller, request, now);
     if let (Err(error), Change::Requeue { hold }) = (&result, request.change)
         && error.code == ErrorCode::TooLate
         && let Some(job) = cluster.ended(stored).into_iter().find(|job| job.id == request.job)
     {
-        return cluster.requeue_ended(caller, job, hold, now).map_err(ApiError::from);
+        return cluster.requeue_ended(caller, job, hold, now);
     }
     result
 }

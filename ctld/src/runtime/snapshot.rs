@@ -151,7 +151,7 @@ impl SnapshotWriter {
             drop(self.snapshot.change(|state| std::mem::replace(&mut state.hosts, hosts)));
         }
         if self.has_remote_hosts() {
-            effects.jobs.iter().for_each(|job| self.update_job(&job.peek()));
+            effects.jobs.iter().for_each(|job| self.update_job(job));
         }
     }
 

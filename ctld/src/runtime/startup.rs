@@ -54,7 +54,7 @@ impl Parts {
         let mut snapshot = SnapshotWriter::new(Arc::new(config.clone()), &stored.members);
         let mut job_count = 0_u64;
         let jobs = store.unfinished_jobs().inspect(|job| {
-            job.iter().for_each(|job| snapshot.update_job(&job.peek()));
+            job.iter().for_each(|job| snapshot.update_job(job.job()));
             job_count += 1;
         });
         let cluster = Cluster::restore(config, operator, stored, jobs, clock())?;

@@ -16,7 +16,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::cursor::Cursor;
 use super::epoch::StoreEpoch;
-use crate::core::{Effects, Packed, Snapshot};
+use crate::core::{Effects, Snapshot, StoredJob};
 
 /// The store's one writer. Its methods block.
 pub trait Store: Send {
@@ -27,7 +27,7 @@ pub trait Store: Send {
 
     fn snapshot(&mut self) -> Result<Snapshot>;
 
-    fn unfinished_jobs(&self) -> Box<dyn Iterator<Item = Result<Packed<Job>>>>;
+    fn unfinished_jobs(&self) -> Box<dyn Iterator<Item = Result<StoredJob>>>;
 
     /// Writes the batches in one transaction, which is on disk when this returns. If all of them
     /// are empty, nothing is written, not even a batch number.

@@ -3,12 +3,11 @@
 use std::sync::mpsc::sync_channel;
 
 use anyhow::{Context, Result};
-use crane_model::job::Job;
 
 use super::rows::read_usage;
 use super::sql::{Connection, Location};
 use super::values::{Row, values};
-use crate::core::{Packed, Snapshot};
+use crate::core::{Snapshot, StoredJob};
 
 /// How many job records the reading thread hands over at a time.
 const CHUNK_SIZE: usize = 128;
@@ -43,7 +42,7 @@ pub(super) fn snapshot(connection: &mut Connection) -> Result<Snapshot> {
 
 /// Another thread reads the rows while the caller decodes them. Decoding on that thread too is
 /// slower, because the two threads then contend for the allocator.
-pub(super) fn unfinished_jobs(location: Location) -> impl Iterator<Item = Result<Packed<Job>>> {
+pub(super) fn unfinished_jobs(location: Location) -> impl Iterator<Item = Result<StoredJob>> {
     let (sender, chunks) = sync_channel(4);
     std::thread::spawn(move || {
         let mut chunk = Vec::new();
@@ -60,5 +59,5 @@ pub(super) fn unfinished_jobs(location: Location) -> impl Iterator<Item = Result
         chunk.extend(read.err().map(Err));
         sender.send(chunk).ok();
     });
-    chunks.into_iter().flatten().map(|record| Ok(Packed::from_bytes(record?)?))
+    chunks.into_iter().flatten().map(|record| Ok(StoredJob::decode(record?)?))
 }

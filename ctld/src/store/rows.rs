@@ -12,7 +12,7 @@ use super::columns::{self, WRITE_JOB};
 use super::interface::{Batch, Digested, Submission};
 use super::sql::Connection;
 use super::values::{Row, Value, values};
-use crate::core::{Association, Packed, Usage};
+use crate::core::{Association, Usage};
 
 type Write = (&'static str, Vec<Value>);
 
@@ -70,7 +70,7 @@ fn records<'a>(
         [("DELETE FROM invitations", values![])].into_iter().chain(each)
     });
     (submissions.iter().flat_map(submission))
-        .chain(effects.jobs.iter().map(job))
+        .chain(effects.jobs.iter().map(|record| job(record)))
         .chain(effects.steps.iter().map(|one| step(one)))
         .chain(effects.events.iter().map(event))
         .chain(effects.usage.iter().map(move |one| (usage_sql, usage(one))))
@@ -91,7 +91,7 @@ fn submission(Submission { key, step, payload }: &Submission) -> impl Iterator<I
         .chain([("INSERT INTO submissions VALUES (?1, ?2)", values![&key.0[..], step.to_bytes()])])
 }
 
-fn job(job: &Packed<Job>) -> Write {
+fn job(job: &Job) -> Write {
     (WRITE_JOB, columns::job_row(job, job.to_bytes()))
 }
 

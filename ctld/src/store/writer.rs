@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use crane_model::job::{Digest, Job, Payload, PayloadRef};
+use crane_model::job::{Digest, Payload, PayloadRef};
 use rusqlite::ErrorCode;
 
 use super::checkpoints::Checkpoints;
@@ -17,7 +17,7 @@ use super::readers::Readers;
 use super::sql::{Connection, Location};
 use super::values::values;
 use super::{live, migration, rows};
-use crate::core::{Packed, Snapshot};
+use crate::core::{Snapshot, StoredJob};
 
 const PAYLOAD_CACHE_BYTES: usize = 16 << 20;
 
@@ -115,7 +115,7 @@ impl Store for Writer {
         live::snapshot(&mut self.connection)
     }
 
-    fn unfinished_jobs(&self) -> Box<dyn Iterator<Item = Result<Packed<Job>>>> {
+    fn unfinished_jobs(&self) -> Box<dyn Iterator<Item = Result<StoredJob>>> {
         Box::new(live::unfinished_jobs(self.location.clone()))
     }
 

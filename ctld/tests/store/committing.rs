@@ -3,7 +3,6 @@
 use crane_ctld::testing::store::{Digested, Effects, Fenced, Store, Writer, is_cut_off};
 use crane_model::api::{JobQuery, StepSelection, SubmissionKey};
 use crane_model::job::JobId;
-#[allow(unused_imports)]
 use crane_protos::Message;
 
 use crate::fixture::{Fixture, commit, commit_jobs, fill, next_batch, unfinished_records};

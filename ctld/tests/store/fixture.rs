@@ -131,7 +131,7 @@ pub(crate) fn list(store: &Writer, query: &JobQuery) -> Vec<Job> {
 }
 
 pub(crate) fn unfinished_records(store: &Writer) -> BTreeSet<Vec<u8>> {
-    store.unfinished_jobs().map(|job| job.unwrap().to_bytes()).collect()
+    store.unfinished_jobs().map(|job| job.unwrap().job().to_bytes()).collect()
 }
 
 /// The live state and the first page of the queue, in a form that can be compared.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::api::{ApiError, ErrorCode};
 use crate::node::is_plain_name;
 use crate::resources::{DeviceSet, GPU, TaskGeometry, label};
 use crate::text::{Invalid, digits, invalid};
@@ -151,7 +152,7 @@ impl Gres {
 
     /// Fills in the numbers of nodes and tasks that the GPU options imply, or returns an error if
     /// they conflict.
-    pub fn reconcile(&mut self, shape: &mut TaskGeometry) -> Result<(), Invalid> {
+    pub fn resolve(&mut self, shape: &mut TaskGeometry) -> Result<(), ApiError> {
         // Move requests for zero GPUs to `per_node`, so that they have one form. They are kept
         // because a step that asks for none differs from a step that does not ask.
         let zeros = [&mut self.gpus, &mut self.gpus_per_task]
@@ -159,10 +160,16 @@ impl Gres {
         self.per_node.extend(zeros.into_iter().flatten());
         self.unify_gpu_type()?;
         if self.cpus_per_gpu == Some(0) || self.tasks_per_gpu == Some(0) {
-            return Err(invalid!("the numbers of CPUs and tasks for a GPU must be at least 1"));
+            return Err(conflict(
+                &[],
+                "the numbers of CPUs and tasks for a GPU must be at least 1",
+            ));
         }
         if self.cpus_per_gpu.and(shape.cpus_per_task).is_some() {
-            return Err(invalid!("--cpus-per-gpu cannot go with --cpus-per-task"));
+            return Err(conflict(
+                &["cpus-per-gpu", "cpus-per-task"],
+                "--cpus-per-gpu cannot go with --cpus-per-task",
+            ));
         }
         let count = |request: &Option<GresRequest>| request.as_ref().map(|request| request.count);
         let (total, per_node, per_task) =
@@ -171,13 +178,19 @@ impl Gres {
         if let Some((total, each)) = total.zip(per_node) {
             let range = shape.nodes.map(|min| min..=shape.most_nodes.unwrap_or(min));
             if total % each != 0 || range.is_some_and(|range| !range.contains(&(total / each))) {
-                return Err(invalid!("--gpus={total} is not {each} on each of the nodes"));
+                return Err(conflict(
+                    &["gpus"],
+                    format!("--gpus={total} is not {each} on each of the nodes"),
+                ));
             }
             (shape.nodes, shape.most_nodes) = (Some(total / each), None);
             if let Some(tasks) = shape.tasks.filter(|tasks| *tasks < total / each) {
-                return Err(invalid!(
-                    "--ntasks={tasks} is too few for the {} nodes that --gpus={total} needs",
-                    total / each
+                return Err(conflict(
+                    &["ntasks", "gpus"],
+                    format!(
+                        "--ntasks={tasks} is too few for the {} nodes that --gpus={total} needs",
+                        total / each
+                    ),
                 ));
             }
         }
@@ -185,14 +198,20 @@ impl Gres {
             let by_nodes = shape.nodes.zip(shape.tasks_per_node).map(|_| shape.task_count());
             let tasks = shape.tasks.or(by_nodes).unwrap_or(total / each);
             if tasks.checked_mul(each) != Some(total) {
-                return Err(invalid!("--gpus={total} is not {each} for each of the tasks"));
+                return Err(conflict(
+                    &["gpus"],
+                    format!("--gpus={total} is not {each} for each of the tasks"),
+                ));
             }
             shape.tasks = Some(tasks);
         }
         if let Some((on_node, each)) = per_node.zip(per_task) {
             if on_node / each < shape.tasks_per_node.unwrap_or(1) {
-                return Err(invalid!(
-                    "--gpus-per-task={each} needs more than the {on_node} GPUs asked for on a node"
+                return Err(conflict(
+                    &["gpus-per-task"],
+                    format!(
+                        "--gpus-per-task={each} needs more than the {on_node} GPUs asked for on a node"
+                    ),
                 ));
             }
             if shape.tasks.or(shape.tasks_per_node).is_none() {
@@ -201,13 +220,17 @@ impl Gres {
         }
         self.apply_tasks_per_gpu(shape)?;
         match self.gpus_anywhere().map(|request| request.count) {
-            Some(total) if total < shape.min_nodes() => Err(invalid!(
-                "--gpus={total} is too few for {} nodes, which need one each",
-                shape.min_nodes()
+            Some(total) if total < shape.min_nodes() => Err(conflict(
+                &["gpus"],
+                format!(
+                    "--gpus={total} is too few for {} nodes, which need one each",
+                    shape.min_nodes()
+                ),
             )),
-            _ if self.cpus_per_gpu.is_some() && !self.asks_for_gpus() => {
-                Err(invalid!("--cpus-per-gpu needs a number of GPUs (add --gpus or --gres)"))
-            }
+            _ if self.cpus_per_gpu.is_some() && !self.asks_for_gpus() => Err(conflict(
+                &["cpus-per-gpu", "gpus", "gres"],
+                "--cpus-per-gpu needs a number of GPUs (add --gpus or --gres)",
+            )),
             _ => Ok(()),
         }
     }
@@ -217,7 +240,7 @@ impl Gres {
     }
 
     /// If several options count the same GPUs, a type named by one of them applies to all.
-    fn unify_gpu_type(&mut self) -> Result<(), Invalid> {
+    fn unify_gpu_type(&mut self) -> Result<(), ApiError> {
         if self.gpus_per_node().is_none() && (self.gpus.is_none() || self.gpus_per_task.is_none()) {
             return Ok(());
         }
@@ -230,9 +253,9 @@ impl Gres {
         let all = self.per_node.iter_mut().chain(&mut self.gpus).chain(&mut self.gpus_per_task);
         for request in all.filter(|request| request.is_for_gpus()) {
             if !request.model.is_empty() && request.model != model {
-                return Err(invalid!(
-                    "the GPUs are asked to be both {model} and {}",
-                    request.model
+                return Err(conflict(
+                    &[],
+                    format!("the GPUs are asked to be both {model} and {}", request.model),
                 ));
             }
             request.model.clone_from(&model);
@@ -240,10 +263,13 @@ impl Gres {
         Ok(())
     }
 
-    fn apply_tasks_per_gpu(&mut self, shape: &mut TaskGeometry) -> Result<(), Invalid> {
+    fn apply_tasks_per_gpu(&mut self, shape: &mut TaskGeometry) -> Result<(), ApiError> {
         let Some(each) = self.tasks_per_gpu else { return Ok(()) };
         if self.gpus_per_task.is_some() {
-            return Err(invalid!("--ntasks-per-gpu cannot go with --gpus-per-task"));
+            return Err(conflict(
+                &["ntasks-per-gpu", "gpus-per-task"],
+                "--ntasks-per-gpu cannot go with --gpus-per-task",
+            ));
         }
         let (tasks, gpus) = match (self.gpus_per_node(), &self.gpus, shape.tasks) {
             (Some(gpus), ..) => (&mut shape.tasks_per_node, gpus),
@@ -254,14 +280,24 @@ impl Gres {
                 return Ok(());
             }
             (None, None, None) => {
-                return Err(invalid!("--ntasks-per-gpu needs --gpus, --gres or --ntasks"));
+                return Err(conflict(
+                    &["ntasks-per-gpu", "gpus", "gres", "ntasks"],
+                    "--ntasks-per-gpu needs --gpus, --gres or --ntasks",
+                ));
             }
         };
         match *tasks.get_or_insert(gpus.saturating_mul(each)) {
             tasks if tasks.div_ceil(each) == gpus => Ok(()),
-            tasks => Err(invalid!("--ntasks-per-gpu={each} is not {tasks} tasks on {gpus} GPUs")),
+            tasks => Err(conflict(
+                &["ntasks-per-gpu"],
+                format!("--ntasks-per-gpu={each} is not {tasks} tasks on {gpus} GPUs"),
+            )),
         }
     }
+}
+
+fn conflict(options: &[&str], message: impl Into<String>) -> ApiError {
+    ApiError::new(ErrorCode::InvalidRequest, message).with_options(options.iter().copied())
 }
 
 #[cfg(test)]

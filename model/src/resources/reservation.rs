@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use crate::job::{JobSpec, TimeLimit};
 use crate::text::HostList;
+use crate::warnings::SignalSpec;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reservation {
@@ -49,7 +50,12 @@ impl Reservation {
     /// Whether an outside job may use the reserved nodes until one of the reservation's jobs needs
     /// them.
     pub fn lends_to(&self, job: &JobSpec) -> bool {
-        job.signals.iter().any(|spec| spec.overlaps_reservation)
-            && job.longest_lead() <= self.max_start_delay
+        self.lends_to_warned(&job.signals)
+    }
+
+    /// As [`Self::lends_to`], for a job that has these warnings.
+    pub fn lends_to_warned(&self, signals: &[SignalSpec]) -> bool {
+        signals.iter().any(|spec| spec.overlaps_reservation)
+            && signals.iter().all(|spec| Some(spec.lead.duration()) <= self.max_start_delay)
     }
 }

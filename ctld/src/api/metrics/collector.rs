@@ -10,7 +10,7 @@ use prometheus_client::registry::Registry;
 use super::jobs::JobCounts;
 use super::latencies::Latencies;
 use super::nodes;
-use crate::core::{Cluster, Effects, Packed};
+use crate::core::{Cluster, Effects};
 use crate::runtime::{BatchTiming, CommitObserver};
 
 /// The committer updates one clone, and the endpoint reads another.
@@ -29,7 +29,7 @@ impl CommitObserver for Metrics {
 
     fn committed(&mut self, effects: &Effects, timing: &BatchTiming) {
         let Collected { jobs, latencies } = &mut *self.lock();
-        jobs.update(effects.jobs.iter().map(Packed::peek));
+        jobs.update(effects.jobs.iter().cloned());
         latencies.observe(effects, timing);
     }
 }

@@ -1,7 +1,7 @@
 //! Counts the unfinished jobs as their records change, so that a scrape looks at none of them.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use crane_model::api::PartitionReport;
 use crane_model::job::{Job, JobId, JobState};
@@ -21,7 +21,7 @@ pub(super) struct JobCounts {
 
 impl JobCounts {
     /// If a job was requeued, its ended run must come before its new one.
-    pub(super) fn update<'a>(&mut self, changed: impl Iterator<Item = Cow<'a, Job>>) {
+    pub(super) fn update(&mut self, changed: impl Iterator<Item = Arc<Job>>) {
         for job in changed {
             if let Some((labels, count)) = self.records.remove(&job.id) {
                 *self.totals.entry(labels).or_default() -= i64::from(count);

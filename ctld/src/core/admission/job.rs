@@ -1,0 +1,334 @@
+//! The rules that a job must pass when it is submitted, updated or requeued.
+
+use std::collections::BTreeSet;
+
+use crane_model::api::{ApiError, ErrorCode, JobPatch};
+use crane_model::job::{
+    ConditionState, Job, JobSpec, JobState, MailTypes, RequeuePolicy, TimeLimit, mail_addresses,
+};
+use crane_model::node::NodeName;
+use crane_model::resources::Reservation;
+use crane_model::text::LocalTime;
+use crane_model::warnings::{ClockInterval, Warning};
+use jiff::Timestamp;
+
+use super::devices;
+use super::request::{check_signals, normalize_layout};
+use super::shortfall::check_partition;
+use crate::core::authorization::{Authorizer, Caller, UserAction};
+use crate::core::jobs::eligibility::latest_start;
+use crate::core::partitions::Partition;
+use crate::core::view::ClusterView;
+
+/// Why a job is being admitted. A rule applies only if the occasion sets what the rule reads, so
+/// that a job can still be renamed after, say, its partition has been removed.
+#[derive(Clone, Copy)]
+pub(crate) enum Occasion<'a> {
+    /// `ended` is the last run of each finished job that the dependency names.
+    Submit {
+        ended: &'a [Job],
+    },
+    Update {
+        before: &'a Job,
+        patch: &'a JobPatch,
+    },
+    /// `force` lets a running job's new limit reach into a reservation.
+    SetTimeLimit {
+        before: &'a Job,
+        force: bool,
+    },
+    /// The job to admit is the next run.
+    Requeue {
+        before: &'a Job,
+    },
+}
+
+pub(crate) struct Admission<'a> {
+    pub view: &'a ClusterView<'a>,
+    pub authorizer: Authorizer<'a>,
+    pub caller: Caller,
+    pub now: Timestamp,
+}
+
+impl Admission<'_> {
+    /// Accepts `job` as the occasion would leave it, after filling in its defaults, or refuses it.
+    /// Returns notices for the caller.
+    pub(crate) fn admit(
+        &self,
+        job: &mut Job,
+        occasion: Occasion<'_>,
+    ) -> Result<Vec<String>, ApiError> {
+        let mut notices = Vec::new();
+        let (before, patch) = match occasion {
+            Occasion::Submit { .. } => (None, None),
+            Occasion::Update { before, patch } => (Some(before), Some(patch)),
+            Occasion::SetTimeLimit { before, .. } | Occasion::Requeue { before } => {
+                (Some(before), None)
+            }
+        };
+        let (is_new, is_pending) = (before.is_none(), job.state() == JobState::Pending);
+        let sets =
+            |field: fn(&JobPatch) -> bool| is_new || (is_pending && patch.is_some_and(field));
+
+        if is_new {
+            notices.extend(normalize(&mut job.spec)?);
+            self.authorizer.authorize(self.caller, UserAction::SubmitJob)?;
+        }
+        if patch.is_some() {
+            // The API has checked a submission's size before it reaches the core.
+            job.spec.check_bounds().map_err(|why| invalid(&[], why.0))?;
+        }
+        if sets(|patch| patch.account.is_some()) {
+            self.check_reservation(job, is_new)?;
+        }
+        if job.spec.nice < before.map_or(0, |before| before.spec.nice.min(0)) {
+            let action = UserAction::SetNegativeNice(if is_new { "--nice" } else { "Nice" });
+            self.authorizer
+                .authorize(self.caller, action)
+                .map_err(|it| it.with_options(["nice"]))?;
+        }
+        if is_new {
+            self.check_requirements(&job.spec)?;
+            notices.extend(self.check_mail(&mut job.spec)?);
+            notices.extend(self.drop_unknown_tmp_disk(&mut job.spec));
+        }
+        if sets(|patch| patch.partition.is_some()) {
+            // A job that moves keeps its limit, whatever the new partition's default is.
+            let limit = before.map_or(job.spec.limit, |before| Some(before.limit()));
+            job.terms.limit = self.choose_partitions(&mut job.spec, limit, &mut notices)?;
+        }
+        if let Occasion::SetTimeLimit { before, force } = occasion {
+            self.check_new_limit(before, job.limit(), force)?;
+        }
+        if let Occasion::Submit { ended } = occasion {
+            self.check_dependency(&mut job.spec, ended)?;
+        }
+        if before.is_none_or(|before| before.outcome().is_some()) {
+            self.view.limits().check_submit(job.owner.uid, job.count())?;
+        }
+        if is_new {
+            self.check_deadline(job)?;
+            notices.extend(warning_notices(job));
+        }
+        Ok(notices)
+    }
+
+    fn check_reservation(&self, job: &Job, is_new: bool) -> Result<(), ApiError> {
+        let (reservations, name) = (&self.view.capacity.reservations, &job.spec.reservation);
+        if is_new && !name.is_empty() && reservations.get(name).is_none() {
+            let why = format!("--reservation: there is no reservation {name:?}");
+            return Err(
+                ApiError::new(ErrorCode::InvalidReservation, why).with_options(["reservation"])
+            );
+        }
+        if self.view.admins.denies_reservation(reservations, job.owner, &job.spec) {
+            let why =
+                if is_new { "is for other users or accounts" } else { "is not for that account" };
+            let why = format!("reservation {name} {why}");
+            return Err(ApiError::new(ErrorCode::ReservationAccessDenied, why));
+        }
+        Ok(())
+    }
+
+    /// Checks the options that do not depend on the partition.
+    fn check_requirements(&self, spec: &JobSpec) -> Result<(), ApiError> {
+        for (index, license) in spec.licences.iter().enumerate() {
+            let why = match self.view.pools.licenses.get(&license.name).map(|pool| pool.total()) {
+                None => format!("--licenses: there is no licence {:?}", license.name),
+                Some(total) if total < license.count => format!(
+                    "the job can never run: it needs {license}, and there are {total} (see --licenses)"
+                ),
+                _ if spec.licences[..index].iter().any(|other| other.name == license.name) => {
+                    let why = format!("the licence {} is asked for twice", license.name);
+                    return Err(invalid(&[], why));
+                }
+                _ => continue,
+            };
+            return Err(ApiError::new(ErrorCode::InvalidLicense, why).with_options(["licenses"]));
+        }
+        let nodes = &self.view.capacity.nodes;
+        if let Some(node) = spec.excluded_nodes.0.iter().find(|node| nodes.id(node).is_none()) {
+            let why = format!("--exclude names {node}, and there is no such node");
+            return Err(ApiError::new(ErrorCode::InvalidNodeName, why).with_options(["exclude"]));
+        }
+        let excluded: BTreeSet<&NodeName> = spec.excluded_nodes.0.iter().collect();
+        if let Some(node) = spec.required_nodes.0.iter().find(|node| excluded.contains(node)) {
+            let why = format!("{node} is in both --nodelist and --exclude");
+            return Err(invalid(&["nodelist", "exclude"], why));
+        }
+        let RequeuePolicy { never, on_timeout, on_exit_codes, .. } = &spec.requeue;
+        if *never && (*on_timeout || !on_exit_codes.is_empty()) {
+            let why = "--requeue-on cannot go with --no-requeue";
+            return Err(invalid(&["requeue-on", "no-requeue"], why));
+        }
+        if spec.array.is_some() && !spec.is_batch() {
+            return Err(invalid(&[], "only a batch job can be an array"));
+        }
+        Ok(())
+    }
+
+    /// Returns a notice if the cluster cannot send the mail that the job asks for.
+    fn check_mail(&self, spec: &mut JobSpec) -> Result<Option<String>, ApiError> {
+        spec.mail_user = mail_addresses(&spec.mail_user)
+            .map_err(|why| invalid(&["mail-user"], format!("--mail-user: {why}")))?;
+        let has_program = self.view.capacity.config.mail_program.is_some();
+        Ok((spec.mail_types != MailTypes::NONE && !has_program)
+            .then(|| "no mail will be sent, because this cluster has no MailProg".to_owned()))
+    }
+
+    fn drop_unknown_tmp_disk(&self, spec: &mut JobSpec) -> Option<String> {
+        let nodes = &self.view.capacity.config.nodes;
+        (spec.tmp_disk.0 > 0 && nodes.iter().all(|node| node.tmp_disk.0 == 0)).then(|| {
+            spec.tmp_disk.0 = 0;
+            "--tmp cannot be checked, as no node states its TmpDisk".to_owned()
+        })
+    }
+
+    /// Keeps those of the job's partitions that could run it. Returns the job's time limit, which
+    /// without a stated `limit` is the shortest of the partitions' defaults.
+    fn choose_partitions(
+        &self,
+        spec: &mut JobSpec,
+        limit: Option<TimeLimit>,
+        notices: &mut Vec<String>,
+    ) -> Result<TimeLimit, ApiError> {
+        let partitions = self.named_partitions(spec)?;
+        let default = partitions.iter().map(|partition| partition.config.default_time).min();
+        let limit = limit.or(default).unwrap_or(TimeLimit::Unlimited);
+
+        let (mut kept, mut refused) = (Vec::new(), Vec::new());
+        for partition in partitions {
+            match check_partition(&self.view.capacity, spec, limit, partition) {
+                Ok(request) => kept.push(request),
+                Err(error) => refused.push((&partition.config.name, error)),
+            }
+        }
+        let Some(first) = kept.first() else { return Err(refused.swap_remove(0).1) };
+        let start = first.reservation.map_or(self.now, |own| own.start.max(self.now));
+        if first.limit_at(start) < limit && limit != TimeLimit::Unlimited {
+            let name = &spec.reservation;
+            notices
+                .push(format!("the time limit will be shortened to end with reservation {name}"));
+        }
+        notices.extend(
+            refused.iter().map(|(name, why)| format!("partition {name} is left out: {why}")),
+        );
+        let names: Vec<&str> = kept.iter().map(|it| it.partition.config.name.as_str()).collect();
+        spec.partition = names.join(",");
+        Ok(limit)
+    }
+
+    /// Each partition once. There is at least one, since an empty name means the default partition.
+    fn named_partitions(&self, spec: &JobSpec) -> Result<Vec<&Partition>, ApiError> {
+        let (capacity, mut named) = (&self.view.capacity, Vec::<&Partition>::new());
+        for name in spec.partitions().map(str::trim) {
+            let name = if name.is_empty() { &capacity.config.default_partition } else { name };
+            let partition = capacity.partitions.get(name).ok_or_else(|| {
+                let known = Vec::from_iter(capacity.partitions.iter().map(|it| &*it.config.name));
+                let known = known.join(" or ");
+                let why = format!("--partition: there is no partition {name:?} (try {known})");
+                ApiError::new(ErrorCode::InvalidPartition, why).with_options(["partition"])
+            })?;
+            if named.iter().all(|earlier| earlier.id != partition.id) {
+                named.push(partition);
+            }
+        }
+        Ok(named)
+    }
+
+    fn check_new_limit(&self, job: &Job, new: TimeLimit, force: bool) -> Result<(), ApiError> {
+        let (capacity, is_raised) = (&self.view.capacity, new > job.limit());
+        if is_raised {
+            self.authorizer.authorize(self.caller, UserAction::RaiseTimeLimit(job))?;
+        }
+        // As on Slurm, an admin may extend a running job beyond its partition's limit.
+        let max_time = capacity.partitions.max_time(&job.spec).filter(|_| job.run().is_none());
+        if let Some(max_time) = max_time.filter(|max_time| new > *max_time) {
+            let name = job.partition();
+            let why =
+                format!("a time limit of {new} is over partition {name}'s MaxTime of {max_time}");
+            return Err(ApiError::new(ErrorCode::InvalidTimeLimit, why));
+        }
+        if !is_raised || force {
+            return Ok(());
+        }
+        let end = |limit: TimeLimit| {
+            limit.duration().and_then(|end| job.wall_time(end, self.now)).unwrap_or(Timestamp::MAX)
+        };
+        let (from, until) = (end(job.limit()), capacity.killed_by(end(new)));
+        let is_in_the_way = |other: &&Reservation| {
+            other.name != job.spec.reservation
+                && !other.lends_to(&job.spec)
+                && other.overlaps(from, until)
+        };
+        for id in job.allocations().iter().filter_map(|part| capacity.nodes.id(&part.node)) {
+            if let Some(other) = capacity.reservations.on_node(id).find(is_in_the_way) {
+                let why = format!(
+                    "that would run job {} into reservation {}, which has {} from {} (--force does it anyway)",
+                    job.id,
+                    other.name,
+                    capacity.nodes[id].name,
+                    LocalTime(other.start)
+                );
+                return Err(ApiError::new(ErrorCode::WrongState, why));
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses a condition on a job that never existed, and resets any state that the client sent.
+    fn check_dependency(&self, spec: &mut JobSpec, ended: &[Job]) -> Result<(), ApiError> {
+        for condition in &mut spec.dependency.conditions {
+            (condition.state, condition.saw_failure, condition.due) =
+                (ConditionState::Open, false, None);
+            if let Some(target) = &condition.target
+                && self.view.jobs.matching(target).next().is_none()
+                && !ended.iter().any(|job| job.is_among(target))
+            {
+                let why = format!("--dependency names job {target}, and there is no such job");
+                let error = ApiError::new(ErrorCode::InvalidDependency, why);
+                return Err(error.with_options(["dependency"]));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_deadline(&self, job: &Job) -> Result<(), ApiError> {
+        let (limit, begin) = (job.limit(), job.spec.begin);
+        let is_missed = latest_start(job) <= begin.max(Some(self.now));
+        let Some(deadline) = job.spec.deadline.filter(|_| is_missed) else { return Ok(()) };
+        let causes = [
+            (limit != TimeLimit::Unlimited).then(|| format!("its time limit of {limit}")),
+            begin.map(|_| "its --begin".to_owned()),
+        ];
+        let causes = causes.into_iter().flatten().collect::<Vec<_>>().join(" and ");
+        let causes = if causes.is_empty() { causes } else { format!("with {causes}, ") };
+        let why = format!(
+            "the job can never run: {causes}it could not end by its deadline, {} (see --deadline)",
+            LocalTime(deadline)
+        );
+        let options = begin.map(|_| "begin").into_iter().chain(["deadline"]);
+        Err(ApiError::new(ErrorCode::InvalidTimeLimit, why).with_options(options))
+    }
+}
+
+fn normalize(spec: &mut JobSpec) -> Result<Option<String>, ApiError> {
+    devices::resolve(&mut spec.gres, &mut spec.shape, spec.memory)?;
+    let has_script = spec.is_batch();
+    check_signals(&mut spec.signals, has_script)?;
+    Ok(normalize_layout(&mut spec.shape, &mut spec.required_nodes))
+}
+
+/// Notices about warnings that will not be sent as they were asked for.
+fn warning_notices(job: &Job) -> Vec<String> {
+    let spec = &job.spec;
+    let gets_limit_at_start = job.limit() == TimeLimit::Unlimited
+        && (spec.deadline.is_some() || !spec.reservation.is_empty());
+    let warnings = spec.signals.iter().filter(|_| !gets_limit_at_start);
+    let interval = ClockInterval::of_job(&job.terms);
+    warnings.filter_map(|signal| Warning::new(*signal, false).notice(interval)).collect()
+}
+
+fn invalid(options: &[&str], message: impl Into<String>) -> ApiError {
+    ApiError::new(ErrorCode::InvalidRequest, message).with_options(options.iter().copied())
+}

@@ -1,0 +1,38 @@
+//! The checks and corrections that jobs and steps share, which need no knowledge of the cluster.
+
+use crane_model::api::{ApiError, ErrorCode};
+use crane_model::resources::TaskGeometry;
+use crane_model::text::HostList;
+use crane_model::warnings::{SignalScope, SignalSpec};
+
+/// Makes the corrections that Slurm makes, and returns a notice if there was one.
+pub(super) fn normalize_layout(
+    geometry: &mut TaskGeometry,
+    required: &mut HostList,
+) -> Option<String> {
+    required.0.sort();
+    required.0.dedup();
+    let (nodes, tasks) =
+        geometry.nodes.zip(geometry.tasks).filter(|(nodes, tasks)| tasks < nodes)?;
+    geometry.nodes = Some(tasks);
+    Some(format!("--ntasks={tasks} cannot use --nodes={nodes}, so --nodes is now {tasks}"))
+}
+
+/// Also drops exact duplicates, so that each warning is sent once.
+pub(super) fn check_signals(
+    signals: &mut Vec<SignalSpec>,
+    has_script: bool,
+) -> Result<(), ApiError> {
+    if let Some(spec) = signals.iter().find(|it| it.audience == SignalScope::Batch && !has_script) {
+        let why = format!(
+            "--signal={spec}: B is for a batch script, and there is none (drop B, or try T)"
+        );
+        return Err(ApiError::new(ErrorCode::InvalidRequest, why).with_options(["signal"]));
+    }
+    for spec in std::mem::take(signals) {
+        if !signals.contains(&spec) {
+            signals.push(spec);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,135 @@
+//! The rules that a new step must pass, and the defaults that it takes from its job.
+
+use std::collections::BTreeSet;
+
+use crane_model::api::{ApiError, ErrorCode};
+use crane_model::bounds;
+use crane_model::job::{Job, JobState};
+use crane_model::node::NodeName;
+use crane_model::resources::{NodeAllocation, TaskGeometry};
+use crane_model::step::{Io, StepSpec};
+
+use super::devices;
+use super::request::{check_signals, normalize_layout};
+use crate::core::jobs::ActiveJob;
+use crate::core::sched::select::{FreeInAllocation, TaskLayoutRequest, max_nodes};
+
+/// How many of a job's nodes an error lists.
+const MAX_LISTED_NODES: usize = 8;
+
+/// Fills in what the step leaves to its job, or refuses a step that could never run. `run` is the run
+/// that the caller belongs to, if it says. Returns a notice for the caller, if there is one.
+pub(crate) fn admit_step(
+    active: &ActiveJob,
+    run: Option<u32>,
+    spec: &mut StepSpec,
+) -> Result<Option<String>, ApiError> {
+    let (job, id) = (active.job(), active.job().id);
+    check_job_is_running(job, run)?;
+    if matches!(spec.program.io, Io::Files(_)) {
+        return Err(ApiError::new(
+            ErrorCode::InvalidRequest,
+            "a step needs a crun to take its output",
+        ));
+    }
+    let counted =
+        bounds::STEPS.check(format_args!("with this one, job {id}"), active.steps().len() + 1);
+    counted.map_err(|why| ApiError::new(ErrorCode::WrongState, why.0))?;
+    check_signals(&mut spec.signals, false)?;
+
+    // A step that asks for no devices has the job's GPUs per task.
+    if spec.gres.is_unstated() && spec.gres.tasks_per_gpu.is_none() {
+        spec.gres.gpus_per_task.clone_from(&job.spec.gres.gpus_per_task);
+    }
+    devices::resolve(&mut spec.gres, &mut spec.shape, spec.memory)?;
+    let notice = normalize_layout(&mut spec.shape, &mut spec.required_nodes);
+    let own: BTreeSet<&NodeName> = job.allocations().iter().map(|part| &part.node).collect();
+    // Every placement searches this list, so it is cut down to the job's own nodes.
+    let excluded: BTreeSet<_> =
+        spec.excluded_nodes.0.drain(..).filter(|it| own.contains(it)).collect();
+    spec.excluded_nodes.0.extend(excluded);
+    spec.shape = inherit_geometry(job, spec);
+
+    if let Some(outside) = spec.required_nodes.0.iter().find(|node| !own.contains(node)) {
+        let why = format!("{outside} is not among job {id}'s nodes, {}", job.nodes());
+        return Err(ApiError::new(ErrorCode::InvalidRequest, why));
+    }
+    let tasks = TaskLayoutRequest::new(spec.shape, spec.required_nodes.0.len())?;
+    match FreeInAllocation::new(job).lay_out(spec) {
+        Some(_) => Ok(notice),
+        None => Err(shortfall(job, spec, tasks)),
+    }
+}
+
+fn check_job_is_running(job: &Job, run: Option<u32>) -> Result<(), ApiError> {
+    let id = job.id;
+    let (code, why) = match job.state() {
+        _ if run.is_some_and(|run| run != job.restarts) => {
+            (ErrorCode::TooLate, format!("too late: that run of job {id} has ended"))
+        }
+        JobState::Running | JobState::Suspended => return Ok(()),
+        JobState::Pending => (ErrorCode::WrongState, format!("job {id} has not started")),
+        _ => (ErrorCode::TooLate, format!("too late: job {id} is ending")),
+    };
+    Err(ApiError::new(code, why))
+}
+
+/// A step that states no size has the job's, and one that states no CPUs per task has the job's.
+fn inherit_geometry(job: &Job, spec: &StepSpec) -> TaskGeometry {
+    let (asked, of_job, allocations) = (spec.shape, job.spec.shape, job.allocations());
+    let usable = allocations.iter().filter(|part| !spec.excluded_nodes.0.contains(&part.node));
+    let usable = max_nodes(&spec.gres, usable.count().max(1));
+    let widest = asked.most_nodes.map(|max| max.min(usable).min(asked.tasks.unwrap_or(u32::MAX)));
+    let mut geometry = TaskGeometry {
+        nodes: asked.nodes.max(widest),
+        most_nodes: None,
+        cpus_per_task: asked.cpus_per_task.or(of_job.cpus_per_task),
+        overcommit: asked.overcommit || of_job.overcommit,
+        ..asked
+    };
+    if asked.tasks.is_none() {
+        let named = Some(spec.required_nodes.0.len() as u32).filter(|named| *named > 0);
+        let nodes = *geometry.nodes.get_or_insert(named.unwrap_or(usable));
+        if asked.tasks_per_node.is_none() && nodes as usize == allocations.len() {
+            let tasks = allocations.iter().map(|part| {
+                let by_cpus = part.resources.cpus / geometry.task_cpus().max(1);
+                if geometry.overcommit { part.tasks } else { part.tasks.min(by_cpus).max(1) }
+            });
+            geometry.tasks = Some(tasks.sum());
+        } else {
+            geometry.tasks_per_node = asked.tasks_per_node.or(of_job.tasks_per_node);
+        }
+    }
+    geometry
+}
+
+fn shortfall(job: &Job, spec: &StepSpec, request: TaskLayoutRequest) -> ApiError {
+    let (id, allocations) = (job.id, job.allocations());
+    let never = |code, why: String| ApiError::new(code, format!("the step can never run: {why}"));
+    let on_nodes: Vec<_> = allocations.iter().map(|part| &part.holding.devices[..]).collect();
+    if let Some((why, options)) =
+        devices::shortfall(&spec.gres, spec.shape, &on_nodes, &format!("job {id}"))
+    {
+        return never(ErrorCode::StepResourcesUnavailable, why)
+            .with_options(options.iter().copied());
+    }
+    let list = |amount: &dyn Fn(&NodeAllocation) -> String| {
+        let first = allocations.iter().take(MAX_LISTED_NODES);
+        Vec::from_iter(first.map(|part| format!("{} on {}", amount(part), part.node))).join(", ")
+    };
+    let without_memory = StepSpec { memory: Default::default(), ..spec.clone() };
+    if FreeInAllocation::new(job).lay_out(&without_memory).is_some() {
+        let memory = list(&|part| part.resources.memory.to_string());
+        let why = format!("it asks for more memory than job {id} has ({memory})");
+        return never(ErrorCode::StepMemoryUnavailable, why);
+    }
+    let TaskLayoutRequest { nodes, tasks, task_cpus, .. } = request;
+    let spread = nodes.map(|count| format!(" and --nodes={count}")).unwrap_or_default();
+    let devices = if spec.gres.is_unstated() { "" } else { "devices and " };
+    let why = format!(
+        "--ntasks={tasks} with --cpus-per-task={task_cpus}{spread} does not fit job {id}'s {devices}CPUs ({})",
+        list(&|part| part.resources.cpus.to_string())
+    );
+    let options = ["ntasks", "cpus-per-task"].into_iter().chain(nodes.map(|_| "nodes"));
+    never(ErrorCode::StepResourcesUnavailable, why).with_options(options)
+}

@@ -1,0 +1,54 @@
+//! Allocates and releases all that a job holds: its part of each node, and its licenses.
+
+use crane_model::job::{Job, JobId};
+use crane_model::resources::{License, NodeAllocation};
+use jiff::Timestamp;
+
+use super::jobs::ActiveJob;
+use super::licenses::LicenseTable;
+use super::nodes::NodeTable;
+
+/// What is allocated now, for planning.
+#[derive(Clone, Copy)]
+pub(crate) struct Pools<'a> {
+    pub nodes: &'a NodeTable,
+    pub licenses: &'a LicenseTable,
+}
+
+pub(crate) struct Allocator<'a> {
+    pub nodes: &'a mut NodeTable,
+    pub licenses: &'a mut LicenseTable,
+}
+
+impl Allocator<'_> {
+    pub(crate) fn pools(&self) -> Pools<'_> {
+        Pools { nodes: self.nodes, licenses: self.licenses }
+    }
+
+    pub(crate) fn allocate(
+        &mut self,
+        job: JobId,
+        nodes: &[NodeAllocation],
+        licenses: &[License],
+        latest_end: Timestamp,
+    ) {
+        self.nodes.allocate(job, nodes, latest_end);
+        self.licenses.allocate(job, licenses, latest_end);
+    }
+
+    /// Allocates what a running job's record says that it holds.
+    pub(crate) fn restore(&mut self, active: &ActiveJob) {
+        let job = active.job();
+        self.allocate(job.id, job.allocations(), &job.spec.licences, active.latest_end());
+    }
+
+    pub(crate) fn release(&mut self, job: &Job) {
+        self.nodes.release(job.id, job.allocations());
+        self.licenses.release(job.id, &job.spec.licences);
+    }
+
+    pub(crate) fn set_latest_end(&mut self, job: &Job, latest_end: Timestamp) {
+        self.nodes.set_latest_end(job.id, job.allocations(), latest_end);
+        self.licenses.set_latest_end(job.id, &job.spec.licences, latest_end);
+    }
+}

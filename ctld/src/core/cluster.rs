@@ -1,0 +1,535 @@
+//! The event handlers: one method for each thing that can happen, and one for each question.
+//!
+//! A handler authorizes, checks and then changes the tables. One that returns an error has changed
+//! nothing. After a batch of events, [`Cluster::finish_batch`] schedules and returns the effects.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crane_model::api::{
+    Accepted, Acknowledgement, ApiError, ChangeRequest, Changed, ClusterReport, ErrorCode,
+    JobSelection, JobUpdate, JoinedHosts, MAX_LISTED, NodeUpdate, NodesUpdated, PendingDetails,
+    ReservationRequest, ReservationVerb,
+};
+use crane_model::config::{Config, NodeConfig};
+use crane_model::job::{
+    ArraySlice, Digest, EndReason, EventKind, ExitInfo, Hold, Job, JobId, JobRef, JobSpec,
+    JobState, MailTypes, PayloadRef, Phase, RunControl, TimeLimit, User,
+};
+use crane_model::node::{Enforcement, HookKey, HostIdentity, JoinTokenRecord, NodeName};
+use crane_model::resources::Reservation;
+use crane_model::step::{StepKey, StepSpec};
+use crane_model::text::HostList;
+use crane_model::wire::StepReport;
+use jiff::Timestamp;
+
+use super::admission::{Admission, Occasion, admit_step};
+use super::authorization::{Caller, UserAction};
+use super::batch::{Batch, BatchState};
+use super::effects::Effects;
+use super::jobs::changes::{self, Edit, ValidChange};
+use super::jobs::requeue::{Requeue, was_cancelled};
+use super::jobs::{ActiveJob, StoredJob, arrays, dependencies, update};
+use super::reservations::edit::ReservationEditor;
+use super::sched::explain::Explainer;
+use super::sched::{QueueSnapshot, estimates};
+use super::tables::{Snapshot, Tables, TablesUndo};
+use super::time::Now;
+use super::view::ClusterView;
+use super::{configuration, report};
+
+pub struct Cluster {
+    tables: Tables,
+    state: BatchState,
+    /// As it was before the open batch.
+    old_state: BatchState,
+}
+
+/// Takes the core back to before one batch. Drop it once that batch is on disk.
+pub struct Undo {
+    tables: TablesUndo,
+    state: BatchState,
+}
+
+/// Starting, and ending batches.
+impl Cluster {
+    /// Takes up the stored work. Every node is disconnected at first. `operator` is the uid that
+    /// runs the controller.
+    pub fn restore<E>(
+        config: Config,
+        operator: u32,
+        mut stored: Snapshot,
+        jobs: impl Iterator<Item = Result<StoredJob, E>>,
+        now: Now,
+    ) -> Result<Self, E> {
+        let (tables, state) =
+            (Tables::load(config, operator, &mut stored, now.wall), BatchState::new(now));
+        let mut cluster = Self { tables, old_state: state.clone(), state };
+        cluster.batch(now).load_jobs(jobs)?;
+        cluster.tables.finish_loading(stored, now);
+        Ok(cluster)
+    }
+
+    /// Ends a batch of events: starts the jobs that can start, and returns all that the batch did.
+    pub fn finish_batch(&mut self, now: Now) -> (Effects, Undo) {
+        let to_pack = self.batch(now).run();
+        let (effects, tables) = self.tables.finish_batch();
+        to_pack.into_iter().for_each(|id| self.tables.jobs.pack(id));
+        let state = std::mem::replace(&mut self.old_state, self.state.clone());
+        (effects, Undo { tables, state })
+    }
+
+    /// Undoes the newest batch that has not been undone, at a cost that follows what the batch
+    /// changed. No event may have come since that batch ended. A new batch is then due.
+    pub fn undo(&mut self, Undo { tables, state }: Undo) {
+        self.tables.undo(tables);
+        (self.state, self.old_state) = (state.clone(), state);
+    }
+
+    /// When [`Self::finish_batch`] is next needed, if no event comes before.
+    pub fn next_wake(&self) -> Option<Timestamp> {
+        self.state.next_wake(&self.tables)
+    }
+
+    /// Whether [`Self::finish_batch`] is needed although no event has come.
+    pub fn is_due(&self, now: Now) -> bool {
+        self.state.is_due(&self.tables, now)
+    }
+
+    fn batch(&mut self, now: Now) -> Batch<'_> {
+        Batch { tables: &mut self.tables, state: &mut self.state, now }
+    }
+}
+
+/// Users' requests.
+impl Cluster {
+    /// `stored` is the last run of each job that the dependency names, as of the last batch.
+    pub fn submit_job(
+        &mut self,
+        caller: Caller,
+        spec: JobSpec,
+        payload: PayloadRef,
+        stored: Vec<Job>,
+        now: Now,
+    ) -> Result<Accepted, ApiError> {
+        let id = self.tables.jobs.next_id();
+        let ended =
+            if spec.dependency.conditions.is_empty() { Vec::new() } else { self.ended(stored) };
+        let mut job = new_job(id, caller.user, spec, payload, now.wall);
+        let mut notices = self.admit(caller, &mut job, Occasion::Submit { ended: &ended }, now)?;
+        let step = job.step_key(job.primary_step());
+        if job.spec.is_trial {
+            notices.push(estimates::describe_start(&self.view(), &job, now.wall));
+            return Ok(Accepted { step, notices });
+        }
+        let Tables { jobs, effects, .. } = &mut self.tables;
+        effects.event(&job, now.wall, EventKind::Submitted);
+        jobs.insert(ActiveJob::new(job));
+        ended.iter().for_each(|ended| dependencies::job_ended(jobs, ended, Some(id)));
+        Ok(Accepted { step, notices })
+    }
+
+    /// `run` is the run that the caller belongs to, or `None` for the current one.
+    pub fn submit_step(
+        &mut self,
+        caller: Caller,
+        (id, run): (JobId, Option<u32>),
+        mut spec: StepSpec,
+        payload: PayloadRef,
+        now: Now,
+    ) -> Result<Accepted, ApiError> {
+        let active = self.tables.jobs.find(id)?;
+        self.authorize(caller, UserAction::StartStep(active.job()))?;
+        let notice = admit_step(active, run, &mut spec)?;
+        let Tables { jobs, effects, .. } = &mut self.tables;
+        let mut accepted = jobs.update_found(id, |it| it.add_step(spec, payload, effects, now))?;
+        accepted.notices.splice(..0, notice);
+        Ok(accepted)
+    }
+
+    /// The unfinished records that `wanted` names, pending ones first. See [`arrays::select`].
+    pub fn select(&mut self, caller: Caller, wanted: &JobRef) -> Result<JobSelection, ApiError> {
+        for job in self.tables.jobs.matching(wanted) {
+            self.authorize(caller, UserAction::ControlJob(job))?;
+        }
+        Ok(JobSelection { jobs: arrays::select(&mut self.tables.jobs, wanted)? })
+    }
+
+    pub fn change(
+        &mut self,
+        caller: Caller,
+        request: &ChangeRequest,
+        now: Now,
+    ) -> Result<Changed, ApiError> {
+        self.batch(now).follow_wall_clock();
+        let (id, by) = (request.job, caller.user.uid);
+        let before = self.tables.jobs.find(id)?.job().clone();
+        let change = self.check_change(caller, &before, request, now)?;
+
+        let Tables { jobs, nodes, effects, .. } = &mut self.tables;
+        let (notices, mut after) = jobs.update_found(id, |active| {
+            (Edit { active, nodes, effects, by, now }.apply(change), active.shared_job())
+        })?;
+        if before.state() == JobState::Pending {
+            effects.request_pass();
+            if matches!(change, ValidChange::Cancel { .. }) {
+                let cancelled = ExitInfo::without_exit(EndReason::Cancelled, "");
+                after =
+                    self.tables.lifecycle(now).end_run(id, cancelled, now.wall).unwrap_or(after);
+            }
+        }
+        let (after, unconfirmed) = (Job::clone(&after), HostList::default());
+        Ok(Changed { before, after, at: now.wall, unconfirmed, notices })
+    }
+
+    /// Requeues a job that has left memory. `job` is its last run.
+    pub fn requeue_ended(
+        &mut self,
+        caller: Caller,
+        job: Job,
+        hold: bool,
+        now: Now,
+    ) -> Result<Changed, ApiError> {
+        self.authorize(caller, UserAction::ControlJob(&job))?;
+        let (after, notices) = match Requeue::new(&self.tables.capacity()).ended_job(&job, hold)? {
+            None => (job.clone(), vec![was_cancelled(&job)]),
+            Some(mut next) => {
+                let notices =
+                    self.admit(caller, &mut next, Occasion::Requeue { before: &job }, now)?;
+                let asked = EventKind::RequeueAsked { by: caller.user.uid };
+                self.tables.effects.event(&job, now.wall, asked);
+                self.tables.jobs.insert(ActiveJob::new(next.clone()));
+                self.tables.lifecycle(now).mail().send_once(&job, MailTypes::REQUEUE);
+                (next, notices)
+            }
+        };
+        Ok(Changed { before: job, after, at: now.wall, unconfirmed: HostList::default(), notices })
+    }
+
+    /// Updates all of the named records, or none.
+    pub fn update_job(
+        &mut self,
+        caller: Caller,
+        JobUpdate { job: wanted, fields: patch }: &JobUpdate,
+        now: Now,
+    ) -> Result<Acknowledgement, ApiError> {
+        let (mut updated, mut notices) = (Vec::new(), Vec::new());
+        for id in self.select(caller, wanted)?.jobs {
+            let before = self.tables.jobs.find(id)?.job();
+            // Pending records come first, so if the first has started then all have.
+            if updated.is_empty() && patch.needs_pending() {
+                changes::require_pending(before)?;
+            }
+            let mut job = update::patched(before, patch)?;
+            notices.extend(self.admit(
+                caller,
+                &mut job,
+                Occasion::Update { before, patch },
+                now,
+            )?);
+            updated.push(job);
+        }
+        let Tables { jobs, effects, .. } = &mut self.tables;
+        for job in updated {
+            let before = jobs.update_found(job.id, |it| std::mem::replace(it.job_mut(), job))?;
+            dependencies::name_released(jobs, &before);
+        }
+        effects.request_pass();
+        notices.dedup();
+        Ok(Acknowledgement { notices })
+    }
+
+    fn check_change(
+        &self,
+        caller: Caller,
+        before: &Job,
+        request: &ChangeRequest,
+        now: Now,
+    ) -> Result<ValidChange, ApiError> {
+        self.authorize(caller, UserAction::ControlJob(before))?;
+        if let Some(action) = UserAction::needed_for(request.change, before) {
+            self.authorize(caller, action)?;
+        }
+        let active = self.tables.jobs.find(before.id)?;
+        let change = changes::validate(active, request.change, &self.tables.nodes, now.wall)?;
+        let (mut after, occasion) = match change {
+            ValidChange::SetLimit(limit) => {
+                let after = Job { terms: RunControl { limit, ..before.terms }, ..before.clone() };
+                (after, Occasion::SetTimeLimit { before, force: request.force })
+            }
+            ValidChange::Requeue { .. } => {
+                let next = Requeue::new(&self.tables.capacity()).next_run(before, None);
+                (next, Occasion::Requeue { before })
+            }
+            _ => return Ok(change),
+        };
+        self.admit(caller, &mut after, occasion, now).map(|_| change)
+    }
+
+    fn admit(
+        &self,
+        caller: Caller,
+        job: &mut Job,
+        occasion: Occasion<'_>,
+        now: Now,
+    ) -> Result<Vec<String>, ApiError> {
+        let (view, authorizer) = (&self.view(), self.tables.authorizer());
+        Admission { view, authorizer, caller, now: now.wall }.admit(job, occasion)
+    }
+}
+
+/// Admins' requests, and hosts that join.
+impl Cluster {
+    /// Returns the reservation as it now is or, after a deletion, as it was.
+    pub fn reserve_nodes(
+        &mut self,
+        caller: Caller,
+        request: ReservationRequest,
+        now: Now,
+    ) -> Result<Reservation, ApiError> {
+        self.authorize(caller, UserAction::ChangeReservations)?;
+        let is_deleted = request.verb == ReservationVerb::Delete;
+        let reservation = ReservationEditor { view: &self.view(), now: now.wall }.check(request)?;
+        let Tables { reservations, nodes, effects, .. } = &mut self.tables;
+        let new = (!is_deleted).then(|| reservation.clone());
+        reservations.set(&reservation.name, new, nodes.catalog());
+        effects.request_pass();
+        Ok(reservation)
+    }
+
+    /// Drains, downs or resumes all of the nodes, or none.
+    pub fn update_nodes(
+        &mut self,
+        caller: Caller,
+        update: NodeUpdate,
+        now: Now,
+    ) -> Result<NodesUpdated, ApiError> {
+        self.authorize(caller, UserAction::ChangeNodes)?;
+        let updated = self.tables.health(now).update(caller.user.uid, update)?;
+        for (id, why) in updated.set_down {
+            self.tables.reconciliation(now).fail_jobs_on(id, &why);
+        }
+        Ok(NodesUpdated { notices: updated.notices })
+    }
+
+    /// Applies all of the configuration file as it now reads, or none of it.
+    pub fn reconfigure(
+        &mut self,
+        caller: Caller,
+        config: Config,
+        now: Now,
+    ) -> Result<Acknowledgement, ApiError> {
+        self.authorize(caller, UserAction::Reconfigure)?;
+        let mut notices =
+            configuration::check_reconfigure(&self.view(), &self.tables.hosts, &config)?;
+        self.tables.reconfigure(Arc::new(config), now);
+        self.tables.nodes.catalog().ids().for_each(|id| self.tables.health(now).apply_timeout(id));
+        self.tables.jobs.request_review_of_all();
+        notices.extend(configuration::unschedulable(&self.view()));
+        Ok(Acknowledgement { notices })
+    }
+
+    pub fn add_join_token(
+        &mut self,
+        caller: Caller,
+        token: JoinTokenRecord,
+        now: Now,
+    ) -> Result<(), ApiError> {
+        self.authorize(caller, UserAction::CreateJoinToken)?;
+        self.tables.hosts.add_token(token, now.wall);
+        Ok(())
+    }
+
+    /// `token` is the digest of the secret that the host has shown.
+    pub fn join(
+        &mut self,
+        token: Digest,
+        hardware: NodeConfig,
+        enrolment: u64,
+        now: Now,
+    ) -> Result<HostIdentity, ApiError> {
+        let declared = self.tables.declared_config().clone();
+        let identity = self.tables.hosts.join(&declared, token, hardware, enrolment, now.wall)?;
+        self.tables.reconfigure(declared, now);
+        Ok(identity)
+    }
+
+    /// From now on, the hosts' certificates are refused.
+    pub fn remove_hosts(
+        &mut self,
+        caller: Caller,
+        hosts: &HostList,
+        now: Now,
+    ) -> Result<Acknowledgement, ApiError> {
+        self.authorize(caller, UserAction::RemoveHosts)?;
+        let cleanup = configuration::check_remove_hosts(&self.view(), &self.tables.hosts, hosts)?;
+        hosts.0.iter().for_each(|name| self.tables.hosts.remove(name));
+        self.tables.reconfigure(self.tables.declared_config().clone(), now);
+
+        let listed: HostList =
+            hosts.0.iter().filter(|name| self.tables.nodes.id(name).is_some()).cloned().collect();
+        let listed = (!listed.0.is_empty()).then(|| {
+            format!("{listed} stays in the listings while config.yaml has it under Nodes")
+        });
+        let unschedulable = configuration::unschedulable(&self.view());
+        Ok(Acknowledgement {
+            notices: cleanup.into_iter().chain(listed).chain(unschedulable).collect(),
+        })
+    }
+}
+
+/// What nodes report. An event from a node that is not in the configuration is ignored.
+impl Cluster {
+    /// `held` is every step that the node has a record of. Some may not have reported yet.
+    pub fn node_connected(
+        &mut self,
+        node: &NodeName,
+        boot: String,
+        held: &[StepKey],
+        reports: Vec<StepReport>,
+        now: Now,
+    ) {
+        self.tables.reconciliation(now).node_connected(node, boot, held, reports);
+    }
+
+    /// The node's jobs carry on under their supervisors, and it gets no new ones.
+    pub fn node_disconnected(&mut self, node: &NodeName, now: Now) {
+        if let Some(id) = self.tables.nodes.id(node) {
+            self.tables.health(now).disconnected(id);
+        }
+    }
+
+    /// The node's connection has carried nothing for the whole of `NodeTimeout`.
+    pub fn node_fell_silent(&mut self, node: &NodeName, now: Now) {
+        if let Some(id) = self.tables.nodes.id(node) {
+            self.tables.health(now).mark_lost_within(id, std::time::Duration::ZERO);
+        }
+    }
+
+    /// The node says which limits its kernel enforces.
+    pub fn node_enforces(&mut self, node: &NodeName, enforcement: Option<Enforcement>) {
+        if let Some(id) = self.tables.nodes.id(node) {
+            self.tables.nodes.update(id, |status| status.enforcement = enforcement);
+        }
+    }
+
+    /// `failure` says how the health check failed, if it did.
+    pub fn health_checked(&mut self, node: &NodeName, failure: Option<String>, now: Now) {
+        if let Some(id) = self.tables.nodes.id(node) {
+            self.tables.health(now).checked(id, failure);
+        }
+    }
+
+    pub fn step_reported(&mut self, node: &NodeName, report: StepReport, now: Now) {
+        self.tables.reconciliation(now).step_reported(node, report);
+    }
+
+    /// `failure` says how the prolog or epilog failed, if it did.
+    pub fn hook_ended(&mut self, node: &NodeName, key: HookKey, failure: Option<String>, now: Now) {
+        self.tables.reconciliation(now).hook_ended(node, key, failure);
+    }
+}
+
+/// Questions.
+impl Cluster {
+    pub fn authorize(&self, caller: Caller, action: UserAction<'_>) -> Result<(), ApiError> {
+        self.tables.authorizer().authorize(caller, action)
+    }
+
+    /// Without `estimates`, only jobs that have nodes set aside get an expected start.
+    pub fn queue_snapshot(&self, estimates: bool, now: Timestamp) -> QueueSnapshot {
+        let view = self.view();
+        let starts = if estimates { estimates::start_times(&view, now) } else { BTreeMap::new() };
+        QueueSnapshot::new(&view, self.state.last_pass(), starts, now)
+    }
+
+    /// What each of these jobs waits for. Those that are not pending are left out.
+    pub fn explain_pending(
+        &self,
+        ids: &[JobId],
+        now: Timestamp,
+    ) -> Result<PendingDetails, ApiError> {
+        if ids.len() > MAX_LISTED {
+            let why = format!("ask about {MAX_LISTED} jobs at most");
+            return Err(ApiError::new(ErrorCode::InvalidRequest, why));
+        }
+        let view = &self.view();
+        let queue = &self.queue_snapshot(ids.iter().any(|id| view.jobs.queued(*id).is_some()), now);
+        let jobs = ids.iter().filter_map(|id| view.jobs.job(*id));
+        let pending = jobs.filter(|job| job.state() == JobState::Pending);
+        Ok(PendingDetails {
+            waits: pending.map(|job| Explainer { view, queue, now }.explain(job)).collect(),
+        })
+    }
+
+    pub fn report(&self, now: Timestamp) -> ClusterReport {
+        report::cluster(&self.view(), now)
+    }
+
+    pub fn joined_hosts(&self) -> JoinedHosts {
+        JoinedHosts { members: self.tables.hosts.iter().cloned().collect() }
+    }
+
+    /// Every unfinished job, in order of id. A packed job is decoded for the caller and stays packed.
+    pub fn unfinished(&self) -> impl Iterator<Item = Arc<Job>> {
+        self.tables.jobs.iter().map(|active| active.shared_job())
+    }
+
+    /// The last runs of the jobs that have ended for good, among `stored` and among those that ended
+    /// in the open batch.
+    pub fn ended(&self, stored: Vec<Job>) -> Vec<Job> {
+        let recent = self.tables.effects.ended_runs().iter().map(|job| Job::clone(job));
+        let last: BTreeMap<JobId, Job> =
+            stored.into_iter().chain(recent).map(|it| (it.id, it)).collect();
+        let is_over = |job: &Job| job.outcome().is_some() && !self.tables.jobs.contains(job.id);
+        last.into_values().filter(is_over).collect()
+    }
+
+    /// The nodes where a supervisor of this run has not yet confirmed `revision`, and whether any of
+    /// them is connected.
+    pub fn unconfirmed_nodes(&self, job: JobId, run: u32, revision: u32) -> (HostList, bool) {
+        let active = self.tables.jobs.get(job).filter(|active| active.job().restarts == run);
+        let parts = active.into_iter().flat_map(ActiveJob::parts);
+        let behind = parts.filter(|(_, part)| part.is_behind(revision));
+        let nodes: BTreeSet<&NodeName> = behind.map(|(_, part)| &part.share.node).collect();
+        let any_connected = nodes.iter().any(|node| self.tables.nodes.boot(node).is_some());
+        (nodes.into_iter().cloned().collect(), any_connected)
+    }
+
+    pub fn keeps_traces(&self) -> bool {
+        self.tables.config().trace_records > 0
+    }
+
+    /// The job's unfinished steps.
+    #[cfg(feature = "testing")]
+    pub fn steps(&self, job: JobId) -> impl Iterator<Item = &crane_model::step::Step> {
+        self.tables.jobs.get(job).into_iter().flat_map(ActiveJob::steps)
+    }
+
+    /// How many jobs are held decoded instead of as their stored bytes.
+    #[cfg(feature = "testing")]
+    pub fn count_unpacked(&self) -> usize {
+        self.tables.jobs.count_unpacked()
+    }
+
+    pub(crate) fn view(&self) -> ClusterView<'_> {
+        self.tables.view()
+    }
+}
+
+/// The record of a submission. Admission then sets its partitions and its time limit.
+fn new_job(id: JobId, owner: User, spec: JobSpec, payload: PayloadRef, now: Timestamp) -> Job {
+    Job {
+        id,
+        restarts: 0,
+        owner,
+        submitted_at: now,
+        queued_at: None,
+        mailed: MailTypes::NONE,
+        array: spec.array.as_ref().map(|array| ArraySlice { job: id, tasks: array.tasks.clone() }),
+        phase: Phase::Pending { hold: spec.hold.then_some(Hold::User) },
+        terms: RunControl::new(TimeLimit::Unlimited),
+        spec,
+        payload,
+    }
+}

@@ -1,0 +1,31 @@
+//! Unfinished jobs and their steps.
+//!
+//! [`JobTable`] holds them. An [`ActiveJob`] is one job with its steps, and has the rules that need
+//! no other job: its clock, its launches, its reports, its hooks and its end. The rules that relate
+//! several jobs are functions of the table: [`arrays`], [`dependencies`] and [`mail`].
+
+mod active;
+pub(crate) mod arrays;
+mod cgroup_limits;
+pub(crate) mod changes;
+mod clock;
+pub(crate) mod dependencies;
+pub(crate) mod eligibility;
+mod ending;
+mod entry;
+mod hooks;
+mod index;
+mod launch;
+pub(crate) mod mail;
+mod queue;
+mod reports;
+pub(crate) mod requeue;
+mod steps;
+mod table;
+pub(crate) mod update;
+
+pub(crate) use self::active::ActiveJob;
+pub use self::entry::StoredJob;
+pub(crate) use self::queue::{Queue, QueueGroup, QueueKey, QueueOrder, SubQueue};
+pub(crate) use self::steps::Start;
+pub(crate) use self::table::{JobTable, JobsUndo};

@@ -1,0 +1,42 @@
+//! Whether a pending job is eligible to start: its hold, dependency, begin time and deadline.
+
+use std::time::Duration;
+
+use crane_model::job::{ConditionState, EndReason, ExitInfo, Job, JobId, Phase};
+use jiff::Timestamp;
+
+use super::dependencies;
+use super::table::JobTable;
+
+/// Moves a pending job into or out of the queue. If the job must instead end without ever starting,
+/// returns how.
+pub(crate) fn review(jobs: &mut JobTable, id: JobId, now: Timestamp) -> Option<ExitInfo> {
+    dependencies::review(jobs, id, now);
+    let job = jobs.job(id)?;
+    let (dependency, latest_start) = (job.spec.dependency.state(), latest_start(job));
+    if latest_start.is_some_and(|latest| latest <= now) {
+        let why = "it could no longer have ended by its deadline";
+        return Some(ExitInfo::without_exit(EndReason::Deadline, why));
+    }
+    if dependency == ConditionState::Failed && job.spec.kill_on_invalid_dependency {
+        let why = "its dependency can never be met";
+        return Some(ExitInfo::without_exit(EndReason::Cancelled, why));
+    }
+
+    let begin = job.spec.begin.filter(|begin| *begin > now);
+    let is_eligible = job.phase == Phase::Pending { hold: None }
+        && dependency == ConditionState::Met
+        && begin.is_none();
+    let queued_at = is_eligible.then(|| job.queued_at.unwrap_or(now));
+    if job.queued_at != queued_at {
+        jobs.update(id, |active| active.job_mut().queued_at = queued_at);
+    }
+    latest_start.into_iter().chain(begin).for_each(|at| jobs.request_review_at(id, at));
+    None
+}
+
+/// The time from which the job could no longer end by its deadline.
+pub(crate) fn latest_start(job: &Job) -> Option<Timestamp> {
+    let length = job.limit().duration().unwrap_or(Duration::from_secs(1));
+    Some(job.spec.deadline?.checked_sub(length).unwrap_or(Timestamp::MIN))
+}

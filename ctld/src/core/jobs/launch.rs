@@ -1,0 +1,146 @@
+//! Sends each step to its nodes, and repeats the orders that a node missed.
+
+use std::time::Duration;
+
+use crane_model::config::Config;
+use crane_model::job::{Job, Payload};
+use crane_model::node::NodeName;
+use crane_model::resources::CgroupLimits;
+use crane_model::step::{Step, StepId, StepProgress};
+use crane_model::warnings::WarningSchedule;
+use crane_model::wire::{StepAction, StepCommand, StepLaunch, TaskJobInfo};
+
+use super::active::ActiveJob;
+use super::cgroup_limits::cgroup_limits;
+use super::clock::is_timekeeper;
+use crate::core::effects::{Dispatch, PendingEffects};
+use crate::core::nodes::NodeTable;
+use crate::core::time::Now;
+
+impl ActiveJob {
+    /// Launches every part that is ready. The part that measures the job's elapsed time goes first,
+    /// and the others wait for its report.
+    pub(crate) fn launch_steps(
+        &mut self,
+        config: &Config,
+        nodes: &NodeTable,
+        effects: &mut PendingEffects,
+        now: Now,
+    ) {
+        if !self.job().is_clock_running() {
+            return;
+        }
+        let (elapsed, mut launched) = (self.elapsed_for_launch(now), Vec::new());
+        for step in self.steps().filter(|step| step.ending.is_none()) {
+            for (index, part) in step.parts.iter().enumerate() {
+                let starts_clock = is_timekeeper(step, index);
+                let is_ready = part.boot.is_none()
+                    && part.progress == StepProgress::Running
+                    && (starts_clock || elapsed.is_some());
+                let node = &part.share.node;
+                let Some(id) = is_ready.then(|| nodes.id(node)).flatten() else { continue };
+                let Some(boot) = &nodes.status(id).boot else { continue };
+
+                let limits = cgroup_limits(&nodes.catalog()[id], self.job(), step, &part.share);
+                let elapsed = elapsed.filter(|_| !starts_clock);
+                let launch = launch(config, self.job(), step, node, limits, elapsed);
+                let action = StepAction::Launch(Box::new(launch));
+                effects.dispatch(Dispatch {
+                    node: node.clone(),
+                    order: StepCommand { step: step.key, action },
+                    payload: Some(step.payload),
+                });
+                launched.push((step.key.step, index, boot.clone()));
+            }
+        }
+        for (step, index, boot) in launched {
+            self.set_launch_boot(step, index, Some(boot));
+        }
+    }
+
+    /// The launch never reached the node, so it is to be sent again.
+    pub(crate) fn mark_not_launched(&mut self, step: StepId, part_index: usize) {
+        self.set_launch_boot(step, part_index, None);
+    }
+
+    /// Sends a supervisor the revision and the order to end that it may have missed.
+    pub(crate) fn repeat_orders(
+        &self,
+        id: StepId,
+        node: &NodeName,
+        effects: &mut PendingEffects,
+        now: Now,
+    ) {
+        let (Some(step), Some(index)) = (self.step(id), self.unfinished_part(id, node)) else {
+            return;
+        };
+        let (terms, part) = (self.job().terms, &step.parts[index]);
+        if part.progress != StepProgress::Running {
+            return;
+        }
+        if part.revision < Some(terms.revision) {
+            // A supervisor that missed a suspension has counted time that the job did not run.
+            let may_be_ahead = self.job().run().is_some_and(|run| run.ever_suspended)
+                && !is_timekeeper(step, index);
+            let anchor = self.reported_elapsed(now).filter(|_| may_be_ahead);
+            effects.order(node, step.key, StepAction::Revise { terms, anchor });
+        }
+        if let Some(reason) = step.ending {
+            effects.order(node, step.key, StepAction::End(reason));
+        }
+    }
+
+    fn set_launch_boot(&mut self, step: StepId, part_index: usize, boot: Option<String>) {
+        if let Some(step) = self.step_mut(step) {
+            step.parts[part_index].boot = boot;
+        }
+    }
+}
+
+fn launch(
+    config: &Config,
+    job: &Job,
+    step: &Step,
+    node: &NodeName,
+    limits: CgroupLimits,
+    elapsed: Option<Duration>,
+) -> StepLaunch {
+    let spec = &job.spec;
+    let sent = job.warnings().into_iter().filter(|(_, when)| *when == WarningSchedule::Spent);
+    StepLaunch {
+        node: Some(node.clone()),
+        role: step.role,
+        user: job.owner,
+        job: TaskJobInfo {
+            cluster: config.cluster_name.clone(),
+            name: spec.name.clone(),
+            partition: job.partition().to_owned(),
+            array_task: job.array.clone(),
+            array: spec.array.clone(),
+            reservation: spec.reservation.clone(),
+            account: spec.account.clone(),
+            qos: spec.qos.clone(),
+            started_at: job.run().map(|run| run.started_at),
+            shape: spec.shape,
+            memory: spec.memory,
+            gres: spec.gres.clone(),
+            shares: job.allocations().to_vec(),
+            submit_dir: spec.submit_dir.clone(),
+            submit_host: spec.submit_host.clone(),
+        },
+        signals: spec.signals.clone(),
+        full_limit: job.run().and_then(|run| run.full_limit),
+        spent_signals: sent.map(|(warning, _)| warning.spec).collect(),
+        own_signals: step.spec.signals.clone(),
+        own_limit: step.spec.limit,
+        terms: job.terms,
+        patience: config.patience,
+        elapsed,
+        layout: step.parts.iter().map(|part| part.share.clone()).collect(),
+        cpus_per_task: step.spec.shape.cpus_per_task,
+        gres: step.spec.gres.clone(),
+        fence: limits,
+        program: step.spec.program.clone(),
+        payload: Payload::default(),
+    }
+}

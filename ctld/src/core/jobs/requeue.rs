@@ -1,0 +1,87 @@
+//! Whether a run is followed by another, and the record for that next run.
+
+use crane_model::api::{ApiError, ErrorCode};
+use crane_model::config::Config;
+use crane_model::job::{
+    EndReason, ExitInfo, Hold, Job, JobState, MailTypes, Phase, RequeueDecision, RunControl,
+};
+
+use crate::core::capacity::Capacity;
+use crate::core::partitions::PartitionTable;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Requeue<'a> {
+    pub config: &'a Config,
+    pub partitions: &'a PartitionTable,
+}
+
+impl<'a> Requeue<'a> {
+    pub(crate) fn new(capacity: &'a Capacity) -> Self {
+        Self { config: &capacity.config, partitions: &capacity.partitions }
+    }
+
+    /// The job's next run, if the current one is to be followed by another when it ends like this.
+    pub(crate) fn after(self, job: &Job, end: &ExitInfo) -> Option<Job> {
+        let decision = job.run()?.sequel;
+        let is_wanted = match decision {
+            RequeueDecision::Cancelled => false,
+            RequeueDecision::Requeue | RequeueDecision::RequeueHeld => true,
+            RequeueDecision::RequeueIfPreempted if end.cause == EndReason::Preempted => true,
+            RequeueDecision::Undecided | RequeueDecision::RequeueIfPreempted => {
+                job.spec.requeue.is_triggered_by(end)
+            }
+        };
+        let hold = (decision == RequeueDecision::RequeueHeld).then_some(match end.cause {
+            EndReason::LaunchFailure => Hold::LaunchFailure,
+            _ => Hold::User,
+        });
+        // A job that lost its nodes through no choice of its own keeps its age in the queue.
+        let keeps_age = matches!(end.cause, EndReason::Preempted | EndReason::NodeFailure);
+        (is_wanted && job.spec.may_requeue()).then(|| Job {
+            queued_at: job.queued_at.filter(|_| keeps_age),
+            ..self.next_run(job, hold)
+        })
+    }
+
+    /// The next run of a job that has already ended, at a user's request. `None` if it was cancelled.
+    pub(crate) fn ended_job(self, job: &Job, hold: bool) -> Result<Option<Job>, ApiError> {
+        check_requeueable(job)?;
+        if job.state() == JobState::Deadline {
+            let why = format!("too late: job {} has missed its deadline", job.id);
+            return Err(ApiError::new(ErrorCode::TooLate, why));
+        }
+        let was_cancelled = job.state() == JobState::Cancelled
+            || job.run().is_none_or(|run| run.sequel == RequeueDecision::Cancelled);
+        Ok((!was_cancelled).then(|| self.next_run(job, hold.then_some(Hold::User))))
+    }
+
+    pub(crate) fn next_run(self, job: &Job, hold: Option<Hold>) -> Job {
+        let max_requeues = job.spec.requeue.most.unwrap_or(self.config.policy.max_requeues);
+        let hold = (job.restarts >= max_requeues).then_some(Hold::RequeueLimit).or(hold);
+        // An admin may have extended the last run beyond what any of its partitions would start.
+        let limit = job.run().and_then(|run| run.full_limit).unwrap_or(job.limit());
+        let max_time = self.partitions.max_time(&job.spec).unwrap_or(limit);
+        Job {
+            restarts: job.restarts + 1,
+            queued_at: None,
+            mailed: if job.spec.mails_as_array() { job.mailed } else { MailTypes::NONE },
+            terms: RunControl::new(limit.min(max_time)),
+            phase: Phase::Pending { hold },
+            ..job.clone()
+        }
+    }
+}
+
+pub(crate) fn check_requeueable(job: &Job) -> Result<(), ApiError> {
+    let why = match job.spec.is_batch() {
+        _ if job.spec.may_requeue() => return Ok(()),
+        true => "it was submitted with --no-requeue",
+        false => "it is not a batch job",
+    };
+    Err(ApiError::new(ErrorCode::WrongState, format!("job {} cannot be requeued: {why}", job.id)))
+}
+
+/// The notice for a request to requeue a cancelled job.
+pub(crate) fn was_cancelled(job: &Job) -> String {
+    format!("job {} was cancelled, so a requeue has no effect", job.id)
+}

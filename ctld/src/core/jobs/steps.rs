@@ -1,0 +1,188 @@
+//! Creates steps: the primary step when a job starts, and the others when crun asks for them.
+
+use std::time::Duration;
+
+use crane_model::api::Accepted;
+use crane_model::config::Config;
+use crane_model::job::{
+    ClockReading, EventKind, Job, JobState, PayloadRef, Phase, RequeueDecision, Run, TimeLimit,
+};
+use crane_model::resources::NodeAllocation;
+use crane_model::step::{Step, StepId, StepOnNode, StepProgress, StepRole, StepSpec};
+use crane_model::warnings::Warning;
+use jiff::Timestamp;
+
+use super::active::ActiveJob;
+use crate::core::effects::PendingEffects;
+use crate::core::sched::select::FreeInAllocation;
+use crate::core::time::Now;
+
+/// How many of the steps that hold CPUs a notice names.
+const MAX_NAMED_STEPS: usize = 8;
+
+/// Where and for how long the scheduler has decided that a job runs.
+pub(crate) struct Start {
+    pub partition: String,
+    pub allocations: Vec<NodeAllocation>,
+    /// Shorter than the job's own limit if the run must end with a reservation or by a deadline.
+    pub limit: TimeLimit,
+    pub latest_end: Timestamp,
+}
+
+impl ActiveJob {
+    /// Begins a run, whose resources are already allocated.
+    pub(crate) fn start(
+        &mut self,
+        Start { partition, allocations, limit, latest_end }: Start,
+        config: &Config,
+        effects: &mut PendingEffects,
+        now: Timestamp,
+    ) {
+        let step = primary_step(self.job(), &allocations, now);
+        let [prologs, epilogs] =
+            [&config.node_settings.prolog, &config.node_settings.epilog].map(|hook| {
+                hook.iter().flat_map(|_| &allocations).map(|part| part.node.clone()).collect()
+            });
+        let job = self.job_mut();
+        let full_limit =
+            Some(std::mem::replace(&mut job.terms.limit, limit)).filter(|it| *it != limit);
+        job.phase = Phase::Running(Box::new(Run {
+            started_at: now,
+            shares: allocations,
+            clock: ClockReading { elapsed: Duration::ZERO, at: now },
+            ever_suspended: false,
+            warnings: job.spec.signals.iter().map(|spec| Warning::new(*spec, false)).collect(),
+            next_step: u32::from(step.role == StepRole::PrimaryCrun),
+            ending: None,
+            verdict: None,
+            used: None,
+            partition,
+            sequel: RequeueDecision::Undecided,
+            prologs,
+            epilogs,
+            fault: String::new(),
+            full_limit,
+        }));
+        self.latest_end = latest_end;
+        if full_limit.is_some() {
+            self.record(now, EventKind::LimitFitted { to: limit }, effects);
+        }
+        self.record(now, EventKind::Started { nodes: self.job().nodes() }, effects);
+        self.insert_step(step);
+    }
+
+    /// Adds a step that has been admitted. It starts at once if the job has room for it.
+    pub(crate) fn add_step(
+        &mut self,
+        spec: StepSpec,
+        payload: PayloadRef,
+        effects: &mut PendingEffects,
+        now: Now,
+    ) -> Accepted {
+        let number = self.run_mut().map_or(0, |run| {
+            run.next_step += 1;
+            run.next_step - 1
+        });
+        let (id, wants_devices) = (StepId::Numbered(number), !spec.gres.is_unstated());
+        let step = new_step(self.job(), id, StepRole::Common, spec, payload, now.wall);
+        let key = step.key;
+        self.insert_step(step);
+        self.retire_finished_steps(effects, now.wall);
+        self.start_waiting_steps(effects, now);
+
+        let mut notices = Vec::new();
+        if self.job().state() == JobState::Suspended {
+            notices.push(format!("step {key} waits, because job {} is suspended", key.job));
+        } else if self.step(id).is_some_and(|step| step.parts.is_empty()) {
+            let holders = self.steps().filter(|step| step.holds_cpus()).take(MAX_NAMED_STEPS);
+            let holders: Vec<String> = holders.map(|step| step.key.to_string()).collect();
+            let what = if wants_devices { "CPUs or devices" } else { "CPUs" };
+            notices.push(format!(
+                "step {key} waits for {what} held by {} (--overlap would share them)",
+                holders.join(", ")
+            ));
+        }
+        Accepted { step: key, notices }
+    }
+
+    /// Gives CPUs and devices to each waiting step that now fits, oldest first.
+    pub(crate) fn start_waiting_steps(&mut self, effects: &mut PendingEffects, now: Now) {
+        let is_waiting = |step: &&Step| step.parts.is_empty() && step.ending.is_none();
+        if self.job().state() != JobState::Running || !self.steps().any(|step| is_waiting(&step)) {
+            return;
+        }
+        let mut free = FreeInAllocation::new(self.job());
+        for step in self.steps().filter(|step| step.holds_cpus()) {
+            let unfinished = step.parts.iter().filter(|part| part.progress.exit_info().is_none());
+            free.take(&step.spec, unfinished.map(|part| &part.share));
+        }
+        let mut started = Vec::new();
+        for step in self.steps().filter(is_waiting) {
+            if let Some(layout) = free.lay_out(&step.spec) {
+                if !step.spec.overlap {
+                    free.take(&step.spec, &layout);
+                }
+                started.push((step.key.step, layout));
+            }
+        }
+        if started.is_empty() {
+            return;
+        }
+        for (id, layout) in started {
+            if let Some(step) = self.step_mut(id) {
+                step.parts = layout.into_iter().map(new_part).collect();
+                step.started_at = now.wall;
+            }
+        }
+        self.refresh_clock_if_needed(effects, now);
+    }
+}
+
+/// A batch script and calloc's placeholder step run on the first node. crun's runs on all of them.
+fn primary_step(job: &Job, allocations: &[NodeAllocation], now: Timestamp) -> Step {
+    let on_first_node = |tasks| {
+        allocations.iter().take(1).map(|first| NodeAllocation { tasks, ..first.clone() }).collect()
+    };
+    let (role, name, layout) = if job.spec.is_batch() {
+        (StepRole::Batch, "batch".into(), on_first_node(1))
+    } else if job.spec.is_allocation() {
+        (StepRole::Allocation, "extern".into(), on_first_node(0))
+    } else {
+        (StepRole::PrimaryCrun, job.spec.name.clone(), allocations.to_vec())
+    };
+    let spec = StepSpec {
+        name,
+        shape: job.spec.shape,
+        gres: job.spec.gres.clone(),
+        program: job.spec.program.clone(),
+        ..StepSpec::default()
+    };
+    let step = new_step(job, job.primary_step(), role, spec, job.payload, now);
+    Step { parts: layout.into_iter().map(new_part).collect(), ..step }
+}
+
+fn new_step(
+    job: &Job,
+    id: StepId,
+    role: StepRole,
+    spec: StepSpec,
+    payload: PayloadRef,
+    now: Timestamp,
+) -> Step {
+    Step {
+        key: job.step_key(id),
+        role,
+        warnings: spec.signals.iter().map(|spec| Warning::new(*spec, true)).collect(),
+        spec,
+        payload,
+        started_at: now,
+        origin: job.elapsed(now),
+        parts: Vec::new(),
+        ending: None,
+        outcome: None,
+    }
+}
+
+fn new_part(share: NodeAllocation) -> StepOnNode {
+    StepOnNode { share, boot: None, revision: None, deliveries: 0, progress: StepProgress::Running }
+}

@@ -1,0 +1,334 @@
+//! The table of unfinished jobs.
+//!
+//! Jobs change only through [`JobTable::insert`], [`JobTable::update`] and [`JobTable::remove`].
+//! These maintain the indexes, mark what must be stored and reviewed, and keep the undo log.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crane_model::api::{ApiError, ErrorCode, PendingReason};
+use crane_model::job::{Job, JobId, JobRef};
+use crane_model::step::{Step, StepId};
+use jiff::Timestamp;
+
+use super::active::{ActiveJob, Changes};
+use super::entry::{Entry, StoredJob};
+use super::index::{IndexKeys, JobIndex};
+use super::queue::{self, Queue, QueueEntry, QueueOrder};
+use crate::core::limits::LimitUsage;
+
+pub(crate) struct JobTable {
+    entries: BTreeMap<JobId, Entry>,
+    index: JobIndex,
+    /// The highest job id given so far.
+    last_id: u64,
+    /// Jobs that may be able to move on, to be looked at before the batch ends.
+    needs_review: BTreeSet<JobId>,
+    /// When jobs need a review for the sake of time alone. One that is out of date does no harm.
+    timers: BTreeSet<(Timestamp, JobId)>,
+    changed_jobs: BTreeSet<JobId>,
+    changed_steps: BTreeSet<(JobId, StepId)>,
+    undo: JobsUndo,
+}
+
+/// The table's state from before a batch, as far as the batch touched it.
+pub(crate) struct JobsUndo {
+    /// `None` for a job that the batch added.
+    entries: BTreeMap<JobId, Option<Entry>>,
+    last_id: u64,
+    /// Reviews that no event of the batch asked for, and that would otherwise be forgotten.
+    reviews: Vec<JobId>,
+}
+
+impl JobsUndo {
+    fn new(last_id: u64) -> Self {
+        Self { entries: BTreeMap::new(), last_id, reviews: Vec::new() }
+    }
+
+    pub(crate) fn touched(&self) -> Vec<JobId> {
+        self.entries.keys().copied().collect()
+    }
+}
+
+/// The records that a batch changed.
+pub(crate) struct JobChanges {
+    pub jobs: Vec<Arc<Job>>,
+    pub steps: Vec<Arc<Step>>,
+}
+
+impl JobTable {
+    pub(crate) fn new(last_id: u64, order: QueueOrder) -> Self {
+        Self {
+            entries: BTreeMap::new(),
+            index: JobIndex::new(Queue::new(order)),
+            last_id,
+            needs_review: BTreeSet::new(),
+            timers: BTreeSet::new(),
+            changed_jobs: BTreeSet::new(),
+            changed_steps: BTreeSet::new(),
+            undo: JobsUndo::new(last_id),
+        }
+    }
+
+    /// Takes up a stored job at start-up.
+    pub(crate) fn load(&mut self, stored: StoredJob) {
+        self.replace(stored.job().id, Some(Entry::stored(stored)));
+    }
+
+    /// Takes up a stored step at start-up, after its job.
+    pub(crate) fn load_step(&mut self, step: Step) {
+        if let Some(active) = self.entries.get_mut(&step.key.job).and_then(Entry::get_mut) {
+            active.load_step(step);
+        }
+    }
+
+    pub(crate) fn contains(&self, id: JobId) -> bool {
+        self.entries.contains_key(&id)
+    }
+
+    pub(crate) fn get(&self, id: JobId) -> Option<&ActiveJob> {
+        self.entries.get(&id)?.get()
+    }
+
+    pub(crate) fn job(&self, id: JobId) -> Option<&Job> {
+        self.get(id).map(ActiveJob::job)
+    }
+
+    /// As [`Self::get`], with the error for a user who named the job.
+    pub(crate) fn find(&self, id: JobId) -> Result<&ActiveJob, ApiError> {
+        self.get(id).ok_or_else(|| self.not_found(id))
+    }
+
+    /// The job, if it is in the queue.
+    pub(crate) fn queued(&self, id: JobId) -> Option<&Job> {
+        self.job(id).filter(|job| queue::queued_at(job).is_some())
+    }
+
+    /// Every job, without leaving any unpacked.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Cow<'_, ActiveJob>> {
+        self.entries.values().filter_map(Entry::peek)
+    }
+
+    /// Does not unpack a pending job.
+    pub(crate) fn get_running(&self, id: JobId) -> Option<&ActiveJob> {
+        self.index.running.contains(&id).then(|| self.get(id))?
+    }
+
+    pub(crate) fn running(&self) -> impl Iterator<Item = &ActiveJob> {
+        self.index.running.iter().filter_map(|id| self.get(*id))
+    }
+
+    /// The record with this id, which may have ended, and the other records of its array.
+    pub(crate) fn array_records(&self, id: JobId) -> impl Iterator<Item = JobId> {
+        std::iter::once(id).chain(self.index.array_records(id).filter(move |other| *other != id))
+    }
+
+    /// The records that hold any of the jobs or tasks that `wanted` names.
+    pub(crate) fn matching(&self, wanted: &JobRef) -> impl Iterator<Item = &Job> {
+        let records = self.array_records(wanted.job).filter_map(|id| self.job(id));
+        records.filter(|job| job.is_among(wanted))
+    }
+
+    /// The jobs whose undecided dependency names this job or its array.
+    pub(crate) fn dependents(&self, job: &Job) -> BTreeSet<JobId> {
+        self.index.dependents(job.id).chain(self.index.dependents(job.array_job_id())).collect()
+    }
+
+    /// The oldest unfinished submission with this job's owner and name, which may be its own.
+    pub(crate) fn singleton_predecessor(&self, job: &Job) -> Option<JobId> {
+        self.index.oldest_with_name(job)
+    }
+
+    pub(crate) fn queue(&self) -> &Queue {
+        &self.index.queue
+    }
+
+    pub(crate) fn limit_usage(&self) -> &Arc<LimitUsage> {
+        &self.index.usage
+    }
+
+    pub(crate) fn last_id(&self) -> u64 {
+        self.last_id
+    }
+
+    /// The id for the next new record. Inserting that record uses the id up.
+    pub(crate) fn next_id(&self) -> JobId {
+        JobId(self.last_id + 1)
+    }
+
+    pub(crate) fn insert(&mut self, mut active: ActiveJob) {
+        let id = active.job().id;
+        self.last_id = self.last_id.max(id.0);
+        self.mark(id, Changes { job: true, ..active.take_changes() });
+        let old = self.replace(id, Some(Entry::new(active)));
+        self.undo.entries.entry(id).or_insert(old);
+    }
+
+    /// Changes a job or its steps. Returns `None` if there is no such unfinished job.
+    pub(crate) fn update<T>(
+        &mut self,
+        id: JobId,
+        change: impl FnOnce(&mut ActiveJob) -> T,
+    ) -> Option<T> {
+        let entry = self.entries.get_mut(&id)?;
+        self.undo.entries.entry(id).or_insert_with(|| Some(entry.copy()));
+        let active = entry.get_mut()?;
+        let old_keys = IndexKeys::of(active);
+        let result = change(active);
+        let changes = active.take_changes();
+        if changes.job {
+            self.index.replace(id, old_keys, IndexKeys::of(active));
+            entry.record_changed();
+        }
+        self.mark(id, changes);
+        Some(result)
+    }
+
+    /// As [`Self::update`], with the error for a user who named the job.
+    pub(crate) fn update_found<T>(
+        &mut self,
+        id: JobId,
+        change: impl FnOnce(&mut ActiveJob) -> T,
+    ) -> Result<T, ApiError> {
+        self.update(id, change).ok_or_else(|| self.not_found(id))
+    }
+
+    /// Takes a job out of memory, and returns its record.
+    pub(crate) fn remove(&mut self, id: JobId) -> Option<Arc<Job>> {
+        let job = self.get(id)?.shared_job();
+        let old = self.replace(id, None);
+        self.undo.entries.entry(id).or_insert(old);
+        Some(job)
+    }
+
+    /// Rebuilds the queue if the settings that it is sorted by have changed.
+    pub(crate) fn set_queue_order(&mut self, order: QueueOrder) {
+        if *self.index.queue.order() != order {
+            let mut queue = Queue::new(order);
+            for active in self.iter() {
+                QueueEntry::of(&active).inspect(|entry| queue.insert(active.job().id, entry));
+            }
+            self.index.queue = queue;
+        }
+    }
+
+    /// Whether the queue has changed since the last call.
+    pub(crate) fn take_queue_changed(&mut self) -> bool {
+        std::mem::take(&mut self.index.queue_changed)
+    }
+
+    pub(crate) fn request_review(&mut self, id: JobId) {
+        self.needs_review.insert(id);
+    }
+
+    pub(crate) fn request_review_of_all(&mut self) {
+        self.needs_review.extend(self.entries.keys());
+    }
+
+    /// Requests a review that is made again if the batch is undone.
+    pub(crate) fn request_lasting_review(&mut self, id: JobId) {
+        self.request_review(id);
+        self.undo.reviews.push(id);
+    }
+
+    pub(crate) fn request_review_at(&mut self, id: JobId, at: Timestamp) {
+        self.timers.insert((at, id));
+    }
+
+    pub(crate) fn next_timer(&self) -> Option<Timestamp> {
+        self.timers.first().map(|(at, _)| *at)
+    }
+
+    pub(crate) fn fire_timers(&mut self, now: Timestamp) {
+        while let Some(&(_, id)) = self.timers.first().filter(|(at, _)| *at <= now) {
+            self.timers.pop_first();
+            self.request_lasting_review(id);
+        }
+    }
+
+    pub(crate) fn next_to_review(&mut self) -> Option<JobId> {
+        self.needs_review.pop_first()
+    }
+
+    pub(crate) fn reviews_left(&self) -> usize {
+        self.needs_review.len()
+    }
+
+    /// Notes the job's pending reason, and returns whether it differs from the last one noted.
+    pub(crate) fn set_traced_reason(&mut self, id: JobId, reason: Option<PendingReason>) -> bool {
+        let entry = self.entries.get_mut(&id);
+        entry.is_some_and(|entry| entry.traced_reason.replace(reason) != Some(reason))
+    }
+
+    /// Whether the open batch has changed the job's record.
+    pub(crate) fn has_changed(&self, id: JobId) -> bool {
+        self.changed_jobs.contains(&id)
+    }
+
+    /// Shrinks a pending job until it is next read, unless this batch is going to read it again.
+    pub(crate) fn pack(&mut self, id: JobId) {
+        if !self.needs_review.contains(&id)
+            && !self.has_changed(id)
+            && let Some(entry) = self.entries.get_mut(&id)
+        {
+            entry.pack();
+        }
+    }
+
+    #[cfg(feature = "testing")]
+    pub(crate) fn count_unpacked(&self) -> usize {
+        self.entries.values().filter(|entry| !entry.is_packed()).count()
+    }
+
+    /// Returns the records to store, and how to undo the batch.
+    pub(crate) fn finish_batch(&mut self) -> (JobChanges, JobsUndo) {
+        let jobs = std::mem::take(&mut self.changed_jobs).into_iter();
+        let steps = std::mem::take(&mut self.changed_steps).into_iter();
+        let changes = JobChanges {
+            jobs: jobs.filter_map(|id| Some(self.get(id)?.shared_job())).collect(),
+            steps: steps.filter_map(|(id, step)| self.get(id)?.shared_step(step)).collect(),
+        };
+        (changes, std::mem::replace(&mut self.undo, JobsUndo::new(self.last_id)))
+    }
+
+    pub(crate) fn undo(&mut self, undo: JobsUndo) {
+        (self.last_id, self.undo.last_id) = (undo.last_id, undo.last_id);
+        for (id, old) in undo.entries {
+            self.replace(id, old);
+            self.pack(id);
+            self.request_lasting_review(id);
+        }
+        undo.reviews.into_iter().for_each(|id| self.request_lasting_review(id));
+    }
+
+    fn not_found(&self, id: JobId) -> ApiError {
+        if (1..=self.last_id).contains(&id.0) {
+            ApiError::new(ErrorCode::TooLate, format!("too late: job {id} has ended"))
+        } else {
+            ApiError::new(ErrorCode::NoSuchJob, format!("there is no job {id}"))
+        }
+    }
+
+    /// Sets or removes an entry and its index entries. Returns the entry that it replaces.
+    fn replace(&mut self, id: JobId, new: Option<Entry>) -> Option<Entry> {
+        let keys = |entry: &Option<Entry>| {
+            entry.as_ref().and_then(Entry::get).map(IndexKeys::of).unwrap_or_default()
+        };
+        let new_keys = keys(&new);
+        let old = match new {
+            Some(entry) => self.entries.insert(id, entry),
+            None => self.entries.remove(&id),
+        };
+        self.index.replace(id, keys(&old), new_keys);
+        old
+    }
+
+    fn mark(&mut self, id: JobId, Changes { job, steps }: Changes) {
+        if job || !steps.is_empty() {
+            self.request_review(id);
+        }
+        self.changed_jobs.extend(job.then_some(id));
+        self.changed_steps.extend(steps.into_iter().map(|step| (id, step)));
+    }
+}

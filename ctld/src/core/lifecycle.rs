@@ -1,0 +1,133 @@
+//! Moves jobs through their lives: into the queue, onto their nodes, and out of memory.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crane_model::config::Config;
+use crane_model::job::{EventKind, ExitInfo, Job, JobId, JobState, Outcome, Phase};
+use jiff::Timestamp;
+
+use super::allocator::Allocator;
+use super::effects::PendingEffects;
+use super::fair_share::FairShareTable;
+use super::jobs::mail::JobMail;
+use super::jobs::requeue::Requeue;
+use super::jobs::{ActiveJob, JobTable, Start, arrays, dependencies, eligibility};
+use super::partitions::PartitionTable;
+use super::sched::Decision;
+use super::time::Now;
+
+/// Each report moves a job's expected end by the time that the report took to arrive. A move
+/// smaller than this does not call for a new scheduling pass.
+const MIN_END_SHIFT: Duration = Duration::from_millis(500);
+
+pub(crate) struct Lifecycle<'a> {
+    pub config: &'a Config,
+    pub partitions: &'a PartitionTable,
+    pub jobs: &'a mut JobTable,
+    pub allocator: Allocator<'a>,
+    pub fair_share: &'a mut FairShareTable,
+    pub effects: &'a mut PendingEffects,
+    pub now: Now,
+}
+
+impl Lifecycle<'_> {
+    /// Takes a job as far as it can now go. Returns whether it was pending.
+    pub(crate) fn review(&mut self, id: JobId) -> bool {
+        let Some(job) = self.jobs.job(id) else { return false };
+        let is_pending = job.state() == JobState::Pending;
+        if is_pending {
+            self.review_pending(id);
+        } else {
+            self.review_running(id);
+        }
+        is_pending
+    }
+
+    /// Carries out a decision of the scheduler's.
+    pub(crate) fn apply(&mut self, decision: Decision) {
+        match decision {
+            Decision::Start { record, job, start } => self.start(record, job, start),
+            Decision::Preempt { victim, by_job } => {
+                self.jobs.update(victim.job, |active| {
+                    active.preempt(by_job, victim.grace, victim.requeue, self.effects, self.now)
+                });
+            }
+        }
+    }
+
+    /// Ends the job's current run, which has no processes, and returns the run's final record.
+    /// Unless the job is requeued, it leaves memory.
+    pub(crate) fn end_run(&mut self, id: JobId, end: ExitInfo, at: Timestamp) -> Option<Arc<Job>> {
+        let mut job = Arc::unwrap_or_clone(self.jobs.remove(id)?);
+        let next = Requeue { config: self.config, partitions: self.partitions }.after(&job, &end);
+        self.effects.request_pass();
+        if job.run().is_some() {
+            self.allocator.release(&job);
+            self.fair_share.job_ended(&job, self.now.wall);
+        }
+        let run = if let Phase::Running(run) = job.phase { Some(run) } else { None };
+        let outcome = Outcome { verdict: end, at, requeued: next.is_some() };
+        job.phase = Phase::Ended { outcome, run };
+
+        let job = Arc::new(job);
+        self.effects.event(&job, at, EventKind::Ended { state: job.state() });
+        self.effects.run_ended(job.clone());
+        match next {
+            Some(next) => self.jobs.insert(ActiveJob::new(next)),
+            None => {
+                dependencies::job_ended(self.jobs, &job, None);
+                dependencies::name_released(self.jobs, &job);
+            }
+        }
+        self.mail().run_ended(&job);
+        Some(job)
+    }
+
+    pub(crate) fn mail(&mut self) -> JobMail<'_> {
+        JobMail { config: self.config, jobs: self.jobs, effects: self.effects, now: self.now.wall }
+    }
+
+    fn review_pending(&mut self, id: JobId) {
+        match eligibility::review(self.jobs, id, self.now.wall) {
+            Some(end) => drop(self.end_run(id, end, self.now.wall)),
+            None => self.mail().send_due(id),
+        }
+    }
+
+    fn review_running(&mut self, id: JobId) {
+        let Self { config, jobs, allocator, effects, now, .. } = self;
+        let result = jobs.update(id, |active| {
+            active.retire_finished_steps(effects, now.wall);
+            active.start_waiting_steps(effects, *now);
+            active.launch_steps(config, allocator.nodes, effects, *now);
+            active.order_hooks(config, effects);
+            let shift = active.update_latest_end(config, now.wall);
+            if !shift.is_zero() {
+                allocator.set_latest_end(active.job(), active.latest_end());
+            }
+            if shift >= MIN_END_SHIFT {
+                effects.request_pass();
+            }
+            active.result(now.wall)
+        });
+        self.mail().send_due(id);
+        if let Some((end, at)) = result.flatten() {
+            self.end_run(id, end, at);
+        }
+    }
+
+    /// Starts the record itself if `id` is its own id, and otherwise its lowest task under `id`.
+    fn start(&mut self, record: JobId, id: JobId, start: Start) {
+        let Self { config, jobs, effects, fair_share, now: Now { wall: now, .. }, .. } = self;
+        if id == record {
+            jobs.update(id, |active| active.start(start, config, effects, *now));
+        } else if let Some(mut task) = arrays::take_next_task(jobs, record, id, *now) {
+            task.start(start, config, effects, *now);
+            jobs.insert(task);
+        }
+        let Some(job) = jobs.job(id) else { return };
+        fair_share.job_started(job, *now);
+        jobs.dependents(job).into_iter().for_each(|dependent| jobs.request_review(dependent));
+    }
+}

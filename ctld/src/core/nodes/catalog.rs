@@ -1,0 +1,105 @@
+//! What each node has and whether it is in service, without the jobs that run on it.
+//!
+//! This changes rarely, so a query can share it instead of copying it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Index;
+
+use crane_model::api::{ApiError, ErrorCode};
+use crane_model::config::{Config, NodeConfig};
+use crane_model::node::NodeName;
+use crane_model::resources::{Device, Memory, ResourceIds};
+use crane_model::text::HostList;
+
+use super::counts::ResourceCounts;
+
+/// A node's position in the configuration, which is also the order in which nodes are chosen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct NodeId(usize);
+
+impl NodeId {
+    pub(super) fn index(self) -> usize {
+        self.0
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct NodeSpec {
+    pub name: NodeName,
+    pub features: Vec<String>,
+    pub tmp_disk: Memory,
+    pub devices: Vec<Device>,
+    /// Every CPU and device. The kinds of device are in the order in which `total` counts them.
+    pub all: ResourceIds,
+    pub total: ResourceCounts,
+    /// Whether new jobs may start on it.
+    pub in_service: bool,
+}
+
+impl NodeSpec {
+    fn new(node: &NodeConfig) -> Self {
+        let kinds = Device::kinds(&node.devices);
+        Self {
+            name: node.name.clone(),
+            features: node.features.clone(),
+            tmp_disk: node.tmp_disk,
+            devices: node.devices.clone(),
+            total: ResourceCounts::new(node.resources, &kinds),
+            all: ResourceIds { cpus: (0..node.resources.cpus).into(), devices: kinds },
+            in_service: false,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct NodeCatalog {
+    specs: Vec<NodeSpec>,
+    by_name: HashMap<NodeName, NodeId>,
+}
+
+impl NodeCatalog {
+    /// No node is in service yet.
+    pub(crate) fn new(config: &Config) -> Self {
+        let specs: Vec<NodeSpec> = config.nodes.iter().map(NodeSpec::new).collect();
+        let by_name = specs.iter().zip(0..).map(|(spec, id)| (spec.name.clone(), NodeId(id)));
+        Self { by_name: by_name.collect(), specs }
+    }
+
+    pub(crate) fn id(&self, name: &NodeName) -> Option<NodeId> {
+        self.by_name.get(name).copied()
+    }
+
+    pub(crate) fn get(&self, name: &NodeName) -> Option<&NodeSpec> {
+        Some(&self[self.id(name)?])
+    }
+
+    pub(crate) fn ids(&self) -> impl Iterator<Item = NodeId> + use<> {
+        (0..self.specs.len()).map(NodeId)
+    }
+
+    pub(crate) fn names(&self, ids: impl IntoIterator<Item = NodeId>) -> HostList {
+        ids.into_iter().map(|id| self[id].name.clone()).collect()
+    }
+
+    /// The nodes that an admin's request names. `ALL` names every node.
+    pub(crate) fn resolve(&self, nodes: &HostList) -> Result<BTreeSet<NodeId>, ApiError> {
+        if matches!(&nodes.0[..], [word] if word.means_all()) {
+            return Ok(self.ids().collect());
+        }
+        let unknown =
+            |node| ApiError::new(ErrorCode::InvalidNodeName, format!("there is no node {node}"));
+        nodes.0.iter().map(|node| self.id(node).ok_or_else(|| unknown(node))).collect()
+    }
+
+    pub(super) fn set_in_service(&mut self, id: NodeId, in_service: bool) {
+        self.specs[id.0].in_service = in_service;
+    }
+}
+
+impl Index<NodeId> for NodeCatalog {
+    type Output = NodeSpec;
+
+    fn index(&self, id: NodeId) -> &NodeSpec {
+        &self.specs[id.0]
+    }
+}

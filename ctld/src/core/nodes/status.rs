@@ -1,0 +1,68 @@
+//! A node's connection and health: all that does not come from the configuration or from its jobs.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crane_model::node::{DownKind, Enforcement, NodeName, NodeRecord};
+use crane_model::step::StepKey;
+
+#[derive(Clone, Debug)]
+pub(crate) struct NodeStatus {
+    /// The part that is stored.
+    pub record: NodeRecord,
+    /// The node's boot id, while it is connected.
+    pub boot: Option<String>,
+    /// Which limits the node's kernel enforces, as of its last connection.
+    pub enforcement: Option<Enforcement>,
+    /// Steps that still have processes on the node, although their jobs have ended.
+    pub orphaned_steps: BTreeSet<StepKey>,
+    /// When `NodeTimeout` began to run, by the monotonic clock.
+    pub missing_since: Option<Duration>,
+    /// When the node will be marked lost and its jobs will end without it, by the monotonic clock.
+    pub deadline: Option<Duration>,
+}
+
+impl NodeStatus {
+    pub(super) fn new(name: NodeName) -> Self {
+        Self {
+            record: NodeRecord { name, last_boot: None, outage: None, owed_epilogs: Vec::new() },
+            boot: None,
+            enforcement: None,
+            orphaned_steps: BTreeSet::new(),
+            missing_since: None,
+            deadline: None,
+        }
+    }
+
+    pub(crate) fn is_connected(&self) -> bool {
+        self.boot.is_some()
+    }
+
+    pub(crate) fn is_in_service(&self) -> bool {
+        self.is_connected() && self.record.outage.is_none() && !self.is_cleaning_up()
+    }
+
+    /// Whether the node is disconnected, and is neither drained nor down.
+    pub(crate) fn is_expected_back(&self) -> bool {
+        !self.is_connected() && self.record.outage.is_none()
+    }
+
+    /// Whether the node must still kill processes or run epilogs of jobs that ended without it.
+    pub(crate) fn is_cleaning_up(&self) -> bool {
+        !self.orphaned_steps.is_empty() || !self.record.owed_epilogs.is_empty()
+    }
+
+    /// After a restart, the controller learns of orphaned steps only when the node connects.
+    pub(crate) fn may_need_cleanup(&self) -> bool {
+        self.is_cleaning_up()
+            || (!self.is_connected() && self.down_kind().is_some_and(DownKind::is_down))
+    }
+
+    pub(crate) fn down_kind(&self) -> Option<DownKind> {
+        self.record.outage.as_ref().map(|reason| reason.kind)
+    }
+
+    pub(crate) fn cancel_timeout(&mut self) {
+        (self.missing_since, self.deadline) = (None, None);
+    }
+}

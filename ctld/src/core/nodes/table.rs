@@ -1,0 +1,257 @@
+//! The table of nodes, with the indexes that let a scheduling pass skip full nodes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crane_model::job::JobId;
+use crane_model::node::{NodeName, NodeRecord};
+use crane_model::resources::{NodeAllocation, ResourceIds};
+use jiff::Timestamp;
+
+use super::catalog::{NodeCatalog, NodeId, NodeSpec};
+use super::counts::ResourceCounts;
+use super::status::NodeStatus;
+use crate::core::partitions::{PartitionId, PartitionTable};
+use crate::core::pool::Pool;
+
+pub(crate) struct NodeTable {
+    catalog: Arc<NodeCatalog>,
+    nodes: Vec<Node>,
+    /// By partition.
+    indexes: Vec<PartitionIndex>,
+    /// Each node's [`NodeStatus::deadline`].
+    deadlines: BTreeSet<(Duration, NodeId)>,
+    undo: NodesUndo,
+    /// Nodes added in this batch. Their records replace those of earlier nodes of the same names.
+    added: BTreeSet<NodeName>,
+    needs_pass: bool,
+}
+
+struct Node {
+    status: NodeStatus,
+    pool: Pool<ResourceCounts>,
+    /// The CPUs and devices that no job holds.
+    free: ResourceIds,
+    partitions: Vec<PartitionId>,
+}
+
+#[derive(Default)]
+struct PartitionIndex {
+    with_free_cpus: BTreeSet<NodeId>,
+    by_next_release: BTreeSet<(Timestamp, NodeId)>,
+}
+
+/// The earlier status of each node that a batch changed. Allocations are undone with their jobs.
+#[derive(Default)]
+pub(crate) struct NodesUndo(BTreeMap<NodeName, NodeStatus>);
+
+impl NodeTable {
+    /// Every node is disconnected, and nothing is allocated.
+    pub(crate) fn new(catalog: NodeCatalog, partitions: &PartitionTable) -> Self {
+        let node = |spec: &NodeSpec| Node {
+            status: NodeStatus::new(spec.name.clone()),
+            pool: Pool::new(spec.total),
+            free: spec.all.clone(),
+            partitions: Vec::new(),
+        };
+        let mut nodes: Vec<Node> = catalog.ids().map(|id| node(&catalog[id])).collect();
+        for partition in partitions.iter() {
+            partition.nodes.iter().for_each(|id| nodes[id.index()].partitions.push(partition.id));
+        }
+        Self {
+            catalog: Arc::new(catalog),
+            nodes,
+            indexes: partitions.iter().map(|_| PartitionIndex::default()).collect(),
+            deadlines: BTreeSet::new(),
+            undo: NodesUndo::default(),
+            added: BTreeSet::new(),
+            needs_pass: false,
+        }
+    }
+
+    /// Changes the set of nodes. Those that remain keep their status, and nothing is allocated.
+    /// Returns the nodes that are new.
+    pub(crate) fn rebuild(
+        &mut self,
+        catalog: NodeCatalog,
+        partitions: &PartitionTable,
+    ) -> Vec<NodeId> {
+        let old = std::mem::replace(self, Self::new(catalog, partitions));
+        (self.undo, self.added) = (old.undo, old.added);
+        for Node { status, .. } in old.nodes {
+            match self.id(&status.record.name) {
+                Some(id) => self.load_status(id, status),
+                None => drop(self.undo.0.entry(status.record.name.clone()).or_insert(status)),
+            }
+        }
+        let is_new = |id: &NodeId| old.catalog.id(&self.catalog[*id].name).is_none();
+        let added: Vec<NodeId> = self.catalog.ids().filter(is_new).collect();
+        self.added.extend(self.catalog.names(added.iter().copied()).0);
+        added
+    }
+
+    /// Takes up a stored record at start-up.
+    pub(crate) fn load(&mut self, record: NodeRecord) {
+        if let Some(id) = self.id(&record.name) {
+            self.reindex(id, |node, _| node.status.record = record);
+        }
+    }
+
+    pub(crate) fn catalog(&self) -> &Arc<NodeCatalog> {
+        &self.catalog
+    }
+
+    pub(crate) fn id(&self, name: &NodeName) -> Option<NodeId> {
+        self.catalog.id(name)
+    }
+
+    pub(crate) fn name(&self, id: NodeId) -> &NodeName {
+        &self.catalog[id].name
+    }
+
+    pub(crate) fn status(&self, id: NodeId) -> &NodeStatus {
+        &self.nodes[id.index()].status
+    }
+
+    /// The node's boot id, if it is connected.
+    pub(crate) fn boot(&self, name: &NodeName) -> Option<&String> {
+        self.status(self.id(name)?).boot.as_ref()
+    }
+
+    pub(crate) fn any_disconnected(&self) -> bool {
+        self.nodes.iter().any(|node| !node.status.is_connected())
+    }
+
+    pub(crate) fn pool(&self, id: NodeId) -> &Pool<ResourceCounts> {
+        &self.nodes[id.index()].pool
+    }
+
+    pub(crate) fn free_ids(&self, id: NodeId) -> &ResourceIds {
+        &self.nodes[id.index()].free
+    }
+
+    /// The jobs that hold resources on the node with this name.
+    pub(crate) fn jobs_on(&self, name: &NodeName) -> impl Iterator<Item = JobId> + use<'_> {
+        self.id(name).into_iter().flat_map(|id| self.pool(id).jobs())
+    }
+
+    /// The partition's nodes that are in service and have a free CPU.
+    pub(crate) fn with_free_cpus(&self, partition: PartitionId) -> &BTreeSet<NodeId> {
+        &self.indexes[partition.index()].with_free_cpus
+    }
+
+    /// The partition's nodes that have jobs, in order of [`Pool::next_release`].
+    pub(crate) fn by_next_release(&self, partition: PartitionId) -> &BTreeSet<(Timestamp, NodeId)> {
+        &self.indexes[partition.index()].by_next_release
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<(Duration, NodeId)> {
+        self.deadlines.first().copied()
+    }
+
+    /// The only way to change a node's status. A changed record is stored with the batch.
+    pub(crate) fn update(&mut self, id: NodeId, change: impl FnOnce(&mut NodeStatus)) {
+        let status = &self.nodes[id.index()].status;
+        self.undo.0.entry(status.record.name.clone()).or_insert_with(|| status.clone());
+        self.reindex(id, |node, _| change(&mut node.status));
+        self.needs_pass = true;
+    }
+
+    /// Whether any status has changed since the last call.
+    pub(crate) fn take_needs_pass(&mut self) -> bool {
+        std::mem::take(&mut self.needs_pass)
+    }
+
+    pub(crate) fn allocate(&mut self, job: JobId, parts: &[NodeAllocation], end: Timestamp) {
+        self.for_each_node(parts, |node, spec, part| {
+            let devices = match part.holding.devices.is_empty() {
+                true => Vec::new(),
+                false => spec.all.within(&part.holding).devices,
+            };
+            node.pool.allocate(job, ResourceCounts::new(part.resources, &devices), end);
+            node.free = node.free.without(&part.holding);
+        });
+    }
+
+    pub(crate) fn release(&mut self, job: JobId, parts: &[NodeAllocation]) {
+        self.for_each_node(parts, |node, spec, part| {
+            node.pool.release(job);
+            let still_held = spec.all.without(&node.free).without(&part.holding);
+            node.free = spec.all.without(&still_held);
+        });
+    }
+
+    pub(crate) fn set_latest_end(&mut self, job: JobId, parts: &[NodeAllocation], end: Timestamp) {
+        self.for_each_node(parts, |node, _, _| node.pool.set_latest_end(job, end));
+    }
+
+    /// Returns the records to store, and how to undo the batch.
+    pub(crate) fn finish_batch(&mut self) -> (Vec<NodeRecord>, NodesUndo) {
+        let (undo, mut changed) = (std::mem::take(&mut self.undo), std::mem::take(&mut self.added));
+        let record = |name: &NodeName| Some(&self.status(self.id(name)?).record);
+        let differing = undo.0.iter().filter(|(name, old)| record(name) != Some(&old.record));
+        changed.extend(differing.map(|(name, _)| name.clone()));
+        (changed.iter().filter_map(record).cloned().collect(), undo)
+    }
+
+    /// If the batch changed the set of nodes, call [`Self::rebuild`] first.
+    pub(crate) fn undo(&mut self, undo: NodesUndo) {
+        for (name, status) in undo.0 {
+            if let Some(id) = self.id(&name) {
+                self.load_status(id, status);
+            }
+        }
+        // What that rebuild noted is not a change of the next batch's.
+        (self.undo, self.added) = Default::default();
+    }
+
+    fn load_status(&mut self, id: NodeId, status: NodeStatus) {
+        self.reindex(id, |node, _| node.status = status);
+    }
+
+    /// Skips a node that has been removed from the configuration.
+    fn for_each_node(
+        &mut self,
+        parts: &[NodeAllocation],
+        change: impl Fn(&mut Node, &NodeSpec, &NodeAllocation),
+    ) {
+        for part in parts {
+            if let Some(id) = self.id(&part.node) {
+                self.reindex(id, |node, spec| change(node, spec, part));
+            }
+        }
+    }
+
+    /// Applies a change, and brings every index up to date with it.
+    fn reindex(&mut self, id: NodeId, change: impl FnOnce(&mut Node, &NodeSpec)) {
+        let node = &mut self.nodes[id.index()];
+        let keys = |Node { status, pool, .. }: &Node| {
+            let has_free_cpus = status.is_in_service() && pool.free().cpus > 0;
+            (has_free_cpus.then_some(id), pool.next_release().zip(Some(id)), status.deadline)
+        };
+        let (old_free, old_release, old_deadline) = keys(node);
+        change(node, &self.catalog[id]);
+        let (free, release, deadline) = keys(node);
+
+        for partition in &node.partitions {
+            let index = &mut self.indexes[partition.index()];
+            replace(&mut index.with_free_cpus, old_free, free);
+            replace(&mut index.by_next_release, old_release, release);
+        }
+        replace(&mut self.deadlines, old_deadline.zip(Some(id)), deadline.zip(Some(id)));
+        let in_service = node.status.is_in_service();
+        if in_service != self.catalog[id].in_service {
+            Arc::make_mut(&mut self.catalog).set_in_service(id, in_service);
+        }
+    }
+}
+
+fn replace<T: Ord>(set: &mut BTreeSet<T>, old: Option<T>, new: Option<T>) {
+    if old != new {
+        if let Some(old) = old {
+            set.remove(&old);
+        }
+        set.extend(new);
+    }
+}

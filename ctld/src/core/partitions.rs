@@ -1,0 +1,74 @@
+//! The partitions and their nodes. The table is rebuilt when the configuration changes.
+
+use std::collections::BTreeSet;
+use std::ops::Index;
+
+use crane_model::config::{Config, PartitionConfig, PreemptMode};
+use crane_model::job::{JobSpec, TimeLimit};
+
+use super::nodes::{NodeCatalog, NodeId};
+
+/// A partition's position in the configuration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct PartitionId(usize);
+
+impl PartitionId {
+    pub(crate) fn index(self) -> usize {
+        self.0
+    }
+}
+
+pub(crate) struct Partition {
+    pub id: PartitionId,
+    pub config: PartitionConfig,
+    pub nodes: BTreeSet<NodeId>,
+    /// Whether some partition of a lower tier allows its jobs to be preempted.
+    pub can_preempt: bool,
+}
+
+pub(crate) struct PartitionTable {
+    partitions: Vec<Partition>,
+}
+
+impl PartitionTable {
+    pub(crate) fn new(config: &Config, nodes: &NodeCatalog) -> Self {
+        let partitions = config.partitions.iter().enumerate().map(|(index, partition)| {
+            let is_preemptible = |other: &PartitionConfig| {
+                other.tier < partition.tier && other.preempt_mode != PreemptMode::Off
+            };
+            Partition {
+                id: PartitionId(index),
+                config: partition.clone(),
+                nodes: partition.nodes.0.iter().filter_map(|name| nodes.id(name)).collect(),
+                can_preempt: config.partitions.iter().any(is_preemptible),
+            }
+        });
+        Self { partitions: partitions.collect() }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Partition> {
+        self.partitions.iter()
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Partition> {
+        self.iter().find(|partition| partition.config.name == name)
+    }
+
+    /// The job's partitions that still exist.
+    pub(crate) fn of_job(&self, job: &JobSpec) -> impl Iterator<Item = &Partition> {
+        job.partitions().filter_map(|name| self.get(name))
+    }
+
+    /// The longest time limit that any of the job's partitions allows.
+    pub(crate) fn max_time(&self, job: &JobSpec) -> Option<TimeLimit> {
+        self.of_job(job).map(|partition| partition.config.max_time).max()
+    }
+}
+
+impl Index<PartitionId> for PartitionTable {
+    type Output = Partition;
+
+    fn index(&self, id: PartitionId) -> &Partition {
+        &self.partitions[id.0]
+    }
+}

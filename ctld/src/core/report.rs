@@ -1,0 +1,47 @@
+//! The state of the nodes, partitions, reservations and licenses, for `cinfo` and `ccontrol show`.
+
+use crane_model::api::{ClusterReport, LicenseReport, NodeReport, PartitionReport};
+use jiff::Timestamp;
+
+use super::capacity::Capacity;
+use super::nodes::{NodeId, NodeTable};
+use super::view::ClusterView;
+
+pub(crate) fn cluster(view: &ClusterView<'_>, now: Timestamp) -> ClusterReport {
+    let ClusterView { capacity, pools, .. } = view;
+    let config = &capacity.config;
+    let licenses = config.policy.licences.iter().map(|total| LicenseReport {
+        used: pools.licenses.get(&total.name).map_or(0, |pool| pool.allocated()),
+        total: total.clone(),
+    });
+    ClusterReport {
+        name: config.cluster_name.clone(),
+        nodes: capacity.nodes.ids().map(|id| node(capacity, pools.nodes, id, now)).collect(),
+        partitions: PartitionReport::all(config),
+        reservations: capacity.reservations.iter().cloned().collect(),
+        licences: licenses.collect(),
+        settings: config.summary(),
+        now,
+    }
+}
+
+fn node(capacity: &Capacity, nodes: &NodeTable, id: NodeId, now: Timestamp) -> NodeReport {
+    let (spec, status) = (&capacity.nodes[id], nodes.status(id));
+    let mut active = capacity.reservations.on_node(id).filter(|known| known.is_active(now));
+    NodeReport {
+        name: spec.name.clone(),
+        connected: status.is_connected(),
+        outage: status.record.outage.clone(),
+        clearing: status.is_cleaning_up(),
+        total: spec.total.resources(),
+        allocated: nodes.pool(id).allocated().resources(),
+        devices: spec.all.devices.clone(),
+        devices_used: spec.all.without(nodes.free_ids(id)).devices,
+        features: spec.features.clone(),
+        newer_state: None,
+        tmp_disk: spec.tmp_disk,
+        enforcement: status.enforcement.clone(),
+        reserved: active.clone().next().is_some(),
+        in_maintenance: active.any(|reservation| reservation.maintenance),
+    }
+}

@@ -1,0 +1,354 @@
+//! The backfill plan: the resources that are set aside for pending jobs, and so when and where
+//! another job can start without delaying them.
+
+use std::cell::Cell;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use crane_model::job::JobId;
+use crane_model::resources::NodeAllocation;
+use jiff::Timestamp;
+
+use super::select::{Layout, PlacementRequest};
+use crate::core::allocator::Pools;
+use crate::core::nodes::{NodeId, ResourceCounts};
+use crate::core::pool::{Period, PlannedAllocation};
+
+/// How many full nodes the search for a start time begins with.
+const FIRST_SEARCH_NODES: usize = 16;
+
+/// A plan lasts for one pass or one set of estimates, so it never goes out of date.
+pub(super) struct BackfillPlan {
+    now: Timestamp,
+    nodes: BTreeMap<NodeId, Vec<PlannedAllocation<ResourceCounts>>>,
+    licenses: BTreeMap<String, Vec<PlannedAllocation<u32>>>,
+    nodes_examined: Cell<u64>,
+}
+
+/// When and where a job can start.
+pub(super) struct Slot {
+    /// `Timestamp::MAX` if the job must wait for one that has no time limit.
+    pub start: Timestamp,
+    pub layout: Layout,
+}
+
+/// A request, and the running jobs that it competes with.
+#[derive(Clone, Copy)]
+pub(super) struct Search<'a> {
+    pub request: &'a PlacementRequest<'a>,
+    pub pools: Pools<'a>,
+    /// The running jobs to treat as already gone.
+    is_ignored: &'a dyn Fn(JobId) -> bool,
+}
+
+impl<'a> Search<'a> {
+    pub(super) fn new(request: &'a PlacementRequest<'a>, pools: Pools<'a>) -> Self {
+        Self { request, pools, is_ignored: &|_| false }
+    }
+
+    pub(super) fn ignoring(self, is_ignored: &'a dyn Fn(JobId) -> bool) -> Self {
+        Self { is_ignored, ..self }
+    }
+
+    fn ends_on(self, id: NodeId) -> impl Iterator<Item = Timestamp> + use<'a> {
+        self.pools.nodes.pool(id).allocations().iter().map(|running| running.latest_end)
+    }
+}
+
+impl BackfillPlan {
+    pub(super) fn new(now: Timestamp) -> Self {
+        Self {
+            now,
+            nodes: BTreeMap::new(),
+            licenses: BTreeMap::new(),
+            nodes_examined: Cell::new(0),
+        }
+    }
+
+    /// How many times a node has been examined since the last call.
+    pub(super) fn take_work_done(&self) -> u64 {
+        self.nodes_examined.take()
+    }
+
+    /// What the job could have of the node throughout `period`.
+    pub(super) fn available(
+        &self,
+        search: Search<'_>,
+        id: NodeId,
+        period: Period,
+    ) -> ResourceCounts {
+        self.nodes_examined.set(self.nodes_examined.get() + 1);
+        if !search.request.is_open(id, period) {
+            return ResourceCounts::default();
+        }
+        let planned = self.nodes.get(&id).map_or(&[][..], Vec::as_slice);
+        search.pools.nodes.pool(id).available(period, self.now, planned, search.is_ignored)
+    }
+
+    pub(super) fn has_licenses(&self, search: Search<'_>, period: Period) -> bool {
+        search.request.wanted.licenses.iter().all(|license| {
+            let planned = self.licenses.get(&license.name).map_or(&[][..], Vec::as_slice);
+            search.pools.licenses.get(&license.name).is_some_and(|pool| {
+                pool.available(period, self.now, planned, search.is_ignored) >= license.count
+            })
+        })
+    }
+
+    /// Where the job fits among `candidates` throughout `period`, with its licenses.
+    pub(super) fn place(
+        &self,
+        search: Search<'_>,
+        candidates: impl Iterator<Item = NodeId>,
+        period: Period,
+    ) -> Option<Layout> {
+        self.has_licenses(search, period)
+            .then(|| search.request.place(candidates, |id| self.available(search, id, period)))?
+    }
+
+    /// The particular CPUs and devices with which the job can start now, if it can.
+    pub(super) fn allocation_now(&self, search: Search<'_>) -> Option<Vec<NodeAllocation>> {
+        let Search { request, pools: Pools { nodes, .. }, .. } = search;
+        let period = request.period(self.now);
+        let available = |id| self.available(search, id, period);
+        let candidates = nodes.with_free_cpus(request.partition.id);
+        let layout = self
+            .has_licenses(search, period)
+            .then(|| request.place_widest(candidates, available))??;
+        let allocation =
+            |(&(id, tasks), amount): (&(NodeId, u32), ResourceCounts)| NodeAllocation {
+                node: nodes.name(id).clone(),
+                tasks,
+                resources: amount.resources(),
+                holding: amount.pick(nodes.free_ids(id)),
+            };
+        Some(layout.iter().zip(request.amounts(&layout, available)).map(allocation).collect())
+    }
+
+    /// The job's earliest start after now, if every running job runs to its limit.
+    ///
+    /// A full node is of no use until one of its jobs ends. So the search begins with the nodes that
+    /// release resources first, and its result stands if it is earlier than any other node's release.
+    pub(super) fn earliest(&self, search: Search<'_>) -> Option<Slot> {
+        let Search { request, pools: Pools { nodes, .. }, .. } = search;
+        let partition = request.partition;
+        let (free, busy) =
+            (nodes.with_free_cpus(partition.id), nodes.by_next_release(partition.id));
+        let counts = std::iter::successors(Some(FIRST_SEARCH_NODES), |count| Some(count * 8));
+        for count in counts.take_while(|count| free.len() + count < partition.nodes.len() / 2) {
+            let Some((horizon, _)) = busy.iter().nth(count) else { break };
+            let first = busy.iter().take(count).map(|(_, id)| id);
+            let few: BTreeSet<NodeId> = free.iter().chain(first).copied().collect();
+            let slot =
+                self.earliest_among(search, few.into_iter().filter(|id| request.is_usable(*id)));
+            if slot.as_ref().is_some_and(|slot| slot.start < *horizon) {
+                return slot;
+            }
+        }
+        self.earliest_among(search, request.usable_nodes())
+    }
+
+    /// Sets a slot aside for a job that cannot start now.
+    ///
+    /// | The start is | `Backfill` | Until then, other jobs may use its nodes |
+    /// |---|---|---|
+    /// | known | true | if they end in time, or take only what the job leaves over |
+    /// | unknown, and the job needs devices | true | if they take only what the job leaves over |
+    /// | any other case | | never |
+    pub(super) fn reserve(&mut self, search: Search<'_>, Slot { start, layout }: &Slot) {
+        let request = search.request;
+        let (run, backfill) = (request.period(*start), request.capacity.config.policy.backfill);
+        let amounts = self.amounts(search, layout, run);
+        if backfill && *start < Timestamp::MAX {
+            self.add(request, layout, amounts, run);
+        } else if backfill && !request.wanted.gres.is_unstated() {
+            // Blocking whole nodes would idle their CPUs for as long as the job waits for a device.
+            self.add(request, layout, amounts, Period { from: self.now, ..run });
+        } else {
+            self.block(request, layout, *start);
+            self.add(request, layout, amounts, run);
+        }
+    }
+
+    /// Sets aside the job's part of these nodes, and its licenses, for `period`.
+    pub(super) fn reserve_for(&mut self, search: Search<'_>, layout: &Layout, period: Period) {
+        let amounts = self.amounts(search, layout, period);
+        self.add(search.request, layout, amounts, period);
+    }
+
+    /// Lets no other job start on these nodes, or take the job's licenses, before `until`.
+    pub(super) fn block(
+        &mut self,
+        request: &PlacementRequest<'_>,
+        layout: &Layout,
+        until: Timestamp,
+    ) {
+        let totals = layout.iter().map(|(id, _)| request.total(*id)).collect();
+        self.add(request, layout, totals, Period { from: self.now, until });
+    }
+
+    /// Sets aside the first licenses that come free for a job that lacks them, unless an earlier job
+    /// is already waiting for them.
+    pub(super) fn reserve_licenses(&mut self, search: Search<'_>) {
+        let request = search.request;
+        if request.wanted.licenses.iter().all(|license| self.licenses.contains_key(&license.name)) {
+            return;
+        }
+        let starts = self.candidate_starts(self.license_releases(search)).into_iter();
+        let mut periods =
+            starts.filter(|start| *start < Timestamp::MAX).map(|it| request.period(it));
+        let period = periods.find(|period| self.has_licenses(search, *period));
+        self.add_licenses(
+            request,
+            period.unwrap_or(Period { from: self.now, until: Timestamp::MAX }),
+        );
+    }
+
+    fn earliest_among(
+        &self,
+        search: Search<'_>,
+        nodes: impl Iterator<Item = NodeId>,
+    ) -> Option<Slot> {
+        let (request, nodes) = (search.request, Vec::from_iter(nodes));
+        let planned = nodes.iter().filter_map(|id| self.nodes.get(id)).flatten();
+        let reserved = nodes.iter().flat_map(|id| request.capacity.reservations.on_node(*id));
+        let future_ends: Vec<Timestamp> =
+            planned.map(|plan| plan.period.until).chain(reserved.map(|it| it.end())).collect();
+        // With nothing planned, a job that fits at one time also fits at every later time.
+        let is_monotonic = future_ends.is_empty() && self.licenses.is_empty();
+        let running_ends = nodes.iter().flat_map(|id| search.ends_on(*id));
+        let starts = self
+            .candidate_starts(running_ends.chain(future_ends).chain(self.license_releases(search)));
+
+        let fits = |start: &Timestamp| {
+            self.place(search, nodes.iter().copied(), request.period(*start)).is_some()
+        };
+        let index = match is_monotonic {
+            true => starts.partition_point(|start| !fits(start)),
+            false => starts.iter().position(fits)?,
+        };
+        let start = *starts.get(index)?;
+        Some(Slot { start, layout: self.choose_nodes(search, nodes, start)? })
+    }
+
+    /// Of the nodes that are free by `start`, chooses those that become free last, so that the
+    /// others can stay in use.
+    ///
+    /// With an unknown start that rule would starve the job, because every node that drained would
+    /// be given back. So the nodes that are certain to be free come first, and the rest are taken in
+    /// a fixed order.
+    fn choose_nodes(
+        &self,
+        search: Search<'_>,
+        mut nodes: Vec<NodeId>,
+        start: Timestamp,
+    ) -> Option<Layout> {
+        let request = search.request;
+        let period = request.period(start);
+        let available = |id| self.available(search, id, period);
+        if start < Timestamp::MAX {
+            let last_end = |id| search.ends_on(id).filter(|end| *end <= start).max();
+            nodes.sort_by_cached_key(|id| Reverse(last_end(*id)));
+        } else {
+            let after_known_ends = Period { from: start - Duration::from_secs(1), until: start };
+            let certain = |id: NodeId| {
+                let pool = search.pools.nodes.pool(id);
+                pool.available(after_known_ends, self.now, &[], search.is_ignored)
+            };
+            let tasks = request.tasks;
+            let needed = tasks.nodes.map_or(u32::MAX, |nodes| tasks.tasks.div_ceil(nodes));
+            nodes.sort_by_cached_key(|id| {
+                request.room(*id, &certain) < request.room(*id, &available).min(needed)
+            });
+        }
+        request.place(nodes.into_iter(), available)
+    }
+
+    fn amounts(&self, search: Search<'_>, layout: &Layout, period: Period) -> Vec<ResourceCounts> {
+        search.request.amounts(layout, |id| self.available(search, id, period))
+    }
+
+    fn add(
+        &mut self,
+        request: &PlacementRequest<'_>,
+        layout: &Layout,
+        amounts: Vec<ResourceCounts>,
+        period: Period,
+    ) {
+        if period.from < period.until {
+            for (&(id, _), amount) in layout.iter().zip(amounts) {
+                self.nodes.entry(id).or_default().push(PlannedAllocation { amount, period });
+            }
+            self.add_licenses(request, period);
+        }
+    }
+
+    fn add_licenses(&mut self, request: &PlacementRequest<'_>, period: Period) {
+        for license in request.wanted.licenses {
+            let planned = self.licenses.entry(license.name.clone()).or_default();
+            planned.push(PlannedAllocation { amount: license.count, period });
+        }
+    }
+
+    fn license_releases(&self, search: Search<'_>) -> impl Iterator<Item = Timestamp> {
+        search.request.wanted.licenses.iter().flat_map(move |license| {
+            let pool = search.pools.licenses.get(&license.name);
+            let running = pool.into_iter().flat_map(|pool| pool.allocations());
+            let planned = self.licenses.get(&license.name).into_iter().flatten();
+            running.map(|it| it.latest_end).chain(planned.map(|it| it.period.until))
+        })
+    }
+
+    /// The times at which a job might start, in order: just after now, each of `releases` that is
+    /// later, and the unknown time.
+    fn candidate_starts(&self, releases: impl Iterator<Item = Timestamp>) -> Vec<Timestamp> {
+        let soon = self.now + Duration::from_micros(1);
+        let mut starts: Vec<Timestamp> =
+            releases.chain([soon, Timestamp::MAX]).map(|time| time.max(soon)).collect();
+        starts.sort_unstable();
+        starts.dedup();
+        starts
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crane_model::config::Config;
+    use crane_model::job::{JobSpec, TimeLimit};
+    use crane_model::resources::TaskGeometry;
+
+    use super::*;
+    use crate::simulate::SimCluster;
+
+    #[test]
+    fn searching_the_first_nodes_to_release_finds_the_same_slot_with_far_less_work() {
+        let text = "Nodes: {name: 'n[1-600]', cpu: 4, memory: 4G}";
+        let mut sim = SimCluster::new(Config::parse(text, "/config.yaml".as_ref()).unwrap());
+        let asking = |nodes, tasks, seconds| JobSpec {
+            shape: TaskGeometry { nodes, tasks: Some(tasks), ..TaskGeometry::default() },
+            limit: Some(TimeLimit::Seconds(seconds)),
+            ..JobSpec::default()
+        };
+        for job in 0..1198 {
+            let spec = asking(None, 1 + job % 3, 60 + job * 7919 % 500);
+            sim.submit(0, spec, Duration::MAX).unwrap();
+        }
+        sim.settle();
+
+        let view = sim.cluster.view();
+        let partition = view.capacity.partitions.get("main").unwrap();
+        let (mut plan, mut work) = (BackfillPlan::new(sim.now().wall), Vec::new());
+        for (nodes, tasks) in [(None, 8), (Some(1), 4), (Some(3), 7), (None, 90), (Some(400), 400)]
+        {
+            let (spec, limit) = (asking(nodes, tasks, 100), TimeLimit::Seconds(100));
+            let request = PlacementRequest::new(&view.capacity, &spec, limit, partition).unwrap();
+            let search = Search::new(&request, view.pools);
+            let (slot, few) = (plan.earliest(search).unwrap(), plan.take_work_done());
+            let expected = plan.earliest_among(search, request.usable_nodes()).unwrap();
+            work.push((few, plan.take_work_done()));
+            assert_eq!((slot.start, &slot.layout), (expected.start, &expected.layout));
+            plan.reserve(search, &slot);
+        }
+        assert!(work[0].0 * 10 < work[0].1, "{work:?}");
+    }
+}

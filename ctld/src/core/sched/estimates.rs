@@ -1,0 +1,93 @@
+//! Predicts when pending jobs will start, for `cqueue --start` and `cbatch --test-only`.
+//!
+//! Each job in turn gets the earliest slot that leaves the jobs ahead of it theirs, by the same rules
+//! by which a pass sets nodes aside for a top job.
+
+use std::collections::BTreeMap;
+
+use crane_model::job::{Job, JobId};
+use crane_model::text::LocalTime;
+use jiff::Timestamp;
+
+use super::backfill::{BackfillPlan, Search, Slot};
+use super::priority::Priorities;
+use super::rules::StartRules;
+use super::select::PlacementRequest;
+use crate::core::view::ClusterView;
+
+/// How many times one set of estimates may examine a node. This bounds the time for which a query
+/// holds the event loop.
+const MAX_WORK: u64 = 500_000;
+
+pub(crate) fn start_times(view: &ClusterView<'_>, now: Timestamp) -> BTreeMap<JobId, Timestamp> {
+    plan_queue(view, now).0
+}
+
+/// When and where the job would start if it joined the end of the queue, in Slurm's words.
+pub(crate) fn describe_start(view: &ClusterView<'_>, job: &Job, now: Timestamp) -> String {
+    let (_, plan) = plan_queue(view, now);
+    let requests: Vec<_> = PlacementRequest::all_of(&view.capacity, job).collect();
+    let best = best_slot(view, &plan, &requests).filter(|(_, slot)| slot.start < Timestamp::MAX);
+    let Some((Search { request, .. }, slot)) = best else {
+        return format!("Job {} would be accepted, but its start cannot be foreseen", job.id);
+    };
+    let cpus = slot.layout.iter().map(|&(id, tasks)| match job.spec.exclusive {
+        true => request.total(id).cpus,
+        false => request.per_node(id).needs(tasks).cpus,
+    });
+    format!(
+        "Job {} to start at {} using {} processors on nodes {} in partition {}",
+        job.id,
+        LocalTime(job.spec.begin.map_or(slot.start, |begin| begin.max(slot.start))),
+        cpus.sum::<u32>(),
+        view.capacity.nodes.names(slot.layout.iter().map(|(id, _)| *id)),
+        request.partition.config.name
+    )
+}
+
+/// Plans up to `BackfillDepth` jobs.
+fn plan_queue(
+    view: &ClusterView<'_>,
+    now: Timestamp,
+) -> (BTreeMap<JobId, Timestamp>, BackfillPlan) {
+    let ClusterView { capacity, jobs, fair_share, admins, .. } = view;
+    let rules = StartRules { capacity, admins: *admins, limits: view.limits(), now };
+    let mut queue = Priorities { capacity, fair_share, now }.iter(jobs.queue());
+    let (mut plan, mut starts) = (BackfillPlan::new(now), BTreeMap::new());
+    let (depth, mut planned, mut work) = (capacity.config.policy.backfill_depth, 0, 0);
+    while let Some(candidate) = queue.next(|group| rules.allow_group(group))
+        && work < MAX_WORK
+        && planned < depth
+    {
+        work += 1;
+        let is_wanted = |job: &&Job| !starts.contains_key(&job.id) && rules.check(job).is_ok();
+        let Some(job) = jobs.job(candidate.job).filter(is_wanted) else { continue };
+        let requests: Vec<_> = PlacementRequest::all_of(capacity, job).collect();
+        let nodes = capacity.partitions[candidate.sub_queue.partition].nodes.len().max(1);
+        // Every task of an array that its limits allow goes before the next job.
+        for _ in 0..rules.limits.startable(job).min(depth - planned) {
+            let best = best_slot(view, &plan, &requests);
+            // Examining a node costs more as more is planned on it.
+            work += plan.take_work_done() * (1 + u64::from(planned) / nodes as u64);
+            let Some((search, slot)) = best else { break };
+            planned += 1;
+            starts.entry(job.id).or_insert(slot.start);
+            plan.reserve(search, &slot);
+            if work >= MAX_WORK {
+                break;
+            }
+        }
+    }
+    (starts, plan)
+}
+
+/// The earliest slot in any of a job's partitions.
+fn best_slot<'a>(
+    view: &'a ClusterView<'_>,
+    plan: &BackfillPlan,
+    requests: &'a [PlacementRequest<'a>],
+) -> Option<(Search<'a>, Slot)> {
+    let searches = requests.iter().map(|request| Search::new(request, view.pools));
+    let slots = searches.filter_map(|search| Some((search, plan.earliest(search)?)));
+    slots.min_by_key(|(_, slot)| slot.start)
+}

@@ -1,0 +1,13 @@
+//! Node selection: how a job's tasks fit on a partition's nodes, and a step's within its job.
+
+mod gpu_spread;
+mod layout;
+mod per_node;
+mod placement;
+mod resource_request;
+mod steps;
+
+pub(crate) use self::layout::TaskLayoutRequest;
+pub(crate) use self::placement::{Layout, PlacementRequest};
+pub(crate) use self::resource_request::ResourceRequest;
+pub(crate) use self::steps::{FreeInAllocation, max_nodes};

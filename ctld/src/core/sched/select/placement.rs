@@ -1,0 +1,238 @@
+//! One job's request against one partition: which nodes it may use, and how its tasks fit on them.
+//!
+//! The caller says what is available on each node. So the same code answers for the present, for a
+//! time in the backfill plan, and for an empty cluster.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crane_model::api::{ApiError, ErrorCode};
+use crane_model::job::{Job, JobSpec, TimeLimit};
+use crane_model::resources::{Reservation, TaskGeometry};
+use jiff::Timestamp;
+
+use super::gpu_spread::{self, NodeOffer};
+use super::layout::TaskLayoutRequest;
+use super::per_node::PerNodeRequest;
+use super::resource_request::ResourceRequest;
+use crate::core::capacity::Capacity;
+use crate::core::nodes::{NodeId, ResourceCounts};
+use crate::core::partitions::Partition;
+use crate::core::pool::Period;
+
+/// Nodes in order, each with its number of tasks.
+pub(crate) type Layout = Vec<(NodeId, u32)>;
+
+pub(crate) struct PlacementRequest<'a> {
+    pub capacity: &'a Capacity,
+    pub wanted: ResourceRequest<'a>,
+    pub limit: TimeLimit,
+    pub partition: &'a Partition,
+    /// The job's own reservation, if it has one.
+    pub reservation: Option<&'a Reservation>,
+    /// For the fewest nodes that the job accepts.
+    pub tasks: TaskLayoutRequest,
+    required: BTreeSet<NodeId>,
+    excluded: BTreeSet<NodeId>,
+}
+
+impl<'a> PlacementRequest<'a> {
+    pub(crate) fn new(
+        capacity: &'a Capacity,
+        spec: &'a JobSpec,
+        limit: TimeLimit,
+        partition: &'a Partition,
+    ) -> Result<Self, ApiError> {
+        let (wanted, nodes) = (ResourceRequest::of(spec), &capacity.nodes);
+        let (name, max_time) = (&partition.config.name, partition.config.max_time);
+        if limit > max_time {
+            let why = format!(
+                "a time limit of {limit} is over partition {name}'s MaxTime of {max_time} (see --time)"
+            );
+            return Err(ApiError::new(ErrorCode::InvalidTimeLimit, why).with_options(["time"]));
+        }
+        let required = wanted.required_nodes.0.iter().map(|node| {
+            nodes.id(node).filter(|id| partition.nodes.contains(id)).ok_or_else(|| {
+                let why = format!("there is no node {node} in partition {name} (see --nodelist)");
+                ApiError::new(ErrorCode::InvalidNodeName, why).with_options(["nodelist"])
+            })
+        });
+        let required: BTreeSet<NodeId> = required.collect::<Result<_, _>>()?;
+        // With a range of nodes, the minimum grows to hold the named nodes and all of the tasks.
+        let geometry = wanted.geometry;
+        let for_tasks = geometry.tasks.zip(geometry.tasks_per_node);
+        let for_tasks = for_tasks.map_or(0, |(tasks, each)| tasks.div_ceil(each.max(1)));
+        let needed = for_tasks.max(required.len() as u32).min(geometry.most_nodes.unwrap_or(0));
+        let fewest = TaskGeometry { nodes: geometry.nodes.map(|min| min.max(needed)), ..geometry };
+        Ok(Self {
+            tasks: TaskLayoutRequest::new(fewest, required.len())?,
+            excluded: wanted.excluded_nodes.0.iter().filter_map(|node| nodes.id(node)).collect(),
+            reservation: capacity.reservations.get(wanted.reservation),
+            capacity,
+            wanted,
+            limit,
+            partition,
+            required,
+        })
+    }
+
+    /// The job's request in each of its partitions that still exists and still accepts it.
+    pub(crate) fn all_of(capacity: &'a Capacity, job: &'a Job) -> impl Iterator<Item = Self> {
+        let partitions = capacity.partitions.of_job(&job.spec);
+        partitions
+            .filter_map(|partition| Self::new(capacity, &job.spec, job.limit(), partition).ok())
+    }
+
+    /// The time limit of a run that starts at `start`. It is shortened to the end of the job's
+    /// reservation or to its deadline, so that the job is warned of those as of any other limit.
+    pub(crate) fn limit_at(&self, start: Timestamp) -> TimeLimit {
+        let deadline = self.wanted.deadline.filter(|_| self.limit == TimeLimit::Unlimited);
+        let ends = deadline.into_iter().chain(self.reservation.map(Reservation::end));
+        let limits =
+            ends.filter(|end| *end < Timestamp::MAX).map(|end| TimeLimit::between(start, end));
+        limits.fold(self.limit, TimeLimit::min)
+    }
+
+    /// The period for which a run that starts at `from` may hold its resources.
+    pub(crate) fn period(&self, from: Timestamp) -> Period {
+        Period { from, until: self.capacity.killed_by(self.limit_at(from).after(from)) }
+    }
+
+    /// Whether the job's own options allow the node.
+    pub(crate) fn may_use(&self, id: NodeId) -> bool {
+        let node = &self.capacity.nodes[id];
+        !self.excluded.contains(&id)
+            && node.tmp_disk >= self.wanted.tmp_disk
+            && self.wanted.constraint.is_none_or(|constraint| constraint.admits(&node.features))
+            && self.reservation.is_none_or(|own| {
+                self.capacity.reservations.on_node(id).any(|other| other.name == own.name)
+            })
+    }
+
+    /// Whether the job's options allow the node, and it is in service.
+    pub(crate) fn is_usable(&self, id: NodeId) -> bool {
+        self.capacity.nodes[id].in_service && self.may_use(id)
+    }
+
+    pub(crate) fn usable_nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.partition.nodes.iter().copied().filter(|id| self.is_usable(*id))
+    }
+
+    /// Whether the node is in service, and no other reservation keeps the job off it in `period`.
+    pub(crate) fn is_open(&self, id: NodeId, period: Period) -> bool {
+        self.capacity.nodes[id].in_service
+            && self.blocking_reservations(id, period).next().is_none()
+    }
+
+    pub(crate) fn blocking_reservations(
+        &self,
+        id: NodeId,
+        period: Period,
+    ) -> impl Iterator<Item = &'a Reservation> {
+        self.capacity.reservations.on_node(id).filter(move |other| {
+            // A reservation with no end must also block a start at the unknown time.
+            let from = period.from.min(Timestamp::MAX - Duration::from_secs(1));
+            other.overlaps(from, period.until)
+                && match self.reservation {
+                    Some(own) => other.name != own.name && other.maintenance && !own.maintenance,
+                    None => !other.lends_to_warned(self.wanted.signals),
+                }
+        })
+    }
+
+    pub(crate) fn per_node(&self, id: NodeId) -> PerNodeRequest<'a> {
+        let node = &self.capacity.nodes[id];
+        PerNodeRequest::of_job(&self.wanted, &self.partition.config, node.total, &node.all.devices)
+    }
+
+    /// All that the node has.
+    pub(crate) fn total(&self, id: NodeId) -> ResourceCounts {
+        self.capacity.nodes[id].total
+    }
+
+    /// Whether the job would fit if every node of the partition were idle and in service.
+    pub(crate) fn fits_partition(&self) -> bool {
+        self.place(self.partition.nodes.iter().copied(), |id| self.total(id)).is_some()
+    }
+
+    /// Uses the nodes that the job names, and then as many of `candidates` as it needs, in order.
+    pub(crate) fn place(
+        &self,
+        candidates: impl Iterator<Item = NodeId>,
+        available: impl Fn(NodeId) -> ResourceCounts,
+    ) -> Option<Layout> {
+        let geometry = self.wanted.geometry;
+        if let Some(gpus) = self.wanted.gres.gpus_anywhere() {
+            let required = Vec::from_iter(self.required.iter().copied());
+            let others = candidates.filter(|id| !self.required.contains(id));
+            let offer = |id| self.offer(id, &available);
+            return gpu_spread::place(geometry, gpus.count, &required, others, offer);
+        }
+        let TaskGeometry { most_nodes: Some(max_nodes), tasks: Some(tasks), .. } = geometry else {
+            return self.place_as(self.tasks, candidates, &available);
+        };
+        // With a range of nodes, search for the fewest on which all of the tasks fit.
+        let with_room: Vec<NodeId> = candidates
+            .filter(|id| !self.required.contains(id) && self.room(*id, &available) > 0)
+            .collect();
+        let max_nodes = max_nodes.min(tasks).min((with_room.len() + self.required.len()) as u32);
+        let on = |nodes: &u32| {
+            let tasks = TaskLayoutRequest { nodes: Some(*nodes), ..self.tasks };
+            self.place_as(tasks, with_room.iter().copied(), &available)
+        };
+        let counts: Vec<u32> = (self.tasks.nodes.unwrap_or(1)..=max_nodes).collect();
+        on(counts.get(counts.partition_point(|nodes| on(nodes).is_none()))?)
+    }
+
+    /// As [`Self::place`], but a job with a range of nodes gets as many as have room.
+    pub(crate) fn place_widest(
+        &self,
+        candidates: &BTreeSet<NodeId>,
+        available: impl Fn(NodeId) -> ResourceCounts,
+    ) -> Option<Layout> {
+        let ResourceRequest { geometry, gres, .. } = self.wanted;
+        let narrowest = self.place(candidates.iter().copied(), &available)?;
+        let Some(max_nodes) = geometry.most_nodes.filter(|_| gres.gpus_anywhere().is_none()) else {
+            return Some(narrowest);
+        };
+        let per_node = geometry.tasks_per_node.filter(|_| geometry.tasks.is_none()).unwrap_or(1);
+        let with_room = candidates.iter().filter(|id| self.room(**id, &available) >= per_node);
+        let nodes = with_room.take(max_nodes as usize).count() as u32;
+        let nodes = Some(nodes.min(geometry.tasks.unwrap_or(u32::MAX)));
+        let wide = TaskLayoutRequest::new(TaskGeometry { nodes, ..geometry }, self.required.len());
+        let wide =
+            wide.ok().and_then(|it| self.place_as(it, candidates.iter().copied(), &available));
+        wide.or(Some(narrowest))
+    }
+
+    /// How many of the job's tasks the node can take.
+    pub(crate) fn room(&self, id: NodeId, available: &impl Fn(NodeId) -> ResourceCounts) -> u32 {
+        self.offer(id, available).room()
+    }
+
+    /// What the job takes of each node of a layout. The types of device depend on what is available.
+    pub(crate) fn amounts(
+        &self,
+        layout: &Layout,
+        available: impl Fn(NodeId) -> ResourceCounts,
+    ) -> Vec<ResourceCounts> {
+        let offers = layout.iter().map(|&(id, tasks)| (self.offer(id, &available), tasks));
+        gpu_spread::portions(self.wanted.gres, &offers.collect::<Vec<_>>())
+    }
+
+    fn offer(&self, id: NodeId, available: &impl Fn(NodeId) -> ResourceCounts) -> NodeOffer<'a> {
+        let free = if self.may_use(id) { available(id) } else { ResourceCounts::default() };
+        NodeOffer { request: self.per_node(id), free }
+    }
+
+    fn place_as(
+        &self,
+        tasks: TaskLayoutRequest,
+        candidates: impl Iterator<Item = NodeId>,
+        available: &impl Fn(NodeId) -> ResourceCounts,
+    ) -> Option<Layout> {
+        let offer = |id: NodeId| (id, self.room(id, available));
+        let others = candidates.filter(|id| !self.required.contains(id));
+        tasks.place(self.required.iter().copied().map(offer), others.map(offer))
+    }
+}

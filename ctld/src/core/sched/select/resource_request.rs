@@ -1,0 +1,46 @@
+//! The part of a submission that decides where it can run.
+
+use crane_model::job::JobSpec;
+use crane_model::resources::{Constraint, Gres, License, Memory, MemoryRequest, TaskGeometry};
+use crane_model::text::HostList;
+use crane_model::warnings::SignalSpec;
+use jiff::Timestamp;
+
+/// Placement sees a job only through this type and its time limit. So two jobs with equal requests
+/// fit in the same places, and the answer for one can be reused for the other.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct ResourceRequest<'a> {
+    pub geometry: TaskGeometry,
+    pub memory: MemoryRequest,
+    pub exclusive: bool,
+    pub tmp_disk: Memory,
+    pub deadline: Option<Timestamp>,
+    pub gres: &'a Gres,
+    pub required_nodes: &'a HostList,
+    pub excluded_nodes: &'a HostList,
+    pub constraint: Option<&'a Constraint>,
+    pub licenses: &'a [License],
+    /// Empty for none.
+    pub reservation: &'a str,
+    /// These decide whether the job may borrow another reservation's nodes.
+    pub signals: &'a [SignalSpec],
+}
+
+impl<'a> ResourceRequest<'a> {
+    pub(crate) fn of(spec: &'a JobSpec) -> Self {
+        Self {
+            geometry: spec.shape,
+            memory: spec.memory,
+            exclusive: spec.exclusive,
+            tmp_disk: spec.tmp_disk,
+            deadline: spec.deadline,
+            gres: &spec.gres,
+            required_nodes: &spec.required_nodes,
+            excluded_nodes: &spec.excluded_nodes,
+            constraint: spec.constraint.as_ref(),
+            licenses: &spec.licences,
+            reservation: &spec.reservation,
+            signals: &spec.signals,
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! The core's tables together: loading them, ending a batch in all of them, and undoing one.
+
+use std::sync::Arc;
+
+use crane_model::config::Config;
+use crane_model::node::{JoinTokenRecord, JoinedHost, NodeRecord};
+use crane_model::resources::Reservation;
+use crane_model::step::Step;
+use jiff::Timestamp;
+
+use super::allocator::{Allocator, Pools};
+use super::authorization::{Admins, Authorizer};
+use super::capacity::Capacity;
+use super::effects::{Effects, PendingEffects};
+use super::fair_share::{FairShareTable, FairShareUndo, Usage};
+use super::hosts::{HostRegistry, HostsUndo};
+use super::jobs::{JobTable, JobsUndo, QueueOrder};
+use super::licenses::LicenseTable;
+use super::lifecycle::Lifecycle;
+use super::nodes::health::Health;
+use super::nodes::{NodeCatalog, NodeId, NodeTable, NodesUndo};
+use super::partitions::PartitionTable;
+use super::reconciliation::Reconciliation;
+use super::reservations::{ReservationTable, ReservationsUndo};
+use super::time::Now;
+use super::view::ClusterView;
+
+/// What the store holds for the core, apart from the unfinished jobs themselves.
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    /// The highest job id ever given.
+    pub last_job: u64,
+    pub steps: Vec<Step>,
+    pub usage: Vec<Usage>,
+    pub reservations: Vec<Reservation>,
+    pub members: Vec<JoinedHost>,
+    pub invitations: Vec<JoinTokenRecord>,
+    pub nodes: Vec<NodeRecord>,
+}
+
+/// Only the event handlers see this. Everything else is given the tables that it needs.
+pub(super) struct Tables {
+    pub jobs: JobTable,
+    pub nodes: NodeTable,
+    pub licenses: LicenseTable,
+    pub reservations: ReservationTable,
+    pub hosts: HostRegistry,
+    pub fair_share: FairShareTable,
+    pub effects: PendingEffects,
+    settings: Settings,
+    /// The settings from before the batch, if it has changed them.
+    old_settings: Option<Settings>,
+    /// The uid that runs the controller.
+    operator: u32,
+}
+
+/// The configuration, and what follows from it and from the joined hosts alone.
+#[derive(Clone)]
+struct Settings {
+    /// As the file has it.
+    declared: Arc<Config>,
+    /// With the nodes that have joined.
+    config: Arc<Config>,
+    partitions: Arc<PartitionTable>,
+}
+
+impl Settings {
+    fn new(declared: Arc<Config>, hosts: &HostRegistry) -> (Self, NodeCatalog) {
+        let config = Arc::new(hosts.effective_config(&declared));
+        let catalog = NodeCatalog::new(&config);
+        let partitions = Arc::new(PartitionTable::new(&config, &catalog));
+        (Self { declared, config, partitions }, catalog)
+    }
+
+    fn queue_order(&self) -> QueueOrder {
+        QueueOrder::new(&self.config, &self.partitions)
+    }
+}
+
+pub(super) struct TablesUndo {
+    jobs: JobsUndo,
+    nodes: NodesUndo,
+    reservations: ReservationsUndo,
+    hosts: HostsUndo,
+    fair_share: FairShareUndo,
+    settings: Option<Settings>,
+}
+
+impl Tables {
+    /// Takes all of the snapshot but its steps and its usage. Those need the jobs, so load the jobs
+    /// and then call [`Self::finish_loading`].
+    pub(super) fn load(
+        declared: Config,
+        operator: u32,
+        stored: &mut Snapshot,
+        now: Timestamp,
+    ) -> Self {
+        use std::mem::take;
+        let hosts = HostRegistry::new(take(&mut stored.members), take(&mut stored.invitations));
+        let (settings, catalog) = Settings::new(Arc::new(declared), &hosts);
+        let mut nodes = NodeTable::new(catalog, &settings.partitions);
+        take(&mut stored.nodes).into_iter().for_each(|record| nodes.load(record));
+        let policy = &settings.config.policy;
+        let last_id = stored.last_job.max(u64::from(policy.first_job) - 1);
+        Self {
+            jobs: JobTable::new(last_id, settings.queue_order()),
+            licenses: LicenseTable::new(&settings.config),
+            reservations: ReservationTable::new(take(&mut stored.reservations), nodes.catalog()),
+            fair_share: FairShareTable::restore(
+                policy.half_life,
+                Vec::new(),
+                std::iter::empty(),
+                now,
+            ),
+            effects: PendingEffects::default(),
+            nodes,
+            hosts,
+            settings,
+            old_settings: None,
+            operator,
+        }
+    }
+
+    pub(super) fn finish_loading(&mut self, Snapshot { steps, usage, .. }: Snapshot, now: Now) {
+        steps.into_iter().for_each(|step| self.jobs.load_step(step));
+        self.allocate_running_jobs();
+        let (half_life, running) = (self.config().policy.half_life, self.jobs.running());
+        let running = running.map(|active| active.job());
+        self.fair_share = FairShareTable::restore(half_life, usage, running, now.wall);
+        self.nodes.catalog().ids().for_each(|id| self.health(now).start_timeout(id));
+        // The nodes' timeouts keep running even if the first batch is undone.
+        self.nodes.finish_batch();
+    }
+
+    pub(super) fn config(&self) -> &Config {
+        &self.settings.config
+    }
+
+    pub(super) fn declared_config(&self) -> &Arc<Config> {
+        &self.settings.declared
+    }
+
+    /// Applies a new configuration file, or a change to the joined hosts.
+    pub(super) fn reconfigure(&mut self, declared: Arc<Config>, now: Now) {
+        self.old_settings.get_or_insert_with(|| self.settings.clone());
+        let (settings, catalog) = Settings::new(declared, &self.hosts);
+        self.fair_share.set_half_life(settings.config.policy.half_life, now.wall);
+        for id in self.apply_settings(settings, catalog) {
+            self.health(now).start_timeout(id);
+        }
+        self.effects.request_pass();
+    }
+
+    /// Returns all that the batch did, and how to undo it.
+    pub(super) fn finish_batch(&mut self) -> (Effects, TablesUndo) {
+        let mut effects = self.effects.take();
+        let (changed, jobs) = self.jobs.finish_batch();
+        effects.last_job = self.jobs.last_id();
+        effects.jobs.extend(changed.jobs);
+        effects.steps.extend(changed.steps);
+        let (changed, hosts) = self.hosts.finish_batch();
+        (effects.members, effects.invitations) = (changed.hosts, changed.tokens);
+        let (nodes, reservations, fair_share);
+        (effects.nodes, nodes) = self.nodes.finish_batch();
+        (effects.reservations, reservations) = self.reservations.finish_batch();
+        (effects.usage, fair_share) = self.fair_share.finish_batch();
+        let (settings, declared) = (self.old_settings.take(), &self.settings.declared);
+        let was_reread = settings.as_ref().is_some_and(|old| !Arc::ptr_eq(&old.declared, declared));
+        effects.config = was_reread.then(|| declared.clone());
+        (effects, TablesUndo { jobs, nodes, reservations, hosts, fair_share, settings })
+    }
+
+    /// Allocations are not in any undo log, because they follow from the running jobs.
+    pub(super) fn undo(&mut self, undo: TablesUndo) {
+        let (touched, jobs) = (undo.jobs.touched(), &mut self.jobs);
+        let mut allocator = Allocator { nodes: &mut self.nodes, licenses: &mut self.licenses };
+        let running = touched.iter().filter_map(|id| jobs.get_running(*id));
+        running.for_each(|active| allocator.release(active.job()));
+        jobs.undo(undo.jobs);
+        let running = touched.iter().filter_map(|id| jobs.get_running(*id));
+        running.for_each(|active| allocator.restore(active));
+
+        if let Some(settings) = undo.settings {
+            let catalog = NodeCatalog::new(&settings.config);
+            self.apply_settings(settings, catalog);
+        }
+        self.nodes.undo(undo.nodes);
+        self.reservations.undo(undo.reservations, self.nodes.catalog());
+        self.hosts.undo(undo.hosts);
+        self.fair_share.undo(undo.fair_share);
+        self.effects.request_pass();
+    }
+
+    pub(super) fn capacity(&self) -> Capacity {
+        Capacity {
+            config: self.settings.config.clone(),
+            partitions: self.settings.partitions.clone(),
+            nodes: self.nodes.catalog().clone(),
+            reservations: self.reservations.current().clone(),
+        }
+    }
+
+    pub(super) fn view(&self) -> ClusterView<'_> {
+        ClusterView {
+            capacity: self.capacity(),
+            pools: Pools { nodes: &self.nodes, licenses: &self.licenses },
+            jobs: &self.jobs,
+            fair_share: self.fair_share.current(),
+            admins: self.authorizer().admins,
+        }
+    }
+
+    pub(super) fn operator(&self) -> u32 {
+        self.operator
+    }
+
+    pub(super) fn authorizer(&self) -> Authorizer<'_> {
+        let admins = Admins { config: self.config(), operator: self.operator };
+        Authorizer { admins, hosts: &self.hosts }
+    }
+
+    pub(super) fn lifecycle(&mut self, now: Now) -> Lifecycle<'_> {
+        Lifecycle {
+            config: &self.settings.config,
+            partitions: &self.settings.partitions,
+            jobs: &mut self.jobs,
+            allocator: Allocator { nodes: &mut self.nodes, licenses: &mut self.licenses },
+            fair_share: &mut self.fair_share,
+            effects: &mut self.effects,
+            now,
+        }
+    }
+
+    pub(super) fn reconciliation(&mut self, now: Now) -> Reconciliation<'_> {
+        let Self { settings, nodes, jobs, effects, .. } = self;
+        Reconciliation { config: &settings.config, nodes, jobs, effects, now }
+    }
+
+    pub(super) fn health(&mut self, now: Now) -> Health<'_> {
+        let Self { settings, nodes, effects, .. } = self;
+        Health { config: &settings.config, nodes, effects, now }
+    }
+
+    /// Rebuilds all that depends on the settings. Returns the nodes that are new.
+    fn apply_settings(&mut self, settings: Settings, catalog: NodeCatalog) -> Vec<NodeId> {
+        let added = self.nodes.rebuild(catalog, &settings.partitions);
+        self.reservations.reindex(self.nodes.catalog());
+        self.licenses = LicenseTable::new(&settings.config);
+        self.jobs.set_queue_order(settings.queue_order());
+        self.settings = settings;
+        self.allocate_running_jobs();
+        added
+    }
+
+    fn allocate_running_jobs(&mut self) {
+        let mut allocator = Allocator { nodes: &mut self.nodes, licenses: &mut self.licenses };
+        self.jobs.running().for_each(|active| allocator.restore(active));
+    }
+}

@@ -1,0 +1,10 @@
+//! Properties of the deterministic core, on simulated nodes and a simulated clock.
+#![allow(clippy::unwrap_used, unreachable_pub)]
+
+mod fuzz_requests;
+mod long_queue;
+mod node_faults;
+mod pending_reasons;
+mod scheduling_properties;
+mod undo;
+mod workloads;
