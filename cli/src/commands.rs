@@ -98,7 +98,7 @@ fn parse_arguments(invocation: &Invocation, arguments: &[OsString]) -> anyhow::R
     let matches = parse(command, &words)?;
     // The submitting commands check these later, together with directives and variables.
     for (option, value) in compat_options::given(&matches, tool).filter(|_| !tool.submits()) {
-        option.check(value)?.into_iter().for_each(|notice| invocation.notice(notice));
+        invocation.notices(option.check(value)?);
     }
     Ok(matches)
 }

@@ -133,8 +133,8 @@ impl Request {
         Ok(payload)
     }
 
-    /// This cluster's name, if `--clusters` was given. It must be among those named.
-    pub(crate) async fn chosen_cluster(
+    /// If `--clusters` was given, checks that it includes this cluster, and returns the cluster's name.
+    pub(crate) async fn check_clusters(
         &self,
         controller: &mut Controller,
     ) -> anyhow::Result<Option<String>> {

@@ -37,6 +37,10 @@ impl Invocation {
         print_diagnostic(self.name(), text);
     }
 
+    pub(crate) fn notices(&self, texts: impl IntoIterator<Item = impl Display>) {
+        texts.into_iter().for_each(|text| self.notice(text));
+    }
+
     /// Prints an error, and returns the exit code for that error.
     pub(crate) fn report_error(&self, error: &anyhow::Error) -> u8 {
         if error

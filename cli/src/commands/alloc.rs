@@ -71,7 +71,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     };
 
     let mut controller = Controller::find(invocation.config())?;
-    request.chosen_cluster(&mut controller).await?;
+    request.check_clusters(&mut controller).await?;
     let listener = Listener::open(&mut controller).await?;
     let spec = request.job_spec(name, words, listener.io())?;
     let work_dir = &spec.program.work_dir;

@@ -39,13 +39,12 @@ pub(crate) fn command(command: Command, dialect: Dialect) -> Command {
 
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
     let (request, mut submission) = prepare(invocation, matches)?;
-    let print_notices = |notices: &[String]| {
-        notices.iter().filter(|_| !request.quiet).for_each(|notice| invocation.notice(notice))
-    };
+    let print_notices =
+        |notices: &[String]| invocation.notices(notices.iter().filter(|_| !request.quiet));
     print_notices(&request.notices);
 
     let mut controller = Controller::find(invocation.config())?;
-    let cluster = request.chosen_cluster(&mut controller).await?;
+    let cluster = request.check_clusters(&mut controller).await?;
     let follower = request.follow.then(|| Follower::new(&submission.spec));
     let mut jobs = Vec::new();
     let mut refusal = None;
@@ -53,7 +52,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         submission.key = random_key();
         match controller.ask(async |client| client.submit_job(&submission).await).await {
             Ok(accepted) if submission.spec.is_trial => {
-                accepted.notices.iter().for_each(|notice| invocation.notice(notice));
+                invocation.notices(&accepted.notices);
                 return Ok(0);
             }
             Ok(accepted) => {

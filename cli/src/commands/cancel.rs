@@ -45,7 +45,7 @@ struct Options {
     /// Send it to the batch script's own process instead [default signal: KILL]
     #[arg(short, long, conflicts_with = "full")]
     batch: bool,
-    /// Send it to the script and all that it started, as well
+    /// Also send it to the script and every process that the script started
     #[arg(short, long)]
     full: bool,
     /// Print the ids of the jobs that were ended or signalled, as JSON
@@ -54,7 +54,7 @@ struct Options {
     /// Ask before each job
     #[arg(short, long)]
     interactive: bool,
-    /// Say nothing of jobs that have already ended
+    /// Do not report jobs that have already ended
     #[arg(short = 'Q', long)]
     quiet: bool,
     #[command(flatten)]
@@ -96,7 +96,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
 
     let mut controller = Controller::find(invocation.config())?;
     // A filter that names no job and no user means only the jobs that the caller may change.
-    let is_sweep = targets.is_empty() && filters.users.is_empty();
+    let only_permitted_jobs = targets.is_empty() && filters.users.is_empty();
     if is_filtered || targets.len() > 1 || options.interactive {
         let ids = targets.iter().map(|target| target.0.job).collect();
         let mut found = controller.jobs(&JobQuery { ids, history: false, ..filters }).await?;
@@ -148,7 +148,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
                 ErrorClass::TooLate if !is_signal => {
                     invocation.notice(format_args!("job {job} has already ended"))
                 }
-                ErrorClass::Forbidden if is_sweep => {}
+                ErrorClass::Forbidden if only_permitted_jobs => {}
                 _ => code = job_errors::report(invocation, job, change, &error),
             }
         }

@@ -1,6 +1,7 @@
-//! ccontrol: shows and changes things, in Slurm's `Key=Value` words.
+//! ccontrol: shows and changes jobs, nodes and reservations, with Slurm's `Key=Value` syntax.
 
 mod job_keys;
+mod key_value;
 mod line;
 mod membership;
 mod options;

@@ -73,7 +73,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     }
 
     let mut controller = Controller::find(invocation.config())?;
-    request.chosen_cluster(&mut controller).await?;
+    request.check_clusters(&mut controller).await?;
     let (key, listener) = (random_key(), Listener::open(&mut controller).await?);
 
     let mut spec = request.job_spec(name, command, listener.io())?;
@@ -113,7 +113,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         }
     };
     if request.spec.is_trial {
-        accepted.notices.iter().for_each(|notice| invocation.notice(notice));
+        invocation.notices(&accepted.notices);
         return Ok(0);
     }
     let watch = Watch::begin(invocation, controller, &request, accepted, enclosing.is_none());
@@ -174,30 +174,19 @@ async fn apply_relative(
 }
 
 fn step_spec(spec: JobSpec, request: &Request) -> StepSpec {
-    let JobSpec {
-        name,
-        shape,
-        required_nodes,
-        excluded_nodes,
-        limit,
-        signals,
-        program,
-        memory,
-        gres,
-        ..
-    } = spec;
+    let shape = spec.shape;
     StepSpec {
-        name,
+        name: spec.name,
         shape,
-        required_nodes,
-        excluded_nodes,
-        limit,
-        signals,
+        required_nodes: spec.required_nodes,
+        excluded_nodes: spec.excluded_nodes,
+        limit: spec.limit,
+        signals: spec.signals,
         overlap: request.overlap,
         exact: request.exact
             || (!shape.overcommit && (spec.exclusive || shape.cpus_per_task.is_some())),
-        memory,
-        gres,
-        program,
+        memory: spec.memory,
+        gres: spec.gres,
+        program: spec.program,
     }
 }

@@ -1,4 +1,4 @@
-//! `ccontrol update JobId=`: the keys other than the time limit's.
+//! `ccontrol update JobId=`: every key except `TimeLimit` and `EndTime`.
 
 use crane_model::api::{JobPatch, JobUpdate};
 use crane_model::job::JobRef;
@@ -22,8 +22,8 @@ pub(super) const KEYS: [&str; 10] = [
     "Dependency",
 ];
 
-/// Returns whether the key is one of these.
-pub(super) fn read(fields: &mut JobPatch, key: &str, value: &str) -> Result<bool, Invalid> {
+/// Stores the value in `fields`. Returns false for a key that this file does not handle.
+pub(super) fn parse_into(fields: &mut JobPatch, key: &str, value: &str) -> Result<bool, Invalid> {
     let not_whole = |_| Invalid(format!("{value:?} is not a whole number"));
     match key.to_ascii_lowercase().as_str() {
         "name" | "jobname" | "partition" if value.is_empty() => {
@@ -47,17 +47,17 @@ pub(super) fn read(fields: &mut JobPatch, key: &str, value: &str) -> Result<bool
     Ok(true)
 }
 
-/// Returns the exit code.
+/// Sends the update, prints the outcome, and returns the exit code.
 pub(super) async fn apply(
     invocation: &Invocation,
     controller: &mut Controller,
     job: &JobRef,
     fields: &JobPatch,
 ) -> u8 {
-    let amendment = JobUpdate { job: job.clone(), fields: fields.clone() };
-    match controller.ask(async |client| client.amend_job(&amendment).await).await {
-        Ok(done) => {
-            done.notices.iter().for_each(|notice| invocation.notice(notice));
+    let update = JobUpdate { job: job.clone(), fields: fields.clone() };
+    match controller.ask(async |client| client.amend_job(&update).await).await {
+        Ok(reply) => {
+            invocation.notices(&reply.notices);
             0
         }
         Err(error) => job_errors::report(invocation, job, None, &error),

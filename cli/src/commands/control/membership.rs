@@ -1,6 +1,6 @@
 //! `ccontrol reconfigure`, `delete NodeName=…` and `show members`.
 
-use crane_model::api::{Acknowledgement, RemoveHostsRequest};
+use crane_model::api::RemoveHostsRequest;
 use crane_model::node::JoinedHost;
 use crane_model::text::HostList;
 
@@ -20,7 +20,8 @@ pub(super) async fn reconfigure(invocation: &Invocation, words: &[String]) -> an
     let done = Controller::find(invocation.config())?
         .ask(async |client| client.reconfigure().await)
         .await?;
-    Ok(print_notices(invocation, &done))
+    invocation.notices(&done.notices);
+    Ok(0)
 }
 
 /// The host list in the words of a `delete`, or `None` if the words are about something else.
@@ -38,7 +39,8 @@ pub(super) async fn delete(invocation: &Invocation, hosts: &str) -> anyhow::Resu
     let removal = RemoveHostsRequest { hosts };
     let mut controller = Controller::find(invocation.config())?;
     let done = controller.once(async |client| client.remove_hosts(&removal).await).await?;
-    Ok(print_notices(invocation, &done))
+    invocation.notices(&done.notices);
+    Ok(0)
 }
 
 pub(super) async fn members(invocation: &Invocation, names: &[&str]) -> anyhow::Result<Vec<Line>> {
@@ -57,9 +59,4 @@ pub(super) async fn members(invocation: &Invocation, names: &[&str]) -> anyhow::
         ]
     };
     Ok(registry.members.into_iter().map(line).collect())
-}
-
-fn print_notices(invocation: &Invocation, done: &Acknowledgement) -> u8 {
-    done.notices.iter().for_each(|notice| invocation.notice(notice));
-    0
 }

@@ -6,6 +6,7 @@ use crane_model::api::{ReservationMembers, ReservationRequest, ReservationVerb};
 use crane_model::job::{Rounding, TimeLimit};
 use crane_model::text::{Invalid, suggestions};
 
+use super::key_value::{NO_SPACES, has_key, not_a_pair};
 use super::options::{Options, is_reservation_word};
 use super::show;
 use crate::base::datetime::{self, Day};
@@ -31,7 +32,7 @@ const KEYS: [&str; 11] = [
 
 /// Whether the words of an `update` are about a reservation.
 pub(super) fn applies_to(words: &[String]) -> bool {
-    words.iter().any(|word| is_reservation_word(word.split('=').next().unwrap_or(word)))
+    has_key(words, is_reservation_word)
 }
 
 pub(super) async fn run(
@@ -57,12 +58,7 @@ pub(super) async fn run(
             }
             None if expects_name => request.name.clone_from(word),
             None if is_reservation_word(word) => {}
-            None => {
-                return Err(UsageError(format!(
-                    "{word:?} is not Key=Value (there are no spaces around the =)"
-                ))
-                .into());
-            }
+            None => return Err(not_a_pair(word, NO_SPACES).into()),
         }
         expects_name = !expects_name && is_reservation_word(word);
     }

@@ -6,6 +6,7 @@ use crane_model::text::{Invalid, suggestions};
 use serde_json::json;
 
 use super::job_keys;
+use super::key_value::{NO_SPACES, Pair, pairs};
 use super::options::{Options, is_job_key, job_ids};
 use super::update_limit::LimitUpdate;
 use crate::base::datetime::{self, Day};
@@ -44,21 +45,12 @@ fn parse(
     rounding: Rounding,
 ) -> Result<(Vec<JobRef>, Option<LimitChange>, JobPatch), UsageError> {
     let (mut jobs, mut changes, mut fields) = (Vec::new(), Vec::new(), JobPatch::default());
-    let mut words = words.iter();
-    while let Some(word) = words.next() {
-        let (key, value) = match word.split_once('=') {
-            Some(pair) => pair,
-            None if is_job_key(word) => (word.as_str(), words.next().map_or("", String::as_str)),
-            None => {
-                return Err(UsageError(format!(
-                    "{word:?} is not Key=Value (there are no spaces around the =)"
-                )));
-            }
-        };
+    for pair in pairs(words, is_job_key, NO_SPACES) {
+        let Pair { word, key, value } = pair?;
         let located = |why| UsageError(format!("{word}: {why}"));
         if is_job_key(key) {
             jobs.extend(job_ids::<JobRef>(&[value])?);
-        } else if !job_keys::read(&mut fields, key, value).map_err(located)? {
+        } else if !job_keys::parse_into(&mut fields, key, value).map_err(located)? {
             changes.push(limit_change(key, value, rounding).map_err(located)?);
         }
     }
@@ -87,8 +79,8 @@ fn limit_change(key: &str, value: &str, rounding: Rounding) -> Result<LimitChang
         ("endtime", ..) => datetime::parse(value, Day::Next).map(LimitChange::EndAt),
         _ => {
             let keys = ["JobId", "TimeLimit", "EndTime"].into_iter().chain(job_keys::KEYS);
-            let near = suggestions(key, keys);
-            Err(Invalid(format!("unknown key {key:?} (try {})", near.join(" or "))))
+            let similar = suggestions(key, keys);
+            Err(Invalid(format!("unknown key {key:?} (try {})", similar.join(" or "))))
         }
     }
 }

@@ -3,6 +3,7 @@
 use crane_model::api::{NodeChange, NodeUpdate};
 use crane_model::text::{HostList, Invalid, suggestions};
 
+use super::key_value::{Pair, has_key, pairs};
 use crate::base::invocation::Invocation;
 use crate::base::usage::UsageError;
 use crate::client::controller::Controller;
@@ -20,7 +21,7 @@ const STATES: [(&str, NodeChange); 8] = [
 
 /// Whether the words of an `update` are about nodes.
 pub(super) fn applies_to(words: &[String]) -> bool {
-    words.iter().any(|word| is_node_key(word.split('=').next().unwrap_or(word)))
+    has_key(words, is_node_key)
 }
 
 fn is_node_key(key: &str) -> bool {
@@ -30,23 +31,14 @@ fn is_node_key(key: &str) -> bool {
 pub(super) async fn run(invocation: &Invocation, words: &[String]) -> anyhow::Result<u8> {
     let update = parse(words)?;
     let updated = Controller::find(invocation.config())?.update_nodes(&update).await?;
-    updated.notices.iter().for_each(|notice| invocation.notice(notice));
+    invocation.notices(&updated.notices);
     Ok(0)
 }
 
 fn parse(words: &[String]) -> Result<NodeUpdate, UsageError> {
     let (mut nodes, mut change, mut reason) = (HostList::default(), None, None);
-    let mut words = words.iter();
-    while let Some(word) = words.next() {
-        let (key, value) = match word.split_once('=') {
-            Some(pair) => pair,
-            None if is_node_key(word) => (word.as_str(), words.next().map_or("", String::as_str)),
-            None => {
-                return Err(UsageError(format!(
-                    "{word:?} is not Key=Value (put quotes around a Reason with spaces)"
-                )));
-            }
-        };
+    for pair in pairs(words, is_node_key, "put quotes around a Reason with spaces") {
+        let Pair { key, value, .. } = pair?;
         let located = |Invalid(why)| UsageError(format!("{key}: {why}"));
         match key.to_ascii_lowercase().as_str() {
             _ if is_node_key(key) => nodes.0.extend(value.parse::<HostList>().map_err(located)?.0),
