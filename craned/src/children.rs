@@ -1,4 +1,4 @@
-//! Reaps craned's children, and kills what a dead supervisor left behind.
+//! Reaps craned's children, and kills the processes that a dead supervisor left behind.
 
 use std::collections::HashMap;
 use std::io;
@@ -6,35 +6,39 @@ use std::process::{Command, ExitStatus};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crane_model::SignalNumber;
+use crane_model::warnings::SignalNumber;
 use crane_process::{Process, reap_one};
 use nix::unistd::Pid;
 use tokio::sync::oneshot::{Receiver, Sender, channel};
 
-/// craned is a subreaper, so any child that it did not spawn is an orphan: a dead supervisor's
-/// process, or a dead nursery's supervisor.
+/// craned is a subreaper, so any child that it did not spawn is an orphan: a process of a dead
+/// supervisor, or a supervisor of a dead fork server.
 #[derive(Default)]
 pub(crate) struct Children {
     spawned: Mutex<HashMap<Pid, Sender<ExitStatus>>>,
 }
 
 impl Children {
-    /// Returns the child, and where its exit will be told.
+    /// Returns the child's pid, and a receiver for its exit status.
     pub(crate) fn spawn(&self, command: &mut Command) -> io::Result<(Pid, Receiver<ExitStatus>)> {
-        let (pid, (tell, exit)) = (Pid::from_raw(command.spawn()?.id() as i32), channel());
-        self.spawned().insert(pid, tell);
+        let (pid, (sender, exit)) = (Pid::from_raw(command.spawn()?.id() as i32), channel());
+        self.spawned().insert(pid, sender);
         Ok((pid, exit))
     }
 
     pub(crate) fn reap(&self) {
         while let Ok(Some((pid, status))) = reap_one() {
-            self.spawned().remove(&pid).map(|tell| tell.send(status));
+            self.spawned().remove(&pid).map(|sender| sender.send(status));
         }
     }
 
     /// Returns once `recorded`, their sessions, craned's orphans and all their descendants are dead.
-    /// `supervisors` are those of the node's steps, and are no orphans.
-    pub(crate) async fn sweep(&self, recorded: &[Process], supervisors: impl Fn() -> Vec<Process>) {
+    /// `supervisors` lists the supervisors of the node's steps, which are spared.
+    pub(crate) async fn kill_orphans(
+        &self,
+        recorded: &[Process],
+        supervisors: impl Fn() -> Vec<Process>,
+    ) {
         loop {
             let (mut roots, supervisors) = (Process::own_children(), supervisors());
             roots.retain(|child| {

@@ -1,35 +1,40 @@
-//! Feeds events to the reconciler, and carries out its effects.
+//! craned's event loop: it feeds events to the reconciler, and carries out its effects in order.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use crane_cgroup::{Choices, Site};
-use crane_model::{NodeName, Paths, Printable, StepKey};
+use crane_cgroup::{CgroupOptions, NodeCgroups};
+use crane_model::config::Paths;
+use crane_model::node::NodeName;
+use crane_model::step::StepKey;
+use crane_model::text::Printable;
 use crane_process::monotonic;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::unbounded_channel;
 use tracing::{info, warn};
 
-use crate::controller::link::Uplink;
+use crate::controller::link::ControllerLink;
 use crate::controller::route::Route;
 use crate::hooks::Hooks;
+use crate::node::Node;
 use crate::reconciler::{Effect, Event, Reconciler};
 use crate::spans::Spans;
 use crate::spool::{self, Spool};
 use crate::steps::cgroups::Cgroups;
-use crate::steps::fork_server::Nursery;
-use crate::steps::supervisors::{Orders, Supervisors};
+use crate::steps::fork_server::ForkServer;
+use crate::steps::supervisors::{CommandSender, Supervisors};
 
-/// How long a new craned waits to hear from the supervisors before it goes to the controller anyway.
-const ROLL_CALL: Duration = Duration::from_secs(2);
+/// How long a new craned waits for its steps' statuses before it connects to the controller anyway.
+const SUPERVISOR_GRACE_PERIOD: Duration = Duration::from_secs(2);
 
 struct Daemon {
     reconciler: Reconciler,
+    node: Arc<Node>,
     supervisors: Arc<Supervisors>,
-    orders: HashMap<StepKey, Orders>,
-    uplink: Uplink,
+    commands: HashMap<StepKey, CommandSender>,
+    controller: ControllerLink,
     hooks: Hooks,
     spans: Spans,
 }
@@ -38,90 +43,84 @@ pub(crate) async fn serve(
     paths: Paths,
     route: Route,
     node: NodeName,
-    choices: Choices,
+    cgroup_options: CgroupOptions,
 ) -> anyhow::Result<()> {
     let mut child_exits = signal(SignalKind::child())?;
 
     let path = paths.spool(&node);
     let in_spool = || format!("cannot use the spool {}", Printable(&path));
     let spool = Spool::open(path.clone()).with_context(in_spool)?;
-    let held = spool.steps().with_context(in_spool)?;
-    let allegiance = spool.allegiance().with_context(in_spool)?;
-    info!(%node, steps = held.len(), "starting");
+    let steps = spool.steps().with_context(in_spool)?;
+    let epoch = spool.store_epoch().with_context(in_spool)?;
+    info!(%node, steps = steps.len(), "starting");
 
-    let (site, enforcement) = Site::survey(&node, spool.path(), &choices);
+    let (node_cgroups, enforcement) = NodeCgroups::probe(&node, spool.path(), &cgroup_options);
     if !enforcement.gaps.is_empty() {
         info!("not enforced: {}", enforcement.describe_gaps(0));
     }
-    let cgroups = Cgroups::new(site, &spool, &held);
+    let cgroups = Cgroups::new(node_cgroups, &spool, &steps);
 
-    let (events, mut from_supervisors) = unbounded_channel();
+    let (events, mut local_events) = unbounded_channel();
     let (boot, session) = (spool.boot().to_owned(), u64::from_ne_bytes(crane_process::random()));
     let reconciler =
-        Reconciler::new(node.clone(), boot, session, allegiance, enforcement.clone(), &held);
+        Reconciler::new(node.clone(), boot, session, epoch, enforcement.clone(), &steps);
     let spans = Spans::new(node.clone());
-    let uplink = Uplink::new(route);
-    let supervisors = Arc::new(Supervisors {
-        nursery: Nursery::new(&node, &paths, spool.path()).into(),
-        node,
-        spool,
-        cgroups,
-        children: Default::default(),
-        events,
-        spool_failed: Default::default(),
-    });
-    let orders = held.iter().map(|step| (*step, supervisors.adopt(*step))).collect();
-    let hooks = Hooks::new(supervisors.clone(), enforcement);
-    let mut daemon = Daemon { hooks, spans, reconciler, supervisors, orders, uplink };
+    let controller = ControllerLink::new(route);
+    let fork_server = ForkServer::new(&node, &paths, spool.path());
+    let node = Arc::new(Node::new(node, spool, events));
+    let supervisors = Arc::new(Supervisors::new(node.clone(), cgroups, fork_server));
+    let commands = steps.iter().map(|step| (*step, supervisors.adopt(*step))).collect();
+    let hooks = Hooks::new(node.clone(), enforcement);
+    let mut daemon = Daemon { hooks, spans, reconciler, node, supervisors, commands, controller };
 
-    let roll_call = async {
+    let collect_statuses = async {
         while !daemon.reconciler.has_status_of_every_step()
-            && let Some(event) = from_supervisors.recv().await
+            && let Some(event) = local_events.recv().await
         {
             daemon.handle(event);
         }
     };
-    tokio::time::timeout(ROLL_CALL, roll_call).await.ok();
+    tokio::time::timeout(SUPERVISOR_GRACE_PERIOD, collect_statuses).await.ok();
 
     loop {
         tokio::select! {
-            event = daemon.uplink.next() => daemon.handle(event),
-            Some(event) = from_supervisors.recv() => daemon.handle(event),
-            _ = child_exits.recv() => daemon.supervisors.children.reap(),
+            event = daemon.controller.next() => daemon.handle(event),
+            Some(event) = local_events.recv() => daemon.handle(event),
+            _ = child_exits.recv() => daemon.node.children.reap(),
         }
     }
 }
 
 impl Daemon {
     fn handle(&mut self, event: Event) {
-        self.spans.before(&event);
+        self.spans.on_event(&event);
         for effect in self.reconciler.handle(event, monotonic()) {
-            self.spans.after(&effect);
+            self.spans.on_effect(&effect);
             match effect {
-                Effect::Send(frame) => self.uplink.send(frame),
-                Effect::Disconnect(why) => self.uplink.hang_up(why),
-                Effect::PersistEpoch(allegiance) => {
-                    self.hooks.connected(allegiance.store);
-                    if let Err(error) = self.supervisors.spool.swear(allegiance) {
-                        self.uplink.hang_up(spool::complaint(error));
+                Effect::Send(frame) => self.controller.send(frame),
+                Effect::Disconnect(why) => self.controller.disconnect(why),
+                Effect::PersistEpoch(epoch) => {
+                    self.hooks.connected(epoch.store);
+                    if let Err(error) = self.node.spool.persist_epoch(epoch) {
+                        self.controller.disconnect(spool::describe_failure(error));
                         self.handle(Event::Disconnected);
                     }
                 }
                 Effect::Spawn(launch) => {
-                    self.orders.insert(launch.body.order.step, self.supervisors.spawn(launch));
+                    self.commands.insert(launch.body.order.step, self.supervisors.spawn(launch));
                 }
                 Effect::Relay(frame) => {
-                    if let Some(orders) = self.orders.get(&frame.body.order.step) {
-                        orders.send(frame).ok();
+                    if let Some(commands) = self.commands.get(&frame.body.order.step) {
+                        commands.send(frame).ok();
                     }
                 }
                 Effect::Configure(settings) => self.hooks.configure(*settings),
-                Effect::RunHook(order) => self.hooks.run(order),
+                Effect::RunHook(request) => self.hooks.run(request),
                 Effect::ForgetHook(key) => self.hooks.forget(key),
                 Effect::Remove(step) => {
-                    self.orders.remove(&step);
-                    if let Err(error) = self.supervisors.spool.remove(step) {
-                        warn!(%step, "cannot remove its folder from the spool: {error}");
+                    self.commands.remove(&step);
+                    if let Err(error) = self.node.spool.remove(step) {
+                        warn!(%step, "cannot remove the step's directory from the spool: {error}");
                     }
                 }
             }

@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use crane_model::{Device, DeviceSet, GPU, Memory, NodeConfig, NodeName, Resources, is_plain_name};
+use crane_model::config::NodeConfig;
+use crane_model::node::{NodeName, is_plain_name};
+use crane_model::resources::{Device, DeviceSet, GPU, Memory, Resources};
 
 /// This machine, as a node of that name. The CPUs are those that this process may use.
 pub fn detect(name: NodeName) -> anyhow::Result<NodeConfig> {
@@ -19,7 +21,7 @@ pub fn detect(name: NodeName) -> anyhow::Result<NodeConfig> {
     })
 }
 
-/// What is amiss when NVIDIA's driver lists cards that [`detect`] passes over for want of a file.
+/// Cards that NVIDIA's driver lists, but that [`detect`] skips because their device files are missing.
 pub struct MissingGpus {
     pub are_all: bool,
     pub why: String,
@@ -44,8 +46,9 @@ struct Card {
     file: PathBuf,
 }
 
-/// Each maker's driver counts from 0, so a machine offers only one's: beside NVIDIA's cards, an AMD
-/// GPU is usually the one built into the processor. A container lists cards that it has no files for.
+/// Each vendor's driver counts from 0, so a node offers only one vendor's GPUs. NVIDIA's come first,
+/// since an AMD GPU beside them is usually built into the processor. Cards without a device file, as
+/// in a container, are skipped.
 fn gpus(root: &Path) -> Vec<Device> {
     let present = |cards: Vec<Card>| -> Vec<Card> {
         cards.into_iter().filter(|card| root.join(&card.file).exists()).collect()
@@ -60,19 +63,19 @@ fn gpus(root: &Path) -> Vec<Device> {
 
 /// In the order of their PCI addresses, as nvidia-smi has them. The files' numbers may differ.
 fn nvidia(root: &Path) -> Vec<Card> {
-    let card = |folder: &PathBuf| {
-        let text = fs::read_to_string(folder.join("information")).ok()?;
+    let card = |directory: &PathBuf| {
+        let text = fs::read_to_string(directory.join("information")).ok()?;
         let minor: u32 = value(&text, "Device Minor:")?.parse().ok()?;
         let model = short_model(value(&text, "Model:").unwrap_or_default());
         Some(Card { model, file: format!("dev/nvidia{minor}").into() })
     };
-    folders(&root.join("proc/driver/nvidia/gpus")).iter().filter_map(card).collect()
+    subdirectories(&root.join("proc/driver/nvidia/gpus")).iter().filter_map(card).collect()
 }
 
 /// In the order of the driver's topology, which lists the CPUs too. The type is the architecture.
 fn amd(root: &Path) -> Vec<Card> {
-    let card = |folder: &PathBuf| {
-        let text = fs::read_to_string(folder.join("properties")).ok()?;
+    let card = |directory: &PathBuf| {
+        let text = fs::read_to_string(directory.join("properties")).ok()?;
         let number = |key| value(&text, key)?.parse::<u32>().ok().filter(|number| *number > 0);
         let minor = number("simd_count ").and(number("drm_render_minor "))?;
         let model = number("gfx_target_version ").map(|version| {
@@ -83,10 +86,10 @@ fn amd(root: &Path) -> Vec<Card> {
             file: format!("dev/dri/renderD{minor}").into(),
         })
     };
-    folders(&root.join("sys/class/kfd/kfd/topology/nodes")).iter().filter_map(card).collect()
+    subdirectories(&root.join("sys/class/kfd/kfd/topology/nodes")).iter().filter_map(card).collect()
 }
 
-/// What people call it: `NVIDIA A100-SXM4-40GB` is `a100`, and `GeForce RTX 4090` is `rtx_4090`.
+/// The card's usual short name: `NVIDIA A100-SXM4-40GB` is `a100`, and `GeForce RTX 4090` is `rtx_4090`.
 fn short_model(full: &str) -> String {
     let full = full.to_ascii_lowercase();
     let words: Vec<&str> = full
@@ -97,8 +100,8 @@ fn short_model(full: &str) -> String {
     parts.next().map(|words| words.join("_")).filter(|name| is_plain_name(name)).unwrap_or_default()
 }
 
-/// In order, with 10 after 9. There are none if the driver is not loaded.
-fn folders(parent: &Path) -> Vec<PathBuf> {
+/// In numeric order. There are none if the driver is not loaded.
+fn subdirectories(parent: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(parent).into_iter().flatten().flatten();
     let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
     paths.sort_by_key(|path| (path.as_os_str().len(), path.clone()));

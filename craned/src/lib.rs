@@ -1,8 +1,8 @@
-//! craned, the node daemon. It relays between the controller and the node's supervisors, and keeps
-//! the record that lets each step start at most once.
+//! craned, the node daemon. It passes commands and reports between the controller and the node's
+//! supervisors, and keeps the spool, which ensures that each step starts at most once.
 //!
-//! [`reconciler::Reconciler`] makes every decision, with no sockets and no clock. [`daemon`] feeds it. On a joined
-//! host, it also speaks for the users there.
+//! [`reconciler::Reconciler`] makes every decision, with no sockets and no clock, and [`daemon`] feeds it
+//! events. On a joined host, craned also forwards the local users' requests to the controller.
 #![cfg_attr(not(feature = "testing"), allow(unreachable_pub))]
 
 mod children;
@@ -10,6 +10,7 @@ mod controller;
 mod daemon;
 pub mod hardware;
 mod hooks;
+mod node;
 mod reconciler;
 mod spans;
 mod spool;
@@ -19,8 +20,10 @@ mod steps;
 pub mod testing;
 
 use anyhow::Context;
-pub use crane_cgroup::{Choices as CgroupChoices, Home as CgroupHome};
-use crane_model::{HostRole, NodeName, Printable, Site};
+pub use crane_cgroup::{CgroupOptions as CgroupChoices, CgroupParent as CgroupHome};
+use crane_model::config::HostConfig;
+use crane_model::node::{HostRole, NodeName};
+use crane_model::text::Printable;
 use crane_process::PidFile;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -29,26 +32,26 @@ use crate::controller::{renewal, standbys};
 
 /// Serves as `node` until SIGTERM or SIGINT. Running steps carry on without it.
 pub fn run(
-    site: &Site,
+    host: &HostConfig,
     node: NodeName,
     role: HostRole,
     cgroups: CgroupChoices,
 ) -> anyhow::Result<()> {
-    let pid_file = site.paths.node_pid(&node);
+    let pid_file = host.paths.node_pid(&node);
     let _alive = PidFile::claim(&pid_file)
         .with_context(|| format!("cannot claim {}", Printable(&pid_file)))?;
     nix::sys::prctl::set_child_subreaper(true)?;
-    crane_process::allow_many_files();
-    let route = Route::of(site);
-    let for_jobs = daemon::serve(site.paths.clone(), route.clone(), node, cgroups);
+    crane_process::raise_file_limit();
+    let route = Route::of(host);
+    let for_jobs = daemon::serve(host.paths.clone(), route.clone(), node, cgroups);
     let for_users = async {
         let Route::Remote(remote) = &route else { return std::future::pending().await };
-        let own = remote.clone();
-        let way = move || own.way();
+        let for_relay = remote.clone();
+        let endpoint = move || for_relay.endpoint();
         tokio::select! {
-            result = crane_relay::serve(site.paths.relay_socket(), way) => result,
-            never = standbys::keep_following(remote), if role == HostRole::Login => never,
-            never = renewal::keep_fresh(remote) => never,
+            result = crane_relay::serve(host.paths.relay_socket(), endpoint) => result,
+            never = standbys::watch_from_login_host(remote), if role == HostRole::Login => never,
+            never = renewal::renew_periodically(remote) => never,
         }
     };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {

@@ -1,15 +1,17 @@
-//! The node's deterministic core: which steps it holds, and what it owes the controller.
+//! The node's deterministic core: which steps it has, and what it must report to the controller.
 //!
-//! On each connection the controller says which store it serves, and the node answers with all
-//! that it holds. Only then, and only in that session, are orders taken.
+//! On each connection the controller says which store it serves, and the node answers with an inventory
+//! of its steps. The node accepts commands only after that, and only in that session.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crane_model::{
-    Action, Allegiance, Base36, Cause, Enforcement, Envelope, Frame, FrameKey, FromNode, HookKey,
-    HookOrder, NodeName, NodeSettings, Order, PROTOCOL_VERSION, Relay, StepKey, StepReport,
-    StepStatus, ToNode,
+use crane_model::job::EndReason;
+use crane_model::node::{Enforcement, HookKey, HookRequest, NodeName, NodeSettings};
+use crane_model::step::StepKey;
+use crane_model::wire::{
+    Base36, Envelope, Frame, FrameKey, FromNode, PROTOCOL_VERSION, StepAction, StepCommand,
+    StepReport, StepStatus, StoreEpoch, SupervisorCommand, ToNode,
 };
 
 #[derive(Debug)]
@@ -21,8 +23,8 @@ pub enum Event {
     RemovedFromCluster,
     Status(StepKey, StepStatus),
     /// Nothing of the step has run, and nothing will, for this reason.
-    NeverStarted(StepKey, Cause, String),
-    /// For the controller, if it is listening.
+    NeverStarted(StepKey, EndReason, String),
+    /// A message that is sent if the controller is connected, and is otherwise dropped.
     ForController(FromNode),
 }
 
@@ -31,13 +33,15 @@ pub enum Effect {
     Send(Frame<FromNode>),
     Disconnect(String),
     /// Must be recorded before the effects that follow it.
-    PersistEpoch(Allegiance),
+    PersistEpoch(StoreEpoch),
     /// Record the step, then start its supervisor.
-    Spawn(Frame<Relay>),
-    Relay(Frame<Relay>),
+    Spawn(Frame<SupervisorCommand>),
+    /// Send the command to the step's supervisor.
+    Relay(Frame<SupervisorCommand>),
+    /// Remove the step from the spool.
     Remove(StepKey),
     Configure(Box<NodeSettings>),
-    RunHook(HookOrder),
+    RunHook(HookRequest),
     ForgetHook(HookKey),
 }
 
@@ -45,7 +49,8 @@ pub enum Effect {
 enum Link {
     Down,
     Registered,
-    /// The controller has another store. The old one's steps must go before job ids can be trusted.
+    /// The controller serves a different store, whose job ids may clash with the old store's. So the
+    /// old steps are ended and removed first.
     Purging {
         store: u64,
         envelope: Envelope,
@@ -56,37 +61,38 @@ enum Link {
 pub struct Reconciler {
     node: NodeName,
     boot: String,
-    allegiance: Allegiance,
+    store_epoch: StoreEpoch,
     enforcement: Enforcement,
-    /// Each step in the spool, with the last that was heard from it.
+    /// Each step in the spool, with its latest status.
     steps: BTreeMap<StepKey, Option<StepStatus>>,
-    /// Those of them that an earlier craned took.
+    /// The steps that an earlier craned accepted.
     inherited: BTreeSet<StepKey>,
     link: Link,
-    /// For orders to supervisors, other than launches.
+    /// For commands to supervisors. A launch keeps the controller's envelope.
     relayed: Envelope,
     effects: Vec<Effect>,
 }
 
 impl Reconciler {
-    /// `session` is for its own frames to supervisors, whose keys must not be the controller's.
+    /// `session` is for craned's own frames to supervisors, whose keys must differ from the
+    /// controller's. `in_spool` are the steps that an earlier craned left.
     pub fn new(
         node: NodeName,
         boot: String,
         session: u64,
-        allegiance: Allegiance,
+        store_epoch: StoreEpoch,
         enforcement: Enforcement,
-        held: &[StepKey],
+        in_spool: &[StepKey],
     ) -> Self {
-        let steps = held.iter().map(|step| (*step, None)).collect();
-        let relayed = Envelope::opening(allegiance.epoch, session);
+        let steps = in_spool.iter().map(|step| (*step, None)).collect();
+        let relayed = Envelope::new(store_epoch.epoch, session);
         Self {
             node,
             boot,
-            allegiance,
+            store_epoch,
             enforcement,
             steps,
-            inherited: held.iter().copied().collect(),
+            inherited: in_spool.iter().copied().collect(),
             link: Link::Down,
             relayed,
             effects: Vec::new(),
@@ -103,12 +109,13 @@ impl Reconciler {
             Event::Connected => {
                 self.link = Link::Registered;
                 let register = FromNode::Register(self.node.clone());
-                self.effects
-                    .push(Effect::Send(Envelope::opening(self.allegiance.epoch, 0).seal(register)));
+                self.effects.push(Effect::Send(
+                    Envelope::new(self.store_epoch.epoch, 0).next_frame(register),
+                ));
             }
             Event::Received(frame) => {
                 if let Err(why) = self.received(frame, now) {
-                    self.hang_up(why);
+                    self.disconnect(why);
                 }
             }
             Event::Disconnected => self.link = Link::Down,
@@ -116,11 +123,11 @@ impl Reconciler {
                 self.link = Link::Down;
                 self.end_all(None, now);
             }
-            Event::Status(step, status) => self.heard(step, status, now),
+            Event::Status(step, status) => self.update_status(step, status, now),
             Event::NeverStarted(step, cause, why) => {
                 self.never_started(step, StepStatus::failed(cause, why, now), now)
             }
-            Event::ForController(news) => self.say(news),
+            Event::ForController(message) => self.send(message),
         }
         self.finish_purge(now);
         std::mem::take(&mut self.effects)
@@ -148,36 +155,36 @@ impl Reconciler {
                     Base36(session)
                 ))
             }
-            (Link::Open(_), ToNode::Order(order)) => {
-                self.obey(envelope, order, now);
+            (Link::Open(_), ToNode::Order(command)) => {
+                self.apply(envelope, command, now);
                 Ok(())
             }
             (Link::Open(_) | Link::Purging { .. }, ToNode::Settings(settings)) => {
                 self.effects.push(Effect::Configure(settings));
                 Ok(())
             }
-            (Link::Open(_), ToNode::RunHook(order)) => {
-                self.effects.push(Effect::RunHook(order));
+            (Link::Open(_), ToNode::RunHook(request)) => {
+                self.effects.push(Effect::RunHook(request));
                 Ok(())
             }
             (Link::Open(_), ToNode::ForgetHook(key)) => {
                 self.effects.push(Effect::ForgetHook(key));
                 Ok(())
             }
-            _ => Err("a frame arrived out of turn".to_owned()),
+            _ => Err("the controller sent a message that is not allowed at this point".to_owned()),
         }
     }
 
     fn welcomed(&mut self, store: u64, welcome: Envelope, now: Duration) -> Result<(), String> {
-        let envelope = Envelope::opening(welcome.epoch, welcome.session);
+        let envelope = Envelope::new(welcome.epoch, welcome.session);
         self.relayed.epoch = welcome.epoch;
-        if store != self.allegiance.store {
+        if store != self.store_epoch.store {
             self.link = Link::Purging { store, envelope };
             self.end_all(Some(welcome.key()), now);
-        } else if envelope.epoch < self.allegiance.epoch {
+        } else if envelope.epoch < self.store_epoch.epoch {
             return Err(format!(
                 "expected epoch {} or later, received {}",
-                self.allegiance.epoch, envelope.epoch
+                self.store_epoch.epoch, envelope.epoch
             ));
         } else {
             self.open(store, envelope, now);
@@ -187,7 +194,11 @@ impl Reconciler {
 
     fn end_all(&mut self, cause: Option<FrameKey>, now: Duration) {
         for step in self.steps.keys().copied().collect::<Vec<_>>() {
-            self.relay(Order { step, action: Action::End(Cause::Cancelled) }, cause, now);
+            self.relay(
+                StepCommand { step, action: StepAction::End(EndReason::Cancelled) },
+                cause,
+                now,
+            );
         }
     }
 
@@ -202,81 +213,85 @@ impl Reconciler {
     }
 
     fn open(&mut self, store: u64, mut envelope: Envelope, now: Duration) {
-        self.allegiance = Allegiance { store, epoch: envelope.epoch };
-        self.effects.push(Effect::PersistEpoch(self.allegiance));
-        let heard = self
+        self.store_epoch = StoreEpoch { store, epoch: envelope.epoch };
+        self.effects.push(Effect::PersistEpoch(self.store_epoch));
+        let reports = self
             .steps
             .iter()
             .filter_map(|(step, status)| Some(report(*step, status.as_ref()?, now)));
         let inventory = FromNode::Inventory {
             boot: self.boot.clone(),
             steps: self.steps.keys().copied().collect(),
-            reports: heard.collect(),
+            reports: reports.collect(),
             enforcement: Some(self.enforcement.clone()),
         };
-        self.effects.push(Effect::Send(envelope.seal(inventory)));
+        self.effects.push(Effect::Send(envelope.next_frame(inventory)));
         self.link = Link::Open(envelope);
     }
 
-    fn obey(&mut self, envelope: Envelope, order: Order, now: Duration) {
-        let step = order.step;
-        match (&order.action, self.steps.contains_key(&step)) {
-            (Action::Launch(_), false) => {
+    fn apply(&mut self, envelope: Envelope, command: StepCommand, now: Duration) {
+        let step = command.step;
+        match (&command.action, self.steps.contains_key(&step)) {
+            (StepAction::Launch(_), false) => {
                 self.steps.insert(step, None);
                 self.effects.push(Effect::Spawn(Frame {
                     envelope,
-                    body: Relay { order, received: now, cause: None },
+                    body: SupervisorCommand { order: command, received: now, cause: None },
                 }));
             }
-            (Action::Launch(_), true) | (_, false) => {}
-            (Action::Forget, true) if self.is_finished(step) => {
+            (StepAction::Launch(_), true) | (_, false) => {}
+            (StepAction::Forget, true) if self.is_finished(step) => {
                 self.forget(step, Some(envelope.key()), now)
             }
-            (Action::Forget, true) => {}
-            (_, true) => self.relay(order, Some(envelope.key()), now),
+            (StepAction::Forget, true) => {}
+            (_, true) => self.relay(command, Some(envelope.key()), now),
         }
     }
 
-    fn heard(&mut self, step: StepKey, status: StepStatus, now: Duration) {
+    fn update_status(&mut self, step: StepKey, status: StepStatus, now: Duration) {
         if self.is_finished(step) {
             return;
         }
         let Some(last) = self.steps.get_mut(&step) else { return };
         let report = report(step, last.insert(status), now);
-        self.say(FromNode::Report(report));
+        self.send(FromNode::Report(report));
     }
 
-    /// The controller sends again a step that an inventory lacks.
+    /// If a step is left out of the next inventory, the controller launches it again.
     fn never_started(&mut self, step: StepKey, failure: StepStatus, now: Duration) {
         match self.link {
-            // Its launch died with the last craned, which is no fault of the job's.
+            // The launch was lost when the previous craned died, so the job must not fail.
             Link::Open(_) if self.inherited.contains(&step) => {
                 self.remove(step);
-                self.hang_up(format!("step {step} was in the inventory, but had never started"));
+                self.disconnect(format!("step {step} was in the inventory, but had never started"));
             }
-            Link::Open(_) => self.heard(step, failure, now),
+            Link::Open(_) => self.update_status(step, failure, now),
             _ => self.remove(step),
         }
     }
 
-    fn hang_up(&mut self, why: String) {
+    fn disconnect(&mut self, why: String) {
         self.link = Link::Down;
         self.effects.push(Effect::Disconnect(why));
     }
 
-    fn say(&mut self, news: FromNode) {
+    fn send(&mut self, message: FromNode) {
         if let Link::Open(envelope) = &mut self.link {
-            self.effects.push(Effect::Send(envelope.seal(news)));
+            self.effects.push(Effect::Send(envelope.next_frame(message)));
         }
     }
 
-    fn relay(&mut self, order: Order, cause: Option<FrameKey>, now: Duration) {
-        self.effects.push(Effect::Relay(self.relayed.seal(Relay { order, received: now, cause })));
+    fn relay(&mut self, order: StepCommand, cause: Option<FrameKey>, now: Duration) {
+        self.effects.push(Effect::Relay(self.relayed.next_frame(SupervisorCommand {
+            order,
+            received: now,
+            cause,
+        })));
     }
 
-    /// A supervisor that could not write its result is still waiting to hear that it may go.
+    /// The command is relayed because a supervisor that could not write its result waits for it.
     fn forget(&mut self, step: StepKey, cause: Option<FrameKey>, now: Duration) {
-        self.relay(Order { step, action: Action::Forget }, cause, now);
+        self.relay(StepCommand { step, action: StepAction::Forget }, cause, now);
         self.remove(step);
     }
 
@@ -290,7 +305,7 @@ impl Reconciler {
         self.steps
             .get(&step)
             .and_then(Option::as_ref)
-            .is_some_and(|status| status.progress.verdict().is_some())
+            .is_some_and(|status| status.progress.exit_info().is_some())
     }
 }
 
@@ -301,12 +316,14 @@ fn report(step: StepKey, status: &StepStatus, now: Duration) -> StepReport {
 
 #[cfg(test)]
 mod tests {
-    use crane_model::{JobId, Limit, Patience, Role, StepId, StepLaunch, Terms, User};
+    use crane_model::job::{JobId, KillTimeouts, RunControl, TimeLimit, User};
+    use crane_model::step::{StepId, StepRole};
+    use crane_model::wire::StepLaunch;
 
     use super::*;
 
     const STEP: StepKey = StepKey { job: JobId(7), run: 0, step: StepId::Batch };
-    const HOP: u64 = 77;
+    const OWN_SESSION: u64 = 77;
     const NOW: Duration = Duration::from_secs(100);
 
     /// A node that holds `STEP` for store 1, has seen epoch 5, and has just been welcomed.
@@ -314,27 +331,27 @@ mod tests {
         let mut reconciler = Reconciler::new(
             "n1".parse().unwrap(),
             "boot".into(),
-            HOP,
-            Allegiance { store: 1, epoch: 5 },
+            OWN_SESSION,
+            StoreEpoch { store: 1, epoch: 5 },
             Enforcement::default(),
             &[STEP],
         );
         reconciler.handle(Event::Connected, NOW);
         let effects = reconciler.handle(
-            Event::Received(Envelope::opening(epoch, 9).seal(ToNode::Welcome { store })),
+            Event::Received(Envelope::new(epoch, 9).next_frame(ToNode::Welcome { store })),
             NOW,
         );
         (reconciler, effects)
     }
 
-    fn order(session: u64, action: Action) -> Event {
+    fn command(session: u64, action: StepAction) -> Event {
         Event::Received(
-            Envelope::opening(5, session).seal(ToNode::Order(Order { step: STEP, action })),
+            Envelope::new(5, session).next_frame(ToNode::Order(StepCommand { step: STEP, action })),
         )
     }
 
     fn finished() -> Event {
-        Event::Status(STEP, StepStatus::failed(Cause::Cancelled, "", NOW))
+        Event::Status(STEP, StepStatus::failed(EndReason::Cancelled, "", NOW))
     }
 
     fn inventory(effects: &[Effect]) -> Option<&[StepKey]> {
@@ -345,19 +362,19 @@ mod tests {
     }
 
     #[test]
-    fn a_controller_of_an_earlier_epoch_is_turned_away() {
+    fn a_controller_of_an_earlier_epoch_is_refused() {
         assert_eq!(
             welcomed(1, 4).1,
             [Effect::Disconnect("expected epoch 5 or later, received 4".into())]
         );
-        assert_eq!(welcomed(1, 6).1[0], Effect::PersistEpoch(Allegiance { store: 1, epoch: 6 }));
+        assert_eq!(welcomed(1, 6).1[0], Effect::PersistEpoch(StoreEpoch { store: 1, epoch: 6 }));
     }
 
     #[test]
-    fn an_order_from_another_session_is_not_obeyed() {
+    fn a_command_from_another_session_is_refused() {
         let (mut reconciler, _) = welcomed(1, 5);
         assert_eq!(
-            reconciler.handle(order(71, Action::End(Cause::Cancelled)), NOW),
+            reconciler.handle(command(71, StepAction::End(EndReason::Cancelled)), NOW),
             [Effect::Disconnect(
                 "expected epoch 5 and session 9, received epoch 5 and session 1z".into()
             )]
@@ -366,9 +383,9 @@ mod tests {
 
     #[test]
     fn a_launch_keeps_its_key_and_a_repeat_of_it_is_not_passed_on() {
-        let launch = Action::Launch(Box::new(StepLaunch {
+        let launch = StepAction::Launch(Box::new(StepLaunch {
             node: None,
-            role: Role::Batch,
+            role: StepRole::Batch,
             user: User { uid: 1, gid: 1 },
             job: Default::default(),
             signals: Vec::new(),
@@ -376,8 +393,8 @@ mod tests {
             full_limit: None,
             own_signals: Vec::new(),
             own_limit: None,
-            terms: Terms::new(Limit::Unlimited),
-            patience: Patience { over_time_limit: NOW, kill_wait: NOW },
+            terms: RunControl::new(TimeLimit::Unlimited),
+            patience: KillTimeouts { over_time_limit: NOW, kill_wait: NOW },
             elapsed: None,
             layout: Vec::new(),
             cpus_per_task: None,
@@ -387,20 +404,20 @@ mod tests {
             payload: Default::default(),
         }));
         let (mut reconciler, _) = welcomed(1, 5);
-        let order = ToNode::Order(Order { step: StepKey { run: 1, ..STEP }, action: launch });
-        let mut controller = Envelope { sequence: 40, ..Envelope::opening(5, 9) };
-        let effects = reconciler.handle(Event::Received(controller.seal(order.clone())), NOW);
+        let order = ToNode::Order(StepCommand { step: StepKey { run: 1, ..STEP }, action: launch });
+        let mut controller = Envelope { sequence: 40, ..Envelope::new(5, 9) };
+        let effects = reconciler.handle(Event::Received(controller.next_frame(order.clone())), NOW);
         assert!(matches!(&effects[..], [Effect::Spawn(frame)] if frame.envelope == controller));
-        assert_eq!(reconciler.handle(Event::Received(controller.seal(order)), NOW), []);
+        assert_eq!(reconciler.handle(Event::Received(controller.next_frame(order)), NOW), []);
     }
 
     #[test]
-    fn a_control_frame_has_the_hops_own_key_and_names_its_cause() {
+    fn a_control_frame_has_craneds_own_key_and_names_its_cause() {
         let (mut reconciler, _) = welcomed(1, 5);
         for sequence in [1, 2] {
-            let effects = reconciler.handle(order(9, Action::End(Cause::Cancelled)), NOW);
+            let effects = reconciler.handle(command(9, StepAction::End(EndReason::Cancelled)), NOW);
             let [Effect::Relay(frame)] = &effects[..] else { panic!("{effects:?}") };
-            assert_eq!(frame.envelope.key(), FrameKey { session: HOP, sequence });
+            assert_eq!(frame.envelope.key(), FrameKey { session: OWN_SESSION, sequence });
             assert_eq!(frame.body.cause, Some(FrameKey { session: 9, sequence: 1 }));
         }
     }
@@ -409,16 +426,18 @@ mod tests {
     fn a_step_is_forgotten_only_once_it_has_finished() {
         let (mut reconciler, effects) = welcomed(1, 5);
         assert_eq!(inventory(&effects), Some(&[STEP][..]));
-        assert_eq!(reconciler.handle(order(9, Action::Forget), NOW), []);
+        assert_eq!(reconciler.handle(command(9, StepAction::Forget), NOW), []);
         reconciler.handle(finished(), NOW);
-        assert!(reconciler.handle(order(9, Action::Forget), NOW).contains(&Effect::Remove(STEP)));
+        assert!(
+            reconciler.handle(command(9, StepAction::Forget), NOW).contains(&Effect::Remove(STEP))
+        );
     }
 
     #[test]
     fn a_launch_that_died_with_the_last_craned_is_left_out_of_a_new_inventory() {
         let (mut reconciler, _) = welcomed(1, 5);
-        let effects =
-            reconciler.handle(Event::NeverStarted(STEP, Cause::LaunchFailure, String::new()), NOW);
+        let effects = reconciler
+            .handle(Event::NeverStarted(STEP, EndReason::LaunchFailure, String::new()), NOW);
         assert!(
             matches!(effects[..], [Effect::Remove(STEP), Effect::Disconnect(_)]),
             "{effects:?}"
@@ -429,10 +448,10 @@ mod tests {
     fn another_stores_steps_end_before_the_node_takes_work() {
         let (mut reconciler, effects) = welcomed(2, 1);
         assert!(
-            matches!(&effects[..], [Effect::Relay(frame)] if frame.body.order.action == Action::End(Cause::Cancelled))
+            matches!(&effects[..], [Effect::Relay(frame)] if frame.body.order.action == StepAction::End(EndReason::Cancelled))
         );
         let effects = reconciler.handle(finished(), NOW);
-        assert!(effects.contains(&Effect::PersistEpoch(Allegiance { store: 2, epoch: 1 })));
+        assert!(effects.contains(&Effect::PersistEpoch(StoreEpoch { store: 2, epoch: 1 })));
         assert_eq!(inventory(&effects), Some(&[][..]));
     }
 }

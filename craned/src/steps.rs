@@ -2,4 +2,5 @@
 
 pub(crate) mod cgroups;
 pub(crate) mod fork_server;
+mod recovery;
 pub(crate) mod supervisors;

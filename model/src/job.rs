@@ -14,6 +14,7 @@ mod spec;
 mod state;
 mod time_limit;
 mod user;
+mod variables;
 
 pub use self::array::{ArraySlice, ArraySpec, JobRef, TaskSet};
 pub use self::dependency::{Condition, ConditionKind, ConditionState, Dependency};
@@ -29,3 +30,4 @@ pub use self::spec::JobSpec;
 pub use self::state::JobState;
 pub use self::time_limit::{Rounding, TimeLimit};
 pub use self::user::User;
+pub use self::variables::JobVariables;

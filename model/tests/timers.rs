@@ -273,6 +273,17 @@ fn warning_times(timers: Timers) -> Vec<i64> {
     warnings.map(|(at, _)| at).collect()
 }
 
+#[test]
+fn a_postponed_warning_waits_for_the_tasks_but_the_end_does_not() {
+    let mut timers = Job::start(TimeLimit::Seconds(60), &[50, 10], 0).timers;
+    timers.postpone_warnings();
+    assert_eq!(warning_times(timers.clone()), []);
+    assert_eq!(timers.next_due(), Some(duration(LAUNCH + 60_000)));
+
+    timers.resume_warnings(duration(LAUNCH + 20_000));
+    assert_eq!(warning_times(timers), [20_000 + HANDLER_WAIT, 50_000]);
+}
+
 proptest! {
     #![proptest_config(Config {
         cases: 4000,

@@ -1,8 +1,9 @@
-//! The step's standard streams, and the supervisor's messages to the user.
+//! The tasks' standard streams, and the supervisor's messages to the user.
 
-pub(crate) mod connect;
 pub(crate) mod notices;
-pub(crate) mod stderr_writer;
+mod stderr_writer;
 pub(crate) mod streams;
-pub(crate) mod terminal;
+pub(crate) mod task_stdio;
+mod terminal;
+pub(crate) mod tls_socket;
 pub(crate) mod user_channel;

@@ -1,8 +1,10 @@
-//! Everything between the arrival of a launch and the `exec` of its tasks.
+//! Everything between the arrival of a launch and the `exec` of its tasks. Start with [`preparation`].
 
-pub(crate) mod binding;
+mod binding;
 pub(crate) mod cgroup;
-pub(crate) mod environment;
-pub(crate) mod exec;
-pub(crate) mod spawn;
-pub(crate) mod ulimits;
+mod connect;
+mod exec;
+pub(crate) mod preparation;
+mod spool_files;
+mod timeout;
+mod ulimits;

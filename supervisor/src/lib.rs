@@ -1,45 +1,39 @@
 //! csupervisor runs one step's tasks on one node, and keeps that step's timers.
 //!
-//! It has one thread and no runtime: [`main_loop::Supervisor`] waits in one `poll` for its timer,
-//! its children and its sockets. Once it has the launch, it needs no daemon. The timer rule is
-//! [`crane_model::Timers`], and [`signals::recipients`] decides who gets a warning.
+//! It has one thread and no async runtime. [`main_loop`] waits in one `poll` for the timer, the
+//! children and the sockets, and anything that could hang runs in a child process. Once the launch has
+//! arrived, the supervisor needs no daemon. [`launch`] starts the tasks, [`crane_model::warnings::Timers`] says
+//! when a warning is due, and [`signals`] says who gets it.
 
+mod context;
 mod control;
+mod ending;
+mod environment;
 mod fork_server;
 mod io;
 mod launch;
 mod log;
 mod main_loop;
 mod mpi;
+mod process;
+mod result;
 mod signals;
-mod tasks;
-
-use std::path::PathBuf;
 
 use anyhow::Context;
-use crane_model::{NodeName, StepKey};
+use crane_model::step::StepKey;
 
-use crate::control::craned::Control;
+pub use crate::context::Options;
+use crate::context::StepContext;
+use crate::control::craned::CranedLink;
 use crate::control::wakeups::Wakeups;
-use crate::launch::exec::Assignment;
 use crate::main_loop::Supervisor;
 
-/// What craned tells a supervisor on its command line.
-pub struct Options {
-    pub node: NodeName,
-    pub spool: PathBuf,
-    /// The cluster's configuration file, for the tasks' `CRANE_CONF`.
-    pub config: PathBuf,
-    /// The folder of command names, for tasks that bring no `PATH`.
-    pub commands: PathBuf,
-    /// The host's key and certificate, if it has joined a cluster.
-    pub credentials: PathBuf,
-}
-
-/// Runs the step that craned sends to the listening socket on standard input, to its end. It takes
-/// a launch only for its node and for `step`. With no step, it is the [`fork_server`].
+/// Runs a step to its end. craned sends the launch to the listening socket that is standard input,
+/// and a launch for another node or step is refused. With no `step`, this process is the fork server,
+/// and each of its children runs one step.
 pub fn run(options: Options, step: Option<StepKey>) -> anyhow::Result<()> {
-    crane_process::withhold_descriptors();
+    crane_process::set_cloexec_on_inherited();
+    process::spawn::block_signals()?;
     let step = step.map_or_else(|| fork_server::serve(&options.node), |step| Ok(Some(step)))?;
     let Some(step) = step else { return Ok(()) };
 
@@ -48,7 +42,7 @@ pub fn run(options: Options, step: Option<StepKey>) -> anyhow::Result<()> {
     nix::unistd::setsid()?;
     let wakeups = Wakeups::new()?;
 
-    let (control, launch) = Control::await_launch().context("no launch arrived")?;
-    let assignment = Assignment::new(options, step, launch, crane_process::monotonic())?;
-    Supervisor::run(assignment, control, wakeups).with_context(|| format!("step {step}"))
+    let (craned, launch) = CranedLink::await_launch().context("no launch arrived")?;
+    let context = StepContext::new(options, step, launch, crane_process::monotonic())?;
+    Supervisor::new(context, craned).run(wakeups).with_context(|| format!("step {step}"))
 }

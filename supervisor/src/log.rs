@@ -1,17 +1,18 @@
-//! A line for craned's log, which is this process's error output.
+//! Writes to craned's log, which is this process's standard error, and never waits for it.
 
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 
-use crane_model::{Printable, StepKey};
+use crane_model::step::StepKey;
+use crane_model::text::Printable;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-/// It is dropped if the log is not taking any, since the timers come first.
-pub(crate) fn remark(step: StepKey, text: impl Display) {
-    let mut log = io::stderr();
-    if poll(&mut [PollFd::new(log.as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(1) {
+/// Drops the line if writing it would block, because the timers matter more.
+pub(crate) fn log(step: StepKey, text: impl Display) {
+    let mut stderr = io::stderr();
+    if poll(&mut [PollFd::new(stderr.as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(1) {
         let text = Printable(text.to_string());
-        log.write_all(format!("csupervisor: {step}: {text}\n").as_bytes()).ok();
+        stderr.write_all(format!("csupervisor: {step}: {text}\n").as_bytes()).ok();
     }
 }

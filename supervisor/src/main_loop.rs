@@ -1,150 +1,221 @@
-//! The supervisor's loop, and what it does when each thing happens.
+//! The supervisor's loop, and one function for each thing that can happen.
+//!
+//! A step is `Preparing`, then `Running`, then `Ending`. The loop blocks only in its one `poll`, so a
+//! cancel, a limit change, a suspension and the time limit take effect in every state.
 
-use std::collections::HashSet;
-use std::io::ErrorKind;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use crane_model::{
-    Action, Alarm, Cause, Consumption, Exit, FromCrun, Liftoff, Mishap, Nobody, Progress, Relay,
-    Role, SignalNumber, SignalSpec, StepStatus, Terms, Timers, Timing, Verdict, Warning, earliest,
+use crane_model::job::{EndReason, Exit, ExitInfo, RunControl, earliest};
+use crane_model::step::{StepProgress, StepRole};
+use crane_model::warnings::{Alarm, SignalNumber, Timers, Warning};
+use crane_model::wire::{
+    FromCrun, LaunchTiming, StepAction, StepStatus, StepTiming, SupervisorCommand,
 };
-use crane_process::{Process, monotonic, reap_one};
-use crane_protos::{Message, replace_file};
+use crane_process::{monotonic, reap_one};
 use nix::errno::Errno;
 use nix::unistd::Pid;
 
-use crate::control::craned::Control;
+use crate::context::StepContext;
+use crate::control::craned::CranedLink;
 use crate::control::wakeups::Wakeups;
+use crate::ending::{Ending, Remaining};
 use crate::io::notices::{self, Notice};
-use crate::io::user_channel::Console;
-use crate::launch::cgroup;
-use crate::launch::exec::Assignment;
-use crate::log::remark;
-use crate::signals::recipients::{Scene, handles, is_crun};
+use crate::io::user_channel::UserChannel;
+use crate::launch::preparation::{Failure, Preparation};
+use crate::log::log;
+use crate::process::tasks::Tasks;
+use crate::result;
+use crate::signals::recipients::is_crun;
+use crate::signals::send::{self, send};
 use crate::signals::status_file;
-use crate::tasks::{Tasks, deliver, send};
+use crate::signals::warnings::WarningSender;
 
-/// How often to look again for a handler, or for processes that SIGKILL missed. The kernel has no
-/// event for either.
+/// Preparation is not charged to the job unless it takes longer than this.
+const MAX_CLOCK_DELAY: Duration = Duration::from_secs(1);
+/// How often to look again for a signal handler, for which the kernel has no event.
 const HANDLER_POLL: Duration = Duration::from_millis(5);
-const KILL_POLL: Duration = Duration::from_millis(100);
-/// How soon to try again to remove a group that the last of its processes is still leaving.
-const GROUP_POLL: Duration = Duration::from_millis(5);
 
 pub(crate) struct Supervisor {
-    assignment: Assignment,
-    control: Control,
-    console: Console,
+    context: StepContext,
+    craned: CranedLink,
+    user: UserChannel,
     tasks: Tasks,
     timers: Timers,
-    launched_at: Duration,
-    /// The last signal of the end that has been sent.
-    ended_with: Option<SignalNumber>,
+    clock: Clock,
+    state: State,
     /// Why some task did not start.
-    failure: Option<String>,
-    /// The result that crun or calloc gave the step, in place of its tasks' own.
-    concluded: Option<Exit>,
-    /// Measured when the last child has gone.
-    used: Option<Consumption>,
+    launch_error: Option<String>,
+    /// The exit code that crun or calloc gave the step, in place of its tasks' own.
+    exit_from_crun: Option<Exit>,
+}
+
+enum State {
+    /// No program is running yet, so warnings wait.
+    Preparing {
+        preparation: Box<Preparation>,
+        /// Signals that came before the tasks were forked, each with its `tasks_only`.
+        early_signals: Vec<(SignalNumber, bool)>,
+    },
+    Running,
+    Ending(Ending),
+}
+
+/// The step's clock starts when its tasks have called `exec`, when [`MAX_CLOCK_DELAY`] has passed, or
+/// when something needs its reading, whichever is first. It never starts again: other nodes set their
+/// clocks by this one, and their warnings would be early.
+#[derive(Clone, Copy, PartialEq)]
+enum Clock {
+    StartsBy(Duration),
+    StartedAt(Duration),
 }
 
 impl Supervisor {
-    pub(crate) fn run(
-        assignment: Assignment,
-        control: Control,
-        mut wakeups: Wakeups,
-    ) -> anyhow::Result<()> {
-        let mut supervisor = Self::launch(assignment, control);
+    pub(crate) fn new(mut context: StepContext, craned: CranedLink) -> Self {
+        // These timers stand in until the clock starts, since the tasks must find a status file.
+        let mut timers = Timers::launch(&context.step, context.received, monotonic());
+        timers.postpone_warnings();
+        let preparation = Preparation::begin(&mut context, &timers, craned.new_envelope());
+        Self {
+            clock: Clock::StartsBy(monotonic() + MAX_CLOCK_DELAY),
+            state: State::Preparing {
+                preparation: Box::new(preparation),
+                early_signals: Vec::new(),
+            },
+            context,
+            craned,
+            user: UserChannel::NotConnected,
+            tasks: Tasks::default(),
+            timers,
+            launch_error: None,
+            exit_from_crun: None,
+        }
+    }
+
+    pub(crate) fn run(mut self, mut wakeups: Wakeups) -> anyhow::Result<()> {
         loop {
-            let children_left = supervisor.reap();
-            let mut look_again = supervisor.keep_time();
-            if supervisor.ended_with.is_some() && supervisor.tasks.leaders().is_empty() {
-                supervisor.console.dismiss_pmi();
-            }
-            if !children_left && supervisor.ended_with.is_some() {
-                let is_empty = supervisor.close_group();
-                supervisor.console.pump(&supervisor.assignment.account);
-                if !is_empty {
-                    look_again = Some(GROUP_POLL);
-                } else if supervisor.console.helper().is_none() {
-                    return supervisor.finish(&mut wakeups);
+            self.prepare();
+            let has_children = self.reap();
+            let mut wake_at = self.run_timers();
+            if let State::Ending(ending) = &mut self.state {
+                match ending.clean_up(&self.context, &mut self.tasks, &mut self.user, has_children)
+                {
+                    Remaining::Processes(check_at) => wake_at = earliest(wake_at, check_at),
+                    Remaining::Nothing => {
+                        let ending = std::mem::take(ending);
+                        return Ok(self.finish(&ending, &mut wakeups)?);
+                    }
                 }
             }
-            if supervisor.listen() {
+            if self.handle_request() {
                 continue;
             }
-            supervisor.console.pump(&supervisor.assignment.account);
-            let until =
-                earliest(supervisor.timers.next_due(), look_again.map(|pause| monotonic() + pause));
-            if supervisor.wait(&mut wakeups, until)? {
-                supervisor.timers.end(Cause::Cancelled, monotonic());
+            self.user.flush(&self.context, &self.tasks);
+            if self.wait(&mut wakeups, wake_at)? {
+                self.end(Timers::end, EndReason::Cancelled);
             }
         }
     }
 
-    fn launch(mut assignment: Assignment, control: Control) -> Self {
-        let received = assignment.received;
-        let mut console = Console::open(&assignment, control.opening());
-        let mut tasks = Tasks::default();
-        // The tasks must find a status file, but the clock should not run while they are set up.
-        let provisional = Timers::launch(&assignment.step, received, monotonic());
-        let started = status_file::write(&assignment, &provisional)
-            .map_err(|error| anyhow::Error::new(error).context("cannot write to the spool"))
-            .and_then(|()| cgroup::fence_in(&assignment))
-            .and_then(|group| {
-                assignment.group = group;
-                assignment.start(&mut console, &mut tasks)
-            });
-        tasks.await_exec();
-        let launched_at = monotonic();
-        let timers = Timers::launch(&assignment.step, received, launched_at);
-        assignment.step.payload = Default::default();
-
-        let mut supervisor = Self {
-            assignment,
-            control,
-            console,
-            tasks,
-            timers,
-            launched_at,
-            ended_with: None,
-            failure: None,
-            concluded: None,
-            used: None,
-        };
-        match started {
-            Ok(()) => supervisor.launched(),
-            Err(_) if matches!(supervisor.console, Console::Gone) => {
-                supervisor.timers.end(Cause::Cancelled, monotonic())
-            }
-            Err(error) => {
-                supervisor.failed_to_launch(format!("{error:#}"));
-                supervisor.timers.end(Cause::LaunchFailure, monotonic());
+    /// Returns whether SIGTERM arrived.
+    fn wait(&self, wakeups: &mut Wakeups, mut until: Option<Duration>) -> nix::Result<bool> {
+        let mut poll_fds: Vec<_> = self.craned.poll_fds().chain(self.user.poll_fds()).collect();
+        if let State::Preparing { preparation, .. } = &self.state {
+            poll_fds.extend(preparation.poll_fd(&self.timers, &self.user));
+            until = earliest(until, preparation.wake_at());
+            match self.clock {
+                // Every task must start, and watching only the last saves a wake-up for each.
+                Clock::StartsBy(_) => poll_fds.extend(self.tasks.startup_pipes().last()),
+                Clock::StartedAt(_) => poll_fds.extend(self.tasks.startup_pipes()),
             }
         }
-        supervisor
+        wakeups.wait(until, poll_fds)
     }
 
-    fn launched(&mut self) {
+    /// Takes preparation as far as it can go without waiting.
+    fn prepare(&mut self) {
+        let State::Preparing { preparation, early_signals } = &mut self.state else { return };
+        if preparation.has_forked_tasks() {
+            self.tasks.check_startup();
+        } else if let Err(failure) =
+            preparation.advance(&mut self.context, &self.timers, &mut self.user, &mut self.tasks)
+        {
+            return self.preparation_failed(failure);
+        } else if preparation.has_forked_tasks() {
+            if let Clock::StartsBy(latest) = &mut self.clock {
+                *latest = monotonic() + MAX_CLOCK_DELAY;
+            }
+            for (signal, tasks_only) in std::mem::take(early_signals) {
+                self.signal(signal, tasks_only);
+            }
+        }
+
+        if self.clock_starts_by().is_some_and(|latest| latest <= monotonic()) {
+            self.start_clock();
+        }
+        if self.have_tasks_started() {
+            self.start_clock();
+            self.timers.resume_warnings(monotonic());
+            self.state = State::Running;
+        }
+    }
+
+    /// `None` once the clock has started. A step launched just before its job's end must end on time.
+    fn clock_starts_by(&self) -> Option<Duration> {
+        let Clock::StartsBy(latest) = self.clock else { return None };
+        earliest(Some(latest), self.timers.next_due())
+    }
+
+    /// Once the clock is running, one task that hangs must not delay the other tasks' warnings.
+    fn have_tasks_started(&self) -> bool {
+        let State::Preparing { preparation, .. } = &self.state else { return false };
+        let starting = self.tasks.starting().len();
+        let is_overdue = matches!(self.clock, Clock::StartedAt(_)) && starting < self.tasks.count();
+        preparation.has_forked_tasks() && (starting == 0 || is_overdue)
+    }
+
+    fn preparation_failed(&mut self, failure: Failure) {
+        self.start_clock_silently();
+        self.state = State::Ending(Ending::default());
+        match failure {
+            Failure::CrunHasGone => self.timers.end(EndReason::Cancelled, monotonic()),
+            Failure::Error(error) => {
+                self.launch_failed(format!("{error:#}"));
+                self.timers.end(EndReason::LaunchFailure, monotonic());
+            }
+        }
+    }
+
+    fn launch_failed(&mut self, why: String) {
+        self.user.notify(Notice::new(why.clone()));
+        self.launch_error.get_or_insert(why);
+    }
+
+    /// Starts the clock unless it is running, and tells craned, the tasks and the user.
+    fn start_clock(&mut self) {
+        if !self.start_clock_silently() {
+            return;
+        }
         self.report();
-        self.publish();
-        let span = self.timers.step_span();
-        let own = self.assignment.step.own_signals.iter();
+        self.write_status_file();
+        let span = self.timers.step_interval();
+        let own = self.context.step.own_signals.iter();
         for notice in own.filter_map(|spec| Warning::new(*spec, true).notice(span)) {
-            self.console.tell(Notice::new(notice));
-        }
-        if self.timers.terms().suspended {
-            self.freeze();
+            self.user.notify(Notice::new(notice));
         }
     }
 
-    fn failed_to_launch(&mut self, why: String) {
-        self.console.tell(Notice::new(why.clone()));
-        self.failure.get_or_insert(why);
+    /// Returns false if the clock was running already.
+    fn start_clock_silently(&mut self) -> bool {
+        let Clock::StartsBy(_) = self.clock else { return false };
+        let now = monotonic();
+        self.clock = Clock::StartedAt(now);
+        self.timers = Timers::launch(&self.context.step, self.context.received, now);
+        self.timers.postpone_warnings();
+        true
     }
 
-    /// Collects the children that have exited. Returns whether any are left.
+    /// Collects the children that have exited. Returns whether any children are left.
     fn reap(&mut self) -> bool {
         loop {
             match reap_one() {
@@ -155,147 +226,96 @@ impl Supervisor {
     }
 
     fn child_exited(&mut self, pid: Pid, status: ExitStatus) {
-        self.console.reaped(pid);
+        self.user.child_exited(pid);
+        if let State::Preparing { preparation, .. } = &mut self.state {
+            preparation.child_exited(pid, status);
+            // A quick task may exit before its start has been noticed.
+            self.prepare();
+        }
         let Some(task) = self.tasks.exited(pid, status) else { return };
-        let (rank, exit, complaint) = (task.rank, task.exit.unwrap_or_default(), task.complaint());
+        let (rank, exit, error) = (task.rank, task.exit.unwrap_or_default(), task.launch_error());
         let fatal_warning =
             task.unhandled.iter().find(|spec| spec.signal.get() == i32::from(exit.signal)).copied();
-        if let Some(why) = complaint {
-            self.failed_to_launch(why);
+        if let Some(why) = error {
+            self.launch_failed(why);
         }
-        self.console.task_exited(rank, exit);
-        if let Some(spec) = fatal_warning {
-            let is_script = self.assignment.step.role == Role::Batch;
-            let death = if is_script { Mishap::KilledScript } else { Mishap::KilledTask(rank) };
-            self.complain(spec, death);
-            if self.timers.killed(spec, death) {
-                self.report();
-            }
+        self.user.task_exited(rank, exit);
+        if fatal_warning.is_some_and(|spec| self.warnings().killed_task(spec, rank)) {
+            self.report();
         }
-        if self.tasks.leaders().is_empty() {
-            let cause = if self.failure.is_some() { Cause::LaunchFailure } else { Cause::Exited };
-            self.timers.tasks_gone(cause, monotonic());
-            if self.ended_with.is_some() {
-                // Whatever was forked while SIGTERM was going round, or since.
-                self.tasks.terminate(self.everyone());
+        if !self.tasks.any_running() {
+            let has_failed = self.launch_error.is_some();
+            self.end(
+                Timers::tasks_gone,
+                if has_failed { EndReason::LaunchFailure } else { EndReason::Exited },
+            );
+            if let State::Ending(ending) = &mut self.state {
+                ending.terminate_new_processes(&self.user);
             }
         }
     }
 
-    /// Does all that is due. Returns how soon to come back, if something must be polled.
-    fn keep_time(&mut self) -> Option<Duration> {
-        let (assignment, tasks, console) = (&self.assignment, &self.tasks, &self.console);
-        let holding = self.timers.release(|warning| {
-            with_scene(assignment, tasks, console, |scene| scene.is_ready_for(warning))
-        });
+    /// Does everything that is due, and returns when it must be called again.
+    fn run_timers(&mut self) -> Option<Duration> {
+        if let Some(latest) = self.clock_starts_by() {
+            return Some(latest);
+        }
+        let is_preparing = matches!(self.state, State::Preparing { .. });
+        let awaits_handler = !is_preparing && self.warnings().check_for_handlers();
         while let Some(alarm) = self.timers.take_due(monotonic()) {
-            match alarm {
-                Alarm::Warn { index, warning, due } => {
-                    self.warn(index, &warning, due);
+            match (alarm, &mut self.state) {
+                (Alarm::Warn { index, warning, due }, _) => {
+                    self.warnings().send(index, &warning, due);
                     self.report();
                 }
-                Alarm::EndBegins(cause) => self.begin_end(cause),
-                Alarm::Terminate => self.terminate(),
-                Alarm::Kill => self.ended_with = Some(SignalNumber::KILL),
-            }
-        }
-        if self.ended_with == Some(SignalNumber::KILL) {
-            self.assignment.group.kill();
-            send(&self.everyone(), SignalNumber::KILL);
-            return Some(KILL_POLL);
-        }
-        (holding && !self.timers.terms().suspended).then_some(HANDLER_POLL)
-    }
-
-    fn warn(&mut self, index: usize, warning: &Warning, due: Duration) {
-        let spec = warning.spec;
-        match with_scene(&self.assignment, &self.tasks, &self.console, |scene| {
-            scene.recipients(warning)
-        }) {
-            Ok(recipients) => {
-                for task in
-                    self.tasks.running_mut().filter(|task| recipients.contains(&task.process))
-                {
-                    if !handles(task.process, spec.signal) {
-                        task.unhandled.push(spec);
+                (Alarm::EndBegins(cause), _) => self.announce_end(cause),
+                (Alarm::Terminate, State::Ending(ending)) => {
+                    if ending.terminate(&self.context, &self.tasks, &mut self.user) {
+                        self.report();
                     }
                 }
-                deliver(recipients, self.timers.sent(index, due));
-            }
-            Err(why) => {
-                let terms = self.timers.terms();
-                let was_due_at_launch = due.is_zero()
-                    && terms.limit == self.assignment.step.terms.limit
-                    && terms.cut.is_none();
-                let why = if why == Nobody::StepsAreRunning && was_due_at_launch {
-                    Nobody::StepsStartedLater
-                } else {
-                    why
-                };
-                self.timers.sent(index, due).mishap = Some(Mishap::ReachedNobody(why));
-                self.complain(spec, Mishap::ReachedNobody(why));
+                (Alarm::Kill, State::Ending(ending)) => ending.kill(),
+                // Both always follow `EndBegins`.
+                (Alarm::Terminate | Alarm::Kill, _) => {}
             }
         }
+        let must_poll = awaits_handler && !self.timers.run_control().suspended;
+        earliest(self.timers.next_due(), must_poll.then(|| monotonic() + HANDLER_POLL))
     }
 
-    fn complain(&mut self, spec: SignalSpec, mishap: Mishap) {
-        if let Some(notice) = notices::mishap(&self.assignment, spec, mishap) {
-            self.console.tell(notice);
-        }
-    }
-
-    fn begin_end(&mut self, cause: Cause) {
-        if self.tasks.leaders().is_empty() {
-            return;
-        }
-        self.report();
-        let as_planned =
-            self.timers.step_span().end.is_some_and(|end| end <= self.timers.elapsed(monotonic()));
-        if !as_planned {
-            self.publish();
-        }
-        notices::ending(&self.assignment, cause)
-            .into_iter()
-            .for_each(|notice| self.console.tell(notice));
-    }
-
-    fn terminate(&mut self) {
-        self.ended_with = Some(SignalNumber::TERM);
-        if !crane_process::has_children() {
-            return;
-        }
-        let everyone = self.everyone();
-        if self.tasks.leaders().is_empty() && !everyone.is_empty() {
-            self.report();
-            self.console.tell(notices::leftovers(&self.assignment, &everyone));
-        }
-        self.tasks.terminate(everyone);
-        self.assignment.group.thaw();
+    fn warnings(&mut self) -> WarningSender<'_> {
+        let Self { context, tasks, timers, user, .. } = self;
+        WarningSender { context, tasks, timers, user }
     }
 
     /// Takes one request from craned or crun. Returns whether there was one.
-    fn listen(&mut self) -> bool {
-        if let Some(Relay { order, .. }) = self.control.receive() {
+    fn handle_request(&mut self) -> bool {
+        if let Some(SupervisorCommand { order, .. }) = self.craned.receive() {
             match order.action {
-                _ if order.step != self.assignment.key => {}
-                Action::Revise { terms, anchor } => self.revise(terms, anchor),
-                Action::Signal { signal, tasks_only } => self.signal(signal, tasks_only),
-                Action::End(cause) => self.timers.end(cause, monotonic()),
-                Action::Launch(_) | Action::Forget => {}
+                _ if order.step != self.context.key => {}
+                StepAction::Revise { terms, anchor } => self.revise(terms, anchor),
+                StepAction::Signal { signal, tasks_only } => self.signal(signal, tasks_only),
+                StepAction::End(cause) => self.end(Timers::end, cause),
+                StepAction::Launch(_) | StepAction::Forget => {}
             }
-        } else if let Some(request) = self.console.receive() {
+        } else if let Some(request) = self.user.receive() {
             match request {
-                FromCrun::Signal(signal) => drop(send(&self.everyone(), signal)),
-                FromCrun::End => self.timers.end_for_crun(Cause::Cancelled, monotonic()),
+                FromCrun::Signal(signal) => self.signal(signal, false),
+                FromCrun::End => self.end(Timers::end_for_crun, EndReason::Cancelled),
                 // Only a supervisor's own timers may end the whole job.
-                FromCrun::OutOfTime => self.timers.end_for_crun(Cause::StepTimeLimit, monotonic()),
-                FromCrun::Conclude(exit) => self.conclude(exit),
-                FromCrun::Input(_)
+                FromCrun::OutOfTime => self.end(Timers::end_for_crun, EndReason::StepTimeLimit),
+                FromCrun::Conclude(exit) if self.timers.ending().is_none() => {
+                    self.exit_from_crun = Some(exit);
+                    self.end(Timers::end, EndReason::Exited);
+                }
+                FromCrun::Conclude(_)
+                | FromCrun::Input(_)
                 | FromCrun::Fenced(_)
                 | FromCrun::Resize(_)
                 | FromCrun::Detach => {}
             }
-        } else if self.control.accept() {
+        } else if self.craned.accept() {
+            self.start_clock();
             self.report();
         } else {
             return false;
@@ -303,20 +323,14 @@ impl Supervisor {
         true
     }
 
-    fn conclude(&mut self, exit: Exit) {
-        if self.timers.ending().is_none() {
-            self.concluded = Some(exit);
-            self.timers.end(Cause::Exited, monotonic());
-        }
-    }
-
-    fn revise(&mut self, terms: Terms, anchor: Option<Duration>) {
-        let was_suspended = self.timers.terms().suspended;
+    fn revise(&mut self, terms: RunControl, anchor: Option<Duration>) {
+        self.start_clock();
+        let was_suspended = self.timers.run_control().suspended;
         if self.timers.revise(terms, anchor, monotonic()) {
-            self.publish();
+            self.write_status_file();
             match (was_suspended, terms.suspended) {
-                (false, true) => self.freeze(),
-                (true, false) => self.resume(),
+                (false, true) => send::suspend(&self.context.cgroup, || self.user.step_processes()),
+                (true, false) => send::resume(&self.context.cgroup, &self.user.step_processes()),
                 _ => {}
             }
         }
@@ -324,142 +338,107 @@ impl Supervisor {
     }
 
     /// A signal to all of a batch step skips any crun, whose tasks are sent it directly.
-    fn signal(&self, signal: SignalNumber, tasks_only: bool) {
-        let mut recipients = if tasks_only { self.tasks.leaders() } else { self.everyone() };
+    fn signal(&mut self, signal: SignalNumber, tasks_only: bool) {
+        if let State::Preparing { preparation, early_signals } = &mut self.state
+            && !preparation.has_forked_tasks()
+        {
+            early_signals.retain(|early| *early != (signal, tasks_only));
+            return early_signals.push((signal, tasks_only));
+        }
+        let mut recipients =
+            if tasks_only { self.tasks.leaders() } else { self.user.step_processes() };
         recipients.retain(|process| {
-            tasks_only || self.assignment.step.role != Role::Batch || !is_crun(*process)
+            tasks_only || self.context.step.role != StepRole::Batch || !is_crun(*process)
         });
         send(&recipients, signal);
         // On cgroups v1, not even SIGKILL reaches a frozen process.
         if signal == SignalNumber::KILL {
-            self.assignment.group.thaw();
+            self.context.cgroup.thaw();
         }
     }
 
-    /// Without a freezer, it goes round until it finds no process that was forked in the meantime.
-    fn freeze(&self) {
-        if self.assignment.group.freeze() {
+    /// Tells the timers that the step must end. `how` is one of their methods for that.
+    fn end(&mut self, how: fn(&mut Timers, EndReason, Duration), cause: EndReason) {
+        self.start_clock();
+        how(&mut self.timers, cause, monotonic());
+        // The timers may have last warnings to send first, but no more tasks may be started.
+        self.enter_ending();
+    }
+
+    fn enter_ending(&mut self) {
+        let before_fork = match &self.state {
+            State::Preparing { preparation, .. } => {
+                self.tasks.check_startup();
+                self.user.shorten_write_timeout();
+                if monotonic() > self.context.arrived + MAX_CLOCK_DELAY {
+                    let notice =
+                        notices::never_started(&self.context, preparation.activity(&self.tasks));
+                    log(self.context.key, &notice.text);
+                    self.user.notify(notice);
+                }
+                !preparation.has_forked_tasks()
+            }
+            State::Running => false,
+            State::Ending(_) => return,
+        };
+        self.state = State::Ending(Ending::new(before_fork));
+    }
+
+    fn announce_end(&mut self, cause: EndReason) {
+        self.enter_ending();
+        let State::Ending(ending) = &self.state else { return };
+        if !ending.has_unforked_tasks(&self.context) && !self.tasks.any_running() {
             return;
         }
-        let mut stopped = HashSet::new();
-        loop {
-            let mut fresh = self.everyone();
-            fresh.retain(|process| stopped.insert(*process));
-            if send(&fresh, SignalNumber::STOP) == 0 {
-                return;
-            }
+        self.report();
+        let as_planned = self
+            .timers
+            .step_interval()
+            .end
+            .is_some_and(|end| end <= self.timers.elapsed(monotonic()));
+        if !as_planned {
+            self.write_status_file();
+        }
+        if let Some(notice) = notices::ending(&self.context, cause) {
+            self.user.notify(notice);
         }
     }
 
-    /// SIGCONT follows a thaw too, so that a program can tell on any node that it was resumed.
-    fn resume(&self) {
-        send(&self.everyone(), SignalNumber::CONT);
-        self.assignment.group.thaw();
+    fn finish(mut self, ending: &Ending, wakeups: &mut Wakeups) -> nix::Result<()> {
+        let cause = self.timers.ending().unwrap_or(EndReason::Exited);
+        let exit =
+            match self.exit_from_crun.unwrap_or(ending.worst_exit(&self.context, &self.tasks)) {
+                Exit { code: 0, signal: 0 } if cause == EndReason::LaunchFailure => Exit::code(1),
+                exit => exit,
+            };
+        let (detail, used) = (self.launch_error.take().unwrap_or_default(), ending.usage);
+        let status = self.status(StepProgress::Finished(ExitInfo { cause, exit, detail, used }));
+        result::hand_over(&status, &self.context.dir, &mut self.craned, &mut self.user, wakeups)
     }
 
-    /// Takes the step's measure and removes its group. Returns false while a process is left there,
-    /// which can only be one that was put in from outside, or one on its way out.
-    fn close_group(&mut self) -> bool {
-        let group = &self.assignment.group;
-        if self.used.is_none() {
-            let used = self.used.insert(cgroup::measure(group));
-            if used.oom_kills > 0 {
-                self.console.tell(notices::out_of_memory(&self.assignment, used.oom_kills));
-            }
-        }
-        let is_empty = group.remove();
-        if !is_empty {
-            group.kill();
-        }
-        is_empty
-    }
-
-    /// Leaves the result in the spool, and stays only for as long as someone still needs it to.
-    fn finish(mut self, wakeups: &mut Wakeups) -> anyhow::Result<()> {
-        let cause = self.timers.ending().unwrap_or(Cause::Exited);
-        let exit = match self.concluded.unwrap_or_else(|| self.tasks.worst_exit()) {
-            Exit { code: 0, signal: 0 } if cause == Cause::LaunchFailure => Exit::code(1),
-            exit => exit,
-        };
-        let verdict = Verdict {
-            cause,
-            exit,
-            detail: self.failure.take().unwrap_or_default(),
-            used: self.used,
-        };
-        let status = self.status(Progress::Finished(verdict.clone()));
-        let mut delivered = self.leave_result(&status);
-        self.control.report(status.clone());
-        self.console.finish(&verdict);
-        loop {
-            while self.console.receive().is_some() {}
-            self.console.pump(&self.assignment.account);
-            while let Some(Relay { order, .. }) = self.control.receive() {
-                delivered |= order.action == Action::Forget;
-            }
-            if self.control.accept() {
-                self.control.report(status.clone());
-            }
-            if (delivered && self.console.may_close()) || self.wait(wakeups, None)? {
-                return Ok(());
-            }
-            delivered = delivered || self.leave_result(&status);
-        }
-    }
-
-    /// Returns false while only this process can tell craned. Its socket goes with the step's folder,
-    /// so once that has been removed, nobody will come to ask.
-    fn leave_result(&self, status: &StepStatus) -> bool {
-        replace_file(&self.assignment.dir.result(), &status.to_bytes())
-            .map_or_else(|error| error.kind() == ErrorKind::NotFound, |()| true)
-    }
-
-    fn wait(&self, wakeups: &mut Wakeups, until: Option<Duration>) -> nix::Result<bool> {
-        wakeups
-            .wait(until, self.control.watched().into_iter().chain(self.console.watched()).collect())
-    }
-
-    fn everyone(&self) -> Vec<Process> {
-        everyone(&self.console)
-    }
-
-    fn status(&self, progress: Progress) -> StepStatus {
+    fn status(&self, progress: StepProgress) -> StepStatus {
         let taken = monotonic();
-        let Assignment { frame, received, arrived, .. } = self.assignment;
-        let (relay, setup) = (arrived.saturating_sub(received), self.launched_at - arrived);
-        let liftoff = Some(Liftoff { frame, relay, setup, since: taken - self.launched_at });
+        let StepContext { frame, received, arrived, .. } = self.context;
+        let started = if let Clock::StartedAt(started) = self.clock { started } else { taken };
+        let (relay, setup) = (arrived.saturating_sub(received), started - arrived);
+        let liftoff = Some(LaunchTiming { frame, relay, setup, since: taken - started });
         StepStatus {
             progress,
-            timing: Some(Timing { liftoff, ..self.timers.timing(taken) }),
+            timing: Some(StepTiming { liftoff, ..self.timers.timing(taken) }),
             taken,
         }
     }
 
     fn report(&mut self) {
-        let status = self.status(self.timers.ending().map_or(Progress::Running, Progress::Ending));
-        self.control.report(status);
+        let status =
+            self.status(self.timers.ending().map_or(StepProgress::Running, StepProgress::Ending));
+        self.craned.report(status);
     }
 
     /// A status file that cannot be replaced is no reason to stop a running job.
-    fn publish(&self) {
-        if let Err(error) = status_file::write(&self.assignment, &self.timers) {
-            remark(self.assignment.key, format_args!("cannot write its status: {error}"));
+    fn write_status_file(&self) {
+        if let Err(error) = status_file::write(&self.context, &self.timers) {
+            log(self.context.key, format_args!("cannot write its status file: {error}"));
         }
     }
-}
-
-fn everyone(console: &Console) -> Vec<Process> {
-    let mut processes = Process::descendants(Pid::this());
-    processes.retain(|process| Some(process.pid) != console.helper());
-    processes
-}
-
-fn with_scene<T>(
-    assignment: &Assignment,
-    tasks: &Tasks,
-    console: &Console,
-    look: impl FnOnce(Scene<'_>) -> T,
-) -> T {
-    let (role, script) = (assignment.step.role, &assignment.dir.script());
-    look(Scene { role, script, leaders: tasks.leaders(), everyone: &|| everyone(console) })
 }

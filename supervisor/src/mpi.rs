@@ -1,4 +1,4 @@
-//! Starts the step's PMI server, and carries its fences to crun and back.
+//! Starts the step's PMI server without waiting for it, and carries its fences to crun and back.
 
 use std::ffi::OsString;
 use std::fs::Permissions;
@@ -8,48 +8,46 @@ use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
-use std::time::Duration;
 
 use anyhow::{Context, bail};
-use crane_model::{Envelope, FromPmi, Mpi, PMI_SERVER_NAME, PmiSetup, ToCrun, ToPmi};
-use crane_process::monotonic;
+use crane_model::step::Mpi;
+use crane_model::wire::{Envelope, FromPmi, PMI_SERVER_NAME, PmiSetup, ToCrun, ToPmi};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
-use nix::poll::{PollFd, PollTimeout, poll};
+use nix::poll::PollFd;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use crate::context::StepContext;
 use crate::control::channel::Channel;
-use crate::launch::environment;
-use crate::launch::exec::Assignment;
-use crate::launch::spawn::fork_into;
+use crate::environment;
+use crate::process::spawn::fork_into;
+use crate::process::user::UnixUser;
 
-/// How long the server has to load its library, which may be on a slow file system.
-const PATIENCE: Duration = Duration::from_secs(30);
-
-pub(crate) struct Server {
-    /// `None` once it has been reaped.
+pub(crate) struct PmiServer {
+    /// `None` once the server has been reaped.
     pid: Option<Pid>,
     channel: Option<Channel<FromPmi>>,
     envelope: Envelope,
-    /// For the ranks' shared memory too, which those that are killed would leave behind.
-    folder: tempfile::TempDir,
+    is_ready: bool,
+    /// Also holds the ranks' shared memory, which killed ranks would otherwise leave behind.
+    directory: tempfile::TempDir,
 }
 
 /// How one task finds the server.
 #[derive(Default)]
-pub(crate) struct Ticket {
+pub(crate) struct PmiClient {
     environment: OsString,
     socket: Option<UnixStream>,
 }
 
-impl Ticket {
+impl PmiClient {
     /// Call it in the task's own process.
-    pub(crate) fn hand_to(&self, command: &mut Command) -> io::Result<()> {
+    pub(crate) fn pass_to(&self, command: &mut Command) -> io::Result<()> {
         for name in ["PMI_FD", "PMI_RANK", "PMI_SIZE", "PMI_JOBID", "PMIX_NAMESPACE", "PMIX_RANK"] {
             // The submitter may have been a rank of another step.
             command.env_remove(name);
         }
-        command.envs(crane_model::environment_entries(&self.environment));
+        command.envs(crane_model::job::environment_entries(&self.environment));
         if let Some(socket) = &self.socket {
             command.env("PMI_FD", socket.as_raw_fd().to_string());
         }
@@ -57,81 +55,90 @@ impl Ticket {
     }
 }
 
-impl Server {
-    /// It is in the step's group and has a task's environment, but gets none of the step's signals.
+impl PmiServer {
+    /// The server runs in the step's cgroup with a task's environment, but gets none of the step's
+    /// signals. The clients are complete once [`Self::check_ready`] has returned true.
     pub(crate) fn spawn(
-        assignment: &Assignment,
+        context: &StepContext,
         mpi: Mpi,
         envelope: Envelope,
-    ) -> anyhow::Result<(Self, Vec<Ticket>)> {
-        let Assignment { key, step, account, .. } = assignment;
+    ) -> anyhow::Result<(Self, Vec<PmiClient>)> {
+        let StepContext { key, step, .. } = context;
         let mut private = tempfile::Builder::new();
-        let folder = private
+        let directory = private
             .prefix("crane-pmi-")
             .permissions(Permissions::from_mode(0o700))
             .tempdir_in("/dev/shm")?;
-        chown(&folder, Some(account.uid.as_raw()), None)?;
-        let pairs =
-            assignment.ranks.iter().filter(|_| mpi == Mpi::Pmi2).map(|_| UnixStream::pair());
-        let (ours, theirs): (Vec<_>, Vec<_>) = pairs.collect::<io::Result<_>>()?;
-        let (socket, its_end) = UnixStream::pair()?;
+        chown(&directory, Some(step.user.uid), None)?;
+        let pairs = context.ranks.iter().filter(|_| mpi == Mpi::Pmi2).map(|_| UnixStream::pair());
+        let (server_ends, task_ends): (Vec<_>, Vec<_>) = pairs.collect::<io::Result<_>>()?;
+        let (socket, server_socket) = UnixStream::pair()?;
 
-        let pid = fork_into(&assignment.group, account, |ready| {
+        let exec = |()| -> io::Result<()> {
+            let user = UnixUser::look_up(step.user)?;
+            user.switch_to(step.user, step.program.umask)?;
+            server_ends.iter().try_for_each(keep_open)?;
             let mut command = Command::new("/proc/self/exe");
-            command.arg0(PMI_SERVER_NAME).stdin(OwnedFd::from(its_end));
+            command.arg0(PMI_SERVER_NAME).stdin(OwnedFd::from(server_socket));
             command.stdout(Stdio::null()).stderr(Stdio::null());
-            let first = assignment.ranks.first().copied().unwrap_or_default();
-            command.env_clear().envs(environment::of_task(assignment, first));
-            ready.and_then(|()| ours.iter().try_for_each(keep_open)).map(|()| command.exec()).ok();
-            1
-        })?;
-        let mut server =
-            Self { pid: Some(pid), channel: Some(Channel::local(socket)?), envelope, folder };
+            let first = context.ranks.first().copied().unwrap_or_default();
+            Err(command.env_clear().envs(environment::of_task(context, &user, first)).exec())
+        };
+        let pid = fork_into(&context.cgroup, |setup| setup.and_then(exec).is_err().into())?;
+        let mut server = Self {
+            pid: Some(pid),
+            channel: Some(Channel::local(socket)?),
+            envelope,
+            is_ready: false,
+            directory,
+        };
         server.send(ToPmi::Setup(PmiSetup {
             mpi,
             name: format!("crane.{}.{}.{}", key.job, key.run, key.step),
             layout: step.layout.clone(),
             distribution: step.program.distribution,
-            node_index: assignment.node_index,
-            folder: server.folder.path().to_owned(),
-            sockets: ours.iter().map(AsRawFd::as_raw_fd).collect(),
+            node_index: context.node_index,
+            folder: server.directory.path().to_owned(),
+            sockets: server_ends.iter().map(AsRawFd::as_raw_fd).collect(),
         }));
-        let mut sockets = theirs.into_iter();
-        let tickets =
-            assignment.ranks.iter().map(|_| Ticket { socket: sockets.next(), ..Ticket::default() });
-        Ok((server, tickets.collect()))
+        let mut sockets = task_ends.into_iter();
+        let clients = context
+            .ranks
+            .iter()
+            .map(|_| PmiClient { socket: sockets.next(), ..PmiClient::default() });
+        Ok((server, clients.collect()))
     }
 
-    /// It waits, which it may since the step has no timers yet.
-    pub(crate) fn complete(&mut self, tickets: &mut [Ticket]) -> anyhow::Result<()> {
-        let (channel, deadline) =
-            (self.channel.as_mut().context("it has gone")?, monotonic() + PATIENCE);
-        loop {
-            channel.flush();
-            match channel.receive().context("its server died")?.map(|frame| frame.body) {
-                Some(FromPmi::Ready { environments }) => {
-                    tickets
-                        .iter_mut()
-                        .zip(environments)
-                        .for_each(|(ticket, own)| ticket.environment = own);
-                    return Ok(());
+    /// Returns whether the server has started, and if so gives each client its environment.
+    pub(crate) fn check_ready(&mut self, clients: &mut [PmiClient]) -> anyhow::Result<bool> {
+        let channel = self.channel.as_mut().context("its server died")?;
+        channel.flush();
+        match channel.receive().context("its server died")?.map(|frame| frame.body) {
+            Some(FromPmi::Ready { environments }) => {
+                for (client, environment) in clients.iter_mut().zip(environments) {
+                    client.environment = environment;
                 }
-                Some(FromPmi::Failed(why)) => bail!(why),
-                _ if deadline < monotonic() => bail!("its server does not answer"),
-                _ => drop(poll(&mut [channel.watched()], PollTimeout::from(1000_u16))),
+                self.is_ready = true;
             }
+            Some(FromPmi::Failed(why)) => bail!(why),
+            _ => {}
         }
+        Ok(self.is_ready)
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        self.is_ready
     }
 
     pub(crate) fn send(&mut self, message: ToPmi) {
         self.channel
             .iter_mut()
-            .for_each(|channel| channel.send(self.envelope.seal(message.clone())));
+            .for_each(|channel| channel.send(self.envelope.next_frame(message.clone())));
     }
 
-    /// The next thing that it has for crun.
+    /// The server's next message for crun.
     pub(crate) fn receive(&mut self) -> Option<ToCrun> {
-        let channel = self.channel.as_mut()?;
+        let channel = self.channel.as_mut().filter(|_| self.is_ready)?;
         channel.flush();
         match channel.receive().inspect_err(|_| self.channel = None).ok()??.body {
             FromPmi::Fence(data) => Some(ToCrun::Fence(data)),
@@ -140,20 +147,20 @@ impl Server {
         }
     }
 
-    pub(crate) fn watched(&self) -> Option<PollFd<'_>> {
-        self.channel.as_ref().map(Channel::watched)
+    pub(crate) fn poll_fd(&self) -> Option<PollFd<'_>> {
+        self.channel.as_ref().map(Channel::poll_fd)
     }
 
     pub(crate) fn pid(&self) -> Option<Pid> {
         self.pid
     }
 
-    pub(crate) fn reaped(&mut self, pid: Pid) {
+    pub(crate) fn child_exited(&mut self, pid: Pid) {
         self.pid.take_if(|own| *own == pid);
     }
 
-    /// All that it has made is in its folder, so it has nothing to tidy.
-    pub(crate) fn dismiss(&self) {
+    /// The server needs no time to clean up, since all of its files are in its directory.
+    pub(crate) fn kill(&self) {
         self.pid.map(|pid| kill(pid, Signal::SIGKILL));
     }
 }

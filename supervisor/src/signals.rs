@@ -1,4 +1,7 @@
-//! Which processes get a warning, and what they can find out about it.
+//! Signals to the step's processes: who gets a warning, how signals are sent, and the file from which
+//! a handler learns why it was called.
 
 pub(crate) mod recipients;
+pub(crate) mod send;
 pub(crate) mod status_file;
+pub(crate) mod warnings;

@@ -25,6 +25,7 @@ mod failing_over;
 mod filling_disks;
 mod flooding_the_controller;
 mod getting_help;
+mod hanging_launches;
 mod hitting_input_limits;
 mod holding_allocations;
 mod inspecting_warnings;

@@ -1,32 +1,32 @@
-//! Keeps this host's certificate fresh.
+//! Renews this host's certificate long before it expires.
 
 use std::time::Duration;
 
-use crane_model::{CertifyRequest, HostCertificate};
+use crane_model::api::{CertificateRequest, HostCertificate};
 use crane_tls::{Credentials, Key};
 use tracing::info;
 
-use crate::controller::log_dedup::Troubles;
-use crate::controller::route::Remote;
+use super::log_dedup::LogDedup;
+use super::route::Remote;
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const MIN_PAUSE: Duration = Duration::from_millis(100);
+const MAX_PAUSE: Duration = Duration::from_secs(60);
 
-/// Renews at once, and then after each third of a lifetime, which leaves two for an outage.
-pub(crate) async fn keep_fresh(remote: &Remote) -> ! {
-    let (mut pause, mut troubles) = (SHORTEST_PAUSE, Troubles::default());
+/// Renews at once, and then after each third of the lifetime, which leaves two thirds for an outage.
+pub(crate) async fn renew_periodically(remote: &Remote) -> ! {
+    let (mut pause, mut errors) = (MIN_PAUSE, LogDedup::default());
     loop {
         match renew(remote).await {
             Ok(lifetime) => {
                 info!("renewed this host's certificate");
-                pause = SHORTEST_PAUSE;
-                troubles.clear();
+                pause = MIN_PAUSE;
+                errors.clear();
                 tokio::time::sleep(lifetime / 3).await;
             }
             Err(error) => {
-                troubles.note(format!("cannot renew this host's certificate: {error:#}"));
+                errors.warn(format!("cannot renew this host's certificate: {error:#}"));
                 tokio::time::sleep(pause).await;
-                pause = LONGEST_PAUSE.min(pause * 2);
+                pause = MAX_PAUSE.min(pause * 2);
             }
         }
     }
@@ -34,7 +34,7 @@ pub(crate) async fn keep_fresh(remote: &Remote) -> ! {
 
 async fn renew(remote: &Remote) -> anyhow::Result<Duration> {
     let (key, path) = (Key::generate()?, remote.paths.credentials());
-    let request = CertifyRequest { key: key.public() };
+    let request = CertificateRequest { key: key.public() };
     let HostCertificate { certified, lifetime } = remote.connect().await?.renew(&request).await?;
     tokio::task::spawn_blocking(move || Credentials::new(key, certified).save(&path)).await??;
     Ok(lifetime)

@@ -1,13 +1,12 @@
-//! The way from this host to the controller.
+//! Where this host connects to the controller: a local socket, or any known controller's TLS port.
 
-use std::io;
 use std::path::PathBuf;
+use std::{fs, io};
 
-use crane_model::{Address, Paths, Reach, Site};
-use crane_protos::{CallError, Client};
-use crane_tls::{Credentials, Way};
-
-use crate::controller::standbys;
+use crane_model::config::{ControllerLocation, HostConfig, Paths};
+use crane_model::node::Address;
+use crane_protos::{ApiClient, RpcError};
+use crane_tls::{ControllerEndpoint, Credentials};
 
 #[derive(Clone)]
 pub(crate) enum Route {
@@ -18,45 +17,54 @@ pub(crate) enum Route {
 
 #[derive(Clone)]
 pub(crate) struct Remote {
-    /// The one that it joined.
+    /// The address that this host joined.
     address: Address,
-    /// Its credentials and the other controllers are read for each connection, since they change.
+    /// The credentials and the controllers' addresses change, so they are read for each connection.
     pub paths: Paths,
 }
 
 impl Route {
-    pub(crate) fn of(Site { paths, reach }: &Site) -> Self {
+    pub(crate) fn of(HostConfig { paths, reach }: &HostConfig) -> Self {
         match reach {
-            Reach::Joined(address) => {
+            ControllerLocation::Joined(address) => {
                 Self::Remote(Remote { address: address.clone(), paths: paths.clone() })
             }
-            Reach::OneHost | Reach::Controller(_) => Self::Local(paths.controller_socket()),
+            ControllerLocation::OneHost | ControllerLocation::Controller(_) => {
+                Self::Local(paths.controller_socket())
+            }
         }
     }
 
-    pub(crate) async fn connect(&self) -> Result<Client, CallError> {
+    pub(crate) async fn connect(&self) -> Result<ApiClient, RpcError> {
         match self {
-            Self::Local(socket) => Client::connect(socket).await,
+            Self::Local(socket) => ApiClient::connect(socket).await,
             Self::Remote(remote) => remote.connect().await,
         }
     }
 }
 
 impl Remote {
-    pub(crate) async fn connect(&self) -> Result<Client, CallError> {
-        let dialled = async { self.way()?.dial().await };
-        Client::over(dialled.await.map_err(CallError::Unreachable)?).await
+    pub(crate) async fn connect(&self) -> Result<ApiClient, RpcError> {
+        let dialled = async { self.endpoint()?.dial().await };
+        ApiClient::over(dialled.await.map_err(RpcError::Unreachable)?).await
     }
 
-    pub(crate) fn way(&self) -> io::Result<Way> {
-        // The controller would only hang up on a certificate that has expired.
+    pub(crate) fn endpoint(&self) -> io::Result<ControllerEndpoint> {
+        // The controller would close the connection without saying that the certificate has expired.
         let own = Credentials::load(&self.paths.credentials());
         let settings = own.and_then(|own| own.check_expiry().and_then(|()| own.client()));
         let settings = settings.map_err(|error| io::Error::other(format!("{error:#}")))?;
-        let mut addresses = standbys::remembered(&self.paths.controllers());
+        let mut addresses = self.known_controllers();
         if !addresses.contains(&self.address) {
             addresses.push(self.address.clone());
         }
-        Ok(Way { controllers: addresses, config: settings })
+        Ok(ControllerEndpoint { controllers: addresses, config: settings })
+    }
+
+    /// The leader and its standbys. They are kept in a file, so that a craned that starts while the
+    /// controller that it joined is down can find another.
+    pub(super) fn known_controllers(&self) -> Vec<Address> {
+        let text = fs::read_to_string(self.paths.controllers()).unwrap_or_default();
+        text.lines().filter_map(|line| line.parse().ok()).collect()
     }
 }

@@ -1,54 +1,47 @@
-//! Learns where the standbys are, and notices a leader that has stopped without hanging up.
+//! Learns where the standbys are, and notices a leader that has stopped without closing its
+//! connections.
 
-use std::fs;
-use std::path::Path;
 use std::time::Duration;
 
-use crane_model::{Address, Controllers};
-use crane_protos::{CallError, Client, replace_file};
+use crane_model::api::ControllerAddresses;
+use crane_protos::{ApiClient, RpcError, replace_file};
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
-use crate::controller::route::Remote;
+use super::route::Remote;
 
-/// Longer than a lease, so that by then there is somewhere else to go.
-const SILENCE: Duration = Duration::from_secs(8);
-const PAUSE: Duration = Duration::from_secs(1);
+/// Longer than the leader's lease, so that by then a standby has taken over.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(8);
+const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 
-/// They are kept in a file, for a craned that starts while the first controller is away.
-pub(crate) fn remembered(file: &Path) -> Vec<Address> {
-    let text = fs::read_to_string(file).unwrap_or_default();
-    text.lines().filter_map(|line| line.parse().ok()).collect()
-}
-
-/// Returns when the connection is no longer worth keeping.
-pub(crate) async fn follow(mut client: Client, file: &Path) -> Result<(), CallError> {
-    let (mut news, mut patience) = (client.watch_controllers().await?, Duration::MAX);
-    let silent = |_| CallError::Lost("it has fallen silent".to_owned());
-    while let Some(Controllers { mut addresses }) =
-        timeout(patience, news.next()).await.map_err(silent)??
+/// Records the controllers' addresses. Returns when the connection closes or the leader goes silent.
+pub(super) async fn watch(mut client: ApiClient, remote: &Remote) -> Result<(), RpcError> {
+    let (mut updates, mut max_silence) = (client.watch_controllers().await?, Duration::MAX);
+    let silent = |_| RpcError::Lost("it has stopped responding".to_owned());
+    while let Some(ControllerAddresses { mut addresses }) =
+        timeout(max_silence, updates.next()).await.map_err(silent)??
     {
         match addresses.len() {
-            // This host may know it by another name.
+            // With no standby, the address that this host joined is enough, and may be a better name.
             0 | 1 => addresses.clear(),
-            _ => patience = SILENCE,
+            _ => max_silence = SILENCE_TIMEOUT,
         }
         let text: String = addresses.iter().map(|address| format!("{address}\n")).collect();
-        if remembered(file) != addresses
-            && let Err(error) = replace_file(file, text.as_bytes())
+        if remote.known_controllers() != addresses
+            && let Err(error) = replace_file(&remote.paths.controllers(), text.as_bytes())
         {
-            warn!("cannot note where the controllers are: {error}");
+            warn!("cannot record the controllers' addresses: {error}");
         }
     }
     Ok(())
 }
 
-/// For a login host, which has no link to follow them on.
-pub(crate) async fn keep_following(remote: &Remote) -> ! {
+/// A login host has no node link, so it watches on a connection of its own.
+pub(crate) async fn watch_from_login_host(remote: &Remote) -> ! {
     loop {
         if let Ok(client) = remote.connect().await {
-            follow(client, &remote.paths.controllers()).await.ok();
+            watch(client, remote).await.ok();
         }
-        sleep(PAUSE).await;
+        sleep(RECONNECT_PAUSE).await;
     }
 }

@@ -1,24 +1,30 @@
-//! Tells the controller of configured device files that cannot be denied to a step.
+//! Tells the controller when a configured device file cannot be denied to a step, as when it is missing.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crane_model::{Enforcement, FromNode, Gap, Printable};
+use crane_model::node::{Enforcement, EnforcementGap};
+use crane_model::text::Printable;
+use crane_model::wire::FromNode;
 
-use super::runner::Runner;
+use crate::node::Node;
 
-/// A driver may make its files long after craned has started.
+/// A driver may create its files long after craned has started.
 const INTERVAL: Duration = Duration::from_secs(5);
 
-/// `surveyed` is what the node enforces when every file is there.
-pub(super) async fn keep_looking(runner: Arc<Runner>, surveyed: Enforcement, files: Vec<PathBuf>) {
-    let mut told = None;
+/// `with_all_files` is what the node enforces when every file exists.
+pub(super) async fn check_periodically(
+    node: Arc<Node>,
+    with_all_files: Enforcement,
+    files: Vec<PathBuf>,
+) {
+    let mut reported = None;
     loop {
-        let mut enforcement = surveyed.clone();
+        let mut enforcement = with_all_files.clone();
         enforcement.gaps.extend(gap(&files));
-        if told.as_ref() != Some(&enforcement) {
-            runner.say(FromNode::Enforces(told.insert(enforcement).clone()));
+        if reported.as_ref() != Some(&enforcement) {
+            node.tell_controller(FromNode::Enforces(reported.insert(enforcement).clone()));
         }
         if files.is_empty() {
             return;
@@ -27,7 +33,7 @@ pub(super) async fn keep_looking(runner: Arc<Runner>, surveyed: Enforcement, fil
     }
 }
 
-fn gap(files: &[PathBuf]) -> Option<Gap> {
+fn gap(files: &[PathBuf]) -> Option<EnforcementGap> {
     let mut faults =
         files.iter().filter_map(|file| Some((file, crane_cgroup::check_deniable(file).err()?)));
     let (first, why) = faults.next()?;
@@ -35,5 +41,5 @@ fn gap(files: &[PathBuf]) -> Option<Gap> {
         0 => format!("{}: {why}", Printable(first)),
         more => format!("{} and {more} more: {why}", Printable(first)),
     };
-    Some(Gap { what: Enforcement::DENIAL.to_owned(), why })
+    Some(EnforcementGap { what: Enforcement::DEVICE_ISOLATION.to_owned(), why })
 }

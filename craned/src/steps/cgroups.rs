@@ -1,11 +1,14 @@
-//! Chooses where each step's cgroup goes, and clears the group of a supervisor that died.
+//! Chooses where each step's cgroup is created, and removes the cgroup if its supervisor dies. All steps
+//! of one run share their job's cgroup, even across a restart of craned.
 
 use std::collections::HashMap;
 use std::io;
 use std::time::Duration;
 
-use crane_cgroup::Site;
-use crane_model::{Consumption, JobId, StepKey};
+use crane_cgroup::NodeCgroups;
+use crane_model::job::JobId;
+use crane_model::resources::ResourceUsage;
+use crane_model::step::StepKey;
 use crane_protos::StepDir;
 
 use crate::spool::Spool;
@@ -13,35 +16,35 @@ use crate::spool::Spool;
 const KILL_POLL: Duration = Duration::from_millis(10);
 
 pub(crate) struct Cgroups {
-    site: Site,
-    /// The sites of runs that an earlier craned started. Their later steps must share the job's group.
-    inherited: HashMap<(JobId, u32), Site>,
+    own: NodeCgroups,
+    /// Where an earlier craned put the runs that it started, by job and run number.
+    inherited: HashMap<(JobId, u32), NodeCgroups>,
 }
 
 impl Cgroups {
-    pub(crate) fn new(site: Site, spool: &Spool, held: &[StepKey]) -> Self {
-        site.remove_strays(held);
-        let recorded = held.iter().map(|step| (step, spool.dir(*step).cgroup()));
+    pub(crate) fn new(own: NodeCgroups, spool: &Spool, in_spool: &[StepKey]) -> Self {
+        own.remove_strays(in_spool);
+        let recorded = in_spool.iter().map(|step| (step, spool.dir(*step).cgroup()));
         let inherited = recorded
             .filter(|(_, record)| record.exists())
-            .map(|(step, record)| ((step.job, step.run), Site::load(&record)));
-        Self { site, inherited: inherited.collect() }
+            .map(|(step, record)| ((step.job, step.run), NodeCgroups::load(&record)));
+        Self { own, inherited: inherited.collect() }
     }
 
-    /// Tells the step's supervisor, and any later craned.
+    /// Writes the choice to the spool, for the step's supervisor and any later craned.
     pub(crate) fn record(&self, step: StepKey, spool: &Spool) -> io::Result<()> {
         let record = spool.dir(step).cgroup();
-        match self.inherited.get(&(step.job, step.run)).filter(|site| site.stands()) {
+        match self.inherited.get(&(step.job, step.run)).filter(|earlier| earlier.parents_exist()) {
             Some(inherited) => inherited.save(&record),
-            None => spool.share(&record, |file| self.site.save(file)),
+            None => spool.link_shared(&record, |file| self.own.save(file)),
         }
     }
 }
 
-/// Kills until the step's group is empty, removes it, and returns what it had counted.
-pub(crate) async fn clear(step: StepKey, dir: &StepDir) -> Option<Consumption> {
-    let group = Site::load(&dir.cgroup()).group(step);
-    let used = group.consumption(None);
+/// Kills every process in the step's cgroup, removes the cgroup, and returns the usage that it counted.
+pub(super) async fn kill_and_remove(step: StepKey, dir: &StepDir) -> Option<ResourceUsage> {
+    let group = NodeCgroups::load(&dir.cgroup()).group(step);
+    let used = group.usage(None);
     while !group.remove() {
         group.kill();
         tokio::time::sleep(KILL_POLL).await;

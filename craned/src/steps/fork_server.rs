@@ -1,4 +1,5 @@
-//! craned's way to the process that forks its supervisors.
+//! craned's client of the fork server, a small process that forks the supervisors. The fork server is
+//! started when it is first needed, and again if it has died.
 
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
@@ -8,7 +9,9 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use crane_model::{NodeName, Paths, StepKey};
+use crane_model::config::Paths;
+use crane_model::node::NodeName;
+use crane_model::step::StepKey;
 use crane_protos::StepDir;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -21,13 +24,13 @@ use tokio::net::UnixDatagram;
 
 use crate::children::Children;
 
-pub(crate) struct Nursery {
+pub(crate) struct ForkServer {
     command: Command,
-    /// Once one has been needed.
+    /// The latest fork server and its socket.
     process: Option<(Pid, UnixDatagram)>,
 }
 
-impl Nursery {
+impl ForkServer {
     pub(crate) fn new(node: &NodeName, paths: &Paths, spool: &Path) -> Self {
         // This path works even after an upgrade has replaced the executable.
         let mut command = Command::new("/proc/self/exe");
@@ -39,8 +42,8 @@ impl Nursery {
         Self { command, process: None }
     }
 
-    /// If no supervisor comes of it, the listener is closed.
-    pub(crate) async fn ask(
+    /// If the fork fails, the listener is closed, which ends craned's connection to it.
+    pub(super) async fn start_supervisor(
         &mut self,
         step: StepKey,
         listener: UnixListener,
@@ -49,14 +52,14 @@ impl Nursery {
         if let Some((pid, socket)) = &self.process
             && send(socket, step, &listener).await.is_ok()
         {
-            // Stopped, it would hold up every launch on the node.
+            // A fork server that was sent SIGSTOP would block every launch on the node.
             kill(*pid, Signal::SIGCONT).ok();
             return Ok(());
         }
         let (ours, theirs) =
             socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
         let spawned = children.spawn(self.command.stdin(theirs));
-        // The command would keep that end open, and hide the nursery's death.
+        // The command would keep that end open, and hide the fork server's death.
         self.command.stdin(std::process::Stdio::null());
         let (pid, _) = spawned?;
         let ours = std::os::unix::net::UnixDatagram::from(ours);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use crate::job::{Job, JobId};
+use crate::job::{Job, JobId, JobVariables};
 use crate::resources::{GPU, ResourceIds};
 use crate::text::Printable;
 
@@ -94,25 +94,27 @@ pub struct HookEnv {
 impl HookEnv {
     pub fn new(cluster: &str, job: &Job) -> Self {
         let mut env = Self { uid: job.owner.uid, variables: Vec::new() };
-        env.set("CLUSTER_NAME", cluster);
-        env.set("JOB_ID", job.id);
+        let (name, account) = (one_line(&job.spec.name), one_line(&job.spec.account));
+        let shared = JobVariables {
+            cluster,
+            id: job.id,
+            owner: job.owner,
+            name: name.as_ref(),
+            account: &account,
+            partition: job.partition(),
+            allocations: job.allocations(),
+            array: job.array.as_ref(),
+        };
+        for (name, value) in shared.entries().filter_map(|(name, value)| Some((name, value?))) {
+            env.set(name, value.to_string_lossy());
+        }
+        if account.is_empty() {
+            env.set("JOB_ACCOUNT", "");
+        }
         env.set("JOBID", job.id);
-        env.set("JOB_UID", job.owner.uid);
-        env.set("JOB_GID", job.owner.gid);
-        env.set("JOB_NAME", one_line(&job.spec.name));
-        env.set("JOB_ACCOUNT", one_line(&job.spec.account));
         env.set("JOB_COMMENT", one_line(&job.spec.comment));
         env.set("JOB_WORK_DIR", one_line(&job.spec.program.work_dir));
-        env.set("JOB_PARTITION", job.partition());
-        env.set("JOB_NODELIST", job.nodes());
-        env.set("JOB_NUM_NODES", job.allocations().len());
         env.set("JOB_RESTART_COUNT", job.restarts);
-        if job.array.is_some() {
-            env.set("ARRAY_JOB_ID", job.array_job_id());
-        }
-        if let Some((_, task)) = job.array_task() {
-            env.set("ARRAY_TASK_ID", task);
-        }
         env
     }
 

@@ -80,6 +80,7 @@ pub struct Timers {
     warning_timers: Vec<WarningTimer>,
     deliveries: Vec<Delivery>,
     stage: Stage,
+    warnings_are_postponed: bool,
 }
 
 impl Timers {
@@ -109,6 +110,7 @@ impl Timers {
                 .collect(),
             deliveries: Vec::new(),
             stage: Stage::Running,
+            warnings_are_postponed: false,
         };
         let origin = timers.elapsed(now);
         timers.origin = origin;
@@ -125,6 +127,22 @@ impl Timers {
         }
         timers.replan();
         timers
+    }
+
+    /// Sends no warning until [`Self::resume_warnings`], because no program is running to get one. The
+    /// end still comes on time.
+    pub fn postpone_warnings(&mut self) {
+        self.warnings_are_postponed = true;
+    }
+
+    /// Warnings that are overdue wait for a handler, like those that are due at launch.
+    pub fn resume_warnings(&mut self, now: Duration) {
+        self.warnings_are_postponed = false;
+        let elapsed = self.elapsed(now);
+        for timer in &mut self.warning_timers {
+            let is_overdue = timer.due.is_some_and(|due| due <= elapsed);
+            timer.held_until = is_overdue.then_some(elapsed + Self::HANDLER_WAIT);
+        }
     }
 
     /// Applies a newer [`RunControl`], unless the step has begun to end. Returns whether it was
@@ -323,7 +341,8 @@ impl Timers {
     fn send_time(&self, timer: &WarningTimer) -> Option<Duration> {
         let held_until =
             timer.held_until.and_then(|held| earliest(Some(held), self.next_stage_at()));
-        Some(timer.due?.max(held_until.unwrap_or_default()))
+        let due = timer.due.filter(|_| !self.warnings_are_postponed)?;
+        Some(due.max(held_until.unwrap_or_default()))
     }
 
     fn next_stage_at(&self) -> Option<Duration> {

@@ -4,17 +4,17 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
-use crane_model::Frame;
+use crane_model::wire::Frame;
 use crane_protos::{Codec, Message};
 use nix::poll::{PollFd, PollFlags};
 use tokio_util::bytes::{Buf, BytesMut};
 use tokio_util::codec::{Decoder, Encoder};
 
-/// One that does not block.
+/// A socket in non-blocking mode.
 pub(crate) trait Socket: Read + Write + AsFd {
-    /// Whether closing it first could lose what was written, as when TCP answers late input with a
-    /// reset.
-    fn must_outlast_peer(&self) -> bool {
+    /// Whether closing before the peer does could lose output. TCP answers late input to a closed
+    /// socket with a reset.
+    fn must_close_last(&self) -> bool {
         false
     }
 }
@@ -23,8 +23,8 @@ impl Socket for UnixStream {}
 
 pub(crate) struct Channel<In> {
     socket: Box<dyn Socket>,
-    /// The socket has taken bytes that it has yet to pass to the kernel.
-    is_holding: bool,
+    /// The socket has buffered bytes that it has not passed to the kernel yet.
+    is_buffering: bool,
     codec: Codec<Frame<In>>,
     incoming: BytesMut,
     outgoing: BytesMut,
@@ -42,7 +42,7 @@ where
     pub(crate) fn new(socket: Box<dyn Socket>) -> Self {
         Self {
             socket,
-            is_holding: false,
+            is_buffering: false,
             codec: Codec::default(),
             incoming: BytesMut::new(),
             outgoing: BytesMut::new(),
@@ -81,19 +81,19 @@ where
                 Err(_) => self.outgoing.clear(),
             }
         }
-        self.is_holding =
+        self.is_buffering =
             self.socket.flush().is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
     }
 
     pub(crate) fn is_flushed(&self) -> bool {
-        self.outgoing.is_empty() && !self.is_holding
+        self.outgoing.is_empty() && !self.is_buffering
     }
 
-    pub(crate) fn may_close(&self) -> bool {
-        self.is_flushed() && !self.socket.must_outlast_peer()
+    pub(crate) fn must_close_last(&self) -> bool {
+        self.socket.must_close_last()
     }
 
-    pub(crate) fn watched(&self) -> PollFd<'_> {
+    pub(crate) fn poll_fd(&self) -> PollFd<'_> {
         let writing = if self.is_flushed() { PollFlags::empty() } else { PollFlags::POLLOUT };
         PollFd::new(self.socket.as_fd(), PollFlags::POLLIN | writing)
     }

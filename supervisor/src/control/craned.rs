@@ -1,38 +1,39 @@
-//! The link to craned. It may close at any time, and a restarted craned connects again.
+//! The connection to craned. It may close at any time without harm to the step, and a restarted craned
+//! connects again.
 
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 
-use crane_model::{Envelope, Frame, Relay, StepStatus};
+use crane_model::wire::{Envelope, Frame, StepStatus, SupervisorCommand};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::geteuid;
 
-use crate::control::channel::Channel;
+use super::channel::Channel;
 
-pub(crate) struct Control {
+pub(crate) struct CranedLink {
     listener: UnixListener,
-    channel: Option<Channel<Relay>>,
+    channel: Option<Channel<SupervisorCommand>>,
     envelope: Envelope,
 }
 
-impl Control {
+impl CranedLink {
     /// Reads the launch from the connection that craned made before it spawned this process.
-    pub(crate) fn await_launch() -> io::Result<(Self, Frame<Relay>)> {
+    pub(crate) fn await_launch() -> io::Result<(Self, Frame<SupervisorCommand>)> {
         let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
         listener.set_nonblocking(true)?;
         let mut channel = Channel::local(listener.accept()?.0)?;
         loop {
             if let Some(frame) = channel.receive()? {
-                let envelope = Envelope::opening(frame.envelope.epoch, frame.envelope.session);
+                let envelope = Envelope::new(frame.envelope.epoch, frame.envelope.session);
                 return Ok((Self { listener, channel: Some(channel), envelope }, frame));
             }
-            poll(&mut [channel.watched()], PollTimeout::NONE)?;
+            poll(&mut [channel.poll_fd()], PollTimeout::NONE)?;
         }
     }
 
-    /// Takes a waiting connection in place of the last. Returns whether there was one.
+    /// Replaces the connection if craned has made a new one. Returns whether it had.
     pub(crate) fn accept(&mut self) -> bool {
         let Ok((socket, _)) = self.listener.accept() else { return false };
         let peer = getsockopt(&socket, sockopt::PeerCredentials);
@@ -43,27 +44,27 @@ impl Control {
         from_craned
     }
 
-    pub(crate) fn receive(&mut self) -> Option<Relay> {
+    pub(crate) fn receive(&mut self) -> Option<SupervisorCommand> {
         let channel = self.channel.as_mut()?;
         channel.flush();
         let frame = channel.receive().inspect_err(|_| self.channel = None);
         Some(frame.ok()??.body)
     }
 
-    /// If craned is away, the status is dropped: it gets a fresh one when it returns.
+    /// If craned is not connected, the status is dropped. craned gets a fresh one when it connects.
     pub(crate) fn report(&mut self, status: StepStatus) {
         if let Some(channel) = &mut self.channel {
-            channel.send(self.envelope.seal(status));
+            channel.send(self.envelope.next_frame(status));
         }
     }
 
-    /// The envelope for another of this supervisor's links.
-    pub(crate) fn opening(&self) -> Envelope {
-        Envelope::opening(self.envelope.epoch, self.envelope.session)
+    /// An envelope for another of this supervisor's connections.
+    pub(crate) fn new_envelope(&self) -> Envelope {
+        Envelope::new(self.envelope.epoch, self.envelope.session)
     }
 
-    pub(crate) fn watched(&self) -> Vec<PollFd<'_>> {
+    pub(crate) fn poll_fds(&self) -> impl Iterator<Item = PollFd<'_>> {
         let listener = PollFd::new(self.listener.as_fd(), PollFlags::POLLIN);
-        self.channel.iter().map(Channel::watched).chain([listener]).collect()
+        self.channel.iter().map(Channel::poll_fd).chain([listener])
     }
 }

@@ -4,14 +4,18 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use crane_model::{Cause, ENDING_TOPIC, LocalTime, Mishap, Printable, Role, SignalSpec};
+use crane_model::job::EndReason;
+use crane_model::step::StepRole;
+use crane_model::text::{LocalTime, Printable};
+use crane_model::warnings::{DeliveryFailure, SignalSpec};
+use crane_model::wire::ENDING_TOPIC;
 use crane_process::Process;
 use jiff::Timestamp;
 
-use crate::launch::exec::Assignment;
+use crate::context::StepContext;
 
 pub(crate) struct Notice {
-    /// Supervisors on several nodes may each have this to say. crun shows it once.
+    /// Supervisors on several nodes may send notices with the same topic, and crun shows only the first.
     pub topic: String,
     pub text: String,
 }
@@ -22,30 +26,41 @@ impl Notice {
     }
 }
 
-pub(crate) fn mishap(assignment: &Assignment, spec: SignalSpec, mishap: Mishap) -> Option<Notice> {
-    let text = format!("the warning {spec} {}", mishap.complaint(spec, &assignment.options.node)?);
-    let topic = if mishap.is_death() { format!("killed by {spec}") } else { text.clone() };
+pub(crate) fn failed_warning(
+    context: &StepContext,
+    spec: SignalSpec,
+    failure: DeliveryFailure,
+) -> Option<Notice> {
+    let text = format!("the warning {spec} {}", failure.complaint(spec, &context.options.node)?);
+    let topic = if failure.is_death() { format!("killed by {spec}") } else { text.clone() };
     Some(Notice { topic, text })
 }
 
-pub(crate) fn leftovers(assignment: &Assignment, processes: &[Process]) -> Notice {
+/// `activity` says what the step was waiting for when it was ended.
+pub(crate) fn never_started(context: &StepContext, activity: &str) -> Notice {
+    let (key, node) = (context.key, &context.options.node);
+    let text = format!("step {key} never started on {node}: it was still {activity}");
+    Notice { topic: activity.to_owned(), text }
+}
+
+pub(crate) fn leftovers(context: &StepContext, processes: &[Process]) -> Notice {
     let names: BTreeSet<Vec<u8>> = processes.iter().filter_map(|process| process.name()).collect();
     let names: Vec<String> =
         names.iter().take(5).map(|name| Printable(OsStr::from_bytes(name)).to_string()).collect();
-    let who = if assignment.step.role == Role::Batch { "the script" } else { "the tasks" };
+    let who = if context.step.role == StepRole::Batch { "the script" } else { "the tasks" };
     let text = format!(
         "{who} ended and left {} running ({}); sending SIGTERM now and SIGKILL in {} s. To let them finish, \
          wait for them, and wait again after a trap",
         count(processes.len() as u64),
         names.join(", "),
-        assignment.step.patience.kill_wait.as_secs(),
+        context.step.patience.kill_wait.as_secs(),
     );
     Notice { topic: "leftovers".to_owned(), text }
 }
 
-pub(crate) fn out_of_memory(assignment: &Assignment, kills: u64) -> Notice {
-    let (key, node) = (assignment.key, &assignment.options.node);
-    let limit = assignment.group.memory_limit();
+pub(crate) fn out_of_memory(context: &StepContext, kills: u64) -> Notice {
+    let (key, node) = (context.key, &context.options.node);
+    let limit = context.cgroup.memory_limit();
     let advice = limit.map(|limit| format!("; its limit is {limit} (ask for more with --mem)"));
     let text = format!(
         "out of memory: the kernel killed {} of step {key} on {node}{}",
@@ -59,24 +74,24 @@ fn count(processes: u64) -> String {
     format!("{processes} process{}", if processes == 1 { "" } else { "es" })
 }
 
-/// In Slurm's words, which people and tools search logs for.
-pub(crate) fn ending(assignment: &Assignment, cause: Cause) -> Option<Notice> {
+/// Uses Slurm's wording, which people and tools search logs for.
+pub(crate) fn ending(context: &StepContext, cause: EndReason) -> Option<Notice> {
     let why = match cause {
-        Cause::Exited | Cause::LaunchFailure => return None,
-        Cause::Cancelled | Cause::Deadline => "",
-        Cause::Preempted => " DUE TO PREEMPTION",
-        Cause::Requeued => " DUE TO JOB REQUEUE",
-        Cause::TimeLimit | Cause::StepTimeLimit => " DUE TO TIME LIMIT",
-        Cause::NodeFailure => " DUE TO NODE FAILURE",
-        Cause::SupervisorLost => " DUE TO THE DEATH OF A SUPERVISOR",
+        EndReason::Exited | EndReason::LaunchFailure => return None,
+        EndReason::Cancelled | EndReason::Deadline => "",
+        EndReason::Preempted => " DUE TO PREEMPTION",
+        EndReason::Requeued => " DUE TO JOB REQUEUE",
+        EndReason::TimeLimit | EndReason::StepTimeLimit => " DUE TO TIME LIMIT",
+        EndReason::NodeFailure => " DUE TO NODE FAILURE",
+        EndReason::SupervisorLost => " DUE TO THE DEATH OF A SUPERVISOR",
     };
-    let key = assignment.key;
-    let what = if assignment.step.role == Role::Batch {
+    let key = context.key;
+    let what = if context.step.role == StepRole::Batch {
         format!("JOB {}", key.job)
     } else {
         format!("STEP {key}")
     };
-    let (node, now) = (&assignment.options.node, LocalTime(Timestamp::now()));
+    let (node, now) = (&context.options.node, LocalTime(Timestamp::now()));
     Some(Notice {
         topic: ENDING_TOPIC.to_owned(),
         text: format!("*** {what} ON {node} CANCELLED AT {now}{why} ***"),

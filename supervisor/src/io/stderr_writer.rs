@@ -1,58 +1,87 @@
-//! Appends notices to a batch job's error file, in order and as the job's user.
+//! Appends the supervisor's notices to a batch job's error file, in order and as the job's user.
 //!
 //! A short-lived child does the writing, since the file may be on a server that has hung.
 
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::time::Duration;
 
 use nix::libc;
-use nix::unistd::{Pid, alarm};
+use nix::sys::signal::{SigEvent, SigevNotify, Signal};
+use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
+use nix::time::ClockId;
+use nix::unistd::Pid;
 
-use crate::launch::spawn::{Account, fork_as};
+use crate::context::StepContext;
+use crate::process::spawn::fork;
+use crate::process::tasks::Tasks;
+use crate::process::user::UnixUser;
 
-/// After this long, the child's own alarm kills it.
-const PATIENCE_SECONDS: u32 = 10;
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(crate) struct Scribe {
-    path: PathBuf,
+/// While the script has not started, whatever holds it up is likely to hold up the child too.
+const WRITE_TIMEOUT_BEFORE_START: Duration = Duration::from_secs(1);
+
+pub(crate) struct StderrWriter {
+    /// The error file's name, with its `%` patterns.
+    pattern: OsString,
     unwritten: String,
-    writer: Option<Pid>,
+    timeout: Duration,
+    child: Option<Pid>,
 }
 
-impl Scribe {
-    pub(crate) fn new(path: PathBuf) -> Self {
-        Self { path, unwritten: String::new(), writer: None }
+impl StderrWriter {
+    pub(super) fn new(pattern: &OsStr) -> Self {
+        Self {
+            pattern: pattern.into(),
+            unwritten: String::new(),
+            timeout: WRITE_TIMEOUT,
+            child: None,
+        }
     }
 
-    pub(crate) fn add(&mut self, line: &str) {
+    pub(super) fn add(&mut self, line: &str) {
         self.unwritten += &format!("csupervisor: {line}\n");
     }
 
-    /// Starts a writer if there is work and the last one is done.
-    pub(crate) fn write(&mut self, account: &Account) {
-        if self.writer.is_some() || self.unwritten.is_empty() {
-            return;
+    /// Call it if the step ends before its script has started, so that the end is not delayed.
+    pub(super) fn shorten_timeout(&mut self) {
+        self.timeout = WRITE_TIMEOUT_BEFORE_START;
+    }
+
+    /// Starts a child if there is text to write and the last child has exited.
+    pub(super) fn flush(&mut self, context: &StepContext, tasks: &Tasks) {
+        if self.child.is_none() && !self.unwritten.is_empty() {
+            let write = |()| self.write(context, tasks.user());
+            self.child = fork(|setup| setup.and_then(write).is_err().into()).ok();
+            self.unwritten.clear();
         }
-        let text = std::mem::take(&mut self.unwritten);
-        let writer = fork_as(account, |ready| {
-            alarm::set(PATIENCE_SECONDS);
-            // It makes no folder: that could be the missing working directory that it is reporting.
-            let mut options = File::options();
-            options.append(true).create(true).custom_flags(libc::O_NONBLOCK);
-            let file = ready.and_then(|()| options.open(&self.path));
-            file.and_then(|mut file| file.write_all(text.as_bytes())).is_err().into()
-        });
-        self.writer = writer.ok();
     }
 
-    /// The one child of the supervisor that is no part of the step.
-    pub(crate) fn writer(&self) -> Option<Pid> {
-        self.writer
+    /// Runs in the child.
+    fn write(&self, context: &StepContext, known_user: Option<UnixUser>) -> io::Result<()> {
+        // Some name services block every other signal while they wait.
+        let kill = SigevNotify::SigevSignal { signal: Signal::SIGKILL, si_value: 0 };
+        let mut timer = Timer::new(ClockId::CLOCK_MONOTONIC, SigEvent::new(kill))?;
+        timer.set(Expiration::OneShot(self.timeout.into()), TimerSetTimeFlags::empty())?;
+
+        let ids = context.step.user;
+        let user = known_user.map_or_else(|| UnixUser::look_up(ids), Ok)?;
+        user.switch_to(ids, context.step.program.umask)?;
+        // No directory is created, since the notice may be about a missing working directory.
+        let mut options = File::options();
+        options.append(true).create(true).custom_flags(libc::O_NONBLOCK);
+        let mut file = options.open(context.expand_path(&self.pattern, 0, &user.name))?;
+        file.write_all(self.unwritten.as_bytes())
     }
 
-    pub(crate) fn reaped(&mut self, pid: Pid) {
-        self.writer.take_if(|writer| *writer == pid);
+    pub(super) fn child(&self) -> Option<Pid> {
+        self.child
+    }
+
+    pub(super) fn child_exited(&mut self, pid: Pid) {
+        self.child.take_if(|child| *child == pid);
     }
 }

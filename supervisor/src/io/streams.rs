@@ -9,16 +9,18 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::process::Stdio;
 
-use crane_model::{Attachment, Envelope, FromCrun, Mpi, ToCrun, ToPmi};
+use crane_model::step::{Attachment, Mpi};
+use crane_model::wire::{Envelope, FromCrun, ToCrun, ToPmi};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags};
 
+use super::task_stdio::TaskStdio;
+use super::terminal::Terminal;
+use crate::context::StepContext;
 use crate::control::channel::{Channel, Socket};
-use crate::io::terminal::Terminal;
-use crate::launch::exec::{Assignment, Plumbing};
-use crate::mpi;
+use crate::mpi::{PmiClient, PmiServer};
 
-/// What a pipe holds by default.
+/// The default capacity of a pipe.
 const CHUNK: u64 = 64 << 10;
 
 pub(crate) struct Streams {
@@ -26,15 +28,18 @@ pub(crate) struct Streams {
     crun: Option<Channel<FromCrun>>,
     envelope: Envelope,
     attachment: Option<Attachment>,
-    user: u32,
-    /// In the whole step.
-    tasks: u32,
+    uid: u32,
+    /// The number of tasks on all of the step's nodes.
+    task_count: u32,
     terminal: Option<Terminal>,
-    pub pmi: Option<mpi::Server>,
+    pub pmi_server: Option<PmiServer>,
     outputs: Vec<Output>,
     inputs: Vec<Input>,
-    /// Input that some task has yet to take.
-    offered: Vec<u8>,
+    /// Input from crun that some task has not read yet.
+    pending_input: Vec<u8>,
+    /// Until every task has been forked, input and its end are held back.
+    accepts_input: bool,
+    input_has_ended: bool,
 }
 
 struct Output {
@@ -45,95 +50,108 @@ struct Output {
 
 struct Input {
     pipe: File,
-    taken: usize,
+    /// How much of the pending input has been written to the pipe.
+    written: usize,
 }
 
 impl Streams {
-    pub(crate) fn new(assignment: &Assignment, crun: Box<dyn Socket>, envelope: Envelope) -> Self {
+    pub(crate) fn new(context: &StepContext, crun: Box<dyn Socket>, envelope: Envelope) -> Self {
         let mut streams = Self {
             crun: Some(Channel::new(crun)),
             envelope,
-            attachment: assignment.step.program.attachment.clone(),
-            user: assignment.step.user.uid,
-            tasks: assignment.step.layout.iter().map(|share| share.tasks).sum(),
+            attachment: context.step.program.attachment.clone(),
+            uid: context.step.user.uid,
+            task_count: context.step.layout.iter().map(|node| node.tasks).sum(),
             terminal: None,
-            pmi: None,
+            pmi_server: None,
             outputs: Vec::new(),
             inputs: Vec::new(),
-            offered: Vec::new(),
+            pending_input: Vec::new(),
+            accepts_input: false,
+            input_has_ended: false,
         };
         streams.send(ToCrun::Hello {
-            step: assignment.key,
-            job_name: assignment.step.job.name.clone(),
-            node: assignment.options.node.clone(),
-            node_index: assignment.node_index,
-            nodes: assignment.step.layout.len() as u32,
-            tasks: streams.tasks,
+            step: context.key,
+            job_name: context.step.job.name.clone(),
+            node: context.options.node.clone(),
+            node_index: context.node_index,
+            nodes: context.step.layout.len() as u32,
+            tasks: streams.task_count,
         });
         streams
     }
 
     /// Makes a task's three streams, and returns the task's ends.
-    pub(crate) fn open(&mut self, task: u32) -> io::Result<Plumbing<'static>> {
+    pub(crate) fn open_task_stdio(&mut self, task: u32) -> io::Result<TaskStdio<'static>> {
         let input = match self.attachment {
             Some(Attachment::Terminal(window)) if task == 0 => {
-                let terminal = self.terminal.insert(Terminal::open(self.user, window)?);
-                self.inputs.push(Input { pipe: terminal.master()?, taken: 0 });
+                let terminal = self.terminal.insert(Terminal::open(self.uid, window)?);
+                self.inputs.push(Input { pipe: terminal.master()?, written: 0 });
                 self.outputs.push(Output { task, is_error: false, pipe: terminal.master()? });
-                return terminal.slave().map(Plumbing::Terminal);
+                return terminal.slave().map(TaskStdio::Terminal);
             }
             Some(Attachment::Terminal(_)) => {
-                return Ok(Plumbing::Pipes(std::array::from_fn(|_| Stdio::null())));
+                return Ok(TaskStdio::Pipes(std::array::from_fn(|_| Stdio::null())));
             }
-            Some(Attachment::InputTask(chosen)) if chosen >= self.tasks => {
-                let last = self.tasks.saturating_sub(1);
+            Some(Attachment::InputTask(chosen)) if chosen >= self.task_count => {
+                let last = self.task_count.saturating_sub(1);
                 return Err(io::Error::other(format!("--input={chosen}: the last task is {last}")));
             }
             Some(Attachment::InputTask(chosen)) if chosen != task => Stdio::null(),
             _ => {
                 let (end, pipe) = io::pipe()?;
-                self.inputs.push(Input { pipe: own_end(pipe)?, taken: 0 });
+                self.inputs.push(Input { pipe: nonblocking(pipe)?, written: 0 });
                 end.into()
             }
         };
         let mut output = |is_error| -> io::Result<Stdio> {
             let (pipe, end) = io::pipe()?;
-            self.outputs.push(Output { task, is_error, pipe: own_end(pipe)? });
+            self.outputs.push(Output { task, is_error, pipe: nonblocking(pipe)? });
             Ok(end.into())
         };
-        Ok(Plumbing::Pipes([input, output(false)?, output(true)?]))
+        Ok(TaskStdio::Pipes([input, output(false)?, output(true)?]))
     }
 
-    /// Returns a ticket for each task.
-    pub(crate) fn start_pmi(
+    /// Call it once every task has been forked.
+    pub(crate) fn accept_input(&mut self) {
+        self.accepts_input = true;
+    }
+
+    /// Returns a client for each task.
+    pub(crate) fn start_pmi_server(
         &mut self,
-        assignment: &Assignment,
+        context: &StepContext,
         mpi: Mpi,
-    ) -> anyhow::Result<Vec<mpi::Ticket>> {
-        let (server, mut tickets) = mpi::Server::spawn(assignment, mpi, self.envelope)?;
-        self.pmi.insert(server).complete(&mut tickets).map(|()| tickets)
+    ) -> anyhow::Result<Vec<PmiClient>> {
+        let (server, clients) = PmiServer::spawn(context, mpi, self.envelope)?;
+        self.pmi_server = Some(server);
+        Ok(clients)
     }
 
     pub(crate) fn send(&mut self, message: ToCrun) {
         if let Some(crun) = &mut self.crun {
-            crun.send(self.envelope.seal(message));
+            crun.send(self.envelope.next_frame(message));
         }
     }
 
-    /// The next thing that crun wants of the step. Its going is an `End`.
+    /// crun's next request. A closed connection counts as an `End`.
     pub(crate) fn receive(&mut self) -> Option<FromCrun> {
         loop {
             match self.crun.as_mut()?.receive().map(|frame| frame.map(|frame| frame.body)) {
-                Ok(Some(FromCrun::Input(data))) if data.is_empty() => self.inputs.clear(),
+                Ok(Some(FromCrun::Input(data))) if data.is_empty() => self.input_has_ended = true,
                 Ok(Some(FromCrun::Input(data))) => {
-                    self.offered = data.into_vec();
-                    self.inputs.iter_mut().for_each(|input| input.taken = 0);
+                    self.pending_input = data.into_vec();
+                    self.inputs.iter_mut().for_each(|input| input.written = 0);
                 }
                 Ok(Some(FromCrun::Resize(window))) => {
+                    // The terminal may not have been opened yet.
+                    if let Some(Attachment::Terminal(size)) = &mut self.attachment {
+                        *size = window;
+                    }
                     self.terminal.as_ref().map(|terminal| terminal.resize(window));
                 }
                 Ok(Some(FromCrun::Fenced(all))) => {
-                    if let Some(server) = &mut self.pmi {
+                    if let Some(server) = &mut self.pmi_server {
                         server.send(ToPmi::Fenced(all));
                     }
                 }
@@ -163,14 +181,14 @@ impl Streams {
     }
 
     /// Moves whatever can be moved without waiting.
-    pub(crate) fn pump(&mut self) {
+    pub(crate) fn flush(&mut self) {
         self.feed_inputs();
         if let Some(crun) = &mut self.crun {
             crun.flush();
         }
-        // The server is the user's, so it too is heard only while crun keeps up.
+        // The PMI server runs as the user, so it too is read only while crun keeps up.
         while self.is_flushed()
-            && let Some(message) = self.pmi.as_mut().and_then(mpi::Server::receive)
+            && let Some(message) = self.pmi_server.as_mut().and_then(PmiServer::receive)
         {
             self.send(message);
         }
@@ -179,7 +197,8 @@ impl Streams {
         }
     }
 
-    /// Passes on one pipeful from each of the chosen tasks, whether or not crun keeps up.
+    /// Sends up to one full pipe from each chosen task, even if crun is behind. Returns whether there
+    /// was any output.
     pub(crate) fn read_outputs(&mut self, chosen: impl Fn(u32) -> bool) -> bool {
         let mut messages = Vec::new();
         self.outputs.retain_mut(|Output { task, is_error, pipe }| {
@@ -206,47 +225,56 @@ impl Streams {
     }
 
     pub(crate) fn may_close(&self) -> bool {
-        self.crun.as_ref().is_none_or(Channel::may_close)
+        // Until it has its allocation, calloc sends nothing, and waits for the connection to close.
+        let awaits_grant = self.attachment == Some(Attachment::NoTasks) && !self.accepts_input;
+        self.is_flushed()
+            && (awaits_grant || !self.crun.as_ref().is_some_and(Channel::must_close_last))
     }
 
     fn is_flushed(&self) -> bool {
         self.crun.as_ref().is_none_or(Channel::is_flushed)
     }
 
-    pub(crate) fn watched(&self) -> Vec<PollFd<'_>> {
+    pub(crate) fn poll_fds(&self) -> Vec<PollFd<'_>> {
+        let pmi_server =
+            self.pmi_server.as_ref().filter(|server| server.is_ready() && self.is_flushed());
         let outputs = self.outputs.iter().filter(|_| self.is_flushed());
-        let inputs = self.inputs.iter().filter(|input| input.taken < self.offered.len());
-        (self.crun.iter().map(Channel::watched))
-            .chain(self.pmi.as_ref().filter(|_| self.is_flushed()).and_then(mpi::Server::watched))
+        let inputs = self.inputs.iter().filter(|input| input.written < self.pending_input.len());
+        (self.crun.iter().map(Channel::poll_fd))
+            .chain(pmi_server.and_then(PmiServer::poll_fd))
             .chain(outputs.map(|output| PollFd::new(output.pipe.as_fd(), PollFlags::POLLIN)))
             .chain(inputs.map(|input| PollFd::new(input.pipe.as_fd(), PollFlags::POLLOUT)))
             .collect()
     }
 
     fn feed_inputs(&mut self) {
-        if self.offered.is_empty() {
+        if !self.accepts_input {
             return;
         }
-        self.inputs.retain_mut(|input| match input.pipe.write(&self.offered[input.taken..]) {
-            Ok(length) => {
-                input.taken += length;
-                true
+        if self.input_has_ended {
+            self.inputs.clear();
+        }
+        if self.pending_input.is_empty() {
+            return;
+        }
+        self.inputs.retain_mut(|input| {
+            match input.pipe.write(&self.pending_input[input.written..]) {
+                Ok(length) => {
+                    input.written += length;
+                    true
+                }
+                Err(error) => error.kind() == ErrorKind::WouldBlock,
             }
-            Err(error) => error.kind() == ErrorKind::WouldBlock,
         });
-        if self.inputs.iter().all(|input| input.taken == self.offered.len()) {
-            self.offered.clear();
+        if self.inputs.iter().all(|input| input.written == self.pending_input.len()) {
+            self.pending_input.clear();
             self.send(ToCrun::InputTaken);
         }
     }
 }
 
-fn own_end(pipe: impl Into<OwnedFd>) -> io::Result<File> {
+fn nonblocking(pipe: impl Into<OwnedFd>) -> io::Result<File> {
     let pipe = File::from(pipe.into());
-    set_nonblocking(&pipe)?;
+    fcntl(&pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
     Ok(pipe)
-}
-
-pub(crate) fn set_nonblocking(pipe: &impl AsFd) -> io::Result<()> {
-    Ok(fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).map(drop)?)
 }

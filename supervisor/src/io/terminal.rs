@@ -1,4 +1,4 @@
-//! The pseudo-terminal of `crun --pty`.
+//! The pseudo-terminal of `crun --pty`. It belongs to the job's user, and has the size of crun's terminal.
 
 use std::fs::{File, OpenOptions};
 use std::io;
@@ -6,12 +6,12 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{OpenOptionsExt, fchown};
 use std::process::Stdio;
 
-use crane_model::Window;
+use crane_model::step::TerminalSize;
 use nix::fcntl::OFlag;
 use nix::pty::{PtyMaster, grantpt, posix_openpt, ptsname_r, unlockpt};
 use rustix::termios::{InputModes, OptionalActions, Winsize, tcgetattr, tcsetattr, tcsetwinsize};
 
-/// The task is hung up on when this and every [`Self::master`] have been dropped.
+/// The task gets SIGHUP when this and every [`Self::master`] have been dropped.
 pub(crate) struct Terminal {
     master: PtyMaster,
     /// Held so that the master does not read as closed while the task reopens `/dev/tty`.
@@ -19,7 +19,7 @@ pub(crate) struct Terminal {
 }
 
 impl Terminal {
-    pub(crate) fn open(owner: u32, window: Window) -> io::Result<Self> {
+    pub(crate) fn open(owner: u32, window: TerminalSize) -> io::Result<Self> {
         let flags = OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK;
         let master = posix_openpt(flags)?;
         grantpt(&master)?;
@@ -48,14 +48,14 @@ impl Terminal {
     }
 
     /// The kernel sends SIGWINCH to the foreground job.
-    pub(crate) fn resize(&self, Window { rows, columns }: Window) -> io::Result<()> {
+    pub(crate) fn resize(&self, TerminalSize { rows, columns }: TerminalSize) -> io::Result<()> {
         let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
         Ok(tcsetwinsize(&self.master, size)?)
     }
 }
 
 /// Makes `slave` the controlling terminal of this process, which must lead a session.
-pub(crate) fn adopt(slave: File) -> io::Result<[Stdio; 3]> {
+pub(crate) fn make_controlling(slave: File) -> io::Result<[Stdio; 3]> {
     rustix::process::ioctl_tiocsctty(&slave)?;
     Ok([slave.try_clone()?, slave.try_clone()?, slave].map(Stdio::from))
 }

@@ -1,95 +1,67 @@
-//! The step's way to its user: a batch job's files, or a crun.
+//! Where a step's output and the supervisor's notices go: a batch job's files, or a crun.
 
 use std::ffi::OsString;
 use std::io;
 
-use crane_model::{Envelope, Exit, Files, FromCrun, Io, ToCrun, Verdict};
+use crane_model::job::{Exit, ExitInfo};
+use crane_model::step::BatchFiles;
+use crane_model::wire::{FromCrun, ToCrun};
+use crane_process::Process;
 use nix::poll::PollFd;
 use nix::unistd::Pid;
 
-use crate::Options;
-use crate::io::connect;
-use crate::io::notices::Notice;
-use crate::io::stderr_writer::Scribe;
-use crate::io::streams::Streams;
-use crate::launch::exec::{Assignment, Plumbing};
-use crate::launch::spawn::Account;
-use crate::mpi::Ticket;
+use super::notices::Notice;
+use super::stderr_writer::StderrWriter;
+use super::streams::Streams;
+use super::task_stdio::TaskStdio;
+use crate::context::StepContext;
+use crate::process::tasks::Tasks;
 
 #[allow(clippy::large_enum_variant, reason = "a supervisor has only one")]
-pub(crate) enum Console {
-    Files(Files, Scribe),
+pub(crate) enum UserChannel {
+    /// Notices are dropped, and only the step's result tells the user anything.
+    NotConnected,
+    Files(BatchFiles, StderrWriter),
     Crun(Streams),
-    /// The crun went before the step could start.
-    Gone,
-    /// It may have gone, or a firewall may be in the way.
-    Unreachable(String),
 }
 
-impl Console {
-    pub(crate) fn open(assignment: &Assignment, envelope: Envelope) -> Self {
-        let uid = assignment.step.user.uid;
-        let crun = |socket| Self::Crun(Streams::new(assignment, socket, envelope));
-        match &assignment.step.program.io {
-            Io::Files(files) => {
-                let error_file = assignment.path(files.error.as_ref().unwrap_or(&files.output));
-                Self::Files(files.clone(), Scribe::new(error_file))
-            }
-            Io::Crun(number) => connect::on_this_host(*number, uid).map_or(Self::Gone, crun),
-            Io::Callback(callback) => {
-                let Options { node, credentials, .. } = &assignment.options;
-                connect::on_any_host(callback, uid, credentials).map_or_else(
-                    |error| {
-                        let address = &callback.address;
-                        Self::Unreachable(format!(
-                            "{node} cannot reach crun at {address}: {error:#}"
-                        ))
-                    },
-                    crun,
-                )
-            }
-        }
+impl UserChannel {
+    pub(crate) fn for_batch_job(files: &BatchFiles) -> Self {
+        let writer = StderrWriter::new(files.error.as_ref().unwrap_or(&files.output));
+        Self::Files(files.clone(), writer)
     }
 
-    pub(crate) fn plumbing(&mut self, task: u32) -> io::Result<Plumbing<'_>> {
+    pub(crate) fn streams(&mut self) -> Option<&mut Streams> {
+        if let Self::Crun(streams) = self { Some(streams) } else { None }
+    }
+
+    pub(crate) fn open_task_stdio(&mut self, rank: u32) -> io::Result<TaskStdio<'_>> {
         match self {
-            Self::Files(files, _) => Ok(Plumbing::Files(files)),
-            Self::Crun(streams) => streams.open(task),
-            Self::Gone | Self::Unreachable(_) => Err(self.absence()),
-        }
-    }
-
-    fn absence(&self) -> io::Error {
-        io::Error::other(if let Self::Unreachable(why) = self { why } else { "crun has gone" })
-    }
-
-    /// Returns a ticket for each task, or none if the step needs no server.
-    pub(crate) fn start_pmi(&mut self, assignment: &Assignment) -> anyhow::Result<Vec<Ticket>> {
-        match (self, assignment.step.program.mpi) {
-            (Self::Crun(streams), Some(mpi)) => streams.start_pmi(assignment, mpi),
-            _ => Ok(Vec::new()),
-        }
-    }
-
-    /// Call it when no task is left.
-    pub(crate) fn dismiss_pmi(&self) {
-        if let Self::Crun(Streams { pmi: Some(server), .. }) = self {
-            server.dismiss();
+            Self::NotConnected => Err(io::ErrorKind::NotConnected.into()),
+            Self::Files(files, _) => Ok(TaskStdio::Files(files)),
+            Self::Crun(streams) => streams.open_task_stdio(rank),
         }
     }
 
     /// Lets calloc start its command.
-    pub(crate) fn grant(&mut self, environment: OsString) -> io::Result<()> {
-        let Self::Crun(streams) = self else { return Err(self.absence()) };
-        streams.send(ToCrun::Granted(environment));
-        Ok(())
+    pub(crate) fn grant_allocation(&mut self, environment: OsString) {
+        if let Self::Crun(streams) = self {
+            streams.send(ToCrun::Granted(environment));
+        }
     }
 
-    pub(crate) fn tell(&mut self, Notice { topic, text }: Notice) {
+    pub(crate) fn notify(&mut self, Notice { topic, text }: Notice) {
         match self {
-            Self::Files(_, scribe) => scribe.add(&text),
+            Self::NotConnected => {}
+            Self::Files(_, writer) => writer.add(&text),
             Self::Crun(streams) => streams.send(ToCrun::Notice { topic, text }),
-            Self::Gone | Self::Unreachable(_) => {}
+        }
+    }
+
+    /// Call it if the step ends before its tasks have started.
+    pub(crate) fn shorten_write_timeout(&mut self) {
+        if let Self::Files(_, writer) = self {
+            writer.shorten_timeout();
         }
     }
 
@@ -100,48 +72,64 @@ impl Console {
         }
     }
 
+    /// Call it when no task is left.
+    pub(crate) fn kill_pmi_server(&self) {
+        if let Self::Crun(Streams { pmi_server: Some(server), .. }) = self {
+            server.kill();
+        }
+    }
+
     /// Call it when no process is left.
-    pub(crate) fn finish(&mut self, verdict: &Verdict) {
+    pub(crate) fn finish(&mut self, result: &ExitInfo) {
         if let Self::Crun(streams) = self {
             while streams.read_outputs(|_| true) {}
-            streams.send(ToCrun::Finished(verdict.clone()));
+            streams.send(ToCrun::Finished(result.clone()));
         }
     }
 
     pub(crate) fn receive(&mut self) -> Option<FromCrun> {
-        if let Self::Crun(streams) = self { streams.receive() } else { None }
+        self.streams()?.receive()
     }
 
-    pub(crate) fn pump(&mut self, account: &Account) {
+    /// Passes on whatever can be passed on without waiting.
+    pub(crate) fn flush(&mut self, context: &StepContext, tasks: &Tasks) {
         match self {
-            Self::Files(_, scribe) => scribe.write(account),
-            Self::Crun(streams) => streams.pump(),
-            Self::Gone | Self::Unreachable(_) => {}
+            Self::NotConnected => {}
+            Self::Files(_, writer) => writer.flush(context, tasks),
+            Self::Crun(streams) => streams.flush(),
         }
     }
 
-    /// A child of the supervisor that is no part of the step.
-    pub(crate) fn helper(&self) -> Option<Pid> {
+    /// The child that writes notices, or the PMI server. Neither gets the step's signals.
+    pub(crate) fn service_process(&self) -> Option<Pid> {
         match self {
-            Self::Files(_, scribe) => scribe.writer(),
-            Self::Crun(streams) => streams.pmi.as_ref()?.pid(),
-            Self::Gone | Self::Unreachable(_) => None,
+            Self::NotConnected => None,
+            Self::Files(_, writer) => writer.child(),
+            Self::Crun(streams) => streams.pmi_server.as_ref()?.pid(),
         }
     }
 
-    pub(crate) fn reaped(&mut self, pid: Pid) {
+    /// Every descendant of the supervisor but the [`Self::service_process`].
+    pub(crate) fn step_processes(&self) -> Vec<Process> {
+        let mut processes = Process::descendants(Pid::this());
+        processes.retain(|process| Some(process.pid) != self.service_process());
+        processes
+    }
+
+    pub(crate) fn child_exited(&mut self, pid: Pid) {
         match self {
-            Self::Files(_, scribe) => scribe.reaped(pid),
-            Self::Crun(Streams { pmi: Some(server), .. }) => server.reaped(pid),
+            Self::Files(_, writer) => writer.child_exited(pid),
+            Self::Crun(Streams { pmi_server: Some(server), .. }) => server.child_exited(pid),
             _ => {}
         }
     }
 
+    /// Whether the supervisor can exit without losing output.
     pub(crate) fn may_close(&self) -> bool {
         if let Self::Crun(streams) = self { streams.may_close() } else { true }
     }
 
-    pub(crate) fn watched(&self) -> Vec<PollFd<'_>> {
-        if let Self::Crun(streams) = self { streams.watched() } else { Vec::new() }
+    pub(crate) fn poll_fds(&self) -> Vec<PollFd<'_>> {
+        if let Self::Crun(streams) = self { streams.poll_fds() } else { Vec::new() }
     }
 }

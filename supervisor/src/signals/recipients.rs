@@ -1,86 +1,100 @@
-//! Who gets a warning.
+//! Chooses the processes that get a warning.
 //!
 //! | Flag | Batch step | crun step |
 //! |---|---|---|
 //! | `B` | the script's own process | not armed |
-//! | none | the script, if it plainly expects it | every process |
-//! | `T` | the script, if it plainly expects it | each task's first process |
+//! | none | the script, if it clearly expects the signal | every process |
+//! | `T` | the script, if it clearly expects the signal | each task's first process |
 //! | `A` | every process with a handler, except catch-all shells | every process |
 //!
 //! A job's warning skips any crun. Its step has a timer of its own, and crun would repeat it.
 
-use std::path::Path;
-
-use crane_model::{Audience, CRUN_PROCESS_NAMES, Nobody, Role, SignalNumber, Warning};
+use crane_model::step::StepRole;
+use crane_model::warnings::{NoRecipientReason, SignalNumber, SignalScope, Warning};
+use crane_model::wire::CRUN_PROCESS_NAMES;
 use crane_process::Process;
 use nix::sys::signal::Signal::{self, *};
 
-/// A step at the moment of a warning.
-pub(crate) struct Scene<'a> {
-    pub role: Role,
-    pub script: &'a Path,
+use crate::context::StepContext;
+use crate::process::tasks::Tasks;
+
+/// A step's processes at the moment of a warning.
+pub(super) struct ProcessSnapshot<'a> {
+    context: &'a StepContext,
     /// Each running task's first process.
-    pub leaders: Vec<Process>,
-    /// Finds every process, which `B` and `T` need not wait for.
-    pub everyone: &'a dyn Fn() -> Vec<Process>,
+    leaders: Vec<Process>,
+    /// Walks `/proc`, which `B` and `T` need not wait for.
+    all_processes: &'a dyn Fn() -> Vec<Process>,
 }
 
-impl Scene<'_> {
-    pub(crate) fn recipients(&self, warning: &Warning) -> Result<Vec<Process>, Nobody> {
+impl<'a> ProcessSnapshot<'a> {
+    pub(super) fn new(
+        context: &'a StepContext,
+        tasks: &Tasks,
+        all_processes: &'a dyn Fn() -> Vec<Process>,
+    ) -> Self {
+        Self { context, leaders: tasks.leaders(), all_processes }
+    }
+
+    pub(super) fn recipients(&self, warning: &Warning) -> Result<Vec<Process>, NoRecipientReason> {
         let signal = warning.spec.signal;
-        let mut recipients = match (self.role, warning.spec.audience) {
-            (_, Audience::Batch) => return Ok(self.leaders.clone()),
-            (Role::Batch, Audience::All) => return self.with_handlers(signal),
-            (Role::Batch, _) => return self.expectant_script(signal).map(|script| vec![script]),
-            (_, Audience::Tasks) => self.leaders.clone(),
-            (_, Audience::Steps | Audience::All) => (self.everyone)(),
+        let mut recipients = match (self.context.step.role, warning.spec.audience) {
+            (_, SignalScope::Batch) => return Ok(self.leaders.clone()),
+            (StepRole::Batch, SignalScope::All) => return self.with_handlers(signal),
+            (StepRole::Batch, _) => {
+                return self.script_that_expects(signal).map(|script| vec![script]);
+            }
+            (_, SignalScope::Tasks) => self.leaders.clone(),
+            (_, SignalScope::Steps | SignalScope::All) => (self.all_processes)(),
         };
         recipients.retain(|process| warning.own || !is_crun(*process));
         Ok(recipients)
     }
 
     /// Whether a warning that is due at launch would now be handled.
-    pub(crate) fn is_ready_for(&self, warning: &Warning) -> bool {
+    pub(super) fn is_ready_for(&self, warning: &Warning) -> bool {
         let signal = warning.spec.signal;
-        match (self.role, warning.spec.audience) {
-            (Role::Allocation, _) => true,
-            (Role::Batch, Audience::Batch) | (Role::PrimaryCrun | Role::Common, _) => {
+        match (self.context.step.role, warning.spec.audience) {
+            (StepRole::Allocation, _) => true,
+            (StepRole::Batch, SignalScope::Batch)
+            | (StepRole::PrimaryCrun | StepRole::Common, _) => {
                 self.leaders.iter().all(|leader| leader.caught_signals() & bit(signal.get()) != 0)
             }
-            (Role::Batch, _) => self.recipients(warning).is_ok(),
+            (StepRole::Batch, _) => self.recipients(warning).is_ok(),
         }
     }
 
-    fn with_handlers(&self, signal: SignalNumber) -> Result<Vec<Process>, Nobody> {
+    fn with_handlers(&self, signal: SignalNumber) -> Result<Vec<Process>, NoRecipientReason> {
         let (cruns, mut others): (Vec<_>, Vec<_>) =
-            (self.everyone)().into_iter().partition(|process| is_crun(*process));
-        others.retain(|process| handles(*process, signal));
+            (self.all_processes)().into_iter().partition(|process| is_crun(*process));
+        others.retain(|process| has_handler(*process, signal));
         match (others.is_empty(), cruns.is_empty()) {
             (false, _) => Ok(others),
-            (true, false) => Err(Nobody::StepsAreRunning),
-            (true, true) if self.script_catches_all() => Err(Nobody::CatchAllShell),
-            (true, true) => Err(Nobody::NoHandler),
+            (true, false) => Err(NoRecipientReason::StepsAreRunning),
+            (true, true) if self.script_catches_all() => Err(NoRecipientReason::CatchAllShell),
+            (true, true) => Err(NoRecipientReason::NoHandler),
         }
     }
 
-    /// The script, if it traps the signal and only forgot `B`.
-    fn expectant_script(&self, signal: SignalNumber) -> Result<Process, Nobody> {
-        let everyone = (self.everyone)();
-        if everyone.iter().any(|process| is_crun(*process)) {
-            return Err(Nobody::StepsAreRunning);
+    /// The script, if it traps the signal although the warning lacks `B`.
+    fn script_that_expects(&self, signal: SignalNumber) -> Result<Process, NoRecipientReason> {
+        let processes = (self.all_processes)();
+        if processes.iter().any(|process| is_crun(*process)) {
+            return Err(NoRecipientReason::StepsAreRunning);
         }
-        let is_script = |process: &&Process| process.has_argument(self.script.as_os_str());
-        let only_for_users = signal.is_real_time()
+        let script = self.context.dir.script();
+        let is_script = |process: &&Process| process.has_argument(script.as_os_str());
+        let is_application_signal = signal.is_real_time()
             || [SignalNumber::USR1, SignalNumber::USR2, SignalNumber::URG, SignalNumber::XCPU]
                 .contains(&signal);
-        match self.leaders.iter().find(is_script).filter(|script| handles(**script, signal)) {
-            Some(script) if only_for_users => Ok(*script),
-            Some(_) => Err(Nobody::SignalHasOtherUses),
-            None if everyone.iter().any(|process| handles(*process, signal)) => {
-                Err(Nobody::ProgramHasHandler)
+        match self.leaders.iter().find(is_script).filter(|script| has_handler(**script, signal)) {
+            Some(script) if is_application_signal => Ok(*script),
+            Some(_) => Err(NoRecipientReason::SignalHasOtherUses),
+            None if processes.iter().any(|process| has_handler(*process, signal)) => {
+                Err(NoRecipientReason::ProgramHasHandler)
             }
-            None if self.script_catches_all() => Err(Nobody::CatchAllShell),
-            None => Err(Nobody::NoHandler),
+            None if self.script_catches_all() => Err(NoRecipientReason::CatchAllShell),
+            None => Err(NoRecipientReason::NoHandler),
         }
     }
 
@@ -89,7 +103,7 @@ impl Scene<'_> {
     }
 }
 
-/// The name is not enough, for a container runtime has it too.
+/// The name is not enough, because a container runtime is called crun too.
 pub(crate) fn is_crun(process: Process) -> bool {
     process
         .name()
@@ -97,8 +111,8 @@ pub(crate) fn is_crun(process: Process) -> bool {
         && process.runs_this_program()
 }
 
-/// Whether the process has a handler for the signal that says something about its intent.
-pub(crate) fn handles(process: Process, signal: SignalNumber) -> bool {
+/// Whether the process has a handler for the signal, and is not a shell that catches every signal.
+pub(super) fn has_handler(process: Process, signal: SignalNumber) -> bool {
     let caught = process.caught_signals();
     caught & bit(signal.get()) != 0 && !catches_all(caught)
 }

@@ -1,41 +1,42 @@
-//! `$CRANE_JOB_STATUS`: when the job will end, and why.
+//! `$CRANE_JOB_STATUS` says when the job will end, and why. A reader always sees a whole file.
 
 use std::path::Path;
 use std::time::Duration;
 use std::{fs, io};
 
-use crane_model::{Cause, Span, Timers};
+use crane_model::job::EndReason;
+use crane_model::warnings::{ClockInterval, Timers};
 use crane_process::monotonic;
 use jiff::Timestamp;
 use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 use serde_json::json;
 
-use crate::launch::exec::Assignment;
+use crate::context::StepContext;
 
-/// Replaces the file. Once the end has begun, that is the end that it gives.
-pub(crate) fn write(assignment: &Assignment, timers: &Timers) -> io::Result<()> {
+/// Replaces the file. Once the step is ending, the end time is the present.
+pub(crate) fn write(context: &StepContext, timers: &Timers) -> io::Result<()> {
     let (elapsed, wall) = (timers.elapsed(monotonic()), Timestamp::now());
-    let unix_time = |span: Span| {
-        let end: Duration = timers.ending().map(|_| elapsed).or(span.end)?;
+    let unix_time = |interval: ClockInterval| {
+        let end: Duration = timers.ending().map(|_| elapsed).or(interval.end)?;
         let end = wall.checked_add(end).ok()?.checked_sub(elapsed).ok()?;
         Some(end.as_microsecond() as f64 / 1e6)
     };
-    let reason = match timers.ending().unwrap_or(timers.terms().cause()) {
-        Cause::TimeLimit | Cause::StepTimeLimit => "time_limit",
-        Cause::Preempted => "preempted",
+    let reason = match timers.ending().unwrap_or(timers.run_control().cause()) {
+        EndReason::TimeLimit | EndReason::StepTimeLimit => "time_limit",
+        EndReason::Preempted => "preempted",
         _ => "cancelled",
     };
     let status = json!({
-        "job_id": assignment.key.job.0,
-        "end_time": unix_time(Span::of_job(timers.terms())),
-        "step_end_time": unix_time(timers.step_span()),
+        "job_id": context.key.job.0,
+        "end_time": unix_time(ClockInterval::of_job(timers.run_control())),
+        "step_end_time": unix_time(timers.step_interval()),
         "reason": reason,
     });
-    swap_in(&assignment.dir.job_status(), &format!("{status}\n"))
+    replace(&context.dir.job_status(), &format!("{status}\n"))
 }
 
 /// A rename over the old file would make ext4 write the new one to disk first.
-fn swap_in(path: &Path, text: &str) -> io::Result<()> {
+fn replace(path: &Path, text: &str) -> io::Result<()> {
     let Ok(old) = fs::read_to_string(path) else { return fs::write(path, text) };
     if old == text {
         return Ok(());
@@ -44,7 +45,7 @@ fn swap_in(path: &Path, text: &str) -> io::Result<()> {
     fs::write(&draft, text)?;
     match renameat2(AT_FDCWD, &draft, AT_FDCWD, path, RenameFlags::RENAME_EXCHANGE) {
         Ok(()) => fs::remove_file(draft),
-        // NFS cannot.
+        // NFS cannot exchange files.
         Err(_) => fs::rename(draft, path),
     }
 }

@@ -1,0 +1,37 @@
+//! Finds the result of a step whose supervisor has exited. If the supervisor died, none of the step's
+//! processes is left by the time that the result is reported.
+
+use crane_model::job::{EndReason, ExitInfo};
+use crane_model::step::{StepKey, StepProgress};
+use crane_model::wire::StepStatus;
+use crane_process::monotonic;
+use tracing::warn;
+
+use super::cgroups;
+use crate::node::Node;
+use crate::reconciler::Event;
+use crate::spool::SpoolState;
+
+pub(super) async fn recover_result(node: &Node, step: StepKey) -> Event {
+    let (name, state) = (&node.name, node.spool.state_of(step));
+    let used = match state {
+        SpoolState::Finished(_) | SpoolState::Rebooted => None,
+        _ => cgroups::kill_and_remove(step, &node.spool.dir(step)).await,
+    };
+    let (cause, detail) = match state {
+        SpoolState::Finished(status) => return Event::Status(step, status),
+        SpoolState::NeverStarted => {
+            let why = format!("the supervisor did not start; see the log of craned on {name}");
+            return Event::NeverStarted(step, EndReason::LaunchFailure, why);
+        }
+        SpoolState::Rebooted => (EndReason::NodeFailure, format!("{name} rebooted")),
+        SpoolState::SupervisorDied(recorded) => {
+            warn!(%step, "the step's supervisor died; killing its remaining processes");
+            node.children.kill_orphans(&recorded, || node.spool.supervisors()).await;
+            (EndReason::SupervisorLost, format!("the supervisor on {name} died"))
+        }
+    };
+    let progress =
+        StepProgress::Finished(ExitInfo { used, ..ExitInfo::without_exit(cause, detail) });
+    Event::Status(step, StepStatus { progress, timing: None, taken: monotonic() })
+}

@@ -1,0 +1,127 @@
+//! What a supervisor knows about its step. It accepts only a launch for its own node and step.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use crane_cgroup::StepCgroup;
+use crane_model::job::{ArraySlice, TimeLimit};
+use crane_model::node::NodeName;
+use crane_model::resources::NodeAllocation;
+use crane_model::step::StepKey;
+use crane_model::text::{PatternValues, expand_pattern};
+use crane_model::warnings::Timers;
+use crane_model::wire::{Frame, FrameKey, StepAction, StepCommand, StepLaunch, SupervisorCommand};
+use crane_process::monotonic;
+use crane_protos::StepDir;
+use jiff::Timestamp;
+
+/// What craned tells a supervisor on its command line.
+pub struct Options {
+    pub node: NodeName,
+    pub spool: PathBuf,
+    /// The cluster's configuration file, for the tasks' `CRANE_CONF`.
+    pub config: PathBuf,
+    /// The directory that holds Crane's commands, for tasks that have no `PATH`.
+    pub commands: PathBuf,
+    /// The host's key and certificate, if it has joined a cluster.
+    pub credentials: PathBuf,
+}
+
+/// This node's part of a step.
+pub(crate) struct StepContext {
+    pub options: Options,
+    pub key: StepKey,
+    pub dir: StepDir,
+    pub step: StepLaunch,
+    /// This node's index in the step's layout.
+    pub node_index: u32,
+    /// The ranks of this node's tasks, in ascending order.
+    pub ranks: Vec<u32>,
+    /// The key of the frame that carried the launch, for traces.
+    pub frame: FrameKey,
+    /// When craned received the launch, on the monotonic clock.
+    pub received: Duration,
+    /// When this process received the launch, on the monotonic clock.
+    pub arrived: Duration,
+    /// Does nothing until the cgroup has been created, or on a node without cgroups.
+    pub cgroup: StepCgroup,
+    /// The job's time limit and end, as the tasks' environment gives them.
+    pub time_limit: TimeLimit,
+    pub job_end: Option<Timestamp>,
+}
+
+impl StepContext {
+    pub(crate) fn new(
+        options: Options,
+        expected: StepKey,
+        launch: Frame<SupervisorCommand>,
+        arrived: Duration,
+    ) -> anyhow::Result<Self> {
+        let SupervisorCommand { order: StepCommand { step: key, action }, received, .. } =
+            launch.body;
+        let StepAction::Launch(step) = action else {
+            bail!("the first command for {key} is not a launch")
+        };
+        let describe = |node, StepKey { job, run, step }| {
+            format!("node {node}, job {job}, run {run}, step {step}")
+        };
+        let addressee = step.node.as_ref().unwrap_or(&options.node);
+        ensure!(
+            (addressee, key) == (&options.node, expected),
+            "expected a launch for {}; received one for {}",
+            describe(&options.node, expected),
+            describe(addressee, key)
+        );
+        let node_index = step.layout.iter().position(|allocation| allocation.node == options.node);
+        let node_index =
+            node_index.with_context(|| format!("{key} has no tasks on {}", options.node))?;
+        Ok(Self {
+            key,
+            dir: StepDir::new(&options.spool, key),
+            options,
+            node_index: node_index as u32,
+            ranks: step.program.distribution.ranks(&step.layout, node_index),
+            frame: launch.envelope.key(),
+            received,
+            arrived,
+            cgroup: StepCgroup::default(),
+            time_limit: step.terms.limit,
+            job_end: None,
+            step: *step,
+        })
+    }
+
+    /// Call it just before an environment is built, since the limit may change during preparation.
+    pub(crate) fn update_job_end(&mut self, timers: &Timers) {
+        let left =
+            timers.run_control().end().map(|end| end.saturating_sub(timers.elapsed(monotonic())));
+        self.job_end = left.and_then(|left| Timestamp::now().checked_add(left).ok());
+        self.time_limit = timers.run_control().limit;
+    }
+
+    /// The step's resources on this node.
+    pub(crate) fn allocation(&self) -> &NodeAllocation {
+        &self.step.layout[self.node_index as usize]
+    }
+
+    /// A task's index among the tasks on this node.
+    pub(crate) fn local_id(&self, rank: u32) -> u32 {
+        self.ranks.partition_point(|other| *other < rank) as u32
+    }
+
+    /// The file that a pattern such as `%j-%t.out` names for one task. A batch script is task 0.
+    pub(crate) fn expand_path(&self, pattern: &OsStr, task: u32, user_name: &str) -> PathBuf {
+        let values = PatternValues {
+            step: self.key,
+            array: self.step.job.array_task.as_ref().and_then(ArraySlice::task),
+            job_name: &self.step.job.name,
+            user_name,
+            node: self.options.node.as_str(),
+            node_index: self.node_index,
+            task,
+        };
+        self.step.program.work_dir.join(expand_pattern(pattern, &values))
+    }
+}

@@ -1,0 +1,148 @@
+//! Ends a step's processes. Each gets SIGTERM once and then SIGKILL, and the step is over only when no
+//! process is left and its cgroup has been removed.
+
+use std::time::Duration;
+
+use crane_model::job::Exit;
+use crane_model::resources::ResourceUsage;
+use crane_model::warnings::SignalNumber;
+use crane_process::monotonic;
+
+use crate::context::StepContext;
+use crate::io::notices;
+use crate::io::user_channel::UserChannel;
+use crate::launch::cgroup;
+use crate::process::tasks::Tasks;
+use crate::signals::send::{Terminated, send};
+
+/// How soon SIGKILL follows SIGTERM for a task that has not started its program. Such a task has
+/// nothing to save, and some name services block SIGTERM while they wait.
+const UNSTARTED_KILL_WAIT: Duration = Duration::from_millis(500);
+/// How often to look again for processes that SIGKILL missed, for which the kernel has no event.
+const KILL_POLL: Duration = Duration::from_millis(100);
+/// How soon to try again to remove a cgroup whose last process is still exiting.
+const CGROUP_POLL: Duration = Duration::from_millis(5);
+
+#[derive(Default)]
+pub(crate) struct Ending {
+    /// The step was ended during preparation, before its tasks had been forked.
+    before_fork: bool,
+    /// SIGTERM and then SIGKILL, once due.
+    last_signal: Option<SignalNumber>,
+    terminated: Terminated,
+    kill_unstarted_at: Option<Duration>,
+    /// Measured when the last child has exited.
+    pub usage: Option<ResourceUsage>,
+}
+
+/// What is left of an ending step.
+pub(crate) enum Remaining {
+    Nothing,
+    /// If it is `Some`, [`Ending::clean_up`] must be called again by then.
+    Processes(Option<Duration>),
+}
+
+impl Ending {
+    pub(crate) fn new(before_fork: bool) -> Self {
+        Self { before_fork, ..Self::default() }
+    }
+
+    /// Whether the end has kept the step's tasks from being forked.
+    pub(crate) fn has_unforked_tasks(&self, context: &StepContext) -> bool {
+        self.before_fork && !context.ranks.is_empty()
+    }
+
+    /// Sends SIGTERM. Returns whether the tasks had all exited and left other processes running.
+    pub(crate) fn terminate(
+        &mut self,
+        context: &StepContext,
+        tasks: &Tasks,
+        user: &mut UserChannel,
+    ) -> bool {
+        self.last_signal = Some(SignalNumber::TERM);
+        if !crane_process::has_children() {
+            return false;
+        }
+        let processes = user.step_processes();
+        let are_leftovers = !self.before_fork && !tasks.any_running() && !processes.is_empty();
+        if are_leftovers {
+            user.notify(notices::leftovers(context, &processes));
+        }
+        self.terminated.add(processes);
+        context.cgroup.thaw();
+        if !tasks.starting().is_empty() {
+            self.kill_unstarted_at = Some(monotonic() + UNSTARTED_KILL_WAIT);
+        }
+        are_leftovers
+    }
+
+    /// If SIGTERM has been sent, sends it to the processes that were forked meanwhile or since.
+    pub(crate) fn terminate_new_processes(&mut self, user: &UserChannel) {
+        if self.last_signal.is_some() {
+            self.terminated.add(user.step_processes());
+        }
+    }
+
+    /// From now on, [`Self::clean_up`] sends SIGKILL to every process.
+    pub(crate) fn kill(&mut self) {
+        self.last_signal = Some(SignalNumber::KILL);
+    }
+
+    /// Kills what is due to be killed, and removes the cgroup once the supervisor has no children.
+    pub(crate) fn clean_up(
+        &mut self,
+        context: &StepContext,
+        tasks: &mut Tasks,
+        user: &mut UserChannel,
+        has_children: bool,
+    ) -> Remaining {
+        let Some(last_signal) = self.last_signal else { return Remaining::Processes(None) };
+        if !has_children {
+            let is_empty = self.remove_cgroup(context, user);
+            // This may start a child, to write the last notices.
+            user.flush(context, tasks);
+            return match is_empty {
+                true if user.service_process().is_none() => Remaining::Nothing,
+                true => Remaining::Processes(None),
+                false => Remaining::Processes(Some(monotonic() + CGROUP_POLL)),
+            };
+        }
+        if !tasks.any_running() {
+            user.kill_pmi_server();
+        }
+        if last_signal == SignalNumber::KILL {
+            context.cgroup.kill();
+            send(&user.step_processes(), SignalNumber::KILL);
+            return Remaining::Processes(Some(monotonic() + KILL_POLL));
+        }
+        if self.kill_unstarted_at.take_if(|due| *due <= monotonic()).is_some() {
+            tasks.check_startup();
+            send(&tasks.starting(), SignalNumber::KILL);
+        }
+        Remaining::Processes(self.kill_unstarted_at)
+    }
+
+    /// Returns false while a process is left in the cgroup. Such a process is either exiting or was
+    /// put there from outside.
+    fn remove_cgroup(&mut self, context: &StepContext, user: &mut UserChannel) -> bool {
+        if self.usage.is_none() {
+            let usage = self.usage.insert(cgroup::measure(&context.cgroup));
+            if usage.oom_kills > 0 {
+                user.notify(notices::out_of_memory(context, usage.oom_kills));
+            }
+        }
+        let is_empty = context.cgroup.remove();
+        if !is_empty {
+            context.cgroup.kill();
+        }
+        is_empty
+    }
+
+    /// Tasks that were never forked count as terminated, so that crun does not report success.
+    pub(crate) fn worst_exit(&self, context: &StepContext, tasks: &Tasks) -> Exit {
+        match self.has_unforked_tasks(context) {
+            true => Exit { code: 0, signal: SignalNumber::TERM.get() as u8 },
+            false => tasks.worst_exit(),
+        }
+    }
+}

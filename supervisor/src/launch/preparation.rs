@@ -1,0 +1,235 @@
+//! Takes a step from its launch to running tasks, in stages that never block.
+//!
+//! Between stages the main loop hears craned and crun, and runs the timers. While the job is suspended,
+//! nothing of the user's is started and no stage times out.
+
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use crane_model::step::{Io, StepRole};
+use crane_model::warnings::Timers;
+use crane_model::wire::Envelope;
+use nix::poll::PollFd;
+use nix::unistd::Pid;
+
+use super::cgroup;
+use super::connect::{BACKLOG_RETRY, RemoteConnection, connect_locally};
+use super::exec::TaskLaunch;
+use super::spool_files::{CANNOT_WRITE, ProcessList, write_script};
+use super::timeout::Timeout;
+use crate::context::StepContext;
+use crate::environment;
+use crate::io::streams::Streams;
+use crate::io::user_channel::UserChannel;
+use crate::mpi::PmiClient;
+use crate::process::lookup::Lookup;
+use crate::process::tasks::Tasks;
+use crate::process::user::UnixUser;
+use crate::signals::status_file;
+
+/// How long the PMI server has to load its library, which may be on a slow file system.
+const PMI_START_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Dropping it abandons the preparation. Tasks that have been forked are left to the caller.
+pub(crate) struct Preparation {
+    stage: Stage,
+    timeout: Timeout,
+    /// An error in setting up the spool or the cgroup is kept until crun is connected and can show it.
+    processes: anyhow::Result<ProcessList>,
+    /// For the frames to crun and to the PMI server.
+    envelope: Envelope,
+}
+
+enum Stage {
+    ConnectingToCrun(RemoteConnection),
+    Connected,
+    /// For calloc's environment. Any other step has tasks, which look the user up themselves.
+    LookingUpUser(Lookup),
+    StartingPmiServer(Vec<PmiClient>),
+    /// Every task has been forked, and some have not called `exec` yet.
+    StartingTasks,
+}
+
+pub(crate) enum Failure {
+    /// The user has ended crun, so nobody wants the step any more.
+    CrunHasGone,
+    Error(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl Preparation {
+    /// Writes the spool files and creates the cgroup, which involve only the local disk and the kernel.
+    pub(crate) fn begin(context: &mut StepContext, timers: &Timers, envelope: Envelope) -> Self {
+        Self {
+            stage: Stage::ConnectingToCrun(RemoteConnection::NotStarted),
+            timeout: Timeout::default(),
+            processes: set_up_node(context, timers),
+            envelope,
+        }
+    }
+
+    /// Goes through the stages until one has to wait. On an error, `tasks` holds those already forked.
+    pub(crate) fn advance(
+        &mut self,
+        context: &mut StepContext,
+        timers: &Timers,
+        user: &mut UserChannel,
+        tasks: &mut Tasks,
+    ) -> Result<(), Failure> {
+        let is_suspended = timers.run_control().suspended;
+        if is_suspended {
+            self.timeout.restart();
+        }
+        if !self.connect_to_crun(context, user)? {
+            return Ok(());
+        }
+        let processes = self.processes.as_mut().map_err(|error| anyhow!("{error:#}"))?;
+        if is_suspended {
+            return Ok(());
+        }
+        let no_mpi =
+            |context: &StepContext| format!("--mpi cannot work on {}", context.options.node);
+        context.update_job_end(timers);
+
+        let pmi_clients = match (&mut self.stage, user.streams().zip(context.step.program.mpi)) {
+            (Stage::Connected, _) if context.step.role == StepRole::Allocation => {
+                let ids = context.step.user;
+                let name = || UnixUser::look_up(ids).map_or(ids.uid.to_string(), |user| user.name);
+                let lookup = Lookup::start(|| Ok(name())).context("cannot start a process")?;
+                self.stage = Stage::LookingUpUser(lookup);
+                return Ok(());
+            }
+            (Stage::Connected, Some((streams, mpi))) => {
+                let clients =
+                    streams.start_pmi_server(context, mpi).with_context(|| no_mpi(context))?;
+                self.stage = Stage::StartingPmiServer(clients);
+                self.timeout = Timeout::after(PMI_START_TIMEOUT);
+                return Ok(());
+            }
+            (Stage::Connected, None) => Vec::new(),
+            (Stage::LookingUpUser(lookup), _) => {
+                let answer = lookup.answer().context("cannot look the user up")?;
+                let Some(user_name) = answer else { return Ok(()) };
+                user.grant_allocation(environment::of_allocation(context, &user_name));
+                Vec::new()
+            }
+            (Stage::StartingPmiServer(clients), streams) => {
+                let server = streams.and_then(|(streams, _)| streams.pmi_server.as_mut());
+                let is_ready = server.map_or(Ok(false), |server| server.check_ready(clients));
+                match is_ready.with_context(|| no_mpi(context))? {
+                    true => std::mem::take(clients),
+                    false if !self.timeout.has_expired() => return Ok(()),
+                    false => Err(anyhow!("its server does not answer").context(no_mpi(context)))?,
+                }
+            }
+            (Stage::ConnectingToCrun(_) | Stage::StartingTasks, _) => return Ok(()),
+        };
+
+        (self.stage, self.timeout) = (Stage::StartingTasks, Timeout::default());
+        let mut pmi_clients = pmi_clients.into_iter();
+        for &rank in &context.ranks {
+            let stdio = user.open_task_stdio(rank).map_err(anyhow::Error::new)?;
+            let pmi = pmi_clients.next().unwrap_or_default();
+            tasks.add(TaskLaunch { context, rank, stdio, pmi }.fork(processes)?);
+        }
+        user.streams().into_iter().for_each(Streams::accept_input);
+        // The script and environment can be large, and each task now has its own copy.
+        context.step.payload = Default::default();
+        Ok(())
+    }
+
+    /// Returns whether that stage is over.
+    fn connect_to_crun(
+        &mut self,
+        context: &StepContext,
+        user: &mut UserChannel,
+    ) -> Result<bool, Failure> {
+        let Stage::ConnectingToCrun(remote) = &mut self.stage else { return Ok(true) };
+        let streams = |socket| UserChannel::Crun(Streams::new(context, socket, self.envelope));
+        *user = match &context.step.program.io {
+            Io::Files(files) => UserChannel::for_batch_job(files),
+            Io::Crun(number) => {
+                let socket = connect_locally(*number, context.step.user.uid);
+                let Some(socket) = socket.map_err(|_| Failure::CrunHasGone)? else {
+                    self.timeout = Timeout::after(BACKLOG_RETRY);
+                    return Ok(false);
+                };
+                streams(Box::new(socket))
+            }
+            Io::Callback(callback) => {
+                let (node, address) = (&context.options.node, &callback.address);
+                let socket = remote.advance(context, callback, &mut self.timeout);
+                let socket =
+                    socket.with_context(|| format!("{node} cannot reach crun at {address}"))?;
+                let Some(socket) = socket else { return Ok(false) };
+                streams(socket)
+            }
+        };
+        (self.stage, self.timeout) = (Stage::Connected, Timeout::default());
+        Ok(true)
+    }
+
+    pub(crate) fn has_forked_tasks(&self) -> bool {
+        matches!(self.stage, Stage::StartingTasks)
+    }
+
+    pub(crate) fn child_exited(&mut self, pid: Pid, status: ExitStatus) {
+        match &mut self.stage {
+            Stage::ConnectingToCrun(remote) => remote.child_exited(pid, status),
+            Stage::LookingUpUser(lookup) => lookup.child_exited(pid, status),
+            _ => {}
+        }
+    }
+
+    /// When [`Self::advance`] must be called, even if nothing has happened.
+    pub(crate) fn wake_at(&self) -> Option<Duration> {
+        self.timeout.expires_at
+    }
+
+    /// The socket that the current stage waits on.
+    pub(crate) fn poll_fd<'a>(
+        &'a self,
+        timers: &Timers,
+        user: &'a UserChannel,
+    ) -> Option<PollFd<'a>> {
+        match (&self.stage, user) {
+            (Stage::ConnectingToCrun(remote), _) => remote.poll_fd(),
+            (Stage::StartingPmiServer(_), UserChannel::Crun(streams))
+                if !timers.run_control().suspended =>
+            {
+                streams.pmi_server.as_ref()?.poll_fd()
+            }
+            _ => None,
+        }
+    }
+
+    /// What the step is waiting for, in words that follow "it was still".
+    pub(crate) fn activity(&self, tasks: &Tasks) -> &'static str {
+        match self.stage {
+            Stage::ConnectingToCrun(RemoteConnection::Resolving(_)) => "looking up crun's host",
+            Stage::ConnectingToCrun(_) => "connecting to crun",
+            Stage::Connected => "waiting for the job to be resumed",
+            Stage::StartingPmiServer(_) => "starting the PMI server",
+            Stage::StartingTasks if tasks.user().is_some() => {
+                "opening its working directory, its files or its program"
+            }
+            Stage::LookingUpUser(_) | Stage::StartingTasks => "looking up the user",
+        }
+    }
+}
+
+fn set_up_node(context: &mut StepContext, timers: &Timers) -> anyhow::Result<ProcessList> {
+    status_file::write(context, timers).context(CANNOT_WRITE)?;
+    context.cgroup = cgroup::create(context)?;
+    let processes = ProcessList::create(context)?;
+    if context.step.role == StepRole::Batch {
+        write_script(context).context("cannot write the script to the spool")?;
+    }
+    Ok(processes)
+}

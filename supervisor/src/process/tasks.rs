@@ -1,0 +1,125 @@
+//! The step's tasks on this node, from their fork to their exit.
+//!
+//! The supervisor is a subreaper, so no process can leave its tree, and the step is over exactly
+//! when the supervisor has no children.
+
+use std::io::{self, ErrorKind, PipeReader, Read};
+use std::os::fd::AsFd;
+use std::process::ExitStatus;
+
+use crane_model::job::Exit;
+use crane_model::warnings::SignalSpec;
+use crane_process::Process;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags};
+use nix::unistd::Pid;
+
+use super::user::UnixUser;
+
+pub(crate) struct Task {
+    pub rank: u32,
+    pub process: Process,
+    pub exit: Option<Exit>,
+    /// Warnings that the task was sent while it had no handler for them.
+    pub unhandled: Vec<SignalSpec>,
+    /// Open until the task calls `exec` or dies. The task writes its [`UnixUser`] there once it has
+    /// become that user, and then the error if it cannot start.
+    startup_pipe: Option<PipeReader>,
+    startup_output: Vec<u8>,
+}
+
+impl Task {
+    pub(crate) fn new(rank: u32, process: Process, startup_pipe: PipeReader) -> io::Result<Self> {
+        fcntl(&startup_pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        Ok(Self {
+            rank,
+            process,
+            exit: None,
+            unhandled: Vec::new(),
+            startup_pipe: Some(startup_pipe),
+            startup_output: Vec::new(),
+        })
+    }
+
+    /// Why the task could not start its program. Call it when the task has exited.
+    pub(crate) fn launch_error(&mut self) -> Option<String> {
+        self.read_startup_pipe();
+        let output = &self.startup_output[..];
+        let error = UnixUser::decode(output).map_or(output, |(_, rest)| rest);
+        (!error.is_empty()).then(|| String::from_utf8_lossy(error).into_owned())
+    }
+
+    fn is_starting(&self) -> bool {
+        self.startup_pipe.is_some()
+    }
+
+    fn read_startup_pipe(&mut self) {
+        let mut buffer = [0; 1024];
+        while let Some(pipe) = &mut self.startup_pipe {
+            match pipe.read(&mut buffer) {
+                Ok(length @ 1..) => self.startup_output.extend(&buffer[..length]),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                _ => self.startup_pipe = None,
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Tasks(Vec<Task>);
+
+impl Tasks {
+    pub(crate) fn add(&mut self, task: Task) {
+        self.0.push(task);
+    }
+
+    /// Finds out which tasks have called `exec` since the last call.
+    pub(crate) fn check_startup(&mut self) {
+        self.0.iter_mut().for_each(Task::read_startup_pipe);
+    }
+
+    /// The tasks that had not called `exec` when last checked.
+    pub(crate) fn starting(&self) -> Vec<Process> {
+        self.0.iter().filter(|task| task.is_starting()).map(|task| task.process).collect()
+    }
+
+    /// For each task that is starting, in the order of their forks, wakes `poll` at its `exec`.
+    pub(crate) fn startup_pipes(&self) -> impl Iterator<Item = PollFd<'_>> {
+        let pipes = self.0.iter().filter_map(|task| task.startup_pipe.as_ref());
+        // POLLHUP is always reported, and the data that comes before it can wait.
+        pipes.map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::empty()))
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The job's user, once some task has looked it up.
+    pub(crate) fn user(&self) -> Option<UnixUser> {
+        self.0.iter().find_map(|task| Some(UnixUser::decode(&task.startup_output)?.0))
+    }
+
+    /// Records an exit, and returns the task if the process was one.
+    pub(crate) fn exited(&mut self, pid: Pid, status: ExitStatus) -> Option<&mut Task> {
+        let task = self.running_mut().find(|task| task.process.pid == pid)?;
+        task.exit = Some(status.into());
+        Some(task)
+    }
+
+    pub(crate) fn running_mut(&mut self) -> impl Iterator<Item = &mut Task> {
+        self.0.iter_mut().filter(|task| task.exit.is_none())
+    }
+
+    pub(crate) fn any_running(&self) -> bool {
+        self.0.iter().any(|task| task.exit.is_none())
+    }
+
+    /// The first process of each task that is still running.
+    pub(crate) fn leaders(&self) -> Vec<Process> {
+        self.0.iter().filter(|task| task.exit.is_none()).map(|task| task.process).collect()
+    }
+
+    pub(crate) fn worst_exit(&self) -> Exit {
+        Exit::worst(self.0.iter().filter_map(|task| task.exit))
+    }
+}
