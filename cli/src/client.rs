@@ -4,5 +4,6 @@ pub(crate) mod changes;
 pub(crate) mod clusters;
 pub(crate) mod controller;
 pub(crate) mod discovery;
+pub(crate) mod job_watch;
 pub(crate) mod notices;
 pub(crate) mod own_job;

@@ -65,7 +65,7 @@ pub(super) async fn run(Options { address, install_dir }: Options) -> anyhow::Re
         // A controller that was started without certificates must restart to open its port.
         service.stop().await?;
     }
-    let mut controller = Controller::of(&site);
+    let mut controller = Controller::new(&site);
     service.start(async || controller.cluster().await.map(drop)).await?;
     print_diagnostic("crane", format_args!("the controller is running, from {}", Printable(&path)));
     print_diagnostic(

@@ -172,7 +172,7 @@ async fn check_credentials(
 
 /// Fails until craned is serving.
 async fn describe(site: &HostConfig, host: &HostIdentity) -> anyhow::Result<String> {
-    let cluster = Controller::of(site).cluster().await?;
+    let cluster = Controller::new(site).cluster().await?;
     if host.role == HostRole::Login {
         return Ok(format!("{} as a login host", cluster.name));
     }

@@ -49,7 +49,7 @@ pub(super) async fn print(
         uses: token_options.uses.or(token_options.login.then_some(1)),
     };
     let IssuedJoinToken { controller, token, expires } =
-        controller.ask(async |client| client.invite(&request).await).await?;
+        controller.call(async |client| client.invite(&request).await).await?;
     let hosts = match request.uses {
         None => format!("each {} host", request.role),
         Some(1) => format!("one {} host", request.role),

@@ -79,7 +79,7 @@ async fn send(
 ) -> anyhow::Result<Vec<Vec<anyhow::Result<JobChanged>>>> {
     let key = SubmissionKey(crane_process::random());
     let request = BulkChange { key, targets: targets.to_vec(), change, force };
-    let reply = controller.ask(async |client| client.change_jobs(&request).await).await?;
+    let reply = controller.call(async |client| client.change_jobs(&request).await).await?;
     let targets = reply.targets.into_iter().map(|target| target.results.into_iter());
     Ok(targets.map(|results| results.map(|result| result.map_err(refused)).collect()).collect())
 }

@@ -1,4 +1,4 @@
-//! Finds the file that leads to the cluster.
+//! Finds the cluster's configuration file.
 
 use std::path::{Path, PathBuf};
 
@@ -6,12 +6,12 @@ use anyhow::Context;
 use crane_process::short_host_name;
 
 pub(crate) const SYSTEM_DIR: &str = "/etc/crane";
-/// A controller's file.
+/// The file name on a controller's host.
 pub(crate) const CONFIG_NAME: &str = "config.yaml";
-/// What `crane join` writes.
+/// The file name on a joined host, where `crane join` writes it.
 pub(crate) const HOST_NAME: &str = "host.yaml";
 
-/// The order in which a command looks. A controller's host that is also a node has both.
+/// The names in the order that a command tries them. A controller's host that is also a node has both.
 pub(crate) const FOR_COMMANDS: &[&str] = &[CONFIG_NAME, HOST_NAME];
 
 /// `--config`, then `CRANE_CONF`, then the system's file of one of these names, then the personal
@@ -31,7 +31,7 @@ pub(crate) fn find_in(dir: &Path, names: &[&str]) -> Option<PathBuf> {
     names.iter().map(|name| dir.join(name)).find(|path| path.exists())
 }
 
-/// It is per host, because homes are often shared.
+/// The personal cluster's directory. It is per host, because home directories are often shared.
 pub(crate) fn personal_dir() -> anyhow::Result<PathBuf> {
     let state =
         std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());

@@ -77,7 +77,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let work_dir = &spec.program.work_dir;
     ensure!(work_dir.is_dir(), "cannot work in {}: it is not a folder", Printable(work_dir));
     let job = JobSubmission { key: random_key(), spec, payload: request.payload(OsString::new())? };
-    let accepted = controller.ask(async |client| client.submit_job(&job).await).await;
+    let accepted = controller.call(async |client| client.submit_job(&job).await).await;
     let accepted = accepted
         .map_err(|error| request.explain(invocation, "Job submit/allocate failed", error))?;
     let mut watch = Watch::begin(invocation, controller, &request, accepted, true);

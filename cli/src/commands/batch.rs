@@ -50,7 +50,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let mut refusal = None;
     for _ in 0..request.repeat.unwrap_or(1) {
         submission.key = random_key();
-        match controller.ask(async |client| client.submit_job(&submission).await).await {
+        match controller.call(async |client| client.submit_job(&submission).await).await {
             Ok(accepted) if submission.spec.is_trial => {
                 invocation.notices(&accepted.notices);
                 return Ok(0);

@@ -100,13 +100,13 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
                 apply_relative(&mut controller, job, skipped, &mut spec).await?;
             }
             let step = StepSubmission { key, job, run, spec: step_spec(spec, &request), payload };
-            let accepted = controller.ask(async |client| client.submit_step(&step).await).await;
+            let accepted = controller.call(async |client| client.submit_step(&step).await).await;
             let headline = format_args!("Unable to create step for job {job}");
             accepted.map_err(|error| request.explain(invocation, headline, error))?
         }
         None => {
             let job = JobSubmission { key, spec, payload };
-            let accepted = controller.ask(async |client| client.submit_job(&job).await).await;
+            let accepted = controller.call(async |client| client.submit_job(&job).await).await;
             accepted.map_err(|error| {
                 request.explain(invocation, "Unable to allocate resources", error)
             })?

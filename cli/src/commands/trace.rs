@@ -58,7 +58,7 @@ pub(crate) async fn run(Options { job, format, config }: Options) -> anyhow::Res
     let mut controller = Controller::find(config.as_deref())?;
     let job = find(&mut controller, &job).await?;
     let request = TraceRequest { job: job.id };
-    let trace = controller.ask(async |client| client.query_trace(&request).await).await?;
+    let trace = controller.call(async |client| client.query_trace(&request).await).await?;
     let timeline = Timeline::new(&job, trace);
     timeline.notices.iter().for_each(|notice| print_diagnostic("crane", notice));
     let mut out = BufWriter::new(io::stdout().lock());

@@ -96,7 +96,7 @@ async fn answers(
     let pending = JobSelection { jobs: pending.map(|job| job.id).collect() };
     let details = match pending.jobs.is_empty() {
         true => Vec::new(),
-        false => controller.ask(async |client| client.query_waits(&pending).await).await?.waits,
+        false => controller.call(async |client| client.query_waits(&pending).await).await?.waits,
     };
 
     let mut answers = Vec::new();

@@ -177,7 +177,7 @@ impl Cluster {
     }
 
     async fn start_controller(&mut self, lifetime: Lifetime) -> anyhow::Result<Controller> {
-        let mut controller = Controller::find(Some(self.paths().config()))?.impatient();
+        let mut controller = Controller::find(Some(self.paths().config()))?.without_retries();
         // A controller that was just killed holds its lock a little longer, so retry the start.
         let deadline = Instant::now() + DAEMON_TIMEOUT;
         while controller.cluster().await.is_err() {

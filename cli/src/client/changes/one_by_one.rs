@@ -64,7 +64,7 @@ async fn change_target(
         for &job in &jobs {
             let key = Some(SubmissionKey(crane_process::random()));
             let request = ChangeRequest { job, change, force, key };
-            results.push(controller.ask(async |client| client.change_job(&request).await).await);
+            results.push(controller.call(async |client| client.change_job(&request).await).await);
         }
         let is_array =
             results.iter().flatten().any(|changed: &Changed| changed.before.array.is_some());
@@ -94,7 +94,7 @@ async fn select(
     change: Change,
     with_ended: bool,
 ) -> anyhow::Result<Vec<JobId>> {
-    let selected = controller.ask(async |client| client.select_jobs(wanted).await).await;
+    let selected = controller.call(async |client| client.select_jobs(wanted).await).await;
     let selected = selected.map(|selection| selection.jobs);
     let is_requeue = matches!(change, Change::Requeue { .. });
     let needs_history = match &selected {
@@ -106,7 +106,7 @@ async fn select(
     }
     let query = JobQuery { ids: vec![wanted.job], history: true, ..JobQuery::default() };
     let read = async |client: &mut ApiClient| client.query_jobs(&query).await?.all().await;
-    let jobs = controller.ask(read).await?.into_iter().map(|report| report.job);
+    let jobs = controller.call(read).await?.into_iter().map(|report| report.job);
     let ended = jobs.filter(|job| job.outcome().is_some() && job.is_among(wanted));
     let ended: Vec<JobId> =
         ended.map(|job| job.id).take(if is_requeue { usize::MAX } else { 1 }).collect();

@@ -11,6 +11,7 @@ use super::follow::Follower;
 use crate::base::dialect::Dialect;
 use crate::base::invocation::Invocation;
 use crate::client::controller::Controller;
+use crate::client::job_watch::JobWatch;
 
 /// Output files are polled, since a shared file system does not notify of changes.
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(50);
@@ -78,8 +79,10 @@ async fn until_ended(
     follower: &mut Option<Follower>,
     quiet: bool,
 ) -> anyhow::Result<JobInfo> {
-    let mut watch =
-        controller.watch(JobQuery { steps: StepSelection::One(StepId::Batch), ..JobQuery::of(id) });
+    let mut watch = JobWatch::new(
+        controller,
+        JobQuery { steps: StepSelection::One(StepId::Batch), ..JobQuery::of(id) },
+    );
     let mut announces_queueing = follower.is_some() && !quiet;
     let mut run_announced_held = None;
     loop {

@@ -55,7 +55,7 @@ pub(super) async fn apply(
     fields: &JobPatch,
 ) -> u8 {
     let update = JobUpdate { job: job.clone(), fields: fields.clone() };
-    match controller.ask(async |client| client.amend_job(&update).await).await {
+    match controller.call(async |client| client.amend_job(&update).await).await {
         Ok(reply) => {
             invocation.notices(&reply.notices);
             0

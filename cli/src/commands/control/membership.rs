@@ -18,7 +18,7 @@ pub(super) async fn reconfigure(invocation: &Invocation, words: &[String]) -> an
         .into());
     }
     let done = Controller::find(invocation.config())?
-        .ask(async |client| client.reconfigure().await)
+        .call(async |client| client.reconfigure().await)
         .await?;
     invocation.notices(&done.notices);
     Ok(0)
@@ -38,7 +38,7 @@ pub(super) async fn delete(invocation: &Invocation, hosts: &str) -> anyhow::Resu
     let hosts: HostList = hosts.parse().map_err(|why| UsageError(format!("NodeName: {why}")))?;
     let removal = RemoveHostsRequest { hosts };
     let mut controller = Controller::find(invocation.config())?;
-    let done = controller.once(async |client| client.remove_hosts(&removal).await).await?;
+    let done = controller.call_once(async |client| client.remove_hosts(&removal).await).await?;
     invocation.notices(&done.notices);
     Ok(0)
 }
@@ -46,7 +46,7 @@ pub(super) async fn delete(invocation: &Invocation, hosts: &str) -> anyhow::Resu
 pub(super) async fn members(invocation: &Invocation, names: &[&str]) -> anyhow::Result<Vec<Line>> {
     let chosen = names.first().map(|_| names.join(",").parse::<HostList>()).transpose()?;
     let mut registry = Controller::find(invocation.config())?
-        .ask(async |client| client.query_hosts().await)
+        .call(async |client| client.query_hosts().await)
         .await?;
     registry
         .members

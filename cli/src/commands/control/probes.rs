@@ -8,14 +8,15 @@ use crate::base::invocation::Invocation;
 use crate::base::output::outln;
 use crate::base::usage::UsageError;
 use crate::client::controller::Controller;
+use crate::client::job_watch::JobWatch;
 
 /// Checks that the controller answers.
 pub(super) async fn ping(invocation: &Invocation) -> anyhow::Result<u8> {
-    let mut controller = Controller::find(invocation.config())?.impatient();
+    let mut controller = Controller::find(invocation.config())?.without_retries();
     let answer =
-        controller.ask(async |client| client.watch_controllers().await?.next().await).await;
+        controller.call(async |client| client.watch_controllers().await?.next().await).await;
     let leader = answer.iter().flatten().flat_map(|controllers| &controllers.addresses);
-    let host = match leader.chain(controller.site().reach.addresses()).next() {
+    let host = match leader.chain(controller.config().reach.addresses()).next() {
         Some(address) => address.host.clone(),
         None => nix::unistd::gethostname()?.to_string_lossy().into_owned(),
     };
@@ -33,7 +34,7 @@ pub(super) async fn wait_job(invocation: &Invocation, words: &[String]) -> anyho
     // Query first, because a watch would wait forever for a controller that is down.
     let query = JobQuery::of(id);
     controller.jobs(&query).await?.pop().with_context(|| format!("there is no job {id}"))?;
-    let mut watch = controller.watch(query);
+    let mut watch = JobWatch::new(&controller, query);
     loop {
         let Some(job) = watch.next().await? else { continue };
         let state = &job.state;

@@ -30,7 +30,7 @@ enum Incoming {
 
 impl Listener {
     pub(crate) async fn open(controller: &mut Controller) -> anyhow::Result<Self> {
-        if controller.site().reach != ControllerLocation::OneHost {
+        if controller.config().reach != ControllerLocation::OneHost {
             let (callback, connections) = super::tcp_listener::open(controller).await?;
             return Ok(Self {
                 io: Io::Callback(callback),

@@ -23,7 +23,7 @@ pub(crate) async fn open(
     let key = Key::generate()?;
     let request = CertificateRequest { key: key.public() };
     let CrunCertificate { certified, host, ports } =
-        controller.ask(async |client| client.certify_crun(&request).await).await?;
+        controller.call(async |client| client.certify_crun(&request).await).await?;
     let acceptor = TlsAcceptor::from(Credentials::new(key, certified).server()?);
 
     let at = |port| Address { host: host.clone(), port };

@@ -13,6 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::base::dialect::Dialect;
 use crate::base::invocation::Invocation;
 use crate::client::controller::Controller;
+use crate::client::job_watch::JobWatch;
 use crate::submit::Request;
 
 /// Once the tasks are done, how long to wait for the controller to know it too, so that the next
@@ -47,8 +48,9 @@ impl<'a> Watch<'a> {
         let notices = request.notices.iter().chain(&notices).filter(|_| !request.quiet);
         notices.for_each(|notice| invocation.notice(notice));
         let query = JobQuery { steps: StepSelection::One(step.step), ..JobQuery::of(step.job) };
-        let reports =
-            unfold(controller.watch(query), async |mut watch| Some((watch.next().await, watch)));
+        let reports = unfold(JobWatch::new(&controller, query), async |mut watch| {
+            Some((watch.next().await, watch))
+        });
         Self {
             step,
             verdict: None,
