@@ -22,29 +22,30 @@
 //! The parts talk through channels and take the time from a [`clock`]. Only [`startup`] gives them
 //! threads, so the fault simulation can run the same code step by step.
 
-pub mod batch;
+pub(crate) mod batch;
 mod clock;
-pub mod committer;
+pub(crate) mod committer;
 mod event_loop;
 mod feed;
 mod handle;
-pub mod inbox;
-pub mod links;
-pub mod lookup;
+pub(crate) mod inbox;
+pub(crate) mod links;
+pub(crate) mod lookup;
 mod mailer;
-pub mod message;
-pub mod node_event;
+pub(crate) mod message;
+pub(crate) mod node_event;
 mod observer;
 mod publisher;
 mod recent;
 mod requests;
 mod snapshot;
-pub mod startup;
+pub(crate) mod startup;
 mod tracer;
 
 pub(crate) use self::batch::store_failure;
-pub use self::handle::{Grant, Handle, Keyed};
-pub use self::observer::{BatchTiming, CommitObserver};
+pub use self::handle::Handle;
+pub(crate) use self::handle::{Grant, Keyed};
+pub(crate) use self::observer::{BatchTiming, CommitObserver};
 pub use self::requests::Work;
 pub(crate) use self::startup::start;
 pub(crate) use self::tracer::JobTraces;

@@ -28,5 +28,5 @@ pub mod runtime {
     pub use crate::runtime::message::Message;
     pub use crate::runtime::node_event::Connection;
     pub use crate::runtime::startup::Parts;
-    pub use crate::runtime::{Grant, Handle, Keyed, Work};
+    pub use crate::runtime::{Handle, Work};
 }

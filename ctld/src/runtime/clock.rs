@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use crate::core::Now;
 
 /// [`system_time`], except in the fault simulation.
-pub type Clock = fn() -> Now;
+pub(super) type Clock = fn() -> Now;
 
 pub(super) fn system_time() -> Now {
     Now { wall: Timestamp::now(), monotonic: monotonic() }

@@ -111,13 +111,16 @@ impl EventLoop {
         }
     }
 
-    /// Decides at most one batch, and then runs reads while that batch is being written.
+    /// Decides at most one batch, and runs reads for a short while.
     pub fn advance(&mut self) {
+        if self.reads_go_first() {
+            self.run_reads();
+        }
         let is_batch_due = self.is_batch_due((self.clock)());
         if is_batch_due {
             self.decide_batch();
         }
-        if is_batch_due || self.may_read_now() {
+        if is_batch_due || self.inbox.is_empty() {
             self.run_reads();
         }
     }
@@ -125,7 +128,8 @@ impl EventLoop {
     /// How soon [`Self::advance`] is needed if no message comes.
     pub fn timeout(&self) -> Option<Duration> {
         let now = (self.clock)();
-        if self.is_batch_due(now) || (!self.reads.is_empty() && self.may_read_now()) {
+        let may_read = self.inbox.is_empty() || self.reads_go_first();
+        if self.is_batch_due(now) || (may_read && !self.reads.is_empty()) {
             return Some(Duration::ZERO);
         }
         match &self.retry {
@@ -145,10 +149,11 @@ impl EventLoop {
         }
     }
 
-    /// A read waits for the next batch if events came before it, since it may be about them. While
-    /// commits fail it cannot wait.
-    fn may_read_now(&self) -> bool {
-        self.inbox.is_empty() || (self.retry.is_some() && self.in_flight.is_empty())
+    /// A read usually follows the events that came before it, since it may be about them. It
+    /// overtakes a backlog, and events that are waiting because commits fail.
+    fn reads_go_first(&self) -> bool {
+        let is_failing = self.retry.as_ref().is_some_and(|retry| !retry.backoff.is_zero());
+        self.inbox.has_backlog() || (is_failing && self.in_flight.is_empty())
     }
 
     fn decide_batch(&mut self) {

@@ -49,14 +49,12 @@ pub struct Grant {
 
 impl Handle {
     /// Runs `mutation` on the core, and answers once its batch is on disk.
-    pub async fn mutate<T: Send + 'static, E: Into<ApiError>>(
+    pub async fn mutate<T: Send + 'static>(
         &self,
-        mutation: impl FnOnce(&mut Cluster, Now) -> Result<T, E> + Send + 'static,
+        mutation: impl FnOnce(&mut Cluster, Now) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
         call(|reply| {
-            let mutation = |batch: OpenBatch<'_>| {
-                hold(reply, mutation(batch.cluster, batch.now).map_err(Into::into))
-            };
+            let mutation = |batch: OpenBatch<'_>| hold(reply, mutation(batch.cluster, batch.now));
             self.send(Message::Mutation(Box::new(mutation)));
         })
         .await

@@ -52,6 +52,11 @@ impl Inbox {
         self.node_events.is_empty() && self.mutations.is_empty()
     }
 
+    /// Whether more nodes' events are waiting than a user should wait for.
+    pub(super) fn has_backlog(&self) -> bool {
+        self.node_events.len() > self.limits.max_node_events_before_user
+    }
+
     /// Whether to decide another batch while `in_flight` others are still on their way to disk.
     pub(super) fn is_worth_pipelining(&self, in_flight: usize) -> bool {
         in_flight < self.limits.max_in_flight

@@ -14,7 +14,7 @@ pub enum Message {
 }
 
 /// A request that may change the core.
-pub type Mutation = Box<dyn FnOnce(OpenBatch<'_>) -> HeldReply + Send>;
+pub(super) type Mutation = Box<dyn FnOnce(OpenBatch<'_>) -> HeldReply + Send>;
 
 /// The batch that a mutation is applied in.
 pub struct OpenBatch<'a> {
