@@ -21,6 +21,7 @@ mod correlating_spans;
 mod drawing_traces;
 mod ending_jobs;
 mod escaping_user_text;
+mod failing_commits;
 mod failing_over;
 mod filling_disks;
 mod flooding_the_controller;

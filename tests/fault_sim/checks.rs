@@ -1,208 +1,243 @@
-//! What must hold, judged by comparing the store with what really happened.
+//! Tests the invariants, by comparing the store with what really happened and with what was said.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use crane_model::{Cause, Job, JobId, JobState, NodeName, Role, Step, StepKey};
+use crane_model::api::SubmissionKey;
+use crane_model::job::{EndReason, Job, JobState};
+use crane_model::node::NodeName;
+use crane_model::step::{Step, StepKey, StepRole};
+use crane_model::wire::{StepAction, StepCommand, ToNode};
 
-use super::world::{World, clock};
+use crate::invariant::Invariant::*;
+use crate::store::{JobHashes, hash, host_identity};
+use crate::users::ROOT;
+use crate::world::{World, clock};
 
 /// Long enough for any order to arrive, when nothing is wrong.
-const DELIVERY: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Promise {
-    NoJobIsLost,
-    ASubmissionMakesOneJob,
-    ARunStartsAtMostOnce,
-    /// Except on a node that was written off, which then takes no work until it is clear.
-    NoProcessOutlivesItsJob,
-    /// Changes of terms, and orders to end.
-    OrdersArrive,
-    /// A step's clock never leads its job's.
-    NoWarningIsEarly,
-    NoRunFollowsACancel,
-    /// A run ends only for something that really befell it.
-    ResultsAreTrue,
-    /// And leaves nothing in the spool, nor allocated.
-    EverythingEnds,
-}
-
-pub(super) type Breach = (Promise, String);
-
-#[derive(Default)]
-pub(super) struct Truth {
-    /// By the name that only its submission has.
-    pub acknowledged: Vec<(OsString, StepKey)>,
-    /// With the run that the cancel met.
-    pub cancelled: BTreeSet<(JobId, u32)>,
-    /// It was asked for, and the answer may have been lost.
-    pub maybe_cancelled: BTreeSet<JobId>,
-    pub maybe_suspended: BTreeSet<JobId>,
-    /// Rebooted, or set down.
-    pub failed_nodes: BTreeSet<NodeName>,
-    pub exited: BTreeSet<StepKey>,
-    pub orphaned: BTreeSet<StepKey>,
-    started: BTreeSet<(usize, StepKey)>,
-}
+const DELIVERY_TIME: Duration = Duration::from_secs(1);
 
 impl World {
-    fn require(&mut self, promise: Promise, holds: bool, how: std::fmt::Arguments<'_>) {
-        if !holds {
-            self.break_promise(promise, how.to_string());
+    fn has_ended(&self, step: StepKey) -> bool {
+        let records = self.store.records();
+        records.runs.get(&(step.job, step.run)).is_some_and(|job| job.outcome().is_some())
+    }
+
+    /// For a request that has been acknowledged.
+    pub(crate) fn check_key_is_stored(&mut self, key: SubmissionKey) {
+        let holds = self.store.records().keys.contains_key(&key);
+        self.require(NothingIsRevealedEarly, holds, format_args!("{key:?} was acknowledged"));
+    }
+
+    /// For a frame that the controller has just sent.
+    pub(crate) fn check_order_is_stored(&mut self, node: usize, frame: &ToNode) {
+        let ToNode::Order(StepCommand { step: key, action }) = frame else { return };
+        let records = self.store.records();
+        let step = records.steps.get(key);
+        let mut parts = step.into_iter().flat_map(|step| &step.parts);
+        let part = parts.find(|part| part.share.node == self.nodes[node].name);
+        let is_over = step.is_none_or(|step| step.outcome.is_some())
+            || part.is_none_or(|part| part.progress.exit_info().is_some());
+        let holds = match action {
+            StepAction::Launch(_) => part.is_some_and(|part| part.boot.is_some()),
+            StepAction::Revise { terms, .. } => (records.runs.get(&(key.job, key.run)))
+                .is_some_and(|job| job.terms.revision >= terms.revision),
+            StepAction::End(_) => is_over || step.is_some_and(|step| step.ending.is_some()),
+            StepAction::Forget => is_over,
+            _ => true,
+        };
+        drop(records);
+        let how = format_args!("{key:?} was sent {}", action.name());
+        self.require(NothingIsRevealedEarly, holds, how);
+    }
+
+    /// After the event loop or the committer has run. No node ever leaves the configuration, so
+    /// neither has a reason to close a link.
+    pub(crate) fn check_that_nothing_is_dropped(&mut self) {
+        let closed = self.flush_wires();
+        self.require(AFailedCommitDropsNothing, closed == 0, format_args!("{closed} links closed"));
+        let holds = self.store.records().loads == self.controller_starts;
+        self.require(AFailedCommitDropsNothing, holds, format_args!("the jobs were loaded again"));
+    }
+
+    /// After an undo.
+    pub(crate) fn check_core_against_store(&mut self) {
+        let cluster = self.controller.as_ref().unwrap().parts.event_loop.cluster();
+        let jobs: JobHashes = cluster.unfinished().map(|job| (job.id, hash(&job))).collect();
+        let steps = Vec::from_iter(jobs.keys().flat_map(|job| cluster.steps(*job)).cloned());
+        let nodes = cluster.report(clock().wall).nodes;
+        let stored = self.store.records().states.last().cloned().unwrap();
+        let how = format_args!("the core has {jobs:?}, and the store {stored:?}");
+        self.require(TheCoreMatchesTheStore, jobs == stored, how);
+
+        let mut stored = Vec::from_iter(self.store.records().steps.values().cloned());
+        stored.retain(|step| step.outcome.is_none());
+        let how = format_args!("the core has {steps:?}, and the store {stored:?}");
+        self.require(TheCoreMatchesTheStore, steps == stored, how);
+
+        for node in nodes {
+            let records = self.store.records();
+            let shares = records.running_jobs().flat_map(Job::allocations);
+            let cpus: u32 =
+                shares.filter(|it| it.node == node.name).map(|it| it.resources.cpus).sum();
+            let outage = records.nodes.get(&node.name).and_then(|record| record.outage.clone());
+            drop(records);
+            let holds = (node.allocated.cpus, &node.outage) == (cpus, &outage);
+            let how = format_args!("the store has {cpus} CPUs in use and {outage:?} for {node:?}");
+            self.require(TheCoreMatchesTheStore, holds, how);
         }
     }
 
-    fn has_ended(&self, step: StepKey) -> bool {
-        self.disk.read().runs.get(&(step.job, step.run)).is_some_and(|job| job.outcome().is_some())
+    /// While no commit is under way.
+    pub(crate) fn check_authentication(&mut self) {
+        let snapshot = self.controller.as_ref().unwrap().parts.handle.snapshot.clone();
+        for node in Vec::from_iter(self.nodes.iter().map(|node| node.name.clone())) {
+            let has_job =
+                self.store.records().running_jobs().any(|job| job.nodes().0.contains(&node));
+            let caller = snapshot.authenticate_forwarded_user(&host_identity(&node), ROOT);
+            let how = format_args!("{node} got {caller:?}");
+            self.require(AuthenticationMatchesTheStore, caller.is_ok() == has_job, how);
+        }
     }
 
     /// `elapsed` is the step's reading of the job's clock.
-    pub(super) fn check_start(&mut self, node: usize, step: StepKey, elapsed: Duration) {
+    pub(crate) fn check_start(&mut self, node: usize, step: StepKey, elapsed: Duration) {
         let is_first = self.truth.started.insert((node, step));
-        self.require(
-            Promise::ARunStartsAtMostOnce,
-            is_first,
-            format_args!("{step:?} started again"),
-        );
+        self.require(ARunStartsAtMostOnce, is_first, format_args!("{step:?} started again"));
 
         let stale = self.nodes[node].steps.keys().copied().find(|other| self.has_ended(*other));
         let holds = stale.is_none() || self.has_ended(step);
-        self.require(
-            Promise::NoProcessOutlivesItsJob,
-            holds,
-            format_args!("{step:?} met {stale:?}"),
-        );
+        self.require(NoProcessOutlivesItsJob, holds, format_args!("{step:?} met {stale:?}"));
 
-        let owner = self.disk.read().runs.get(&(step.job, step.run)).and_then(|job| {
+        let job_clock = self.store.records().runs.get(&(step.job, step.run)).and_then(|job| {
             let first = self.nodes.iter().find(|node| Some(&node.name) == job.nodes().0.first())?;
-            let owner = first.steps.get(&job.step_key(job.primary_step()))?;
-            Some(owner.timers.elapsed(self.now))
+            let primary = first.steps.get(&job.step_key(job.primary_step()))?;
+            Some(primary.timers.elapsed(self.now))
         });
-        let holds = owner.is_none_or(|truth| elapsed <= truth)
+        let holds = job_clock.is_none_or(|truth| elapsed <= truth)
             || self.truth.maybe_suspended.contains(&step.job);
-        self.require(Promise::NoWarningIsEarly, holds, format_args!("{step:?} leads {owner:?}"));
+        self.require(NoWarningIsEarly, holds, format_args!("{step:?} leads {job_clock:?}"));
     }
 
-    pub(super) fn check_processes(&mut self) {
-        let is_written_off = |node: &NodeName, step: &StepKey| {
-            let records = self.disk.read();
+    pub(crate) fn check_processes(&mut self) {
+        let is_marked_lost = |node: &NodeName, step: &StepKey| {
+            let records = self.store.records();
             let mut parts = records.steps.get(step).into_iter().flat_map(|step| &step.parts);
-            parts
-                .any(|it| it.share.node == *node && it.progress.cause() == Some(Cause::NodeFailure))
+            parts.any(|it| {
+                it.share.node == *node && it.progress.cause() == Some(EndReason::NodeFailure)
+            })
         };
         let left = self.nodes.iter().find_map(|node| {
             let mut steps = node.steps.keys().copied();
-            steps.find(|step| self.has_ended(*step) && !is_written_off(&node.name, step))
+            steps.find(|step| self.has_ended(*step) && !is_marked_lost(&node.name, step))
         });
-        self.require(
-            Promise::NoProcessOutlivesItsJob,
-            left.is_none(),
-            format_args!("{left:?} is left"),
-        );
+        self.require(NoProcessOutlivesItsJob, left.is_none(), format_args!("{left:?} is left"));
     }
 
     /// Every supervisor must soon have all that the store now holds for it.
-    pub(super) fn check_that_orders_arrive(&mut self) {
+    pub(crate) fn check_that_orders_arrive(&mut self) {
         let steps = self.nodes.iter().enumerate();
         let steps =
             steps.flat_map(|(index, node)| node.steps.keys().map(move |step| (index, *step)));
         for (node, step) in steps.collect::<Vec<_>>() {
-            let records = self.disk.read();
+            let records = self.store.records();
             let is_wanted = |step: &Step| step.ending.is_none() && step.outcome.is_none();
             let job = records.runs.get(&(step.job, step.run));
             let job = job.filter(|_| records.steps.get(&step).is_some_and(is_wanted));
             let revision = job.map(|job| job.terms.revision);
             drop(records);
-            self.after(DELIVERY, move |world| {
+            self.after(DELIVERY_TIME, move |world| {
                 let holds = world.nodes[node].steps.get(&step).is_none_or(|supervisor| {
                     let timers = &supervisor.timers;
                     timers.ending().is_some()
-                        || revision.is_some_and(|revision| revision <= timers.terms().revision)
+                        || revision
+                            .is_some_and(|revision| revision <= timers.run_control().revision)
                 });
-                world.require(
-                    Promise::OrdersArrive,
-                    holds,
-                    format_args!("{step:?} has missed one"),
-                );
+                world.require(OrdersArrive, holds, format_args!("{step:?} has missed an order"));
             });
         }
     }
 
-    pub(super) fn check_at_rest(&mut self) {
-        let (jobs, runs) = (self.disk.jobs(), self.disk.read().runs.clone());
+    /// When nothing more is going to happen.
+    pub(crate) fn check_final_state(&mut self) {
+        let (jobs, runs) = (self.store.jobs(), self.store.records().runs.clone());
         for (name, step) in std::mem::take(&mut self.truth.acknowledged) {
             self.check_submission(&name, step, &jobs);
         }
         for (job, run) in std::mem::take(&mut self.truth.cancelled) {
             let holds = !runs.contains_key(&(job, run + 1));
-            self.require(Promise::NoRunFollowsACancel, holds, format_args!("job {job} ran again"));
+            self.require(NoRunFollowsACancel, holds, format_args!("job {job} ran again"));
         }
-        for job in runs.values() {
-            self.check_result(job);
+        let limit_changes = self.store.records().limit_changes.clone();
+        for (job, made) in limit_changes {
+            let holds = self.truth.limit_changes.get(&job).is_some_and(|asked| made <= *asked);
+            let how = format_args!("job {job}'s limit was changed {made} times");
+            self.require(AKeyedChangeAppliesOnce, holds, how);
         }
+        runs.values().for_each(|job| self.check_result(job));
+        let rewritten = self.store.records().rewritten;
+        let how = format_args!("{rewritten:?} changed after it had ended");
+        self.require(ResultsAreTrue, rewritten.is_none(), how);
         for job in jobs {
-            let (id, state) = (job.id, job.state());
-            self.require(
-                Promise::NoJobIsLost,
-                state != JobState::Requeued,
-                format_args!("job {id}"),
-            );
+            let how = format_args!("job {} was requeued, and has no next run", job.id);
+            self.require(NoJobIsLost, job.state() != JobState::Requeued, how);
         }
-        let report = self.controller.as_ref().unwrap().owner.cluster.report(clock().wall);
-        for (index, node) in report.nodes.into_iter().enumerate() {
+        self.require(EverythingEnds, self.calls.is_empty(), format_args!("a call has no answer"));
+
+        let cluster = self.controller.as_ref().unwrap().parts.event_loop.cluster();
+        for (index, node) in cluster.report(clock().wall).nodes.into_iter().enumerate() {
             let (spool, steps) = (self.nodes[index].spool.len(), self.nodes[index].steps.len());
             let is_idle = node.connected && node.outage.is_none() && !node.clearing;
             let holds = is_idle && node.allocated.cpus == 0 && spool + steps == 0;
-            let how = format_args!("{spool} folders and {steps} steps are left on {node:?}");
-            self.require(Promise::EverythingEnds, holds, how);
+            let how = format_args!("{spool} spool entries and {steps} steps are left on {node:?}");
+            self.require(EverythingEnds, holds, how);
         }
     }
 
     fn check_submission(&mut self, name: &OsString, key: StepKey, jobs: &[Job]) {
-        let records = self.disk.read();
+        let records = self.store.records();
         let named = || jobs.iter().filter(|job| job.spec.name == *name);
-        let steps =
-            records.steps.values().filter(|it| it.role == Role::Common && it.spec.name == *name);
+        let steps = records
+            .steps
+            .values()
+            .filter(|it| it.role == StepRole::Common && it.spec.name == *name);
         let made: BTreeSet<StepKey> = named()
-            .map(|job| StepKey { job: job.family(), ..key })
+            .map(|job| StepKey { job: job.array_job_id(), ..key })
             .chain(steps.map(|step| step.key))
             .collect();
         drop(records);
         let tasks: u32 = named().map(Job::count).sum();
         let is_whole =
             named().filter_map(|job| job.spec.array.as_ref()).all(|it| it.tasks.len() == tasks);
-        self.require(Promise::ASubmissionMakesOneJob, made.len() < 2, format_args!("{made:?}"));
-        self.require(
-            Promise::NoJobIsLost,
-            made.contains(&key) && is_whole,
-            format_args!("{key:?}"),
-        );
+        self.require(ASubmissionMakesOneJob, made.len() < 2, format_args!("{made:?}"));
+        self.require(NoJobIsLost, made.contains(&key) && is_whole, format_args!("{key:?}"));
     }
 
     fn check_result(&mut self, job: &Job) {
         let (step, truth) = (job.step_key(job.primary_step()), &self.truth);
         let Some(outcome) = job.outcome() else {
-            return self.break_promise(Promise::EverythingEnds, format!("{job:?} is unfinished"));
+            return self.require(EverythingEnds, false, format_args!("{job:?} is unfinished"));
         };
         let may_time_out = self.config.node_settings.timeout < Some(Duration::from_secs(60));
         let (what, holds) = match outcome.verdict.cause {
-            Cause::Exited => ("runs that exited", truth.exited.contains(&step)),
-            Cause::TimeLimit => ("runs that timed out", true),
-            Cause::Preempted => ("runs preempted", job.partition() == "low"),
-            Cause::Requeued => ("runs requeued", outcome.requeued),
-            Cause::Cancelled => ("runs cancelled", truth.maybe_cancelled.contains(&job.id)),
-            Cause::SupervisorLost => {
+            EndReason::Exited => ("runs that exited", truth.exited.contains(&step)),
+            EndReason::TimeLimit => ("runs that timed out", true),
+            EndReason::Preempted => ("runs preempted", job.partition() == "low"),
+            EndReason::Requeued => ("runs requeued", outcome.requeued),
+            EndReason::Cancelled => ("runs cancelled", truth.maybe_cancelled.contains(&job.id)),
+            EndReason::SupervisorLost => {
                 ("runs that lost a supervisor", truth.orphaned.contains(&step))
             }
-            Cause::NodeFailure => (
+            EndReason::NodeFailure => (
                 "runs that lost a node",
                 may_time_out || job.nodes().0.iter().any(|node| truth.failed_nodes.contains(node)),
             ),
-            Cause::StepTimeLimit | Cause::LaunchFailure | Cause::Deadline => ("others", false),
+            EndReason::StepTimeLimit | EndReason::LaunchFailure | EndReason::Deadline => {
+                ("other runs", false)
+            }
         };
-        self.note(what, step);
-        self.require(Promise::ResultsAreTrue, holds, format_args!("{step:?} has {outcome:?}"));
+        self.count(what, step);
+        self.require(ResultsAreTrue, holds, format_args!("{step:?} has {outcome:?}"));
     }
 }

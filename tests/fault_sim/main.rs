@@ -1,98 +1,130 @@
-//! A seeded simulation of faults. Each seed is one storm of them, and then a calm.
+//! A seeded simulation of faults. Each seed is 20 simulated seconds of random faults, and then a
+//! quiet period in which all work must finish.
 //!
-//! The controller is the real [`super::Owner`], with its links and its core. Each node is craned's
-//! real ledger, and each supervisor has the real timers. The disk, the network, the processes and
-//! the users are imaginary, and [`promises`] says what must hold.
+//! The controller's event loop, committer, links and core are real, and so are craned's reconciler
+//! and the supervisors' timers. The store, the network, the processes and the users are simulated.
+//! [`invariant`] lists what must hold, and [`checks`] tests it.
+//!
+//! `FAULT_SIM_SEEDS=N` sets how many seeds are run. `FAULT_SIM_SEED=N` replays one, and prints
+//! everything that happens in it.
+#![cfg(test)]
 
+mod bug;
+mod checks;
 mod controller;
-mod dice;
-mod disk;
+mod invariant;
 mod network;
 mod node;
-mod promises;
+mod rng;
+mod scenario;
+mod state;
+mod store;
 mod supervisor;
 mod users;
 mod world;
 
+use std::ops::Range;
 use std::panic::catch_unwind;
 use std::sync::Mutex;
 use std::sync::mpsc::channel;
 use std::thread;
 
-use self::promises::Promise;
-use self::world::{Tally, World};
+use self::bug::Bug;
+use self::invariant::Invariant;
+use self::world::{Counts, World};
 
-/// How many storms there are, unless `STORMS` says.
-const STORMS: u64 = 2000;
-
-/// A bug in an imaginary part, which the storms must find.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Bug {
-    /// So orders and replies leave before the commit.
-    DiskAnswersBeforeItWrites,
-    DiskForgetsSubmissionKeys,
-    CranedForgetsItsSpool,
-    RebootKeepsTheBootId,
-    CranedDropsChangesOfTerms,
-    CranedSparesOrphans,
-}
+const QUICK_SEEDS: u64 = 200;
+const LONG_SEEDS: u64 = 3000;
 
 fn number(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().expect(variable))
 }
 
-/// An error says how to replay it.
-fn weather(seed: u64, is_told: bool) -> Result<Tally, String> {
-    let what = match catch_unwind(|| World::new(seed, None, is_told).run()) {
-        Ok(Ok(tally)) => return Ok(tally),
-        Ok(Err((promise, how))) => format!("{promise:?} is broken: {how}"),
-        Err(_) => "it panicked".to_owned(),
+/// An error says how to replay the seed.
+fn run_seed(seed: u64, verbose: bool) -> Result<Counts, String> {
+    let what = match catch_unwind(|| World::new(seed).verbose(verbose).run()) {
+        Ok(Ok(counts)) => return Ok(counts),
+        Ok(Err((invariant, how))) => format!("{invariant:?} is violated: {how}"),
+        Err(_) => "the simulation panicked".to_owned(),
     };
-    Err(format!("{what}; replay it with STORM={seed}"))
+    Err(format!("{what}; replay it with FAULT_SIM_SEED={seed}"))
 }
 
-#[test]
-fn every_promise_holds_in_every_storm() {
-    let replayed = number("STORM");
-    let seeds = replayed.map_or(0..number("STORMS").unwrap_or(STORMS), |seed| seed..seed + 1);
-    let (seeds, (tell, outcomes)) = (Mutex::new(seeds), channel());
-    let mut total = Tally::new();
+/// Runs the seeds on all cores, and prints and returns how often each kind of thing happened.
+fn run_seeds(seeds: Range<u64>, verbose: bool) -> Counts {
+    let (seeds, (results, received)) = (Mutex::new(seeds), channel());
+    let mut total = Counts::new();
     thread::scope(|scope| {
-        for tell in vec![tell; thread::available_parallelism().map_or(1, usize::from)] {
+        for results in vec![results; thread::available_parallelism().map_or(1, usize::from)] {
             let mut seeds = std::iter::from_fn(|| seeds.lock().unwrap().next());
-            scope.spawn(move || {
-                seeds.all(|seed| tell.send(weather(seed, replayed.is_some())).is_ok())
-            });
+            scope.spawn(move || seeds.all(|seed| results.send(run_seed(seed, verbose)).is_ok()));
         }
-        for (what, count) in outcomes.into_iter().flat_map(Result::unwrap) {
+        for (what, count) in received.into_iter().flat_map(Result::unwrap) {
             *total.entry(what).or_default() += count;
         }
     });
     total.iter().for_each(|(what, count)| println!("{count:>9} {what}"));
+    total
 }
 
 #[test]
-fn a_seed_gives_the_same_storm_each_time() {
-    for seed in 0..10 {
-        assert_eq!(World::new(seed, None, false).run(), World::new(seed, None, false).run());
+fn every_invariant_holds() {
+    if let Some(seed) = number("FAULT_SIM_SEED") {
+        run_seeds(seed..seed + 1, true);
+        return;
+    }
+    let counts = run_seeds(0..number("FAULT_SIM_SEEDS").unwrap_or(QUICK_SEEDS), false);
+    // The invariants say little unless the hard cases arise.
+    for case in [
+        "batches decided while others were in flight",
+        "undos of several batches",
+        "commits that failed but were written",
+        "commits whose outcome was in doubt",
+        "kills of the controller with batches in flight",
+        "lookups that went stale",
+        "changes recognised as repeats",
+        "reads answered while the store was full",
+    ] {
+        assert!(counts.contains_key(case), "there were no {case}");
     }
 }
 
 #[test]
-fn the_storms_find_planted_bugs() {
-    for (bug, promise) in [
-        (Bug::DiskAnswersBeforeItWrites, Promise::NoJobIsLost),
-        (Bug::DiskAnswersBeforeItWrites, Promise::ARunStartsAtMostOnce),
-        (Bug::DiskForgetsSubmissionKeys, Promise::ASubmissionMakesOneJob),
-        (Bug::CranedForgetsItsSpool, Promise::ARunStartsAtMostOnce),
-        (Bug::RebootKeepsTheBootId, Promise::ARunStartsAtMostOnce),
-        (Bug::CranedDropsChangesOfTerms, Promise::OrdersArrive),
-        (Bug::CranedSparesOrphans, Promise::NoProcessOutlivesItsJob),
+#[ignore = "takes minutes"]
+fn every_invariant_holds_in_a_long_run() {
+    run_seeds(QUICK_SEEDS..LONG_SEEDS, false);
+}
+
+#[test]
+fn a_seed_gives_the_same_run_each_time() {
+    for seed in 0..10 {
+        assert_eq!(World::new(seed).run(), World::new(seed).run());
+    }
+}
+
+#[test]
+fn planted_bugs_are_found() {
+    for (bug, invariant) in [
+        (Bug::StoreAnswersBeforeItWrites, Invariant::NoJobIsLost),
+        (Bug::StoreAnswersBeforeItWrites, Invariant::ARunStartsAtMostOnce),
+        (Bug::StoreAnswersBeforeItWrites, Invariant::NothingIsRevealedEarly),
+        (Bug::EventLoopHearsBeforeTheWrite, Invariant::NothingIsRevealedEarly),
+        (Bug::StoreDeniesAWrittenCommit, Invariant::TheCoreMatchesTheStore),
+        (Bug::AFailedCommitClosesLinks, Invariant::AFailedCommitDropsNothing),
+        (Bug::StoreForgetsKeys, Invariant::ASubmissionMakesOneJob),
+        (Bug::StoreForgetsKeys, Invariant::AKeyedChangeAppliesOnce),
+        (Bug::LookupsLagBehindCommits, Invariant::ASubmissionMakesOneJob),
+        (Bug::LookupsLagBehindCommits, Invariant::RequestsSeeEndedJobs),
+        (Bug::CranedForgetsItsSpool, Invariant::ARunStartsAtMostOnce),
+        (Bug::RebootKeepsTheBootId, Invariant::ARunStartsAtMostOnce),
+        (Bug::CranedDropsRevisions, Invariant::OrdersArrive),
+        (Bug::CranedSparesOrphans, Invariant::NoProcessOutlivesItsJob),
     ] {
-        let breaks_it = |seed: &u64| {
-            World::new(*seed, Some(bug), false).run().is_err_and(|(broken, _)| broken == promise)
+        let finds_it = |seed: &u64| {
+            let result = World::new(*seed).with_bug(bug, invariant).run();
+            result.is_err_and(|(violated, _)| violated == invariant)
         };
-        let seed = (0..STORMS).find(breaks_it);
-        println!("{bug:?} breaks {promise:?} in storm {}", seed.expect("no storm found it"));
+        let seed = (0..LONG_SEEDS).find(finds_it);
+        println!("{bug:?} violates {invariant:?} in seed {}", seed.expect("no seed found it"));
     }
 }

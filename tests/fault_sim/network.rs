@@ -6,132 +6,145 @@
 use std::time::Duration;
 
 use crane_craned::testing::Event;
-use crane_model::api::ApiError;
-use crane_model::{Frame, FromNode, ToNode};
+use crane_ctld::testing::runtime::{Connection, Links};
+use crane_model::node::NodeName;
+use crane_model::wire::{Frame, FromNode, ToNode};
 use tokio::sync::mpsc::error::TryRecvError;
-use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::sync::mpsc::unbounded_channel;
 
-use super::world::{World, clock};
-use crate::runtime::{Connection, Request};
+use crate::state::Wire;
+use crate::world::World;
 
-const REDIAL: Duration = Duration::from_millis(500);
-
-pub(super) struct Wire {
-    node: usize,
-    /// The controller is reading it.
-    is_served: bool,
-    /// What the owner has sent on it, from when the node registers.
-    outgoing: Option<UnboundedReceiver<Result<Frame<ToNode>, ApiError>>>,
-    /// Frames that would arrive later are lost.
-    broken_at: Duration,
-    /// When the last frame in each direction arrives.
-    up: Duration,
-    down: Duration,
-}
+const MAX_REDIAL_MILLIS: u64 = 500;
 
 impl World {
-    pub(super) fn dial(&mut self, node: usize) {
-        if self.controller.is_none() || self.now < self.nodes[node].cut_until {
-            let pause = self.dice.millis(10..REDIAL.as_millis() as u64);
+    pub(crate) fn dial(&mut self, node: usize) {
+        if self.controller.is_none() || self.now < self.nodes[node].partitioned_until {
+            let pause = self.rng.millis(10..MAX_REDIAL_MILLIS);
             return self.in_this_craned(node, pause, Self::dial);
         }
         self.nodes[node].wire = Some(self.wires.len());
-        let (broken_at, up, down) = (Duration::MAX, self.now, self.now);
-        self.wires.push(Wire { node, is_served: true, outgoing: None, broken_at, up, down });
-        self.tell_ledger(node, Event::Connected);
+        self.wires.push(Wire {
+            node,
+            is_served: true,
+            link: None,
+            broken_at: Duration::MAX,
+            last_to_controller: self.now,
+            last_to_node: self.now,
+        });
+        self.reconcile(node, Event::Connected);
     }
 
     /// The node's end closes. What it had sent may still arrive.
-    pub(super) fn hang_up(&mut self, node: usize) {
+    pub(crate) fn hang_up(&mut self, node: usize) {
         if let Some(wire) = self.nodes[node].wire.take() {
-            self.send_up(wire, None);
+            self.send_to_controller(wire, None);
         }
     }
 
     /// `None` is the end of the stream.
-    pub(super) fn send_up(&mut self, wire: usize, frame: Option<Frame<FromNode>>) {
-        for frame in self.repeat_at_times(frame) {
-            self.in_turn(
-                |world| &mut world.wires[wire].up,
-                move |world| world.reach_up(wire, frame),
-            );
+    pub(crate) fn send_to_controller(&mut self, wire: usize, frame: Option<Frame<FromNode>>) {
+        for frame in self.maybe_duplicate(frame) {
+            let arrive = move |world: &mut Self| world.arrive_at_controller(wire, frame);
+            self.in_order(|world| &mut world.wires[wire].last_to_controller, arrive);
         }
     }
 
-    fn send_down(&mut self, wire: usize, frame: Option<Frame<ToNode>>) {
-        for frame in self.repeat_at_times(frame) {
-            let arrive = move |world: &mut Self| world.reach_down(wire, frame);
-            self.in_turn(|world| &mut world.wires[wire].down, arrive);
+    fn send_to_node(&mut self, wire: usize, frame: Option<Frame<ToNode>>) {
+        for frame in self.maybe_duplicate(frame) {
+            let arrive = move |world: &mut Self| world.arrive_at_node(wire, frame);
+            self.in_order(|world| &mut world.wires[wire].last_to_node, arrive);
         }
     }
 
-    fn repeat_at_times<T: Clone>(&mut self, frame: Option<T>) -> Vec<Option<T>> {
-        if frame.is_none() || !self.mischance(25) {
+    fn maybe_duplicate<T: Clone>(&mut self, frame: Option<T>) -> Vec<Option<T>> {
+        if frame.is_none() || !self.fault_chance(25) {
             return vec![frame];
         }
-        self.note("frames repeated", ());
+        self.count("frames duplicated", ());
         vec![frame; 2]
     }
 
-    /// Puts on each wire what the owner has sent.
-    pub(super) fn flush_wires(&mut self) {
+    /// Puts on each wire what the controller has sent. Returns how many it has closed.
+    pub(crate) fn flush_wires(&mut self) -> usize {
+        let mut closed = 0;
         for wire in 0..self.wires.len() {
-            while let Some(outgoing) = &mut self.wires[wire].outgoing {
-                match outgoing.try_recv() {
-                    Ok(frame) => self.send_down(wire, Some(frame.unwrap())),
+            while let Some((_, frames)) = &mut self.wires[wire].link {
+                match frames.try_recv().map(Result::unwrap) {
+                    Ok(frame) => {
+                        self.check_order_is_stored(self.wires[wire].node, &frame.body);
+                        self.send_to_node(wire, Some(frame));
+                    }
                     Err(TryRecvError::Empty) => break,
-                    Err(TryRecvError::Disconnected) => self.stop_serving(wire),
+                    Err(TryRecvError::Disconnected) => {
+                        closed += 1;
+                        self.stop_serving(wire);
+                    }
                 }
             }
         }
+        closed
     }
 
-    fn reach_up(&mut self, wire: usize, frame: Option<Frame<FromNode>>) {
+    /// Does what the API's task for this connection does, if the node has registered on it.
+    fn on_link(&self, wire: usize, action: impl FnOnce(&Links, &NodeName, Connection)) {
+        let Wire { node, link, .. } = &self.wires[wire];
+        if let (Some(controller), Some((connection, _))) = (&self.controller, link) {
+            action(&controller.parts.handle.links, &self.nodes[*node].name, *connection);
+        }
+    }
+
+    pub(crate) fn close_link(&self, wire: usize) {
+        self.on_link(wire, Links::close);
+    }
+
+    fn arrive_at_controller(&mut self, wire: usize, frame: Option<Frame<FromNode>>) {
         let Wire { node, is_served, broken_at, .. } = self.wires[wire];
-        let (node, cut_until) = (self.nodes[node].name.clone(), self.nodes[node].cut_until);
-        if self.now < cut_until {
-            return self.at(cut_until, move |world| world.reach_up(wire, frame));
+        let (name, until) = (self.nodes[node].name.clone(), self.nodes[node].partitioned_until);
+        if self.now < until {
+            return self.at(until, move |world| world.arrive_at_controller(wire, frame));
         }
-        let connection = Connection(wire as u32);
-        let request = match frame {
-            None if !is_served => return,
-            None => Request::NodeClosed { node, connection },
-            Some(_) if !is_served || broken_at <= self.now => return self.note("frames lost", ()),
-            Some(_) if self.wires[wire].outgoing.is_none() => {
+        match frame {
+            None => self.close_link(wire),
+            Some(_) if !is_served || broken_at <= self.now => return self.count("frames lost", ()),
+            Some(_) if self.wires[wire].link.is_none() => {
                 let (outgoing, frames) = unbounded_channel();
-                self.wires[wire].outgoing = Some(frames);
-                Request::NodeOpened { node, connection, outgoing }
+                let links = &self.controller.as_ref().unwrap().parts.handle.links;
+                self.wires[wire].link = Some((links.open(name, outgoing), frames));
             }
             Some(frame) => {
-                self.note("frames to the controller", (&node, &frame.body));
-                Request::NodeSaid { node, connection, frame: Box::new(frame), at: clock() }
+                self.count("frames to the controller", (&name, &frame.body));
+                self.on_link(wire, |links, node, connection| {
+                    links.receive(node, connection, frame)
+                });
             }
-        };
-        self.tell_controller(request);
+        }
+        self.flush_wires();
+        self.wake_threads();
     }
 
-    fn reach_down(&mut self, wire: usize, frame: Option<Frame<ToNode>>) {
+    fn arrive_at_node(&mut self, wire: usize, frame: Option<Frame<ToNode>>) {
         let Wire { node, broken_at, .. } = self.wires[wire];
-        let cut_until = self.nodes[node].cut_until;
-        if self.now < cut_until {
-            return self.at(cut_until, move |world| world.reach_down(wire, frame));
+        let until = self.nodes[node].partitioned_until;
+        if self.now < until {
+            return self.at(until, move |world| world.arrive_at_node(wire, frame));
         }
-        let is_heard = self.nodes[node].wire == Some(wire);
+        let is_current = self.nodes[node].wire == Some(wire);
         match frame {
-            Some(_) if !is_heard || broken_at <= self.now => self.note("frames lost", ()),
+            Some(_) if !is_current || broken_at <= self.now => self.count("frames lost", ()),
             Some(frame) => {
-                self.note("frames to nodes", (self.nodes[node].name.clone(), &frame.body));
-                self.tell_ledger(node, Event::Received(frame));
+                self.count("frames to nodes", (self.nodes[node].name.clone(), &frame.body));
+                self.reconcile(node, Event::Received(frame));
             }
-            None if is_heard => {
+            None if is_current => {
                 self.redial(node);
-                self.tell_ledger(node, Event::Disconnected);
+                self.reconcile(node, Event::Disconnected);
             }
             None => {}
         }
     }
 
-    pub(super) fn redial(&mut self, node: usize) {
+    pub(crate) fn redial(&mut self, node: usize) {
         self.hang_up(node);
         let pause = self.delay();
         self.in_this_craned(node, pause, Self::dial);
@@ -139,44 +152,45 @@ impl World {
 
     fn stop_serving(&mut self, wire: usize) {
         if std::mem::take(&mut self.wires[wire].is_served) {
-            self.wires[wire].outgoing = None;
-            self.send_down(wire, None);
+            self.wires[wire].link = None;
+            self.send_to_node(wire, None);
         }
     }
 
     /// The controller has died, with some of its last frames unsent.
-    pub(super) fn reset_wires(&mut self) {
+    pub(crate) fn reset_wires(&mut self) {
         for wire in 0..self.wires.len() {
             if self.wires[wire].is_served {
-                let last_frame = self.now + self.dice.millis(0..8);
+                let last_frame = self.now + self.rng.millis(0..8);
                 self.wires[wire].broken_at = last_frame.min(self.wires[wire].broken_at);
                 self.stop_serving(wire);
             }
         }
     }
 
-    pub(super) fn break_wire(&mut self, node: usize) {
+    pub(crate) fn break_wire(&mut self, node: usize) {
         let Some(wire) = self.nodes[node].wire else { return };
-        self.note("connections broken", self.nodes[node].name.clone());
+        self.count("connections broken", self.nodes[node].name.clone());
         self.wires[wire].broken_at = self.now;
-        let (up, down) = (self.outage(), self.outage());
-        self.after(up, move |world| world.send_up(wire, None));
-        self.after(down, move |world| world.send_down(wire, None));
+        let (controller_notices, node_notices) = (self.outage(), self.outage());
+        self.after(controller_notices, move |world| world.send_to_controller(wire, None));
+        self.after(node_notices, move |world| world.send_to_node(wire, None));
     }
 
-    /// Frames wait until the network is whole again, and the controller may give up before that.
-    pub(super) fn cut_off(&mut self, node: usize) {
-        if self.now <= self.nodes[node].cut_until {
+    /// Frames wait until the partition ends, and the controller may give up before that.
+    pub(crate) fn partition(&mut self, node: usize) {
+        if self.now <= self.nodes[node].partitioned_until {
             return;
         }
-        let (outage, name) = (self.outage(), self.nodes[node].name.clone());
-        self.note("partitions", (&name, outage));
-        self.nodes[node].cut_until = self.now + outage;
+        let outage = self.outage();
+        self.count("partitions", (self.nodes[node].name.clone(), outage));
+        self.nodes[node].partitioned_until = self.now + outage;
         let timeout = self.config.node_settings.timeout.filter(|timeout| *timeout < outage);
         let Some((wire, timeout)) = self.nodes[node].wire.zip(timeout) else { return };
         self.after(timeout, move |world| {
-            let connection = Connection(wire as u32);
-            world.tell_controller(Request::NodeSilent { node: name, connection });
+            world.on_link(wire, Links::time_out);
+            world.flush_wires();
+            world.wake_threads();
         });
     }
 }

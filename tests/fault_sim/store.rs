@@ -1,122 +1,192 @@
-//! A store in memory, whose next commit can be made to fail.
+//! A store in memory, whose commits can be made to fail.
 
 use std::collections::{BTreeMap, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use anyhow::{Result, ensure};
-use crane_model::{
-    Job, JobId, JobQuery, NodeName, NodeRecord, Payload, PayloadRef, Step, StepKey, SubmissionKey,
-};
+use anyhow::{Result, bail, ensure};
+use crane_ctld::testing::core::{Snapshot, StoredJob};
+use crane_ctld::testing::store::{AsOf, Batch, Cursor, Fenced, History, Page, Store, StoreEpoch};
+use crane_model::api::{JobQuery, SubmissionKey};
+use crane_model::job::{EventKind, Job, JobId, Payload, PayloadRef};
+use crane_model::node::{HostIdentity, HostRole, JoinedHost, NodeName, NodeRecord};
+use crane_model::step::{Step, StepKey};
 use crane_protos::Message;
+use jiff::Timestamp;
 
-use super::Bug;
-use crate::core::{Effects, Packed, Snapshot};
-use crate::store::{AsOf, Batch, Cursor, History, Page, Store, StoreEpoch};
+use crate::bug::Bug;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Fate {
-    #[default]
-    Written,
-    Refused,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum CommitFault {
+    NotWritten,
     /// As when a database's answer is lost.
     WrittenButFailed,
-    KilledBefore,
-    KilledAfter,
+    KilledBeforeWrite,
+    KilledAfterWrite,
+    /// The replies and orders have been sent, but not all of them will arrive.
+    KilledAfterRelease,
 }
 
 #[derive(Clone)]
-pub(super) struct Disk(Arc<Mutex<Records>>);
+pub(crate) struct SimStore(Arc<Mutex<Records>>);
 
 #[derive(Default)]
-pub(super) struct Records {
-    /// Of the next commit that has something to write, which resets it.
-    pub fate: Fate,
+pub(crate) struct Records {
+    /// For the next commit that has something to write, which takes it.
+    pub fault: Option<CommitFault>,
+    /// While this is set, `was_written` fails.
+    pub cannot_tell: bool,
     pub runs: BTreeMap<(JobId, u32), Job>,
     pub steps: BTreeMap<StepKey, Step>,
-    nodes: BTreeMap<NodeName, NodeRecord>,
-    submissions: HashMap<SubmissionKey, StepKey>,
+    pub nodes: BTreeMap<NodeName, NodeRecord>,
+    /// With the batch that granted each.
+    pub keys: HashMap<SubmissionKey, (StepKey, u64)>,
+    pub limit_changes: BTreeMap<JobId, usize>,
+    /// An ended run that a later commit wrote differently.
+    pub rewritten: Option<(JobId, u32)>,
+    /// The unfinished jobs at the start, and after each commit.
+    pub states: Vec<JobHashes>,
+    /// How many times the unfinished jobs have been loaded.
+    pub loads: u64,
+    pub last_batch: u64,
+    /// The runs that the last commit changed, as they were before it.
+    previous_runs: BTreeMap<(JobId, u32), Option<Job>>,
+    hosts: Vec<NodeName>,
     epoch: u64,
-    batch: u64,
-    bug: Option<Bug>,
+    pub bug: Option<Bug>,
 }
 
-impl Disk {
-    pub(super) fn new(bug: Option<Bug>) -> Self {
-        Self(Arc::new(Mutex::new(Records { bug, ..Records::default() })))
+pub(crate) type JobHashes = BTreeMap<JobId, u64>;
+
+pub(crate) fn hash(job: &Job) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    job.to_bytes().hash(&mut hasher);
+    hasher.finish()
+}
+
+pub(crate) fn host_identity(name: &NodeName) -> HostIdentity {
+    HostIdentity { name: name.clone(), role: HostRole::Compute, enrolment: 1 }
+}
+
+impl SimStore {
+    /// `hosts` have joined the cluster.
+    pub(crate) fn new(hosts: Vec<NodeName>) -> Self {
+        let states = vec![JobHashes::new()];
+        Self(Arc::new(Mutex::new(Records { hosts, states, ..Records::default() })))
     }
 
-    pub(super) fn read(&self) -> MutexGuard<'_, Records> {
+    pub(crate) fn records(&self) -> MutexGuard<'_, Records> {
         self.0.lock().unwrap()
     }
 
     /// Each job's last run.
-    pub(super) fn jobs(&self) -> Vec<Job> {
-        let records = self.read();
-        let last: BTreeMap<_, _> = records.runs.values().map(|job| (job.id, job)).collect();
-        last.into_values().cloned().collect()
+    pub(crate) fn jobs(&self) -> Vec<Job> {
+        last_runs(self.records().runs.values())
     }
 }
 
-/// What the format does not hold is lost.
-fn reread<'a, T: Message + 'a>(records: impl Iterator<Item = &'a T>) -> Vec<T> {
+fn last_runs<'a>(runs: impl Iterator<Item = &'a Job>) -> Vec<Job> {
+    let last: BTreeMap<_, _> = runs.map(|job| (job.id, job)).collect();
+    last.into_values().cloned().collect()
+}
+
+impl Records {
+    pub(crate) fn running_jobs(&self) -> impl Iterator<Item = &Job> {
+        self.runs.values().filter(|job| job.run().is_some() && job.outcome().is_none())
+    }
+
+    fn write(&mut self, Batch { number, effects, submissions }: &Batch<'_>) {
+        let mut state = self.states[self.states.len() - 1].clone();
+        self.previous_runs.clear();
+        for job in &effects.jobs {
+            let run = (job.id, job.restarts);
+            let previous = self.runs.insert(run, Job::clone(job));
+            if previous.as_ref().is_some_and(|old| old.outcome().is_some() && *old != **job) {
+                self.rewritten = Some(run);
+            }
+            self.previous_runs.entry(run).or_insert(previous);
+            match job.outcome() {
+                None => state.insert(job.id, hash(job)),
+                Some(_) => state.remove(&job.id),
+            };
+        }
+        self.states.push(state);
+        self.steps.extend(effects.steps.iter().map(|step| (step.key, Step::clone(step))));
+        self.nodes.extend(effects.nodes.iter().map(|node| (node.name.clone(), node.clone())));
+        self.keys.extend(submissions.iter().map(|one| (one.key, (one.step, *number))));
+        for (job, event) in &effects.events {
+            if matches!(event.kind, EventKind::LimitChanged { .. }) {
+                *self.limit_changes.entry(*job).or_default() += 1;
+            }
+        }
+        self.last_batch = *number;
+    }
+}
+
+/// Whatever the stored format does not hold is lost.
+fn round_trip<'a, T: Message + 'a>(records: impl Iterator<Item = &'a T>) -> Vec<T> {
     records.map(|record| T::from_bytes(&record.to_bytes()).unwrap()).collect()
 }
 
-impl Store for Disk {
+impl Store for SimStore {
     /// Each controller asks once.
     fn epoch(&self) -> StoreEpoch {
-        let mut records = self.read();
+        let mut records = self.records();
         records.epoch += 1;
         StoreEpoch { identity: 1, epoch: records.epoch }
     }
 
+    fn last_batch(&self) -> u64 {
+        self.records().last_batch
+    }
+
     fn snapshot(&mut self) -> Result<Snapshot> {
-        let records = self.read();
+        let records = self.records();
+        let member = |name| JoinedHost {
+            identity: host_identity(name),
+            joined_at: Timestamp::UNIX_EPOCH,
+            hardware: None,
+        };
         Ok(Snapshot {
             last_job: records.runs.keys().last().map_or(0, |(id, _)| id.0),
-            steps: reread(records.steps.values().filter(|step| step.outcome.is_none())),
-            nodes: reread(records.nodes.values()),
+            steps: round_trip(records.steps.values().filter(|step| step.outcome.is_none())),
+            nodes: round_trip(records.nodes.values()),
+            members: records.hosts.iter().map(member).collect(),
             ..Snapshot::default()
         })
     }
 
-    fn unfinished_jobs(&self) -> Box<dyn Iterator<Item = Result<Packed<Job>>>> {
-        let jobs: Vec<Job> =
-            reread(self.read().runs.values().filter(|job| job.outcome().is_none()));
-        Box::new(jobs.into_iter().map(|job| Ok(job.into())))
-    }
-
-    fn last_batch(&self) -> u64 {
-        self.read().batch
+    fn unfinished_jobs(&self) -> Box<dyn Iterator<Item = Result<StoredJob>>> {
+        let mut records = self.records();
+        records.loads += 1;
+        let unfinished = records.runs.values().filter(|job| job.outcome().is_none());
+        let rows = Vec::from_iter(unfinished.map(Job::to_bytes));
+        Box::new(rows.into_iter().map(|row| Ok(StoredJob::decode(row.into())?)))
     }
 
     fn commit(&mut self, batches: &[Batch<'_>]) -> Result<()> {
-        let [Batch { number, effects, submissions }] = *batches else {
-            panic!("one batch at a time")
-        };
-        let Effects { jobs, steps, nodes, .. } = effects;
-        if jobs.is_empty() && steps.is_empty() && nodes.is_empty() {
+        if batches.iter().all(Batch::is_empty) {
             return Ok(());
         }
-        let mut records = self.read();
-        let fate = std::mem::take(&mut records.fate);
-        if fate == Fate::KilledBefore && records.bug == Some(Bug::DiskAnswersBeforeItWrites) {
-            return Ok(());
+        let mut records = self.records();
+        let fault = records.fault.take();
+        match fault {
+            Some(CommitFault::NotWritten) => bail!("nothing was written"),
+            Some(CommitFault::KilledBeforeWrite) => {
+                ensure!(records.bug == Some(Bug::StoreAnswersBeforeItWrites), Fenced);
+                return Ok(());
+            }
+            _ => batches.iter().for_each(|batch| records.write(batch)),
         }
-        ensure!(!matches!(fate, Fate::Refused | Fate::KilledBefore), "nothing was written");
-        records.batch = number;
-        records.runs.extend(jobs.iter().map(|job| ((job.id, job.restarts), Job::clone(job))));
-        records.steps.extend(steps.iter().map(|step| (step.key, Step::clone(step))));
-        records.nodes.extend(nodes.iter().map(|node| (node.name.clone(), node.clone())));
-        if records.bug != Some(Bug::DiskForgetsSubmissionKeys) {
-            records.submissions.extend(submissions.iter().map(|one| (one.key, one.step)));
-        }
-        ensure!(fate != Fate::WrittenButFailed, "the answer was lost");
+        ensure!(fault != Some(CommitFault::KilledAfterWrite), Fenced);
+        ensure!(fault != Some(CommitFault::WrittenButFailed), "the answer was lost");
         Ok(())
     }
 
     fn was_written(&mut self, batch: u64) -> Result<bool> {
-        Ok(batch <= self.last_batch())
+        let records = self.records();
+        ensure!(!records.cannot_tell, "the store cannot tell");
+        Ok(records.last_batch >= batch && records.bug != Some(Bug::StoreDeniesAWrittenCommit))
     }
 
     fn payload(&mut self, _: PayloadRef) -> Result<Payload> {
@@ -128,29 +198,34 @@ impl Store for Disk {
     }
 }
 
-impl History for Disk {
-    /// The owner asks only for last runs, by id.
-    fn page(&self, query: &JobQuery, _: Option<Cursor>) -> Result<Page> {
-        let is_named = |job: &Job| query.ids.iter().any(|id| [job.id, job.family()].contains(id));
-        let jobs = self.jobs().into_iter().filter(is_named);
-        let jobs = jobs.map(|job| (job, Vec::new(), Vec::new())).collect();
-        Ok(Page { batch: self.last_batch(), jobs, next: None })
+impl History for SimStore {
+    fn page(&self, _: &JobQuery, _: Option<Cursor>) -> Result<Page> {
+        bail!("listings do not pass through the runtime, so none is simulated")
     }
 
     fn last_runs(&self, ids: Vec<JobId>) -> Result<AsOf<Vec<Job>>> {
-        let Page { batch, jobs, .. } = self.page(&JobQuery { ids, ..JobQuery::default() }, None)?;
-        Ok(AsOf { batch, value: jobs.into_iter().map(|(job, ..)| job).collect() })
+        let records = self.records();
+        let lags = records.bug == Some(Bug::LookupsLagBehindCommits);
+        let visible = records.runs.iter().filter_map(|(run, job)| {
+            records.previous_runs.get(run).filter(|_| lags).map_or(Some(job), Option::as_ref)
+        });
+        let named =
+            visible.filter(|job| ids.contains(&job.id) || ids.contains(&job.array_job_id()));
+        Ok(AsOf { batch: records.last_batch, value: last_runs(named) })
     }
 
     fn last_run(&self, id: JobId) -> Result<AsOf<Option<Job>>> {
-        Ok(AsOf {
-            batch: self.last_batch(),
-            value: self.jobs().into_iter().find(|job| job.id == id),
-        })
+        let AsOf { batch, value } = self.last_runs(vec![id])?;
+        Ok(AsOf { batch, value: value.into_iter().find(|job| job.id == id) })
     }
 
     fn submitted(&self, key: SubmissionKey) -> Result<AsOf<Option<StepKey>>> {
-        let records = self.read();
-        Ok(AsOf { batch: records.batch, value: records.submissions.get(&key).copied() })
+        let records = self.records();
+        let visible = records.keys.get(&key).filter(|(_, batch)| match records.bug {
+            Some(Bug::StoreForgetsKeys) => false,
+            Some(Bug::LookupsLagBehindCommits) => *batch < records.last_batch,
+            _ => true,
+        });
+        Ok(AsOf { batch: records.last_batch, value: visible.map(|(step, _)| *step) })
     }
 }

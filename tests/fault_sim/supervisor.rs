@@ -3,68 +3,65 @@
 use std::time::Duration;
 
 use crane_craned::testing::Event;
-use crane_model::{
-    Action, Alarm, Cause, Order, Progress, StepKey, StepLaunch, StepStatus, Timers, Verdict,
-    earliest,
-};
+use crane_model::job::{EndReason, ExitInfo, earliest};
+use crane_model::step::{StepKey, StepProgress};
+use crane_model::warnings::{Alarm, Timers};
+use crane_model::wire::{StepAction, StepCommand, StepLaunch, StepStatus};
 
-use super::Bug;
-use super::world::World;
-
-pub(super) struct Supervisor {
-    pub timers: Timers,
-    /// Otherwise it was killed, and its tasks run on.
-    pub is_alive: bool,
-    /// When the tasks exit by themselves, on the job's clock.
-    done_at: Duration,
-    ignores_term: bool,
-    wake: Option<Duration>,
-}
+use crate::bug::Bug;
+use crate::state::Supervisor;
+use crate::world::World;
 
 impl Supervisor {
-    fn status(&self, progress: Progress, now: Duration) -> StepStatus {
+    fn status(&self, progress: StepProgress, now: Duration) -> StepStatus {
         StepStatus { progress, timing: Some(self.timers.timing(now)), taken: now }
     }
 }
 
 impl World {
-    pub(super) fn obey(&mut self, node: usize, Order { step, action }: Order, received: Duration) {
+    pub(crate) fn apply_order(
+        &mut self,
+        node: usize,
+        StepCommand { step, action }: StepCommand,
+        received: Duration,
+    ) {
         let supervisor = self.nodes[node].steps.get_mut(&step).filter(|it| it.is_alive);
         match (action, supervisor) {
-            (Action::Launch(launch), _) => self.launch(node, step, &launch, received),
-            (Action::Revise { .. }, _) if self.bug == Some(Bug::CranedDropsChangesOfTerms) => {}
-            (Action::Revise { terms, anchor }, Some(supervisor)) => {
+            (StepAction::Launch(launch), _) => self.launch(node, step, &launch, received),
+            (StepAction::Revise { .. }, _) if self.bug == Some(Bug::CranedDropsRevisions) => {}
+            (StepAction::Revise { terms, anchor }, Some(supervisor)) => {
                 supervisor.timers.revise(terms, anchor, self.now);
                 self.report(node, step);
             }
-            (Action::End(cause), Some(supervisor)) => supervisor.timers.end(cause, self.now),
+            (StepAction::End(cause), Some(supervisor)) => supervisor.timers.end(cause, self.now),
             _ => {}
         }
-        self.keep_time(node, step);
+        self.run_timers(node, step);
     }
 
     fn launch(&mut self, node: usize, step: StepKey, launch: &StepLaunch, received: Duration) {
-        self.note("steps started", (self.nodes[node].name.clone(), step));
+        self.count("steps started", (self.nodes[node].name.clone(), step));
         let timers = Timers::launch(launch, received, self.now);
         self.check_start(node, step, timers.elapsed(self.now));
-        let most = self.dice.pick(&[20, 5000, 30_000, 300_000]);
-        let done_at = timers.elapsed(self.now) + self.dice.millis(1..most);
-        let ignores_term = self.dice.one_in(3);
+        let max = self.rng.pick(&[20, 5000, 30_000, 300_000]);
+        let done_at = timers.elapsed(self.now) + self.rng.millis(1..max);
+        let ignores_term = self.rng.one_in(3);
         let host = &mut self.nodes[node];
-        host.spool.entry(step).and_modify(|folder| folder.has_tasks = true);
+        host.spool.entry(step).and_modify(|entry| entry.has_tasks = true);
         host.steps
             .insert(step, Supervisor { timers, is_alive: true, done_at, ignores_term, wake: None });
         self.report(node, step);
     }
 
-    pub(super) fn report(&mut self, node: usize, step: StepKey) {
+    pub(crate) fn report(&mut self, node: usize, step: StepKey) {
         let supervisor = &self.nodes[node].steps[&step];
-        let progress = supervisor.timers.ending().map_or(Progress::Running, Progress::Ending);
+        let progress =
+            supervisor.timers.ending().map_or(StepProgress::Running, StepProgress::Ending);
         let status = supervisor.status(progress, self.now);
-        self.tell_craned(node, Event::Status(step, status));
+        self.send_to_craned(node, Event::Status(step, status));
     }
 
-    fn keep_time(&mut self, node: usize, step: StepKey) {
+    fn run_timers(&mut self, node: usize, step: StepKey) {
         let now = self.now;
         while let Some(supervisor) = self.nodes[node].steps.get_mut(&step).filter(|it| it.is_alive)
         {
@@ -76,18 +73,18 @@ impl World {
             match timers.take_due(now) {
                 Some(Alarm::Warn { index, due, .. }) => {
                     timers.sent(index, due);
-                    self.note("warnings", step);
+                    self.count("warnings", step);
                     self.report(node, step);
                 }
                 Some(Alarm::EndBegins(_)) => self.report(node, step),
                 Some(Alarm::Terminate) if supervisor.ignores_term => {}
                 Some(Alarm::Terminate | Alarm::Kill) => return self.finish(node, step),
                 None => {
-                    let exit = (!timers.terms().suspended).then_some(now + left);
+                    let exit = (!timers.run_control().suspended).then_some(now + left);
                     let wake = earliest(timers.next_due(), exit);
                     if let Some(wake) = wake.filter(|_| supervisor.wake != wake) {
                         supervisor.wake = Some(wake);
-                        self.at(wake, move |world| world.keep_time(node, step));
+                        self.at(wake, move |world| world.run_timers(node, step));
                     }
                     return;
                 }
@@ -98,25 +95,25 @@ impl World {
     fn finish(&mut self, node: usize, step: StepKey) {
         let host = &mut self.nodes[node];
         let Some(supervisor) = host.steps.remove(&step) else { return };
-        let cause = supervisor.timers.ending().unwrap_or(Cause::Exited);
+        let cause = supervisor.timers.ending().unwrap_or(EndReason::Exited);
         let status =
-            supervisor.status(Progress::Finished(Verdict::without_exit(cause, "")), self.now);
-        host.spool.entry(step).and_modify(|folder| folder.result = Some(status.clone()));
-        if cause == Cause::Exited {
+            supervisor.status(StepProgress::Finished(ExitInfo::without_exit(cause, "")), self.now);
+        host.spool.entry(step).and_modify(|entry| entry.result = Some(status.clone()));
+        if cause == EndReason::Exited {
             self.truth.exited.insert(step);
         }
-        self.tell_craned(node, Event::Status(step, status));
+        self.send_to_craned(node, Event::Status(step, status));
     }
 
-    pub(super) fn kill_supervisor(&mut self, node: usize) {
+    pub(crate) fn kill_supervisor(&mut self, node: usize) {
         let steps: Vec<StepKey> = self.nodes[node].steps.keys().copied().collect();
         if steps.is_empty() {
             return;
         }
-        let step = self.dice.pick(&steps);
-        self.note("kills of supervisors", (self.nodes[node].name.clone(), step));
+        let step = self.rng.pick(&steps);
+        self.count("kills of supervisors", (self.nodes[node].name.clone(), step));
         self.nodes[node].steps.entry(step).and_modify(|supervisor| supervisor.is_alive = false);
         self.truth.orphaned.insert(step);
-        self.look_for(node, step);
+        self.reconnect_to_step(node, step);
     }
 }

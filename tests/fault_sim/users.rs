@@ -1,72 +1,122 @@
-//! What users and admins ask for. A submission is repeated until it is answered, as cbatch's is.
+//! What users and admins ask for. A request with a key is repeated until it is answered, as the
+//! commands do, and is sometimes sent again while its first try is still under way.
 
+use std::cell::Cell;
+use std::rc::Rc;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
-use crane_model::api::{ApiError, ErrorCode};
-use crane_model::{
-    Accepted, Change, ChangeRequest, Changed, HostList, Io, Job, JobId, JobSpec, JobState, Limit,
-    LimitChange, NodeChange, NodeUpdate, Payload, Program, RequeuePolicy, Shape, SignalSpec,
-    StepSpec, SubmissionKey, User,
+use crane_ctld::testing::runtime::{Handle, Work};
+use crane_ctld::testing::store::Digested;
+use crane_model::api::{
+    Accepted, ApiError, Change, ChangeRequest, Changed, ErrorCode, LimitChange, NodeChange,
+    NodeUpdate, SubmissionKey,
 };
-use tokio::sync::oneshot::error::TryRecvError;
-use tokio::sync::oneshot::{Receiver, channel};
+use crane_model::job::{Job, JobId, JobSpec, JobState, Payload, RequeuePolicy, TimeLimit, User};
+use crane_model::resources::TaskGeometry;
+use crane_model::step::{Io, Program, StepSpec};
+use crane_model::text::HostList;
+use crane_model::warnings::SignalSpec;
 
-use super::world::World;
-use crate::core::Cluster;
-use crate::runtime::{Request, Work, hold};
-use crate::store::Digested;
+use crate::invariant::Invariant;
+use crate::store::{JobHashes, hash};
+use crate::world::{Call, World};
 
-const ROOT: User = User { uid: 0, gid: 0 };
-const RETRY: Duration = Duration::from_millis(700);
+pub(crate) const ROOT: User = User { uid: 0, gid: 0 };
+const RETRY_AFTER: Duration = Duration::from_millis(700);
 
-/// One that has yet to be answered.
-pub(super) enum Call {
-    Submit(Box<Submission>, Receiver<Result<Accepted, ApiError>>),
-    Change(Change, Receiver<Result<Changed, ApiError>>),
-}
-
-/// The spec's name is the submission's own.
+/// The spec's name is unique to the submission.
 #[derive(Clone)]
-pub(super) struct Submission {
-    key: u64,
+struct Submission {
+    key: SubmissionKey,
     spec: JobSpec,
     /// The job that it is a step of.
-    within: Option<JobId>,
+    parent: Option<JobId>,
 }
 
 impl World {
-    pub(super) fn submit_job(&mut self) {
-        let after = self.some_job().filter(|_| self.dice.one_in(6));
-        let dice = &mut self.dice;
-        let nodes = dice.among(0..self.nodes.len() as u64) as u32 + 1;
-        let io = if dice.one_in(6) { Io::Crun(0) } else { Io::default() };
+    /// `then` is given `None` if there is no controller, or if it dies before it answers.
+    fn call<T: 'static>(
+        &mut self,
+        request: impl AsyncFnOnce(Handle) -> T + 'static,
+        then: impl FnOnce(&mut Self, Option<T>) + 'static,
+    ) {
+        let Some(controller) = &self.controller else { return then(self, None) };
+        let (handle, answer) = (controller.parts.handle.clone(), Rc::new(Cell::new(None)));
+        let slot = answer.clone();
+        self.calls.push(Call {
+            future: Box::pin(async move { slot.set(Some(request(handle).await)) }),
+            then: Box::new(move |world| then(world, answer.take())),
+        });
+        self.wake_threads();
+    }
+
+    pub(crate) fn poll_calls(&mut self) {
+        let mut context = Context::from_waker(Waker::noop());
+        let is_answered = |call: &mut Call| call.future.as_mut().poll(&mut context).is_ready();
+        for call in Vec::from_iter(self.calls.extract_if(.., is_answered)) {
+            (call.then)(self);
+        }
+    }
+
+    /// The controller has died. Answers that it had sent still arrive.
+    pub(crate) fn abandon_calls(&mut self) {
+        self.poll_calls();
+        std::mem::take(&mut self.calls).into_iter().for_each(|call| (call.then)(self));
+    }
+
+    /// Whether the client must try again: it got no answer, the store failed, or the answer is
+    /// lost on its way.
+    fn needs_retry<T>(&mut self, answer: &Option<Result<T, ApiError>>) -> bool {
+        match answer {
+            None => true,
+            Some(Err(error)) => error.code == ErrorCode::StoreFailure,
+            Some(Ok(_)) => self.fault_chance(8),
+        }
+    }
+
+    /// Sends a request now and sometimes, as if the connection had broken, again very soon.
+    fn send_once_or_twice(&mut self, send: impl FnOnce(&mut Self) + Clone + 'static) {
+        if self.fault_chance(4) {
+            let soon = self.rng.millis(0..20);
+            self.after(soon, send.clone());
+        }
+        send(self);
+    }
+
+    fn new_key(&mut self) -> SubmissionKey {
+        SubmissionKey(u128::from(self.rng.in_range(0..u64::MAX)).to_le_bytes())
+    }
+
+    pub(crate) fn submit_job(&mut self) {
+        let after = self.some_job().filter(|_| self.rng.one_in(4));
+        let rng = &mut self.rng;
+        let nodes = rng.in_range(0..self.nodes.len() as u64) as u32 + 1;
+        let io = if rng.one_in(6) { Io::Crun(0) } else { Io::default() };
         let spec = JobSpec {
-            partition: dice.pick(&["low", "high"]).to_owned(),
-            shape: Shape { nodes: Some(nodes), ..Shape::default() },
-            limit: Some(Limit::Seconds(dice.pick(&[3, 10, 600]))),
+            partition: rng.pick(&["low", "high"]).to_owned(),
+            shape: TaskGeometry { nodes: Some(nodes), ..TaskGeometry::default() },
+            limit: Some(TimeLimit::Seconds(rng.pick(&[3, 10, 600]))),
             signals: SignalSpec::parse_list("USR1@2").into_iter().flatten().collect(),
-            array: (io == Io::default() && dice.one_in(8)).then(|| "1-3".parse().unwrap()),
+            array: (io == Io::default() && rng.one_in(8)).then(|| "1-3".parse().unwrap()),
             dependency: (after.map(|job| format!("afterany:{}", job.id).parse().unwrap()))
                 .unwrap_or_default(),
-            requeue: RequeuePolicy { never: dice.one_in(5), ..RequeuePolicy::default() },
+            requeue: RequeuePolicy { never: rng.one_in(5), ..RequeuePolicy::default() },
             program: Program { io, ..Program::default() },
             ..JobSpec::default()
         };
-        self.submit_anew(spec, None);
+        self.submit_new(spec, None);
     }
 
-    fn submit_anew(&mut self, spec: JobSpec, within: Option<JobId>) {
-        let key = self.dice.among(0..u64::MAX);
-        self.submit(Submission {
-            key,
-            spec: JobSpec { name: key.to_string().into(), ..spec },
-            within,
-        });
+    fn submit_new(&mut self, spec: JobSpec, parent: Option<JobId>) {
+        let key = self.new_key();
+        let spec = JobSpec { name: u128::from_le_bytes(key.0).to_string().into(), ..spec };
+        self.send_once_or_twice(move |world| world.submit(Submission { key, spec, parent }));
     }
 
     fn submit(&mut self, submission: Submission) {
-        let Submission { key, spec, within } = submission.clone();
-        let work = match within {
+        let Submission { key, spec, parent } = submission.clone();
+        let work = match parent {
             None => Work::Job(Box::new(spec)),
             Some(job) => {
                 let program = Program { io: Io::Crun(0), ..spec.program };
@@ -74,43 +124,69 @@ impl World {
                 Work::Step { job, run: None, spec: Box::new(spec) }
             }
         };
-        let (key, (reply, answer)) = (SubmissionKey(u128::from(key).to_le_bytes()), channel());
         let payload = Digested::new(Payload::default());
-        self.calls.push(Call::Submit(Box::new(submission), answer));
-        self.tell_controller(Request::Submit { caller: ROOT.into(), key, work, payload, reply });
-        self.collect_answers();
+        self.call(
+            async move |handle| handle.submit(ROOT.into(), key, work, payload).await,
+            |world, answer| world.submitted(submission, answer),
+        );
     }
 
-    /// Does something to a job, or to a node.
-    pub(super) fn meddle(&mut self) {
+    fn submitted(&mut self, submission: Submission, answer: Option<Result<Accepted, ApiError>>) {
+        let Submission { key, spec, parent } = &submission;
+        match &answer {
+            Some(Ok(Accepted { step, .. })) => {
+                let what = parent.map_or("jobs acknowledged", |_| "steps acknowledged");
+                self.count(what, step);
+                self.truth.acknowledged.push((spec.name.clone(), *step));
+                self.check_key_is_stored(*key);
+            }
+            Some(Err(error)) => {
+                self.count("submissions refused", error);
+                // Every job is valid, and depends only on jobs that the store already had.
+                let holds = parent.is_some() || error.code == ErrorCode::StoreFailure;
+                self.require(Invariant::RequestsSeeEndedJobs, holds, format_args!("{error}"));
+            }
+            None => {}
+        }
+        if self.needs_retry(&answer) {
+            self.count("submissions repeated", ());
+            self.after(RETRY_AFTER, |world| world.submit(submission));
+        }
+    }
+
+    /// Does something to a job, to a node or to the configuration.
+    pub(crate) fn change_something(&mut self) {
         let Some(job) = self.some_job() else { return };
-        let change = match self.dice.among(0..16) {
-            0..4 => return self.submit_anew(JobSpec::default(), Some(job.id)),
-            4..6 => Change::Cancel { graceful: self.dice.one_in(2) },
-            6..8 => Change::Limit(LimitChange::Extend(self.dice.pick(&[2, 200]))),
-            8..10 => Change::Limit(LimitChange::Set(Limit::Seconds(self.dice.pick(&[1, 15, 200])))),
-            10..13 => Change::Requeue { hold: self.dice.one_in(4) },
+        let change = match self.rng.in_range(0..17) {
+            0..4 => return self.submit_new(JobSpec::default(), Some(job.id)),
+            4..6 => Change::Cancel { graceful: self.rng.one_in(2) },
+            6..8 => Change::Limit(LimitChange::Extend(self.rng.pick(&[2, 200]))),
+            8..10 => {
+                Change::Limit(LimitChange::Set(TimeLimit::Seconds(self.rng.pick(&[1, 15, 200]))))
+            }
+            10..13 => Change::Requeue { hold: self.rng.one_in(4) },
             13..15 if job.state() == JobState::Suspended => Change::Resume,
             13..15 => Change::Suspend,
+            15 => return self.reconfigure(),
             _ => {
-                let node = self.dice.pick(&self.config.nodes).name;
-                let change = self.dice.pick(&[NodeChange::Down, NodeChange::Drain]);
+                let node = self.rng.pick(&self.config.nodes).name;
+                let change = self.rng.pick(&[NodeChange::Down, NodeChange::Drain]);
                 self.truth.failed_nodes.extend((change == NodeChange::Down).then(|| node.clone()));
                 let outage = self.outage();
                 self.after(outage, |world| world.update_nodes("ALL", NodeChange::Resume));
                 return self.update_nodes(node.as_str(), change);
             }
         };
-        self.change(&job, change);
+        self.change_job(job.id, change);
     }
 
-    /// Lets all that was held back go on.
-    pub(super) fn lift_restrictions(&mut self) {
+    /// Resumes every node and job, and releases every hold, so that all work can finish.
+    pub(crate) fn resume_everything(&mut self) {
         self.update_nodes("ALL", NodeChange::Resume);
-        for job in self.disk.jobs() {
+        for job in self.store.jobs() {
             match job.state() {
-                JobState::Pending => self.change(&job, Change::Release),
-                JobState::Suspended => self.change(&job, Change::Resume),
+                JobState::Pending => self.change_job(job.id, Change::Release),
+                JobState::Suspended => self.change_job(job.id, Change::Resume),
                 _ => {}
             }
         }
@@ -118,77 +194,96 @@ impl World {
 
     /// Usually one that is running.
     fn some_job(&mut self) -> Option<Job> {
-        let (running, others): (Vec<_>, Vec<_>) = (self.disk.jobs().into_iter())
+        let (running, others): (Vec<_>, Vec<_>) = (self.store.jobs().into_iter())
             .partition(|job| job.run().is_some() && job.outcome().is_none());
-        let jobs = if running.is_empty() || self.dice.one_in(4) { others } else { running };
-        (!jobs.is_empty()).then(|| self.dice.pick(&jobs))
+        let jobs = if running.is_empty() || self.rng.one_in(4) { others } else { running };
+        (!jobs.is_empty()).then(|| self.rng.pick(&jobs))
     }
 
-    fn change(&mut self, job: &Job, change: Change) {
-        self.note("changes asked", (job.id, change));
+    fn change_job(&mut self, job: JobId, change: Change) {
+        self.count("changes asked for", (job, change));
         match change {
-            Change::Cancel { .. } => self.truth.maybe_cancelled.insert(job.id),
-            Change::Suspend => self.truth.maybe_suspended.insert(job.id),
-            _ => false,
-        };
-        let (request, (reply, answer)) =
-            (ChangeRequest { job: job.id, change, force: false, key: None }, channel());
-        self.calls.push(Call::Change(change, answer));
-        self.tell_controller(Request::Change { caller: ROOT.into(), request, reply });
+            Change::Cancel { .. } => drop(self.truth.maybe_cancelled.insert(job)),
+            Change::Suspend => drop(self.truth.maybe_suspended.insert(job)),
+            Change::Limit(_) => *self.truth.limit_changes.entry(job).or_default() += 1,
+            _ => {}
+        }
+        let key = Some(self.new_key()).filter(|_| !self.rng.one_in(3));
+        let request = ChangeRequest { job, change, force: false, key };
+        match key {
+            Some(_) => self.send_once_or_twice(move |world| world.send_change(request)),
+            None => self.send_change(request),
+        }
+    }
+
+    fn send_change(&mut self, request: ChangeRequest) {
+        let sent = request.clone();
+        self.call(
+            async move |handle| handle.change(ROOT.into(), sent).await,
+            move |world, answer| world.changed(request, answer),
+        );
+    }
+
+    fn changed(&mut self, request: ChangeRequest, answer: Option<Result<Changed, ApiError>>) {
+        match (&answer, request.change) {
+            (Some(Ok(Changed { before, notices, .. })), change) => {
+                if matches!(change, Change::Cancel { .. }) {
+                    self.truth.cancelled.insert((before.id, before.restarts));
+                }
+                if notices.iter().any(|notice| notice.contains("an earlier try")) {
+                    self.count("changes recognised as repeats", &request);
+                }
+                request.key.into_iter().for_each(|key| self.check_key_is_stored(key));
+            }
+            // A job can be requeued both while it ends and after.
+            (Some(Err(error)), Change::Requeue { .. }) => {
+                let holds = error.code != ErrorCode::TooLate;
+                self.require(Invariant::RequestsSeeEndedJobs, holds, format_args!("{error}"));
+            }
+            _ => {}
+        }
+        if request.key.is_some() && self.needs_retry(&answer) {
+            self.after(RETRY_AFTER, move |world| world.send_change(request));
+        }
     }
 
     fn update_nodes(&mut self, name: &str, change: NodeChange) {
-        self.note("changes of nodes asked", (name, change));
-        let update = NodeUpdate {
-            nodes: HostList(vec![name.parse().unwrap()]),
-            change,
-            reason: "why".into(),
+        self.count("changes of nodes asked for", (name, change));
+        let nodes = HostList(vec![name.parse().unwrap()]);
+        let update = NodeUpdate { nodes, change, reason: "why".into() };
+        let request = async |handle: Handle| {
+            handle.mutate(|cluster, now| cluster.update_nodes(ROOT.into(), update, now)).await
         };
-        let act = |cluster: &mut Cluster, now| {
-            hold(channel().0, cluster.update_nodes(ROOT.into(), update, now).map_err(Into::into))
-        };
-        self.tell_controller(Request::Act(Box::new(act)));
+        self.call(request, |_, _| {});
     }
 
-    pub(super) fn collect_answers(&mut self) {
-        for mut call in std::mem::take(&mut self.calls) {
-            let is_over = match &mut call {
-                Call::Submit(submission, answer) => match answer.try_recv() {
-                    Err(TryRecvError::Empty) => false,
-                    answer => {
-                        self.submitted(Submission::clone(submission), answer.ok());
-                        true
-                    }
-                },
-                Call::Change(change, answer) => match answer.try_recv() {
-                    Ok(Ok(Changed { before, .. })) if matches!(change, Change::Cancel { .. }) => {
-                        self.truth.cancelled.insert((before.id, before.restarts));
-                        true
-                    }
-                    answer => !matches!(answer, Err(TryRecvError::Empty)),
-                },
-            };
-            self.calls.extend((!is_over).then_some(call));
-        }
+    /// The file is unchanged, but the core rebuilds its nodes and its queue all the same.
+    fn reconfigure(&mut self) {
+        self.count("reconfigurations asked for", ());
+        let config = self.config.clone();
+        let request = async |handle: Handle| {
+            handle.mutate(|cluster, now| cluster.reconfigure(ROOT.into(), config, now)).await
+        };
+        self.call(request, |_, _| {});
     }
 
-    fn submitted(&mut self, submission: Submission, answer: Option<Result<Accepted, ApiError>>) {
-        match answer {
-            Some(Ok(Accepted { step, .. })) => {
-                let Submission { spec, within, .. } = &submission;
-                let what =
-                    if within.is_some() { "steps acknowledged" } else { "jobs acknowledged" };
-                self.note(what, step);
-                self.truth.acknowledged.push((spec.name.clone(), step));
-                // The answer may be lost on its way.
-                if !self.mischance(8) {
-                    return;
-                }
+    /// The answer must be a state that the store has had since the read was asked for.
+    pub(crate) fn read_jobs(&mut self) {
+        let first_state = self.store.records().states.len() - 1;
+        let request = async |handle: Handle| {
+            handle
+                .read(|cluster| cluster.unfinished().map(|job| (job.id, hash(&job))).collect())
+                .await
+        };
+        self.call(request, move |world, answer: Option<JobHashes>| {
+            let Some(jobs) = answer else { return };
+            world.count("reads answered", &jobs);
+            if world.now < world.store_full_until {
+                world.count("reads answered while the store was full", ());
             }
-            Some(Err(ApiError { code: ErrorCode::StoreFailure, .. })) | None => {}
-            Some(Err(refusal)) => return self.note("submissions refused", refusal),
-        }
-        self.note("submissions repeated", ());
-        self.after(RETRY, |world| world.submit(submission));
+            let holds = world.store.records().states[first_state..].contains(&jobs);
+            let how = format_args!("a read saw {jobs:?}");
+            world.require(Invariant::NothingIsRevealedEarly, holds, how);
+        });
     }
 }

@@ -1,0 +1,21 @@
+//! Bugs that are planted in the simulated parts, to show that the checks would find them.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Bug {
+    /// So orders and replies leave before the commit.
+    StoreAnswersBeforeItWrites,
+    /// So reads are answered before the commit.
+    EventLoopHearsBeforeTheWrite,
+    /// So a batch is undone although it is on disk.
+    StoreDeniesAWrittenCommit,
+    AFailedCommitClosesLinks,
+    StoreForgetsKeys,
+    /// Lookups miss the last commit, so they are older than the event loop allows for.
+    LookupsLagBehindCommits,
+    CranedForgetsItsSpool,
+    RebootKeepsTheBootId,
+    /// So a changed time limit never reaches the supervisor.
+    CranedDropsRevisions,
+    /// It does not kill the tasks of a supervisor that has died.
+    CranedSparesOrphans,
+}

@@ -1,0 +1,120 @@
+//! The state of the simulated machines and connections, and the record of what really happened.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::time::Duration;
+
+use crane_craned::testing::Reconciler;
+use crane_ctld::testing::runtime::{Connection, Message, Parts};
+use crane_model::api::ApiError;
+use crane_model::job::JobId;
+use crane_model::node::{HookKey, NodeName};
+use crane_model::step::StepKey;
+use crane_model::warnings::Timers;
+use crane_model::wire::{Frame, StepStatus, StoreEpoch, ToNode};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+pub(crate) struct Controller {
+    pub parts: Parts,
+    /// Messages that the event loop has yet to take.
+    pub arrived: Vec<Message>,
+    /// When the event loop next runs.
+    pub wake: Option<Duration>,
+    /// Whether the committer has taken a batch and is still working on it.
+    pub is_committing: bool,
+}
+
+/// One connection between a node and the controller.
+pub(crate) struct Wire {
+    pub node: usize,
+    /// Whether the controller is reading it.
+    pub is_served: bool,
+    /// From when the node registers: the controller's name for it, and the frames that it sends.
+    pub link: Option<(Connection, UnboundedReceiver<Result<Frame<ToNode>, ApiError>>)>,
+    /// Frames that would arrive later are lost.
+    pub broken_at: Duration,
+    /// When the last frame in each direction arrives.
+    pub last_to_controller: Duration,
+    pub last_to_node: Duration,
+}
+
+pub(crate) struct Node {
+    pub name: NodeName,
+    pub boots: u32,
+    pub partitioned_until: Duration,
+    pub wire: Option<usize>,
+    pub spool: BTreeMap<StepKey, SpoolEntry>,
+    /// Each step that has processes here.
+    pub steps: BTreeMap<StepKey, Supervisor>,
+    pub store_epoch: StoreEpoch,
+    pub craned: Option<Craned>,
+    /// How many craneds have died.
+    pub deaths: u64,
+    /// When the last frame to a supervisor arrives, and the last from one.
+    pub last_order: Duration,
+    pub last_status: Duration,
+}
+
+impl Node {
+    pub(crate) fn new(name: NodeName) -> Self {
+        Self {
+            name,
+            boots: 0,
+            partitioned_until: Duration::ZERO,
+            wire: None,
+            spool: BTreeMap::new(),
+            steps: BTreeMap::new(),
+            store_epoch: StoreEpoch::default(),
+            craned: None,
+            deaths: 0,
+            last_order: Duration::ZERO,
+            last_status: Duration::ZERO,
+        }
+    }
+}
+
+pub(crate) struct Craned {
+    pub reconciler: Reconciler,
+    pub has_dialled: bool,
+    /// Whether each has ended.
+    pub hooks: BTreeMap<HookKey, bool>,
+}
+
+/// A step's directory in the spool.
+#[derive(Debug, Default)]
+pub(crate) struct SpoolEntry {
+    pub has_tasks: bool,
+    pub result: Option<StepStatus>,
+    pub is_from_earlier_boot: bool,
+}
+
+pub(crate) struct Supervisor {
+    pub timers: Timers,
+    /// Otherwise it was killed, and its tasks run on.
+    pub is_alive: bool,
+    /// When the tasks exit by themselves, on the job's clock.
+    pub done_at: Duration,
+    pub ignores_term: bool,
+    pub wake: Option<Duration>,
+}
+
+/// What really happened, to compare with what the store says.
+#[derive(Default)]
+pub(crate) struct GroundTruth {
+    /// Each submission's unique name, and the reply that it got.
+    pub acknowledged: Vec<(OsString, StepKey)>,
+    /// With the run that was cancelled.
+    pub cancelled: BTreeSet<(JobId, u32)>,
+    /// These were asked for, and the answer may have been lost.
+    pub maybe_cancelled: BTreeSet<JobId>,
+    pub maybe_suspended: BTreeSet<JobId>,
+    /// How many changes of each job's limit were asked for, not counting retries.
+    pub limit_changes: BTreeMap<JobId, usize>,
+    /// Rebooted, set down, or with a full spool.
+    pub failed_nodes: BTreeSet<NodeName>,
+    pub exited: BTreeSet<StepKey>,
+    /// Steps whose supervisor was killed.
+    pub orphaned: BTreeSet<StepKey>,
+    /// With the node's index.
+    pub started: BTreeSet<(usize, StepKey)>,
+}
