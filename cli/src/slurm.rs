@@ -2,8 +2,8 @@
 
 pub(crate) mod accounting_stubs;
 pub(crate) mod compat_options;
+pub(crate) mod error_phrases;
 pub(crate) mod getopt;
 pub(crate) mod job_errors;
-pub(crate) mod submit_errors;
 pub(crate) mod variables;
 pub(crate) mod version;
