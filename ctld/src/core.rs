@@ -43,7 +43,8 @@ mod time;
 mod view;
 
 pub use self::authorization::{Caller, UserAction};
-pub(crate) use self::bulk::{TargetOutcome, ended_jobs_needed, summarize};
+pub use self::bulk::summarize;
+pub(crate) use self::bulk::{TargetOutcome, ended_jobs_needed};
 pub use self::cluster::{Cluster, Undo};
 pub use self::effects::{Dispatch, Effects, Mail};
 pub use self::fair_share::{Association, Usage};

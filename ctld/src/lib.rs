@@ -8,6 +8,7 @@
 #![cfg_attr(not(feature = "testing"), allow(unreachable_pub))]
 
 mod api;
+mod compat;
 mod core;
 mod runtime;
 mod simulate;
@@ -26,7 +27,9 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::warn;
 
-pub use crate::simulate::{Arrival, first_pass, simulate};
+#[allow(deprecated)]
+pub use crate::compat::simulate;
+pub use crate::simulate::{Arrival, first_pass, replay_workload};
 use crate::store::Writer;
 use crate::store::lease::Lease;
 use crate::store::sql::Location;

@@ -5,7 +5,7 @@ mod sim_cluster;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crane_model::api::{ApiError, Refusal};
+use crane_model::api::{ApiError, ErrorCode};
 use crane_model::config::Config;
 use crane_model::job::{JobId, JobSpec, TimeLimit, earliest};
 use crane_model::resources::TaskGeometry;
@@ -46,11 +46,11 @@ pub fn first_pass(config: Config, arrivals: &[Arrival]) -> impl FnMut() -> usize
 
 /// Returns when each job started, or why it was refused. `arrivals` are in the order of submission,
 /// and `progress` is told how many have been submitted.
-pub fn simulate(
+pub fn replay_workload(
     config: Config,
     arrivals: &[Arrival],
     mut progress: impl FnMut(usize),
-) -> Vec<Result<Duration, Refusal>> {
+) -> Vec<Result<Duration, ApiError>> {
     let mut sim = SimCluster::new(config);
     let (mut ids, mut starts) = (Vec::new(), BTreeMap::new());
     while let Some(time) =
@@ -70,6 +70,6 @@ pub fn simulate(
             }),
         );
     }
-    let never = || Refusal::WrongState("the job never started".to_owned());
+    let never = || ApiError::new(ErrorCode::WrongState, "the job never started");
     ids.into_iter().map(|id| starts.get(&id?).copied().ok_or_else(never)).collect()
 }

@@ -3,7 +3,7 @@
 pub mod core {
     pub use crate::core::{
         Association, Caller, Cluster, Dispatch, Effects, Mail, Now, QueueSnapshot, Snapshot,
-        StoredJob, Undo, Usage, UserAction,
+        StoredJob, Undo, Usage, UserAction, summarize,
     };
     pub use crate::simulate::SimCluster;
 }

@@ -27,7 +27,7 @@ pub use self::bulk::{
 };
 pub use self::change::{Change, ChangeRequest, Changed, JobSelection, LimitChange, SignalTarget};
 pub use self::cluster::{ClusterReport, LicenseReport, NodeReport};
-pub use self::error::{ApiError, ErrorClass, ErrorCode, Refusal};
+pub use self::error::{ApiError, ErrorClass, ErrorCode};
 pub use self::event_info::{EventInfo, TraceInfo};
 pub use self::job_info::JobInfo;
 pub use self::job_report::JobReport;

@@ -4,10 +4,14 @@
 //! supports neither `use Enum::Variant` nor a constructor call. rustc does not warn of a deprecated
 //! re-export, so only the documentation marks those.
 
+mod refusal;
+
 use std::fmt::Display;
 use std::process::Command;
 use std::time::Duration;
 
+#[allow(deprecated)]
+pub use self::refusal::Refusal;
 use crate::bounds::Bound;
 use crate::{api, config, job, node, resources, step, text, warnings, wire};
 
@@ -79,8 +83,6 @@ pub type Waits = api::PendingDetails;
 pub use crate::api::PendingReason as Obstacle;
 #[deprecated(note = "use `api::ReachedLimit`")]
 pub type Cap = api::ReachedLimit;
-#[deprecated(note = "use `api::Refusal`")]
-pub use crate::api::Refusal;
 #[deprecated(note = "use `api::RelatedJob`")]
 pub type Peer = api::RelatedJob;
 #[deprecated(note = "use `api::RelatedJobs`")]

@@ -5,7 +5,7 @@ use crane_model::job::JobId;
 use crane_model::node::Address;
 use crane_model::step::{CrunCallback, Io};
 use crane_model::wire::{Envelope, FromNode};
-use crane_protos::{CallError, Client};
+use crane_protos::{ApiClient, RpcError};
 use crane_tls::{CONTROLLER_NAME, Credentials, JOIN_NAME, Key, dial};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_rustls::rustls::ClientConfig;
@@ -30,9 +30,9 @@ async fn connect(
     hosts: &Hosts,
     name: &'static str,
     settings: Settings,
-) -> Result<Client, CallError> {
+) -> Result<ApiClient, RpcError> {
     let connection = dial(&hosts.address.parse().unwrap(), name, settings).await;
-    Client::over(connection.map_err(CallError::Unreachable)?).await
+    ApiClient::over(connection.map_err(RpcError::Unreachable)?).await
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn a_client_with_no_certificate_or_another_cas_is_refused() {
     {
         assert!(ask(CONTROLLER_NAME, settings.clone()).is_err());
         wait_until(why, || hosts.on("head").read("../head/log/cranectld.log").contains(why));
-        assert!(matches!(ask(JOIN_NAME, settings), Err(CallError::Refused(_))));
+        assert!(matches!(ask(JOIN_NAME, settings), Err(RpcError::Refused(_))));
     }
 }
 
@@ -63,7 +63,7 @@ fn a_host_links_only_as_itself_and_a_user_on_it_not_at_all() {
     let node = hosts.join_node("n1");
     hosts.join_node("n2");
     hosts.join_login("login");
-    let link_as_n2 = async |mut client: Client| {
+    let link_as_n2 = async |mut client: ApiClient| {
         let register = Envelope::new(0, 0).next_frame(FromNode::Register("n2".parse().unwrap()));
         let linking =
             async { client.link(futures_util::stream::iter([register])).await?.next().await };
@@ -75,7 +75,7 @@ fn a_host_links_only_as_itself_and_a_user_on_it_not_at_all() {
             let client = connect(&hosts, CONTROLLER_NAME, settings_of(&hosts, host)).await.unwrap();
             assert_says(&link_as_n2(client).await, &[why]);
         }
-        let mut relayed = Client::connect(&node.dir().join("run/craned.sock")).await.unwrap();
+        let mut relayed = ApiClient::connect(&node.dir().join("run/craned.sock")).await.unwrap();
         let request = CertificateRequest { key: Key::generate().unwrap().public() };
         let renewal = relayed.renew(&request).await.unwrap_err().to_string();
         for refusal in [renewal, link_as_n2(relayed).await] {
@@ -93,7 +93,7 @@ fn crun_takes_no_connection_without_the_steps_token_which_no_query_shows() {
     let crun = head.spawn("crun bash -c 'echo >ready; await go'");
     head.wait_for_file("ready");
     block_on(async {
-        let mut client = Client::connect(&head.dir().join("run/cranectld.sock")).await.unwrap();
+        let mut client = ApiClient::connect(&head.dir().join("run/cranectld.sock")).await.unwrap();
         let query = JobQuery { steps: StepSelection::All, ..JobQuery::of(JobId(1)) };
         let report = client.query_jobs(&query).await.unwrap().all().await.unwrap().remove(0);
         assert_eq!(report.job.spec.program.io, report.steps[0].spec.program.io);

@@ -8,7 +8,7 @@ use crane_model::step::StepKey;
 use crane_model::wire::{
     Envelope, Frame, FromNode, StepAction, StepCommand, SupervisorCommand, ToNode,
 };
-use crane_protos::{Client, Message};
+use crane_protos::{ApiClient, Message};
 use serde_json::Value;
 
 use crate::checks::{UNTIL_GO, assert_says, block_on, json, sorted};
@@ -188,7 +188,8 @@ fn a_supervisor_rejects_a_launch_for_another_node_or_run_with_both_values() {
     cluster.kill("craned-n1");
     cluster.submit("", "echo >ran");
     let launch = block_on(async {
-        let mut client = Client::connect(&cluster.dir().join("run/cranectld.sock")).await.unwrap();
+        let mut client =
+            ApiClient::connect(&cluster.dir().join("run/cranectld.sock")).await.unwrap();
         let (frames, mut outgoing) = tokio::sync::mpsc::unbounded_channel();
         frames
             .send(Envelope::new(0, 0).next_frame(FromNode::Register("n1".parse().unwrap())))

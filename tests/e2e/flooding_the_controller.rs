@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 
 use crane_model::api::{JobQuery, JobSubmission, SubmissionKey};
 use crane_model::job::{JobId, JobSpec, Payload};
-use crane_protos::Client;
+use crane_protos::ApiClient;
 use futures_util::FutureExt;
 use nix::libc::{SYS_setresuid, syscall};
 use nix::sys::signal::Signal;
@@ -111,7 +111,7 @@ fn unread_and_endless_calls_leave_room(host: &Cluster, socket: &Path) {
     let (socket, answered) = (socket.to_owned(), Arc::new(AtomicUsize::new(0)));
     let count = answered.clone();
     let _flood = Flood::by(ADA, async move || {
-        let never_reads = Client::connect(&socket).await.unwrap();
+        let never_reads = ApiClient::connect(&socket).await.unwrap();
         for index in 0..1000 {
             let mut client = never_reads.clone();
             tokio::spawn(async move {
@@ -123,7 +123,7 @@ fn unread_and_endless_calls_leave_room(host: &Cluster, socket: &Path) {
             });
         }
         for _ in 0..30 {
-            let client = Client::connect(&socket).await.unwrap();
+            let client = ApiClient::connect(&socket).await.unwrap();
             for _ in 0..100 {
                 let (mut client, count) = (client.clone(), count.clone());
 
@@ -198,7 +198,7 @@ fn one_user_may_wait_for_a_job_on_two_thousand_connections() {
     let count = ended.clone();
     let _waiting = Flood::by(ADA, async move || {
         for _ in 0..2000 {
-            let mut client = Client::connect(&socket).await.unwrap();
+            let mut client = ApiClient::connect(&socket).await.unwrap();
             let (reports, count) =
                 (client.watch_job(&JobQuery::of(JobId(1))).await.unwrap(), count.clone());
             tokio::spawn(async move {
@@ -219,7 +219,7 @@ fn a_command_waits_for_its_place_in_a_full_backlog() {
     cluster.signal("cranectld", Signal::SIGSTOP);
     block_on(async { while tokio::net::UnixStream::connect(&socket).await.is_ok() {} });
     block_on(async {
-        let mut connecting = std::pin::pin!(Client::connect(&socket));
+        let mut connecting = std::pin::pin!(ApiClient::connect(&socket));
         assert!(connecting.as_mut().now_or_never().is_none());
         cluster.signal("cranectld", Signal::SIGCONT);
         connecting.await.unwrap().query_cluster().await.unwrap();

@@ -1,11 +1,11 @@
 //! Input at the stated limits and past them, from the commands and from a custom client.
 
 use crane_fuzz::{check, twist, twists};
-use crane_model::api::{JobQuery, JobSubmission, Refusal, StepSubmission, SubmissionKey};
+use crane_model::api::{ErrorClass, JobQuery, JobSubmission, StepSubmission, SubmissionKey};
 use crane_model::job::{JobId, JobSpec, Payload};
 use crane_model::resources::TaskGeometry;
 use crane_model::step::Program;
-use crane_protos::{CallError, Client, Message};
+use crane_protos::{ApiClient, Message, RpcError};
 
 use crate::checks::{assert_refused, assert_says, block_on};
 use crate::harness::Cluster;
@@ -13,8 +13,8 @@ use crate::harness::Cluster;
 /// Far less than any of the inputs would take without its limit.
 const LITTLE_MEMORY: &str = "ulimit -v 1000000";
 
-async fn connect(cluster: &Cluster) -> Client {
-    Client::connect(&cluster.dir().join("run/cranectld.sock")).await.unwrap()
+async fn connect(cluster: &Cluster) -> ApiClient {
+    ApiClient::connect(&cluster.dir().join("run/cranectld.sock")).await.unwrap()
 }
 
 fn held(change: impl FnOnce(&mut JobSpec, &mut Payload)) -> JobSubmission {
@@ -24,9 +24,9 @@ fn held(change: impl FnOnce(&mut JobSpec, &mut Payload)) -> JobSubmission {
     JobSubmission { key: SubmissionKey(crane_process::random()), spec, payload }
 }
 
-async fn refusal(client: &mut Client, submission: JobSubmission) -> String {
+async fn refusal(client: &mut ApiClient, submission: JobSubmission) -> String {
     match client.submit_job(&submission).await {
-        Err(CallError::Refused(Refusal::Invalid(why))) => why,
+        Err(RpcError::Refused(error)) if error.code.class() == ErrorClass::Invalid => error.message,
         other => panic!("{other:?}"),
     }
 }
@@ -154,7 +154,7 @@ fn fuzzed_submissions_and_queries_harm_neither_the_controller_nor_the_listings()
             if let Ok(spec) = spec {
                 let answer = client.submit_job(&held(|own, _| *own = spec)).await;
                 assert!(
-                    matches!(answer, Ok(_) | Err(CallError::Refused(Refusal::Invalid(_)))),
+                    answer.is_ok() || matches!(&answer, Err(RpcError::Refused(error)) if error.code.class() == ErrorClass::Invalid),
                     "{answer:?}"
                 );
             }

@@ -88,3 +88,14 @@ fn a_request_whose_answer_is_lost_takes_effect_once() {
     assert_eq!(lose_the_answer(&cluster, reserve, is_reserved), 1);
     assert_has(&cluster.read("background.out"), "may have taken effect");
 }
+
+#[test]
+fn a_change_to_several_jobs_whose_answer_is_lost_takes_effect_once() {
+    let cluster = Cluster::start();
+    cluster.run("cbatch -H -t10 --wrap true; cbatch -H -t10 --array=1-9 --wrap true");
+    let limits = || cluster.run("squeue -h -S l -o %l | xargs");
+    let extend = "ccontrol update JobId=1,2_[1-3] TimeLimit+=5";
+    assert_eq!(lose_the_answer(&cluster, extend, || limits() != "10:00 10:00"), 0);
+    assert_eq!(limits(), "10:00 15:00 15:00");
+    assert_has(&cluster.read("background.out"), "job 2_[1-3] was handled by an earlier try");
+}

@@ -4,7 +4,7 @@ use crane_model::api::{JobSubmission, SubmissionKey};
 use crane_model::config::Config;
 use crane_model::job::{JobSpec, Payload};
 use crane_model::step::{BatchFiles, Io, Program};
-use crane_protos::Client;
+use crane_protos::ApiClient;
 
 use crate::checks::{assert_says, json};
 use crate::harness::Cluster;
@@ -226,7 +226,7 @@ fn a_repeated_submission_makes_one_job_even_after_a_restart() {
     let submit = |key: u8| {
         let (key, spec, payload) = (SubmissionKey([key; 16]), spec.clone(), payload.clone());
         runtime.block_on(async {
-            let mut client = Client::connect(&socket).await.unwrap();
+            let mut client = ApiClient::connect(&socket).await.unwrap();
             client.submit_job(&JobSubmission { key, spec, payload }).await.unwrap().step.job.0
         })
     };

@@ -63,7 +63,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<()> {
         .with_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} jobs, {eta} left")?);
     // The bar is drawn only on a terminal.
     let quarter = log.arrivals.len().div_ceil(4).max(5000);
-    let starts = crane_ctld::simulate(config, &log.arrivals, |done| {
+    let starts = crane_ctld::replay_workload(config, &log.arrivals, |done| {
         bar.set_position(done as u64);
         if done % quarter == 0 && !std::io::stderr().is_terminal() {
             print_diagnostic(

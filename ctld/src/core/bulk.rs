@@ -57,7 +57,7 @@ pub(crate) fn ended_jobs_needed(request: &BulkChange) -> Vec<JobId> {
 
 /// Leaves out what a user need not hear. Of an array, it is enough that some tasks were in a state for
 /// the change, except that every task which keeps its old time limit is reported.
-pub(crate) fn summarize(change: Change, mut outcome: TargetOutcome) -> TargetResults {
+pub fn summarize(change: Change, mut outcome: TargetOutcome) -> TargetResults {
     let is_about_state = |error: &ApiError| {
         matches!(error.code.class(), ErrorClass::WrongState | ErrorClass::TooLate)
     };
@@ -108,12 +108,7 @@ impl Cluster {
         let ended: Vec<JobId> = ended.among(wanted).collect();
         let mut records = match self.select(caller, wanted) {
             Ok(selection) => selection.jobs,
-            Err(error) if error.code.class() == ErrorClass::NotFound && !ended.is_empty() => {
-                Vec::new()
-            }
-            Err(error) if error.code.class() == ErrorClass::NotFound => {
-                return Err(ApiError { code: ErrorCode::NoSuchJob, ..error });
-            }
+            Err(error) if error.code == ErrorCode::NoSuchJob && !ended.is_empty() => Vec::new(),
             Err(error) => return Err(error),
         };
         if !ended.is_empty() {

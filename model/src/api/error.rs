@@ -1,25 +1,5 @@
 //! Why the controller did not do what was asked.
 
-/// Why the controller did not do what was asked. Nothing was changed.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
-    #[error("{0}")]
-    Invalid(String),
-    #[error("{0}")]
-    NotFound(String),
-    #[error("{0}")]
-    Forbidden(String),
-    /// The job is not in a state that allows it.
-    #[error("{0}")]
-    WrongState(String),
-    /// The job has ended, or its end has begun.
-    #[error("{0}")]
-    TooLate(String),
-    /// The controller could not read or write its store.
-    #[error("{0}")]
-    Failed(String),
-}
-
 /// A refused request. Nothing was changed.
 ///
 /// Programs decide by `code`. The message is for people, and may be reworded.
@@ -134,31 +114,5 @@ impl ApiError {
     pub fn with_options<'a>(mut self, options: impl IntoIterator<Item = &'a str>) -> Self {
         self.options.extend(options.into_iter().map(str::to_owned));
         self
-    }
-}
-
-impl From<ApiError> for Refusal {
-    fn from(ApiError { code, message, .. }: ApiError) -> Self {
-        match code.class() {
-            ErrorClass::Invalid => Self::Invalid(message),
-            ErrorClass::NotFound => Self::NotFound(message),
-            ErrorClass::Forbidden => Self::Forbidden(message),
-            ErrorClass::WrongState => Self::WrongState(message),
-            ErrorClass::TooLate => Self::TooLate(message),
-            ErrorClass::Failed => Self::Failed(message),
-        }
-    }
-}
-
-impl From<Refusal> for ApiError {
-    fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::Invalid(message) => Self::new(ErrorCode::InvalidRequest, message),
-            Refusal::NotFound(message) => Self::new(ErrorCode::NotFound, message),
-            Refusal::Forbidden(message) => Self::new(ErrorCode::PermissionDenied, message),
-            Refusal::WrongState(message) => Self::new(ErrorCode::WrongState, message),
-            Refusal::TooLate(message) => Self::new(ErrorCode::TooLate, message),
-            Refusal::Failed(message) => Self::new(ErrorCode::StoreFailure, message),
-        }
     }
 }

@@ -4,11 +4,12 @@
 use std::io;
 use std::path::Path;
 
+use crane_model::Refusal;
 use crane_model::api::{
     Accepted, Acknowledgement, ApiError, CertificateRequest, ChangeRequest, Changed, ClusterReport,
     ControllerAddresses, CrunCertificate, ErrorClass, HostCertificate, IssuedJoinToken, JobQuery,
     JobReport, JobSelection, JobSubmission, JobUpdate, JoinRequest, JoinTokenRequest, JoinedHosts,
-    NodeUpdate, NodesUpdated, PendingDetails, Refusal, RemoveHostsRequest, ReservationRequest,
+    NodeUpdate, NodesUpdated, PendingDetails, RemoveHostsRequest, ReservationRequest,
     StepSubmission, Trace, TraceRequest,
 };
 use crane_model::job::JobRef;
@@ -199,5 +200,32 @@ impl<T: Message> Replies<T> {
 
     pub async fn all(self) -> Result<Vec<T>, CallError> {
         Ok(self.0.all().await?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tonic::Code;
+
+    use super::*;
+
+    #[test]
+    fn each_refusal_keeps_its_status_code_and_message() {
+        let kinds: [(fn(String) -> Refusal, Code); 6] = [
+            (Refusal::Invalid, Code::InvalidArgument),
+            (Refusal::NotFound, Code::NotFound),
+            (Refusal::Forbidden, Code::PermissionDenied),
+            (Refusal::WrongState, Code::FailedPrecondition),
+            (Refusal::TooLate, Code::Aborted),
+            (Refusal::Failed, Code::DataLoss),
+        ];
+        for (kind, code) in kinds {
+            let refusal = kind("there is no job 1".to_owned());
+            let status = to_status(refusal.clone());
+            assert_eq!((status.code(), status.message()), (code, "there is no job 1"));
+            assert!(matches!(status.into(), CallError::Refused(same) if same == refusal));
+        }
+        let missing = CallError::from(Status::unimplemented(""));
+        assert!(matches!(missing, CallError::Refused(Refusal::Invalid(_))));
     }
 }
