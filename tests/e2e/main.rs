@@ -39,6 +39,7 @@ mod listing_jobs;
 mod making_mistakes;
 mod managing_jobs;
 mod managing_nodes;
+mod mixing_versions;
 mod placing_tasks;
 mod preempting_jobs;
 mod prioritizing_jobs;

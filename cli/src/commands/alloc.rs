@@ -22,7 +22,7 @@ use self::program::Program;
 use super::interactive::connection::{self, FrameReader, FrameWriter};
 use super::interactive::listener::Listener;
 use super::interactive::signals::{self, Signals};
-use super::interactive::watch::{SETTLING, Watch};
+use super::interactive::watch::{END_REPORT_TIMEOUT, Watch};
 use crate::base::dialect::Dialect;
 use crate::base::invocation::Invocation;
 use crate::base::tool::Tool;
@@ -126,7 +126,7 @@ async fn await_grant(
     mut listener: Listener,
     watch: &mut Watch<'_>,
 ) -> anyhow::Result<Option<(FrameReader, FrameWriter, OsString)>> {
-    while watch.verdict.is_none() {
+    while watch.exit_info.is_none() {
         let (mut reader, writer) = tokio::select! {
             connection = listener.accept() => connection::split(connection?),
             advanced = watch.advance() => {
@@ -189,7 +189,7 @@ impl Allocation<'_> {
     /// Waits for the job to end. Only the controller reports a node that has stopped responding.
     async fn job_end(&mut self) -> EndReason {
         loop {
-            if let Some(verdict) = &self.watch.verdict {
+            if let Some(verdict) = &self.watch.exit_info {
                 return verdict.cause;
             }
             tokio::select! {
@@ -235,11 +235,12 @@ impl Allocation<'_> {
                 cause => self.report_revoked(cause),
             }
             let watch = &mut self.watch;
-            while watch.verdict.is_none() && watch.controller_is_up && watch.advance().await.is_ok()
-            {
-            }
+            while watch.exit_info.is_none()
+                && watch.controller_is_up
+                && watch.advance().await.is_ok()
+            {}
         };
-        tokio::time::timeout(SETTLING, confirmed).await.ok();
+        tokio::time::timeout(END_REPORT_TIMEOUT, confirmed).await.ok();
     }
 
     /// The supervisor answers by closing the connection.

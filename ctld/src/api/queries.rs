@@ -1,4 +1,4 @@
-//! Answers questions about jobs from the store.
+//! Lists and watches jobs. Jobs are read from the store, so a large query never holds up the event loop.
 
 use crane_model::api::{ApiError, ErrorCode, JobInfo, JobQuery, JobReport};
 use crane_model::job::{JobId, JobState};
@@ -12,8 +12,8 @@ use crate::core::QueueSnapshot;
 use crate::runtime::{Handle, store_failure};
 use crate::store::Cursor;
 
-/// Boxed, since a channel sets aside room for many.
-type Answer<T> = Result<Box<T>, ApiError>;
+/// Boxed, since a channel allocates room for many items at once.
+type Reply<T> = Result<Box<T>, ApiError>;
 
 /// A form in which a job may be sent to any caller.
 pub(super) trait JobReply: Send + 'static {
@@ -35,18 +35,19 @@ impl JobReply for JobReport {
     }
 }
 
+/// Reads a page at a time, so that other callers get their turn in between.
 pub(super) async fn list<T: JobReply>(
-    owner: Handle,
-    quota: RpcLimiter,
+    event_loop: Handle,
+    limiter: RpcLimiter,
     query: JobQuery,
 ) -> impl Stream<Item = Result<T, ApiError>> {
-    let listing = quota.acquire_listing().await;
+    let listing = limiter.acquire_listing().await;
     produce(64, move |reports| async move {
-        let (_listing, mut reader) = (listing, Reader::new(&owner, query, None));
+        let (_listing, mut reader) = (listing, Reader::new(&event_loop, query));
         loop {
-            let turn = quota.acquire_slow().await;
+            let permit = limiter.acquire_slow().await;
             let page = reader.page().await?;
-            drop(turn);
+            drop(permit);
             for report in page {
                 reports.send(Ok(Box::new(T::from_stored(report)))).await.ok();
             }
@@ -57,9 +58,10 @@ pub(super) async fn list<T: JobReply>(
     })
 }
 
+/// Sends the job now and after each change, until it has ended.
 pub(super) fn watch<T: JobReply>(
-    owner: Handle,
-    quota: RpcLimiter,
+    event_loop: Handle,
+    limiter: RpcLimiter,
     JobQuery { ids, steps, events, .. }: JobQuery,
 ) -> impl Stream<Item = Result<T, ApiError>> {
     let job = <[JobId; 1]>::try_from(ids).ok();
@@ -67,18 +69,18 @@ pub(super) fn watch<T: JobReply>(
         let [job] =
             job.ok_or_else(|| ApiError::new(ErrorCode::InvalidRequest, "name one job to watch"))?;
         let query = JobQuery { steps, events, ..JobQuery::of(job) };
-        let mut changes = owner.feed.subscribe([job]);
+        let mut changes = event_loop.feed.subscribe([job]);
         loop {
-            // Nothing is read for a client that has yet to take the last report.
-            let Ok(room) = reports.reserve().await else { return Ok(()) };
-            let turn = tokio::select! {
-            turn = quota.acquire_slow() => turn,
-            () = reports.closed() => return Ok(()),
+            // The job is not read again until the client has taken the last reply.
+            let Ok(slot) = reports.reserve().await else { return Ok(()) };
+            let permit = tokio::select! {
+                permit = limiter.acquire_slow() => permit,
+                () = reports.closed() => return Ok(()),
             };
-            let report = one(&owner, query.clone(), job).await?;
-            drop(turn);
+            let report = one(&event_loop, query.clone(), job).await?;
+            drop(permit);
             let has_ended = report.job.outcome().is_some();
-            room.send(Ok(Box::new(T::from_stored(report))));
+            slot.send(Ok(Box::new(T::from_stored(report))));
             if has_ended {
                 return Ok(());
             }
@@ -90,66 +92,66 @@ pub(super) fn watch<T: JobReply>(
     })
 }
 
-/// The answer to a query that is for `job` alone.
+/// Runs a query that selects only `job`. The result still has its secrets, so it must not be sent.
 pub(super) async fn one(
-    owner: &Handle,
+    event_loop: &Handle,
     query: JobQuery,
     job: JobId,
 ) -> Result<JobReport, ApiError> {
-    let report = Reader::new(owner, query, None).page().await?.pop();
+    let report = Reader::new(event_loop, query).page().await?.pop();
     report.ok_or_else(|| ApiError::new(ErrorCode::NoSuchJob, format!("there is no job {job}")))
 }
 
-/// The core takes any id below its last for a job that has ended. Only the store knows of those
-/// that were never given, as below `FirstJobId`.
+/// Turns "too late" into "no such job" for an id that was never used, such as one below `FirstJobId`.
+/// The core cannot tell these from the ids of finished jobs, but the store can.
 pub(super) async fn unless_unknown<T>(
-    owner: &Handle,
+    event_loop: &Handle,
     job: JobId,
     result: Result<T, ApiError>,
 ) -> Result<T, ApiError> {
     if matches!(result, Err(ApiError { code: ErrorCode::TooLate, .. })) {
-        one(owner, JobQuery::of(job), job).await?;
+        one(event_loop, JobQuery::of(job), job).await?;
     }
     result
 }
 
 struct Reader<'a> {
-    owner: &'a Handle,
+    event_loop: &'a Handle,
     query: JobQuery,
     /// Where the next page begins. After a page, `None` means that it was the last.
     after: Option<Cursor>,
-    /// Asked for at the first pending job, so that other queries cost the core nothing.
-    outlook: Option<QueueSnapshot>,
+    /// Fetched at the first pending job, so that other queries cost the core nothing.
+    queue: Option<QueueSnapshot>,
 }
 
 impl<'a> Reader<'a> {
-    fn new(owner: &'a Handle, query: JobQuery, after: Option<Cursor>) -> Self {
-        Self { owner, query, after, outlook: None }
+    fn new(event_loop: &'a Handle, query: JobQuery) -> Self {
+        Self { event_loop, query, after: None, queue: None }
     }
 
     async fn page(&mut self) -> Result<Vec<JobReport>, ApiError> {
         let (history, query, after) =
-            (self.owner.history.clone(), self.query.clone(), self.after.take());
+            (self.event_loop.history.clone(), self.query.clone(), self.after.take());
         let page = tokio::task::spawn_blocking(move || history.page(&query, after)).await;
         let page = page.map_err(anyhow::Error::new).flatten().map_err(store_failure)?;
         self.after = page.next;
 
-        if self.outlook.is_none()
+        if self.queue.is_none()
             && page.jobs.iter().any(|(job, ..)| job.state() == JobState::Pending)
         {
             let estimates = self.query.estimates;
-            self.outlook = Some(
-                self.owner
+            self.queue = Some(
+                self.event_loop
                     .read(move |cluster| cluster.queue_snapshot(estimates, Timestamp::now()))
                     .await,
             );
         }
-        let (outlook, now) = (self.outlook.as_ref(), Timestamp::now());
+        let (queue, now) = (self.queue.as_ref(), Timestamp::now());
         let reports = page.jobs.into_iter().map(|(job, steps, events)| JobReport {
             now,
-            waits_for: outlook.and_then(|outlook| outlook.pending_reason(&job)),
-            expected_start: outlook.and_then(|outlook| outlook.expected_start(&job)),
-            priority: outlook.and_then(|outlook| outlook.priority(&job, now)),
+            waits_for: queue.and_then(|queue| queue.pending_reason(&job)),
+            expected_start: queue.and_then(|queue| queue.expected_start(&job)),
+            priority: queue.and_then(|queue| queue.priority(&job, now)),
             job,
             steps,
             events,
@@ -158,10 +160,10 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Runs `producer` at most so many reports `ahead` of the client. Its error is the stream's last item.
+/// Runs `producer`, which can get `ahead` replies ahead of the client. Its error is the stream's last item.
 fn produce<T: JobReply, F>(
     ahead: usize,
-    producer: impl FnOnce(Sender<Answer<T>>) -> F,
+    producer: impl FnOnce(Sender<Reply<T>>) -> F,
 ) -> impl Stream<Item = Result<T, ApiError>>
 where
     F: Future<Output = Result<(), ApiError>> + Send + 'static,
@@ -169,9 +171,9 @@ where
     let (reports, stream) = channel(ahead);
     let producing = producer(reports.clone());
     tokio::spawn(async move {
-        if let Err(refusal) = producing.await {
-            reports.send(Err(refusal)).await.ok();
+        if let Err(error) = producing.await {
+            reports.send(Err(error)).await.ok();
         }
     });
-    ReceiverStream::new(stream).map(|answer| answer.map(|report| *report))
+    ReceiverStream::new(stream).map(|reply| reply.map(|report| *report))
 }

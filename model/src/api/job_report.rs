@@ -1,4 +1,7 @@
-//! One job in the reply to a query.
+//! A job's stored record with its place in the queue.
+//!
+//! It is the input from which a [`crate::api::JobInfo`] is built, and the reply of the first release's
+//! RPCs. Commands use `JobInfo` instead.
 
 use jiff::Timestamp;
 
@@ -8,7 +11,7 @@ use crate::step::Step;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobReport {
-    /// The controller's wall clock, against which the job's times are to be read.
+    /// The controller's time when it built this. Compare the job's times with this one.
     pub now: Timestamp,
     pub job: Job,
     /// Set for a pending job that is not held.
@@ -36,8 +39,7 @@ impl JobReport {
             {
                 "DependencyNeverSatisfied"
             }
-            (Phase::Pending { .. }, Some(obstacle)) => obstacle.reason(),
-
+            (Phase::Pending { .. }, Some(reason)) => reason.reason(),
             (Phase::Running(run), _) if !run.prologs.0.is_empty() => "Prolog",
             (Phase::Pending { .. } | Phase::Running(_), _) => "None",
             (Phase::Ended { outcome, .. }, _) => {

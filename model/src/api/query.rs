@@ -8,7 +8,7 @@ use crate::job::{Job, JobId, JobState};
 use crate::step::StepId;
 use crate::text::HostList;
 
-/// Selects jobs. An empty list selects any; a job must pass every filter.
+/// Selects the jobs that pass every filter. An empty list is no filter.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobQuery {
     /// An array's id selects all of its tasks, unless `exact` is set.
@@ -18,11 +18,11 @@ pub struct JobQuery {
     pub names: Vec<OsString>,
     pub partitions: Vec<String>,
     pub accounts: Vec<String>,
-    /// Older controllers ignore this filter, so a client must also apply it to the results.
+    /// A controller of the first release ignores this, so the client's fallback applies it instead.
     pub qos: Vec<String>,
     pub states: Vec<JobState>,
     pub nodes: HostList,
-    /// Also jobs that have ended.
+    /// Includes jobs that have ended.
     pub history: bool,
     /// Leaves out jobs that ended before this.
     pub since: Option<Timestamp>,
@@ -30,9 +30,9 @@ pub struct JobQuery {
     pub until: Option<Timestamp>,
     pub steps: StepSelection,
     pub events: bool,
-    /// Also the runs before each job's last.
+    /// Includes each job's earlier runs.
     pub all_runs: bool,
-    /// Works out when pending jobs should start.
+    /// Estimates when pending jobs will start.
     pub estimates: bool,
 }
 
@@ -46,6 +46,7 @@ pub enum StepSelection {
 }
 
 impl JobQuery {
+    /// Selects one job record, whether or not it has ended.
     pub fn of(job: JobId) -> Self {
         Self { ids: vec![job], exact: true, history: true, ..Self::default() }
     }
@@ -63,6 +64,6 @@ impl JobQuery {
             && among(&self.states, &job.state())
             && self.until.is_none_or(|until| job.submitted_at <= until)
             && (self.nodes.0.is_empty()
-                || job.allocations().iter().any(|share| self.nodes.0.contains(&share.node)))
+                || job.allocations().iter().any(|held| self.nodes.0.contains(&held.node)))
     }
 }

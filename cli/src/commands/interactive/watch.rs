@@ -1,4 +1,5 @@
-//! The controller's word on a step, for what never reaches a supervisor: the wait, and some ends.
+//! Watches crun's or calloc's step through the controller, for what no supervisor can report: the wait in
+//! the queue, a cancel before the launch, and a node failure.
 
 use std::time::Duration;
 
@@ -16,28 +17,29 @@ use crate::client::controller::Controller;
 use crate::client::job_watch::JobWatch;
 use crate::submit::Request;
 
-/// Once the tasks are done, how long to wait for the controller to know it too, so that the next
+/// Once the tasks have exited, how long to wait for the controller to record that, so that the next
 /// command finds their CPUs free.
-pub(crate) const SETTLING: Duration = Duration::from_secs(2);
+pub(crate) const END_REPORT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Watch<'a> {
     pub step: StepKey,
     /// How the step ended.
-    pub verdict: Option<ExitInfo>,
+    pub exit_info: Option<ExitInfo>,
     pub controller_is_up: bool,
     pub quiet: bool,
     invocation: &'a Invocation,
     controller: Controller,
-    reports: LocalBoxStream<'static, anyhow::Result<Option<JobInfo>>>,
+    updates: LocalBoxStream<'static, anyhow::Result<Option<JobInfo>>>,
+    /// This command submitted the job, and not just a step in it.
     made_job: bool,
     was_queued: bool,
     /// When `--immediate` runs out.
-    give_up: Option<Instant>,
+    immediate_deadline: Option<Instant>,
     is_waiting: bool,
 }
 
 impl<'a> Watch<'a> {
-    /// Begins by showing what there is to say of the submission.
+    /// Also prints the submission's notices.
     pub(crate) fn begin(
         invocation: &'a Invocation,
         controller: Controller,
@@ -48,44 +50,45 @@ impl<'a> Watch<'a> {
         let notices = request.notices.iter().chain(&notices).filter(|_| !request.quiet);
         notices.for_each(|notice| invocation.notice(notice));
         let query = JobQuery { steps: StepSelection::One(step.step), ..JobQuery::of(step.job) };
-        let reports = unfold(JobWatch::new(&controller, query), async |mut watch| {
+        let updates = unfold(JobWatch::new(&controller, query), async |mut watch| {
             Some((watch.next().await, watch))
         });
         Self {
             step,
-            verdict: None,
+            exit_info: None,
             controller_is_up: true,
             quiet: request.quiet,
             invocation,
             controller,
-            reports: reports.boxed_local(),
+            updates: updates.boxed_local(),
             made_job,
             was_queued: false,
-            give_up: request.immediate.map(|patience| Instant::now() + patience),
+            immediate_deadline: request.immediate.map(|timeout| Instant::now() + timeout),
             is_waiting: false,
         }
     }
 
-    /// Takes in one report, and waits for ever after the last. Dropping the future loses none.
+    /// Waits for one update and applies it. Once the step has ended, it never returns. Dropping the
+    /// future loses no update.
     pub(crate) async fn advance(&mut self) -> anyhow::Result<()> {
-        if self.verdict.is_some() {
+        if self.exit_info.is_some() {
             return std::future::pending().await;
         }
-        let next = match self.give_up.filter(|_| self.is_waiting) {
-            Some(moment) => timeout_at(moment, self.reports.next()).await,
-            None => Ok(self.reports.next().await),
+        let next = match self.immediate_deadline.filter(|_| self.is_waiting) {
+            Some(deadline) => timeout_at(deadline, self.updates.next()).await,
+            None => Ok(self.updates.next().await),
         };
-        let Ok(report) = next else {
+        let Ok(update) = next else {
             self.cancel().await;
             bail!("Unable to allocate resources: Requested nodes are busy");
         };
-        let report = report.transpose()?.flatten();
-        self.controller_is_up = report.is_some();
-        report.into_iter().for_each(|report| self.learn(&report));
+        let update = update.transpose()?.flatten();
+        self.controller_is_up = update.is_some();
+        update.into_iter().for_each(|update| self.apply(&update));
         Ok(())
     }
 
-    fn learn(&mut self, job: &JobInfo) {
+    fn apply(&mut self, job: &JobInfo) {
         let is_queued = job.state.value == JobState::Pending;
         if std::mem::replace(&mut self.was_queued, is_queued) != is_queued && !self.quiet {
             if job.started_at.is_some() {
@@ -100,7 +103,7 @@ impl<'a> Watch<'a> {
         self.is_waiting =
             is_queued || step.is_some_and(|step| step.state.value == JobState::Pending);
         let end = step.and_then(|step| step.end.as_ref()).or(job.end.as_ref());
-        self.verdict = end.map(|end| ExitInfo {
+        self.exit_info = end.map(|end| ExitInfo {
             cause: end.reason.value,
             exit: end.exit,
             detail: end.detail.clone(),
@@ -119,7 +122,8 @@ impl<'a> Watch<'a> {
         invocation.notice(format_args!("job {id} queued and waiting for resources"));
     }
 
-    /// Withdraws what has not started. If this fails, it ends anyway when it finds nobody waiting.
+    /// Cancels the job or step. A failure is ignored, since a supervisor that cannot reach this command
+    /// ends the step anyway.
     pub(crate) async fn cancel(&mut self) {
         let change = if self.made_job {
             Change::Cancel { graceful: false }
@@ -129,14 +133,14 @@ impl<'a> Watch<'a> {
         self.controller.change(self.step.job, change).await.ok();
     }
 
-    /// Says why a supervisor was never heard to finish.
+    /// Explains why a supervisor did not report the end of its tasks.
     pub(crate) fn explain_loss(&self) {
         let what = if self.made_job {
             format!("job {}", self.step.job)
         } else {
             format!("step {}", self.step)
         };
-        self.invocation.notice(match &self.verdict {
+        self.invocation.notice(match &self.exit_info {
             Some(ExitInfo { detail, .. }) if !detail.is_empty() => {
                 format!("{what} failed: {detail}")
             }

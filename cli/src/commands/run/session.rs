@@ -20,7 +20,7 @@ use super::terminal::{self, RawMode};
 use crate::commands::interactive::connection::{self, Connection, FrameReader, FrameWriter};
 use crate::commands::interactive::listener::Listener;
 use crate::commands::interactive::signals::{self, Signals};
-use crate::commands::interactive::watch::{SETTLING, Watch};
+use crate::commands::interactive::watch::{END_REPORT_TIMEOUT, Watch};
 use crate::submit::run_options::RunOptions;
 
 /// What the main loop needs to know about the frames that go to the output thread.
@@ -134,7 +134,7 @@ pub(super) async fn run(
     if Some(results.len() as u32) == nodes {
         return Ok(exit.shell_code().max(results.iter().any(ExitInfo::is_out_of_memory).into()));
     }
-    let detail = watch.verdict.as_ref().map(|verdict| &verdict.detail);
+    let detail = watch.exit_info.as_ref().map(|verdict| &verdict.detail);
     if !results.iter().any(|seen| !seen.detail.is_empty() && Some(&seen.detail) == detail) {
         watch.explain_loss();
     }
@@ -156,19 +156,21 @@ impl Session<'_> {
             self.add_waiting_peers(&mut listener)?;
             let all_connected = Some(self.hellos) == self.nodes;
             if self.peers.is_empty() {
-                if self.watch.verdict.is_some() || (all_connected && !self.watch.controller_is_up) {
+                if self.watch.exit_info.is_some() || (all_connected && !self.watch.controller_is_up)
+                {
                     return Ok(None);
                 }
-                exit_deadline = exit_deadline.or(all_connected.then(|| Instant::now() + SETTLING));
+                exit_deadline =
+                    exit_deadline.or(all_connected.then(|| Instant::now() + END_REPORT_TIMEOUT));
             }
             // A node that has stopped responding never closes its connection.
             if self
                 .watch
-                .verdict
+                .exit_info
                 .as_ref()
                 .is_some_and(|verdict| verdict.cause == EndReason::NodeFailure)
             {
-                exit_deadline.get_or_insert(Instant::now() + SETTLING);
+                exit_deadline.get_or_insert(Instant::now() + END_REPORT_TIMEOUT);
             }
             if let Some(input) = input.take_if(|_| all_connected) {
                 // Raw mode starts only now, so that Ctrl-C can still cancel a step that is waiting.
