@@ -236,3 +236,16 @@ fn is_forbidden(error: &anyhow::Error) -> bool {
     let denied = |error: &io::Error| error.kind() == io::ErrorKind::PermissionDenied;
     !nix::unistd::geteuid().is_root() && error.downcast_ref().is_some_and(denied)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A step's spool directory outlives an upgrade of craned.
+    #[test]
+    fn the_spool_file_keeps_the_keys_of_the_first_release() {
+        let stored = r#"{"is_v2":true,"family":"crane-n1-0","name":"crane-n1-01","parents":{"Memory":"/a"},"cpus":[0],"shelter":["/b"]}"#;
+        let cgroups: NodeCgroups = serde_json::from_str(stored).unwrap();
+        assert_eq!(serde_json::to_string(&cgroups).unwrap(), stored);
+    }
+}
