@@ -1,7 +1,5 @@
 //! Jobs that wait for other jobs.
 
-use jiff::Timestamp;
-
 use crate::checks::{assert_refused, assert_says, assert_waits, wait_for_rows};
 use crate::harness::{Cluster, Job};
 
@@ -10,70 +8,6 @@ const NEVER: &str = "DependencyNeverSatisfied";
 
 fn after<'a>(cluster: &'a Cluster, conditions: &str) -> Job<'a> {
     cluster.submit(&format!("--dependency='{conditions}'"), "true")
-}
-
-#[test]
-fn each_condition_judges_how_a_job_ended_whether_before_or_after_the_submission() {
-    let cluster = Cluster::start();
-    let targets =
-        ["await go", "await go; exit 3", "await never"].map(|body| cluster.submit("", body));
-    let cases = [
-        ("afterok:1", true),
-        ("afterok:2", false),
-        ("afterok:3", false),
-        ("afternotok:1", false),
-        ("afternotok:2", true),
-        ("afternotok:3", true),
-        ("afterany:1:2:3", true),
-        ("afterok:1:2", false),
-        ("aftercorr:1", true),
-        ("aftercorr:2", false),
-    ];
-    let early = cases.map(|(conditions, _)| after(&cluster, conditions));
-    early.iter().for_each(|job| assert_waits(job, "Dependency"));
-    cluster.run("echo >go; ccancel 3");
-    targets.iter().for_each(|job| drop(job.result()));
-    for ((conditions, runs), early) in cases.into_iter().zip(early) {
-        for job in [early, after(&cluster, conditions)] {
-            if runs {
-                assert_eq!(job.result(), DONE, "{conditions}");
-            } else {
-                assert_waits(&job, NEVER);
-            }
-        }
-    }
-}
-
-#[test]
-fn after_waits_only_for_a_start_or_a_cancel() {
-    let cluster = Cluster::start();
-    let [first, _] = [(); 2].map(|()| cluster.submit("--hold", "await never"));
-    let job = after(&cluster, "after:1:2");
-    cluster.run("ccontrol release 1");
-    assert_waits(&job, "Dependency");
-    assert_eq!(job.field("dependency"), "after:2(unfulfilled)");
-    cluster.run("ccancel 2");
-    assert_eq!(job.result(), DONE);
-    assert_eq!(first.field("state"), "RUNNING");
-}
-
-#[test]
-fn a_delay_counts_from_the_other_jobs_start_and_gives_way_to_an_alternative() {
-    let cluster = Cluster::start();
-    let first = cluster.submit("", "await go");
-    let either = after(&cluster, "after:1+60?afterok:1");
-    let early = after(&cluster, "after:1+60");
-    cluster.write("go", "\n");
-    assert_eq!(either.result(), DONE);
-    let late = after(&cluster, "after:1+60");
-    cluster.kill("cranectld");
-    cluster.up();
-    let started: Timestamp = first.field("start_time").parse().unwrap();
-    for job in [early, late] {
-        assert_waits(&job, "Dependency");
-        let start: Timestamp = job.field("start_time").parse().unwrap();
-        assert_eq!(start.as_second() - started.as_second(), 3600);
-    }
 }
 
 #[test]
@@ -116,50 +50,6 @@ fn kill_on_invalid_dep_cancels_a_whole_chain_and_its_clean_up_runs() {
     let late = cluster.attempt("cbatch -W -d afterok:1 --kill-on-invalid-dep --wrap true");
     assert_eq!(late.code, 1);
     assert_says(&late.err, &["CANCELLED", "dependency"]);
-}
-
-#[test]
-fn singletons_of_one_name_run_one_at_a_time_in_order() {
-    let cluster = Cluster::start();
-    let jobs = [1, 2, 3, 4]
-        .map(|n| cluster.submit("-J nightly -d singleton", &format!("await go; echo {n} >>order")));
-    assert_eq!(cluster.submit("-J other -d singleton", "true").result(), DONE);
-    cluster.run("ccancel 2");
-    cluster.kill("cranectld");
-    cluster.up();
-    jobs[2..].iter().for_each(|job| assert_waits(job, "Dependency"));
-    cluster.write("go", "\n");
-    assert_eq!(jobs[3].result(), DONE);
-    assert_eq!(cluster.read("order"), "1\n3\n4\n");
-}
-
-#[test]
-fn a_condition_on_an_array_is_about_all_of_its_tasks_or_those_that_it_names() {
-    let cluster = Cluster::start();
-    cluster.submit("-a 0-2", "await go$CRANE_ARRAY_TASK_ID; [ $CRANE_ARRAY_TASK_ID != 1 ]");
-    let [any, ok, not_ok, last, evens, listed] = [
-        "afterany:1",
-        "afterok:1",
-        "afternotok:1",
-        "afterok:1_2",
-        "afterok:1_[0-2:2]",
-        "afterok:1_[0,2]",
-    ]
-    .map(|conditions| after(&cluster, conditions));
-    // The last task has the array's own id.
-    cluster.write("go2", "\n");
-    assert_eq!(last.result(), DONE);
-    [&any, &ok, &not_ok, &evens].into_iter().for_each(|job| assert_waits(job, "Dependency"));
-    cluster.write("go1", "\n");
-    assert_eq!(cluster.job("1_1").result(), "FAILED 1:0");
-    cluster.kill("cranectld");
-    cluster.up();
-    assert_waits(&ok, NEVER);
-    assert_waits(&not_ok, "Dependency");
-    cluster.write("go0", "\n");
-    assert_eq!([any, not_ok, evens, listed].map(|job| job.result()), [DONE; 4]);
-    assert_waits(&after(&cluster, "afterok:1"), NEVER);
-    assert_eq!(after(&cluster, "afterok:1_0").result(), DONE);
 }
 
 #[test]

@@ -22,26 +22,12 @@ fn nodes_of(cluster: &Cluster, options: &str) -> String {
 fn constraints_and_exclusions_narrow_the_nodes() {
     let cluster = Cluster::with(FEATURES);
     for (options, nodes) in [
-        ("--constraint=fast", "n2"),
-        ("--constraint='fast&big'", "n3"),
         ("--constraint='big|fast' -N2", "n[2-3]"),
         ("--exclude='n[1-2]'", "n3"),
-        ("--constraint=fast -x n2", "n3"),
         ("--constraint= --exclude= --licenses= --dependency=", "n1"),
     ] {
         assert_eq!(nodes_of(&cluster, options), nodes, "{options}");
     }
-}
-
-#[test]
-fn a_job_that_waits_for_a_feature_leaves_the_other_nodes_working() {
-    let cluster = Cluster::with(FEATURES);
-    cluster.submit("-w n3 -c2", "await go");
-    let choosy = cluster.submit("--constraint=big", "true");
-    assert_eq!(nodes_of(&cluster, "-N2"), "n[1-2]");
-    assert_waits(&choosy, "Resources");
-    cluster.write("go", "\n");
-    assert_eq!(choosy.result(), DONE);
 }
 
 #[test]
@@ -83,23 +69,10 @@ fn an_exclusive_job_waits_for_an_empty_node_and_keeps_it_to_itself() {
 #[test]
 fn a_range_of_nodes_takes_as_many_as_are_free() {
     let cluster = Cluster::with("--nodes 3 --cpus 1");
-    assert_eq!(nodes_of(&cluster, "-N 1-2"), "n[1-2]");
-    assert_eq!(nodes_of(&cluster, "-N 2-9"), "n[1-3]");
-    assert_eq!(nodes_of(&cluster, "-N 1-3 -n2"), "n[1-2]");
-    assert_eq!(nodes_of(&cluster, "-N 1-3 -n3 --ntasks-per-node=1"), "n[1-3]");
-    assert_refused(&cluster, "cbatch -N 1-2 -n4 --wrap true", &["2 CPUs on one node"]);
     cluster.submit("-w n1", "await never");
     let job = cluster.submit("-N 1-3", "echo $CRANE_JOB_NUM_NODES; crun echo task");
     assert_eq!(job.result(), DONE);
     assert_eq!(job.output(), "2\ntask\ntask\n");
-    assert_waits(&cluster.submit("-N 3-4", "true"), "Resources");
-}
-
-#[test]
-fn tasks_spread_over_more_of_a_range_when_no_one_node_has_room() {
-    let cluster = Cluster::with("--nodes 2 --cpus 2");
-    cluster.submit("-N2", "await never");
-    assert_eq!(nodes_of(&cluster, "-N 1-2 -n2"), "n[1-2]");
 }
 
 #[test]
@@ -113,15 +86,6 @@ fn a_job_in_several_partitions_runs_once_in_the_first_that_has_room() {
     cluster.write("go", "\n");
     assert_eq!(job.result(), DONE);
     assert_eq!([job.field("partition"), cluster.read("ran")], ["b", "b\n"]);
-}
-
-#[test]
-fn a_partition_that_could_never_run_the_job_is_left_out_with_a_notice() {
-    let cluster = Cluster::with(PARTITIONS);
-    let ran = cluster.attempt("cbatch -p a,b -t 2h --wait --wrap true");
-    assert_eq!(ran.code, 0);
-    assert_says(&ran.err, &["partition a is left out", "MaxTime"]);
-    assert_eq!(cluster.job(1).field("node_list"), "n2");
 }
 
 #[test]

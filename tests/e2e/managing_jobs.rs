@@ -90,16 +90,6 @@ fn ccancel_says_when_there_was_nothing_to_cancel() {
 }
 
 #[test]
-fn a_job_waits_until_its_cpus_are_free() {
-    let cluster = Cluster::start();
-    cluster.submit("-c3", &format!("{UNTIL_GO}; touch finished")).wait_for_state("RUNNING");
-    let second = cluster.submit("-c2", "test -e finished");
-    assert_eq!([second.field("state"), second.field("reason")], ["PENDING", "Resources"]);
-    cluster.write("go", "");
-    assert_eq!(second.result(), "COMPLETED 0:0");
-}
-
-#[test]
 fn a_job_waits_until_its_memory_is_free() {
     let cluster = Cluster::with(SMALL_NODE);
     cluster.submit("--mem=900M", &format!("{UNTIL_GO}; touch finished")).wait_for_state("RUNNING");
@@ -109,16 +99,6 @@ fn a_job_waits_until_its_memory_is_free() {
     assert_eq!(second.result(), "COMPLETED 0:0");
     let node = &json(&cluster, "ccontrol --json show node n1")[0];
     assert_eq!([&node["allocated_cpus"], &node["allocated_memory_mib"]], [0, 0]);
-}
-
-#[test]
-fn a_job_that_asks_for_no_memory_takes_the_share_of_its_cpus() {
-    let cluster = Cluster::with(SMALL_NODE);
-    for (options, memory) in [("", 250), ("-c3", 750)] {
-        let job = cluster.submit(options, UNTIL_GO);
-        job.wait_for_state("RUNNING");
-        assert_eq!(job.show()["memory_mib"], memory);
-    }
 }
 
 #[test]

@@ -35,18 +35,6 @@ fn a_draining_node_finishes_its_jobs_and_takes_no_more_until_it_is_resumed() {
 }
 
 #[test]
-fn a_job_that_needs_a_drained_node_holds_nobody_up() {
-    let cluster = Cluster::with("--nodes 2 --cpus 1");
-    cluster.run("ccontrol update NodeName=n1 State=drain Reason=disk");
-    let wide = cluster.submit("-N2", "true");
-    let narrow = cluster.submit("", "echo $CRANE_NODENAME");
-    assert_eq!((narrow.result(), narrow.output()), ("COMPLETED 0:0".into(), "n2\n".into()));
-    wide.wait_for_reason("ReqNodeNotAvail");
-    cluster.run("ccontrol update NodeName=n1 State=idle");
-    assert_eq!(wide.result(), "COMPLETED 0:0");
-}
-
-#[test]
 fn reasons_are_listed_once_with_who_gave_them() {
     let cluster = Cluster::with(
         "--nodes 4 --set 'Partitions=[{name: main, nodes: ALL}, {name: other, nodes: ALL}]'",
@@ -80,10 +68,10 @@ fn a_mistaken_update_changes_no_node() {
         assert_refused(&cluster, &format!("ccontrol update {words}"), &[expected]);
     }
     assert_eq!(cluster.node_state("n1"), "idle");
-    assert_has(
-        &cluster.attempt("ccontrol update NodeName=n1 State=resume").err,
-        "nothing was changed",
-    );
+    for state in ["resume", "idle"] {
+        let said = cluster.attempt(format!("ccontrol update NodeName=n1 State={state}")).err;
+        assert_has(&said, "nothing was changed");
+    }
 }
 
 #[test]

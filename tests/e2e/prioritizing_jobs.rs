@@ -2,8 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::checks::{assert_refused, assert_says, assert_waits, json, wait_for_rows};
-use crate::harness::{Cluster, Job, wait_until};
+use crate::checks::{assert_refused, assert_says, assert_waits, json};
+use crate::harness::{Cluster, Job};
 
 const DONE: &str = "COMPLETED 0:0";
 
@@ -30,20 +30,8 @@ fn equal_jobs_start_in_the_order_of_submission_and_nice_ones_later() {
         order_of(&cluster, &["--nice=500", "--nice", "-J a -t 9", "-J b -t 1", "--nice=-50"]),
         ["--nice=-50", "-J a -t 9", "-J b -t 1", "--nice", "--nice=500"]
     );
-}
-
-#[test]
-fn waiting_raises_a_priority_until_it_makes_up_for_being_nice() {
-    // A hundred points a second.
-    let cluster =
-        Cluster::with("--cpus 1 --set PriorityWeightAge=8640000 --set PriorityWeightFairShare=0");
-    cluster.submit("", "await go");
-    let old = cluster.submit("--nice=100", "echo old >>order");
-    wait_until("the job to age", || old.show()["priority"].as_i64().unwrap() > 0);
-    let young = cluster.submit("", "echo young >>order");
-    cluster.write("go", "\n");
-    assert_eq!([old.result(), young.result()], [DONE; 2]);
-    assert_eq!(cluster.read("order"), "old\nyoung\n");
+    let priority = |options| cluster.submit(options, "true").show()["priority"].as_i64().unwrap();
+    assert!(priority("--hold --nice=500") < priority("--hold"));
 }
 
 #[test]
@@ -53,21 +41,6 @@ fn an_account_that_has_used_less_goes_first_even_after_a_restart() {
     cluster.kill("cranectld");
     cluster.up();
     assert_eq!(order_of(&cluster, &["-A busy", "-A fresh"]), ["-A fresh", "-A busy"]);
-}
-
-#[test]
-fn with_no_weight_on_fair_share_past_use_does_not_count() {
-    let cluster = Cluster::with("--cpus 1 --set PriorityWeightFairShare=0");
-    assert_eq!(cluster.submit("-A busy", "true").result(), DONE);
-    assert_eq!(order_of(&cluster, &["-A busy", "-A fresh"]), ["-A busy", "-A fresh"]);
-}
-
-#[test]
-fn a_partition_of_higher_priority_goes_first() {
-    let cluster = Cluster::with(
-        "--cpus 1 --set 'Partitions=[{name: main, nodes: n1, priority: 1}, {name: fast, nodes: n1, priority: 9}]'",
-    );
-    assert_eq!(order_of(&cluster, &["-p main", "-p fast"]), ["-p fast", "-p main"]);
 }
 
 #[test]
@@ -91,62 +64,6 @@ fn start_estimates_suppose_that_every_job_and_task_runs_to_its_limit() {
 }
 
 #[test]
-fn the_estimate_for_a_job_in_several_partitions_is_the_earliest() {
-    let cluster = Cluster::with(
-        "--nodes 2 --cpus 1 --set 'Partitions=[{name: a, nodes: n1}, {name: b, nodes: n2}]'",
-    );
-    for (soon, late) in [("a", "b"), ("b", "a")] {
-        let first = cluster.submit(&format!("-p {soon} -t 1h"), "await never");
-        cluster.submit(&format!("-p {late} -t 9h"), "await never");
-        let job = cluster.submit("-p a,b -t 1h", "true");
-        let wait = timestamp(&job, "start_time").duration_since(first.started());
-        assert!(wait < SignedDuration::from_hours(2), "{soon}: {wait}");
-        cluster.run("ccancel --me");
-        wait_for_rows(&cluster, "cqueue -N", &[]);
-    }
-}
-
-#[test]
-fn a_user_runs_no_more_than_max_jobs_per_user() {
-    let cluster = Cluster::with("--cpus 4 --set MaxJobsPerUser=2");
-    cluster.submit("", "await one");
-    cluster.submit("--array=1-2", "await two");
-    let last = cluster.submit("", "true");
-    assert_waits(&last, "AssocMaxJobsLimit");
-    let listing = "cqueue -N -o '%j %t'";
-    wait_for_rows(&cluster, listing, &["1 RUNNING", "2_1 RUNNING", "2_2 PENDING", "4 PENDING"]);
-    cluster.write("one", "\n");
-    wait_for_rows(&cluster, listing, &["2_1 RUNNING", "2_2 RUNNING", "4 PENDING"]);
-    cluster.write("two", "\n");
-    assert_eq!(last.result(), DONE);
-}
-
-#[test]
-fn a_user_queues_no_more_than_max_submit_jobs_per_user_and_each_task_counts() {
-    let cluster = Cluster::with("--cpus 1 --set MaxSubmitJobsPerUser=3");
-    let parts = ["MaxSubmitJobsPerUser", "3"];
-    assert_refused(&cluster, "cbatch --array=1-4 --wrap true", &parts);
-    cluster.submit("--array=1-3", "await never");
-    assert_refused(&cluster, "cbatch --wrap true", &parts);
-    cluster.kill("cranectld");
-    cluster.up();
-    assert_refused(&cluster, "crun true", &parts);
-    cluster.run("ccancel 1_3 && cbatch --wrap true");
-}
-
-#[test]
-fn jobs_that_wait_for_something_other_than_nodes_do_not_use_up_the_backfill_depth() {
-    let cluster =
-        Cluster::with("--cpus 4 --set BackfillDepth=1 --set 'Licenses=[{name: cad, quantity: 1}]'");
-    for options in ["--array=1-2%1", "-L cad", "-L cad"] {
-        cluster.submit(&format!("-t 1h {options}"), "await never");
-    }
-    assert_eq!(cluster.submit("", "true").result(), DONE);
-    assert_waits(&cluster.submit("-c 4", "true"), "Resources");
-    assert_eq!(cluster.submit("-t 5", "true").result(), DONE);
-}
-
-#[test]
 fn a_job_does_not_start_before_its_begin_time_and_holds_nobody_up() {
     let cluster = Cluster::with("--cpus 1");
     let distant = cluster.submit("--begin=2100-01-01T08:00", "true");
@@ -159,26 +76,6 @@ fn a_job_does_not_start_before_its_begin_time_and_holds_nobody_up() {
     assert_eq!(soon.result(), DONE);
     assert!(soon.started() >= asked + SignedDuration::from_secs(2));
     assert_waits(&distant, "BeginTime");
-}
-
-#[test]
-fn a_job_that_could_no_longer_end_by_its_deadline_is_given_up() {
-    let cluster = Cluster::with("--cpus 1");
-    cluster.submit("", "await never");
-    let job = cluster.submit("-t 1h --deadline=now+3604", "true");
-    let fallback = cluster.submit(&format!("-d afterok:{job} --kill-on-invalid-dep"), "true");
-    assert_says(&job.result(), &["DEADLINE"]);
-    assert_eq!(job.field("reason"), "DeadLine");
-    assert_says(&fallback.result(), &["CANCELLED"]);
-}
-
-#[test]
-fn a_job_with_a_deadline_and_no_limit_gets_the_time_that_is_left() {
-    let cluster = Cluster::start();
-    let job = cluster.submit("--deadline=now+1h", "await never");
-    job.wait_for_state("RUNNING");
-    let limit = job.show()["time_limit"].as_f64().unwrap();
-    assert!((3000.0..=3600.0).contains(&limit), "{limit}");
 }
 
 #[test]

@@ -115,17 +115,6 @@ fn a_reservation_keeps_others_off_across_a_restart_until_it_is_deleted() {
 }
 
 #[test]
-fn only_a_job_that_will_be_gone_in_time_starts_before_a_reservation() {
-    let cluster = Cluster::start();
-    reserve(&cluster, "StartTime=now+1hour Duration=1h");
-    let [endless, long, owner, short] =
-        ["", "-t 60", OWNER, "-t 50"].map(|options| cluster.submit(options, "true"));
-    assert_eq!(short.result(), "COMPLETED 0:0");
-    let reasons = [endless, long, owner].map(|job| job.field("reason"));
-    assert_eq!(reasons, ["ReqNodeNotAvail", "ReqNodeNotAvail", "Reservation"]);
-}
-
-#[test]
 fn a_reservation_begins_and_ends_by_itself_and_its_job_is_warned_of_the_end() {
     let cluster = Cluster::with("--cpus 2");
     reserve(&cluster, "StartTime=now+1hour Duration=1h");
@@ -139,20 +128,6 @@ fn a_reservation_begins_and_ends_by_itself_and_its_job_is_warned_of_the_end() {
     assert_eq!(owner.result(), "TIMEOUT 0:0");
     cluster.assert_signals(&["owner"], &["USR1", "TERM"]);
     assert_refused(&cluster, "ccontrol show reservation lab", &["there is no reservation"]);
-}
-
-#[test]
-fn a_waiting_job_does_not_get_into_someone_elses_reservation_of_the_same_name() {
-    let cluster = Cluster::start();
-    reserve(&cluster, "StartTime=now+1hour Duration=1h");
-    let job = cluster.submit(OWNER, "true");
-    cluster.run("ccontrol delete reservation lab");
-    assert_eq!(job.field("reason"), "ReservationDeleted");
-    cluster.run("ccontrol create reservation lab Nodes=n1 Accounts=other Duration=1h");
-    cluster.run("crun --reservation=lab -A other true");
-    assert_eq!(job.runs(), ["PENDING Reservation"]);
-    cluster.run("ccontrol update reservation lab Accounts=other,lab");
-    assert_eq!(job.result(), "COMPLETED 0:0");
 }
 
 #[test]
@@ -193,18 +168,6 @@ fn raising_a_limit_into_a_reservation_is_refused_unless_it_is_forced() {
 }
 
 #[test]
-fn a_job_may_borrow_only_if_its_longest_lead_is_within_the_delay() {
-    let cluster = Cluster::start();
-    reserve(&cluster, "Duration=1h");
-    let [plain, slow, borrower] = ["USR1@60", "R:USR1@60,USR2@61", "R:USR1@60"]
-        .map(|signal| cluster.submit(&format!("--signal={signal}"), "true"));
-    borrower.wait_for_reason("ReqNodeNotAvail");
-    cluster.run("ccontrol update ReservationName=lab MaxStartDelay=60s");
-    assert_eq!(borrower.result(), "COMPLETED 0:0");
-    assert_eq!([plain, slow].map(|job| job.field("reason")), ["ReqNodeNotAvail"; 2]);
-}
-
-#[test]
 fn a_borrower_gets_its_full_lead_and_is_requeued_behind_the_owner() {
     let cluster = Cluster::with("--cpus 1");
     reserve(&cluster, "Duration=1h MaxStartDelay=1m");
@@ -234,22 +197,6 @@ fn the_owner_starts_as_soon_as_a_borrower_has_gone_and_evicts_none_if_there_is_r
     assert_eq!(cluster.submit(&format!("{OWNER} -c2"), "true").result(), "COMPLETED 0:0");
     assert_eq!(borrower.result(), "PREEMPTED 0:0");
     assert_has(&cluster.read("status"), "preempted");
-}
-
-#[test]
-fn a_borrower_of_a_higher_tier_does_not_preempt_the_owner() {
-    let cluster = Cluster::with(
-        "--cpus 1 --set 'Partitions=[{name: main, nodes: ALL, PreemptMode: cancel}, \
-         {name: urgent, nodes: ALL, PriorityTier: 2}]'",
-    );
-    reserve(&cluster, "Duration=1h MaxStartDelay=1m");
-    let borrower = cluster.submit("-p urgent --signal=RB:USR1@1", RECORD);
-    cluster.wait_until_ready(&["run0"]);
-    let owner = cluster.submit(OWNER, "echo >started; await go");
-    cluster.wait_for_file("started");
-    assert_eq!(borrower.runs(), ["REQUEUED Preempted", "PENDING Resources"]);
-    cluster.write("go", "\n");
-    assert_eq!(owner.result(), "COMPLETED 0:0");
 }
 
 #[test]

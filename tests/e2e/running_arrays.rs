@@ -46,16 +46,6 @@ fn a_job_that_a_task_submits_is_not_part_of_the_array() {
 }
 
 #[test]
-fn a_throttle_limits_the_running_tasks_and_leaves_room_for_other_jobs() {
-    let cluster = Cluster::start();
-    cluster.submit("--array=0-4%2", UNTIL_OWN_GO);
-    wait_for_rows(&cluster, REASONS, &["1_0 None", "1_1 None", "1_[2-4%2] JobArrayTaskLimit"]);
-    assert_eq!(cluster.submit("-c2", "true").result(), "COMPLETED 0:0");
-    cluster.write("go1", "\n");
-    wait_for_rows(&cluster, QUEUE, &["1_0 RUNNING", "1_2 RUNNING", "1_[3-4%2] PENDING"]);
-}
-
-#[test]
 fn a_million_tasks_are_submitted_listed_and_cancelled_as_one_row() {
     let cluster = Cluster::with("--cpus 1");
     cluster.submit("--array=0-999999 -t 1h", "await never");

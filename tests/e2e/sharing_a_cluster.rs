@@ -220,18 +220,6 @@ fn only_an_admin_reserves_nodes_and_only_the_listed_users_get_them() {
 
 #[test]
 #[ignore = "needs root"]
-fn a_user_who_has_used_less_goes_first_and_cannot_be_passed_with_a_negative_nice() {
-    let cluster = shared_cluster();
-    submit(&cluster, ADA, "-c4", UNTIL_GO).wait_for_state("RUNNING");
-    let jobs = [ADA, BOB].map(|uid| submit(&cluster, uid, "-c4", "id -u >>order"));
-    assert_refused(&cluster, &by(ADA, "cbatch --nice=-1 --wrap true"), &["only an admin"]);
-    cluster.run("install -m 666 /dev/null order && touch go");
-    assert_eq!(jobs.map(|job| job.result()), ["COMPLETED 0:0"; 2]);
-    assert_eq!(cluster.read("order"), format!("{BOB}\n{ADA}\n"));
-}
-
-#[test]
-#[ignore = "needs root"]
 fn sacct_lists_and_update_changes_only_a_users_own_jobs() {
     let cluster = shared_cluster();
     cluster.run("bin/crane links bin --slurm");

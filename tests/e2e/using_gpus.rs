@@ -1,6 +1,6 @@
 //! Asking for GPUs and other devices. Plain files stand in for them, so access is not enforced.
 
-use crate::checks::{assert_refused, assert_says, assert_waits, sorted, wait_for_text};
+use crate::checks::{assert_refused, assert_says, sorted, wait_for_text};
 use crate::harness::{Cluster, Job};
 
 const DONE: &str = "COMPLETED 0:0";
@@ -33,20 +33,12 @@ fn devices(job: &Job<'_>) -> Vec<String> {
 fn each_way_of_asking_gets_the_devices_that_it_names() {
     let cluster = cluster();
     for (options, expected) in [
-        ("--gres=gpu", &["n1 gpu:a100:1(IDX:0)"][..]),
-        ("--gres=GPU:V100:2", &["n1 gpu:v100:2(IDX:2-3)"]),
-        ("--gres=gpu:3", &["n1 gpu:a100:2(IDX:0-1),gpu:v100:1(IDX:2)"]),
-        ("--gres=gpu:1,gpu:a100:2", &["n1 gpu:a100:2(IDX:0-1),gpu:v100:1(IDX:2)"]),
-        ("--gpus-per-node=1 --gres=fpga:2", &["n2 gpu:a100:1(IDX:0),fpga:2(IDX:0-1)"]),
+        ("--gpus-per-node=1 --gres=fpga:2", &["n2 gpu:a100:1(IDX:0),fpga:2(IDX:0-1)"][..]),
         ("--gres=gpu:4 --gres=none", &["n1 "]),
         ("--gpus=0", &["n1 "]),
         ("-N2 --gpus-per-node=a100:2", &["n[1-2] gpu:a100:2(IDX:0-1)"]),
         ("--gpus=4 --gpus-per-node=2", &["n[1-2] gpu:a100:2(IDX:0-1)"]),
         ("-G a100:3", &["n1 gpu:a100:2(IDX:0-1)", "n2 gpu:a100:1(IDX:0)"]),
-        ("-G5", &["n1 gpu:a100:2(IDX:0-1),gpu:v100:1(IDX:2)", "n2 gpu:a100:2(IDX:0-1)"]),
-        ("-n2 --gpus-per-task=a100:2", &["n[1-2] gpu:a100:2(IDX:0-1)"]),
-        ("-n2 --gpus-per-task=v100:1 --gres=gpu:2", &["n1 gpu:v100:2(IDX:2-3)"]),
-        ("--exclusive -w n2", &["n2 gpu:a100:2(IDX:0-1),fpga:3(IDX:0-2)"]),
     ] {
         let job = cluster.submit(options, "true");
         assert_eq!(job.result(), DONE, "{options}");
@@ -58,17 +50,8 @@ fn each_way_of_asking_gets_the_devices_that_it_names() {
 fn a_request_that_no_nodes_could_meet_is_refused_with_the_limit() {
     let cluster = cluster();
     for (options, parts) in [
-        ("--gres=gpu:5", &["never run", "gpu:5 on one node", "is 4", "--gres"][..]),
-        ("--gres=gpu:h100", &["gpu:h100", "only fpga and gpu:a100 and gpu:v100"]),
-        ("--gres=gpu -x n1,n2", &["--exclude", "no devices"]),
-        ("--gres=gpu -N3", &["3 nodes with gpu", "has 2"]),
-        ("--gres=fpga,gpu:v100", &["never run", "devices"]),
-        ("--gpus=7", &["gpu:7 in all", "has 6", "--gpus"]),
-        ("--gpus=1 -N2", &["--gpus=1", "too few for 2 nodes"]),
-        ("--gpus=3 --gpus-per-node=2", &["--gpus=3", "2 on each"]),
+        ("--gpus=3 --gpus-per-node=2", &["--gpus=3", "2 on each"][..]),
         ("--gpus=4 --gpus-per-node=2 -n1", &["--ntasks=1", "2 nodes"]),
-        ("--gpus=a100:2 --gpus-per-task=v100:1", &["both a100 and v100"]),
-        ("--gpus-per-task=2 -n4", &["gpu:8 in all", "--gpus-per-task"]),
         ("--gres=gpu:2 --cpus-per-gpu=5", &["10 CPUs", "--cpus-per-gpu"]),
         ("--gres=gpu:2 --mem-per-gpu=5G", &["10G", "--mem-per-gpu"]),
         ("--mem-per-gpu=1G", &["needs a number of GPUs"]),
@@ -80,46 +63,6 @@ fn a_request_that_no_nodes_could_meet_is_refused_with_the_limit() {
     }
     let script = "printf '#!/bin/sh\\n#SBATCH --gpus-per-node=9\\n' >big.sh; cbatch big.sh";
     assert_refused(&cluster, script, &["big.sh:2", "gpu:9"]);
-}
-
-#[test]
-fn a_job_waits_for_a_gpu_of_its_type_while_jobs_that_need_none_run() {
-    let cluster = cluster();
-    let first = cluster.submit("--gres=gpu:v100", "await one");
-    cluster.submit("--gres=gpu:v100", "await two");
-    let third = cluster.submit("--gres=gpu:v100", SHOW);
-    assert_waits(&third, "Resources");
-    for (options, shown) in [("-w n1", "[]\n"), ("-w n1 --gres=gpu:2", "[0,1]\n")] {
-        let job = cluster.submit(options, SHOW);
-        assert_eq!([job.result(), job.output()], [DONE, shown]);
-    }
-    cluster.write("two", "\n");
-    assert_eq!([third.result(), third.output()], [DONE, "[3]\n"]);
-    assert_eq!(first.field("state"), "RUNNING");
-}
-
-#[test]
-fn backfill_leaves_a_waiting_job_the_gpus_that_it_was_promised() {
-    let cluster = cluster();
-    cluster.submit("-t 1h --gres=gpu:v100", "await go");
-    assert_waits(&cluster.submit("-t 1h --gres=gpu:4", "true"), "Resources");
-    let long = cluster.submit("-t 2h -w n1 --gres=gpu", "true");
-    assert_eq!(cluster.submit("-t 5m -w n1 --gres=gpu", "true").result(), DONE);
-    assert_waits(&long, "Priority");
-}
-
-#[test]
-fn preemption_ends_the_job_that_holds_the_gpu() {
-    let cluster = Cluster::with(
-        "--set 'Nodes=[{name: n1, cpu: 4, memory: 4G, gres: [{name: gpu, count: 1}]}]' \
-         --set 'Partitions=[{name: main, nodes: ALL, PreemptMode: cancel}, \
-         {name: high, nodes: ALL, PriorityTier: 2}]'",
-    );
-    let holder = cluster.submit("-G1", "await go");
-    let bystander = cluster.submit("", "await go");
-    let urgent = cluster.submit("-p high -G1", SHOW);
-    assert_eq!([urgent.result(), urgent.output()], [DONE, "[0]\n"]);
-    assert_eq!([holder.field("state"), bystander.field("state")], ["PREEMPTED", "RUNNING"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crane_model::api::ApiError;
+use crane_model::api::{Accepted, ApiError};
 use crane_model::config::Config;
 use crane_model::job::{
     Digest, EndReason, Exit, ExitInfo, Job, JobId, JobSpec, PayloadRef, RunControl, User, earliest,
@@ -15,7 +15,7 @@ use crane_model::step::{StepKey, StepProgress};
 use crane_model::wire::{StepAction, StepCommand, StepReport, StepTiming};
 use jiff::Timestamp;
 
-use crate::core::{Cluster, Dispatch, Now, Snapshot};
+use crate::core::{Cluster, Dispatch, Effects, Now, Snapshot};
 
 pub struct SimCluster {
     pub cluster: Cluster,
@@ -45,6 +45,20 @@ impl Script {
             _ => (self.started.saturating_add(self.run_time), EndReason::Exited),
         }
     }
+
+    fn report(&self, step: StepKey, progress: StepProgress, clock: Duration) -> StepReport {
+        let elapsed = clock - self.started;
+        let timing = StepTiming {
+            liftoff: None,
+            terms: self.control,
+            elapsed,
+            end_began: progress.cause().map(|_| elapsed),
+            origin: Duration::ZERO,
+            warnings: Vec::new(),
+            deliveries: Vec::new(),
+        };
+        StepReport { step, progress, timing: Some(timing), age: Duration::ZERO }
+    }
 }
 
 impl SimCluster {
@@ -73,6 +87,16 @@ impl SimCluster {
         self.cluster.node_connected(node, "boot".to_owned(), &[], Vec::new(), self.now());
     }
 
+    /// Connects a node, which reports the scripts that still run on it.
+    #[cfg(feature = "testing")]
+    pub fn reconnect(&mut self, node: &NodeName) {
+        let scripts = self.scripts.iter().filter(|(_, script)| script.node == *node);
+        let (steps, reports): (Vec<_>, _) = scripts
+            .map(|(step, script)| (*step, script.report(*step, StepProgress::Running, self.clock)))
+            .unzip();
+        self.cluster.node_connected(node, "boot".to_owned(), &steps, reports, self.now());
+    }
+
     pub fn now(&self) -> Now {
         Now { wall: Timestamp::UNIX_EPOCH + self.clock, monotonic: self.clock }
     }
@@ -84,11 +108,22 @@ impl SimCluster {
         spec: JobSpec,
         run_time: Duration,
     ) -> Result<JobId, ApiError> {
+        Ok(self.submit_after(Vec::new(), uid, spec, run_time)?.step.job)
+    }
+
+    /// Like [`Self::submit`], for a job whose dependency may name the finished jobs in `history`.
+    pub fn submit_after(
+        &mut self,
+        history: Vec<Job>,
+        uid: u32,
+        spec: JobSpec,
+        run_time: Duration,
+    ) -> Result<Accepted, ApiError> {
         let payload = PayloadRef { script: Digest([0; 32]), environment: Digest([0; 32]) };
         let caller = User { uid, gid: uid }.into();
-        let accepted = self.cluster.submit_job(caller, spec, payload, Vec::new(), self.now())?;
+        let accepted = self.cluster.submit_job(caller, spec, payload, history, self.now())?;
         self.run_times.insert(accepted.step.job, run_time);
-        Ok(accepted.step.job)
+        Ok(accepted)
     }
 
     /// When a script next exits, or the core next has a timer.
@@ -102,14 +137,20 @@ impl SimCluster {
     pub fn advance(&mut self, to: Duration) {
         self.clock = self.clock.max(to);
         while let Some(&(_, step)) = self.exits.first().filter(|(at, _)| *at <= to) {
-            self.finish(step, self.scripts[&step].exit().1);
+            self.finish(step, self.scripts[&step].exit().1, Exit::default());
         }
     }
 
     /// Runs batches until the core has no more orders for the nodes.
     pub fn settle(&mut self) {
+        self.settle_with(|_| {});
+    }
+
+    /// Like [`Self::settle`], and shows each batch's effects to `observe`.
+    pub fn settle_with(&mut self, mut observe: impl FnMut(&Effects)) {
         loop {
             let (effects, _) = self.cluster.finish_batch(self.now());
+            observe(&effects);
             self.ended.extend(effects.jobs.into_iter().filter(|job| job.outcome().is_some()));
             if effects.orders.is_empty() {
                 return;
@@ -129,7 +170,7 @@ impl SimCluster {
                 Some(script) => Script { control: terms, ..script },
                 None => return,
             },
-            StepAction::End(reason) => return self.finish(step, reason),
+            StepAction::End(reason) => return self.finish(step, reason, Exit::default()),
             StepAction::Signal { .. } | StepAction::Forget => return,
         };
         self.report(step, &script, StepProgress::Running);
@@ -143,25 +184,16 @@ impl SimCluster {
         Some(script)
     }
 
-    fn finish(&mut self, step: StepKey, cause: EndReason) {
+    /// Ends the script now, if it is running.
+    pub fn finish(&mut self, step: StepKey, cause: EndReason, exit: Exit) {
         if let Some(script) = self.remove_script(step) {
-            let info = ExitInfo { cause, exit: Exit::default(), detail: String::new(), used: None };
+            let info = ExitInfo { cause, exit, detail: String::new(), used: None };
             self.report(step, &script, StepProgress::Finished(info));
         }
     }
 
     fn report(&mut self, step: StepKey, script: &Script, progress: StepProgress) {
-        let elapsed = self.clock - script.started;
-        let timing = StepTiming {
-            liftoff: None,
-            terms: script.control,
-            elapsed,
-            end_began: progress.cause().map(|_| elapsed),
-            origin: Duration::ZERO,
-            warnings: Vec::new(),
-            deliveries: Vec::new(),
-        };
-        let report = StepReport { step, progress, timing: Some(timing), age: Duration::ZERO };
+        let report = script.report(step, progress, self.clock);
         self.cluster.step_reported(&script.node, report, self.now());
     }
 }

@@ -1,0 +1,162 @@
+//! Builds a cluster, submits jobs to it, and acts as its admin.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use crane_model::api::{Accepted, ApiError, Change, NodeChange, NodeUpdate, ReservationRequest};
+use crane_model::config::Config;
+use crane_model::job::{JobId, JobRef};
+use jiff::Timestamp;
+
+use super::job::Job;
+use super::options::{self, duration};
+use super::state::State;
+
+pub struct Cluster(RefCell<State>);
+
+impl Cluster {
+    /// The nodes are named from `n1`. `config` is any other lines of `config.yaml`.
+    pub fn new(nodes: u32, cpus: u32, config: &str) -> Self {
+        let nodes = format!("Nodes: {{name: 'n[1-{nodes}]', cpu: {cpus}, memory: 8G}}");
+        Self::with_config(&format!("{nodes}\n{config}"))
+    }
+
+    pub fn with_config(config: &str) -> Self {
+        Self(State::new(Config::parse(config, "/config.yaml".as_ref()).unwrap()).into())
+    }
+
+    /// Submits a job that runs until its time limit, or until [`Job::exit`].
+    #[track_caller]
+    pub fn submit(&self, options: &str) -> Job<'_> {
+        self.job_by_id(self.try_submit(options).unwrap().step.job)
+    }
+
+    /// Like [`Self::submit`], for a job that must start at once.
+    #[track_caller]
+    pub fn start(&self, options: &str) -> Job<'_> {
+        let job = self.submit(options);
+        assert_eq!(job.state(), "RUNNING", "{options}");
+        job
+    }
+
+    /// Submits a job that exits with 0 as soon as it starts.
+    #[track_caller]
+    pub fn submit_quick(&self, options: &str) -> Job<'_> {
+        self.job_by_id(self.submit_for(Duration::ZERO, options).unwrap().step.job)
+    }
+
+    /// Makes a submission that must be refused, and returns the message.
+    #[track_caller]
+    pub fn refuse(&self, options: &str) -> String {
+        self.try_submit(options).unwrap_err().message
+    }
+
+    pub fn try_submit(&self, options: &str) -> Result<Accepted, ApiError> {
+        self.submit_for(Duration::MAX, options)
+    }
+
+    fn submit_for(&self, run_time: Duration, options: &str) -> Result<Accepted, ApiError> {
+        let (uid, spec) = options::parse(options, self.now());
+        let mut state = self.0.borrow_mut();
+        let history = state.records.last_runs().cloned().collect();
+        let accepted = state.sim.submit_after(history, uid, spec, run_time);
+        state.settle();
+        accepted
+    }
+
+    /// The job with this id, or the record that holds an array task such as `1_2`.
+    #[track_caller]
+    pub fn job(&self, reference: &str) -> Job<'_> {
+        let (reference, state): (JobRef, _) = (reference.parse().unwrap(), self.0.borrow());
+        let id = state.records.last_runs().find(|job| job.is_among(&reference)).unwrap().id;
+        self.job_by_id(id)
+    }
+
+    fn job_by_id(&self, id: JobId) -> Job<'_> {
+        Job { state: &self.0, id }
+    }
+
+    /// Each unfinished record with its state, such as `2_[3-4] PENDING`, sorted as text.
+    pub fn queue(&self) -> Vec<String> {
+        let state = self.0.borrow();
+        let jobs = state.sim.cluster.unfinished();
+        let mut rows: Vec<_> =
+            jobs.map(|job| format!("{} {}", job.reference(), job.state())).collect();
+        rows.sort();
+        rows
+    }
+
+    /// The warnings that the controller has logged.
+    pub fn log(&self) -> Vec<String> {
+        self.0.borrow().records.log.clone()
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.0.borrow().sim.now().wall
+    }
+
+    /// Moves the clock on by a time such as `90s`, stopping at each event on the way.
+    pub fn advance(&self, time: &str) {
+        let mut state = self.0.borrow_mut();
+        let end = state.sim.clock + duration(time);
+        while let Some(due) = state.sim.next_event().filter(|due| *due <= end) {
+            state.sim.advance(due);
+            state.settle();
+        }
+        state.sim.advance(end);
+    }
+
+    /// Cancels a job, or array tasks such as `1_3`.
+    pub fn cancel(&self, reference: &str) {
+        let reference = reference.parse().unwrap();
+        let selected =
+            self.0.borrow_mut().as_admin(|core, admin, _| core.select(admin, &reference));
+        for id in selected.jobs {
+            self.job_by_id(id).change(Change::Cancel { graceful: false });
+        }
+    }
+
+    pub fn reserve(&self, request: ReservationRequest) {
+        self.0.borrow_mut().as_admin(|core, admin, now| core.reserve_nodes(admin, request, now));
+    }
+
+    pub fn drain(&self, nodes: &str) {
+        self.update_nodes(nodes, NodeChange::Drain, "repairs");
+    }
+
+    pub fn resume(&self, nodes: &str) {
+        self.update_nodes(nodes, NodeChange::Resume, "");
+    }
+
+    fn update_nodes(&self, nodes: &str, change: NodeChange, reason: &str) {
+        let update =
+            NodeUpdate { nodes: nodes.parse().unwrap(), change, reason: reason.to_owned() };
+        self.0.borrow_mut().as_admin(|core, admin, now| core.update_nodes(admin, update, now));
+    }
+
+    pub fn disconnect(&self, node: &str) {
+        let mut state = self.0.borrow_mut();
+        let now = state.sim.now();
+        state.sim.cluster.node_disconnected(&node.parse().unwrap(), now);
+        state.settle();
+    }
+
+    pub fn connect(&self, node: &str) {
+        let mut state = self.0.borrow_mut();
+        state.sim.reconnect(&node.parse().unwrap());
+        state.settle();
+    }
+
+    /// Restarts the controller. Running jobs carry on, and the nodes reconnect one at a time.
+    pub fn restart(&self) {
+        self.restart_without(&[]);
+    }
+
+    /// Like [`Self::restart`], but these nodes do not reconnect.
+    pub fn restart_without(&self, absent: &[&str]) {
+        self.0.borrow_mut().restart();
+        let nodes = self.0.borrow().config.nodes.clone();
+        let names = nodes.iter().map(|node| node.name.as_str());
+        names.filter(|name| !absent.contains(name)).for_each(|name| self.connect(name));
+    }
+}

@@ -1,0 +1,15 @@
+//! Scheduling rules, tested against the controller's core with simulated nodes and a simulated clock.
+//!
+//! Nothing here starts a process or waits. Option parsing and command output are tested in `tests/e2e`.
+#![allow(clippy::unwrap_used, unreachable_pub)]
+
+mod admission;
+mod backfill;
+mod dependencies;
+mod gpus;
+mod harness;
+mod limits;
+mod node_choice;
+mod preemption;
+mod priority;
+mod reservations;
