@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use crane_cgroup::{CgroupOptions, NodeCgroups};
 use crane_model::config::Paths;
-use crane_model::node::NodeName;
+use crane_model::node::{Capabilities, NodeName};
 use crane_model::step::StepKey;
 use crane_model::text::Printable;
 use crane_process::monotonic;
@@ -54,7 +54,8 @@ pub(crate) async fn serve(
     let epoch = spool.store_epoch().with_context(in_spool)?;
     info!(%node, steps = steps.len(), "starting");
 
-    let (node_cgroups, enforcement) = NodeCgroups::probe(&node, spool.path(), &cgroup_options);
+    let (node_cgroups, mut enforcement) = NodeCgroups::probe(&node, spool.path(), &cgroup_options);
+    enforcement.capabilities = Some(Capabilities::ALL);
     if !enforcement.gaps.is_empty() {
         info!("not enforced: {}", enforcement.describe_gaps(0));
     }

@@ -7,7 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crane_model::job::EndReason;
-use crane_model::node::{Enforcement, HookKey, HookRequest, NodeName, NodeSettings};
+use crane_model::node::{
+    Capabilities, Enforcement, HookKey, HookRequest, NodeName, NodeSettings, one_line,
+};
 use crane_model::step::StepKey;
 use crane_model::wire::{
     Base36, Envelope, Frame, FrameKey, FromNode, PROTOCOL_VERSION, StepAction, StepCommand,
@@ -232,8 +234,12 @@ impl Reconciler {
     fn apply(&mut self, envelope: Envelope, command: StepCommand, now: Duration) {
         let step = command.step;
         match (&command.action, self.steps.contains_key(&step)) {
-            (StepAction::Launch(_), false) => {
+            (StepAction::Launch(launch), false) => {
                 self.steps.insert(step, None);
+                if let Err(why) = self.check_capabilities(&launch.job.required_capabilities) {
+                    let failure = StepStatus::failed(EndReason::LaunchFailure, why, now);
+                    return self.update_status(step, failure, now);
+                }
                 self.effects.push(Effect::Spawn(Frame {
                     envelope,
                     body: SupervisorCommand { order: command, received: now, cause: None },
@@ -245,6 +251,16 @@ impl Reconciler {
             }
             (StepAction::Forget, true) => {}
             (_, true) => self.relay(command, Some(envelope.key()), now),
+        }
+    }
+
+    /// The controller checks this too. But if a launch did arrive, the node would already have dropped
+    /// the fields that it does not know, and would run something other than what was asked for.
+    fn check_capabilities(&self, required: &[String]) -> Result<(), String> {
+        let own = self.enforcement.capabilities.unwrap_or(Capabilities::IMPLIED);
+        match required.iter().find(|name| !own.has(name)) {
+            Some(name) => Err(format!("{} lacks the capability {}", self.node, one_line(name))),
+            None => Ok(()),
         }
     }
 
@@ -318,7 +334,7 @@ fn report(step: StepKey, status: &StepStatus, now: Duration) -> StepReport {
 mod tests {
     use crane_model::job::{JobId, KillTimeouts, RunControl, TimeLimit, User};
     use crane_model::step::{StepId, StepRole};
-    use crane_model::wire::StepLaunch;
+    use crane_model::wire::{StepLaunch, TaskJobInfo};
 
     use super::*;
 
@@ -381,13 +397,13 @@ mod tests {
         );
     }
 
-    #[test]
-    fn a_launch_keeps_its_key_and_a_repeat_of_it_is_not_passed_on() {
-        let launch = StepAction::Launch(Box::new(StepLaunch {
+    fn launch(required_capabilities: &[&str]) -> StepAction {
+        let required_capabilities = required_capabilities.iter().map(ToString::to_string).collect();
+        StepAction::Launch(Box::new(StepLaunch {
             node: None,
             role: StepRole::Batch,
             user: User { uid: 1, gid: 1 },
-            job: Default::default(),
+            job: TaskJobInfo { required_capabilities, ..TaskJobInfo::default() },
             signals: Vec::new(),
             spent_signals: Vec::new(),
             full_limit: None,
@@ -402,7 +418,30 @@ mod tests {
             fence: Default::default(),
             program: Default::default(),
             payload: Default::default(),
-        }));
+        }))
+    }
+
+    #[test]
+    fn a_launch_that_needs_a_capability_that_the_node_lacks_fails_and_starts_nothing() {
+        let (mut reconciler, _) = welcomed(1, 5);
+        let step = StepKey { run: 1, ..STEP };
+        let mut apply = |action| {
+            let command = ToNode::Order(StepCommand { step, action });
+            reconciler.handle(Event::Received(Envelope::new(5, 9).next_frame(command)), NOW)
+        };
+        let effects = apply(launch(&["ulimits", "containers"]));
+        let [Effect::Send(Frame { body: FromNode::Report(report), .. })] = &effects[..] else {
+            panic!("{effects:?}")
+        };
+        let result = report.progress.exit_info().unwrap();
+        assert_eq!(result.cause, EndReason::LaunchFailure);
+        assert_eq!(result.detail, "n1 lacks the capability containers");
+        assert!(apply(StepAction::Forget).contains(&Effect::Remove(step)));
+    }
+
+    #[test]
+    fn a_launch_keeps_its_key_and_a_repeat_of_it_is_not_passed_on() {
+        let launch = launch(&["ulimits"]);
         let (mut reconciler, _) = welcomed(1, 5);
         let order = ToNode::Order(StepCommand { step: StepKey { run: 1, ..STEP }, action: launch });
         let mut controller = Envelope { sequence: 40, ..Envelope::new(5, 9) };

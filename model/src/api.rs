@@ -39,8 +39,8 @@ pub use self::node_update::{NodeChange, NodeUpdate, NodesUpdated};
 pub use self::open_enum::{Label, OpenEnum};
 pub use self::partition_report::PartitionReport;
 pub use self::pending_detail::{
-    Contention, LicenseUsage, MAX_LISTED, PendingDetail, PendingDetails, ReachedLimit, RelatedJob,
-    RelatedJobs, Shortage, UnavailableNodes,
+    Contention, IncapableNodes, LicenseUsage, MAX_LISTED, PendingDetail, PendingDetails,
+    ReachedLimit, RelatedJob, RelatedJobs, Shortage, UnavailableNodes,
 };
 pub use self::pending_reason::PendingReason;
 pub use self::query::{JobQuery, StepSelection};

@@ -1,6 +1,7 @@
 //! Nodes and login hosts: names, addresses, health, hooks and membership.
 
 mod address;
+mod capabilities;
 mod enforcement;
 mod health;
 mod hooks;
@@ -9,6 +10,7 @@ mod name;
 mod state;
 
 pub use self::address::{Address, Ports};
+pub use self::capabilities::Capabilities;
 pub use self::enforcement::{Enforcement, EnforcementGap};
 pub use self::health::{DownKind, DownReason, NodeRecord};
 pub use self::hooks::{Hook, HookEnv, HookKey, HookKind, HookRequest, NodeSettings, one_line};

@@ -47,6 +47,7 @@ mod reading_output;
 mod reading_slurms_errors;
 mod reconfiguring;
 mod replaying_a_log;
+mod reporting_capabilities;
 mod requeueing_jobs;
 mod reserving_nodes;
 mod retrying_commands;

@@ -140,7 +140,7 @@ impl Cluster {
     ) -> Result<Accepted, ApiError> {
         let active = self.tables.jobs.find(id)?;
         self.authorize(caller, UserAction::StartStep(active.job()))?;
-        let notice = admit_step(active, run, &mut spec)?;
+        let notice = admit_step(active, self.tables.nodes.catalog(), run, &mut spec)?;
         let Tables { jobs, effects, .. } = &mut self.tables;
         let mut accepted = jobs.update_found(id, |it| it.add_step(spec, payload, effects, now))?;
         accepted.notices.splice(..0, notice);
@@ -406,10 +406,10 @@ impl Cluster {
         }
     }
 
-    /// The node says which limits its kernel enforces.
+    /// The node says which limits its kernel enforces, and which capabilities it has.
     pub fn node_enforces(&mut self, node: &NodeName, enforcement: Option<Enforcement>) {
         if let Some(id) = self.tables.nodes.id(node) {
-            self.tables.nodes.update(id, |status| status.enforcement = enforcement);
+            self.tables.nodes.update(id, |status| status.set_enforcement(enforcement));
         }
     }
 

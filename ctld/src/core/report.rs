@@ -1,6 +1,7 @@
 //! The state of the nodes, partitions, reservations and licenses, for `cinfo` and `ccontrol show`.
 
 use crane_model::api::{ClusterReport, LicenseReport, NodeReport, PartitionReport};
+use crane_model::node::Capabilities;
 use jiff::Timestamp;
 
 use super::capacity::Capacity;
@@ -41,6 +42,7 @@ fn node(capacity: &Capacity, nodes: &NodeTable, id: NodeId, now: Timestamp) -> N
         newer_state: None,
         tmp_disk: spec.tmp_disk,
         enforcement: status.enforcement.clone(),
+        missing_capabilities: Capabilities::ALL.without(status.capabilities).names(),
         reserved: active.clone().next().is_some(),
         in_maintenance: active.any(|reservation| reservation.maintenance),
     }

@@ -1,6 +1,7 @@
 //! Properties of the deterministic core, on simulated nodes and a simulated clock.
 #![allow(clippy::unwrap_used, unreachable_pub)]
 
+mod capabilities;
 mod fuzz_requests;
 mod long_queue;
 mod node_faults;

@@ -102,6 +102,7 @@ impl NodeCgroups {
             cgroup_version: (!cgroups.parents.is_empty()).then_some(1 + u32::from(cgroups.is_v2)),
             host_cpus: cgroups.has(Control::Cpus).then_some(cgroups.cpus.len() as u32),
             gaps,
+            capabilities: None,
         };
         (cgroups, enforcement)
     }

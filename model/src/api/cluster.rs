@@ -35,6 +35,8 @@ pub struct NodeReport {
     pub in_maintenance: bool,
     /// What the node reported when it was last connected.
     pub enforcement: Option<Enforcement>,
+    /// The names of the capabilities that the controller knows and the node lacked when it last connected.
+    pub missing_capabilities: Vec<String>,
     pub outage: Option<DownReason>,
     /// The node has yet to clean up after jobs that ended while it was unreachable.
     pub clearing: bool,

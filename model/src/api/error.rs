@@ -66,6 +66,8 @@ error_codes! {
     StepMemoryUnavailable: Invalid,
     /// The step asks for more nodes, CPUs or devices than its job has.
     StepResourcesUnavailable: Invalid,
+    /// A node that the step needs would ignore part of it.
+    MissingCapability: Invalid,
     /// The request has too many bytes, or names too many jobs.
     RequestTooLarge: Invalid,
     /// The controller is older than the client, and does not have this RPC.

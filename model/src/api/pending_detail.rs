@@ -36,6 +36,15 @@ pub struct PendingDetail {
     pub misfits: Vec<String>,
     /// Set when the job is eligible, and waits only for resources or for other jobs.
     pub contest: Option<Contention>,
+    /// Nodes that would suit the job, but that lack a capability that it needs.
+    pub incapable_nodes: Vec<IncapableNodes>,
+}
+
+/// Nodes that lack the same capabilities.
+#[derive(Clone, Debug, PartialEq)]
+pub struct IncapableNodes {
+    pub nodes: HostList,
+    pub missing: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -63,4 +63,6 @@ pending_reasons! {
     NodesReserved = 9, "ReqNodeNotAvail", NodesReserved, "nodes that are reserved for others";
     UserJobLimit = 10, "AssocMaxJobsLimit", UserJobLimit, "its owner's other jobs (MaxJobsPerUser)";
     ArrayTaskLimit = 11, "JobArrayTaskLimit", ArrayTaskLimit, "its array's other tasks";
+    /// Nodes that it needs run a version that would ignore part of it.
+    MissingCapability = 12, "MissingCapability", NodeDown, "nodes that have the capabilities that it needs";
 }

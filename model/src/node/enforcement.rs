@@ -1,5 +1,7 @@
 //! Which resource limits a node can enforce, as craned reports them to the controller.
 
+use crate::node::Capabilities;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Enforcement {
     /// 1 or 2, or `None` where jobs run without cgroups.
@@ -7,6 +9,8 @@ pub struct Enforcement {
     /// The number of host CPUs that craned can pin jobs to, or `None` if it cannot pin.
     pub host_cpus: Option<u32>,
     pub gaps: Vec<EnforcementGap>,
+    /// `None` from a node that is too old to report any, which has [`Capabilities::IMPLIED`].
+    pub capabilities: Option<Capabilities>,
 }
 
 /// A limit that the node does not enforce, and the reason.

@@ -72,4 +72,6 @@ pub struct TaskJobInfo {
     pub reservation: String,
     pub qos: String,
     pub started_at: Option<Timestamp>,
+    /// The names of the capabilities that this step needs. craned fails the launch if it lacks one.
+    pub required_capabilities: Vec<String>,
 }

@@ -1,8 +1,8 @@
 //! Maps model types to the messages of `controller.proto`.
 
 use crane_model::api::{
-    Accepted, Change, ChangeRequest, Changed, ClusterReport, JobPatch, JobQuery, JobReport,
-    JobSelection, JobSubmission, JobUpdate, LicenseReport, LimitChange, NodeReport,
+    Accepted, Change, ChangeRequest, Changed, ClusterReport, IncapableNodes, JobPatch, JobQuery,
+    JobReport, JobSelection, JobSubmission, JobUpdate, LicenseReport, LimitChange, NodeReport,
     PartitionReport, PendingDetail, PendingDetails, ReservationMembers, ReservationRequest,
     ReservationVerb, SignalTarget, StepSelection, StepSubmission,
 };
@@ -31,7 +31,8 @@ map_struct!(JobQuery = pb::JobQuery: ids, users, names, partitions, accounts, st
 map_struct!(JobReport = pb::JobReport, then replies::job_report: now, job, waits_for, steps,
     events, expected_start, priority);
 map_struct!(NodeReport = pb::NodeReport: name, connected, total, allocated, features, reserved,
-    in_maintenance, devices, devices_used, enforcement, outage, clearing, tmp_disk, newer_state);
+    in_maintenance, devices, devices_used, enforcement, outage, clearing, tmp_disk, missing_capabilities,
+    newer_state);
 map_struct!(PartitionReport = pb::PartitionReport: name, is_default, nodes, max_time, default_time,
     tier, preempt_mode, grace_time, priority, default_memory_per_cpu, max_memory_per_cpu,
     settings);
@@ -48,4 +49,5 @@ map_struct!(ReservationRequest = pb::ReservationRequest: verb, name, start, dura
     node_count, partition, users, accounts, maintenance, ignores_jobs, max_start_delay);
 map_struct!(PendingDetails = pb::Waits, then replies::pending_details: waits);
 map_struct!(PendingDetail = pb::Wait: job, obstacle, expected_start, reservation, namesake, cap,
-    misfits, contest);
+    misfits, contest, incapable_nodes);
+map_struct!(IncapableNodes = pb::IncapableNodes: nodes, missing);

@@ -7,7 +7,7 @@ use crane_model::job::{
     JobState, Outcome, Payload, PayloadRef, Phase, RequeueDecision, RequeuePolicy, Run, RunControl,
     TaskSet, User,
 };
-use crane_model::node::{Enforcement, EnforcementGap};
+use crane_model::node::{Capabilities, Enforcement, EnforcementGap};
 use crane_model::resources::{
     Device, DeviceSet, Gres, GresRequest, License, MemoryRequest, NodeAllocation, Reservation,
     ResourceIds, ResourceUsage, Resources, TaskGeometry,
@@ -40,7 +40,7 @@ map_struct!(GresRequest = pb::Want: name, model, count);
 map_struct!(Gres = pb::Gres, or default: per_node, gpus, gpus_per_task, cpus_per_gpu,
     tasks_per_gpu);
 map_struct!(EnforcementGap = pb::Gap: what, why);
-map_struct!(Enforcement = pb::Enforcement: cgroup_version, host_cpus, gaps);
+map_struct!(Enforcement = pb::Enforcement: cgroup_version, host_cpus, gaps, capabilities);
 map_struct!(NodeAllocation = pb::Share: node, tasks, resources, holding);
 map_enum!(OpenMode = pb::OpenMode: Append, Truncate);
 map_struct!(BatchFiles = pb::Files: input, output, error, open_mode);
@@ -207,3 +207,16 @@ mod tests {
         assert!(JobSubmission::from_bytes(&[]).is_err());
     }
 }
+
+impl Message for Capabilities {
+    type Form = pb::Capabilities;
+
+    fn to_form(&self) -> Self::Form {
+        pb::Capabilities { names: self.names() }
+    }
+
+    fn from_form(form: Self::Form) -> Result<Self, Malformed> {
+        Ok(Self::from_names(&form.names))
+    }
+}
+as_field!(Capabilities, pb::Capabilities);

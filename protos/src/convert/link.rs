@@ -23,7 +23,8 @@ map_oneof!(StepAction = pb::Action in action: Launch(_), Revise { terms, anchor 
     Signal { signal, tasks_only }, End(_), Forget());
 map_struct!(KillTimeouts = pb::Patience: over_time_limit, kill_wait);
 map_struct!(TaskJobInfo = pb::JobFacts: cluster, name, partition, account, shape, memory, shares,
-    submit_dir, submit_host, array_task, array, reservation, gres, qos, started_at);
+    submit_dir, submit_host, array_task, array, reservation, gres, qos, started_at,
+    required_capabilities);
 map_struct!(CgroupLimits = pb::Fence, or default: node_cpus, job_cpus, step_cpus, job_memory,
     step_memory, denied_devices, node_gpus);
 map_struct!(StepLaunch = pb::StepToD: node, role, user, job, signals, own_signals, own_limit, terms,

@@ -40,6 +40,7 @@ pub(super) fn points(job: &JobInfo, detail: &PendingDetail, targets: &[JobInfo])
         reservation(job, detail),
         reached_limit(job, detail),
         partitions,
+        capabilities(detail),
     ];
     [Point::new("state", headline)]
         .into_iter()
@@ -48,6 +49,14 @@ pub(super) fn points(job: &JobInfo, detail: &PendingDetail, targets: &[JobInfo])
         .chain([Point::new("start", start(job, detail))])
         .chain(deadline)
         .collect()
+}
+
+fn capabilities(detail: &PendingDetail) -> Option<Point> {
+    let groups = &detail.incapable_nodes;
+    let text = "It cannot use nodes whose craned lacks a capability that it needs, and would ignore part of it:";
+    let items =
+        groups.iter().map(|group| format!("{}: no {}", group.nodes, group.missing.join(", ")));
+    (!groups.is_empty()).then(|| Point::new("capabilities", text).with_items(items, 0))
 }
 
 /// `None` if the job is held, or if this version does not know its reason.

@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use crane_model::api::{ApiError, ErrorCode};
 use crane_model::bounds;
 use crane_model::job::{Job, JobState};
-use crane_model::node::NodeName;
+use crane_model::node::{Capabilities, NodeName};
 use crane_model::resources::{NodeAllocation, TaskGeometry};
 use crane_model::step::{Io, StepSpec};
 
 use super::devices;
 use super::request::{check_signals, normalize_layout};
 use crate::core::jobs::ActiveJob;
+use crate::core::nodes::NodeCatalog;
 use crate::core::sched::select::{FreeInAllocation, TaskLayoutRequest, max_nodes};
 
 /// How many of a job's nodes an error lists.
@@ -21,6 +22,7 @@ const MAX_LISTED_NODES: usize = 8;
 /// that the caller belongs to, if it says. Returns a notice for the caller, if there is one.
 pub(crate) fn admit_step(
     active: &ActiveJob,
+    nodes: &NodeCatalog,
     run: Option<u32>,
     spec: &mut StepSpec,
 ) -> Result<Option<String>, ApiError> {
@@ -56,9 +58,37 @@ pub(crate) fn admit_step(
     }
     let tasks = TaskLayoutRequest::new(spec.shape, spec.required_nodes.0.len())?;
     match FreeInAllocation::new(job).lay_out(spec) {
-        Some(_) => Ok(notice),
+        Some(_) => exclude_incapable_nodes(job, nodes, spec).map(|()| notice),
         None => Err(shortfall(job, spec, tasks)),
     }
+}
+
+/// Keeps the step off nodes that would ignore part of it, or refuses it if it needs one of them. The
+/// step's size is settled by now, so it never silently runs on fewer nodes.
+fn exclude_incapable_nodes(
+    job: &Job,
+    nodes: &NodeCatalog,
+    spec: &mut StepSpec,
+) -> Result<(), ApiError> {
+    let needed = Capabilities::needed_by_step(&job.spec, spec);
+    let own = job.allocations().iter().map(|part| &part.node);
+    let incapable: Vec<&NodeName> = own
+        .filter(|node| {
+            !nodes.missing(node, needed).is_empty() && !spec.excluded_nodes.0.contains(node)
+        })
+        .collect();
+    let Some(first) = incapable.first() else { return Ok(()) };
+    let named = incapable.iter().find(|node| spec.required_nodes.0.contains(node));
+    spec.excluded_nodes.0.extend(incapable.iter().copied().cloned());
+    if named.is_none() && FreeInAllocation::new(job).lay_out(spec).is_some() {
+        return Ok(());
+    }
+    let node = named.unwrap_or(first);
+    let why = format!(
+        "the step cannot run on {node}, which lacks the capability {} (upgrade its craned)",
+        nodes.missing(node, needed)
+    );
+    Err(ApiError::new(ErrorCode::MissingCapability, why))
 }
 
 fn check_job_is_running(job: &Job, run: Option<u32>) -> Result<(), ApiError> {

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use crane_model::config::Config;
-use crane_model::job::{Job, Payload};
-use crane_model::node::NodeName;
+use crane_model::job::{EndReason, ExitInfo, Job, Payload};
+use crane_model::node::{Capabilities, NodeName};
 use crane_model::resources::CgroupLimits;
 use crane_model::step::{Step, StepId, StepProgress};
 use crane_model::warnings::WarningSchedule;
-use crane_model::wire::{StepAction, StepCommand, StepLaunch, TaskJobInfo};
+use crane_model::wire::{StepAction, StepCommand, StepLaunch, StepReport, TaskJobInfo};
 
 use super::active::ActiveJob;
 use super::cgroup_limits::cgroup_limits;
@@ -29,6 +29,9 @@ impl ActiveJob {
     ) {
         if !self.job().is_clock_running() {
             return;
+        }
+        while let Some((index, node, failure)) = self.launch_on_incapable_node(nodes) {
+            self.apply_report(index, &node, failure, effects, now);
         }
         let (elapsed, mut launched) = (self.elapsed_for_launch(now), Vec::new());
         for step in self.steps().filter(|step| step.ending.is_none()) {
@@ -56,6 +59,33 @@ impl ActiveJob {
         for (step, index, boot) in launched {
             self.set_launch_boot(step, index, Some(boot));
         }
+    }
+
+    /// A node may come back with fewer capabilities after it was chosen. Returns the index and node of a
+    /// part that must not be launched for that reason, and the failure to record in its place.
+    fn launch_on_incapable_node(&self, nodes: &NodeTable) -> Option<(usize, NodeName, StepReport)> {
+        self.steps().filter(|step| step.ending.is_none()).find_map(|step| {
+            let mut unlaunched =
+                step.parts.iter().enumerate().filter(|(_, part)| part.boot.is_none()).peekable();
+            unlaunched.peek()?;
+            let needed = Capabilities::needed_by_step(&self.job().spec, &step.spec);
+            unlaunched.find_map(|(index, part)| {
+                let node = &part.share.node;
+                let missing = nodes.catalog().missing(node, needed);
+                if missing.is_empty() || part.progress != StepProgress::Running {
+                    return None;
+                }
+                // A job that has not started is requeued, and a running job loses only this step.
+                let is_primary = step.role.is_primary();
+                let reason =
+                    if is_primary { EndReason::NodeFailure } else { EndReason::LaunchFailure };
+                let why = format!("{node} lacks the capability {missing}");
+                let progress = StepProgress::Finished(ExitInfo::without_exit(reason, why));
+                let failure =
+                    StepReport { step: step.key, progress, timing: None, age: Duration::ZERO };
+                Some((index, node.clone(), failure))
+            })
+        })
     }
 
     /// The launch never reached the node, so it is to be sent again.
@@ -127,6 +157,7 @@ fn launch(
             shares: job.allocations().to_vec(),
             submit_dir: spec.submit_dir.clone(),
             submit_host: spec.submit_host.clone(),
+            required_capabilities: Capabilities::needed_by_step(spec, &step.spec).names(),
         },
         signals: spec.signals.clone(),
         full_limit: job.run().and_then(|run| run.full_limit),

@@ -7,7 +7,7 @@ use std::ops::Index;
 
 use crane_model::api::{ApiError, ErrorCode};
 use crane_model::config::{Config, NodeConfig};
-use crane_model::node::NodeName;
+use crane_model::node::{Capabilities, NodeName};
 use crane_model::resources::{Device, Memory, ResourceIds};
 use crane_model::text::HostList;
 
@@ -34,6 +34,7 @@ pub(crate) struct NodeSpec {
     pub total: ResourceCounts,
     /// Whether new jobs may start on it.
     pub in_service: bool,
+    pub capabilities: Capabilities,
 }
 
 impl NodeSpec {
@@ -47,6 +48,7 @@ impl NodeSpec {
             total: ResourceCounts::new(node.resources, &kinds),
             all: ResourceIds { cpus: (0..node.resources.cpus).into(), devices: kinds },
             in_service: false,
+            capabilities: Capabilities::ALL,
         }
     }
 }
@@ -91,8 +93,14 @@ impl NodeCatalog {
         nodes.0.iter().map(|node| self.id(node).ok_or_else(|| unknown(node))).collect()
     }
 
-    pub(super) fn set_in_service(&mut self, id: NodeId, in_service: bool) {
-        self.specs[id.0].in_service = in_service;
+    /// Those of `needed` that the node lacks.
+    pub(crate) fn missing(&self, node: &NodeName, needed: Capabilities) -> Capabilities {
+        needed.without(self.get(node).map_or(Capabilities::ALL, |spec| spec.capabilities))
+    }
+
+    pub(super) fn set_status(&mut self, id: NodeId, in_service: bool, capabilities: Capabilities) {
+        let spec = &mut self.specs[id.0];
+        (spec.in_service, spec.capabilities) = (in_service, capabilities);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crane_model::node::{DownKind, Enforcement, NodeName, NodeRecord};
+use crane_model::node::{Capabilities, DownKind, Enforcement, NodeName, NodeRecord};
 use crane_model::step::StepKey;
 
 #[derive(Clone, Debug)]
@@ -14,6 +14,8 @@ pub(crate) struct NodeStatus {
     pub boot: Option<String>,
     /// Which limits the node's kernel enforces, as of its last connection.
     pub enforcement: Option<Enforcement>,
+    /// As of its last connection. Until the first, nothing is known to be missing.
+    pub capabilities: Capabilities,
     /// Steps that still have processes on the node, although their jobs have ended.
     pub orphaned_steps: BTreeSet<StepKey>,
     /// When `NodeTimeout` began to run, by the monotonic clock.
@@ -28,10 +30,18 @@ impl NodeStatus {
             record: NodeRecord { name, last_boot: None, outage: None, owed_epilogs: Vec::new() },
             boot: None,
             enforcement: None,
+            capabilities: Capabilities::ALL,
             orphaned_steps: BTreeSet::new(),
             missing_since: None,
             deadline: None,
         }
+    }
+
+    /// The capabilities are kept apart, so that listings do not repeat them for every node.
+    pub(crate) fn set_enforcement(&mut self, mut enforcement: Option<Enforcement>) {
+        let reported = enforcement.as_mut().and_then(|it| it.capabilities.take());
+        self.capabilities = reported.unwrap_or(Capabilities::IMPLIED);
+        self.enforcement = enforcement;
     }
 
     pub(crate) fn is_connected(&self) -> bool {

@@ -240,9 +240,11 @@ impl NodeTable {
             replace(&mut index.by_next_release, old_release, release);
         }
         replace(&mut self.deadlines, old_deadline.zip(Some(id)), deadline.zip(Some(id)));
-        let in_service = node.status.is_in_service();
-        if in_service != self.catalog[id].in_service {
-            Arc::make_mut(&mut self.catalog).set_in_service(id, in_service);
+        let (in_service, capabilities) = (node.status.is_in_service(), node.status.capabilities);
+        if (in_service, capabilities)
+            != (self.catalog[id].in_service, self.catalog[id].capabilities)
+        {
+            Arc::make_mut(&mut self.catalog).set_status(id, in_service, capabilities);
         }
     }
 }

@@ -7,10 +7,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crane_model::api::{
-    Contention, LicenseUsage, MAX_LISTED, PendingDetail, PendingReason, ReachedLimit, RelatedJob,
-    RelatedJobs, Shortage, UnavailableNodes,
+    Contention, IncapableNodes, LicenseUsage, MAX_LISTED, PendingDetail, PendingReason,
+    ReachedLimit, RelatedJob, RelatedJobs, Shortage, UnavailableNodes,
 };
 use crane_model::job::{Job, JobId};
+use crane_model::node::Capabilities;
 use crane_model::resources::License;
 use crane_model::text::HostList;
 use jiff::Timestamp;
@@ -47,7 +48,26 @@ impl Explainer<'_> {
             misfits,
             contest: (waits_for_nodes || is_competing(reason))
                 .then(|| self.contention(job, &requests, reason, expected_start)),
+            incapable_nodes: self.incapable_nodes(&requests),
         }
+    }
+
+    /// Grouped by what they lack.
+    fn incapable_nodes(&self, requests: &[PlacementRequest<'_>]) -> Vec<IncapableNodes> {
+        let mut groups: BTreeMap<Capabilities, BTreeSet<NodeId>> = BTreeMap::new();
+        for request in requests {
+            for id in relevant_nodes(request) {
+                let missing = request.missing_capabilities(id);
+                if !missing.is_empty() {
+                    groups.entry(missing).or_default().insert(id);
+                }
+            }
+        }
+        let describe = |(missing, ids): (Capabilities, BTreeSet<NodeId>)| IncapableNodes {
+            nodes: self.view.capacity.nodes.names(ids),
+            missing: missing.names(),
+        };
+        groups.into_iter().take(MAX_LISTED).map(describe).collect()
     }
 
     /// The job's request in each partition that could run it, and why the others could not.
@@ -84,7 +104,8 @@ impl Explainer<'_> {
         let (mut nodes, mut reservations) = (BTreeSet::new(), BTreeMap::new());
         for request in requests {
             let period = Period { from: self.now, ..request.period(start.unwrap_or(self.now)) };
-            for id in relevant_nodes(request) {
+            let is_capable = |id: &NodeId| request.missing_capabilities(*id).is_empty();
+            for id in relevant_nodes(request).into_iter().filter(is_capable) {
                 nodes.insert(id);
                 let blocking = request.blocking_reservations(id, period);
                 reservations.extend(blocking.map(|other| ((other.start, &other.name), other)));

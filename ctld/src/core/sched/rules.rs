@@ -65,9 +65,20 @@ pub(super) fn check_nodes(
         Ok(())
     } else if !request.capacity.reservations.is_empty() && fits_on(&|id| request.is_usable(id)) {
         Err(PendingReason::NodesReserved)
-    } else if request.fits_partition() {
+    } else if fits_capable_nodes(request) {
         Err(PendingReason::NodeDown)
+    } else if request.fits_partition() {
+        Err(PendingReason::MissingCapability)
     } else {
         Err(PendingReason::PartitionConfig)
     }
+}
+
+/// Whether the job would fit if every node that has its capabilities were idle and in service.
+fn fits_capable_nodes(request: &PlacementRequest<'_>) -> bool {
+    let total = |id| match request.missing_capabilities(id).is_empty() {
+        true => request.total(id),
+        false => ResourceCounts::default(),
+    };
+    request.place(request.partition.nodes.iter().copied(), total).is_some()
 }

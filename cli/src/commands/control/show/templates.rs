@@ -100,6 +100,7 @@ pub(super) const NODE_KEYS: Keys = &[
     &["Gres", "GresUsed"],
     &["Cgroups"],
     &["NotEnforced"],
+    &["MissingCapabilities"],
     &["Reason"],
     &["ReasonUser", "ReasonTime"],
 ];
@@ -144,6 +145,7 @@ pub(super) const OPTIONAL_KEYS: &[&str] = &[
     "ReasonTime",
     "Cgroups",
     "NotEnforced",
+    "MissingCapabilities",
     "BatchHost",
     "ArrayJobId",
     "ArrayTaskId",

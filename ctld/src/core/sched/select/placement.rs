@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crane_model::api::{ApiError, ErrorCode};
 use crane_model::job::{Job, JobSpec, TimeLimit};
+use crane_model::node::Capabilities;
 use crane_model::resources::{Reservation, TaskGeometry};
 use jiff::Timestamp;
 
@@ -109,19 +110,29 @@ impl<'a> PlacementRequest<'a> {
             })
     }
 
-    /// Whether the job's options allow the node, and it is in service.
+    /// What the job needs and the node lacks. This can change whenever the node connects, so it makes
+    /// a job wait, and is never a reason to refuse one.
+    pub(crate) fn missing_capabilities(&self, id: NodeId) -> Capabilities {
+        self.wanted.capabilities.without(self.capacity.nodes[id].capabilities)
+    }
+
+    /// Whether the node is in service, and has the capabilities that the job needs.
+    fn is_available(&self, id: NodeId) -> bool {
+        self.capacity.nodes[id].in_service && self.missing_capabilities(id).is_empty()
+    }
+
+    /// Whether the job's options allow the node, and it is available.
     pub(crate) fn is_usable(&self, id: NodeId) -> bool {
-        self.capacity.nodes[id].in_service && self.may_use(id)
+        self.is_available(id) && self.may_use(id)
     }
 
     pub(crate) fn usable_nodes(&self) -> impl Iterator<Item = NodeId> {
         self.partition.nodes.iter().copied().filter(|id| self.is_usable(*id))
     }
 
-    /// Whether the node is in service, and no other reservation keeps the job off it in `period`.
+    /// Whether the node is available, and no other reservation keeps the job off it in `period`.
     pub(crate) fn is_open(&self, id: NodeId, period: Period) -> bool {
-        self.capacity.nodes[id].in_service
-            && self.blocking_reservations(id, period).next().is_none()
+        self.is_available(id) && self.blocking_reservations(id, period).next().is_none()
     }
 
     pub(crate) fn blocking_reservations(

@@ -1,6 +1,7 @@
 //! The part of a submission that decides where it can run.
 
 use crane_model::job::JobSpec;
+use crane_model::node::Capabilities;
 use crane_model::resources::{Constraint, Gres, License, Memory, MemoryRequest, TaskGeometry};
 use crane_model::text::HostList;
 use crane_model::warnings::SignalSpec;
@@ -19,6 +20,7 @@ pub(crate) struct ResourceRequest<'a> {
     pub required_nodes: &'a HostList,
     pub excluded_nodes: &'a HostList,
     pub constraint: Option<&'a Constraint>,
+    pub capabilities: Capabilities,
     pub licenses: &'a [License],
     /// Empty for none.
     pub reservation: &'a str,
@@ -38,6 +40,7 @@ impl<'a> ResourceRequest<'a> {
             required_nodes: &spec.required_nodes,
             excluded_nodes: &spec.excluded_nodes,
             constraint: spec.constraint.as_ref(),
+            capabilities: Capabilities::needed_by_job(spec),
             licenses: &spec.licences,
             reservation: &spec.reservation,
             signals: &spec.signals,
