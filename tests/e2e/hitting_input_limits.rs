@@ -1,6 +1,6 @@
 //! Input at the stated limits and past them, from the commands and from a custom client.
 
-use crane_fuzz::{check, twist, twists};
+use crane_fuzz::{check, mutate, mutations};
 use crane_model::api::{ErrorClass, JobQuery, JobSubmission, StepSubmission, SubmissionKey};
 use crane_model::job::{JobId, JobSpec, Payload};
 use crane_model::resources::TaskGeometry;
@@ -146,10 +146,10 @@ fn fuzzed_submissions_and_queries_harm_neither_the_controller_nor_the_listings()
     let sample = runtime.block_on(listing).unwrap().remove(0).job.spec;
     let sample = JobSpec { program: Program::default(), ..sample };
 
-    check(150, twists(), |twists| {
+    check(150, mutations(), |mutations| {
         let mut client = client.clone();
-        let spec = JobSpec::from_bytes(&twist(&sample.to_bytes(), &twists));
-        let query = JobQuery::from_bytes(&twist(&query.to_bytes(), &twists));
+        let spec = JobSpec::from_bytes(&mutate(&sample.to_bytes(), &mutations));
+        let query = JobQuery::from_bytes(&mutate(&query.to_bytes(), &mutations));
         runtime.block_on(async {
             if let Ok(spec) = spec {
                 let answer = client.submit_job(&held(|own, _| *own = spec)).await;
