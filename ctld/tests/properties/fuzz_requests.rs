@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use crane_fuzz::{Twist, check, twist, twists};
+use crane_fuzz::{Mutation, check, mutate, mutations};
 use crane_model::api::{
     Change, ChangeRequest, ClusterReport, LimitChange, NodeChange, NodeUpdate, PendingDetails,
     ReservationMembers, ReservationRequest, ReservationVerb, SignalTarget,
@@ -127,8 +127,8 @@ fn reservation(verb: ReservationVerb) -> ReservationRequest {
     }
 }
 
-fn twisted<T: Message>(sample: T, twists: &[Twist]) -> Option<T> {
-    T::from_bytes(&twist(&sample.to_bytes(), twists)).ok()
+fn mutated<T: Message>(sample: T, mutations: &[Mutation]) -> Option<T> {
+    T::from_bytes(&mutate(&sample.to_bytes(), mutations)).ok()
 }
 
 /// Job 1 runs, and job 2 is an array.
@@ -151,13 +151,13 @@ fn send(
     sim: &mut SimCluster,
     kind: u8,
     [which, other]: [Index; 2],
-    twists: &[Twist],
+    mutations: &[Mutation],
 ) -> Option<()> {
     let (now, caller, size) = (sim.now(), ADMIN.into(), other.get(&sizes()).clone());
     let id = JobId(1 + other.index(6) as u64);
     match kind {
         0..4 => {
-            let spec = twisted(job(which, size), twists)?;
+            let spec = mutated(job(which, size), mutations)?;
             spec.check_bounds().ok()?;
             sim.submit(0, spec, Duration::from_secs(300)).ok()?;
         }
@@ -165,27 +165,27 @@ fn send(
             let ((shape, gres, memory), limit) = (size, Some(TimeLimit::Seconds(9)));
             let program = Program { io: Io::Crun(1), ..Program::default() };
             let spec = StepSpec { shape, gres, memory, limit, program, ..StepSpec::default() };
-            let spec = twisted(spec, twists)?;
+            let spec = mutated(spec, mutations)?;
             spec.check_bounds().ok()?;
             let payload = sim.cluster.unfinished().next()?.payload;
             sim.cluster.submit_step(caller, (JobId(1), None), spec, payload, now).ok()?;
         }
         6..8 => {
             let request = ChangeRequest { job: id, change: change(which), force: false, key: None };
-            sim.cluster.change(caller, &twisted(request, twists)?, now).ok()?;
+            sim.cluster.change(caller, &mutated(request, mutations)?, now).ok()?;
         }
         8 => {
             let verb = *which.get(&[ReservationVerb::Create, ReservationVerb::Update]);
-            sim.cluster.reserve_nodes(caller, twisted(reservation(verb), twists)?, now).ok()?;
+            sim.cluster.reserve_nodes(caller, mutated(reservation(verb), mutations)?, now).ok()?;
         }
         9 => {
             let wanted: JobRef = "2_[1-3:2]".parse().unwrap();
-            sim.cluster.select(caller, &twisted(wanted, twists)?).ok()?;
+            sim.cluster.select(caller, &mutated(wanted, mutations)?).ok()?;
         }
         _ => {
             let (nodes, reason) = (hosts("n2"), "why".to_owned());
             let update = NodeUpdate { nodes, change: NodeChange::Drain, reason };
-            sim.cluster.update_nodes(caller, twisted(update, twists)?, now).ok()?;
+            sim.cluster.update_nodes(caller, mutated(update, mutations)?, now).ok()?;
         }
     }
     Some(())
@@ -211,11 +211,11 @@ fn run_queries(sim: &SimCluster) {
 #[test]
 fn no_request_makes_the_core_panic() {
     let config = Config::parse(CONFIG, "/config.yaml".as_ref()).unwrap();
-    let request = (0..11_u8, any::<[Index; 2]>(), twists());
+    let request = (0..11_u8, any::<[Index; 2]>(), mutations());
     check(200, prop::collection::vec(request, 1..10), |requests| {
         let mut sim = busy_cluster(config.clone());
-        for (kind, choices, twists) in requests {
-            if send(&mut sim, kind, choices, &twists).is_some() {
+        for (kind, choices, mutations) in requests {
+            if send(&mut sim, kind, choices, &mutations).is_some() {
                 sim.settle();
                 run_queries(&sim);
             }
