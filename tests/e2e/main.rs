@@ -25,6 +25,7 @@ mod failing_commits;
 mod failing_over;
 mod filling_disks;
 mod flooding_the_controller;
+mod following_the_tutorial;
 mod getting_help;
 mod hanging_launches;
 mod hitting_input_limits;
