@@ -91,7 +91,7 @@ put $main usr/share/lintian/overrides/$main <"$source/packaging/debian/lintian-o
 # The manual keeps its layout, so that its links and the paths in its examples work.
 docs=$stage/$main/usr/share/doc/$main
 mkdir -p "$docs" "$out"
-(cd "$source" && cp --recursive --parents README.md docs etc/config.yaml etc/examples "$docs")
+(cd "$source" && cp --recursive --parents README.md CONTRIBUTING.md docs etc/config.yaml etc/examples "$docs")
 chmod --recursive u=rwX,go=rX "$docs"
 
 "$crane" manuals man
