@@ -197,10 +197,12 @@ impl Explainer<'_> {
                     .or_insert_with(|| !capacity.partitions[partition].nodes.is_disjoint(nodes));
             let wants_licenses = (other.spec.licences.iter())
                 .any(|theirs| job.spec.licences.iter().any(|ours| ours.name == theirs.name));
-            if (wants_nodes || wants_licenses)
-                && is_competing(self.queue.pending_reason(other))
-                && seen.insert(other.id)
-            {
+            // Finding a reason may take a look at every node, so it is done only where the last pass did.
+            let may_compete = || {
+                !self.queue.last_pass().examined.contains(&other.id)
+                    || is_competing(self.queue.pending_reason(other))
+            };
+            if (wants_nodes || wants_licenses) && seen.insert(other.id) && may_compete() {
                 ahead.push(other.id);
             }
         }
