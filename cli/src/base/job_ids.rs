@@ -11,6 +11,13 @@ use crane_model::text::Invalid;
 #[derive(Clone)]
 pub(crate) struct JobOrStep(pub JobRef, pub Option<StepId>);
 
+impl JobOrStep {
+    /// `JOB` includes every step of the job.
+    pub(crate) fn includes_step(&self, job: &JobInfo, step: StepId) -> bool {
+        job.is_among(&self.0) && self.1.is_none_or(|named| named == step)
+    }
+}
+
 impl FromStr for JobOrStep {
     type Err = Invalid;
 
@@ -28,7 +35,7 @@ pub(crate) fn parse_id_list<T: FromStr<Err = Invalid>>(text: &str) -> Result<Vec
     if list.is_empty() { Err(Invalid(format!("{text:?} is not a job id"))) } else { Ok(list) }
 }
 
-/// What of a record that passed the filters is to be changed: all of it, if no target was named.
+/// The parts of `job` that the named targets select. With no targets, that is the whole job.
 pub(crate) fn narrow(named: &[JobOrStep], job: &JobInfo) -> Vec<JobOrStep> {
     let narrowed =
         named.iter().filter(|target| job.is_among(&target.0)).map(|JobOrStep(wanted, step)| {

@@ -98,9 +98,7 @@ impl Options {
 
     fn lists(&self, row: &JobRow) -> bool {
         let Some(step) = row.step().map(|step| step.id) else { return self.steps.is_none() };
-        let names = |JobOrStep(job, named): &JobOrStep| {
-            row.job.is_among(job) && named.is_none_or(|named| named == step)
-        };
+        let names = |target: &JobOrStep| target.includes_step(&row.job, step);
         self.steps
             .as_ref()
             .is_some_and(|named| named.as_ref().is_none_or(|named| named.iter().any(names)))

@@ -7,7 +7,7 @@ use crane_model::api::JobInfo;
 use crate::base::job_ids::{JobOrStep, narrow};
 use crate::format::job_row::JobRow;
 
-/// Those of the targets among `found` to which the user says yes. The end of the input is a no.
+/// Asks about each target among `found`, and returns those confirmed. End of input counts as no.
 pub(super) fn ask(targets: &[JobOrStep], found: Vec<JobInfo>) -> io::Result<Vec<JobOrStep>> {
     let mut agreed = Vec::new();
     for row in found.into_iter().map(JobRow::new) {

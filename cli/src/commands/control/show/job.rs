@@ -44,10 +44,7 @@ pub(super) async fn steps(invocation: &Invocation, names: &[&str]) -> anyhow::Re
     let jobs = fetch(invocation, &targets, JobQuery::default()).await?;
     let is_selected = |row: &JobRow| {
         let Some(step) = row.step() else { return false };
-        let names = |JobOrStep(job, named): &JobOrStep| {
-            row.job.is_among(job) && named.is_none_or(|named| named == step.id)
-        };
-        targets.is_empty() || targets.iter().any(names)
+        targets.is_empty() || targets.iter().any(|target| target.includes_step(&row.job, step.id))
     };
     let record = |row: JobRow| {
         let mut record = Record::from_fields(job_fields::FIELDS, templates::STEP_KEYS, &row);
