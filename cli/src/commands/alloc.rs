@@ -22,7 +22,7 @@ use self::program::Program;
 use super::interactive::connection::{self, FrameReader, FrameWriter};
 use super::interactive::listener::Listener;
 use super::interactive::signals::{self, Signals};
-use super::interactive::watch::{END_REPORT_TIMEOUT, Watch};
+use super::interactive::watch::{END_REPORT_TIMEOUT, StepWatch};
 use crate::base::dialect::Dialect;
 use crate::base::invocation::Invocation;
 use crate::base::tool::Tool;
@@ -80,7 +80,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     let accepted = controller.call(async |client| client.submit_job(&job).await).await;
     let accepted = accepted
         .map_err(|error| request.explain(invocation, "Job submit/allocate failed", error))?;
-    let mut watch = Watch::begin(invocation, controller, &request, accepted, true);
+    let mut watch = StepWatch::start(invocation, controller, &request, accepted, true);
 
     let granted = tokio::select! {
         granted = await_grant(listener, &mut watch) => granted?,
@@ -90,7 +90,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         }
     };
     let Some((reader, writer, environment)) = granted else {
-        watch.explain_loss();
+        watch.print_failure();
         return Ok(1);
     };
     // The controller's report that the job has started may arrive later, and should not be printed.
@@ -124,13 +124,13 @@ fn kill_signal(matches: &ArgMatches) -> Option<i32> {
 /// The job's supervisor and the command's environment, or `None` if the job ends without them.
 async fn await_grant(
     mut listener: Listener,
-    watch: &mut Watch<'_>,
+    watch: &mut StepWatch<'_>,
 ) -> anyhow::Result<Option<(FrameReader, FrameWriter, OsString)>> {
     while watch.exit_info.is_none() {
         let (mut reader, writer) = tokio::select! {
             connection = listener.accept() => connection::split(connection?),
-            advanced = watch.advance() => {
-                advanced?;
+            update = watch.next_update() => {
+                update?;
                 continue;
             }
         };
@@ -146,7 +146,7 @@ async fn await_grant(
 /// A running job. Its notices are in Slurm's words, which scripts search for.
 struct Allocation<'a> {
     invocation: &'a Invocation,
-    watch: Watch<'a>,
+    watch: StepWatch<'a>,
     reader: FrameReader,
     writer: FrameWriter,
     is_allocated: bool,
@@ -189,16 +189,16 @@ impl Allocation<'_> {
     /// Waits for the job to end. Only the controller reports a node that has stopped responding.
     async fn job_end(&mut self) -> EndReason {
         loop {
-            if let Some(verdict) = &self.watch.exit_info {
-                return verdict.cause;
+            if let Some(exit_info) = &self.watch.exit_info {
+                return exit_info.cause;
             }
             tokio::select! {
                 message = self.reader.next() => match message {
-                    Some(ToCrun::Finished(verdict)) => return verdict.cause,
+                    Some(ToCrun::Finished(exit_info)) => return exit_info.cause,
                     Some(_) => {}
                     None => return EndReason::SupervisorLost,
                 },
-                Ok(()) = self.watch.advance() => {}
+                Ok(()) = self.watch.next_update() => {}
             }
         }
     }
@@ -237,7 +237,7 @@ impl Allocation<'_> {
             let watch = &mut self.watch;
             while watch.exit_info.is_none()
                 && watch.controller_is_up
-                && watch.advance().await.is_ok()
+                && watch.next_update().await.is_ok()
             {}
         };
         tokio::time::timeout(END_REPORT_TIMEOUT, confirmed).await.ok();
@@ -247,8 +247,8 @@ impl Allocation<'_> {
     async fn detach(mut self) -> u8 {
         self.writer.send(FromCrun::Detach).await;
         while let Some(message) = self.reader.next().await {
-            if let ToCrun::Finished(verdict) = message {
-                self.report_revoked(verdict.cause);
+            if let ToCrun::Finished(exit_info) = message {
+                self.report_revoked(exit_info.cause);
             }
         }
         u8::from(!self.is_allocated)

@@ -25,7 +25,7 @@ use self::input::Input;
 use self::output::Output;
 use super::interactive::listener::Listener;
 use super::interactive::signals::Signals;
-use super::interactive::watch::Watch;
+use super::interactive::watch::StepWatch;
 use crate::base::dialect::Dialect;
 use crate::base::invocation::Invocation;
 use crate::base::output::outln;
@@ -116,7 +116,7 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         invocation.notices(&accepted.notices);
         return Ok(0);
     }
-    let watch = Watch::begin(invocation, controller, &request, accepted, enclosing.is_none());
+    let watch = StepWatch::start(invocation, controller, &request, accepted, enclosing.is_none());
     session::run(watch, run_options, listener, signals, (input, output)).await
 }
 

@@ -21,7 +21,7 @@ use crate::submit::Request;
 /// command finds their CPUs free.
 pub(crate) const END_REPORT_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(crate) struct Watch<'a> {
+pub(crate) struct StepWatch<'a> {
     pub step: StepKey,
     /// How the step ended.
     pub exit_info: Option<ExitInfo>,
@@ -31,21 +31,21 @@ pub(crate) struct Watch<'a> {
     controller: Controller,
     updates: LocalBoxStream<'static, anyhow::Result<Option<JobInfo>>>,
     /// This command submitted the job, and not just a step in it.
-    made_job: bool,
+    created_job: bool,
     was_queued: bool,
     /// When `--immediate` runs out.
     immediate_deadline: Option<Instant>,
     is_waiting: bool,
 }
 
-impl<'a> Watch<'a> {
+impl<'a> StepWatch<'a> {
     /// Also prints the submission's notices.
-    pub(crate) fn begin(
+    pub(crate) fn start(
         invocation: &'a Invocation,
         controller: Controller,
         request: &Request,
         Accepted { step, notices }: Accepted,
-        made_job: bool,
+        created_job: bool,
     ) -> Self {
         let notices = request.notices.iter().chain(&notices).filter(|_| !request.quiet);
         notices.for_each(|notice| invocation.notice(notice));
@@ -61,7 +61,7 @@ impl<'a> Watch<'a> {
             invocation,
             controller,
             updates: updates.boxed_local(),
-            made_job,
+            created_job,
             was_queued: false,
             immediate_deadline: request.immediate.map(|timeout| Instant::now() + timeout),
             is_waiting: false,
@@ -70,7 +70,7 @@ impl<'a> Watch<'a> {
 
     /// Waits for one update and applies it. Once the step has ended, it never returns. Dropping the
     /// future loses no update.
-    pub(crate) async fn advance(&mut self) -> anyhow::Result<()> {
+    pub(crate) async fn next_update(&mut self) -> anyhow::Result<()> {
         if self.exit_info.is_some() {
             return std::future::pending().await;
         }
@@ -95,11 +95,11 @@ impl<'a> Watch<'a> {
                 let started = self.invocation.dialect.pick("started", "been allocated resources");
                 self.invocation.notice(format_args!("job {} has {started}", job.id));
             } else if is_queued {
-                self.announce_wait(job);
+                self.print_queued(job);
             }
         }
         let step =
-            job.steps.iter().find(|step| job.step_key(step.id) == self.step && !self.made_job);
+            job.steps.iter().find(|step| job.step_key(step.id) == self.step && !self.created_job);
         self.is_waiting =
             is_queued || step.is_some_and(|step| step.state.value == JobState::Pending);
         let end = step.and_then(|step| step.end.as_ref()).or(job.end.as_ref());
@@ -111,7 +111,7 @@ impl<'a> Watch<'a> {
         });
     }
 
-    fn announce_wait(&self, job: &JobInfo) {
+    fn print_queued(&self, job: &JobInfo) {
         let (invocation, id) = (self.invocation, job.id);
         if invocation.dialect == Dialect::Crane {
             return invocation.notice(format_args!("job {id} is queued ({})", job.reason));
@@ -125,7 +125,7 @@ impl<'a> Watch<'a> {
     /// Cancels the job or step. A failure is ignored, since a supervisor that cannot reach this command
     /// ends the step anyway.
     pub(crate) async fn cancel(&mut self) {
-        let change = if self.made_job {
+        let change = if self.created_job {
             Change::Cancel { graceful: false }
         } else {
             Change::CancelStep(self.step.step)
@@ -134,8 +134,8 @@ impl<'a> Watch<'a> {
     }
 
     /// Explains why a supervisor did not report the end of its tasks.
-    pub(crate) fn explain_loss(&self) {
-        let what = if self.made_job {
+    pub(crate) fn print_failure(&self) {
+        let what = if self.created_job {
             format!("job {}", self.step.job)
         } else {
             format!("step {}", self.step)

@@ -20,7 +20,7 @@ use super::terminal::{self, RawMode};
 use crate::commands::interactive::connection::{self, Connection, FrameReader, FrameWriter};
 use crate::commands::interactive::listener::Listener;
 use crate::commands::interactive::signals::{self, Signals};
-use crate::commands::interactive::watch::{END_REPORT_TIMEOUT, Watch};
+use crate::commands::interactive::watch::{END_REPORT_TIMEOUT, StepWatch};
 use crate::submit::run_options::RunOptions;
 
 /// What the main loop needs to know about the frames that go to the output thread.
@@ -54,7 +54,7 @@ struct Peer {
 }
 
 pub(super) struct Session<'a> {
-    watch: Watch<'a>,
+    watch: StepWatch<'a>,
     run_options: RunOptions,
     /// Messages for the output thread, each with the number of its connection.
     messages: Sender<(usize, ToCrun)>,
@@ -83,7 +83,7 @@ pub(super) struct Session<'a> {
 }
 
 pub(super) async fn run(
-    watch: Watch<'_>,
+    watch: StepWatch<'_>,
     run_options: RunOptions,
     listener: Listener,
     mut signals: Signals,
@@ -130,13 +130,14 @@ pub(super) async fn run(
     }
     drop(raw_mode);
 
-    let exit = failure.unwrap_or_else(|| Exit::worst(results.iter().map(|verdict| verdict.exit)));
+    let exit =
+        failure.unwrap_or_else(|| Exit::worst(results.iter().map(|exit_info| exit_info.exit)));
     if Some(results.len() as u32) == nodes {
         return Ok(exit.shell_code().max(results.iter().any(ExitInfo::is_out_of_memory).into()));
     }
-    let detail = watch.exit_info.as_ref().map(|verdict| &verdict.detail);
+    let detail = watch.exit_info.as_ref().map(|exit_info| &exit_info.detail);
     if !results.iter().any(|seen| !seen.detail.is_empty() && Some(&seen.detail) == detail) {
-        watch.explain_loss();
+        watch.print_failure();
     }
     Ok(exit.shell_code().max(1))
 }
@@ -168,7 +169,7 @@ impl Session<'_> {
                 .watch
                 .exit_info
                 .as_ref()
-                .is_some_and(|verdict| verdict.cause == EndReason::NodeFailure)
+                .is_some_and(|exit_info| exit_info.cause == EndReason::NodeFailure)
             {
                 exit_deadline.get_or_insert(Instant::now() + END_REPORT_TIMEOUT);
             }
@@ -185,7 +186,7 @@ impl Session<'_> {
             tokio::select! {
                 arrival = listener.accept() => self.add_peer(arrival?),
                 Some(event) = events.recv() => self.handle_event(event).await,
-                advanced = self.watch.advance() => advanced?,
+                update = self.watch.next_update() => update?,
                 signal = signals.next() => {
                     // Accept first, so that the signal reaches every task that has started.
                     self.add_waiting_peers(&mut listener)?;
@@ -250,9 +251,9 @@ impl Session<'_> {
                 self.fail(Some(source), task, Exit::code(code), &format!("aborted{why}")).await;
             }
             Event::Ending => self.is_ending = true,
-            Event::Closed(source, verdict) => {
+            Event::Closed(source, exit_info) => {
                 self.peers.remove(&source);
-                self.results.extend(verdict);
+                self.results.extend(exit_info);
             }
         }
     }
@@ -368,8 +369,8 @@ async fn read_supervisor(
     events: UnboundedSender<Event>,
     messages: Sender<(usize, ToCrun)>,
 ) {
-    let mut verdict = None;
-    while verdict.is_none()
+    let mut exit_info = None;
+    while exit_info.is_none()
         && let Some(message) = reader.next().await
     {
         let send_event = |item| drop(events.send(item));
@@ -384,10 +385,10 @@ async fn read_supervisor(
             &ToCrun::Abort { task, code, ref why } => {
                 send_event(Event::Abort { source, task, code, why: why.clone() })
             }
-            ToCrun::Finished(finished) => verdict = Some(finished.clone()),
+            ToCrun::Finished(finished) => exit_info = Some(finished.clone()),
             _ => {}
         }
         messages.send((source, message)).await.ok();
     }
-    events.send(Event::Closed(source, verdict)).ok();
+    events.send(Event::Closed(source, exit_info)).ok();
 }
