@@ -117,12 +117,13 @@ fn run(name: &str, arguments: &[OsString]) -> anyhow::Result<()> {
         }
         "craned" => {
             let NodeOptions { node, cgroup, shared_host, daemon } = parse_options(arguments)?;
-            let site = HostConfig::load(&daemon.prepare(c"craned", &[HOST_NAME, CONFIG_NAME])?)?;
-            let (node, role) = identify(&site, node)?;
+            let host_config =
+                HostConfig::load(&daemon.prepare(c"craned", &[HOST_NAME, CONFIG_NAME])?)?;
+            let (node, role) = identify(&host_config, node)?;
             let cgroups =
                 CgroupChoices { home: cgroup.unwrap_or_default(), shares_host: shared_host };
             let _log = Log::start()?;
-            crane_craned::run(&site, node, role, cgroups)
+            crane_craned::run(&host_config, node, role, cgroups)
         }
         crane_model::wire::PMI_SERVER_NAME => crane_pmi::run(),
         _ => {
@@ -136,16 +137,20 @@ fn run(name: &str, arguments: &[OsString]) -> anyhow::Result<()> {
 
 /// On a joined host, the certificate gives craned's name and role. On the controller's host, the name
 /// must be listed under `Nodes` in the configuration.
-fn identify(site: &HostConfig, given: Option<NodeName>) -> anyhow::Result<(NodeName, HostRole)> {
-    if let ControllerLocation::Joined(_) = site.reach {
+fn identify(
+    host_config: &HostConfig,
+    given: Option<NodeName>,
+) -> anyhow::Result<(NodeName, HostRole)> {
+    if let ControllerLocation::Joined(_) = host_config.reach {
         let HostIdentity { name, role, .. } =
-            Credentials::load(&site.paths.credentials())?.host()?;
+            Credentials::load(&host_config.paths.credentials())?.host()?;
         ensure!(given.is_none_or(|given| given == name), "--node: this host has joined as {name}");
         return Ok((name, role));
     }
     let name = given.map_or_else(|| short_host_name().parse(), Ok)?;
-    let is_listed = Config::load(site.paths.config())?.nodes.iter().any(|node| node.name == name);
-    ensure!(is_listed, "{name} is not under Nodes in {}", Printable(site.paths.config()));
+    let is_listed =
+        Config::load(host_config.paths.config())?.nodes.iter().any(|node| node.name == name);
+    ensure!(is_listed, "{name} is not under Nodes in {}", Printable(host_config.paths.config()));
     Ok((name, HostRole::Compute))
 }
 

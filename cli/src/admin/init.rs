@@ -47,25 +47,25 @@ pub(super) async fn run(Options { address, install_dir }: Options) -> anyhow::Re
     let text = configuration(&path, address, &install_dir)?;
     let config = Config::parse(&text, &path).with_context(|| Printable(&path).to_string())?;
     config.notices.iter().for_each(|notice| print_diagnostic("crane", notice));
-    let site = HostConfig::parse(&text, &path)?;
-    let mut service = Service::new(&site, None, &install_dir);
+    let host_config = HostConfig::parse(&text, &path)?;
+    let mut service = Service::new(&host_config, None, &install_dir);
     // Later runs keep the address in the file, so check that it can be bound before writing it.
-    let is_listening = service.is_running() && site.paths.authority().exists();
-    if let ([address], false) = (site.reach.addresses(), is_listening) {
+    let is_listening = service.is_running() && host_config.paths.authority().exists();
+    if let ([address], false) = (host_config.reach.addresses(), is_listening) {
         TcpListener::bind(&address.bindings()[..])
             .with_context(|| format!("cannot listen at {address}"))?;
     }
     if !fs::read_to_string(&path).is_ok_and(|existing| existing == text) {
         replace_file(&path, text.as_bytes())?;
     }
-    install_dir.create_data_dir(&site)?;
+    install_dir.create_data_dir(&host_config)?;
 
-    if !site.paths.authority().exists() {
-        Authority::create(&site.paths.authority())?;
+    if !host_config.paths.authority().exists() {
+        Authority::create(&host_config.paths.authority())?;
         // A controller that was started without certificates must restart to open its port.
         service.stop().await?;
     }
-    let mut controller = Controller::new(&site);
+    let mut controller = Controller::new(&host_config);
     service.start(async || controller.cluster().await.map(drop)).await?;
     print_diagnostic("crane", format_args!("the controller is running, from {}", Printable(&path)));
     print_diagnostic(

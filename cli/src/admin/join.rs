@@ -61,10 +61,10 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
         install_dir.base_dir_setting()
     );
     let is_config_current = std::fs::read_to_string(&path).is_ok_and(|existing| existing == text);
-    let site = HostConfig::parse(&text, &path)?;
-    install_dir.create_data_dir(&site)?;
+    let host_config = HostConfig::parse(&text, &path)?;
+    install_dir.create_data_dir(&host_config)?;
 
-    let credentials = site.paths.credentials();
+    let credentials = host_config.paths.credentials();
     let own = Credentials::load(&credentials).ok();
     let identity = own.as_ref().and_then(|own| own.host().ok());
     let status = match &own {
@@ -97,23 +97,23 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
                 })?;
             // Stop the old craned, or its renewal could overwrite the new certificate.
             if let Some(old) = &identity {
-                Service::new(&site, Some(&old.name), &install_dir).stop().await?;
+                Service::new(&host_config, Some(&old.name), &install_dir).stop().await?;
             }
             let own = Credentials::new(key, certified);
             own.save(&credentials)?;
             own.host()?
         }
     };
-    let mut service = Service::new(&site, Some(&host.name), &install_dir);
+    let mut service = Service::new(&host_config, Some(&host.name), &install_dir);
     if !is_config_current {
         service.stop().await?;
         replace_file(&path, text.as_bytes())?;
     }
     let message = if let CredentialStatus::Unconfirmed(why) = status {
-        service.start(async || Ok(ApiClient::connect(&site.socket()).await?)).await?;
+        service.start(async || Ok(ApiClient::connect(&host_config.socket()).await?)).await?;
         format!("the controller at {controller} does not answer ({why}); craned keeps trying")
     } else {
-        let what = service.start(async || describe(&site, &host).await).await?;
+        let what = service.start(async || describe(&host_config, &host).await).await?;
         format!("{} has joined {what}", host.name)
     };
     print_diagnostic("crane", message);
@@ -171,8 +171,8 @@ async fn check_credentials(
 }
 
 /// Fails until craned is serving.
-async fn describe(site: &HostConfig, host: &HostIdentity) -> anyhow::Result<String> {
-    let cluster = Controller::new(site).cluster().await?;
+async fn describe(host_config: &HostConfig, host: &HostIdentity) -> anyhow::Result<String> {
+    let cluster = Controller::new(host_config).cluster().await?;
     if host.role == HostRole::Login {
         return Ok(format!("{} as a login host", cluster.name));
     }

@@ -28,12 +28,12 @@ pub(super) struct Service<'a> {
 
 impl<'a> Service<'a> {
     pub(super) fn new(
-        site: &'a HostConfig,
+        host_config: &'a HostConfig,
         node: Option<&'a NodeName>,
         install_dir: &InstallDir,
     ) -> Self {
         let unit = if node.is_some() { "craned" } else { "cranectld" };
-        Self { paths: &site.paths, node, unit, is_system_wide: install_dir.dir.is_none() }
+        Self { paths: &host_config.paths, node, unit, is_system_wide: install_dir.dir.is_none() }
     }
 
     /// Starts the daemon unless it is running, and polls `ready` until that succeeds.

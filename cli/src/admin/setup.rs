@@ -37,10 +37,10 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
 
 /// `crane down`, for a directory that `crane join` made.
 pub(crate) async fn stop_craned(dir: &Path) -> anyhow::Result<()> {
-    let site = HostConfig::load(&dir.join(HOST_NAME))?;
-    let name = Credentials::load(&site.paths.credentials())?.host()?.name;
+    let host_config = HostConfig::load(&dir.join(HOST_NAME))?;
+    let name = Credentials::load(&host_config.paths.credentials())?.host()?.name;
     let install_dir = InstallDir { dir: (dir != Path::new(SYSTEM_DIR)).then(|| dir.to_owned()) };
-    Service::new(&site, Some(&name), &install_dir).stop().await?;
+    Service::new(&host_config, Some(&name), &install_dir).stop().await?;
     print_diagnostic(
         "crane",
         format_args!("craned has stopped on {name}; any jobs there carry on"),
