@@ -48,12 +48,8 @@ impl Hooks {
         }
         let (check, interval) = (settings.health_check.clone(), settings.health_check_interval);
         self.periodic.spawn(health::check_periodically(self.runner.clone(), check, interval));
-        let (enforcement, files) = (self.enforcement.clone(), settings.device_files.clone());
-        self.periodic.spawn(devices::check_periodically(
-            self.runner.node.clone(),
-            enforcement,
-            files,
-        ));
+        let (node, files) = (self.runner.node.clone(), settings.device_files.clone());
+        self.periodic.spawn(devices::check_periodically(node, self.enforcement.clone(), files));
         self.settings = settings;
     }
 

@@ -9,8 +9,7 @@ mod variables;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use crane_model::job::JobVariables;
-use crane_model::job::join_environment;
+use crane_model::job::{JobVariables, join_environment};
 use crane_model::resources::{MemoryRequest, NodeAllocation};
 use crane_model::step::StepRole;
 use crane_model::text::HostList;
@@ -70,7 +69,6 @@ fn describe_host(variables: &mut Variables, context: &StepContext, user: &UnixUs
 fn describe_job(variables: &mut Variables, context: &StepContext, user_name: &str) {
     let StepContext { key, step, .. } = context;
     let job = &step.job;
-    let nodes = nodes(&job.shares);
     let (per_node, per_cpu) = match job.memory {
         MemoryRequest::PerNode(memory) => (Some(memory.0), None),
         MemoryRequest::PerCpu(memory) => (None, Some(memory.0)),
@@ -101,12 +99,10 @@ fn describe_job(variables: &mut Variables, context: &StepContext, user_name: &st
     );
     variables.put(BOTH, &["JOB_QOS"], Some(&job.qos).filter(|qos| !qos.is_empty()));
     variables.set(BOTH, &["JOB_USER"], user_name);
-    variables.set(
-        CRANE,
-        &["JOB_NODELIST"],
-        nodes.0.iter().map(|node| node.as_str()).collect::<Vec<_>>().join(";"),
-    );
-    variables.set(SLURM, &["NODELIST"], &nodes);
+    // Slurm's variables have the compact form of the list, and Crane's has every name.
+    variables.copy("SLURM_JOB_NODELIST", "SLURM_NODELIST");
+    let names: Vec<&str> = job.shares.iter().map(|allocation| allocation.node.as_str()).collect();
+    variables.set(CRANE, &["JOB_NODELIST"], names.join(";"));
     variables.set(
         BOTH,
         &["JOB_CPUS_PER_NODE"],

@@ -2,8 +2,10 @@
 //!
 //! It has one thread and no async runtime. [`main_loop`] waits in one `poll` for the timer, the
 //! children and the sockets, and anything that could hang runs in a child process. Once the launch has
-//! arrived, the supervisor needs no daemon. [`launch`] starts the tasks, [`crane_model::warnings::Timers`] says
-//! when a warning is due, and [`signals`] says who gets it.
+//! arrived, the supervisor needs no daemon.
+//!
+//! [`launch`] starts the tasks, [`crane_model::warnings::Timers`] says when a warning is due, and
+//! [`signals`] says who gets it. [`ending`] stops the processes, and [`result`] reports how they ended.
 
 mod context;
 mod control;

@@ -39,8 +39,8 @@ impl Supervisors {
     }
 
     pub(crate) fn spawn(self: &Arc<Self>, launch: Frame<SupervisorCommand>) -> CommandSender {
-        let step = launch.body.order.step;
-        let is_primary = matches!(&launch.body.order.action, StepAction::Launch(launch) if launch.role.is_primary());
+        let (step, action) = (launch.body.order.step, &launch.body.order.action);
+        let is_primary = matches!(action, StepAction::Launch(launch) if launch.role.is_primary());
         let (commands, inbox) = unbounded_channel();
         commands.send(launch).ok();
         let this = Arc::clone(self);

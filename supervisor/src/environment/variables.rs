@@ -57,6 +57,10 @@ impl Variables {
         self.put(prefixes, names, None::<&str>);
     }
 
+    pub(super) fn copy(&mut self, from: &str, to: &str) {
+        self.put(BARE, &[to], self.0.get(OsStr::new(from)).cloned());
+    }
+
     /// Leaves the submitter's value, if there is one.
     pub(super) fn default_to(&mut self, name: &str, value: impl Into<OsString>) {
         self.0.entry(name.into()).or_insert_with(|| value.into());
