@@ -28,9 +28,8 @@ mod values;
 mod writer;
 
 pub use self::cursor::Cursor;
-pub use self::epoch::StoreEpoch;
 pub use self::errors::{Fenced, is_cut_off};
-pub use self::interface::{AsOf, Batch, Digested, History, Page, Store, Submission};
+pub use self::interface::{Batch, Digested, History, Page, Store, Submission};
 pub(crate) use self::transfer::check_not_moved;
 pub use self::transfer::{back_up, create, import};
 pub use self::writer::Writer;

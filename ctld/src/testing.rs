@@ -9,13 +9,11 @@ pub mod core {
 }
 
 pub mod store {
-    pub use crate::core::{Association, Effects, Usage};
     pub use crate::store::history::candidates;
     pub use crate::store::migration::{format, migrate_to, open};
     pub use crate::store::sql::{Connection, Location};
     pub use crate::store::{
-        AsOf, Batch, Cursor, Digested, Fenced, History, Page, Store, StoreEpoch, Submission,
-        Writer, is_cut_off,
+        Batch, Cursor, Digested, Fenced, History, Page, Store, Submission, Writer, is_cut_off,
     };
 }
 

@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Result, bail, ensure};
 use crane_ctld::testing::core::{Snapshot, StoredJob};
-use crane_ctld::testing::store::{AsOf, Batch, Cursor, Fenced, History, Page, Store, StoreEpoch};
+use crane_ctld::testing::store::{Batch, Cursor, Fenced, History, Page, Store};
 use crane_model::api::{JobQuery, SubmissionKey};
 use crane_model::job::{EventKind, Job, JobId, Payload, PayloadRef};
 use crane_model::node::{HostIdentity, HostRole, JoinedHost, NodeName, NodeRecord};
 use crane_model::step::{Step, StepKey};
+use crane_model::wire::StoreEpoch;
 use crane_protos::Message;
 use jiff::Timestamp;
 
@@ -133,7 +134,7 @@ impl Store for SimStore {
     fn epoch(&self) -> StoreEpoch {
         let mut records = self.records();
         records.epoch += 1;
-        StoreEpoch { identity: 1, epoch: records.epoch }
+        StoreEpoch { store: 1, epoch: records.epoch }
     }
 
     fn last_batch(&self) -> u64 {
@@ -164,8 +165,8 @@ impl Store for SimStore {
         Box::new(rows.into_iter().map(|row| Ok(StoredJob::decode(row.into())?)))
     }
 
-    fn commit(&mut self, batches: &[Batch<'_>]) -> Result<()> {
-        if batches.iter().all(Batch::is_empty) {
+    fn commit(&mut self, batch: Batch<'_>) -> Result<()> {
+        if batch.is_empty() {
             return Ok(());
         }
         let mut records = self.records();
@@ -176,7 +177,7 @@ impl Store for SimStore {
                 ensure!(records.bug == Some(Bug::StoreAnswersBeforeItWrites), Fenced);
                 return Ok(());
             }
-            _ => batches.iter().for_each(|batch| records.write(batch)),
+            _ => records.write(&batch),
         }
         ensure!(fault != Some(CommitFault::KilledAfterWrite), Fenced);
         ensure!(fault != Some(CommitFault::WrittenButFailed), "the answer was lost");
@@ -203,7 +204,7 @@ impl History for SimStore {
         bail!("listings do not pass through the runtime, so none is simulated")
     }
 
-    fn last_runs(&self, ids: Vec<JobId>) -> Result<AsOf<Vec<Job>>> {
+    fn last_runs(&self, ids: Vec<JobId>) -> Result<Vec<Job>> {
         let records = self.records();
         let lags = records.bug == Some(Bug::LookupsLagBehindCommits);
         let visible = records.runs.iter().filter_map(|(run, job)| {
@@ -211,21 +212,16 @@ impl History for SimStore {
         });
         let named =
             visible.filter(|job| ids.contains(&job.id) || ids.contains(&job.array_job_id()));
-        Ok(AsOf { batch: records.last_batch, value: last_runs(named) })
+        Ok(last_runs(named))
     }
 
-    fn last_run(&self, id: JobId) -> Result<AsOf<Option<Job>>> {
-        let AsOf { batch, value } = self.last_runs(vec![id])?;
-        Ok(AsOf { batch, value: value.into_iter().find(|job| job.id == id) })
-    }
-
-    fn submitted(&self, key: SubmissionKey) -> Result<AsOf<Option<StepKey>>> {
+    fn submitted(&self, key: SubmissionKey) -> Result<Option<StepKey>> {
         let records = self.records();
         let visible = records.keys.get(&key).filter(|(_, batch)| match records.bug {
             Some(Bug::StoreForgetsKeys) => false,
             Some(Bug::LookupsLagBehindCommits) => *batch < records.last_batch,
             _ => true,
         });
-        Ok(AsOf { batch: records.last_batch, value: visible.map(|(step, _)| *step) })
+        Ok(visible.map(|(step, _)| *step))
     }
 }

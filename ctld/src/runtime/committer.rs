@@ -61,7 +61,7 @@ impl Committer {
             return Ok(None);
         }
         let (effects, submissions) = (&batch.effects, &batch.submissions[..]);
-        match self.store.commit(&[store::Batch { number: batch.number, effects, submissions }]) {
+        match self.store.commit(store::Batch { number: batch.number, effects, submissions }) {
             Ok(()) => self.release(batch).map(|()| None),
             Err(error) if store::is_cut_off(&error) => Err(error),
             Err(error) => {

@@ -11,7 +11,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crane_model::api::{ApiError, ErrorCode, TraceKind, TraceRecord};
 use crane_model::node::{NodeName, NodeSettings};
-use crane_model::wire::{Envelope, Frame, FrameKey, FromNode, StepAction, StepCommand, ToNode};
+use crane_model::wire::{
+    Envelope, Frame, FrameKey, FromNode, StepAction, StepCommand, StoreEpoch, ToNode,
+};
 use crane_trace::Span;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::watch;
@@ -22,7 +24,6 @@ use super::message::Message;
 use super::node_event::{Connection, Inventory, NodeEvent, NodeEventKind};
 use super::snapshot::ClusterSnapshot;
 use crate::core::Now;
-use crate::store::StoreEpoch;
 
 /// Dropping it closes the connection.
 type Outgoing = UnboundedSender<Result<Frame<ToNode>, ApiError>>;
@@ -115,7 +116,7 @@ impl Links {
             outgoing.send(Err(ApiError::new(ErrorCode::NotFound, why))).ok();
             return connection;
         };
-        let StoreEpoch { identity, epoch } = self.epoch;
+        let StoreEpoch { store: identity, epoch } = self.epoch;
         // The epoch and the connection make it unique for one store, and the identity across stores.
         let session = identity.wrapping_add(epoch << 32 | u64::from(connection.0));
         let envelope = Envelope::new(epoch, session);

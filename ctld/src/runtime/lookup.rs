@@ -29,10 +29,10 @@ impl Lookup {
         let found = match key.map(|key| history.submitted(key)).transpose() {
             Err(error) if store::is_cut_off(&error) => return Err(error),
             Err(error) => Err(error),
-            Ok(granted) => match granted.and_then(|granted| granted.value) {
+            Ok(granted) => match granted.flatten() {
                 None if !jobs.is_empty() => history
                     .last_runs(jobs.clone())
-                    .map(|last_runs| Found { granted: None, last_runs: last_runs.value }),
+                    .map(|last_runs| Found { granted: None, last_runs }),
                 granted => Ok(Found { granted, last_runs: Vec::new() }),
             },
         };

@@ -73,7 +73,7 @@ async fn deliver(mail: &Mail, history: Arc<dyn History>) -> anyhow::Result<()> {
     let runs = match job.spec.mails_as_array() && mail.occasion == MailTypes::END {
         true => {
             let array = vec![job.array_job_id()];
-            tokio::task::spawn_blocking(move || history.last_runs(array)).await??.value
+            tokio::task::spawn_blocking(move || history.last_runs(array)).await??
         }
         false => vec![job.clone()],
     };

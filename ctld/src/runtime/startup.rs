@@ -65,7 +65,7 @@ impl Parts {
         let ((to_key_lookups, key_lookups), (to_job_lookups, job_lookups)) = (channel(), channel());
         let event_loop = EventLoop::new(cluster, store.last_batch(), to_committer, limits, clock);
         let (mailer, mail_worker) = Mailer::new(history.clone());
-        let (tracer, trace_worker) = Tracer::new(snapshot.config(), epoch.identity);
+        let (tracer, trace_worker) = Tracer::new(snapshot.config(), epoch.store);
         let (shared, settings) =
             (snapshot.snapshot.clone(), snapshot.config().node_settings.clone());
         let links = Arc::new(Links::new(to_event_loop.clone(), shared, settings, epoch, clock));

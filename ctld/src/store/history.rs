@@ -8,7 +8,7 @@ use crane_model::job::{Event, EventKind, Job, JobId};
 use crane_model::step::Step;
 
 use super::cursor::Cursor;
-use super::interface::{AsOf, Page};
+use super::interface::Page;
 use super::live;
 use super::rows::step_number;
 use super::search::{self, Filters};
@@ -24,44 +24,40 @@ pub(super) fn page(
     query: &JobQuery,
     cursor: Option<&Cursor>,
 ) -> Result<Page> {
-    let Page { batch, jobs: candidates, next } = candidates(connection, query, cursor)?;
+    let (candidates, next) = candidates(connection, query, cursor)?;
     let mut jobs = Vec::new();
-    for (job, ..) in candidates.into_iter().filter(|(job, ..)| query.admits(job)) {
+    for job in candidates.into_iter().filter(|job| query.admits(job)) {
         let steps = read_steps(connection, &job, query.steps)?;
         let events = if query.events { read_events(connection, &job)? } else { Vec::new() };
         jobs.push((job, steps, events));
     }
-    Ok(Page { batch, jobs, next })
+    Ok(Page { jobs, next })
 }
 
-pub(super) fn last_runs(connection: &mut Connection, ids: &[JobId]) -> Result<AsOf<Vec<Job>>> {
-    let query = JobQuery { ids: ids.to_vec(), history: true, ..JobQuery::default() };
-    if ids.is_empty() {
-        return Ok(AsOf { batch: live::counters(connection)?.batch, value: Vec::new() });
+/// The [`candidates`] of every page.
+pub(super) fn all_candidates(connection: &mut Connection, query: &JobQuery) -> Result<Vec<Job>> {
+    let (mut all, mut next) = candidates(connection, query, None)?;
+    while let Some(cursor) = next {
+        let jobs;
+        (jobs, next) = candidates(connection, query, Some(&cursor))?;
+        all.extend(jobs);
     }
-    let (mut jobs, mut cursor) = (Vec::new(), None);
-    loop {
-        let page = candidates(connection, &query, cursor.as_ref())?;
-        jobs.extend(page.jobs.into_iter().map(|(job, ..)| job));
-        cursor = page.next;
-        if cursor.is_none() {
-            return Ok(AsOf { batch: page.batch, value: jobs });
-        }
-    }
+    Ok(all)
 }
 
-/// Every record that is decoded for one page, without steps or events. Some may yet fail a filter
-/// that has no column.
+/// Every record that is decoded for one page, and where the next page begins. Some of the records
+/// may yet fail a filter that has no column.
 pub fn candidates(
     connection: &mut Connection,
     query: &JobQuery,
     cursor: Option<&Cursor>,
-) -> Result<Page> {
-    let (counters, filters) = (live::counters(connection)?, Filters::of(query));
-    let mut cursor = match cursor {
+) -> Result<(Vec<Job>, Option<Cursor>)> {
+    let filters = Filters::of(query);
+    let cursor = match cursor {
         Some(cursor) => cursor.clone(),
         None if query.history && query.ids.is_empty() && !filters.is_empty() => {
-            let matches = filters.search(connection, counters.last_job)?;
+            let last_job = live::counters(connection)?.last_job;
+            let matches = filters.search(connection, last_job)?;
             Cursor { after: (JobId(0), 0), matches: Some(Arc::new(matches)) }
         }
         None => Cursor::after(JobId(0), 0),
@@ -71,17 +67,17 @@ pub fn candidates(
         .map(|matches| matches.starting_at(cursor.after.0.0).take(PAGE_SIZE + 1).collect());
     let jobs = read_jobs(connection, query, &filters, cursor.after, ids.as_deref())?;
 
-    let last_run = jobs.get(PAGE_SIZE - 1).map(|job| (job.id, job.restarts));
-    let last_id = ids.and_then(|ids| Some((JobId(*ids.get(PAGE_SIZE)?), u32::MAX)));
-    let next = match last_run.or(last_id) {
-        Some(after) => Some(Cursor { after, ..cursor }),
+    let end_of_full_page = jobs.get(PAGE_SIZE - 1).map(|job| (job.id, job.restarts));
+    let end_of_ids = ids.and_then(|ids| Some((JobId(*ids.get(PAGE_SIZE)?), u32::MAX)));
+    let next = match (end_of_full_page.or(end_of_ids), cursor.matches) {
+        (Some(after), matches) => Some(Cursor { after, matches }),
         // Jobs created since the search follow, such as tasks split off an array that is listed.
-        None => (cursor.matches.take())
-            .filter(|matches| matches.last_job < counters.last_job)
-            .map(|matches| Cursor::after(JobId(matches.last_job), u32::MAX)),
+        (None, Some(matches)) if matches.last_job < live::counters(connection)?.last_job => {
+            Some(Cursor::after(JobId(matches.last_job), u32::MAX))
+        }
+        (None, _) => None,
     };
-    let jobs = jobs.into_iter().map(|job| (job, Vec::new(), Vec::new())).collect();
-    Ok(Page { batch: counters.batch, jobs, next })
+    Ok((jobs, next))
 }
 
 /// Reads up to a page of records in order of id and run, from among `matches` if that is given.

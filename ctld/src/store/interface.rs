@@ -1,8 +1,4 @@
 //! What the rest of the controller asks of a store.
-//!
-//! The event loop numbers its batches in rising order, and each transaction stores the number of
-//! its last batch. A read reports the number that it saw: the read includes that batch and every
-//! earlier one, and nothing of a later one.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -12,10 +8,10 @@ use anyhow::Result;
 use crane_model::api::{JobQuery, SubmissionKey};
 use crane_model::job::{Digest, Event, Job, JobId, Payload, PayloadRef};
 use crane_model::step::{Step, StepKey};
+use crane_model::wire::StoreEpoch;
 use sha2::{Digest as _, Sha256};
 
 use super::cursor::Cursor;
-use super::epoch::StoreEpoch;
 use crate::core::{Effects, Snapshot, StoredJob};
 
 /// The store's one writer. Its methods block.
@@ -29,14 +25,14 @@ pub trait Store: Send {
 
     fn unfinished_jobs(&self) -> Box<dyn Iterator<Item = Result<StoredJob>>>;
 
-    /// Writes the batches in one transaction, which is on disk when this returns. If all of them
-    /// are empty, nothing is written, not even a batch number.
+    /// Writes the batch and its number in one transaction, which is on disk when this returns. An
+    /// empty batch costs nothing, and its number is not stored.
     ///
     /// An error does not mean that the transaction was lost: call [`Store::was_written`] before
     /// the next commit.
-    fn commit(&mut self, batches: &[Batch<'_>]) -> Result<()>;
+    fn commit(&mut self, batch: Batch<'_>) -> Result<()>;
 
-    /// Whether the failed commit that included this batch took effect. The answer is final, even
+    /// Whether the failed commit of this batch took effect. The answer is final, even
     /// across a crash. After an error the outcome is still unknown, and the call may be repeated.
     fn was_written(&mut self, batch: u64) -> Result<bool>;
 
@@ -45,56 +41,29 @@ pub trait Store: Send {
     fn history(&self) -> Arc<dyn History>;
 }
 
-/// Reads committed data, from any thread that may block, without delaying the writer. Listings,
-/// `last_runs` and the single-row lookups each have connections of their own.
+/// Reads committed data, from any thread that may block, without delaying the writer. Each method has
+/// connections of its own, so a slow kind of read never delays a quick one.
 pub trait History: Send + Sync {
     /// One page of a listing, in order of job id and run.
     fn page(&self, query: &JobQuery, after: Option<Cursor>) -> Result<Page>;
 
     /// The last run of each of these jobs, and of each task of those that are arrays.
-    fn last_runs(&self, ids: Vec<JobId>) -> Result<AsOf<Vec<Job>>>;
-
-    /// The last run of the job record with exactly this id.
-    fn last_run(&self, id: JobId) -> Result<AsOf<Option<Job>>>;
+    fn last_runs(&self, ids: Vec<JobId>) -> Result<Vec<Job>>;
 
     /// The job or step that an earlier request with this key created or changed.
-    fn submitted(&self, key: SubmissionKey) -> Result<AsOf<Option<StepKey>>>;
+    fn submitted(&self, key: SubmissionKey) -> Result<Option<StepKey>>;
 }
 
 /// The changes that one turn of the event loop made.
 #[derive(Clone, Copy)]
 pub struct Batch<'a> {
+    /// Higher than that of any batch written before.
     pub number: u64,
     pub effects: &'a Effects,
     pub submissions: &'a [Submission],
 }
 
-impl Batch<'_> {
-    /// Whether it has nothing to store.
-    pub fn is_empty(&self) -> bool {
-        let Self { effects, submissions, .. } = self;
-        submissions.is_empty()
-            && effects.jobs.is_empty()
-            && effects.steps.is_empty()
-            && effects.events.is_empty()
-            && effects.usage.is_empty()
-            && effects.reservations.is_empty()
-            && effects.nodes.is_empty()
-            && effects.members.is_empty()
-            && effects.invitations.is_none()
-    }
-}
-
-/// The result of a read, with the number of the last batch that the read included.
-#[derive(Clone, Debug, PartialEq)]
-pub struct AsOf<T> {
-    pub batch: u64,
-    pub value: T,
-}
-
 pub struct Page {
-    /// The number of the last batch that this page includes.
-    pub batch: u64,
     /// May be empty although more pages follow.
     pub jobs: Vec<(Job, Vec<Step>, Vec<Event>)>,
     pub next: Option<Cursor>,

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 use tracing::{info, warn};
 
-use super::epoch::{LEASE_DURATION, StoreEpoch, set_lease};
+use super::epoch::{self, LEASE_DURATION, set_lease};
 use super::errors::{Fenced, is_cut_off};
 use super::migration;
 use super::sql::{Connection, Location};
@@ -56,9 +56,9 @@ fn stand_by(config: &Config, authority: Option<Fingerprint>) -> Result<(Writer, 
         // If the server has closed this idle connection, the lease could not be renewed once won.
         renewer.script("SELECT")?;
         let asked = Instant::now();
-        if let Some(epoch) = StoreEpoch::claim(&mut connection)? {
-            let lease = Lease::keep(renewer, epoch.epoch, asked)?;
-            return Ok((Writer::new(connection, &location, epoch)?, lease));
+        if let Some(claimed) = epoch::claim(&mut connection)? {
+            let lease = Lease::keep(renewer, claimed.epoch, asked)?;
+            return Ok((Writer::new(connection, &location, claimed)?, lease));
         }
         (!std::mem::replace(&mut has_logged, true)).then(|| info!("standing by"));
         std::thread::sleep(POLL_INTERVAL);

@@ -155,7 +155,7 @@ fn column(row: &tokio_postgres::Row, index: usize) -> Result<ValueRef<'_>> {
         Type::INT8 => row.try_get::<_, Option<_>>(index)?.map_or(ValueRef::Null, ValueRef::Integer),
         Type::FLOAT8 => ValueRef::Real(row.try_get(index)?),
         Type::TEXT => ValueRef::Text(row.try_get::<_, &str>(index)?.as_bytes()),
-        Type::BYTEA => row.try_get::<_, Option<_>>(index)?.map_or(ValueRef::Null, ValueRef::Blob),
+        Type::BYTEA => ValueRef::Blob(row.try_get(index)?),
         ref other => bail!("a column has the type {other}, which Crane does not use"),
     })
 }

@@ -3,25 +3,25 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use crane_model::api::{JobQuery, SubmissionKey};
 use crane_model::job::{Job, JobId};
 use crane_model::step::StepKey;
-use crane_protos::Message;
 
 use super::cursor::Cursor;
 use super::history;
-use super::interface::{AsOf, History, Page};
+use super::interface::{History, Page};
 use super::sql::{Connection, Location};
-use super::values::{Value, values};
+use super::values::values;
 
 /// The pools are small because a database server limits its connections.
 pub(super) struct Readers {
     listings: Pool<8>,
-    /// A submission with a dependency waits for one of these reads, which may cover a whole array.
-    last_runs: Pool<4>,
-    /// Every submission waits for one of these reads, each of a single row.
-    lookups: Pool<2>,
+    /// One of these reads may cover a whole array. There are more connections than the mailer uses
+    /// at once, so that a submission with a dependency always finds one.
+    last_runs: Pool<6>,
+    /// Every submission waits for the lookup of its key.
+    keys: Pool<2>,
 }
 
 impl Readers {
@@ -29,21 +29,8 @@ impl Readers {
         Self {
             listings: Pool::new(location),
             last_runs: Pool::new(location),
-            lookups: Pool::new(location),
+            keys: Pool::new(location),
         }
-    }
-
-    /// Runs a query for at most one record. One statement needs no transaction to see the record
-    /// and the batch number at the same moment.
-    fn look_up<T: Message>(&self, query: &str, values: Vec<Value>) -> Result<AsOf<Option<T>>> {
-        let sql = format!("SELECT batch, ({query}) FROM counters");
-        let mut rows = self.lookups.with(|connection| {
-            connection.rows(&sql, values.clone(), |row| {
-                let record = row.0[1].as_blob_or_null()?.map(T::from_bytes).transpose()?;
-                Ok(AsOf { batch: row.get(0)?, value: record })
-            })
-        })?;
-        rows.pop().context("the store's counters are missing")
     }
 }
 
@@ -54,21 +41,19 @@ impl History for Readers {
         })
     }
 
-    fn last_runs(&self, ids: Vec<JobId>) -> Result<AsOf<Vec<Job>>> {
+    fn last_runs(&self, ids: Vec<JobId>) -> Result<Vec<Job>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let query = JobQuery { ids, history: true, ..JobQuery::default() };
         self.last_runs.with(|connection| {
-            connection.reading(|transaction| history::last_runs(transaction, &ids))
+            connection.reading(|transaction| history::all_candidates(transaction, &query))
         })
     }
 
-    fn last_run(&self, id: JobId) -> Result<AsOf<Option<Job>>> {
-        self.look_up(
-            "SELECT record FROM jobs WHERE id = ?1 ORDER BY run DESC LIMIT 1",
-            values![id.0],
-        )
-    }
-
-    fn submitted(&self, key: SubmissionKey) -> Result<AsOf<Option<StepKey>>> {
-        self.look_up("SELECT record FROM submissions WHERE key = ?1", values![&key.0[..]])
+    fn submitted(&self, key: SubmissionKey) -> Result<Option<StepKey>> {
+        let sql = "SELECT record FROM submissions WHERE key = ?1";
+        Ok(self.keys.with(|connection| connection.records(sql, values![&key.0[..]]))?.pop())
     }
 }
 

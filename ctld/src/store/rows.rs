@@ -19,31 +19,39 @@ type Write = (&'static str, Vec<Value>);
 /// The uid of those rows of `usage` that belong to an account.
 const NO_USER: i64 = -1;
 
+impl Batch<'_> {
+    /// Whether the batch has nothing to store.
+    pub fn is_empty(&self) -> bool {
+        records(*self, "").next().is_none()
+    }
+}
+
+/// The statements for the batch's records and the counters, or `None` if it has no records.
 pub(super) fn writes<'a>(
-    batches: &'a [Batch<'a>],
+    batch: Batch<'a>,
     connection: &Connection,
-) -> impl Iterator<Item = Write> + use<'a> {
+) -> Option<impl Iterator<Item = Write> + use<'a>> {
     let usage_sql = connection.pick(
         "INSERT INTO usage VALUES (?1, ?2, ?3, ?4) \
          ON CONFLICT DO UPDATE SET cpu_seconds = ?3, at = ?4",
         "INSERT INTO usage VALUES (?1, ?2, ?3, ?4) \
          ON CONFLICT (uid, sha256(account)) DO UPDATE SET cpu_seconds = ?3, at = ?4",
     );
-    batches.iter().flat_map(move |batch| records(batch, usage_sql)).chain(counters(batches))
+    let mut records = records(batch, usage_sql).peekable();
+    records.peek().is_some().then(|| records.chain([counters(batch)]))
 }
 
 /// The id counter is stored only together with jobs. Until a job is submitted, it merely reflects
 /// `FirstJobId`, which an admin may still lower.
-fn counters(batches: &[Batch<'_>]) -> Option<Write> {
-    let with_jobs = batches.iter().filter(|batch| !batch.effects.jobs.is_empty());
-    let last_job = with_jobs.map(|batch| batch.effects.last_job).max().unwrap_or(0);
+fn counters(Batch { number, effects, .. }: Batch<'_>) -> Write {
+    let last_job = if effects.jobs.is_empty() { 0 } else { effects.last_job };
     let sql = "UPDATE counters \
                SET batch = ?1, last_job = CASE WHEN last_job < ?2 THEN ?2 ELSE last_job END";
-    Some((sql, values![batches.last()?.number, last_job]))
+    (sql, values![number, last_job])
 }
 
 fn records<'a>(
-    &Batch { effects, submissions, .. }: &Batch<'a>,
+    Batch { effects, submissions, .. }: Batch<'a>,
     usage_sql: &'static str,
 ) -> impl Iterator<Item = Write> + use<'a> {
     let reservations = effects.reservations.iter().map(|(name, reservation)| match reservation {

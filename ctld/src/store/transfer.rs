@@ -42,7 +42,7 @@ pub fn create(config: &Config) -> Result<()> {
     let target = Location::of(config);
     let begin = || {
         config.database.as_ref().map(|_| check_no_sqlite_store(&config.paths)).transpose()?;
-        set_first_epoch(&mut migration::open(&target)?, values![0_u64, 1_u64])
+        set_first_epoch(&mut open_unused(&target)?, values![0_u64, 1_u64])
     };
     begin().with_context(|| format!("cannot create a store in {target}"))
 }
@@ -79,9 +79,7 @@ pub fn import(config: &Config, file: &Path) -> Result<u64> {
         drop(duplicate(&Location::File(file.to_owned()), &temp_file)?);
         let mut source = migration::open(&Location::File(temp_file.to_path_buf()))?;
         // The target is opened last, so that a bad file leaves no empty store behind.
-        let mut store = migration::open(&target)?;
-        // A store that is in use must not be migrated under its leader.
-        ensure!(store.first("SELECT epoch FROM cluster", values![])? == Some(0), ALREADY_USED);
+        let mut store = open_unused(&target)?;
         migration::migrate(&mut store, |_| Ok(()))?;
         copy(&mut source, &mut store, schema::SQLITE.len())?;
         let own = config.paths.store();
@@ -92,6 +90,16 @@ pub fn import(config: &Config, file: &Path) -> Result<u64> {
         count_jobs(&mut store)
     };
     fill().with_context(|| format!("cannot import {} into {target}", Printable(file)))
+}
+
+/// A store that is in use must not be migrated under its leader, which may be an older version.
+fn open_unused(location: &Location) -> Result<Connection> {
+    let read_epoch = |store: &mut Connection| store.first("SELECT epoch FROM cluster", values![]);
+    // Opening SQLite migrates it, so it is checked first. A new store has no table to read yet.
+    ensure!(!matches!(read_epoch(&mut location.connect()?), Ok(Some(1_u64..))), ALREADY_USED);
+    let mut store = migration::open(location)?;
+    ensure!(read_epoch(&mut store)? == Some(0), ALREADY_USED);
+    Ok(store)
 }
 
 /// Only its owner can read the file, which will hold scripts and environments.

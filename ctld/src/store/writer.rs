@@ -7,16 +7,16 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use crane_model::job::{Digest, Payload, PayloadRef};
+use crane_model::wire::StoreEpoch;
 use rusqlite::ErrorCode;
 
 use super::checkpoints::Checkpoints;
-use super::epoch::StoreEpoch;
 use super::errors::{LostCommits, is_cut_off};
 use super::interface::{Batch, History, Store};
 use super::readers::Readers;
 use super::sql::{Connection, Location};
 use super::values::values;
-use super::{live, migration, rows};
+use super::{epoch, live, migration, rows};
 use crate::core::{Snapshot, StoredJob};
 
 const PAYLOAD_CACHE_BYTES: usize = 16 << 20;
@@ -45,7 +45,7 @@ impl Writer {
     /// Becomes the store's writer, under a new epoch. `None` while another controller holds the lease.
     pub fn take_over(location: &Location) -> Result<Option<Self>> {
         let mut connection = migration::open(location)?;
-        let epoch = StoreEpoch::claim(&mut connection)?;
+        let epoch = epoch::claim(&mut connection)?;
         epoch.map(|epoch| Self::new(connection, location, epoch)).transpose()
     }
 
@@ -54,7 +54,7 @@ impl Writer {
         location: &Location,
         epoch: StoreEpoch,
     ) -> Result<Self> {
-        migration::migrate(&mut connection, |transaction| epoch.lock(transaction))?;
+        migration::migrate(&mut connection, |transaction| epoch::lock(transaction, epoch))?;
         let is_file = matches!(location, Location::File(_));
         Ok(Self {
             location: location.clone(),
@@ -80,7 +80,7 @@ impl Writer {
         // SQLite skips a write that changes nothing, hence the counter.
         let sql = "UPDATE counters SET barriers = barriers + 1 RETURNING batch";
         self.connection.writing(|transaction| {
-            self.epoch.lock(transaction)?;
+            epoch::lock(transaction, self.epoch)?;
             transaction.first(sql, values![])?.context("the store's counters are missing")
         })
     }
@@ -119,20 +119,18 @@ impl Store for Writer {
         Box::new(live::unfinished_jobs(self.location.clone()))
     }
 
-    fn commit(&mut self, batches: &[Batch<'_>]) -> Result<()> {
-        let Some(last) = batches.last().filter(|_| !batches.iter().all(Batch::is_empty)) else {
-            return Ok(());
-        };
-        let (writes, mut reached_commit) = (rows::writes(batches, &self.connection), false);
+    fn commit(&mut self, batch: Batch<'_>) -> Result<()> {
+        let Some(writes) = rows::writes(batch, &self.connection) else { return Ok(()) };
+        let mut reached_commit = false;
         let result = self.connection.writing(|transaction| {
-            self.epoch.lock(transaction)?;
+            epoch::lock(transaction, self.epoch)?;
             transaction.execute_all(writes).map(|()| reached_commit = true)
         });
         if let Err(error) = result {
             self.is_in_doubt |= reached_commit && !is_disk_full(&error);
             return Err(error);
         }
-        (self.last_batch, self.is_in_doubt) = (last.number, false);
+        (self.last_batch, self.is_in_doubt) = (batch.number, false);
         self.checkpoints.iter().for_each(Checkpoints::after_commit);
         Ok(())
     }
@@ -140,7 +138,7 @@ impl Store for Writer {
     fn was_written(&mut self, batch: u64) -> Result<bool> {
         if self.is_in_doubt {
             let stored = match self.write_barrier() {
-                Err(error) if is_cut_off(&error) && self.checkpoints.is_none() => {
+                Err(error) if is_cut_off(&error) => {
                     self.connection = self.location.connect()?;
                     self.write_barrier()
                 }

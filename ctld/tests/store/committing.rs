@@ -1,6 +1,7 @@
 //! What a commit stores, and which controller may commit.
 
-use crane_ctld::testing::store::{Digested, Effects, Fenced, Store, Writer, is_cut_off};
+use crane_ctld::testing::core::Effects;
+use crane_ctld::testing::store::{Digested, Fenced, Store, Writer, is_cut_off};
 use crane_model::api::{JobQuery, StepSelection, SubmissionKey};
 use crane_model::job::JobId;
 use crane_protos::Message;
@@ -18,8 +19,8 @@ on_both![
 
 fn a_store_keeps_its_identity_and_counts_its_controllers(fixture: &Fixture) {
     let (first, second) = (fixture.take_over().epoch(), fixture.take_over().epoch());
-    assert_eq!((second.identity, second.epoch), (first.identity, first.epoch + 1));
-    assert_ne!(Fixture::sqlite().take_over().epoch().identity, first.identity);
+    assert_eq!((second.store, second.epoch), (first.store, first.epoch + 1));
+    assert_ne!(Fixture::sqlite().take_over().epoch().store, first.store);
 }
 
 fn the_next_controller_finds_all_that_was_committed(fixture: &Fixture) {
@@ -31,7 +32,7 @@ fn the_next_controller_finds_all_that_was_committed(fixture: &Fixture) {
     let written = vec![primary_step(&started(pending(1, 0)))];
     assert_eq!(snapshot.steps, written);
     assert!(effects.usage.iter().all(|usage| snapshot.usage.contains(usage)));
-    let submitted = |key| store.history().submitted(key).unwrap().value;
+    let submitted = |key| store.history().submitted(key).unwrap();
     assert_eq!(submitted(submissions[1].key), Some(submissions[1].step));
     assert_eq!(submitted(SubmissionKey([0; 16])), None);
     assert_eq!(store.payload(Digested::new(payload()).digests).unwrap(), payload());

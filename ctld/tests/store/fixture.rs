@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crane_ctld::testing::store::{
-    self, Batch, Connection, Effects, Location, Store, Submission, Writer,
-};
+use crane_ctld::testing::core::Effects;
+use crane_ctld::testing::store::{self, Batch, Connection, Location, Store, Submission, Writer};
 use crane_model::api::{JobQuery, StepSelection};
 use crane_model::config::Config;
 use crane_model::job::Job;
@@ -99,7 +98,7 @@ pub(crate) fn commit(
     effects: &Effects,
     submissions: &[Submission],
 ) -> anyhow::Result<()> {
-    store.commit(&[Batch { number: store.last_batch() + 1, effects, submissions }])
+    store.commit(Batch { number: store.last_batch() + 1, effects, submissions })
 }
 
 pub(crate) fn commit_jobs(store: &mut Writer, jobs: impl IntoIterator<Item = Job>) {

@@ -1,7 +1,8 @@
 //! Earlier and later formats, backups and imports.
 
-use crane_ctld::testing::store::{self, Association, Digested, Store, Writer};
-use crane_ctld::{back_up, import};
+use crane_ctld::testing::core::Association;
+use crane_ctld::testing::store::{self, Digested, Store, Writer};
+use crane_ctld::{back_up, create_store, import};
 use crane_model::api::JobQuery;
 use crane_model::job::{EndReason, Job, JobId};
 
@@ -15,6 +16,7 @@ on_both![
     a_backup_keeps_an_earlier_format_and_an_import_migrates_it,
     a_migration_that_fails_leaves_the_earlier_format_whole,
     a_damaged_record_does_not_stop_a_migration,
+    a_store_that_an_earlier_version_is_using_is_not_migrated_by_create_or_import,
 ];
 
 fn a_store_of_a_later_format_is_refused(fixture: &Fixture) {
@@ -34,7 +36,7 @@ fn a_backup_has_everything_and_each_restoration_an_identity_of_its_own(fixture: 
     (0..5).for_each(|_| drop(fill(&mut store, 250)));
     assert_eq!(back_up(&fixture.config, &file).unwrap(), 1250);
 
-    let mut identities = vec![store.epoch().identity];
+    let mut identities = vec![store.epoch().store];
     for other in [Fixture::sqlite(), fixture.another()] {
         assert_eq!(import(&other.config, &file).unwrap(), 1250);
         assert!(format!("{:#}", import(&other.config, &file).unwrap_err()).contains("been used"));
@@ -42,8 +44,8 @@ fn a_backup_has_everything_and_each_restoration_an_identity_of_its_own(fixture: 
         assert_eq!(contents(&mut restored), contents(&mut store));
         assert_eq!(restored.payload(Digested::new(payload()).digests).unwrap(), payload());
         fill(&mut restored, 1);
-        assert!(!identities.contains(&restored.epoch().identity));
-        identities.push(restored.epoch().identity);
+        assert!(!identities.contains(&restored.epoch().store));
+        identities.push(restored.epoch().store);
     }
 }
 
@@ -110,6 +112,15 @@ fn a_damaged_record_does_not_stop_a_migration(fixture: &Fixture) {
     let query = JobQuery { users: vec![7], history: true, ..JobQuery::default() };
     assert_eq!(list(&store, &query).len(), 199);
     assert!(store.history().page(&JobQuery::of(JobId(5)), None).is_err());
+}
+
+fn a_store_that_an_earlier_version_is_using_is_not_migrated_by_create_or_import(fixture: &Fixture) {
+    let (mut old, file) = (fixture.create_old(1, old_jobs()), fixture.dir.path().join("backup.db"));
+    back_up(&fixture.config, &file).unwrap();
+    for result in [create_store(&fixture.config), import(&fixture.config, &file).map(drop)] {
+        assert!(format!("{:#}", result.unwrap_err()).contains("been used"));
+        assert_eq!(store::format(&mut old).unwrap(), 1);
+    }
 }
 
 #[test]

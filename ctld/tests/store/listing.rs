@@ -1,5 +1,7 @@
 //! A listing has exactly the jobs that its filters select, whichever index serves it.
 
+use std::time::Duration;
+
 use crane_ctld::testing::store::{Cursor, Store};
 use crane_model::api::JobQuery;
 use crane_model::job::{ArraySlice, EndReason, Job, JobId, JobState, TaskSet};
@@ -32,7 +34,7 @@ fn names(names: &[&str]) -> Vec<String> {
 fn a_listing_comes_in_pages_with_each_job_once(fixture: &Fixture) {
     let mut store = fixture.take_over();
     (0..3).for_each(|_| drop(fill(&mut store, 200)));
-    let found = store.history().last_runs((1..=600).map(JobId).collect()).unwrap().value;
+    let found = store.history().last_runs((1..=600).map(JobId).collect()).unwrap();
     assert_eq!(ids(&found), Vec::from_iter(1..=600));
     let page = store.history().page(&JobQuery::default(), None).unwrap();
     assert_eq!((page.jobs.len(), page.next), (256, Some(Cursor::after(JobId(256), 0))));
@@ -185,4 +187,28 @@ fn a_job_may_have_more_runs_than_fit_on_a_page(fixture: &Fixture) {
     let runs: Vec<Job> = (0..512).map(run).chain([pending(2, 0)]).collect();
     commit_jobs(&mut store, runs.clone());
     assert_eq!(list(&store, &JobQuery { users: vec![7], all_runs: true, ..history() }), runs);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn lookups_are_answered_while_listings_hold_all_of_their_connections() {
+    let fixture = Fixture::postgresql();
+    let (mut store, server) = (fixture.take_over(), fixture.server.as_ref().unwrap());
+    let (_, submissions) = fill(&mut store, 1);
+    let (reader, query) = (store.history(), JobQuery { events: true, ..history() });
+    std::thread::scope(|scope| {
+        let mut blocker = fixture.location().connect().unwrap();
+        blocker.script("SET idle_in_transaction_session_timeout = '60s'").unwrap();
+        blocker.script("BEGIN; LOCK TABLE events").unwrap();
+        let listings: Vec<_> = (0..12).map(|_| scope.spawn(|| reader.page(&query, None))).collect();
+        let blocked = || server.ask("SELECT count(*) FROM pg_locks WHERE NOT granted");
+        while blocked() != "8" {
+            assert!(!listings.iter().any(|listing| listing.is_finished()));
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        assert_eq!(reader.submitted(submissions[0].key).unwrap(), Some(submissions[0].step));
+        assert_eq!(ids(&reader.last_runs(vec![JobId(1)]).unwrap()), [1]);
+        assert_eq!(blocked(), "8");
+        blocker.script("ROLLBACK").unwrap();
+    });
 }

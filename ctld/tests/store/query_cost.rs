@@ -90,13 +90,13 @@ fn cost(connection: &mut Connection, query: &JobQuery) -> Cost {
     let measure = |transaction: &mut Connection| {
         let (before, mut decoded, mut cursor) = (work_so_far(transaction), 0, None);
         loop {
-            let page = candidates(transaction, query, cursor.as_ref())?;
-            for (job, ..) in &page.jobs {
+            let (jobs, next) = candidates(transaction, query, cursor.as_ref())?;
+            for job in &jobs {
                 let is_in_time =
                     job.outcome().is_none_or(|outcome| Some(outcome.at) >= query.since);
                 assert!(query.admits(job) && is_in_time, "job {} for {query:?}", job.id);
             }
-            (decoded, cursor) = (decoded + page.jobs.len() as u64, page.next);
+            (decoded, cursor) = (decoded + jobs.len() as u64, next);
             if cursor.is_none() {
                 return Ok(Cost { decoded, work: work_so_far(transaction) - before });
             }

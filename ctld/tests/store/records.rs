@@ -5,7 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use crane_ctld::testing::store::{Association, Digested, Effects, Submission, Usage};
+use crane_ctld::testing::core::{Association, Effects, Usage};
+use crane_ctld::testing::store::{Digested, Submission};
 use crane_model::api::SubmissionKey;
 use crane_model::bounds;
 use crane_model::job::{
