@@ -307,11 +307,13 @@ fn assert_changing_jobs_works(cluster: &Cluster) {
     assert_says(&cluster.run("crane why 3"), &["held"]);
     cluster.run("sbatch --array=1-6 --mem=10 --wrap 'sleep 600'");
     wait_for_rows(cluster, "squeue -h -t R -o %i", &["4_1", "4_2", "4_3", "4_4"]);
+    // Pending tasks could be ahead of job 3, whose reason would then be Priority.
+    cluster.run("scancel 4_5 && scancel 4_6");
     cluster.run("scontrol release 3 && scontrol update JobId=3 TimeLimit=5 Name=renamed");
     assert_eq!(cluster.run("squeue -h -j 3 -o '%j %l %r'"), "renamed 5:00 Resources");
     assert_says(&cluster.run("crane why 3"), &["CPU"]);
 
-    cluster.run("scontrol hold 3 && scancel 4_5 && scancel 4");
+    cluster.run("scontrol hold 3 && scancel 4");
     wait_until("the array to end", || cluster.run("squeue -h -o %i") == "3");
     assert_eq!(
         cluster.run("sacct -XnP -j 4 -o State | cut -d' ' -f1 | uniq -c | xargs"),
