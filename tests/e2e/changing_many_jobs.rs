@@ -21,16 +21,16 @@ fn a_command_takes_one_commit_however_many_tasks_it_changes() {
     let metrics = free_address();
     let cluster = Cluster::with(&format!("--cpus {RUNNING} --set MetricsAddress={metrics}"));
     cluster.submit("--array=1-1000 --mem=1 -t10", "echo >>started; sleep 600");
-    cluster.submit("--mem=1 -t10", "echo >>started");
+    let other = cluster.submit("--mem=1 -t10", "echo >>started");
     wait_until("the node to be full", || cluster.read("started").len() == RUNNING);
     // Reports from supervisors are commits too, and none arrives while craned is down.
     cluster.kill("craned-n1");
-    wait_until("the controller to notice", || cluster.run("sinfo -h -o %t").contains('*'));
+    cluster.wait_for_node("n1", "down");
 
     for command in [
-        "scontrol hold 1_[100-199],1_300,1_301,2",
-        "scontrol release 1,2",
-        "scontrol update JobId=1,2 TimeLimit=5",
+        &format!("scontrol hold 1_[100-199],1_300,1_301,{other}"),
+        &format!("scontrol release 1,{other}"),
+        &format!("scontrol update JobId=1,{other} TimeLimit=5"),
         "scontrol suspend 1",
         "scontrol resume 1",
         "scancel 1_1 1_2 1_[500-599]",

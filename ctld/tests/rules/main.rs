@@ -5,6 +5,7 @@
 
 mod admission;
 mod backfill;
+mod bulk_changes;
 mod dependencies;
 mod gpus;
 mod harness;
