@@ -211,7 +211,7 @@ mod tests {
 
     #[test]
     fn each_refusal_keeps_its_status_code_and_message() {
-        let kinds: [(fn(String) -> Refusal, Code); 6] = [
+        let kinds: [(fn(_) -> _, _); 6] = [
             (Refusal::Invalid, Code::InvalidArgument),
             (Refusal::NotFound, Code::NotFound),
             (Refusal::Forbidden, Code::PermissionDenied),
