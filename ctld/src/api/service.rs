@@ -171,10 +171,7 @@ impl Service {
     ) -> Result<PendingDetails> {
         self.authenticator.check_reader(identity)?;
         let _permit = self.throttle.expensive(identity).await;
-        Ok(self
-            .event_loop
-            .read(move |cluster| cluster.explain_pending(&jobs, Timestamp::now()))
-            .await?)
+        self.event_loop.read(move |cluster| cluster.explain_pending(&jobs, Timestamp::now())).await
     }
 
     pub(super) async fn query_cluster(&self, identity: &Identity) -> Result<ClusterReport> {
