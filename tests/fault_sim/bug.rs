@@ -13,6 +13,8 @@ pub(crate) enum Bug {
     /// Lookups miss the last commit, so they are older than the event loop allows for.
     LookupsLagBehindCommits,
     CranedForgetsItsSpool,
+    /// So a downgraded craned is taken to have them all.
+    CranedReportsNoCapabilities,
     RebootKeepsTheBootId,
     /// So a changed time limit never reaches the supervisor.
     CranedDropsRevisions,

@@ -52,6 +52,17 @@ impl World {
         self.require(NothingIsRevealedEarly, holds, how);
     }
 
+    /// For a frame that has reached a running craned.
+    pub(crate) fn check_capabilities(&mut self, node: usize, frame: &ToNode) {
+        let ToNode::Order(StepCommand { step, action: StepAction::Launch(launch) }) = frame else {
+            return;
+        };
+        let own = self.nodes[node].craned.as_ref().unwrap().capabilities;
+        let missing = launch.job.required_capabilities.iter().find(|name| !own.has(name));
+        let how = format_args!("{step:?} needs {missing:?}");
+        self.require(LaunchesGoToCapableNodes, missing.is_none(), how);
+    }
+
     /// After the event loop or the committer has run. No node ever leaves the configuration, so
     /// neither has a reason to close a link.
     pub(crate) fn check_that_nothing_is_dropped(&mut self) {

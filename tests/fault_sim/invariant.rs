@@ -8,6 +8,8 @@ pub(crate) enum Invariant {
     ARunStartsAtMostOnce,
     /// Except on a node that was marked as lost, which then takes no work until it is clean.
     NoProcessOutlivesItsJob,
+    /// No launch reaches a craned that lacks a capability which the launch needs.
+    LaunchesGoToCapableNodes,
     /// Every revision of a job's limits, and every order to end, reaches the supervisor.
     OrdersArrive,
     /// A step's clock never leads its job's.

@@ -117,6 +117,7 @@ fn planted_bugs_are_found() {
         (Bug::LookupsLagBehindCommits, Invariant::RequestsSeeEndedJobs),
         (Bug::CranedForgetsItsSpool, Invariant::ARunStartsAtMostOnce),
         (Bug::RebootKeepsTheBootId, Invariant::ARunStartsAtMostOnce),
+        (Bug::CranedReportsNoCapabilities, Invariant::LaunchesGoToCapableNodes),
         (Bug::CranedDropsRevisions, Invariant::OrdersArrive),
         (Bug::CranedSparesOrphans, Invariant::NoProcessOutlivesItsJob),
     ] {

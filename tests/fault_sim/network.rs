@@ -134,6 +134,7 @@ impl World {
             Some(_) if !is_current || broken_at <= self.now => self.count("frames lost", ()),
             Some(frame) => {
                 self.count("frames to nodes", (self.nodes[node].name.clone(), &frame.body));
+                self.check_capabilities(node, &frame.body);
                 self.reconcile(node, Event::Received(frame));
             }
             None if is_current => {

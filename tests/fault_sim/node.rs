@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crane_craned::testing::{Effect, Event, Reconciler};
 use crane_model::job::EndReason;
-use crane_model::node::{Enforcement, HookKey};
+use crane_model::node::{Capabilities, Enforcement, HookKey};
 use crane_model::step::StepKey;
 use crane_model::wire::{FromNode, StepCommand, StepStatus, StoreEpoch};
 
@@ -18,22 +18,40 @@ const ADOPTION_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl World {
     pub(crate) fn start_craned(&mut self, node: usize) {
+        let capabilities = self.choose_capabilities(node);
         let host = &mut self.nodes[node];
         if self.bug == Some(Bug::CranedForgetsItsSpool) {
             host.spool.clear();
         }
         let boot = if self.bug == Some(Bug::RebootKeepsTheBootId) { 0 } else { host.boots };
         let held: Vec<StepKey> = host.spool.keys().copied().collect();
-        let (name, boot, enforcement) =
-            (host.name.clone(), boot.to_string(), Enforcement::default());
+        let (name, boot) = (host.name.clone(), boot.to_string());
+        let is_honest = self.bug != Some(Bug::CranedReportsNoCapabilities);
+        let enforcement = Enforcement {
+            capabilities: is_honest.then_some(capabilities),
+            ..Enforcement::default()
+        };
         let reconciler =
             Reconciler::new(name, boot, host.deaths, host.store_epoch, enforcement, &held);
-        host.craned = Some(Craned { reconciler, has_dialled: false, hooks: BTreeMap::new() });
+        host.craned =
+            Some(Craned { reconciler, capabilities, has_dialled: false, hooks: BTreeMap::new() });
         self.count("starts of craned", (self.nodes[node].name.clone(), &held));
 
         let timeout = if held.is_empty() { Duration::ZERO } else { ADOPTION_TIMEOUT };
         self.in_this_craned(node, timeout, Self::end_adoption);
         held.into_iter().for_each(|step| self.reconnect_to_step(node, step));
+    }
+
+    /// Now and then craned is downgraded for a while, to a version that knows nothing of warnings.
+    fn choose_capabilities(&mut self, node: usize) -> Capabilities {
+        if !self.fault_chance(12) {
+            return Capabilities::ALL;
+        }
+        self.count("downgrades of craned", self.nodes[node].name.clone());
+        self.truth.failed_nodes.insert(self.nodes[node].name.clone());
+        let outage = self.outage();
+        self.in_this_craned(node, outage, Self::kill_craned);
+        Capabilities::ALL.without(Capabilities::from_names(&["warnings"]))
     }
 
     fn end_adoption(&mut self, node: usize) {

@@ -8,7 +8,7 @@ use crane_craned::testing::Reconciler;
 use crane_ctld::testing::runtime::{Connection, Message, Parts};
 use crane_model::api::ApiError;
 use crane_model::job::JobId;
-use crane_model::node::{HookKey, NodeName};
+use crane_model::node::{Capabilities, HookKey, NodeName};
 use crane_model::step::StepKey;
 use crane_model::warnings::Timers;
 use crane_model::wire::{Frame, StepStatus, StoreEpoch, ToNode};
@@ -75,6 +75,7 @@ impl Node {
 
 pub(crate) struct Craned {
     pub reconciler: Reconciler,
+    pub capabilities: Capabilities,
     pub has_dialled: bool,
     /// Whether each has ended.
     pub hooks: BTreeMap<HookKey, bool>,
@@ -110,7 +111,7 @@ pub(crate) struct GroundTruth {
     pub maybe_suspended: BTreeSet<JobId>,
     /// How many changes of each job's limit were asked for, not counting retries.
     pub limit_changes: BTreeMap<JobId, usize>,
-    /// Rebooted, set down, or with a full spool.
+    /// Rebooted, set down, downgraded, or with a full spool.
     pub failed_nodes: BTreeSet<NodeName>,
     pub exited: BTreeSet<StepKey>,
     /// Steps whose supervisor was killed.
