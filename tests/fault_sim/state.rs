@@ -24,13 +24,15 @@ pub(crate) struct Controller {
     pub is_committing: bool,
 }
 
+type FramesToNode = UnboundedReceiver<Result<Frame<ToNode>, ApiError>>;
+
 /// One connection between a node and the controller.
 pub(crate) struct Wire {
     pub node: usize,
     /// Whether the controller is reading it.
     pub is_served: bool,
     /// From when the node registers: the controller's name for it, and the frames that it sends.
-    pub link: Option<(Connection, UnboundedReceiver<Result<Frame<ToNode>, ApiError>>)>,
+    pub link: Option<(Connection, FramesToNode)>,
     /// Frames that would arrive later are lost.
     pub broken_at: Duration,
     /// When the last frame in each direction arrives.

@@ -152,7 +152,7 @@ impl Store for SimStore {
             last_job: records.runs.keys().last().map_or(0, |(id, _)| id.0),
             steps: round_trip(records.steps.values().filter(|step| step.outcome.is_none())),
             nodes: round_trip(records.nodes.values()),
-            members: records.hosts.iter().map(member).collect(),
+            hosts: records.hosts.iter().map(member).collect(),
             ..Snapshot::default()
         })
     }

@@ -117,9 +117,9 @@ impl Service {
         request: BulkChange,
     ) -> Result<BulkChanged> {
         let caller = self.authenticator.caller(identity)?;
-        // Tasks are searched for in their array, and a requeue reads the history.
+        // Any target but an exact one may be an array of many records, and a requeue reads the history.
         let is_expensive = matches!(request.change, Change::Requeue { .. })
-            || !matches!(&request.targets[..], [only] if only.jobs.tasks.is_none());
+            || !matches!(&request.targets[..], [only] if only.exact && only.jobs.tasks.is_none());
         let permit =
             if is_expensive { Some(self.throttle.expensive(identity).await) } else { None };
         changes::change_jobs(&self.event_loop, caller, request, permit).await

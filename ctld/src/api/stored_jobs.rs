@@ -8,7 +8,7 @@ use crane_model::api::{ApiError, JobQuery};
 use crane_model::job::{Ending, Job, JobId, JobRef};
 
 use crate::runtime::{Handle, store_failure};
-use crate::store::History;
+use crate::store::{History, MAX_IDS_PER_QUERY};
 
 /// For each reference, the last run of the job with that id or, if it names tasks, of the first record
 /// that holds any of them.
@@ -93,14 +93,19 @@ async fn read<T: Send + 'static>(
 /// Visits the jobs that `query.ids` names. With no ids it visits none, where a query would match all.
 fn for_each(
     history: &dyn History,
-    query: JobQuery,
+    mut query: JobQuery,
     mut visit: impl FnMut(Job) -> ControlFlow<()>,
 ) -> anyhow::Result<()> {
-    let mut next_page = (!query.ids.is_empty()).then_some(None);
-    while let Some(cursor) = next_page {
-        let page = history.page(&query, cursor)?;
-        let flow = page.jobs.into_iter().try_for_each(|(job, ..)| visit(job));
-        next_page = page.next.filter(|_| flow.is_continue()).map(Some);
+    for ids in std::mem::take(&mut query.ids).chunks(MAX_IDS_PER_QUERY) {
+        query.ids = ids.to_vec();
+        let mut next_page = Some(None);
+        while let Some(cursor) = next_page {
+            let page = history.page(&query, cursor)?;
+            if page.jobs.into_iter().try_for_each(|(job, ..)| visit(job)).is_break() {
+                return Ok(());
+            }
+            next_page = page.next.map(Some);
+        }
     }
     Ok(())
 }

@@ -1,4 +1,7 @@
-//! Who may do what. Every permission check in the core is a call to [`Authorizer::authorize`].
+//! Who may do what. Every check of a caller's rights is a call to [`Authorizer::authorize`].
+//!
+//! Access to a reservation belongs to a job and not to a caller, since it is checked again when the
+//! job starts. That rule is [`Admins::denies_reservation`].
 
 use crane_model::api::{ApiError, Change, ErrorCode};
 use crane_model::config::Config;

@@ -15,7 +15,8 @@ use super::sched::{PassResult, QueueSnapshot, Scheduler};
 use super::tables::Tables;
 use super::time::{ControllerClock, Now};
 
-/// While more jobs than this wait for a review, each pending one is packed again right after its own.
+/// While more jobs than this wait for a review, a pending job is packed again right after its own.
+/// A job that has changed stays unpacked until it has been stored.
 const MAX_UNPACKED: usize = 4096;
 
 /// What one batch leaves for the next, apart from the tables.
@@ -85,7 +86,7 @@ impl Batch<'_> {
             }
             self.tables.jobs.pack(id);
             if !is_independent {
-                self.tables.jobs.request_lasting_review(id);
+                self.tables.jobs.request_review_despite_undo(id);
             }
         }
         self.tables.effects.request_pass();
@@ -194,10 +195,15 @@ impl Batch<'_> {
         let Tables { jobs, effects, .. } = self.tables;
         let active = jobs.get(id).filter(|it| is_traced && it.job().state() == JobState::Pending);
         let Some(job) = active.map(|active| active.shared_job()) else { return };
-        let (reason, clock) = (queue.pending_reason(&job), &self.state.clock);
+        let clock = &self.state.clock;
         // The previous controller has traced why the jobs from before the restart wait.
         let is_known = clock.is_first_batch() && clock.is_before_start(job.submitted_at);
-        if jobs.set_traced_reason(id, reason) && !is_known {
+        if is_known {
+            jobs.set_traced_reason(id, queue.reason_once_nodes_connect(&job));
+            return;
+        }
+        let reason = queue.pending_reason(&job);
+        if jobs.set_traced_reason(id, reason) {
             effects.trace(&job, self.now.wall, TraceKind::Waiting { obstacle: reason });
         }
     }

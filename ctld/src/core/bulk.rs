@@ -21,6 +21,9 @@ const MAX_SEARCH_STEPS: usize = ARRAY_TASKS.most;
 /// Changing a record again, because targets overlap, counts as this many steps.
 const STEPS_PER_CHANGE: usize = 32;
 
+/// How often one request may name the same job. Each change copies the job's record, which may be large.
+const MAX_REPEATS: usize = 8;
+
 /// A change to one job record.
 #[derive(Debug)]
 pub struct AppliedChange {
@@ -87,8 +90,8 @@ impl Cluster {
         let mut outcomes = Vec::new();
         for (target, known) in request.targets.iter().zip(known_records) {
             let records = match known {
-                Some(record) => Ok(vec![record]),
-                None => self.select_with_ended(caller, &target.jobs, &ended),
+                Some(record) if self.still_holds(record, &target.jobs) => Ok(vec![record]),
+                _ => self.select_with_ended(caller, &target.jobs, &ended),
             };
             let apply = |job| self.change_record(caller, request, job, &ended, now);
             outcomes.push(match records {
@@ -97,6 +100,19 @@ impl Cluster {
             });
         }
         Ok(outcomes)
+    }
+
+    /// An earlier target may have split the record since it was looked up, by ending a task that some
+    /// of its tasks depend on.
+    fn still_holds(&self, record: JobId, wanted: &JobRef) -> bool {
+        let Some(tasks) = wanted.tasks.as_ref().filter(|tasks| tasks.only().is_none()) else {
+            return true;
+        };
+        let view = self.view();
+        view.jobs
+            .job(record)
+            .and_then(|job| job.array.as_ref())
+            .is_some_and(|it| it.tasks == *tasks)
     }
 
     fn select_with_ended(
@@ -149,8 +165,14 @@ impl Cluster {
         let too_large = |message| ApiError::new(ErrorCode::RequestTooLarge, message);
         CHANGE_TARGETS.check("the list of jobs", targets.len()).map_err(|why| too_large(why.0))?;
         let (mut arrays, mut seen, mut steps) = (HashMap::new(), HashSet::new(), 0);
-        let mut records = Vec::new();
+        let (mut records, mut repeats) = (Vec::new(), HashMap::new());
         for ChangeTarget { jobs: wanted, exact } in targets {
+            let first_task = wanted.tasks.as_ref().and_then(TaskSet::first);
+            let count: &mut usize = repeats.entry((wanted.job, first_task)).or_default();
+            *count += 1;
+            if *count > MAX_REPEATS {
+                return Err(too_large(format!("the list of jobs names job {wanted} too often")));
+            }
             let is_whole = wanted.tasks.is_none();
             if is_whole && *exact {
                 records.push(Some(wanted.job));

@@ -1,7 +1,7 @@
 //! The event handlers: one method for each thing that can happen, and one for each question.
 //!
 //! A handler authorizes, checks and then changes the tables. One that returns an error has changed
-//! nothing. After a batch of events, [`Cluster::finish_batch`] schedules and returns the effects.
+//! nothing, except that it may have split an array's pending tasks into several records. After a batch of events, [`Cluster::finish_batch`] schedules and returns the effects.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -163,8 +163,8 @@ impl Cluster {
     ) -> Result<Changed, ApiError> {
         self.batch(now).follow_wall_clock();
         let (id, by) = (request.job, caller.user.uid);
-        let before = self.tables.jobs.find(id)?.job().clone();
-        let change = self.check_change(caller, &before, request, now)?;
+        let before = self.tables.jobs.find(id)?.job();
+        let (change, before) = (self.check_change(caller, before, request, now)?, before.clone());
 
         let Tables { jobs, nodes, effects, .. } = &mut self.tables;
         let (notices, mut after) = jobs.update_found(id, |active| {

@@ -30,9 +30,9 @@ pub struct Effects {
     pub reservations: Vec<(String, Option<Reservation>)>,
     pub nodes: Vec<NodeRecord>,
     /// Joined hosts, by name. `None` removes the host.
-    pub members: Vec<(NodeName, Option<JoinedHost>)>,
+    pub hosts: Vec<(NodeName, Option<JoinedHost>)>,
     /// Every join token, if any token changed.
-    pub invitations: Option<Vec<JoinTokenRecord>>,
+    pub join_tokens: Option<Vec<JoinTokenRecord>>,
     /// The configuration file, if it was read again.
     pub config: Option<Arc<Config>>,
     pub orders: Vec<Dispatch>,

@@ -30,7 +30,7 @@ impl Association {
 /// One association's stored use. Use since `at` is derived from the jobs that are still running.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Usage {
-    pub holder: Association,
+    pub association: Association,
     pub cpu_seconds: f64,
     pub at: Timestamp,
 }
@@ -116,8 +116,8 @@ impl FairShareTable {
         now: Timestamp,
     ) -> Self {
         let half_life = seconds(half_life);
-        let stored = stored.into_iter().map(|Usage { holder, cpu_seconds, at }| {
-            (holder, Meter { cpu_seconds, at, cpus: 0.0 })
+        let stored = stored.into_iter().map(|Usage { association, cpu_seconds, at }| {
+            (association, Meter { cpu_seconds, at, cpus: 0.0 })
         });
         let mut meters: BTreeMap<Association, Meter> = stored.collect();
         for job in running {
@@ -164,7 +164,7 @@ impl FairShareTable {
         let undo = std::mem::replace(&mut self.undo, FairShareUndo::new(&self.current));
         let changed = undo.meters.keys().filter_map(|association| {
             let Meter { cpu_seconds, at, .. } = *self.current.meters.get(association)?;
-            Some(Usage { holder: association.clone(), cpu_seconds, at })
+            Some(Usage { association: association.clone(), cpu_seconds, at })
         });
         (changed.collect(), undo)
     }

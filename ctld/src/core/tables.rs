@@ -33,8 +33,8 @@ pub struct Snapshot {
     pub steps: Vec<Step>,
     pub usage: Vec<Usage>,
     pub reservations: Vec<Reservation>,
-    pub members: Vec<JoinedHost>,
-    pub invitations: Vec<JoinTokenRecord>,
+    pub hosts: Vec<JoinedHost>,
+    pub join_tokens: Vec<JoinTokenRecord>,
     pub nodes: Vec<NodeRecord>,
 }
 
@@ -96,7 +96,7 @@ impl Tables {
         now: Timestamp,
     ) -> Self {
         use std::mem::take;
-        let hosts = HostRegistry::new(take(&mut stored.members), take(&mut stored.invitations));
+        let hosts = HostRegistry::new(take(&mut stored.hosts), take(&mut stored.join_tokens));
         let (settings, catalog) = Settings::new(Arc::new(declared), &hosts);
         let mut nodes = NodeTable::new(catalog, &settings.partitions);
         take(&mut stored.nodes).into_iter().for_each(|record| nodes.load(record));
@@ -159,7 +159,7 @@ impl Tables {
         effects.jobs.extend(changed.jobs);
         effects.steps.extend(changed.steps);
         let (changed, hosts) = self.hosts.finish_batch();
-        (effects.members, effects.invitations) = (changed.hosts, changed.tokens);
+        (effects.hosts, effects.join_tokens) = (changed.hosts, changed.tokens);
         let (nodes, reservations, fair_share);
         (effects.nodes, nodes) = self.nodes.finish_batch();
         (effects.reservations, reservations) = self.reservations.finish_batch();

@@ -16,6 +16,10 @@ use crate::store::{self, Store};
 /// How often the store is asked again whether it wrote a batch, while it cannot tell.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
 
+/// After this many answers of "cannot tell", the controller stops, so that commands fail instead of
+/// waiting. A controller that starts reads whatever the store holds.
+const MAX_RECHECKS: u32 = 10;
+
 pub struct Committer {
     store: Box<dyn Store>,
     publisher: Publisher,
@@ -43,8 +47,11 @@ impl Committer {
     /// The body of the committer's thread.
     pub(super) fn run(mut self, batches: Receiver<Batch>) -> Result<()> {
         for batch in batches {
-            let mut in_doubt = self.commit(batch)?;
+            let (mut in_doubt, mut rechecks) = (self.commit(batch)?, 0..MAX_RECHECKS);
             while let Some(batch) = in_doubt {
+                if rechecks.next().is_none() {
+                    return Err(batch.error.context("cannot tell whether a commit was written"));
+                }
                 std::thread::sleep(RECHECK_INTERVAL);
                 in_doubt = self.resolve(batch)?;
             }

@@ -26,6 +26,8 @@ pub struct EventLoop {
     clock: Clock,
     inbox: Inbox,
     reads: VecDeque<Box<dyn Read>>,
+    /// How many of the first reads came before the last batch, so that no waiting event is older.
+    ready_reads: usize,
     recent: RecentBatches,
     committer: Sender<Batch>,
     /// Oldest first.
@@ -65,6 +67,7 @@ impl EventLoop {
             clock,
             inbox: Inbox::new(limits),
             reads: VecDeque::new(),
+            ready_reads: 0,
             recent: RecentBatches::new(last_committed, clock().monotonic),
             committer,
             in_flight: VecDeque::new(),
@@ -120,7 +123,7 @@ impl EventLoop {
         if is_batch_due {
             self.decide_batch();
         }
-        if is_batch_due || self.inbox.is_empty() {
+        if self.ready_reads > 0 || self.inbox.is_empty() {
             self.run_reads();
         }
     }
@@ -128,7 +131,7 @@ impl EventLoop {
     /// How soon [`Self::advance`] is needed if no message comes.
     pub fn timeout(&self) -> Option<Duration> {
         let now = (self.clock)();
-        let may_read = self.inbox.is_empty() || self.reads_go_first();
+        let may_read = self.ready_reads > 0 || self.inbox.is_empty() || self.reads_go_first();
         if self.is_batch_due(now) || (may_read && !self.reads.is_empty()) {
             return Some(Duration::ZERO);
         }
@@ -161,6 +164,7 @@ impl EventLoop {
         self.last_decided += 1;
         let number = self.last_decided;
         self.recent.open_batch(number);
+        self.ready_reads = self.reads.len();
 
         // Nodes' events go first, since a request may be about them.
         let (node_events, mutations) = self.inbox.take_batch();
@@ -191,6 +195,7 @@ impl EventLoop {
         let deadline = (self.clock)().monotonic + READ_SLICE;
         while let Some(mut read) = self.reads.pop_front() {
             read.run(&self.cluster);
+            self.ready_reads = self.ready_reads.saturating_sub(1);
             match self.in_flight.back_mut() {
                 Some(newest) => newest.reads.push(read),
                 None => read.reply(),

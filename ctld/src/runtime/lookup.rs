@@ -27,7 +27,9 @@ impl Lookup {
     pub fn run(self, history: &dyn History) -> Result<Message> {
         let Self { key, jobs, mark, mutation } = self;
         let found = match key.map(|key| history.submitted(key)).transpose() {
-            Err(error) if store::is_cut_off(&error) => return Err(error),
+            Err(error) if store::is_cut_off(&error) && !store::is_out_of_connections(&error) => {
+                return Err(error);
+            }
             Err(error) => Err(error),
             Ok(granted) => match granted.flatten() {
                 None if !jobs.is_empty() => history

@@ -44,8 +44,8 @@ impl Publisher {
             info!("reconfigured");
             self.links.configure(config.node_settings.clone());
         }
-        if effects.config.is_some() || !effects.members.is_empty() {
-            self.links.close_removed(effects.members.iter().map(|(name, _)| name).collect());
+        if effects.config.is_some() || !effects.hosts.is_empty() {
+            self.links.close_removed(effects.hosts.iter().map(|(name, _)| name).collect());
         }
         self.links.mark_reconciled(reconciled);
 

@@ -4,7 +4,7 @@
 //! flight then, and those decided since. The request therefore takes a [`ReadMark`] first. The
 //! keys and ended jobs of every later batch are kept here for as long as that mark is held.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -125,10 +125,18 @@ impl RecentBatches {
         let mut granted = found.granted;
         let mut last_runs: BTreeMap<JobId, Job> =
             found.last_runs.into_iter().map(|job| (job.id, job)).collect();
+        let wanted = BTreeSet::from_iter(jobs);
         for batch in self.batches.iter().skip_while(|batch| batch.number <= *mark.0) {
             granted = granted.or_else(|| batch.granted.get(&key?).copied());
-            let named = |id: &JobId| batch.ended.range((*id, JobId(0))..=(*id, JobId(u64::MAX)));
-            for (_, job) in jobs.iter().flat_map(named) {
+            let named = |id: &&JobId| batch.ended.range((**id, JobId(0))..=(**id, JobId(u64::MAX)));
+            // Either side may be very large, so the smaller one drives the search.
+            let ended: Vec<_> = match wanted.len() <= batch.ended.len() {
+                true => wanted.iter().flat_map(named).collect(),
+                false => {
+                    batch.ended.iter().filter(|((name, _), _)| wanted.contains(name)).collect()
+                }
+            };
+            for (_, job) in ended {
                 // The read may have seen this batch, and later ones too.
                 if last_runs.get(&job.id).is_none_or(|read| read.restarts <= job.restarts) {
                     last_runs.insert(job.id, Job::clone(job));

@@ -136,7 +136,7 @@ impl SnapshotWriter {
     }
 
     pub(super) fn update(&mut self, effects: &Effects) {
-        for (name, member) in &effects.members {
+        for (name, member) in &effects.hosts {
             match member {
                 Some(member) => self.members.insert(name.clone(), member.clone()),
                 None => self.members.remove(name),
@@ -145,7 +145,7 @@ impl SnapshotWriter {
         if let Some(config) = &effects.config {
             self.config = config.clone();
         }
-        if effects.config.is_some() || !effects.members.is_empty() {
+        if effects.config.is_some() || !effects.hosts.is_empty() {
             let hosts = Hosts::new(&self.config, &self.members);
             // The old tables are freed outside the lock.
             drop(self.snapshot.change(|state| std::mem::replace(&mut state.hosts, hosts)));

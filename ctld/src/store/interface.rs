@@ -14,6 +14,9 @@ use sha2::{Digest as _, Sha256};
 use super::cursor::Cursor;
 use crate::core::{Effects, Snapshot, StoredJob};
 
+/// Every page of a query sends all of its ids again, so a long list is read in parts of this size.
+pub(crate) const MAX_IDS_PER_QUERY: usize = 256;
+
 /// The store's one writer. Its methods block.
 pub trait Store: Send {
     fn epoch(&self) -> StoreEpoch;

@@ -34,8 +34,8 @@ pub(super) fn snapshot(connection: &mut Connection) -> Result<Snapshot> {
         steps: connection.records(steps, values![])?,
         usage: connection.rows("SELECT * FROM usage", values![], read_usage)?,
         reservations: connection.records("SELECT record FROM reservations", values![])?,
-        members: connection.records("SELECT record FROM members", values![])?,
-        invitations: connection.records("SELECT record FROM invitations", values![])?,
+        hosts: connection.records("SELECT record FROM members", values![])?,
+        join_tokens: connection.records("SELECT record FROM invitations", values![])?,
         nodes: connection.records("SELECT record FROM nodes", values![])?,
     })
 }

@@ -1,5 +1,6 @@
 //! Pools of read connections. Each kind of read has its own, so slow reads never delay quick ones.
 
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -10,7 +11,7 @@ use crane_model::step::StepKey;
 
 use super::cursor::Cursor;
 use super::history;
-use super::interface::{History, Page};
+use super::interface::{History, MAX_IDS_PER_QUERY, Page};
 use super::sql::{Connection, Location};
 use super::values::values;
 
@@ -45,10 +46,16 @@ impl History for Readers {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
-        let query = JobQuery { ids, history: true, ..JobQuery::default() };
-        self.last_runs.with(|connection| {
-            connection.reading(|transaction| history::all_candidates(transaction, &query))
-        })
+        let read_all = |transaction: &mut Connection| {
+            let mut by_id = BTreeMap::new();
+            for ids in ids.chunks(MAX_IDS_PER_QUERY) {
+                let query = JobQuery { ids: ids.to_vec(), history: true, ..JobQuery::default() };
+                let jobs = history::all_candidates(transaction, &query)?;
+                by_id.extend(jobs.into_iter().map(|job| (job.id, job)));
+            }
+            Ok(by_id.into_values().collect())
+        };
+        self.last_runs.with(|connection| connection.reading(read_all))
     }
 
     fn submitted(&self, key: SubmissionKey) -> Result<Option<StepKey>> {

@@ -65,14 +65,14 @@ fn records<'a>(
         let sql = "INSERT INTO nodes VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = ?2";
         (sql, values![node.name.as_str(), node.to_bytes()])
     });
-    let members = effects.members.iter().map(|(name, member)| match member {
+    let members = effects.hosts.iter().map(|(name, member)| match member {
         Some(member) => (
             "INSERT INTO members VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = ?2",
             values![name.as_str(), member.to_bytes()],
         ),
         None => ("DELETE FROM members WHERE name = ?1", values![name.as_str()]),
     });
-    let invitations = effects.invitations.iter().flat_map(|all| {
+    let invitations = effects.join_tokens.iter().flat_map(|all| {
         let each =
             all.iter().map(|one| ("INSERT INTO invitations VALUES (?1)", values![one.to_bytes()]));
         [("DELETE FROM invitations", values![])].into_iter().chain(each)
@@ -114,8 +114,8 @@ fn event((job, event): &(JobId, Event)) -> Write {
     ("INSERT INTO events (job, record) VALUES (?1, ?2)", values![job.0, event.to_bytes()])
 }
 
-fn usage(Usage { holder, cpu_seconds, at }: &Usage) -> Vec<Value> {
-    let (uid, account) = match holder {
+fn usage(Usage { association, cpu_seconds, at }: &Usage) -> Vec<Value> {
+    let (uid, account) = match association {
         Association::User(uid) => (i64::from(*uid), ""),
         Association::Account(name) => (NO_USER, name.as_str()),
     };
@@ -123,11 +123,15 @@ fn usage(Usage { holder, cpu_seconds, at }: &Usage) -> Vec<Value> {
 }
 
 pub(super) fn read_usage(row: Row<'_>) -> Result<Usage> {
-    let holder = match row.get(0)? {
+    let association = match row.get(0)? {
         NO_USER => Association::Account(String::from_utf8(row.get(1)?)?),
         uid => Association::User(uid.try_into()?),
     };
-    Ok(Usage { holder, cpu_seconds: row.get(2)?, at: Timestamp::from_microsecond(row.get(3)?)? })
+    Ok(Usage {
+        association,
+        cpu_seconds: row.get(2)?,
+        at: Timestamp::from_microsecond(row.get(3)?)?,
+    })
 }
 
 /// A step's number in the `steps` table. No job has both a batch step and an extern step.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use crane_model::job::{Digest, Payload, PayloadRef};
 use crane_model::wire::StoreEpoch;
-use rusqlite::ErrorCode;
+use rusqlite::ffi;
 
 use super::checkpoints::Checkpoints;
 use super::errors::{LostCommits, is_cut_off};
@@ -127,7 +127,7 @@ impl Store for Writer {
             transaction.execute_all(writes).map(|()| reached_commit = true)
         });
         if let Err(error) = result {
-            self.is_in_doubt |= reached_commit && !is_disk_full(&error);
+            self.is_in_doubt |= reached_commit && !is_failed_write(&error);
             return Err(error);
         }
         (self.last_batch, self.is_in_doubt) = (batch.number, false);
@@ -162,9 +162,12 @@ impl Store for Writer {
     }
 }
 
-/// SQLite gives this code only for a failed `write`, so the frame that marks the commit is not whole
-/// and no barrier is needed. There would be no room for one. A full disk that is first noticed by
-/// `fsync` is reported as an I/O error.
-fn is_disk_full(error: &anyhow::Error) -> bool {
-    error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code) == Some(ErrorCode::DiskFull)
+/// SQLite gives these codes only for a failed `write`: the first for a full disk, and the second for
+/// any other cause, such as a quota. The frame that marks the commit is then not whole, so no barrier
+/// is needed, and none could be written. A failed `fsync` has another code.
+fn is_failed_write(error: &anyhow::Error) -> bool {
+    let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error);
+    code.is_some_and(|code| {
+        [ffi::SQLITE_FULL, ffi::SQLITE_IOERR_WRITE].contains(&code.extended_code.get())
+    })
 }

@@ -42,6 +42,28 @@ fn a_long_queue_stays_packed_while_its_nodes_are_away_and_then_all_runs_in_order
 }
 
 #[test]
+fn a_restart_adds_no_trace_records_for_jobs_whose_reason_is_the_same() {
+    let config = config("Nodes: {name: n1, cpu: 1, memory: 4G}\nBackfillDepth: 2");
+    let mut sim = SimCluster::new(config.clone());
+    sim.cluster.node_disconnected(&"n1".parse().unwrap(), sim.now());
+    for _ in 0..100 {
+        sim.submit(0, JobSpec::default(), Duration::MAX).unwrap();
+    }
+    let stored = sim.cluster.finish_batch(sim.now()).0.jobs;
+    sim.advance(Duration::from_secs(1));
+    let jobs = stored.iter().map(|job| StoredJob::decode(job.to_bytes().into()));
+    sim.cluster =
+        Cluster::restore(config.clone(), 0, Snapshot::default(), jobs, sim.now()).unwrap();
+    assert!(sim.cluster.finish_batch(sim.now()).0.traces.is_empty());
+
+    sim.connect(&"n1".parse().unwrap());
+    sim.cluster.reconfigure(User { uid: 0, gid: 0 }.into(), config, sim.now()).unwrap();
+    // Job 1 starts and job 2 becomes the top job. The rest still wait for their turn.
+    let traces = sim.cluster.finish_batch(sim.now()).0.traces;
+    assert_eq!(Vec::from_iter(traces.iter().map(|record| record.job)), [JobId(2)]);
+}
+
+#[test]
 fn many_jobs_that_wait_a_while_after_one_start_are_written_once_and_packed() {
     let config = config("Nodes: {name: n1, cpu: 1, memory: 4G}");
     let mut sim = SimCluster::new(config.clone());

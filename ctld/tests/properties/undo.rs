@@ -165,7 +165,7 @@ proptest! {
         prop_assert!(sim.cluster.is_due(now));
         let (effects, _) = sim.cluster.finish_batch(now);
         prop_assert!(effects.jobs.is_empty() && effects.nodes.is_empty() && effects.orders.is_empty());
-        prop_assert!(effects.usage.is_empty() && effects.members.is_empty() && effects.config.is_none());
+        prop_assert!(effects.usage.is_empty() && effects.hosts.is_empty() && effects.config.is_none());
 
         play(&mut sim, &after, |_| {});
         play(&mut twin, &after, |_| {});

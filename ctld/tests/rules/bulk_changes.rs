@@ -136,12 +136,25 @@ fn a_requeue_takes_the_tasks_that_have_ended_too() {
 }
 
 #[test]
+fn tasks_that_an_earlier_target_splits_off_are_still_changed() {
+    let mut sim = with_array(1, 1, "1-3");
+    let (array, dependency) = ("1-3".parse().ok(), "aftercorr:1".parse().unwrap());
+    sim.submit(ADA, JobSpec { array, dependency, ..JobSpec::default() }, Duration::MAX).unwrap();
+    sim.settle();
+    change(&mut sim, ADA, CANCEL, "1_2 3_[1-3]");
+    assert_eq!(queue(&sim), ["1_3 PENDING", "1_1 RUNNING"]);
+}
+
+#[test]
 fn a_request_that_is_too_large_changes_nothing() {
     let mut sim = with_array(1, 100, "1-3000000");
     let before = queue(&sim);
-    for targets in
-        ["2 ".repeat(CHANGE_TARGETS.most + 1), "1 ".repeat(2000), "1_[200-201] ".repeat(2)]
-    {
+    for targets in [
+        "2 ".repeat(CHANGE_TARGETS.most + 1),
+        "1 ".repeat(2000),
+        "=2 ".repeat(9),
+        "1_[200-201] ".repeat(2),
+    ] {
         let error = try_change(&mut sim, ADA, CANCEL, &targets).unwrap_err();
         assert_eq!(error.code, ErrorCode::RequestTooLarge);
     }

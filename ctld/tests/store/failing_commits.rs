@@ -1,7 +1,7 @@
 //! After a commit fails, the writer finds out for good whether it took effect.
 
 use std::cell::Cell;
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::time::Duration;
 
 use crane_ctld::testing::store::{Store, is_cut_off};
@@ -28,6 +28,7 @@ fn a_commit_that_fails_leaves_nothing_and_the_next_one_works(fixture: &Fixture) 
 
 thread_local! {
     static FSYNC_FAILS: Cell<bool> = const { Cell::new(false) };
+ static IS_OVER_QUOTA: Cell<bool> = const { Cell::new(false) };
 }
 
 /// SQLite is linked into this executable, so it calls this function in place of the C library's.
@@ -41,6 +42,31 @@ extern "C" fn fsync(descriptor: c_int) -> c_int {
     }
     // SAFETY: the system call takes no pointers.
     unsafe { libc::syscall(libc::SYS_fsync, descriptor) as c_int }
+}
+
+// SAFETY: it has the signature of the function that it replaces.
+#[allow(unsafe_code)]
+#[unsafe(no_mangle)]
+extern "C" fn pwrite64(descriptor: c_int, data: *const c_void, size: usize, offset: i64) -> isize {
+    if IS_OVER_QUOTA.get() {
+        Errno::EDQUOT.set();
+        return -1;
+    }
+    // SAFETY: the arguments are the caller's own, and the kernel checks the pointer.
+    unsafe { libc::syscall(libc::SYS_pwrite64, descriptor, data, size, offset) as isize }
+}
+
+#[test]
+fn a_commit_over_a_quota_is_known_to_be_unwritten_without_another_write() {
+    let fixture = Fixture::sqlite();
+    let mut store = fixture.take_over();
+    fill(&mut store, 1);
+    let (effects, submissions) = next_batch(&mut store, 50);
+    IS_OVER_QUOTA.set(true);
+    commit(&mut store, &effects, &submissions).unwrap_err();
+    assert!(!store.was_written(2).unwrap());
+    IS_OVER_QUOTA.set(false);
+    assert_eq!(last_batch_after_crash(&fixture), 1);
 }
 
 /// The last batch that a controller would find if this one crashed now. SQLite rebuilds its shared

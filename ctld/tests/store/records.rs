@@ -122,11 +122,13 @@ pub(crate) fn submit(first_id: u64, count: u64) -> (Effects, Vec<Submission>) {
     let event = |job: &Job, kind| (job.id, Event { at: at(0), run: 0, kind });
     let start = event(&jobs[0], EventKind::Started { nodes: HostList::default() });
     let accounts = ["7".into(), "a\0'".into(), longest_name()].map(Association::Account);
-    let holders = [Association::User(7)].into_iter().chain(accounts);
+    let associations = [Association::User(7)].into_iter().chain(accounts);
     let effects = Effects {
         steps: vec![primary_step(&jobs[0]).into()],
         events: jobs.iter().map(|job| event(job, EventKind::Submitted)).chain([start]).collect(),
-        usage: holders.map(|holder| Usage { holder, cpu_seconds: 0.1, at: at(0) }).collect(),
+        usage: associations
+            .map(|association| Usage { association, cpu_seconds: 0.1, at: at(0) })
+            .collect(),
         ..effects_of(jobs.clone())
     };
     (effects, jobs.iter().map(submission).collect())

@@ -24,7 +24,8 @@ pub(crate) struct ActiveJob {
     pub(super) last_exit: Option<Timestamp>,
     /// The time by which SIGKILL will have ended the job, as recorded with its allocations.
     pub(super) latest_end: Timestamp,
-    pub(super) is_evicted: bool,
+    /// Set by a preemption even if the job was already being cancelled, which its record would not show.
+    pub(super) was_preempted: bool,
     /// The last hook that the job's nodes were told to run.
     pub(super) ordered_hook: Option<HookKind>,
     /// For the pending record of an array, when one of its tasks last started.
@@ -58,7 +59,7 @@ impl ActiveJob {
             clock_report: None,
             last_exit: None,
             latest_end: Timestamp::MAX,
-            is_evicted: false,
+            was_preempted: false,
             ordered_hook: None,
             last_task_started: None,
         }
@@ -87,7 +88,7 @@ impl ActiveJob {
     }
 
     pub(crate) fn is_preempted(&self) -> bool {
-        self.is_evicted || self.job.terms.cause() == EndReason::Preempted
+        self.was_preempted || self.job.terms.cause() == EndReason::Preempted
     }
 
     pub(crate) fn latest_end(&self) -> Timestamp {

@@ -88,7 +88,7 @@ impl ActiveJob {
         // A job that is being cancelled gracefully stays cancelled.
         let reason = self.job().terms.cut.map_or(EndReason::Preempted, |early| early.cause);
         self.end_within(grace, reason, effects, now);
-        self.is_evicted = true;
+        self.was_preempted = true;
         // As on Slurm, the steps of a job that asked for no warning get SIGTERM when the grace begins.
         if self.longest_lead().is_none() && !grace.is_zero() {
             for (step, part) in self.parts() {

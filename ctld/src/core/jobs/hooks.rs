@@ -53,7 +53,7 @@ impl ActiveJob {
         let (hook, failed) = (key.kind, failure.map(str::to_owned));
         let ended = TraceKind::HookEnded { hook, node: node.clone(), failure: failed };
         effects.trace(self.job(), now.wall, ended);
-        // The time that the prolog took is not elapsed time. After an epilog, `ending` is set.
+        // Elapsed time counts from the end of the prolog. This skips epilogs, since `ending` is set by then.
         if let Some(run) = self.run_mut().filter(|run| run.ending.is_none()) {
             run.clock.at = now.wall;
         }

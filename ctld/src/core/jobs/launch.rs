@@ -30,7 +30,7 @@ impl ActiveJob {
         if !self.job().is_clock_running() {
             return;
         }
-        while let Some((index, node, failure)) = self.launch_on_incapable_node(nodes) {
+        while let Some((index, node, failure)) = self.part_on_incapable_node(nodes) {
             self.apply_report(index, &node, failure, effects, now);
         }
         let (elapsed, mut launched) = (self.elapsed_for_launch(now), Vec::new());
@@ -63,7 +63,7 @@ impl ActiveJob {
 
     /// A node may come back with fewer capabilities after it was chosen. Returns the index and node of a
     /// part that must not be launched for that reason, and the failure to record in its place.
-    fn launch_on_incapable_node(&self, nodes: &NodeTable) -> Option<(usize, NodeName, StepReport)> {
+    fn part_on_incapable_node(&self, nodes: &NodeTable) -> Option<(usize, NodeName, StepReport)> {
         self.steps().filter(|step| step.ending.is_none()).find_map(|step| {
             let mut unlaunched =
                 step.parts.iter().enumerate().filter(|(_, part)| part.boot.is_none()).peekable();

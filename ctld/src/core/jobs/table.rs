@@ -136,7 +136,7 @@ impl JobTable {
     }
 
     /// The oldest unfinished submission with this job's owner and name, which may be its own.
-    pub(crate) fn singleton_predecessor(&self, job: &Job) -> Option<JobId> {
+    pub(crate) fn oldest_with_name(&self, job: &Job) -> Option<JobId> {
         self.index.oldest_with_name(job)
     }
 
@@ -227,7 +227,7 @@ impl JobTable {
     }
 
     /// Requests a review that is made again if the batch is undone.
-    pub(crate) fn request_lasting_review(&mut self, id: JobId) {
+    pub(crate) fn request_review_despite_undo(&mut self, id: JobId) {
         self.request_review(id);
         self.undo.reviews.push(id);
     }
@@ -243,7 +243,7 @@ impl JobTable {
     pub(crate) fn fire_timers(&mut self, now: Timestamp) {
         while let Some(&(_, id)) = self.timers.first().filter(|(at, _)| *at <= now) {
             self.timers.pop_first();
-            self.request_lasting_review(id);
+            self.request_review_despite_undo(id);
         }
     }
 
@@ -297,9 +297,9 @@ impl JobTable {
         for (id, old) in undo.entries {
             self.replace(id, old);
             self.pack(id);
-            self.request_lasting_review(id);
+            self.request_review_despite_undo(id);
         }
-        undo.reviews.into_iter().for_each(|id| self.request_lasting_review(id));
+        undo.reviews.into_iter().for_each(|id| self.request_review_despite_undo(id));
     }
 
     fn not_found(&self, id: JobId) -> ApiError {

@@ -105,8 +105,8 @@ impl Health<'_> {
         let Some(since) = self.nodes.status(id).missing_since else { return };
         let timeout = self.config.node_settings.timeout.map(|timeout| since + timeout);
         self.nodes.update(id, |status| {
-            let when_down = status.deadline.filter(|_| status.down_kind() == Some(DownKind::Down));
-            status.deadline = earliest(when_down, timeout);
+            let when_down = status.lost_at.filter(|_| status.down_kind() == Some(DownKind::Down));
+            status.lost_at = earliest(when_down, timeout);
         });
     }
 
@@ -123,7 +123,7 @@ impl Health<'_> {
 
     pub(crate) fn mark_lost_within(&mut self, id: NodeId, wait: Duration) {
         let at = Some(self.now.monotonic + wait);
-        self.nodes.update(id, |status| status.deadline = earliest(status.deadline, at));
+        self.nodes.update(id, |status| status.lost_at = earliest(status.lost_at, at));
     }
 
     /// The node has reported that no process of the step is left.

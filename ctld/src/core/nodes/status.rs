@@ -21,7 +21,7 @@ pub(crate) struct NodeStatus {
     /// When `NodeTimeout` began to run, by the monotonic clock.
     pub missing_since: Option<Duration>,
     /// When the node will be marked lost and its jobs will end without it, by the monotonic clock.
-    pub deadline: Option<Duration>,
+    pub lost_at: Option<Duration>,
 }
 
 impl NodeStatus {
@@ -33,7 +33,7 @@ impl NodeStatus {
             capabilities: Capabilities::ALL,
             orphaned_steps: BTreeSet::new(),
             missing_since: None,
-            deadline: None,
+            lost_at: None,
         }
     }
 
@@ -73,6 +73,6 @@ impl NodeStatus {
     }
 
     pub(crate) fn cancel_timeout(&mut self) {
-        (self.missing_since, self.deadline) = (None, None);
+        (self.missing_since, self.lost_at) = (None, None);
     }
 }

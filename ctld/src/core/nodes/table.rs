@@ -20,7 +20,7 @@ pub(crate) struct NodeTable {
     nodes: Vec<Node>,
     /// By partition.
     indexes: Vec<PartitionIndex>,
-    /// Each node's [`NodeStatus::deadline`].
+    /// Each node's [`NodeStatus::lost_at`].
     deadlines: BTreeSet<(Duration, NodeId)>,
     undo: NodesUndo,
     /// Nodes added in this batch. Their records replace those of earlier nodes of the same names.
@@ -228,7 +228,7 @@ impl NodeTable {
         let node = &mut self.nodes[id.index()];
         let keys = |Node { status, pool, .. }: &Node| {
             let has_free_cpus = status.is_in_service() && pool.free().cpus > 0;
-            (has_free_cpus.then_some(id), pool.next_release().zip(Some(id)), status.deadline)
+            (has_free_cpus.then_some(id), pool.next_release().zip(Some(id)), status.lost_at)
         };
         let (old_free, old_release, old_deadline) = keys(node);
         change(node, &self.catalog[id]);

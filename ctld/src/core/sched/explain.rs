@@ -43,7 +43,7 @@ impl Explainer<'_> {
             obstacle: reason,
             expected_start,
             reservation: self.view.capacity.reservations.get(&job.spec.reservation).cloned(),
-            namesake: self.view.jobs.singleton_predecessor(job),
+            namesake: self.view.jobs.oldest_with_name(job),
             cap: self.reached_limit(job, reason),
             misfits,
             contest: (waits_for_nodes || is_competing(reason))

@@ -66,6 +66,19 @@ impl QueueSnapshot {
 
     /// `None` for a job that is held or is not pending.
     pub fn pending_reason(&self, job: &Job) -> Option<PendingReason> {
+        self.reason(job, || self.check_nodes(job))
+    }
+
+    /// For the controller's start, when no node has had time to connect.
+    pub(crate) fn reason_once_nodes_connect(&self, job: &Job) -> Option<PendingReason> {
+        self.reason(job, || Ok(()))
+    }
+
+    fn reason(
+        &self,
+        job: &Job,
+        check_nodes: impl FnOnce() -> Result<(), PendingReason>,
+    ) -> Option<PendingReason> {
         if job.phase != (Phase::Pending { hold: None }) {
             return None;
         }
@@ -73,7 +86,7 @@ impl QueueSnapshot {
             PendingReason::Dependency
         } else if job.queued_at.is_none() {
             PendingReason::BeginTime
-        } else if let Err(reason) = self.rules().check(job).and_then(|()| self.check_nodes(job)) {
+        } else if let Err(reason) = self.rules().check(job).and_then(|()| check_nodes()) {
             reason
         } else {
             self.last_pass.reasons.get(&job.id).copied().unwrap_or(PendingReason::Priority)

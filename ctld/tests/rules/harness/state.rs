@@ -101,7 +101,8 @@ impl Records {
         self.last_job = effects.last_job;
         self.runs.extend(effects.jobs.iter().map(|job| ((job.id, job.restarts), job.clone())));
         self.steps.extend(effects.steps.iter().map(|step| (step.key, step.clone())));
-        self.usage.extend(effects.usage.iter().map(|usage| (usage.holder.clone(), usage.clone())));
+        self.usage
+            .extend(effects.usage.iter().map(|usage| (usage.association.clone(), usage.clone())));
         self.reservations.extend(effects.reservations.iter().cloned());
         self.nodes.extend(effects.nodes.iter().map(|node| (node.name.clone(), node.clone())));
         self.log.extend(effects.warnings.iter().cloned());
