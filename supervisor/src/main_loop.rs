@@ -31,7 +31,7 @@ use crate::signals::send::{self, send};
 use crate::signals::status_file;
 use crate::signals::warnings::WarningSender;
 
-/// Preparation is not charged to the job unless it takes longer than this.
+/// This much time is not charged to the job before its tasks are forked, and as much again after.
 const MAX_CLOCK_DELAY: Duration = Duration::from_secs(1);
 /// How often to look again for a signal handler, for which the kernel has no event.
 const HANDLER_POLL: Duration = Duration::from_millis(5);
@@ -61,9 +61,9 @@ enum State {
     Ending(Ending),
 }
 
-/// The step's clock starts when its tasks have called `exec`, when [`MAX_CLOCK_DELAY`] has passed, or
-/// when something needs its reading, whichever is first. It never starts again: other nodes set their
-/// clocks by this one, and their warnings would be early.
+/// The step's clock starts when its tasks have called `exec`, when either stage has used up
+/// [`MAX_CLOCK_DELAY`], or when something needs its reading, whichever is first. It never starts
+/// again: other nodes set their clocks by this one, and their warnings would be early.
 #[derive(Clone, Copy, PartialEq)]
 enum Clock {
     StartsBy(Duration),
@@ -157,6 +157,7 @@ impl Supervisor {
             self.start_clock();
             self.timers.resume_warnings(monotonic());
             self.state = State::Running;
+            self.notify_of_own_warnings();
         }
     }
 
@@ -169,9 +170,8 @@ impl Supervisor {
     /// Once the clock is running, one task that hangs must not delay the other tasks' warnings.
     fn have_tasks_started(&self) -> bool {
         let State::Preparing { preparation, .. } = &self.state else { return false };
-        let starting = self.tasks.starting().len();
-        let is_overdue = matches!(self.clock, Clock::StartedAt(_)) && starting < self.tasks.count();
-        preparation.has_forked_tasks() && (starting == 0 || is_overdue)
+        let is_overdue = matches!(self.clock, Clock::StartedAt(_)) && self.tasks.any_in_program();
+        preparation.has_forked_tasks() && (is_overdue || self.tasks.starting().is_empty())
     }
 
     fn preparation_failed(&mut self, failure: Failure) {
@@ -191,13 +191,17 @@ impl Supervisor {
         self.launch_error.get_or_insert(why);
     }
 
-    /// Starts the clock unless it is running, and tells craned, the tasks and the user.
+    /// Starts the clock unless it is running, and tells craned and the tasks.
     fn start_clock(&mut self) {
         if !self.start_clock_silently() {
             return;
         }
         self.report();
         self.write_status_file();
+    }
+
+    /// Tells the user of the step's own warnings that will not be sent as asked. crun must be connected.
+    fn notify_of_own_warnings(&mut self) {
         let span = self.timers.step_interval();
         let own = self.context.step.own_signals.iter();
         for notice in own.filter_map(|spec| Warning::new(*spec, true).notice(span)) {
@@ -370,7 +374,10 @@ impl Supervisor {
             State::Preparing { preparation, .. } => {
                 self.tasks.check_startup();
                 self.user.shorten_write_timeout();
-                if monotonic() > self.context.arrived + MAX_CLOCK_DELAY {
+                if self.tasks.any_in_program() {
+                    // The tasks that did start get their last warnings.
+                    self.timers.resume_warnings(monotonic());
+                } else if monotonic() > self.context.arrived + MAX_CLOCK_DELAY {
                     let notice =
                         notices::never_started(&self.context, preparation.activity(&self.tasks));
                     log(self.context.key, &notice.text);

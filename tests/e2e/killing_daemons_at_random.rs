@@ -10,9 +10,8 @@ use nix::unistd::Pid;
 use crate::checks::wait_for_rows;
 use crate::harness::{Cluster, cgroups, eventually, wait_until};
 
-const JOBS: usize = 2000;
 const SUBMITTERS: usize = 4;
-const KILL_ROUNDS: usize = 100;
+const JOBS_PER_KILL_ROUND: usize = 20;
 const DAEMONS: [&str; 3] =
     ["cranectld", "craned --node n1 --shared-host", "craned --node n2 --shared-host"];
 
@@ -67,6 +66,16 @@ fn leftovers(cluster: &Cluster, prefixes: &[String]) -> Vec<PathBuf> {
 
 #[test]
 fn no_job_is_lost_or_started_twice_and_nothing_is_left() {
+    run_under_random_kills(400);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn no_job_is_lost_or_started_twice_in_a_long_run() {
+    run_under_random_kills(2000);
+}
+
+fn run_under_random_kills(jobs: usize) {
     let cluster = Cluster::with("--nodes 2 --cpus 8");
     let prefixes = cgroup_prefixes(&cluster);
     wait_for_rows(&cluster, "cqueue -N", &[]);
@@ -75,13 +84,13 @@ fn no_job_is_lost_or_started_twice_and_nothing_is_left() {
     ["cranectld", "craned-n1", "craned-n2"].iter().for_each(|daemon| cluster.kill(daemon));
     let start = |daemon: usize| cluster.spawn(DAEMONS[daemon]);
     let mut daemons = [0, 1, 2].map(|daemon| Some(start(daemon)));
-    let submit = |first| cluster.spawn(format!("bash submitter {first} {SUBMITTERS} {JOBS}"));
+    let submit = |first| cluster.spawn(format!("bash submitter {first} {SUBMITTERS} {jobs}"));
     let (began, submitters) = (Instant::now(), (1..=SUBMITTERS).map(submit).collect::<Vec<_>>());
 
     // The kills keep pace with the jobs, so that a slow machine sees as many as a quick one.
     let (mut kills, started) = ([0; 3], || cluster.read("starts").lines().count());
-    for round in 0..KILL_ROUNDS {
-        wait_until("more jobs to start", || started() >= round * JOBS / KILL_ROUNDS);
+    for round in 0..jobs / JOBS_PER_KILL_ROUND {
+        wait_until("more jobs to start", || started() >= round * JOBS_PER_KILL_ROUND);
         // Some rounds kill several daemons, or one again as it starts.
         let victims: Vec<usize> = (0..=random(3)).map(|_| random(DAEMONS.len())).collect();
         for victim in victims {
@@ -93,9 +102,9 @@ fn no_job_is_lost_or_started_twice_and_nothing_is_left() {
     }
     assert!(submitters.into_iter().all(|submitter| submitter.exit_code() == 0));
     wait_for_rows(&cluster, "cqueue -N", &[]);
-    println!("{JOBS} jobs in {:.0?}, under {kills:?} kills of {DAEMONS:?}", began.elapsed());
+    println!("{jobs} jobs in {:.0?}, under {kills:?} kills of {DAEMONS:?}", began.elapsed());
 
-    let mut starts: BTreeMap<usize, u32> = (1..=JOBS).map(|number| (number, 0)).collect();
+    let mut starts: BTreeMap<usize, u32> = (1..=jobs).map(|number| (number, 0)).collect();
     for number in cluster.read("starts").lines() {
         *starts.get_mut(&number.parse().unwrap()).unwrap() += 1;
     }

@@ -99,6 +99,11 @@ impl Tasks {
         self.0.iter().find_map(|task| Some(UnixUser::decode(&task.startup_output)?.0))
     }
 
+    /// Whether some task has called `exec` and has not exited.
+    pub(crate) fn any_in_program(&self) -> bool {
+        self.0.iter().any(|task| !task.is_starting() && task.exit.is_none())
+    }
+
     /// Records an exit, and returns the task if the process was one.
     pub(crate) fn exited(&mut self, pid: Pid, status: ExitStatus) -> Option<&mut Task> {
         let task = self.running_mut().find(|task| task.process.pid == pid)?;
