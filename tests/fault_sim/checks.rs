@@ -118,7 +118,9 @@ impl World {
         self.require(ARunStartsAtMostOnce, is_first, format_args!("{step:?} started again"));
 
         let stale = self.nodes[node].steps.keys().copied().find(|other| self.has_ended(*other));
-        let holds = stale.is_none() || self.has_ended(step);
+        // A launch that was delayed until its node had been marked lost is not new work.
+        let is_late = self.has_ended(step) || self.is_marked_lost(&self.nodes[node].name, step);
+        let holds = stale.is_none() || is_late;
         self.require(NoProcessOutlivesItsJob, holds, format_args!("{step:?} met {stale:?}"));
 
         let job_clock = self.store.records().runs.get(&(step.job, step.run)).and_then(|job| {
@@ -131,17 +133,18 @@ impl World {
         self.require(NoWarningIsEarly, holds, format_args!("{step:?} leads {job_clock:?}"));
     }
 
+    /// Whether the controller has given up on the step's part on this node.
+    fn is_marked_lost(&self, node: &NodeName, step: StepKey) -> bool {
+        let records = self.store.records();
+        let mut parts = records.steps.get(&step).into_iter().flat_map(|step| &step.parts);
+        parts
+            .any(|it| it.share.node == *node && it.progress.cause() == Some(EndReason::NodeFailure))
+    }
+
     pub(crate) fn check_processes(&mut self) {
-        let is_marked_lost = |node: &NodeName, step: &StepKey| {
-            let records = self.store.records();
-            let mut parts = records.steps.get(step).into_iter().flat_map(|step| &step.parts);
-            parts.any(|it| {
-                it.share.node == *node && it.progress.cause() == Some(EndReason::NodeFailure)
-            })
-        };
         let left = self.nodes.iter().find_map(|node| {
             let mut steps = node.steps.keys().copied();
-            steps.find(|step| self.has_ended(*step) && !is_marked_lost(&node.name, step))
+            steps.find(|step| self.has_ended(*step) && !self.is_marked_lost(&node.name, *step))
         });
         self.require(NoProcessOutlivesItsJob, left.is_none(), format_args!("{left:?} is left"));
     }
