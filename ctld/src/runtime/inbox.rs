@@ -24,7 +24,8 @@ impl Default for BatchLimits {
     fn default() -> Self {
         Self {
             max_mutations: 1024,
-            max_node_events: 256,
+            // A request may wait for `max_in_flight` batches of this size.
+            max_node_events: 128,
             max_node_events_before_user: 32,
             min_pipelined_events: 64,
             // One is being written and the next is ready. More would only add latency.
