@@ -29,9 +29,11 @@ mod writer;
 
 pub use self::cursor::Cursor;
 pub(crate) use self::errors::is_out_of_connections;
-pub use self::errors::{Fenced, is_cut_off};
+pub use self::errors::is_cut_off;
 pub(crate) use self::interface::MAX_IDS_PER_QUERY;
-pub use self::interface::{Batch, Digested, History, Page, Store, Submission};
+pub use self::interface::{Batch, Digested, History, Store, Submission};
 pub(crate) use self::transfer::check_not_moved;
 pub use self::transfer::{back_up, create, import};
 pub use self::writer::Writer;
+#[cfg(feature = "testing")]
+pub use self::{errors::Fenced, interface::Page};

@@ -179,7 +179,7 @@ def warnings(work: Path) -> Figures:
     return {
         "Warnings that came early": sum(error < 0 for error in errors),
         "A warning's error, median, ms": statistics.median(errors),
-        "Its size, 99th percentile, ms": percentile(map(abs, errors), 99),
+        "Their absolute error, 99th percentile, ms": percentile(map(abs, errors), 99),
     }
 
 

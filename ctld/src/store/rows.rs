@@ -19,6 +19,7 @@ type Write = (&'static str, Vec<Value>);
 /// The uid of those rows of `usage` that belong to an account.
 const NO_USER: i64 = -1;
 
+#[cfg(feature = "testing")]
 impl Batch<'_> {
     /// Whether the batch has nothing to store.
     pub fn is_empty(&self) -> bool {

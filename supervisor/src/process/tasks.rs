@@ -90,10 +90,6 @@ impl Tasks {
         pipes.map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::empty()))
     }
 
-    pub(crate) fn count(&self) -> usize {
-        self.0.len()
-    }
-
     /// The job's user, once some task has looked it up.
     pub(crate) fn user(&self) -> Option<UnixUser> {
         self.0.iter().find_map(|task| Some(UnixUser::decode(&task.startup_output)?.0))
