@@ -28,8 +28,8 @@ mod values;
 mod writer;
 
 pub use self::cursor::Cursor;
-pub(crate) use self::errors::is_out_of_connections;
 pub use self::errors::is_cut_off;
+pub(crate) use self::errors::is_out_of_connections;
 pub(crate) use self::interface::MAX_IDS_PER_QUERY;
 pub use self::interface::{Batch, Digested, History, Store, Submission};
 pub(crate) use self::transfer::check_not_moved;
