@@ -11,10 +11,10 @@ const MAX_TASK: u32 = ARRAY_TASKS.most as u32 - 1;
 
 /// Task numbers in ascending order, stored as ranges with a step, so that a million consecutive
 /// tasks take twelve bytes.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TaskSet(Vec<Stride>);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Stride {
     first: u32,
     last: u32,
@@ -77,7 +77,10 @@ impl TaskSet {
     }
 
     pub fn intersects(&self, other: &Self) -> bool {
-        let (small, large) = if self.len() <= other.len() { (self, other) } else { (other, self) };
+        // Counting a set takes a look at each of its ranges, which one task does not need.
+        let is_smaller =
+            self.only().is_some() || (other.only().is_none() && self.len() <= other.len());
+        let (small, large) = if is_smaller { (self, other) } else { (other, self) };
         small.iter().any(|task| large.contains(task))
     }
 
@@ -230,7 +233,7 @@ impl ArraySlice {
 }
 
 /// A job, a whole array, or some of an array's tasks.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct JobRef {
     pub job: JobId,
     pub tasks: Option<TaskSet>,
