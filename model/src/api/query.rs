@@ -30,7 +30,7 @@ pub struct JobQuery {
     pub until: Option<Timestamp>,
     pub steps: StepSelection,
     pub events: bool,
-    /// Includes each job's earlier runs.
+    /// Includes each job's earlier runs. Those have only their own events, and the last has all.
     pub all_runs: bool,
     /// Estimates when pending jobs will start.
     pub estimates: bool,
