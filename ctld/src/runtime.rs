@@ -44,7 +44,6 @@ mod tracer;
 
 pub(crate) use self::batch::store_failure;
 pub use self::handle::Handle;
-pub(crate) use self::handle::{Grant, Keyed};
 pub(crate) use self::observer::{BatchTiming, CommitObserver};
 pub use self::requests::Work;
 pub(crate) use self::startup::start;

@@ -10,6 +10,17 @@ pub(crate) enum Bug {
     StoreDeniesAWrittenCommit,
     AFailedCommitClosesLinks,
     StoreForgetsKeys,
+    /// As if keys were kept in the leader's memory.
+    StoreForgetsKeysAtATakeover,
+    /// So a retry is taken for the repeat of a change that was never made.
+    StoreKeepsTheKeysOfAFailedCommit,
+    ARetryHasANewKey,
+    /// So a deposed leader's commits are written.
+    StoreIgnoresTheEpoch,
+    /// So neither the store nor a node can tell a deposed leader from the new one.
+    ATakeoverKeepsTheEpoch,
+    /// So after a restart it accepts a deposed leader.
+    CranedForgetsTheEpoch,
     /// Lookups miss the last commit, so they are older than the event loop allows for.
     LookupsLagBehindCommits,
     CranedForgetsItsSpool,

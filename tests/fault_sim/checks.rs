@@ -10,7 +10,8 @@ use crane_model::node::NodeName;
 use crane_model::step::{Step, StepKey, StepRole};
 use crane_model::wire::{StepAction, StepCommand, ToNode};
 
-use crate::invariant::Invariant::*;
+use crate::invariant::Invariant::{self, *};
+use crate::state::{ControllerId, Wire, names};
 use crate::store::{JobHashes, hash, host_identity};
 use crate::users::ROOT;
 use crate::world::{World, clock};
@@ -30,10 +31,16 @@ impl World {
         self.require(NothingIsRevealedEarly, holds, format_args!("{key:?} was acknowledged"));
     }
 
-    /// For a frame that the controller has just sent.
-    pub(crate) fn check_order_is_stored(&mut self, node: usize, frame: &ToNode) {
+    /// What a controller breaks by revealing something that it has not stored as the leader.
+    pub(crate) fn invariant_of_revealing(&self, id: ControllerId) -> Invariant {
+        if id == self.leader { NothingIsRevealedEarly } else { ADeposedLeaderDecidesNothing }
+    }
+
+    /// For a frame that a controller has just sent.
+    pub(crate) fn check_order_is_stored(&mut self, wire: usize, frame: &ToNode) {
         let ToNode::Order(StepCommand { step: key, action }) = frame else { return };
-        let records = self.store.records();
+        let Wire { node, controller, .. } = self.wires[wire];
+        let records = self.controllers[&controller].known.records();
         let step = records.steps.get(key);
         let mut parts = step.into_iter().flat_map(|step| &step.parts);
         let part = parts.find(|part| part.share.node == self.nodes[node].name);
@@ -49,7 +56,17 @@ impl World {
         };
         drop(records);
         let how = format_args!("{key:?} was sent {}", action.name());
-        self.require(NothingIsRevealedEarly, holds, how);
+        self.require(self.invariant_of_revealing(controller), holds, how);
+    }
+
+    /// For a craned that has accepted a controller's welcome, and will now take its orders.
+    pub(crate) fn check_registration(&mut self, node: usize) {
+        let Some(wire) = self.nodes[node].wire else { return };
+        let (controller, newest) =
+            (self.wires[wire].controller, self.nodes[node].newest_controller);
+        let how = format_args!("a node went from controller {newest} to {controller}");
+        self.require(NoNodeReturnsToADeposedLeader, controller >= newest, how);
+        self.nodes[node].newest_controller = controller.max(newest);
     }
 
     /// For a frame that has reached a running craned.
@@ -68,27 +85,28 @@ impl World {
     pub(crate) fn check_that_nothing_is_dropped(&mut self) {
         let closed = self.flush_wires();
         self.require(AFailedCommitDropsNothing, closed == 0, format_args!("{closed} links closed"));
-        let holds = self.store.records().loads == self.controller_starts;
+        let holds = self.store.records().loads == self.leader;
         self.require(AFailedCommitDropsNothing, holds, format_args!("the jobs were loaded again"));
     }
 
     /// After an undo.
-    pub(crate) fn check_core_against_store(&mut self) {
-        let cluster = self.controller.as_ref().unwrap().parts.event_loop.cluster();
+    pub(crate) fn check_core_against_store(&mut self, id: ControllerId) {
+        let store = self.controllers[&id].known.clone();
+        let cluster = self.controllers[&id].parts.event_loop.cluster();
         let jobs: JobHashes = cluster.unfinished().map(|job| (job.id, hash(&job))).collect();
         let steps = Vec::from_iter(jobs.keys().flat_map(|job| cluster.steps(*job)).cloned());
         let nodes = cluster.report(clock().wall).nodes;
-        let stored = self.store.records().states.last().cloned().unwrap();
+        let stored = store.records().states.last().cloned().unwrap();
         let how = format_args!("the core has {jobs:?}, and the store {stored:?}");
         self.require(TheCoreMatchesTheStore, jobs == stored, how);
 
-        let mut stored = Vec::from_iter(self.store.records().steps.values().cloned());
+        let mut stored = Vec::from_iter(store.records().steps.values().cloned());
         stored.retain(|step| step.outcome.is_none());
         let how = format_args!("the core has {steps:?}, and the store {stored:?}");
         self.require(TheCoreMatchesTheStore, steps == stored, how);
 
         for node in nodes {
-            let records = self.store.records();
+            let records = store.records();
             let shares = records.running_jobs().flat_map(Job::allocations);
             let cpus: u32 =
                 shares.filter(|it| it.node == node.name).map(|it| it.resources.cpus).sum();
@@ -101,11 +119,11 @@ impl World {
     }
 
     /// While no commit is under way.
-    pub(crate) fn check_authentication(&mut self) {
-        let snapshot = self.controller.as_ref().unwrap().parts.handle.snapshot.clone();
+    pub(crate) fn check_authentication(&mut self, id: ControllerId) {
+        let store = self.controllers[&id].known.clone();
+        let snapshot = self.controllers[&id].parts.handle.snapshot.clone();
         for node in Vec::from_iter(self.nodes.iter().map(|node| node.name.clone())) {
-            let has_job =
-                self.store.records().running_jobs().any(|job| job.nodes().0.contains(&node));
+            let has_job = store.records().running_jobs().any(|job| job.nodes().0.contains(&node));
             let caller = snapshot.authenticate_forwarded_user(&host_identity(&node), ROOT);
             let how = format_args!("{node} got {caller:?}");
             self.require(AuthenticationMatchesTheStore, caller.is_ok() == has_job, how);
@@ -128,8 +146,9 @@ impl World {
             let primary = first.steps.get(&job.step_key(job.primary_step()))?;
             Some(primary.timers.elapsed(self.now))
         });
+        let job = self.store.records().runs.get(&(step.job, step.run)).cloned();
         let holds = job_clock.is_none_or(|truth| elapsed <= truth)
-            || self.truth.maybe_suspended.contains(&step.job);
+            || job.is_some_and(|job| names(&self.truth.maybe_suspended, &job));
         self.require(NoWarningIsEarly, holds, format_args!("{step:?} leads {job_clock:?}"));
     }
 
@@ -183,12 +202,7 @@ impl World {
             let holds = !runs.contains_key(&(job, run + 1));
             self.require(NoRunFollowsACancel, holds, format_args!("job {job} ran again"));
         }
-        let limit_changes = self.store.records().limit_changes.clone();
-        for (job, made) in limit_changes {
-            let holds = self.truth.limit_changes.get(&job).is_some_and(|asked| made <= *asked);
-            let how = format_args!("job {job}'s limit was changed {made} times");
-            self.require(AKeyedChangeAppliesOnce, holds, how);
-        }
+        self.check_that_changes_applied_once();
         runs.values().for_each(|job| self.check_result(job));
         let rewritten = self.store.records().rewritten;
         let how = format_args!("{rewritten:?} changed after it had ended");
@@ -199,7 +213,7 @@ impl World {
         }
         self.require(EverythingEnds, self.calls.is_empty(), format_args!("a call has no answer"));
 
-        let cluster = self.controller.as_ref().unwrap().parts.event_loop.cluster();
+        let cluster = self.controllers[&self.leader].parts.event_loop.cluster();
         for (index, node) in cluster.report(clock().wall).nodes.into_iter().enumerate() {
             let (spool, steps) = (self.nodes[index].spool.len(), self.nodes[index].steps.len());
             let is_idle = node.connected && node.outage.is_none() && !node.clearing;
@@ -239,7 +253,7 @@ impl World {
             EndReason::TimeLimit => ("runs that timed out", true),
             EndReason::Preempted => ("runs preempted", job.partition() == "low"),
             EndReason::Requeued => ("runs requeued", outcome.requeued),
-            EndReason::Cancelled => ("runs cancelled", truth.maybe_cancelled.contains(&job.id)),
+            EndReason::Cancelled => ("runs cancelled", names(&truth.maybe_cancelled, job)),
             EndReason::SupervisorLost => {
                 ("runs that lost a supervisor", truth.orphaned.contains(&step))
             }

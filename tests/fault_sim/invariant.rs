@@ -4,7 +4,10 @@
 pub(crate) enum Invariant {
     NoJobIsLost,
     ASubmissionMakesOneJob,
-    AKeyedChangeAppliesOnce,
+    /// However often it is sent, all that it changes is in one commit, and no job is changed twice.
+    AKeyedChangeAppliesOnce(ChangeKind),
+    /// Also when the answer only says that an earlier try had made it.
+    AnAcknowledgedChangeIsStored,
     ARunStartsAtMostOnce,
     /// Except on a node that was marked as lost, which then takes no work until it is clean.
     NoProcessOutlivesItsJob,
@@ -29,6 +32,20 @@ pub(crate) enum Invariant {
     RequestsSeeEndedJobs,
     /// A node may speak for a user exactly while the store has a job of that user's running there.
     AuthenticationMatchesTheStore,
+    /// Whatever a deposed leader orders, or shows to a read, was on disk before the takeover.
+    ADeposedLeaderDecidesNothing,
+    /// Once a node has registered with a leader, it takes no order from an earlier one until it reboots.
+    NoNodeReturnsToADeposedLeader,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum ChangeKind {
+    /// Such as `TimeLimit+=`.
+    Limit,
+    Requeue,
+    /// Any change to several jobs, or to an array's tasks.
+    Bulk,
+    Other,
 }
 
 /// With a description.

@@ -1,15 +1,16 @@
 //! A seeded simulation of faults. Each seed is 20 simulated seconds of random faults, and then a
 //! quiet period in which all work must finish.
 //!
-//! The controller's event loop, committer, links and core are real, and so are craned's reconciler
-//! and the supervisors' timers. The store, the network, the processes and the users are simulated.
-//! [`invariant`] lists what must hold, and [`checks`] tests it.
+//! Each controller's event loop, committer, links and core are real, and so are craned's reconciler
+//! and the supervisors' timers. The store, the lease, the network, the processes and the users are
+//! simulated. [`invariant`] lists what must hold, and [`checks`] and [`changes`] test it.
 //!
 //! `FAULT_SIM_SEEDS=N` sets how many seeds are run. `FAULT_SIM_SEED=N` replays one, and prints
 //! everything that happens in it.
 #![cfg(test)]
 
 mod bug;
+mod changes;
 mod checks;
 mod controller;
 mod invariant;
@@ -20,6 +21,7 @@ mod scenario;
 mod state;
 mod store;
 mod supervisor;
+mod takeover;
 mod users;
 mod world;
 
@@ -30,7 +32,7 @@ use std::sync::mpsc::channel;
 use std::thread;
 
 use self::bug::Bug;
-use self::invariant::Invariant;
+use self::invariant::{ChangeKind, Invariant};
 use self::world::{Counts, World};
 
 const QUICK_SEEDS: u64 = 200;
@@ -80,9 +82,17 @@ fn every_invariant_holds() {
         "undos of several batches",
         "commits that failed but were written",
         "commits whose outcome was in doubt",
-        "kills of the controller with batches in flight",
+        "kills of the leader with batches in flight",
         "lookups that went stale",
-        "changes recognised as repeats",
+        "changes of a limit recognised as repeats",
+        "requeues recognised as repeats",
+        "bulk changes recognised as repeats",
+        "changes recognised as repeats after a takeover",
+        "takeovers from a running leader with batches in flight",
+        "commits that were fenced off",
+        "orders taken from a deposed leader",
+        "deposed leaders refused by a node",
+        "calls answered by a deposed leader",
         "reads answered while the store was full",
     ] {
         assert!(counts.contains_key(case), "there were no {case}");
@@ -112,7 +122,17 @@ fn planted_bugs_are_found() {
         (Bug::StoreDeniesAWrittenCommit, Invariant::TheCoreMatchesTheStore),
         (Bug::AFailedCommitClosesLinks, Invariant::AFailedCommitDropsNothing),
         (Bug::StoreForgetsKeys, Invariant::ASubmissionMakesOneJob),
-        (Bug::StoreForgetsKeys, Invariant::AKeyedChangeAppliesOnce),
+        (Bug::StoreForgetsKeys, Invariant::AKeyedChangeAppliesOnce(ChangeKind::Limit)),
+        (Bug::StoreForgetsKeys, Invariant::AKeyedChangeAppliesOnce(ChangeKind::Requeue)),
+        (Bug::StoreForgetsKeys, Invariant::AKeyedChangeAppliesOnce(ChangeKind::Bulk)),
+        (Bug::StoreForgetsKeysAtATakeover, Invariant::AKeyedChangeAppliesOnce(ChangeKind::Limit)),
+        (Bug::ARetryHasANewKey, Invariant::AKeyedChangeAppliesOnce(ChangeKind::Bulk)),
+        (Bug::StoreKeepsTheKeysOfAFailedCommit, Invariant::AnAcknowledgedChangeIsStored),
+        (Bug::StoreAnswersBeforeItWrites, Invariant::AnAcknowledgedChangeIsStored),
+        (Bug::StoreIgnoresTheEpoch, Invariant::ADeposedLeaderDecidesNothing),
+        (Bug::StoreIgnoresTheEpoch, Invariant::NoJobIsLost),
+        (Bug::ATakeoverKeepsTheEpoch, Invariant::NoNodeReturnsToADeposedLeader),
+        (Bug::CranedForgetsTheEpoch, Invariant::NoNodeReturnsToADeposedLeader),
         (Bug::LookupsLagBehindCommits, Invariant::ASubmissionMakesOneJob),
         (Bug::LookupsLagBehindCommits, Invariant::RequestsSeeEndedJobs),
         (Bug::CranedForgetsItsSpool, Invariant::ARunStartsAtMostOnce),

@@ -23,6 +23,9 @@ impl World {
         if self.bug == Some(Bug::CranedForgetsItsSpool) {
             host.spool.clear();
         }
+        if self.bug == Some(Bug::CranedForgetsTheEpoch) {
+            host.store_epoch.epoch = 0;
+        }
         let boot = if self.bug == Some(Bug::RebootKeepsTheBootId) { 0 } else { host.boots };
         let held: Vec<StepKey> = host.spool.keys().copied().collect();
         let (name, boot) = (host.name.clone(), boot.to_string());
@@ -79,6 +82,7 @@ impl World {
         let (host, rng) = (&mut self.nodes[node], &mut self.rng);
         self.truth.failed_nodes.insert(host.name.clone());
         host.boots += 1;
+        host.newest_controller = 0;
         host.steps.clear();
         host.spool.retain(|_, entry| {
             entry.is_from_earlier_boot = true;
@@ -125,12 +129,16 @@ impl World {
                 self.send_to_controller(wire, Some(frame.clone()));
             }),
             Effect::Disconnect(why) => {
+                if host.wire.is_some_and(|it| self.wires[it].controller < host.newest_controller) {
+                    self.count("deposed leaders refused by a node", ());
+                }
                 self.count("disconnections by craned", why);
                 self.redial(node);
             }
             Effect::PersistEpoch(store_epoch) => {
                 host.store_epoch = store_epoch;
                 let ended = hooks.clone().into_iter().filter(|(_, has_ended)| *has_ended);
+                self.check_registration(node);
                 ended.for_each(|(key, _)| self.end_hook_soon(node, key));
             }
             Effect::Spawn(frame) if is_spool_full => {

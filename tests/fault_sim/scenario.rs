@@ -41,8 +41,8 @@ impl World {
 
     fn inject_fault(&mut self) {
         let node = self.rng.in_range(0..self.nodes.len() as u64) as usize;
-        match self.rng.in_range(0..17) {
-            0..2 => self.kill_controller(),
+        match self.rng.in_range(0..21) {
+            0..2 => self.kill_controller(self.leader),
             2..7 => self.kill_craned(node),
             7..10 => self.break_wire(node),
             10..12 => self.partition(node),
@@ -53,6 +53,8 @@ impl World {
                 self.count("times that the store was full", outage);
                 self.store_full_until = self.now + outage;
             }
+            16..18 => self.pause_leader(),
+            18..20 => self.cut_leader_off_from_store(),
             _ => {
                 let step = SignedDuration::from_secs(self.rng.pick(&[-3600, -5, 5, 3600]));
                 self.count("steps of the wall clock", step);

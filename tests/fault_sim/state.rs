@@ -7,15 +7,27 @@ use std::time::Duration;
 use crane_craned::testing::Reconciler;
 use crane_ctld::testing::runtime::{Connection, Message, Parts};
 use crane_model::api::ApiError;
-use crane_model::job::JobId;
+use crane_model::job::{Job, JobId};
 use crane_model::node::{Capabilities, HookKey, NodeName};
 use crane_model::step::StepKey;
 use crane_model::warnings::Timers;
 use crane_model::wire::{Frame, StepStatus, StoreEpoch, ToNode};
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use crate::invariant::ChangeKind;
+use crate::store::SimStore;
+
+/// Numbers the controllers in the order in which they took over, from 1.
+pub(crate) type ControllerId = u64;
+
+/// A controller that believes that it leads.
 pub(crate) struct Controller {
     pub parts: Parts,
+    /// The store or, once this controller has been deposed, a copy of the store as it then was.
+    pub known: SimStore,
+    pub paused_until: Duration,
+    /// When it can reach the store again.
+    pub cut_off_until: Duration,
     /// Messages that the event loop has yet to take.
     pub arrived: Vec<Message>,
     /// When the event loop next runs.
@@ -24,11 +36,28 @@ pub(crate) struct Controller {
     pub is_committing: bool,
 }
 
+impl Controller {
+    pub(crate) fn new(parts: Parts, known: SimStore) -> Self {
+        Self {
+            parts,
+            known,
+            paused_until: Duration::ZERO,
+            cut_off_until: Duration::ZERO,
+            arrived: Vec::new(),
+            wake: None,
+            is_committing: false,
+        }
+    }
+}
+
 type FramesToNode = UnboundedReceiver<Result<Frame<ToNode>, ApiError>>;
 
-/// One connection between a node and the controller.
+/// One connection between a node and a controller.
 pub(crate) struct Wire {
     pub node: usize,
+    pub controller: ControllerId,
+    /// Until then the controller is paused, and no frame passes in either direction.
+    pub stalled_until: Duration,
     /// Whether the controller is reading it.
     pub is_served: bool,
     /// From when the node registers: the controller's name for it, and the frames that it sends.
@@ -49,6 +78,8 @@ pub(crate) struct Node {
     /// Each step that has processes here.
     pub steps: BTreeMap<StepKey, Supervisor>,
     pub store_epoch: StoreEpoch,
+    /// The newest controller that the node has registered with since it booted.
+    pub newest_controller: ControllerId,
     pub craned: Option<Craned>,
     /// How many craneds have died.
     pub deaths: u64,
@@ -67,6 +98,7 @@ impl Node {
             spool: BTreeMap::new(),
             steps: BTreeMap::new(),
             store_epoch: StoreEpoch::default(),
+            newest_controller: 0,
             craned: None,
             deaths: 0,
             last_order: Duration::ZERO,
@@ -108,11 +140,11 @@ pub(crate) struct GroundTruth {
     pub acknowledged: Vec<(OsString, StepKey)>,
     /// With the run that was cancelled.
     pub cancelled: BTreeSet<(JobId, u32)>,
-    /// These were asked for, and the answer may have been lost.
+    /// These jobs and arrays were asked for, and the answer may have been lost.
     pub maybe_cancelled: BTreeSet<JobId>,
     pub maybe_suspended: BTreeSet<JobId>,
-    /// How many changes of each job's limit were asked for, not counting retries.
-    pub limit_changes: BTreeMap<JobId, usize>,
+    /// Each change that was asked for, by the admin who asked.
+    pub changes: BTreeMap<u32, ChangeKind>,
     /// Rebooted, set down, downgraded, or with a full spool.
     pub failed_nodes: BTreeSet<NodeName>,
     pub exited: BTreeSet<StepKey>,
@@ -120,4 +152,9 @@ pub(crate) struct GroundTruth {
     pub orphaned: BTreeSet<StepKey>,
     /// With the node's index.
     pub started: BTreeSet<(usize, StepKey)>,
+}
+
+/// Whether `ids` has the job's id, or its array's.
+pub(crate) fn names(ids: &BTreeSet<JobId>, job: &Job) -> bool {
+    ids.contains(&job.id) || ids.contains(&job.array_job_id())
 }

@@ -1,4 +1,4 @@
-//! A store in memory, whose commits can be made to fail.
+//! A store in memory, whose commits can be made to fail. It takes them only from the newest epoch.
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Result, bail, ensure};
 use crane_ctld::testing::core::{Snapshot, StoredJob};
-use crane_ctld::testing::store::{Batch, Cursor, Fenced, History, Page, Store};
+use crane_ctld::testing::store::{Batch, Cursor, Fenced, History, Page, Store, Submission};
 use crane_model::api::{JobQuery, SubmissionKey};
 use crane_model::job::{EventKind, Job, JobId, Payload, PayloadRef};
 use crane_model::node::{HostIdentity, HostRole, JoinedHost, NodeName, NodeRecord};
@@ -29,9 +29,20 @@ pub(crate) enum CommitFault {
 }
 
 #[derive(Clone)]
-pub(crate) struct SimStore(Arc<Mutex<Records>>);
+pub(crate) struct SimStore {
+    records: Arc<Mutex<Records>>,
+    /// That of the controller which writes through this handle.
+    epoch: u64,
+}
 
-#[derive(Default)]
+#[derive(Clone, Copy)]
+pub(crate) struct GrantedKey {
+    step: StepKey,
+    batch: u64,
+    epoch: u64,
+}
+
+#[derive(Clone, Default)]
 pub(crate) struct Records {
     /// For the next commit that has something to write, which takes it.
     pub fault: Option<CommitFault>,
@@ -40,9 +51,9 @@ pub(crate) struct Records {
     pub runs: BTreeMap<(JobId, u32), Job>,
     pub steps: BTreeMap<StepKey, Step>,
     pub nodes: BTreeMap<NodeName, NodeRecord>,
-    /// With the batch that granted each.
-    pub keys: HashMap<SubmissionKey, (StepKey, u64)>,
-    pub limit_changes: BTreeMap<JobId, usize>,
+    pub keys: HashMap<SubmissionKey, GrantedKey>,
+    /// The changes in jobs' histories, by the user who made them. Each has its commit's index in `states`.
+    pub changes: BTreeMap<u32, Vec<(usize, JobId)>>,
     /// An ended run that a later commit wrote differently.
     pub rewritten: Option<(JobId, u32)>,
     /// The unfinished jobs at the start, and after each commit.
@@ -73,11 +84,37 @@ impl SimStore {
     /// `hosts` have joined the cluster.
     pub(crate) fn new(hosts: Vec<NodeName>) -> Self {
         let states = vec![JobHashes::new()];
-        Self(Arc::new(Mutex::new(Records { hosts, states, ..Records::default() })))
+        Self::holding(Records { hosts, states, ..Records::default() })
+    }
+
+    fn holding(records: Records) -> Self {
+        Self { records: Arc::new(Mutex::new(records)), epoch: 0 }
+    }
+
+    /// Later commits leave the copy as it is.
+    pub(crate) fn copy(&self) -> Self {
+        Self::holding(self.records().clone())
+    }
+
+    /// Begins a new epoch, and returns the handle for its controller.
+    pub(crate) fn take_over(&self) -> Self {
+        let mut records = self.records();
+        if records.epoch == 0 || records.bug != Some(Bug::ATakeoverKeepsTheEpoch) {
+            records.epoch += 1;
+        }
+        Self { records: self.records.clone(), epoch: records.epoch }
     }
 
     pub(crate) fn records(&self) -> MutexGuard<'_, Records> {
-        self.0.lock().unwrap()
+        self.records.lock().unwrap()
+    }
+
+    /// The records, unless another controller has taken over.
+    fn lock_epoch(&self) -> Result<MutexGuard<'_, Records>> {
+        let records = self.records();
+        let is_ignored = records.bug == Some(Bug::StoreIgnoresTheEpoch);
+        ensure!(records.epoch == self.epoch || is_ignored, Fenced);
+        Ok(records)
     }
 
     /// Each job's last run.
@@ -96,7 +133,17 @@ impl Records {
         self.runs.values().filter(|job| job.run().is_some() && job.outcome().is_none())
     }
 
-    fn write(&mut self, Batch { number, effects, submissions }: &Batch<'_>) {
+    pub(crate) fn is_from_earlier_epoch(&self, key: SubmissionKey) -> bool {
+        self.keys.get(&key).is_some_and(|granted| granted.epoch < self.epoch)
+    }
+
+    fn write_keys(&mut self, &Batch { number: batch, submissions, .. }: &Batch<'_>) {
+        for &Submission { key, step, .. } in submissions {
+            self.keys.insert(key, GrantedKey { step, batch, epoch: self.epoch });
+        }
+    }
+
+    fn write(&mut self, batch @ Batch { number, effects, .. }: &Batch<'_>) {
         let mut state = self.states[self.states.len() - 1].clone();
         self.previous_runs.clear();
         for job in &effects.jobs {
@@ -114,10 +161,17 @@ impl Records {
         self.states.push(state);
         self.steps.extend(effects.steps.iter().map(|step| (step.key, Step::clone(step))));
         self.nodes.extend(effects.nodes.iter().map(|node| (node.name.clone(), node.clone())));
-        self.keys.extend(submissions.iter().map(|one| (one.key, (one.step, *number))));
+        self.write_keys(batch);
         for (job, event) in &effects.events {
-            if matches!(event.kind, EventKind::LimitChanged { .. }) {
-                *self.limit_changes.entry(*job).or_default() += 1;
+            if let EventKind::LimitChanged { by, .. }
+            | EventKind::RequeueAsked { by }
+            | EventKind::Cancelled { by, .. }
+            | EventKind::Held { by }
+            | EventKind::Released { by }
+            | EventKind::Suspended { by }
+            | EventKind::Resumed { by } = event.kind
+            {
+                self.changes.entry(by).or_default().push((self.states.len() - 1, *job));
             }
         }
         self.last_batch = *number;
@@ -130,11 +184,8 @@ fn round_trip<'a, T: Message + 'a>(records: impl Iterator<Item = &'a T>) -> Vec<
 }
 
 impl Store for SimStore {
-    /// Each controller asks once.
     fn epoch(&self) -> StoreEpoch {
-        let mut records = self.records();
-        records.epoch += 1;
-        StoreEpoch { store: 1, epoch: records.epoch }
+        StoreEpoch { store: 1, epoch: self.epoch }
     }
 
     fn last_batch(&self) -> u64 {
@@ -169,10 +220,15 @@ impl Store for SimStore {
         if batch.is_empty() {
             return Ok(());
         }
-        let mut records = self.records();
+        let mut records = self.lock_epoch()?;
         let fault = records.fault.take();
         match fault {
-            Some(CommitFault::NotWritten) => bail!("nothing was written"),
+            Some(CommitFault::NotWritten) => {
+                if records.bug == Some(Bug::StoreKeepsTheKeysOfAFailedCommit) {
+                    records.write_keys(&batch);
+                }
+                bail!("nothing was written")
+            }
             Some(CommitFault::KilledBeforeWrite) => {
                 ensure!(records.bug == Some(Bug::StoreAnswersBeforeItWrites), Fenced);
                 return Ok(());
@@ -185,7 +241,7 @@ impl Store for SimStore {
     }
 
     fn was_written(&mut self, batch: u64) -> Result<bool> {
-        let records = self.records();
+        let records = self.lock_epoch()?;
         ensure!(!records.cannot_tell, "the store cannot tell");
         Ok(records.last_batch >= batch && records.bug != Some(Bug::StoreDeniesAWrittenCommit))
     }
@@ -217,11 +273,12 @@ impl History for SimStore {
 
     fn submitted(&self, key: SubmissionKey) -> Result<Option<StepKey>> {
         let records = self.records();
-        let visible = records.keys.get(&key).filter(|(_, batch)| match records.bug {
+        let visible = records.keys.get(&key).filter(|granted| match records.bug {
             Some(Bug::StoreForgetsKeys) => false,
-            Some(Bug::LookupsLagBehindCommits) => *batch < records.last_batch,
+            Some(Bug::LookupsLagBehindCommits) => granted.batch < records.last_batch,
+            Some(Bug::StoreForgetsKeysAtATakeover) => !records.is_from_earlier_epoch(key),
             _ => true,
         });
-        Ok(visible.map(|(step, _)| *step))
+        Ok(visible.map(|granted| granted.step))
     }
 }

@@ -9,8 +9,7 @@ use std::time::Duration;
 use crane_ctld::testing::runtime::{Handle, Work};
 use crane_ctld::testing::store::Digested;
 use crane_model::api::{
-    Accepted, ApiError, Change, ChangeRequest, Changed, ErrorCode, LimitChange, NodeChange,
-    NodeUpdate, SubmissionKey,
+    Accepted, ApiError, Change, ErrorCode, NodeChange, NodeUpdate, SubmissionKey,
 };
 use crane_model::job::{Job, JobId, JobSpec, JobState, Payload, RequeuePolicy, TimeLimit, User};
 use crane_model::resources::TaskGeometry;
@@ -19,11 +18,12 @@ use crane_model::text::HostList;
 use crane_model::warnings::SignalSpec;
 
 use crate::invariant::Invariant;
+use crate::state::ControllerId;
 use crate::store::{JobHashes, hash};
 use crate::world::{Call, World};
 
 pub(crate) const ROOT: User = User { uid: 0, gid: 0 };
-const RETRY_AFTER: Duration = Duration::from_millis(700);
+pub(crate) const RETRY_AFTER: Duration = Duration::from_millis(700);
 
 /// The spec's name is unique to the submission.
 #[derive(Clone)]
@@ -36,38 +36,53 @@ struct Submission {
 
 impl World {
     /// `then` is given `None` if there is no controller, or if it dies before it answers.
-    fn call<T: 'static>(
+    pub(crate) fn call<T: 'static>(
         &mut self,
+        controller: Option<ControllerId>,
         request: impl AsyncFnOnce(Handle) -> T + 'static,
         then: impl FnOnce(&mut Self, Option<T>) + 'static,
     ) {
-        let Some(controller) = &self.controller else { return then(self, None) };
-        let (handle, answer) = (controller.parts.handle.clone(), Rc::new(Cell::new(None)));
+        let Some(controller) = controller else { return then(self, None) };
+        let handle = self.controllers[&controller].parts.handle.clone();
+        let answer = Rc::new(Cell::new(None));
         let slot = answer.clone();
         self.calls.push(Call {
+            controller,
             future: Box::pin(async move { slot.set(Some(request(handle).await)) }),
-            then: Box::new(move |world| then(world, answer.take())),
+            then: Box::new(move |world| {
+                let answer = answer.take();
+                if answer.is_some() && controller != world.leader {
+                    world.count("calls answered by a deposed leader", controller);
+                }
+                then(world, answer)
+            }),
         });
-        self.wake_threads();
+        self.wake_threads(controller);
     }
 
     pub(crate) fn poll_calls(&mut self) {
         let mut context = Context::from_waker(Waker::noop());
-        let is_answered = |call: &mut Call| call.future.as_mut().poll(&mut context).is_ready();
+        let paused =
+            Vec::from_iter(self.controllers.keys().copied().filter(|id| self.is_paused(*id)));
+        let is_answered = |call: &mut Call| {
+            !paused.contains(&call.controller) && call.future.as_mut().poll(&mut context).is_ready()
+        };
         for call in Vec::from_iter(self.calls.extract_if(.., is_answered)) {
             (call.then)(self);
         }
     }
 
     /// The controller has died. Answers that it had sent still arrive.
-    pub(crate) fn abandon_calls(&mut self) {
+    pub(crate) fn abandon_calls(&mut self, controller: ControllerId) {
         self.poll_calls();
-        std::mem::take(&mut self.calls).into_iter().for_each(|call| (call.then)(self));
+        for call in Vec::from_iter(self.calls.extract_if(.., |it| it.controller == controller)) {
+            (call.then)(self);
+        }
     }
 
     /// Whether the client must try again: it got no answer, the store failed, or the answer is
     /// lost on its way.
-    fn needs_retry<T>(&mut self, answer: &Option<Result<T, ApiError>>) -> bool {
+    pub(crate) fn needs_retry<T>(&mut self, answer: &Option<Result<T, ApiError>>) -> bool {
         match answer {
             None => true,
             Some(Err(error)) => error.code == ErrorCode::StoreFailure,
@@ -75,16 +90,16 @@ impl World {
         }
     }
 
-    /// Sends a request now and sometimes, as if the connection had broken, again very soon.
-    fn send_once_or_twice(&mut self, send: impl FnOnce(&mut Self) + Clone + 'static) {
+    /// Sends a request now and sometimes again, as if the connection had broken or timed out.
+    pub(crate) fn send_once_or_twice(&mut self, send: impl FnOnce(&mut Self) + Clone + 'static) {
         if self.fault_chance(4) {
-            let soon = self.rng.millis(0..20);
-            self.after(soon, send.clone());
+            let wait = if self.rng.one_in(3) { self.outage() } else { self.rng.millis(0..20) };
+            self.after(wait, send.clone());
         }
         send(self);
     }
 
-    fn new_key(&mut self) -> SubmissionKey {
+    pub(crate) fn new_key(&mut self) -> SubmissionKey {
         SubmissionKey(u128::from(self.rng.in_range(0..u64::MAX)).to_le_bytes())
     }
 
@@ -125,13 +140,20 @@ impl World {
             }
         };
         let payload = Digested::new(Payload::default());
+        let controller = self.some_controller();
         self.call(
+            controller,
             async move |handle| handle.submit(ROOT.into(), key, work, payload).await,
-            |world, answer| world.submitted(submission, answer),
+            move |world, answer| world.submitted(controller, submission, answer),
         );
     }
 
-    fn submitted(&mut self, submission: Submission, answer: Option<Result<Accepted, ApiError>>) {
+    fn submitted(
+        &mut self,
+        controller: Option<ControllerId>,
+        submission: Submission,
+        answer: Option<Result<Accepted, ApiError>>,
+    ) {
         let Submission { key, spec, parent } = &submission;
         match &answer {
             Some(Ok(Accepted { step, .. })) => {
@@ -142,8 +164,11 @@ impl World {
             }
             Some(Err(error)) => {
                 self.count("submissions refused", error);
-                // Every job is valid, and depends only on jobs that the store already had.
-                let holds = parent.is_some() || error.code == ErrorCode::StoreFailure;
+                // Every job is valid, and depends only on jobs that the store already had. A
+                // deposed leader does not know the jobs that its successor has accepted.
+                let holds = parent.is_some()
+                    || error.code == ErrorCode::StoreFailure
+                    || controller != Some(self.leader);
                 self.require(Invariant::RequestsSeeEndedJobs, holds, format_args!("{error}"));
             }
             None => {}
@@ -157,27 +182,19 @@ impl World {
     /// Does something to a job, to a node or to the configuration.
     pub(crate) fn change_something(&mut self) {
         let Some(job) = self.some_job() else { return };
-        let change = match self.rng.in_range(0..17) {
-            0..4 => return self.submit_new(JobSpec::default(), Some(job.id)),
-            4..6 => Change::Cancel { graceful: self.rng.one_in(2) },
-            6..8 => Change::Limit(LimitChange::Extend(self.rng.pick(&[2, 200]))),
-            8..10 => {
-                Change::Limit(LimitChange::Set(TimeLimit::Seconds(self.rng.pick(&[1, 15, 200]))))
-            }
-            10..13 => Change::Requeue { hold: self.rng.one_in(4) },
-            13..15 if job.state() == JobState::Suspended => Change::Resume,
-            13..15 => Change::Suspend,
-            15 => return self.reconfigure(),
+        match self.rng.in_range(0..18) {
+            0..4 => self.submit_new(JobSpec::default(), Some(job.id)),
+            4..16 => self.change_some_jobs(job),
+            16 => self.reconfigure(),
             _ => {
                 let node = self.rng.pick(&self.config.nodes).name;
                 let change = self.rng.pick(&[NodeChange::Down, NodeChange::Drain]);
                 self.truth.failed_nodes.extend((change == NodeChange::Down).then(|| node.clone()));
                 let outage = self.outage();
                 self.after(outage, |world| world.update_nodes("ALL", NodeChange::Resume));
-                return self.update_nodes(node.as_str(), change);
+                self.update_nodes(node.as_str(), change);
             }
-        };
-        self.change_job(job.id, change);
+        }
     }
 
     /// Resumes every node and job, and releases every hold, so that all work can finish.
@@ -193,58 +210,11 @@ impl World {
     }
 
     /// Usually one that is running.
-    fn some_job(&mut self) -> Option<Job> {
+    pub(crate) fn some_job(&mut self) -> Option<Job> {
         let (running, others): (Vec<_>, Vec<_>) = (self.store.jobs().into_iter())
             .partition(|job| job.run().is_some() && job.outcome().is_none());
         let jobs = if running.is_empty() || self.rng.one_in(4) { others } else { running };
         (!jobs.is_empty()).then(|| self.rng.pick(&jobs))
-    }
-
-    fn change_job(&mut self, job: JobId, change: Change) {
-        self.count("changes asked for", (job, change));
-        match change {
-            Change::Cancel { .. } => drop(self.truth.maybe_cancelled.insert(job)),
-            Change::Suspend => drop(self.truth.maybe_suspended.insert(job)),
-            Change::Limit(_) => *self.truth.limit_changes.entry(job).or_default() += 1,
-            _ => {}
-        }
-        let key = Some(self.new_key()).filter(|_| !self.rng.one_in(3));
-        let request = ChangeRequest { job, change, force: false, key };
-        match key {
-            Some(_) => self.send_once_or_twice(move |world| world.send_change(request)),
-            None => self.send_change(request),
-        }
-    }
-
-    fn send_change(&mut self, request: ChangeRequest) {
-        let sent = request.clone();
-        self.call(
-            async move |handle| handle.change(ROOT.into(), sent).await,
-            move |world, answer| world.changed(request, answer),
-        );
-    }
-
-    fn changed(&mut self, request: ChangeRequest, answer: Option<Result<Changed, ApiError>>) {
-        match (&answer, request.change) {
-            (Some(Ok(Changed { before, notices, .. })), change) => {
-                if matches!(change, Change::Cancel { .. }) {
-                    self.truth.cancelled.insert((before.id, before.restarts));
-                }
-                if notices.iter().any(|notice| notice.contains("an earlier try")) {
-                    self.count("changes recognised as repeats", &request);
-                }
-                request.key.into_iter().for_each(|key| self.check_key_is_stored(key));
-            }
-            // A job can be requeued both while it ends and after.
-            (Some(Err(error)), Change::Requeue { .. }) => {
-                let holds = error.code != ErrorCode::TooLate;
-                self.require(Invariant::RequestsSeeEndedJobs, holds, format_args!("{error}"));
-            }
-            _ => {}
-        }
-        if request.key.is_some() && self.needs_retry(&answer) {
-            self.after(RETRY_AFTER, move |world| world.send_change(request));
-        }
     }
 
     fn update_nodes(&mut self, name: &str, change: NodeChange) {
@@ -254,7 +224,8 @@ impl World {
         let request = async |handle: Handle| {
             handle.mutate(|cluster, now| cluster.update_nodes(ROOT.into(), update, now)).await
         };
-        self.call(request, |_, _| {});
+        let controller = self.some_controller();
+        self.call(controller, request, |_, _| {});
     }
 
     /// The file is unchanged, but the core rebuilds its nodes and its queue all the same.
@@ -264,26 +235,30 @@ impl World {
         let request = async |handle: Handle| {
             handle.mutate(|cluster, now| cluster.reconfigure(ROOT.into(), config, now)).await
         };
-        self.call(request, |_, _| {});
+        let controller = self.some_controller();
+        self.call(controller, request, |_, _| {});
     }
 
-    /// The answer must be a state that the store has had since the read was asked for.
+    /// The answer must be a state that the store has had since the read was asked for. From a
+    /// deposed leader, it may be the state at the takeover.
     pub(crate) fn read_jobs(&mut self) {
-        let first_state = self.store.records().states.len() - 1;
+        let Some(controller) = self.some_controller() else { return };
+        let first_state = self.controllers[&controller].known.records().states.len() - 1;
         let request = async |handle: Handle| {
             handle
                 .read(|cluster| cluster.unfinished().map(|job| (job.id, hash(&job))).collect())
                 .await
         };
-        self.call(request, move |world, answer: Option<JobHashes>| {
+        self.call(Some(controller), request, move |world, answer: Option<JobHashes>| {
             let Some(jobs) = answer else { return };
             world.count("reads answered", &jobs);
             if world.now < world.store_full_until {
                 world.count("reads answered while the store was full", ());
             }
-            let holds = world.store.records().states[first_state..].contains(&jobs);
+            let known = world.controllers.get(&controller).map_or(&world.store, |it| &it.known);
+            let holds = known.records().states[first_state..].contains(&jobs);
             let how = format_args!("a read saw {jobs:?}");
-            world.require(Invariant::NothingIsRevealedEarly, holds, how);
+            world.require(world.invariant_of_revealing(controller), holds, how);
         });
     }
 }

@@ -15,13 +15,15 @@ use jiff::Timestamp;
 use crate::bug::Bug;
 use crate::invariant::{Invariant, Violation};
 use crate::rng::Rng;
-use crate::state::{Controller, GroundTruth, Node, Wire};
+use crate::state::{Controller, ControllerId, GroundTruth, Node, Wire};
 use crate::store::SimStore;
 
 /// No fault begins after this.
 pub(crate) const FAULT_PERIOD: Duration = Duration::from_secs(20);
 /// No run needs so many, unless something repeats for ever.
 const MAX_ACTIONS: u64 = 100_000;
+/// More than any run has changes, each of which is made by an admin of its own.
+const ADMINS: u32 = 1000;
 
 /// Parsing one takes half as long as a run, so they are shared.
 static CONFIGS: LazyLock<Vec<Config>> = LazyLock::new(|| {
@@ -36,7 +38,9 @@ static CONFIGS: LazyLock<Vec<Config>> = LazyLock::new(|| {
              ControllerAddress: localhost\n\
              NodeTimeout: {timeout}\nKillWait: 2\nCraneBaseDir: /dev/null\n{hooks}"
         );
-        Config { trace_records: 0, ..Config::parse(&text, Path::new("/config.yaml")).unwrap() }
+        let mut config = Config::parse(&text, Path::new("/config.yaml")).unwrap();
+        config.access.admins = (1..=ADMINS).collect();
+        Config { trace_records: 0, ..config }
     };
     (0..18).map(config).collect()
 });
@@ -54,8 +58,9 @@ pub(crate) fn clock() -> Now {
 pub(crate) type Counts = BTreeMap<&'static str, u64>;
 type Action = Box<dyn FnOnce(&mut World)>;
 
-/// A request to the controller that has yet to be answered.
+/// A request to a controller that has yet to be answered.
 pub(crate) struct Call {
+    pub controller: ControllerId,
     pub future: Pin<Box<dyn Future<Output = ()>>>,
     /// Runs when the answer comes, or the controller dies.
     pub then: Action,
@@ -68,8 +73,10 @@ pub(crate) struct World {
     pub config: Config,
     pub store: SimStore,
     pub store_full_until: Duration,
-    pub controller: Option<Controller>,
-    pub controller_starts: u64,
+    /// Those that are running. All but the leader have been deposed.
+    pub controllers: BTreeMap<ControllerId, Controller>,
+    /// The controller that took over last. It may be dead.
+    pub leader: ControllerId,
     pub wires: Vec<Wire>,
     pub nodes: Vec<Node>,
     pub calls: Vec<Call>,
@@ -97,8 +104,8 @@ impl World {
             now: Duration::ZERO,
             store: SimStore::new(names().collect()),
             store_full_until: Duration::ZERO,
-            controller: None,
-            controller_starts: 0,
+            controllers: BTreeMap::new(),
+            leader: 0,
             wires: Vec::new(),
             nodes: names().map(Node::new).collect(),
             config,

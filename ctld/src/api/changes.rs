@@ -14,8 +14,8 @@ use jiff::Timestamp;
 
 use super::confirm::{Revision, confirm};
 use super::stored_jobs::first_records;
-use crate::core::{Caller, Cluster, TargetOutcome, UserAction, ended_jobs_needed, summarize};
-use crate::runtime::{Grant, Handle, Keyed};
+use crate::core::{Caller, TargetOutcome, UserAction, summarize};
+use crate::runtime::Handle;
 
 pub(super) async fn change_job(
     event_loop: &Handle,
@@ -41,18 +41,7 @@ pub(super) async fn change_jobs(
     permit: Option<Permit>,
 ) -> Result<BulkChanged, ApiError> {
     let request = Arc::new(request);
-    let mutation = {
-        let request = request.clone();
-        move |cluster: &mut Cluster, stored, now| {
-            let outcomes = cluster.change_jobs(caller, &request, stored, now)?;
-            // If nothing changed the key is not stored, so a retry gets the same errors.
-            let first = outcomes.iter().flatten().flatten().next();
-            let grant = first.map(|applied| Grant { step: applied.step, payload: None });
-            Ok((outcomes, grant))
-        }
-    };
-    let keyed = event_loop.mutate_once(Some(request.key), ended_jobs_needed(&request), mutation);
-    let Keyed::Done(mut outcomes) = keyed.await? else {
+    let Some(mut outcomes) = event_loop.change_jobs(caller, request.clone()).await? else {
         return answer_retry(event_loop, caller, &request).await;
     };
     tell_ended_from_unknown(event_loop, &request.targets, &mut outcomes).await?;

@@ -1,13 +1,15 @@
 //! Submissions and changes of jobs: the requests that carry a key, and may concern ended jobs.
 
+use std::sync::Arc;
+
 use crane_model::api::{
-    Accepted, ApiError, Change, ChangeRequest, Changed, ErrorCode, SubmissionKey,
+    Accepted, ApiError, BulkChange, Change, ChangeRequest, Changed, ErrorCode, SubmissionKey,
 };
 use crane_model::job::{Job, JobId, JobSpec};
 use crane_model::step::{StepKey, StepSpec};
 
 use super::handle::{Grant, Handle, Keyed};
-use crate::core::{Caller, Cluster, Now, UserAction};
+use crate::core::{Caller, Cluster, Now, TargetOutcome, UserAction, ended_jobs_needed};
 use crate::store::Digested;
 
 pub enum Work {
@@ -68,6 +70,26 @@ impl Handle {
             Keyed::Done(changed) => Ok(changed),
             Keyed::Repeated(step) => self.describe_repeated_change(caller, step).await,
         }
+    }
+
+    /// Changes several jobs in one commit. A repeat changes nothing more, and gives `None`.
+    pub async fn change_jobs(
+        &self,
+        caller: Caller,
+        request: Arc<BulkChange>,
+    ) -> Result<Option<Vec<TargetOutcome>>, ApiError> {
+        let (key, jobs) = (request.key, ended_jobs_needed(&request));
+        let change = move |cluster: &mut Cluster, stored, now| {
+            let outcomes = cluster.change_jobs(caller, &request, stored, now)?;
+            // If nothing changed the key is not stored, so a retry gets the same errors.
+            let first = outcomes.iter().flatten().flatten().next();
+            let grant = first.map(|applied| Grant { step: applied.step, payload: None });
+            Ok((outcomes, grant))
+        };
+        Ok(match self.mutate_once(Some(key), jobs, change).await? {
+            Keyed::Done(outcomes) => Some(outcomes),
+            Keyed::Repeated(_) => None,
+        })
     }
 
     /// The first try's batch is on disk by now, so the store shows what that try did.
