@@ -199,6 +199,12 @@ impl ApiClient {
         Ok(ReplyStream(self.0.watch_controllers(pb::Nothing {}).await?.into_inner()))
     }
 
+    /// Returns as soon as the controller's process has the call. The one reply follows when its event
+    /// loop and its store have caught up.
+    pub async fn ping(&mut self) -> Result<ReplyStream<Acknowledgement>, RpcError> {
+        Ok(ReplyStream(self.0.ping(pb::Nothing {}).await?.into_inner()))
+    }
+
     pub async fn remove_hosts(
         &mut self,
         removal: &RemoveHostsRequest,

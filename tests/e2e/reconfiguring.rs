@@ -1,7 +1,7 @@
 //! `ccontrol reconfigure` applies a changed file whole, or not at all.
 
 use crate::checks::{UNTIL_GO, assert_says};
-use crate::harness::{Cluster, wait_until};
+use crate::harness::{Cluster, Hosts, wait_until};
 
 const NODES: &str =
     "CraneBaseDir: .\nKillWait: 2\nNodes:\n  - {name: 'n[1-2]', cpu: 1, memory: 1G}\n";
@@ -129,6 +129,16 @@ fn a_changed_timeout_reaches_a_node_that_is_already_missing() {
     cluster.run("ccontrol update NodeName=n1 State=resume");
     set(0);
     assert_eq!(cluster.run("sleep 6; sinfo -h -n n1 -o %E"), "none");
+}
+
+#[test]
+fn a_caller_who_may_not_reconfigure_learns_nothing_of_the_file() {
+    let hosts = Hosts::on_loopback();
+    let (head, login) = (hosts.on("head"), hosts.join_login("login"));
+    head.run("echo 'NodeTimeout: hidden' >>$CONFIG");
+    assert_says(&head.refuse("ccontrol reconfigure"), &["hidden"]);
+    let said = login.refuse("ccontrol reconfigure");
+    assert!(said.contains("only an admin may reconfigure") && !said.contains("hidden"), "{said}");
 }
 
 #[test]

@@ -20,7 +20,7 @@ use super::certificates::CertificateIssuer;
 use super::queries::JobReply;
 use super::throttle::Throttle;
 use super::{changes, heartbeat, node_link, queries, traces};
-use crate::core::Caller;
+use crate::core::{Caller, UserAction};
 use crate::runtime::{Handle, Work};
 use crate::store::Digested;
 
@@ -203,6 +203,10 @@ impl Service {
     pub(super) async fn reconfigure(&self, identity: &Identity) -> Result<Acknowledgement> {
         let caller = self.authenticator.caller(identity)?;
         let _permit = self.throttle.expensive(identity).await;
+        // An error in the file may quote it, so only an admin's request may have it read.
+        self.event_loop
+            .read(move |cluster| cluster.authorize(caller, UserAction::Reconfigure))
+            .await?;
         let path = self.paths.config().to_owned();
         let loading =
             tokio::task::spawn_blocking(move || Config::load(&path)?.require_known_admins());
@@ -266,6 +270,17 @@ impl Service {
         self.authenticator.check_reader(identity)?;
         let addresses = self.issuer.iter().flat_map(|issuer| issuer.controllers.clone());
         Ok(heartbeat::from_leader(addresses.collect()).map(Ok))
+    }
+
+    /// The one reply comes when the event loop has caught up, and the store has all that it decided.
+    pub(super) fn ping(
+        &self,
+        identity: &Identity,
+    ) -> Result<impl Stream<Item = Result<Acknowledgement>> + use<>> {
+        self.authenticator.check_reader(identity)?;
+        let event_loop = self.event_loop.clone();
+        let caught_up = async move { event_loop.read(|_| Ok(Acknowledgement::default())).await };
+        Ok(futures_util::stream::once(caught_up))
     }
 
     /// A node's one connection. Returns the frames to send to the node.

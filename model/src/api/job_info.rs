@@ -125,6 +125,8 @@ pub struct JobInfo {
     /// The steps and the events are filled in only if the query asked for them.
     pub steps: Vec<StepInfo>,
     pub events: Vec<EventInfo>,
+    /// Why some of the job's stored records could not be read. Empty if all could.
+    pub damage: String,
 }
 
 /// The only place where a `JobInfo` is built. The controller uses it, and so does a command whose
@@ -224,6 +226,7 @@ impl From<JobReport> for JobInfo {
             warnings,
             steps: steps.into_iter().map(|step| StepInfo::new(step, control.revision)).collect(),
             events: events.into_iter().map(EventInfo::from).collect(),
+            damage: String::new(),
         }
     }
 }

@@ -11,6 +11,9 @@ pub struct Paths {
 }
 
 impl Paths {
+    /// The file in a node's spool that says which store the node last served.
+    pub const STORE_EPOCH_FILE: &str = "allegiance";
+
     /// A relative `base` is resolved against the directory of the configuration file.
     pub(super) fn new(config: &Path, base: Option<&Path>) -> Self {
         let base = base.unwrap_or(Path::new("/var/lib/crane"));
@@ -82,11 +85,21 @@ impl Paths {
         self.base.join("state/before-postgresql.db")
     }
 
+    /// A file whose presence says that this host's controller has had a store.
+    pub fn store_marker(&self) -> PathBuf {
+        self.base.join("has-store")
+    }
+
     pub fn traces(&self) -> PathBuf {
         self.base.join("state/trace.db")
     }
 
+    /// The directory of the nodes' spools.
+    pub fn spools(&self) -> PathBuf {
+        self.base.join("spool")
+    }
+
     pub fn spool(&self, node: &NodeName) -> PathBuf {
-        self.base.join("spool").join(node.as_str())
+        self.spools().join(node.as_str())
     }
 }

@@ -28,7 +28,11 @@ pub(super) async fn call_when_admitted(
     let payload = payload_size(method(&request), call.message());
     let size = RequestSize { total: call.message().len(), payload };
 
-    let _permit = throttle.admit(&identity, size).await.map_err(error_status)?;
+    // A ping must not wait behind the very calls whose delay it asks about.
+    let _permit = match method(&request) {
+        "Ping" if size.total == 0 => None,
+        _ => Some(throttle.admit(&identity, size).await.map_err(error_status)?),
+    };
     let Ok(response) = rpcs.oneshot(request).await;
     Ok(call.answer(response))
 }

@@ -28,6 +28,7 @@ impl Controller for Rpcs {
     type QueryJobsStream = ReplyStream<pb::JobReport>;
     type WatchJobStream = ReplyStream<pb::JobReport>;
     type WatchControllersStream = ReplyStream<pb::Controllers>;
+    type PingStream = ReplyStream<pb::Done>;
     type LinkStream = ReplyStream<pb::ToNodeFrame>;
 
     async fn submit_job(&self, request: Request<pb::JobSubmission>) -> Reply<pb::Accepted> {
@@ -149,6 +150,10 @@ impl Controller for Rpcs {
         request: Request<pb::Nothing>,
     ) -> Reply<Self::WatchControllersStream> {
         encode_stream(self.0.watch_controllers(&identity(request.extensions())?).await)
+    }
+
+    async fn ping(&self, request: Request<pb::Nothing>) -> Reply<Self::PingStream> {
+        encode_stream(self.0.ping(&identity(request.extensions())?))
     }
 
     async fn link(
