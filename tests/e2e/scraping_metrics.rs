@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 
 use crate::checks::{UNTIL_GO, assert_refused, assert_says};
-use crate::harness::{Cluster, LONG_LIMIT, assert_has, eventually, free_address};
+use crate::harness::{Cluster, LONG_LIMIT, assert_has, eventually, free_address, wait_until};
 
 struct Endpoint(SocketAddr);
 
@@ -168,20 +168,28 @@ fn callers_that_stall_or_send_garbage_hold_up_neither_jobs_nor_scrapes() {
 }
 
 #[test]
-fn the_address_needs_a_port_that_is_free_and_a_restart_to_change() {
+fn the_address_needs_a_port_and_a_restart_to_change() {
     let (endpoint, cluster) = Endpoint::with_cluster("");
     for address in ["localhost", "127.0.0.1", "9100", "127.0.0.1:0", "http://localhost:9100"] {
         let line = format!("crane local --set MetricsAddress={address} -- true");
         assert_refused(&cluster, &line, &["MetricsAddress", "is not a host and a port"]);
     }
-    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = taken.local_addr().unwrap();
-    let error = cluster.refuse(format!("crane local --set MetricsAddress={address} -- true"));
-    assert_has(&error, &format!("MetricsAddress: cannot listen at {address}"));
-
     for address in ["':10012'", "0.0.0.0:10012", "'[::]:10012'", "Localhost:10012", "~"] {
         cluster.run(format!("sed -i \"/^MetricsAddress/s/ .*/ {address}/\" \"$CRANE_CONF\""));
         assert_refused(&cluster, "ccontrol reconfigure", &["MetricsAddress needs a restart"]);
     }
     assert_has(&endpoint.page(), "crane_jobs");
+}
+
+#[test]
+fn a_port_that_is_taken_stops_no_job_and_is_opened_once_it_is_free() {
+    let taken = TcpListener::bind(free_address()).unwrap();
+    let address = taken.local_addr().unwrap();
+    let cluster = Cluster::with(&format!("--set MetricsAddress={address}"));
+    assert_eq!(cluster.run("crun echo ran"), "ran");
+    let log = || cluster.run("cat $DIR/log/cranectld.log");
+    assert_has(&log(), &format!("MetricsAddress: cannot listen at {address}"));
+    drop(taken);
+    wait_until("the port to open", || log().contains("serving metrics"));
+    assert_has(&Endpoint(address).page(), "crane_jobs");
 }

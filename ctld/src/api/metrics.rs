@@ -9,4 +9,4 @@ mod latencies;
 mod nodes;
 
 pub(crate) use self::collector::Metrics;
-pub(crate) use self::endpoint::serve;
+pub(crate) use self::endpoint::{listen_or_warn, serve};

@@ -57,17 +57,33 @@ impl Port {
     }
 
     /// Listens at the first local address that is free.
-    pub(super) async fn open(
-        controllers: &[Address],
-        credentials: &Credentials,
-    ) -> anyhow::Result<(Address, Self)> {
+    async fn listen(controllers: &[Address]) -> anyhow::Result<(Address, TcpListener)> {
         let mut bound = Err(anyhow!("no address under ControllerAddress is this host's"));
         for address in Self::local_addresses(controllers) {
             let listener = TcpListener::bind(&address.bindings()[..]).await;
             let listener = listener.with_context(|| format!("cannot listen at {address}"));
-            bound = bound.or(listener.map(|listener| (address.clone(), listener)));
+            bound = listener.map(|listener| (address.clone(), listener));
+            if bound.is_ok() {
+                break;
+            }
         }
-        let (address, listener) = bound?;
+        bound
+    }
+
+    /// Fails as [`Self::open`] would, and leaves the port closed.
+    pub(super) async fn check(
+        controllers: &[Address],
+        credentials: &Credentials,
+    ) -> anyhow::Result<()> {
+        credentials.server()?;
+        Self::listen(controllers).await.map(drop)
+    }
+
+    pub(super) async fn open(
+        controllers: &[Address],
+        credentials: &Credentials,
+    ) -> anyhow::Result<(Address, Self)> {
+        let (address, listener) = Self::listen(controllers).await?;
         let (for_joined_hosts, authenticated) = Acceptor::new(credentials.server()?, usize::MAX);
         let (for_new_hosts, anonymous) =
             Acceptor::new(credentials.open_server()?, max_unauthenticated());

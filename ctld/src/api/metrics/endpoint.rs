@@ -6,7 +6,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use crane_model::node::Address;
 use crane_tls::ACCEPT_PAUSE;
 use hyper::body::Incoming;
@@ -19,6 +18,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tracing::{info, warn};
 
 use super::collector::Metrics;
 use crate::runtime::Handle;
@@ -29,19 +29,39 @@ const MAX_REQUEST_BYTES: usize = 16 << 10;
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
 /// Each page costs the event loop a report on every node.
 const MIN_RENDER_INTERVAL: Duration = Duration::from_millis(250);
+/// How often a port that could not be opened is tried again.
+const LISTEN_INTERVAL: Duration = Duration::from_secs(1);
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// Returns once the port is open.
+/// Returns once the port is open, or has failed to open. Jobs do not need it, so a failure is only
+/// logged. The port is then tried again, since it may be freed or its address may move to this host.
 pub(crate) fn serve(address: &Address, event_loop: Handle, metrics: Metrics) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let listener = runtime
-        .block_on(TcpListener::bind(address.target()))
-        .with_context(|| format!("MetricsAddress: cannot listen at {address}"))?;
+    let (mut listener, address) = (runtime.block_on(listen_or_warn(address)), address.clone());
     let pages = Arc::new(Pages { event_loop, metrics, last: Mutex::default() });
+    let serve = async move {
+        loop {
+            if let Some(listener) = listener {
+                return accept(listener, pages).await;
+            }
+            sleep(LISTEN_INTERVAL).await;
+            listener = TcpListener::bind(address.target()).await.ok();
+            listener.is_some().then(|| info!("serving metrics at {address}"));
+        }
+    };
     let thread = std::thread::Builder::new().name("metrics".to_owned());
-    thread.spawn(move || runtime.block_on(accept(listener, pages)))?;
+    thread.spawn(move || runtime.block_on(serve))?;
     Ok(())
+}
+
+pub(crate) async fn listen_or_warn(address: &Address) -> Option<TcpListener> {
+    let warn = |why: &_| {
+        warn!(
+            "MetricsAddress: cannot listen at {address}: {why}; this controller has no metrics until it can"
+        )
+    };
+    TcpListener::bind(address.target()).await.inspect_err(warn).ok()
 }
 
 async fn accept(listener: TcpListener, pages: Arc<Pages>) {
