@@ -4,32 +4,42 @@
 //! [`readers`] answer queries beside it. [`live`] loads the state that a starting controller needs,
 //! and [`history`] lists jobs, which [`search`] finds by their indexed [`columns`]. [`sql`] hides
 //! most differences between the two databases. On PostgreSQL, a [`lease`] decides which controller
-//! is the writer.
+//! is the writer. A record that cannot be read is [`damage`], which costs only its own job.
 
+mod check;
 mod checkpoints;
 mod columns;
 mod cursor;
+mod damage;
 mod epoch;
 mod errors;
+mod first_start;
 pub(crate) mod history;
 mod interface;
 pub(crate) mod lease;
 mod live;
 pub(crate) mod migration;
+mod network_fs;
 mod postgres;
 mod readers;
+mod rights;
 mod rows;
 mod schema;
 mod search;
 pub(crate) mod sql;
+mod stand_in;
 mod statement;
 mod transfer;
 mod values;
 mod writer;
 
+pub use self::check::check;
 pub use self::cursor::Cursor;
+pub(crate) use self::damage::DamagedPayload;
 pub use self::errors::is_cut_off;
-pub(crate) use self::errors::is_out_of_connections;
+pub(crate) use self::errors::{is_corruption, is_out_of_connections, is_temporary};
+pub use self::first_start::create_first_store;
+pub(crate) use self::first_start::{is_first_on_sqlite, note_store_in_use};
 pub(crate) use self::interface::MAX_IDS_PER_QUERY;
 pub use self::interface::{Batch, Digested, History, Store, Submission};
 pub(crate) use self::transfer::check_not_moved;

@@ -1,5 +1,6 @@
 //! Lists committed jobs, finished or not, a page at a time.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -9,12 +10,13 @@ use crane_model::step::Step;
 
 use super::cursor::Cursor;
 use super::interface::Page;
-use super::live;
 use super::rows::step_number;
 use super::search::{self, Filters};
 use super::sql::Connection;
+use super::stand_in::{self, KEY_COLUMNS, RowKey};
 use super::statement::{List, Parameters};
 use super::values::values;
+use super::{damage, live};
 
 /// A listing holds a read transaction for only one page, however slowly its client reads.
 const PAGE_SIZE: usize = 256;
@@ -25,13 +27,18 @@ pub(super) fn page(
     cursor: Option<&Cursor>,
 ) -> Result<Page> {
     let (candidates, next) = candidates(connection, query, cursor)?;
-    let mut jobs = Vec::new();
-    for job in candidates.into_iter().filter(|job| query.admits(job)) {
-        let steps = read_steps(connection, &job, query.steps)?;
-        let events = if query.events { read_events(connection, &job)? } else { Vec::new() };
+    let (mut jobs, mut damage) = (Vec::new(), BTreeMap::new());
+    for mut job in candidates.into_iter().filter(|job| query.admits(job)) {
+        let mut found = Vec::from_iter(stand_in::damage_of(&job));
+        let steps = read_steps(connection, &job, query.steps, &mut found)?;
+        let events =
+            if query.events { read_events(connection, &job, &mut found)? } else { Vec::new() };
+        damage.extend(found.into_iter().next().map(|first| ((job.id, job.restarts), first)));
+        // A stand-in does not know its tasks, so it is listed under its own id.
+        job.array.take_if(|array| array.tasks.is_empty());
         jobs.push((job, steps, events));
     }
-    Ok(Page { jobs, next })
+    Ok(Page { jobs, damage, next })
 }
 
 /// The [`candidates`] of every page.
@@ -118,21 +125,39 @@ fn read_jobs(
         conditions.push(format!("NOT EXISTS ({later})"));
     }
     let conditions = conditions.join(" AND ");
-    let sql =
-        format!("SELECT record FROM {table} WHERE {conditions} ORDER BY id, run LIMIT {PAGE_SIZE}");
-    connection.records(&sql, parameters.values)
+    let sql = format!(
+        "SELECT {KEY_COLUMNS}, record FROM {table} WHERE {conditions} ORDER BY id, run LIMIT {PAGE_SIZE}"
+    );
+    let decoded = connection.rows(&sql, parameters.values, |row| {
+        let key = RowKey::of(&row)?;
+        Ok(key.decode(&row, 3).map_err(|why| (key, why)))
+    })?;
+    decoded
+        .into_iter()
+        .map(|job| job.or_else(|(key, why)| stand_in::read(connection, key, &why)))
+        .collect()
 }
 
 /// An array task's events begin with those of its array from before the task had its own record.
-fn read_events(connection: &mut Connection, job: &Job) -> Result<Vec<Event>> {
-    let sql = "SELECT record FROM events WHERE job = ?1 \
+fn read_events(
+    connection: &mut Connection,
+    job: &Job,
+    found: &mut Vec<String>,
+) -> Result<Vec<Event>> {
+    let sql = "SELECT record, job FROM events WHERE job = ?1 \
                AND position < (SELECT min(position) FROM events WHERE job = ?2) ORDER BY position";
-    let mut history: Vec<Event> =
-        connection.records(sql, values![job.array_job_id().0, job.id.0])?;
+    let mut history: Vec<Event> = damage::intact(
+        connection,
+        damage::EVENT,
+        (sql, values![job.array_job_id().0, job.id.0]),
+        found,
+    )?;
     let started = history.iter().position(|event| matches!(event.kind, EventKind::Started { .. }));
     history.truncate(started.unwrap_or(usize::MAX));
-    let sql = "SELECT record FROM events WHERE job = ?1 ORDER BY position";
-    for event in connection.records::<Event>(sql, values![job.id.0])? {
+    let sql = "SELECT record, job FROM events WHERE job = ?1 ORDER BY position";
+    for event in
+        damage::intact::<Event>(connection, damage::EVENT, (sql, values![job.id.0]), found)?
+    {
         event.add_to(&mut history);
     }
     Ok(history)
@@ -142,6 +167,7 @@ fn read_steps(
     connection: &mut Connection,
     job: &Job,
     selection: StepSelection,
+    found: &mut Vec<String>,
 ) -> Result<Vec<Step>> {
     let (first, last, finished) = match selection {
         _ if job.run().is_none() => return Ok(Vec::new()),
@@ -150,7 +176,8 @@ fn read_steps(
         StepSelection::All => (i64::MIN, i64::MAX, true),
         StepSelection::One(step) => (step_number(step), step_number(step), true),
     };
-    let sql = "SELECT record FROM steps WHERE job = ?1 AND run = ?2 AND step BETWEEN ?3 AND ?4 \
+    let sql = "SELECT record, job FROM steps WHERE job = ?1 AND run = ?2 AND step BETWEEN ?3 AND ?4 \
                AND finished <= ?5 ORDER BY step";
-    connection.records(sql, values![job.id.0, job.restarts, first, last, finished])
+    let values = values![job.id.0, job.restarts, first, last, finished];
+    damage::intact(connection, damage::STEP, (sql, values), found)
 }

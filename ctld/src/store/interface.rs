@@ -1,6 +1,6 @@
 //! What the rest of the controller asks of a store.
 
-use std::ffi::OsString;
+use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
@@ -26,6 +26,7 @@ pub trait Store: Send {
 
     fn snapshot(&mut self) -> Result<Snapshot>;
 
+    /// A job whose record is damaged comes as a stand-in that has ended, and is not yet stored so.
     fn unfinished_jobs(&self) -> Box<dyn Iterator<Item = Result<StoredJob>>>;
 
     /// Writes the batch and its number in one transaction, which is on disk when this returns. An
@@ -39,6 +40,7 @@ pub trait Store: Send {
     /// across a crash. After an error the outcome is still unknown, and the call may be repeated.
     fn was_written(&mut self, batch: u64) -> Result<bool>;
 
+    /// Fails with a `DamagedPayload` if the store has lost the script or the environment.
     fn payload(&mut self, payload: PayloadRef) -> Result<Payload>;
 
     fn history(&self) -> Arc<dyn History>;
@@ -69,6 +71,8 @@ pub struct Batch<'a> {
 pub struct Page {
     /// May be empty although more pages follow.
     pub jobs: Vec<(Job, Vec<Step>, Vec<Event>)>,
+    /// By job and run: why some of a listed job's records could not be read.
+    pub damage: BTreeMap<(JobId, u32), String>,
     pub next: Option<Cursor>,
 }
 
@@ -86,13 +90,16 @@ pub struct Digested {
     pub payload: Payload,
 }
 
+pub(super) fn digest(bytes: &[u8]) -> Digest {
+    Digest(Sha256::digest(bytes).into())
+}
+
 impl Digested {
     pub fn new(payload: Payload) -> Self {
-        let digest = |bytes: &OsString| Digest(Sha256::digest(bytes.as_bytes()).into());
         Self {
             digests: PayloadRef {
-                script: digest(&payload.script),
-                environment: digest(&payload.environment),
+                script: digest(payload.script.as_bytes()),
+                environment: digest(payload.environment.as_bytes()),
             },
             payload,
         }

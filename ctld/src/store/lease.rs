@@ -15,12 +15,12 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tracing::{info, warn};
 
 use super::epoch::{self, LEASE_DURATION, set_lease};
-use super::errors::{Fenced, is_cut_off};
-use super::migration;
+use super::errors::{Fenced, is_temporary};
 use super::sql::{Connection, Location};
 use super::transfer::check_no_sqlite_store;
 use super::values::values;
 use super::writer::Writer;
+use super::{first_start, migration, rights};
 
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
 /// How often a standby tries to take the lease.
@@ -31,7 +31,7 @@ pub(crate) fn win(config: &Config, authority: Option<Fingerprint>) -> Result<(Wr
     let mut last_warning = String::new();
     loop {
         match stand_by(config, authority) {
-            Err(error) if is_cut_off(&error) => {
+            Err(error) if is_temporary(&error) => {
                 let warning = format!("waiting for {}: {error:#}", Location::of(config));
                 (warning != last_warning).then(|| warn!("{warning}"));
                 last_warning = warning;
@@ -46,17 +46,19 @@ fn stand_by(config: &Config, authority: Option<Fingerprint>) -> Result<(Writer, 
     let location = Location::of(config);
     let mut connection = migration::open(&location)?;
     check_same_cluster(&mut connection, config, authority)?;
+    rights::check(&mut connection)?;
     let mut renewer = location.connect()?;
     // If the server crashes and loses a renewal, the lease only expires sooner.
     renewer.script("SET synchronous_commit = off")?;
     let mut has_logged = false;
     loop {
-        // A leader of a newer version may have migrated the store meanwhile.
-        migration::format(&mut connection)?;
+        // A leader of a newer version may have migrated the store meanwhile. The short deadlines
+        // make a standby leave a silent server about as soon as the leader does.
+        connection.with_deadline(LEASE_DURATION, migration::format)?;
         // If the server has closed this idle connection, the lease could not be renewed once won.
-        renewer.script("SELECT")?;
+        renewer.with_deadline(LEASE_DURATION, |renewer| renewer.script("SELECT"))?;
         let asked = Instant::now();
-        if let Some(claimed) = epoch::claim(&mut connection)? {
+        if let Some(claimed) = connection.with_deadline(LEASE_DURATION, epoch::claim)? {
             let lease = Lease::keep(renewer, claimed.epoch, asked)?;
             return Ok((Writer::new(connection, &location, claimed)?, lease));
         }
@@ -75,12 +77,7 @@ fn check_same_cluster(
     let is_new = connection.first::<u64>("SELECT epoch FROM cluster", values![])? == Some(0);
     if is_new {
         check_no_sqlite_store(paths)?;
-        // Only a personal cluster that has never had a store creates one automatically.
-        ensure!(
-            authority.is_none() && !paths.former_store().exists(),
-            "it is empty (check its name, or run `crane store import`; `crane store create` begins a \
-             cluster with no jobs)"
-        );
+        first_start::check_never_had_one(paths, "empty", "correct the name under Database")?;
     }
     let Some(Fingerprint(own)) = authority else { return Ok(()) };
     connection

@@ -1,17 +1,21 @@
 //! Opens a store, and brings an older one up to the current format.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
-use crane_model::job::Job;
-use crane_protos::Message;
-use tracing::{info, warn};
+use tracing::info;
 
 use super::columns::{self, WRITE_JOB};
 use super::schema::{self, Migration, Operation};
 use super::sql::{Connection, Location};
+use super::stand_in::{self, KEY_COLUMNS, RowKey};
 use super::values::{Row, Value, values};
 
 /// How many job records a migration holds in memory at a time.
 const CHUNK_SIZE: usize = 128;
+
+/// For a statement that reads all of a large table, as one that builds an index does.
+pub(super) const LONG_DEADLINE: Duration = Duration::from_secs(3600);
 
 /// Connects to a store, which then has at least its `cluster` table. A newer format is refused
 /// before anything is written. SQLite is migrated at once, and PostgreSQL by the lease's winner.
@@ -19,7 +23,8 @@ pub fn open(location: &Location) -> Result<Connection> {
     let mut connection = location.connect()?;
     if let Location::File(_) = location {
         format(&mut connection)?;
-        connection.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
+        connection.script(location.set_journal_mode())?;
+        connection.script("PRAGMA synchronous = FULL")?;
         migrate(&mut connection, |_| Ok(()))?;
     } else {
         connection.script(schema::POSTGRES_LEASE)?;
@@ -56,13 +61,17 @@ pub(super) fn migrate(
     if found > 0 {
         info!("migrating the store from format {found} to format {current}");
     }
+    let work = |transaction: &mut Connection| {
+        fence(transaction).and_then(|()| migrate_to(transaction, current))
+    };
     connection
-        .writing(|transaction| fence(transaction).and_then(|()| migrate_to(transaction, current)))
+        .with_deadline(LONG_DEADLINE, |connection| connection.writing(work))
         .with_context(|| format!("cannot migrate it from format {found}"))?;
     // SQLite's WAL has grown to the size of the tables that were rewritten. PostgreSQL has no
     // statistics on them yet. The store works without either of these.
     if found > 0 {
-        connection.script(connection.pick("PRAGMA wal_checkpoint(TRUNCATE)", "ANALYZE jobs")).ok();
+        let sql = connection.pick("PRAGMA wal_checkpoint(TRUNCATE)", "ANALYZE jobs");
+        connection.with_deadline(LONG_DEADLINE, |connection| connection.script(sql)).ok();
     }
     Ok(())
 }
@@ -83,7 +92,7 @@ pub fn migrate_to(transaction: &mut Connection, target: usize) -> Result<()> {
 
 fn copy_old_jobs(transaction: &mut Connection) -> Result<()> {
     let select = format!(
-        "SELECT id, run, \"array\", ended_at, record FROM old_jobs \
+        "SELECT {KEY_COLUMNS}, \"array\", record FROM old_jobs \
          WHERE (id, run) > (?1, ?2) ORDER BY id, run LIMIT {CHUNK_SIZE}"
     );
     let mut after = values![-1_i64, 0_i64];
@@ -101,29 +110,11 @@ fn copy_old_jobs(transaction: &mut Connection) -> Result<()> {
 }
 
 /// The record's bytes are kept as they are. One damaged record must not prevent an upgrade, so it is
-/// kept too, with columns that match no filter.
+/// kept too, with the columns of its stand-in.
 fn convert_old_job(row: Row<'_>) -> Result<Vec<Value>> {
-    let record: Vec<u8> = row.get(4)?;
-    let error = match Job::from_bytes(&record) {
-        Ok(job) => return Ok(columns::job_row(&job, record)),
-        Err(error) => error,
-    };
-    let (id, run): (i64, i64) = (row.get(0)?, row.get(1)?);
-    let (array, ended_at): (Option<i64>, Option<i64>) = (row.get(2)?, row.get(3)?);
-    warn!("the stored record of job {id} is damaged: {error}");
-    let (no_lifetime, no_uid, no_name) = (None::<i64>, -1_i64, columns::name(""));
-    Ok(values![
-        id,
-        run,
-        array,
-        0_i64,
-        ended_at,
-        no_lifetime,
-        no_uid,
-        no_name,
-        no_name,
-        no_name,
-        "",
-        record
-    ])
+    let (key, array) = (RowKey::of(&row)?, row.get(3).unwrap_or_default());
+    let job = key.decode(&row, 4).unwrap_or_else(|why| stand_in::from_key(key, array, &why));
+    let mut columns = columns::job_row(&job, row.0[4].as_bytes().unwrap_or_default().to_vec());
+    columns.splice(..2, values![key.id, key.run]);
+    Ok(columns)
 }

@@ -1,8 +1,6 @@
 //! A blocking connection to PostgreSQL, which takes and returns SQLite's five value types.
 
 use std::collections::HashMap;
-use std::error::Error;
-use std::io;
 use std::pin::pin;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -14,7 +12,6 @@ use futures_util::future::try_join_all;
 use rusqlite::types::{Value, ValueRef};
 use tokio::runtime::{Builder, Runtime};
 use tokio_postgres::config::SslMode;
-use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, NoTls, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -44,19 +41,7 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 pub struct Session {
     client: Client,
     statements: HashMap<String, Statement>,
-}
-
-/// Whether the cause is the network, or a server that is restarting, overloaded or now a replica.
-pub(super) fn is_transient(error: &tokio_postgres::Error) -> bool {
-    let Some(code) = error.code() else {
-        // TLS reports a certificate that it does not trust as invalid data.
-        let is_network = |cause: &io::Error| cause.kind() != io::ErrorKind::InvalidData;
-        let cause = error.source().and_then(|cause| cause.downcast_ref());
-        return error.is_closed() || cause.is_some_and(is_network);
-    };
-    // The classes for connection errors, invalid transaction states and operator intervention.
-    ["08", "25", "57"].iter().any(|class| code.code().starts_with(class))
-        || [SqlState::TOO_MANY_CONNECTIONS, SqlState::LOCK_NOT_AVAILABLE].contains(code)
+    pub(super) deadline: Duration,
 }
 
 impl Session {
@@ -88,7 +73,7 @@ impl Session {
             tokio::spawn(connection);
             Ok(client)
         })?;
-        let mut session = Self { client, statements: HashMap::new() };
+        let mut session = Self { client, statements: HashMap::new(), deadline: NETWORK_TIMEOUT };
         session.script(SETTINGS).map(|()| session)
     }
 

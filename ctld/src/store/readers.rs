@@ -10,6 +10,7 @@ use crane_model::job::{Job, JobId};
 use crane_model::step::StepKey;
 
 use super::cursor::Cursor;
+use super::errors::is_lock_timeout;
 use super::history;
 use super::interface::{History, MAX_IDS_PER_QUERY, Page};
 use super::sql::{Connection, Location};
@@ -84,8 +85,10 @@ impl<const SIZE: usize> Pool<SIZE> {
         let wait = || self.slots[self.waiters.fetch_add(1, Ordering::Relaxed) % SIZE].lock();
         let idle = self.slots.iter().find_map(|slot| slot.try_lock().ok());
         let mut slot = idle.map_or_else(wait, Ok).map_err(|error| anyhow!("{error}"))?;
-        if let Some(Ok(result)) = slot.as_mut().map(&read) {
-            return Ok(result);
+        match slot.as_mut().map(&read) {
+            Some(Ok(result)) => return Ok(result),
+            Some(Err(error)) if is_lock_timeout(&error) => return Err(error),
+            _ => {}
         }
         *slot = None;
         let mut connection = self.location.connect_to_read()?;

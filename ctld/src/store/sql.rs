@@ -4,6 +4,7 @@ use std::fmt;
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
 use crane_model::config::{Config, Database};
@@ -13,8 +14,12 @@ use rusqlite::config::DbConfig;
 use rusqlite::types::FromSql;
 use rusqlite::{OpenFlags, params_from_iter};
 
+use super::network_fs;
 use super::postgres::Session;
 pub(crate) use super::values::{Parameter, Row, Value, values};
+
+/// With a rollback journal, a commit waits for every reader, and that may be a whole backup.
+const ROLLBACK_JOURNAL_BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub enum Location {
@@ -43,6 +48,19 @@ impl Location {
             Self::Server(database) => Session::open(database).map(Connection::Postgres),
         }
     }
+
+    /// The name of the network file system that an existing SQLite file is on, if it is on one.
+    pub(crate) fn network_file_system(&self) -> Option<&'static str> {
+        if let Self::File(path) = self { network_fs::name(path) } else { None }
+    }
+
+    /// The statement that gives an existing SQLite file a journal that is safe where the file is.
+    pub(crate) fn set_journal_mode(&self) -> &'static str {
+        match self.network_file_system() {
+            Some(_) => "PRAGMA journal_mode = TRUNCATE",
+            None => "PRAGMA journal_mode = WAL",
+        }
+    }
 }
 
 impl fmt::Display for Location {
@@ -67,7 +85,27 @@ impl Connection {
         // set of parameters.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         connection.set_prepared_statement_cache_capacity(64);
+        if network_fs::name(path).is_some() {
+            connection.busy_timeout(ROLLBACK_JOURNAL_BUSY_TIMEOUT)?;
+        }
         Ok(Self::Sqlite(connection))
+    }
+
+    /// Runs `work` with this limit on each wait for a PostgreSQL server, in place of the usual one.
+    pub(crate) fn with_deadline<T>(
+        &mut self,
+        mut deadline: Duration,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let mut swap = |connection: &mut Self| {
+            if let Self::Postgres(session) = connection {
+                std::mem::swap(&mut session.deadline, &mut deadline);
+            }
+        };
+        swap(self);
+        let result = work(self);
+        swap(self);
+        result
     }
 
     pub fn pick<T>(&self, for_sqlite: T, for_postgres: T) -> T {

@@ -5,17 +5,18 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use crane_model::job::{Digest, Payload, PayloadRef};
 use crane_model::wire::StoreEpoch;
 use rusqlite::ffi;
 
 use super::checkpoints::Checkpoints;
-use super::errors::{LostCommits, is_cut_off};
-use super::interface::{Batch, History, Store};
+use super::damage::DamagedPayload;
+use super::errors::{LostCommits, is_corruption, is_cut_off};
+use super::interface::{self, Batch, History, Store};
 use super::readers::Readers;
 use super::sql::{Connection, Location};
-use super::values::values;
+use super::values::{Value, values};
 use super::{epoch, live, migration, rows};
 use crate::core::{Snapshot, StoredJob};
 
@@ -55,6 +56,11 @@ impl Writer {
         epoch: StoreEpoch,
     ) -> Result<Self> {
         migration::migrate(&mut connection, |transaction| epoch::lock(transaction, epoch))?;
+        if !live::has_sound_counters(&mut connection)? {
+            connection.writing(|transaction| {
+                epoch::lock(transaction, epoch).and_then(|()| live::rebuild_counters(transaction))
+            })?;
+        }
         let is_file = matches!(location, Location::File(_));
         Ok(Self {
             location: location.clone(),
@@ -85,15 +91,21 @@ impl Writer {
         })
     }
 
-    fn contents(&mut self, digest: Digest) -> Result<OsString> {
+    fn contents(&mut self, part: &'static str, digest: Digest) -> Result<OsString> {
         let cache = &mut self.payload_cache;
         if let Some(contents) = cache.contents.get(&digest.0) {
             return Ok(contents.clone());
         }
         let sql = "SELECT contents FROM payloads WHERE digest = ?1";
-        let contents = self.connection.first(sql, values![&digest.0[..]])?;
-        let contents =
-            contents.map(OsString::from_vec).context("a job's script or environment is missing")?;
+        let damaged = |is_missing| DamagedPayload { part, is_missing };
+        let contents = match self.connection.first::<Value>(sql, values![&digest.0[..]]) {
+            Ok(Some(Value::Blob(bytes))) if interface::digest(&bytes) == digest => {
+                OsString::from_vec(bytes)
+            }
+            Ok(found) => bail!(damaged(found.is_none())),
+            Err(error) if is_corruption(&error) => bail!(damaged(false)),
+            Err(error) => return Err(error),
+        };
         if cache.bytes > PAYLOAD_CACHE_BYTES {
             *cache = PayloadCache::default();
         }
@@ -152,8 +164,8 @@ impl Store for Writer {
 
     fn payload(&mut self, payload: PayloadRef) -> Result<Payload> {
         Ok(Payload {
-            script: self.contents(payload.script)?,
-            environment: self.contents(payload.environment)?,
+            script: self.contents("script", payload.script)?,
+            environment: self.contents("environment", payload.environment)?,
         })
     }
 
@@ -162,12 +174,14 @@ impl Store for Writer {
     }
 }
 
-/// SQLite gives these codes only for a failed `write`: the first for a full disk, and the second for
-/// any other cause, such as a quota. The frame that marks the commit is then not whole, so no barrier
-/// is needed, and none could be written. A failed `fsync` has another code.
+/// SQLite gives the first two codes only for a failed `write`: one for a full disk, and one for any
+/// other cause, such as a quota. The frame that marks the commit is then not whole, so no barrier is
+/// needed, and none could be written. The third says that a reader kept the commit from beginning.
+/// A failed `fsync` has another code.
 fn is_failed_write(error: &anyhow::Error) -> bool {
     let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error);
     code.is_some_and(|code| {
-        [ffi::SQLITE_FULL, ffi::SQLITE_IOERR_WRITE].contains(&code.extended_code.get())
+        [ffi::SQLITE_FULL, ffi::SQLITE_IOERR_WRITE, ffi::SQLITE_BUSY]
+            .contains(&code.extended_code.get())
     })
 }

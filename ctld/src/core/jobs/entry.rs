@@ -24,6 +24,11 @@ impl StoredJob {
         Ok(Self { job: Job::from_bytes(&bytes)?, bytes })
     }
 
+    /// `job` has ended, and stands in for an unfinished job whose record is damaged.
+    pub fn stand_in(job: Job) -> Self {
+        Self { job, bytes: Arc::default() }
+    }
+
     pub fn job(&self) -> &Job {
         &self.job
     }

@@ -1,0 +1,210 @@
+//! Reads a whole store, of any format, and describes all that is damaged in it. It writes nothing.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use crane_model::config::Config;
+use crane_model::job::{Digest, Event, JobId, PayloadRef};
+use crane_model::node::{JoinTokenRecord, JoinedHost, NodeRecord};
+use crane_model::resources::Reservation;
+use crane_model::step::{Step, StepKey};
+use crane_protos::Message;
+
+use super::damage::{self, DamagedPayload};
+use super::errors::is_corruption;
+use super::interface::digest;
+use super::rows::read_usage;
+use super::sql::{Connection, Location};
+use super::stand_in::{KEY_COLUMNS, RowKey};
+use super::values::values;
+use super::{live, migration, schema};
+
+/// Returns one line for each damaged record of the store, which may be in use, or else of `backup`.
+pub fn check(config: &Config, backup: Option<&Path>) -> Result<Vec<String>> {
+    let location = backup.map_or_else(|| Location::of(config), |file| Location::File(file.into()));
+    let read = || {
+        if let Location::File(file) = &location {
+            // SQLite would delete the WAL beside an empty file.
+            ensure!(std::fs::metadata(file)?.len() > 0, "it is empty");
+        }
+        location.connect_to_read()?.reading(check_all)
+    };
+    read().with_context(|| format!("cannot check {location}"))
+}
+
+#[derive(Default)]
+struct Checker {
+    damage: Vec<String>,
+    /// Whether each stored script or environment has its digest.
+    payloads: HashMap<Digest, bool>,
+    jobs: HashSet<i64>,
+    /// The running jobs whose primary step has not been seen yet.
+    awaited_steps: HashMap<JobId, StepKey>,
+}
+
+type Part = fn(&mut Checker, &mut Connection) -> Result<()>;
+
+/// In an order in which each part has what it needs from the earlier ones, and each with the first
+/// SQLite format that it can read.
+const PARTS: [(&str, usize, Part); 13] = [
+    ("pages", 1, Checker::pages),
+    ("identity", 1, Checker::identity),
+    ("scripts", 1, Checker::payloads),
+    ("jobs", 1, Checker::jobs),
+    ("steps", 1, Checker::steps),
+    ("events", 1, Checker::events),
+    ("counters", 4, Checker::counters),
+    ("past use", 3, Checker::usage),
+    ("reservations", 1, |it, store| {
+        it.records::<Reservation>(store, damage::RESERVATION, live::RESERVATIONS)
+    }),
+    ("nodes", 2, |it, store| it.records::<NodeRecord>(store, damage::NODE, live::NODES)),
+    ("hosts", 2, |it, store| it.records::<JoinedHost>(store, damage::HOST, live::HOSTS)),
+    ("join tokens", 2, |it, store| {
+        it.records::<JoinTokenRecord>(store, damage::JOIN_TOKEN, live::JOIN_TOKENS)
+    }),
+    ("requests' keys", 1, |it, store| {
+        it.records::<StepKey>(store, "a request's key", "SELECT record FROM submissions")
+    }),
+];
+
+fn check_all(store: &mut Connection) -> Result<Vec<String>> {
+    let format = migration::format(store)?;
+    ensure!(format > 0, "it is empty");
+    let format = store.pick(format, schema::sqlite_equivalent(format));
+    let mut checker = Checker::default();
+    for (name, _, part) in PARTS.iter().filter(|(_, first_format, _)| *first_format <= format) {
+        match part(&mut checker, store) {
+            // The parts that follow would take all that could not be read for missing.
+            Err(error) if is_corruption(&error) => {
+                checker.damage.push(format!("the {name} cannot be read ({error})"));
+                break;
+            }
+            result => result?,
+        }
+    }
+    Ok(checker.damage)
+}
+
+impl Checker {
+    /// PostgreSQL's own tool for this, `pg_amcheck`, needs more rights than Crane has.
+    fn pages(&mut self, store: &mut Connection) -> Result<()> {
+        if let Connection::Sqlite(_) = store {
+            let lines =
+                store.rows("PRAGMA integrity_check", values![], |row| row.get::<String>(0))?;
+            let faults = lines.iter().flat_map(|text| text.lines()).filter(|line| *line != "ok");
+            let faults = faults.filter(|line| !line.starts_with("***"));
+            self.damage.extend(faults.map(|line| format!("the file is damaged ({line})")));
+        }
+        Ok(())
+    }
+
+    fn identity(&mut self, store: &mut Connection) -> Result<()> {
+        if store.first::<i64>("SELECT epoch FROM cluster", values![])?.is_none_or(|it| it < 0) {
+            self.damage.push("the store's identity and epoch are lost".to_owned());
+        }
+        Ok(())
+    }
+
+    fn payloads(&mut self, store: &mut Connection) -> Result<()> {
+        store.each("SELECT digest, contents FROM payloads", values![], |row| {
+            if let Ok(stored) = row.get(0).map(Digest) {
+                self.payloads
+                    .insert(stored, row.0[1].as_blob().is_ok_and(|it| digest(it) == stored));
+            }
+            Ok(())
+        })
+    }
+
+    fn jobs(&mut self, store: &mut Connection) -> Result<()> {
+        store.each(&format!("SELECT {KEY_COLUMNS}, record FROM jobs"), values![], |row| {
+            let key = RowKey::of(&row)?;
+            let is_first_run_seen = self.jobs.insert(key.id);
+            match key.decode(&row, 3) {
+                Err(why) => self.damage.push(key.describe(&why)),
+                Ok(job) => {
+                    if is_first_run_seen {
+                        self.payload_of(format!("job {}", job.id), job.payload);
+                    }
+                    if job.outcome().is_none() && job.run().is_some_and(|run| run.verdict.is_none())
+                    {
+                        self.awaited_steps.insert(job.id, job.step_key(job.primary_step()));
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn payload_of(&mut self, owner: String, PayloadRef { script, environment }: PayloadRef) {
+        for (part, digest) in [("script", script), ("environment", environment)] {
+            let is_intact = self.payloads.get(&digest);
+            if is_intact != Some(&true) {
+                let damage = DamagedPayload { part, is_missing: is_intact.is_none() };
+                self.damage.push(format!("{owner}: {damage}"));
+            }
+        }
+    }
+
+    fn steps(&mut self, store: &mut Connection) -> Result<()> {
+        store.each("SELECT record, job FROM steps", values![], |row| {
+            match damage::decode::<Step>(damage::STEP, &row) {
+                Err(message) => {
+                    self.awaited_steps.remove(&JobId(row.get::<i64>(1)?.cast_unsigned()));
+                    self.damage.push(message);
+                }
+                Ok(step) if self.awaited_steps.get(&step.key.job) == Some(&step.key) => {
+                    self.awaited_steps.remove(&step.key.job);
+                }
+                Ok(step) if !step.role.is_primary() && step.outcome.is_none() => {
+                    self.payload_of(format!("step {}", step.key), step.payload)
+                }
+                Ok(_) => {}
+            }
+            Ok(())
+        })?;
+        let missing = self.awaited_steps.keys();
+        self.damage
+            .extend(missing.map(|job| format!("the record of a step of job {job} is missing")));
+        Ok(())
+    }
+
+    fn events(&mut self, store: &mut Connection) -> Result<()> {
+        store.each("SELECT record, job FROM events", values![], |row| {
+            self.damage.extend(damage::decode::<Event>(damage::EVENT, &row).err());
+            let job = row.get(1)?;
+            if self.jobs.insert(job) {
+                self.damage.push(format!("the record of job {job} is missing"));
+            }
+            Ok(())
+        })
+    }
+
+    fn counters(&mut self, store: &mut Connection) -> Result<()> {
+        if !live::has_sound_counters(store)? {
+            self.damage.push("the counter of job ids is missing or too low".to_owned());
+        }
+        Ok(())
+    }
+
+    fn usage(&mut self, store: &mut Connection) -> Result<()> {
+        store.each(live::USAGE, values![], |row| {
+            self.damage
+                .extend(read_usage(row).err().map(|why| damage::describe(damage::USAGE, why)));
+            Ok(())
+        })
+    }
+
+    fn records<T: Message>(
+        &mut self,
+        store: &mut Connection,
+        subject: &str,
+        sql: &str,
+    ) -> Result<()> {
+        store.each(sql, values![], |row| {
+            self.damage.extend(damage::decode::<T>(subject, &row).err());
+            Ok(())
+        })
+    }
+}
