@@ -38,6 +38,10 @@ const POSTGRES: &str = "
 const MAX_QUEUED_REQUESTS: usize = 4096;
 /// How many of one job's records a reply may carry.
 const MAX_RECORDS_PER_JOB: usize = 200_000;
+/// A write of this many records shows that the cluster is busy. It then waits for [`BUSY_DELAY`], so
+/// that many writes share one transaction.
+const BUSY_RECORDS: usize = 32;
+const BUSY_DELAY: Duration = Duration::from_millis(100);
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
@@ -107,6 +111,9 @@ fn serve(requests: &Receiver<Request>, location: &Location, store: u64, started_
         work(&mut connection).map(|()| database = Some(connection))
     };
     while let Ok(first) = requests.recv() {
+        if matches!(&first, Request::Write(records, _) if records.len() >= BUSY_RECORDS) {
+            std::thread::sleep(BUSY_DELAY);
+        }
         let (mut records, mut keep, mut reads) = (Vec::new(), 0, Vec::new());
         for request in std::iter::once(first).chain(requests.try_iter()).take(MAX_QUEUED_REQUESTS) {
             match request {

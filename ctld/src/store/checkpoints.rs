@@ -11,7 +11,7 @@ use super::sql::{Connection, Location};
 /// complete one. The writer does so at this many pages, when little is left to copy.
 const WRITER_SETTINGS: &str = "PRAGMA wal_autocheckpoint = 8000; PRAGMA cache_size = -65536";
 /// A page that several commits change within this time is copied only once.
-const DELAY: Duration = Duration::from_millis(100);
+const DELAY: Duration = Duration::from_millis(250);
 
 pub(super) struct Checkpoints(SyncSender<()>);
 

@@ -21,6 +21,12 @@ pub(super) const WRITE_JOB: &str = r#"
     ON CONFLICT (id, run) DO UPDATE SET "array" = ?3, submitted_at = ?4, ended_at = ?5,
         lifetime_hours = ?6, uid = ?7, account = ?8, qos = ?9, partition = ?10, state = ?11, record = ?12"#;
 
+/// As [`WRITE_JOB`], for a run that has not ended. SQLite rewrites the index entries of every column
+/// that is assigned, changed or not, so this leaves out those that are fixed until the run ends.
+pub(super) const WRITE_UNFINISHED_JOB: &str = "
+    INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
+    ON CONFLICT (id, run) DO UPDATE SET account = ?8, qos = ?9, partition = ?10, state = ?11, record = ?12";
+
 /// The parameters of [`WRITE_JOB`]. `record` is the encoded job.
 pub(super) fn job_row(job: &Job, record: Vec<u8>) -> Vec<Value> {
     let submitted_at = job.submitted_at.as_microsecond();

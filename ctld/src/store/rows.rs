@@ -8,7 +8,7 @@ use crane_model::step::{Step, StepId, StepKey};
 use crane_protos::Message;
 use jiff::Timestamp;
 
-use super::columns::{self, WRITE_JOB};
+use super::columns::{self, WRITE_JOB, WRITE_UNFINISHED_JOB};
 use super::interface::{Batch, Digested, Submission};
 use super::sql::Connection;
 use super::values::{Row, Value, values};
@@ -101,7 +101,8 @@ fn submission(Submission { key, step, payload }: &Submission) -> impl Iterator<I
 }
 
 fn job(job: &Job) -> Write {
-    (WRITE_JOB, columns::job_row(job, job.to_bytes()))
+    let sql = if job.outcome().is_some() { WRITE_JOB } else { WRITE_UNFINISHED_JOB };
+    (sql, columns::job_row(job, job.to_bytes()))
 }
 
 fn step(step: &Step) -> Write {

@@ -14,6 +14,8 @@ use crate::{count_lost, lost};
 const MAX_LINE_LENGTH: usize = 4096;
 /// Enough for the lines of a launch on ten thousand nodes.
 const MAX_LINES: usize = 16_384;
+/// The writer pauses this long once the queue is empty, so that a burst of lines wakes it only once.
+const PAUSE: Duration = Duration::from_millis(2);
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Dropping the log waits briefly for the queued lines to be written.
@@ -71,14 +73,17 @@ impl Write for &Queue {
 
 fn drain(entries: Receiver<Entry>, mut sink: impl Write) {
     let mut reported = 0;
-    for entry in entries {
-        let Entry::Line(line) = entry else { continue };
-        if sink.write_all(line.as_bytes()).is_err() {
-            count_lost(1);
-        } else if reported < lost() {
-            reported = lost();
-            sink.write_all(format!("records lost so far: {reported}\n").as_bytes()).ok();
+    while let Ok(first) = entries.recv() {
+        for entry in std::iter::once(first).chain(entries.try_iter()) {
+            let Entry::Line(line) = entry else { continue };
+            if sink.write_all(line.as_bytes()).is_err() {
+                count_lost(1);
+            } else if reported < lost() {
+                reported = lost();
+                sink.write_all(format!("records lost so far: {reported}\n").as_bytes()).ok();
+            }
         }
+        std::thread::sleep(PAUSE);
     }
 }
 
