@@ -89,6 +89,26 @@ fn a_step_has_its_own_memory_limit_and_steps_together_have_the_jobs() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_side_step_that_outgrows_its_own_limit_is_out_of_memory_and_its_job_is_not() {
+    let (cluster, fill) = (Cluster::start(), fill(100));
+    let monitor = format!("crun --overlap --mem=50M {fill}; echo >monitored");
+    let job = cluster.submit("--mem=300M", &format!("{monitor}; {UNTIL_GO}"));
+    let next = cluster.submit(&format!("-d afterok:{job}"), "true");
+    cluster.wait_for_file("monitored");
+    for options in ["--overlap --mem=50M", "--overlap --mem-per-cpu=50M", "--mem=50M"] {
+        let error = cluster.refuse(format!("srun --jobid {job} {options} {fill}"));
+        assert_says(&error, &["out of memory", "limit is 50M"]);
+    }
+    cluster.write("go", "");
+    assert_eq!([job.result(), next.result()], ["COMPLETED 0:0"; 2]);
+    assert_eq!(job.steps()[..4], [0, 1, 2, 3].map(|step| format!("{step} OUT_OF_MEMORY 0:9")));
+
+    let at_the_jobs_limit = cluster.submit("--mem=64M", &format!("crun --overlap {fill}; true"));
+    assert_eq!(at_the_jobs_limit.result(), "OUT_OF_MEMORY 0:0");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_job_can_open_only_the_devices_that_it_was_given() {
     let devices = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let directory = devices.path().display();

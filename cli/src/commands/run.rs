@@ -99,7 +99,8 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
             if let Some(skipped) = run_options.relative {
                 apply_relative(&mut controller, job, skipped, &mut spec).await?;
             }
-            let step = StepSubmission { key, job, run, spec: step_spec(spec, &request), payload };
+            let spec = step_spec(spec, job, &request);
+            let step = StepSubmission { key, job, run, spec, payload };
             let accepted = controller.call(async |client| client.submit_step(&step).await).await;
             let headline = format_args!("Unable to create step for job {job}");
             accepted.map_err(|error| request.explain(invocation, headline, error))?
@@ -147,8 +148,11 @@ fn job_of_step(
         (None, Ok(job)) if !job.is_empty() => job.parse().context(name)?,
         _ => return Ok(None),
     };
-    let is_inside = variable("CRANE_JOB_ID") == Some(job);
-    Ok(Some((job, variable("CRANE_RESTART_COUNT").filter(|_| is_inside))))
+    Ok(Some((job, variable("CRANE_RESTART_COUNT").filter(|_| is_inside(job)))))
+}
+
+fn is_inside(job: JobId) -> bool {
+    variable("CRANE_JOB_ID") == Some(job)
 }
 
 /// Turns `--relative` into required and excluded nodes.
@@ -173,7 +177,7 @@ async fn apply_relative(
     Ok(())
 }
 
-fn step_spec(spec: JobSpec, request: &Request) -> StepSpec {
+fn step_spec(spec: JobSpec, job: JobId, request: &Request) -> StepSpec {
     let shape = spec.shape;
     StepSpec {
         name: spec.name,
@@ -188,5 +192,6 @@ fn step_spec(spec: JobSpec, request: &Request) -> StepSpec {
         memory: spec.memory,
         gres: spec.gres,
         program: spec.program,
+        is_external: !is_inside(job),
     }
 }

@@ -63,6 +63,13 @@ impl Step {
         self.warnings.iter().map(|warning| (*warning, warning.plan(interval))).collect()
     }
 
+    /// Whether the step runs beside the job's work, within a memory limit of its own, as a monitor
+    /// does. If it runs out of memory, the job has not.
+    pub fn is_side_step(&self) -> bool {
+        let has_own_limit = self.parts.iter().any(|part| part.share.resources.memory.0 > 0);
+        !self.role.is_primary() && (self.spec.overlap || self.spec.is_external) && has_own_limit
+    }
+
     /// Whether the step has exclusive use of CPUs. The primary step never does, because it runs the
     /// cruns that need them.
     pub fn holds_cpus(&self) -> bool {

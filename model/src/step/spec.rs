@@ -29,6 +29,8 @@ pub struct StepSpec {
     /// A step that requests no devices sees all of the job's devices, and reserves none.
     pub gres: Gres,
     pub program: Program,
+    /// It was started from outside its job, with `--jobid`.
+    pub is_external: bool,
 }
 
 impl StepSpec {

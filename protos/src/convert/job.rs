@@ -66,7 +66,7 @@ map_struct!(JobSpec = pb::JobToCtld: name, partition, account, comment, shape, m
     kill_on_invalid_dependency, requeue, gres, mail_types, mail_user, qos, wckey, is_trial,
     tmp_disk);
 map_struct!(StepSpec = pb::StepToCtld: name, shape, required_nodes, limit, signals, overlap,
-    program, excluded_nodes, exact, memory, gres);
+    program, excluded_nodes, exact, memory, gres, is_external);
 map_enum!(EndReason = pb::Cause: Exited, TimeLimit, StepTimeLimit, Cancelled, LaunchFailure,
     SupervisorLost, NodeFailure, Preempted, Requeued, Deadline);
 map_struct!(EarlyEnd = pb::Cut: cause, grace, at);

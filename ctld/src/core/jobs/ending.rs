@@ -123,8 +123,12 @@ impl ActiveJob {
         let finished = self.steps().filter_map(|step| Some((step.key.step, exit_info(step)?)));
         for (id, verdict) in finished.collect::<Vec<_>>() {
             let Some(mut step) = self.remove_step(id) else { continue };
+            let mut used = verdict.used;
+            if let Some(used) = used.as_mut().filter(|_| step.is_side_step()) {
+                used.oom_kills = 0;
+            }
             if let Some(run) = self.run_mut() {
-                run.used = ResourceUsage::total([run.used, verdict.used]);
+                run.used = ResourceUsage::total([run.used, used]);
                 if step.role.is_primary() {
                     run.verdict = Some(verdict.clone());
                 }
