@@ -5,6 +5,7 @@ mod errors;
 mod export;
 mod gres;
 pub(crate) mod options;
+pub(crate) mod paths;
 pub(crate) mod run_options;
 pub(crate) mod script;
 pub(crate) mod source;

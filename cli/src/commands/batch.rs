@@ -20,6 +20,7 @@ use crate::base::output::outln;
 use crate::base::tool::Tool;
 use crate::base::usage::UsageError;
 use crate::client::controller::Controller;
+use crate::submit::paths::{Siblings, truncation_notices};
 use crate::submit::script::Script;
 use crate::submit::source::apply_invocation;
 use crate::submit::{Request, base_name, directives, operands, options, random_key};
@@ -168,6 +169,11 @@ fn prepare(
     if files.output.is_empty() {
         let id = if request.spec.array.is_some() { "%A_%a" } else { "%j" };
         files.output = format!("{}-{id}.out", dialect.pick("Crane", "slurm")).into();
+    }
+    if request.spec.array.as_ref().is_some_and(|array| array.tasks.len() > 1) {
+        request.notices.extend(truncation_notices(&files, Siblings::ArrayTasks));
+    } else if request.repeat.is_some_and(|times| times > 1) {
+        request.notices.extend(truncation_notices(&files, Siblings::Copies));
     }
     let spec = request.job_spec(name, command, Io::Files(files))?;
     let submission = JobSubmission {

@@ -8,6 +8,7 @@ use crane_model::text::{Invalid, Printable};
 
 use super::Request;
 use super::options::{self, SubmitOption};
+use super::paths::{PathKind, expand_home};
 use super::value::OptionValue;
 use crate::base::dialect::Dialect;
 use crate::base::invocation::Invocation;
@@ -107,10 +108,19 @@ impl Source {
         request: &mut Request,
     ) -> Result<(), UsageError> {
         let name = option.name();
-        let option_value =
-            OptionValue { bytes, dialect: self.dialect, is_first: !self.seen.contains(&name) };
-        (option.apply)(request, option_value)
-            .map_err(|Invalid(why)| UsageError(error_message(&why, name, bytes)))?;
+        let invalid = |Invalid(why)| UsageError(error_message(&why, name, bytes));
+        let expanded = PathKind::of(name).map(|kind| expand_home(bytes, kind));
+        let expanded = expanded.transpose().map_err(invalid)?;
+        let option_value = OptionValue {
+            bytes: expanded.as_ref().map_or(bytes, |expanded| &expanded.path),
+            dialect: self.dialect,
+            is_first: !self.seen.contains(&name),
+        };
+        (option.apply)(request, option_value).map_err(invalid)?;
+        if let Some(notice) = expanded.and_then(|expanded| expanded.notice) {
+            let place = origin.as_ref().map(|origin| format!("{origin}: ")).unwrap_or_default();
+            request.notices.push(place + &error_message(&notice, name, bytes));
+        }
         self.seen.insert(name);
         request.origins.remove(name);
         request.origins.extend(origin.map(|origin| (name, origin)));
