@@ -26,6 +26,8 @@ pub const PATH: Bound = Bound::bytes(4 << 10);
 pub const COMMENT: Bound = Bound::bytes(64 << 10);
 /// A host list, a configuration or any other file that is read into memory.
 pub const FILE: Bound = Bound::bytes(16 << 20);
+/// Lists and mappings inside each other, in a configuration.
+pub(crate) const YAML_DEPTH: Bound = Bound::of(128, "levels");
 
 /// Array tasks are numbered from 0. This is the highest `MaxArraySize` that Slurm allows.
 pub const ARRAY_TASKS: Bound = Bound::of(4_000_001, "array tasks");

@@ -172,3 +172,19 @@ fn fuzzed_submissions_and_queries_harm_neither_the_controller_nor_the_listings()
          ccancel --me",
     );
 }
+
+#[test]
+fn yaml_that_is_nested_too_deeply_is_refused_wherever_it_is_read() {
+    let cluster = Cluster::start();
+    let deep = "[".repeat(100_000);
+    cluster.write("deep.yaml", format!("CraneBaseDir: .\nPlugin: {deep}"));
+    cluster.write("deep", deep);
+    for line in [
+        "crane cranectld --config deep.yaml",
+        "crane craned --config deep.yaml",
+        "CRANE_CONF=deep.yaml cqueue",
+        "crane local --set Plugin=$(cat deep) true",
+    ] {
+        assert_refused(&cluster, line, &["nesting", "over the limit of 128 levels at line"]);
+    }
+}

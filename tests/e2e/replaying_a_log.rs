@@ -1,8 +1,11 @@
 //! `crane simulate` replays a workload log.
 
 use std::fs;
+use std::io::Read;
 use std::process::{Command, Output};
 
+use flate2::Compression;
+use flate2::read::GzEncoder;
 use serde_json::{Value, json};
 
 /// On two nodes, job 2 is blocked until 100 s. Job 3 fits before that, and job 4 does not.
@@ -17,7 +20,7 @@ const LOG: &str = "\
 ";
 
 /// Also returns the plot, if `options` ask for `plot.svg`.
-fn simulate(log: &str, options: &str) -> (Output, String) {
+fn simulate(log: impl AsRef<[u8]>, options: &str) -> (Output, String) {
     let directory = tempfile::tempdir().unwrap();
     fs::write(directory.path().join("log.swf"), log).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_crane"));
@@ -28,7 +31,7 @@ fn simulate(log: &str, options: &str) -> (Output, String) {
     )
 }
 
-fn results(log: &str, options: &str) -> Value {
+fn results(log: impl AsRef<[u8]>, options: &str) -> Value {
     serde_json::from_slice(&simulate(log, &format!("--json {options}")).0.stdout).unwrap()
 }
 
@@ -58,6 +61,32 @@ fn a_log_as_people_save_it_gives_the_same_results() {
         lines.join("\r\n").replace(' ', "\t").replace("500", "500.0")
     );
     assert_eq!(results(&saved, "--nodes 2"), results(LOG, "--nodes 2"));
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut packed = Vec::new();
+    GzEncoder::new(text.as_bytes(), Compression::default()).read_to_end(&mut packed).unwrap();
+    packed
+}
+
+#[test]
+fn a_log_may_have_cr_line_ends_and_may_be_compressed() {
+    let (with_cr, (head, tail)) = (LOG.replace('\n', "\r"), LOG.split_at(70));
+    let logs = [gzip(LOG), gzip(&with_cr), [gzip(head), gzip(tail)].concat(), with_cr.into()];
+    for log in logs {
+        assert_eq!(results(log, "--nodes 2"), results(LOG, "--nodes 2"));
+    }
+    let broken = LOG.replace("200", "soon");
+    for (log, expected) in [
+        (broken.replace('\n', "\r").into_bytes(), "log.swf:5: column 9"),
+        (gzip(&broken.replace('\n', "\r\n")), "log.swf:5: column 9"),
+        (gzip(LOG)[..60].to_vec(), "cannot read log.swf"),
+        (b"BZh91AY&SY".to_vec(), "compressed with bzip2 (unpack it first)"),
+    ] {
+        let (output, _) = simulate(log, "--nodes 2");
+        assert!(!output.status.success() && output.stdout.is_empty(), "{output:?}");
+        assert!(String::from_utf8_lossy(&output.stderr).contains(expected), "{output:?}");
+    }
 }
 
 #[test]

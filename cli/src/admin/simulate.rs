@@ -1,6 +1,7 @@
 //! `crane simulate`: replays a workload log through the real scheduler, and reports waits and utilisation.
 
 mod job_times;
+mod lines;
 mod plot;
 mod swf;
 
@@ -25,7 +26,7 @@ const SLOWDOWN_THRESHOLD: f64 = 10.0;
 
 #[derive(Args)]
 pub(crate) struct Options {
-    /// A log in the Standard Workload Format
+    /// A log in the Standard Workload Format, plain or compressed with gzip
     log: PathBuf,
     /// Number of nodes
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000))]

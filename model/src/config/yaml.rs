@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::nesting::check_yaml_nesting;
 use crate::text::{Invalid, Printable, invalid};
 
 pub(super) fn read_file<T>(
@@ -15,6 +16,7 @@ pub(super) fn read_file<T>(
 }
 
 pub(super) fn read_yaml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, Invalid> {
+    check_yaml_nesting(without_bom(text))?;
     serde_yaml::from_str(without_bom(text))
         .map_err(|error| invalid!("{}{}", Printable(error.to_string()), whitespace_hint(text)))
 }

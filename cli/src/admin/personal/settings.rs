@@ -4,7 +4,7 @@ use std::path::Path;
 
 use clap::{Args, value_parser};
 use crane_craned::hardware;
-use crane_model::config::Config;
+use crane_model::config::{Config, check_yaml_nesting};
 use crane_model::resources::{Device, Resources};
 use crane_model::text::HostList;
 use serde_json::json;
@@ -76,6 +76,7 @@ pub(crate) fn configuration(
         let invalid = |why: &dyn std::fmt::Display| UsageError(format!("--set {setting}: {why}"));
         let (key, value) =
             setting.split_once('=').ok_or_else(|| invalid(&"the form is KEY=YAML"))?;
+        check_yaml_nesting(value).map_err(|why| UsageError(format!("--set {key}: {why}")))?;
         let value: Value = serde_yaml::from_str(value).map_err(|error| invalid(&error))?;
         keys.retain(|other, _| other.as_str().map(normalized_key) != Some(normalized_key(key)));
         keys.insert(key.trim().into(), value);

@@ -1,7 +1,6 @@
 //! The Standard Workload Format: one job a line, as numbers in columns, with -1 for unknown.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
@@ -9,6 +8,8 @@ use anyhow::{Context, bail, ensure};
 use crane_ctld::Arrival;
 use crane_model::job::TimeLimit;
 use crane_model::text::Printable;
+
+use super::lines::{lines, open};
 
 // Columns, counted from 1 as the format does.
 const SUBMITTED: usize = 2;
@@ -18,9 +19,6 @@ const REQUESTED_CPUS: usize = 8;
 const REQUESTED_TIME: usize = 9;
 const USER: usize = 12;
 
-/// A row has eighteen numbers, but a comment may be long.
-const MAX_LINE: u64 = 1 << 20;
-
 pub(super) struct Log {
     /// In the order of submission.
     pub arrivals: Vec<Arrival>,
@@ -29,22 +27,13 @@ pub(super) struct Log {
 }
 
 pub(super) fn read(path: &Path) -> anyhow::Result<Log> {
-    let file = File::open(path).with_context(|| format!("cannot read {}", Printable(path)))?;
-    parse(BufReader::new(file), path)
+    parse(open(path).with_context(|| format!("cannot read {}", Printable(path)))?, path)
 }
 
-fn parse(mut source: impl BufRead, path: &Path) -> anyhow::Result<Log> {
+fn parse(source: impl Read, path: &Path) -> anyhow::Result<Log> {
     let mut log = Log { arrivals: Vec::new(), skipped: 0 };
-    for number in 1_u64.. {
-        let mut line = Vec::new();
-        let length = source.by_ref().take(MAX_LINE).read_until(b'\n', &mut line);
-        match length.with_context(|| format!("cannot read {}", Printable(path)))? as u64 {
-            0 => break,
-            MAX_LINE => {
-                bail!("{}:{number}: the line is too long for a log of jobs", Printable(path))
-            }
-            _ => {}
-        }
+    for (line, number) in lines(source).zip(1_u64..) {
+        let line = line.with_context(|| format!("cannot read {}:{number}", Printable(path)))?;
         let line = String::from_utf8_lossy(&line);
         let row = line.trim_start_matches('\u{feff}').split(';').next().unwrap_or_default().trim();
         if !row.is_empty() {
@@ -100,7 +89,7 @@ mod tests {
     fn fuzzing_gives_jobs_that_can_be_replayed() {
         let number =
             r"(<N>|[1-9]|[1-9]|[1-9]|[1-9]|[1-9]|[1-9]|-1|[0-9]\.[0-9]|1e<N>|(nan|-inf|-0))";
-        let grammar = format!("(; note\n|({number}[ \t]){{11,13}}{number}\r?\n){{1,3}}");
+        let grammar = format!("(; note\n|({number}[ \t]){{11,13}}{number}(\r|\r?\n)){{1,3}}");
         crane_fuzz::check(500, crane_fuzz::bytes(&grammar), |text| {
             let Ok(Log { arrivals, .. }) = parse(&text[..], "log".as_ref()) else { return };
             assert!(arrivals.is_sorted_by_key(|arrival| arrival.submitted));
