@@ -46,13 +46,15 @@ pub(crate) async fn serve(
     cgroup_options: CgroupOptions,
 ) -> anyhow::Result<()> {
     let mut child_exits = signal(SignalKind::child())?;
+    let mut hangups = signal(SignalKind::hangup())?;
 
     let path = paths.spool(&node);
     let in_spool = || format!("cannot use the spool {}", Printable(&path));
     let spool = Spool::open(path.clone()).with_context(in_spool)?;
     let steps = spool.steps().with_context(in_spool)?;
-    let epoch = spool.store_epoch().with_context(in_spool)?;
+    let epoch = spool.store_epoch();
     info!(%node, steps = steps.len(), "starting");
+    crane_process::probe_kernel()?.iter().for_each(|lack| warn!("{lack}"));
 
     let (node_cgroups, mut enforcement) = NodeCgroups::probe(&node, spool.path(), &cgroup_options);
     enforcement.capabilities = Some(Capabilities::ALL);
@@ -88,6 +90,7 @@ pub(crate) async fn serve(
             event = daemon.controller.next() => daemon.handle(event),
             Some(event) = local_events.recv() => daemon.handle(event),
             _ = child_exits.recv() => daemon.node.children.reap(),
+            _ = hangups.recv() => daemon.hooks.check_again(),
         }
     }
 }

@@ -53,6 +53,13 @@ impl Hooks {
         self.settings = settings;
     }
 
+    /// Runs the periodic checks now, unless the controller has yet to say what they are.
+    pub(crate) fn check_again(&mut self) {
+        if !self.periodic.is_empty() {
+            self.configure(self.settings.clone());
+        }
+    }
+
     /// Repeats the reports that may have been lost with the last connection.
     pub(crate) fn connected(&mut self, store: u64) {
         if std::mem::replace(&mut self.store, store) != store {

@@ -8,6 +8,7 @@
 mod children;
 mod controller;
 mod daemon;
+mod hangup;
 pub mod hardware;
 mod hooks;
 mod node;
@@ -57,9 +58,11 @@ pub fn run(
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let hangups = signal(SignalKind::hangup())?;
         tokio::select! {
             result = for_jobs, if role == HostRole::Compute => result,
             result = for_users => result,
+            () = hangup::reconfigure_on(hangups, host, &route) => Ok(()),
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
         }

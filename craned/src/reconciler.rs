@@ -180,7 +180,9 @@ impl Reconciler {
     fn welcomed(&mut self, store: u64, welcome: Envelope, now: Duration) -> Result<(), String> {
         let envelope = Envelope::new(welcome.epoch, welcome.session);
         self.relayed.epoch = welcome.epoch;
-        if store != self.store_epoch.store {
+        // If the spool's record of the store is damaged, the controller ends the steps that it lacks.
+        let is_store_known = self.store_epoch != StoreEpoch::default();
+        if is_store_known && store != self.store_epoch.store {
             self.link = Link::Purging { store, envelope };
             self.end_all(Some(welcome.key()), now);
         } else if envelope.epoch < self.store_epoch.epoch {

@@ -2,5 +2,6 @@
 
 pub(crate) mod cgroups;
 pub(crate) mod fork_server;
+mod reconnect;
 mod recovery;
 pub(crate) mod supervisors;

@@ -10,6 +10,7 @@ mod certificates;
 mod changes;
 mod confirm;
 pub(crate) mod grpc;
+mod hangup;
 mod heartbeat;
 pub(crate) mod metrics;
 mod node_link;

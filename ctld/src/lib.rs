@@ -65,7 +65,13 @@ pub fn run(config: Config) -> Result<Ending> {
     }
 
     // Dropping this tokio runtime after the wait closes the connections that the standby relayed.
-    let won = tokio_runtime()?.block_on(until_stopped(standby::wait(&config, authority.as_ref())));
+    let won = tokio_runtime()?.block_on(until_stopped(async {
+        tokio::select! {
+            biased;
+            Err(error) = check_config_on_hangup(&config) => Err(error),
+            won = standby::wait(&config, authority.as_ref()) => won,
+        }
+    }));
     let Some((store, mut lease)) = won.with_context(in_store)? else { return Ok(Ending::Stopped) };
     let ending = lead(reload_config(config), authority, store, Some(&mut lease));
     tokio_runtime()?.block_on(lease.give_up());
@@ -120,6 +126,22 @@ fn reload_config(old: Config) -> Config {
         Err(why) => warn!("keeping the earlier configuration: {why}"),
     }
     old
+}
+
+/// A standby reads its file again when it takes over, so on SIGHUP it only says whether that would
+/// work. It returns only on an error.
+async fn check_config_on_hangup(config: &Config) -> Result<()> {
+    let mut hangups = signal(SignalKind::hangup())?;
+    while hangups.recv().await.is_some() {
+        match Config::load(config.paths.config()).map(|new| new.needs_restart_after(config)) {
+            Ok(None) => {
+                tracing::info!("SIGHUP: the configuration is valid, and will be used at takeover")
+            }
+            Ok(Some(key)) => warn!("SIGHUP: a change of {key} needs a restart"),
+            Err(why) => warn!("SIGHUP: keeping the earlier configuration: {why}"),
+        }
+    }
+    Ok(())
 }
 
 fn tokio_runtime() -> std::io::Result<Runtime> {

@@ -284,6 +284,27 @@ fn a_postponed_warning_waits_for_the_tasks_but_the_end_does_not() {
     assert_eq!(warning_times(timers), [20_000 + HANDLER_WAIT, 50_000]);
 }
 
+#[test]
+fn what_the_tasks_leave_has_two_seconds_before_sigterm_but_no_time_past_the_limit() {
+    for (exit, sigterm) in [(1000, 3000), (9500, 10_000)] {
+        let step = launch(StepRole::Batch, TimeLimit::Seconds(10), &[], 0);
+        let mut timers = Timers::launch(&step, duration(LAUNCH), duration(LAUNCH));
+        let mut cancelled = timers.clone();
+        let now = duration(LAUNCH + exit);
+        timers.drain(EndReason::Exited, now);
+        assert_eq!(timers.take_due(now), Some(Alarm::EndBegins(EndReason::Exited)));
+        assert_eq!(
+            alarms(timers),
+            [(sigterm, Alarm::Terminate), (sigterm + KILL_WAIT, Alarm::Kill)]
+        );
+
+        cancelled.end(EndReason::Cancelled, now);
+        cancelled.drain(EndReason::Exited, now);
+        assert_eq!(cancelled.take_due(now), Some(Alarm::EndBegins(EndReason::Cancelled)));
+        assert_eq!(cancelled.take_due(now), Some(Alarm::Terminate));
+    }
+}
+
 proptest! {
     #![proptest_config(Config {
         cases: 4000,

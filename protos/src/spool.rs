@@ -1,11 +1,12 @@
 //! A step's directory in a node's spool, which craned and the supervisor share.
 
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use crane_model::job::JobId;
 use crane_model::step::StepKey;
+use crane_process::create_new_file;
 
 /// craned creates the directory, named `JOB.RUN.STEP`, before it spawns the supervisor, and removes
 /// it once the controller has stored the result. While it exists, the step is not launched again.
@@ -47,6 +48,12 @@ impl StepDir {
         self.0.join("control")
     }
 
+    /// Whether [`Self::socket`] is still a socket that its owner may connect to.
+    pub fn has_socket(&self) -> bool {
+        std::fs::symlink_metadata(self.socket())
+            .is_ok_and(|found| found.file_type().is_socket() && found.mode() & 0o200 != 0)
+    }
+
     /// A line for each task, with its pid and start time. The supervisor makes it before it starts
     /// anything, so a step without one has not run.
     pub fn tasks(&self) -> PathBuf {
@@ -76,13 +83,6 @@ impl StepDir {
 /// Writes a file so that a reader sees either the old contents or all of the new.
 pub fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     let temporary = path.with_extension("new");
-    let mut options = std::fs::OpenOptions::new();
-    options
-        .write(true)
-        .create(true)
-        .truncate(true)
-        .mode(0o644)
-        .open(&temporary)?
-        .write_all(contents)?;
+    create_new_file(&temporary, 0o644)?.write_all(contents)?;
     std::fs::rename(temporary, path)
 }

@@ -27,6 +27,8 @@ const CGROUP_POLL: Duration = Duration::from_millis(5);
 pub(crate) struct Ending {
     /// The step was ended during preparation, before its tasks had been forked.
     before_fork: bool,
+    /// The step is over once nothing is left, even if SIGTERM is not due yet.
+    have_tasks_exited: bool,
     /// SIGTERM and then SIGKILL, once due.
     last_signal: Option<SignalNumber>,
     terminated: Terminated,
@@ -52,16 +54,16 @@ impl Ending {
         self.before_fork && !context.ranks.is_empty()
     }
 
-    /// Sends SIGTERM. Returns whether the tasks had all exited and left other processes running.
+    /// Sends SIGTERM.
     pub(crate) fn terminate(
         &mut self,
         context: &StepContext,
         tasks: &Tasks,
         user: &mut UserChannel,
-    ) -> bool {
+    ) {
         self.last_signal = Some(SignalNumber::TERM);
         if !crane_process::has_children() {
-            return false;
+            return;
         }
         let processes = user.step_processes();
         let are_leftovers = !self.before_fork && !tasks.any_running() && !processes.is_empty();
@@ -73,11 +75,12 @@ impl Ending {
         if !tasks.starting().is_empty() {
             self.kill_unstarted_at = Some(monotonic() + UNSTARTED_KILL_WAIT);
         }
-        are_leftovers
     }
 
-    /// If SIGTERM has been sent, sends it to the processes that were forked meanwhile or since.
-    pub(crate) fn terminate_new_processes(&mut self, user: &UserChannel) {
+    /// Call it when the last task has exited. If SIGTERM has been sent, this sends it to the processes
+    /// that were forked meanwhile or since.
+    pub(crate) fn tasks_exited(&mut self, user: &UserChannel) {
+        self.have_tasks_exited = true;
         if self.last_signal.is_some() {
             self.terminated.add(user.step_processes());
         }
@@ -96,7 +99,9 @@ impl Ending {
         user: &mut UserChannel,
         has_children: bool,
     ) -> Remaining {
-        let Some(last_signal) = self.last_signal else { return Remaining::Processes(None) };
+        if self.last_signal.is_none() && !self.have_tasks_exited {
+            return Remaining::Processes(None);
+        }
         if !has_children {
             let is_empty = self.remove_cgroup(context, user);
             // This may start a child, to write the last notices.
@@ -110,7 +115,7 @@ impl Ending {
         if !tasks.any_running() {
             user.kill_pmi_server();
         }
-        if last_signal == SignalNumber::KILL {
+        if self.last_signal == Some(SignalNumber::KILL) {
             context.cgroup.kill();
             send(&user.step_processes(), SignalNumber::KILL);
             return Remaining::Processes(Some(monotonic() + KILL_POLL));

@@ -23,6 +23,7 @@ mod signals;
 
 use anyhow::Context;
 use crane_model::step::StepKey;
+use crane_protos::StepDir;
 
 pub use crate::context::Options;
 use crate::context::StepContext;
@@ -44,7 +45,8 @@ pub fn run(options: Options, step: Option<StepKey>) -> anyhow::Result<()> {
     nix::unistd::setsid()?;
     let wakeups = Wakeups::new()?;
 
-    let (craned, launch) = CranedLink::await_launch().context("no launch arrived")?;
+    let dir = StepDir::new(&options.spool, step);
+    let (craned, launch) = CranedLink::await_launch(dir).context("no launch arrived")?;
     let context = StepContext::new(options, step, launch, crane_process::monotonic())?;
     Supervisor::new(context, craned).run(wakeups).with_context(|| format!("step {step}"))
 }

@@ -14,6 +14,7 @@ use crane_model::wire::{
 };
 use crane_process::{monotonic, reap_one};
 use nix::errno::Errno;
+use nix::sys::signal::{Signal, raise};
 use nix::unistd::Pid;
 
 use crate::context::StepContext;
@@ -35,6 +36,8 @@ use crate::signals::warnings::WarningSender;
 const MAX_CLOCK_DELAY: Duration = Duration::from_secs(1);
 /// How often to look again for a signal handler, for which the kernel has no event.
 const HANDLER_POLL: Duration = Duration::from_millis(5);
+/// A job may leave orphans as fast as they are collected, so the timers run in between.
+const MAX_REAPED_AT_ONCE: usize = 256;
 
 pub(crate) struct Supervisor {
     context: StepContext,
@@ -219,14 +222,17 @@ impl Supervisor {
         true
     }
 
-    /// Collects the children that have exited. Returns whether any children are left.
+    /// Collects children that have exited. Returns whether any children are left.
     fn reap(&mut self) -> bool {
-        loop {
+        for _ in 0..MAX_REAPED_AT_ONCE {
             match reap_one() {
                 Ok(Some((pid, status))) => self.child_exited(pid, status),
                 result => return result != Err(Errno::ECHILD),
             }
         }
+        // The signal for the rest may have been read already.
+        raise(Signal::SIGCHLD).ok();
+        true
     }
 
     fn child_exited(&mut self, pid: Pid, status: ExitStatus) {
@@ -250,11 +256,11 @@ impl Supervisor {
         if !self.tasks.any_running() {
             let has_failed = self.launch_error.is_some();
             self.end(
-                Timers::tasks_gone,
+                Timers::drain,
                 if has_failed { EndReason::LaunchFailure } else { EndReason::Exited },
             );
             if let State::Ending(ending) = &mut self.state {
-                ending.terminate_new_processes(&self.user);
+                ending.tasks_exited(&self.user);
             }
         }
     }
@@ -274,9 +280,7 @@ impl Supervisor {
                 }
                 (Alarm::EndBegins(cause), _) => self.announce_end(cause),
                 (Alarm::Terminate, State::Ending(ending)) => {
-                    if ending.terminate(&self.context, &self.tasks, &mut self.user) {
-                        self.report();
-                    }
+                    ending.terminate(&self.context, &self.tasks, &mut self.user);
                 }
                 (Alarm::Kill, State::Ending(ending)) => ending.kill(),
                 // Both always follow `EndBegins`.
@@ -395,6 +399,10 @@ impl Supervisor {
         self.enter_ending();
         let State::Ending(ending) = &self.state else { return };
         if !ending.has_unforked_tasks(&self.context) && !self.tasks.any_running() {
+            // With nothing left to wait for, the step's result follows at once.
+            if crane_process::has_children() && !self.user.step_processes().is_empty() {
+                self.report();
+            }
             return;
         }
         self.report();

@@ -136,15 +136,27 @@ impl PmiServer {
             .for_each(|channel| channel.send(self.envelope.next_frame(message.clone())));
     }
 
-    /// The server's next message for crun.
-    pub(crate) fn receive(&mut self) -> Option<ToCrun> {
-        let channel = self.channel.as_mut().filter(|_| self.is_ready)?;
+    /// The server's messages for crun. The socket is read for one message at most, so that a flood of
+    /// them cannot keep the timers waiting.
+    pub(crate) fn receive(&mut self) -> Vec<ToCrun> {
+        let mut messages = Vec::new();
+        let Some(channel) = self.channel.as_mut().filter(|_| self.is_ready) else {
+            return messages;
+        };
         channel.flush();
-        match channel.receive().inspect_err(|_| self.channel = None).ok()??.body {
-            FromPmi::Fence(data) => Some(ToCrun::Fence(data)),
-            FromPmi::Abort { task, code, why } => Some(ToCrun::Abort { task, code, why }),
-            FromPmi::Ready { .. } | FromPmi::Failed(_) => None,
+        let mut next = channel.receive();
+        while let Ok(Some(frame)) = next {
+            messages.extend(match frame.body {
+                FromPmi::Fence(data) => Some(ToCrun::Fence(data)),
+                FromPmi::Abort { task, code, why } => Some(ToCrun::Abort { task, code, why }),
+                FromPmi::Ready { .. } | FromPmi::Failed(_) => None,
+            });
+            next = channel.receive_buffered();
         }
+        if next.is_err() {
+            self.channel = None;
+        }
+        messages
     }
 
     pub(crate) fn poll_fd(&self) -> Option<PollFd<'_>> {

@@ -99,8 +99,12 @@ fn assert_can_be_ended_on<T>(
 
 /// Submits a job as crun would, whose supervisor is to connect to `io`.
 fn submit_for_crun(cluster: &Cluster, io: Io) {
-    let program =
-        Program { command: vec!["true".into()], work_dir: "/".into(), io, ..Program::default() };
+    submit_command_for_crun(cluster, &["true"], io);
+}
+
+pub fn submit_command_for_crun(cluster: &Cluster, command: &[&str], io: Io) {
+    let command = command.iter().map(Into::into).collect();
+    let program = Program { command, work_dir: "/".into(), io, ..Program::default() };
     let spec = JobSpec { limit: Some(TimeLimit::Seconds(7200)), program, ..JobSpec::default() };
     let submission = JobSubmission {
         key: SubmissionKey(crane_process::random()),

@@ -13,11 +13,11 @@ use crane_model::config::{Config, ControllerLocation, HostConfig};
 use crane_model::node::{HostIdentity, HostRole, NodeName};
 use crane_model::step::StepKey;
 use crane_model::text::Printable;
-use crane_process::short_host_name;
+use crane_process::{STRAY_SIGNALS, short_host_name, survive_signals};
 use crane_protos::StepDir;
 use crane_tls::Credentials;
 use crane_trace::Log;
-use nix::sys::signal::Signal;
+use nix::sys::signal::{SigSet, Signal};
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{getpid, getsid, setsid};
 
@@ -102,6 +102,10 @@ pub(crate) fn main(name: &str, arguments: &[OsString]) -> ExitCode {
 }
 
 fn run(name: &str, arguments: &[OsString]) -> anyhow::Result<()> {
+    // Supervisors block every signal instead.
+    if name != "csupervisor" {
+        survive_signals(&STRAY_SIGNALS)?;
+    }
     match name {
         "cranectld" => {
             let path = parse_options::<ControllerOptions>(arguments)?
@@ -112,6 +116,8 @@ fn run(name: &str, arguments: &[OsString]) -> anyhow::Result<()> {
                 return Ok(());
             }
             drop(log);
+            // `exec` resets the handlers, and keeps blocked signals until they are installed again.
+            SigSet::from_iter(STRAY_SIGNALS).thread_block()?;
             let error = Command::new("/proc/self/exe").arg0(name).args(&arguments[1..]).exec();
             Err(error).context("cannot start again")
         }

@@ -1,5 +1,7 @@
 //! This process's async runtime, environment and inherited signal settings.
 
+use nix::sys::signal::Signal;
+
 pub(crate) fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(work);
@@ -8,12 +10,12 @@ pub(crate) fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyh
     result
 }
 
-/// Whether SIGHUP was inherited as ignored, as under `nohup`. Installing a handler would undo that.
-pub(crate) fn ignores_hangup() -> bool {
+/// Whether the signal was inherited as ignored, as SIGHUP is under `nohup`. Installing a handler would undo that.
+pub(crate) fn ignores(signal: Signal) -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
     let mask = mask.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0);
-    mask & 1 << (nix::libc::SIGHUP - 1) != 0
+    mask & 1 << (signal as i32 - 1) != 0
 }
 
 /// An environment variable, if it is set and can be parsed.

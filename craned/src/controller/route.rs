@@ -7,6 +7,7 @@ use crane_model::config::{ControllerLocation, HostConfig, Paths};
 use crane_model::node::Address;
 use crane_protos::{ApiClient, RpcError};
 use crane_tls::{ControllerEndpoint, Credentials};
+use tokio::sync::watch;
 
 #[derive(Clone)]
 pub(crate) enum Route {
@@ -17,8 +18,8 @@ pub(crate) enum Route {
 
 #[derive(Clone)]
 pub(crate) struct Remote {
-    /// The address that this host joined.
-    address: Address,
+    /// The address that this host joined. All copies of the route share it.
+    address: watch::Sender<Address>,
     /// The credentials and the controllers' addresses change, so they are read for each connection.
     pub paths: Paths,
 }
@@ -26,9 +27,10 @@ pub(crate) struct Remote {
 impl Route {
     pub(crate) fn of(HostConfig { paths, reach }: &HostConfig) -> Self {
         match reach {
-            ControllerLocation::Joined(address) => {
-                Self::Remote(Remote { address: address.clone(), paths: paths.clone() })
-            }
+            ControllerLocation::Joined(address) => Self::Remote(Remote {
+                address: watch::Sender::new(address.clone()),
+                paths: paths.clone(),
+            }),
             ControllerLocation::OneHost | ControllerLocation::Controller(_) => {
                 Self::Local(paths.controller_socket())
             }
@@ -44,6 +46,11 @@ impl Route {
 }
 
 impl Remote {
+    /// It is used from the next connection on.
+    pub(crate) fn set_address(&self, address: Address) {
+        self.address.send_replace(address);
+    }
+
     pub(crate) async fn connect(&self) -> Result<ApiClient, RpcError> {
         let dialled = async { self.endpoint()?.dial().await };
         ApiClient::over(dialled.await.map_err(RpcError::Unreachable)?).await
@@ -55,8 +62,9 @@ impl Remote {
         let settings = own.and_then(|own| own.check_expiry().and_then(|()| own.client()));
         let settings = settings.map_err(|error| io::Error::other(format!("{error:#}")))?;
         let mut addresses = self.known_controllers();
-        if !addresses.contains(&self.address) {
-            addresses.push(self.address.clone());
+        let joined = self.address.borrow().clone();
+        if !addresses.contains(&joined) {
+            addresses.push(joined);
         }
         Ok(ControllerEndpoint { controllers: addresses, config: settings })
     }

@@ -10,7 +10,7 @@ use std::{fs, io};
 
 use crane_model::node::{Hook, HookEnv};
 use crane_model::text::Printable;
-use crane_process::Process;
+use crane_process::{Process, read_regular_file};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio::io::AsyncReadExt;
@@ -18,6 +18,7 @@ use tokio::net::unix::pipe::Receiver;
 use tracing::warn;
 
 use crate::node::Node;
+use crate::spool::HOOKS;
 
 /// How much of the end of a hook's output is kept.
 const OUTPUT_TAIL: usize = 4096;
@@ -47,10 +48,11 @@ impl Runner {
     /// Kills the hooks that an earlier craned left, since they have lost their timeouts and will be
     /// run again.
     pub(super) fn new(node: Arc<Node>) -> Self {
-        let directory = node.spool.path().join("hooks");
+        let directory = node.spool.path().join(HOOKS);
         for entry in fs::read_dir(&directory).into_iter().flatten().flatten() {
             let record = entry.path();
-            let same_boot = fs::read_to_string(&record).is_ok_and(|boot| boot == node.spool.boot());
+            let same_boot =
+                read_regular_file(&record).is_ok_and(|boot| boot == node.spool.boot().as_bytes());
             let leader = entry.file_name().to_str().and_then(|name| name.parse::<Process>().ok());
             let leader = leader.filter(|leader| same_boot && leader.is_alive());
             drop(ProcessGroup { leader: leader.map(|leader| leader.pid), record });
@@ -131,7 +133,7 @@ impl Runner {
         let written = fs::create_dir_all(&self.directory)
             .and_then(|()| fs::write(&record, self.node.spool.boot()));
         if let Err(error) = written {
-            warn!("cannot record a hook in the spool: {error}");
+            warn!("cannot record a hook in {}: {error}", Printable(&self.directory));
         }
         ProcessGroup { leader: Some(leader), record }
     }

@@ -24,10 +24,9 @@ pub(crate) struct Cgroups {
 impl Cgroups {
     pub(crate) fn new(own: NodeCgroups, spool: &Spool, in_spool: &[StepKey]) -> Self {
         own.remove_strays(in_spool);
-        let recorded = in_spool.iter().map(|step| (step, spool.dir(*step).cgroup()));
-        let inherited = recorded
-            .filter(|(_, record)| record.exists())
-            .map(|(step, record)| ((step.job, step.run), NodeCgroups::load(&record)));
+        let inherited = in_spool
+            .iter()
+            .filter_map(|step| Some(((step.job, step.run), spool.recorded_cgroups(*step)?)));
         Self { own, inherited: inherited.collect() }
     }
 

@@ -25,6 +25,10 @@ pub(super) async fn recover_result(node: &Node, step: StepKey) -> Event {
             return Event::NeverStarted(step, EndReason::LaunchFailure, why);
         }
         SpoolState::Rebooted => (EndReason::NodeFailure, format!("{name} rebooted")),
+        SpoolState::ResultDamaged(recorded, why) => {
+            node.children.kill_orphans(&recorded, || node.spool.supervisors()).await;
+            (EndReason::NodeFailure, format!("{name} cannot read the step's result: {why}"))
+        }
         SpoolState::SupervisorDied(recorded) => {
             warn!(%step, "the step's supervisor died; killing its remaining processes");
             node.children.kill_orphans(&recorded, || node.spool.supervisors()).await;

@@ -1,7 +1,7 @@
 //! Starts supervisors, and keeps a connection to each until it has exited. Every step ends with a
 //! result, whether its supervisor finishes, dies or never starts.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,10 +15,10 @@ use tokio::net::UnixStream;
 use tokio::sync::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::codec::Framed;
-use tracing::warn;
 
 use super::cgroups::Cgroups;
 use super::fork_server::ForkServer;
+use super::reconnect::reconnect;
 use super::recovery::recover_result;
 use crate::node::Node;
 use crate::reconciler::Event;
@@ -98,28 +98,16 @@ impl Supervisors {
         mut socket: Option<UnixStream>,
         mut inbox: UnboundedReceiver<Frame<SupervisorCommand>>,
     ) {
-        let path = self.node.spool.dir(step).socket();
         loop {
             let connection = match socket.take() {
-                Some(socket) => Ok(socket),
-                None => socket::connect(&path).await,
+                Some(socket) => Some(socket),
+                None => reconnect(&self.node.spool, step).await,
             };
-            match connection {
-                Ok(socket) => match self.exchange_frames(step, socket, &mut inbox).await {
-                    ClosedBy::Craned => return,
-                    ClosedBy::Supervisor => {}
-                },
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        ErrorKind::ConnectionRefused | ErrorKind::NotFound
-                    ) =>
-                {
-                    break;
-                }
-                Err(error) => warn!(%step, "cannot connect to the step's supervisor: {error}"),
+            let Some(socket) = connection else { break };
+            match self.exchange_frames(step, socket, &mut inbox).await {
+                ClosedBy::Craned => return,
+                ClosedBy::Supervisor => tokio::time::sleep(Duration::from_millis(10)).await,
             }
-            tokio::time::sleep(Duration::from_millis(10)).await;
         }
         // A step that was removed has no directory, which would look like a failed start.
         if !inbox.is_closed() {

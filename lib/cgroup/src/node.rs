@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
@@ -13,6 +13,7 @@ use crane_model::node::{Enforcement, EnforcementGap, NodeName};
 use crane_model::resources::{CgroupLimits, IndexSet, Memory};
 use crane_model::step::StepKey;
 use crane_model::text::Invalid;
+use crane_process::{create_new_file, read_regular_file};
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
@@ -152,11 +153,16 @@ impl NodeCgroups {
 
     /// Reads the file that [`Self::save`] wrote. Without that file, a step runs without cgroups.
     pub fn load(record: &Path) -> Self {
-        serde_json::from_slice(&fs::read(record).unwrap_or_default()).unwrap_or_default()
+        Self::try_load(record).unwrap_or_default()
+    }
+
+    /// As [`Self::load`], but fails if the file is missing or damaged.
+    pub fn try_load(record: &Path) -> io::Result<Self> {
+        Ok(serde_json::from_slice(&read_regular_file(record)?)?)
     }
 
     pub fn save(&self, record: &Path) -> io::Result<()> {
-        fs::write(record, serde_json::to_vec(self)?)
+        create_new_file(record, 0o644)?.write_all(&serde_json::to_vec(self)?)
     }
 
     /// Whether cgroups can still be created here. The parents may be removed along with the unit or

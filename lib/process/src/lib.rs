@@ -4,14 +4,23 @@
 //! cannot reach a later process with the same pid. [`PidFile`] tells whether a daemon is running.
 
 mod compat;
+mod files;
+mod kernel;
 mod pidfile;
+mod random;
+mod stat;
+mod stray_signals;
 mod tree;
 
 use std::time::Duration;
 
 pub use compat::*;
+pub use files::{create_new_file, free_name, read_regular_file, set_aside};
+pub use kernel::probe_kernel;
 use nix::time::ClockId;
 pub use pidfile::PidFile;
+pub use random::random;
+pub use stray_signals::{STRAY_SIGNALS, had_hangup, survive_signals};
 pub use tree::{Process, has_children, reap_one};
 
 /// The host's monotonic clock. Unlike an `Instant`, a reading means the same in every process.
@@ -22,12 +31,6 @@ pub fn monotonic() -> Duration {
 pub fn short_host_name() -> String {
     let name = nix::unistd::gethostname().unwrap_or_default();
     name.to_string_lossy().split('.').next().unwrap_or_default().to_owned()
-}
-
-pub fn random<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("Linux always has random bytes");
-    bytes
 }
 
 /// Raises this process's soft limit on open files to the hard limit.

@@ -4,55 +4,23 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fmt;
 use std::fs;
-use std::io::Read;
-use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::str::FromStr;
 
 use nix::errno::Errno;
-use nix::libc;
 use nix::unistd::Pid;
-use rustix::process::{PidfdFlags, WaitId, WaitIdOptions, WaitOptions};
+use rustix::process::{WaitId, WaitIdOptions, WaitOptions};
+
+use crate::kernel::{self, ChildLists};
+use crate::stat::Stat;
 
 /// A pid, with the start time that distinguishes this process from any later one with the same pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Process {
     pub pid: Pid,
     start_time: u64,
-}
-
-/// The fields of `/proc/PID/stat` that Crane reads.
-struct Stat {
-    name: Vec<u8>,
-    /// The process is a zombie, and all of its threads have exited.
-    dead: bool,
-    parent: Pid,
-    session: Pid,
-    start_time: u64,
-}
-
-impl Stat {
-    fn read(pid: Pid) -> Option<Self> {
-        // The kernel returns the whole file in one read.
-        let mut buffer = [0; 2048];
-        let length = fs::File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut buffer).ok()?;
-        let stat = &buffer[..length];
-        // The name may contain any byte, including parentheses.
-        let open = stat.iter().position(|byte| *byte == b'(')?;
-        let close = stat.iter().rposition(|byte| *byte == b')')?;
-        let fields: Vec<&str> =
-            str::from_utf8(&stat[close + 1..]).ok()?.split_whitespace().collect();
-        let pid_at = |index: usize| fields.get(index)?.parse().ok().map(Pid::from_raw);
-        Some(Self {
-            name: stat[open + 1..close].to_vec(),
-            dead: matches!(*fields.first()?, "Z" | "X") && *fields.get(17)? == "1",
-            parent: pid_at(1)?,
-            session: pid_at(3)?,
-            start_time: fields.get(19)?.parse().ok()?,
-        })
-    }
 }
 
 impl Process {
@@ -98,8 +66,8 @@ impl Process {
     pub fn descendants(root: Pid) -> Vec<Self> {
         let mut known = HashSet::from([root]);
         let mut found = Vec::new();
-        let mut add_children = |parent: Pid, found: &mut Vec<Self>| {
-            for pid in children(parent) {
+        let mut add_children = |lists: &ChildLists, parent: Pid, found: &mut Vec<Self>| {
+            for pid in lists.of(parent) {
                 if let Some(stat) = Stat::read(pid).filter(|stat| known.contains(&stat.parent))
                     && known.insert(pid)
                     && !stat.dead
@@ -113,12 +81,13 @@ impl Process {
         // supervisor here.
         let mut visited = 0;
         for _ in 0..4 {
-            add_children(root, &mut found);
+            let lists = ChildLists::read();
+            add_children(&lists, root, &mut found);
             if visited == found.len() {
                 break;
             }
             while let Some(process) = found.get(visited).filter(|_| visited < 1 << 16) {
-                add_children(process.pid, &mut found);
+                add_children(&lists, process.pid, &mut found);
                 visited += 1;
             }
         }
@@ -127,7 +96,8 @@ impl Process {
 
     /// The live children of this process.
     pub fn own_children() -> Vec<Self> {
-        children(Pid::this())
+        ChildLists::read()
+            .of(Pid::this())
             .into_iter()
             .filter_map(Self::find)
             .filter(|child| child.is_alive())
@@ -140,50 +110,19 @@ impl Process {
         // a leader's pid, that leader's session must be empty.
         let ours = |leader: &&Self| Self::find(leader.pid).is_none_or(|holder| holder == **leader);
         let sessions: HashSet<Pid> = leaders.iter().filter(ours).map(|leader| leader.pid).collect();
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids =
-            entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid::from_raw));
-        pids.filter_map(|pid| {
-            let stat =
-                Stat::read(pid).filter(|stat| !stat.dead && sessions.contains(&stat.session))?;
-            Some(Self { pid, start_time: stat.start_time })
-        })
-        .collect()
+        let members =
+            Stat::all().filter(|(_, stat)| !stat.dead && sessions.contains(&stat.session));
+        members.map(|(pid, stat)| Self { pid, start_time: stat.start_time }).collect()
     }
 
     /// Sends a signal, by number, unless the process has gone. Returns whether it was sent.
     pub fn signal(self, signal: i32) -> bool {
-        // Open the pidfd first and check the start time afterwards, so that the pid cannot be
-        // reused between the check and the signal.
-        let pid = rustix::process::Pid::from_raw(self.pid.as_raw());
-        let pinned = pid.and_then(|pid| rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok());
-        pinned.is_some_and(|pinned| self.is_alive() && send(&pinned, signal).is_ok())
+        kernel::signal_if(self.pid, signal, || self.is_alive())
     }
 
     fn stat(self) -> Option<Stat> {
         Stat::read(self.pid).filter(|stat| stat.start_time == self.start_time)
     }
-}
-
-/// Uses the raw system call, because nix's `Signal` type has no real-time signals.
-#[allow(unsafe_code)]
-fn send(pidfd: &OwnedFd, signal: i32) -> nix::Result<()> {
-    let no_info = std::ptr::null::<libc::siginfo_t>();
-    // SAFETY: the descriptor is open, and the call takes a null pointer for the signal's details.
-    let result = unsafe {
-        libc::syscall(libc::SYS_pidfd_send_signal, pidfd.as_raw_fd(), signal, no_info, 0)
-    };
-    Errno::result(result).map(drop)
-}
-
-/// The kernel lists each child under the thread that created it, so every thread is read.
-fn children(parent: Pid) -> Vec<Pid> {
-    let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
-    let lists: Vec<String> = threads
-        .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
-        .collect();
-    let words = lists.iter().flat_map(|list| list.split_whitespace());
-    words.filter_map(|word| word.parse().ok().map(Pid::from_raw)).collect()
 }
 
 /// Whether this process has any children, including zombies. This is much faster than reading
@@ -221,6 +160,8 @@ impl FromStr for Process {
 #[cfg(test)]
 mod tests {
     use std::process::{Command, Stdio};
+
+    use nix::libc;
 
     use super::*;
 

@@ -19,6 +19,10 @@ const WARNING_TO_TERM: Duration = Duration::from_millis(25);
 /// How far a later step's clock may plausibly trail the primary step's.
 const CLOCK_LAG: Duration = Duration::from_millis(250);
 
+/// How long the processes that the tasks leave behind may run before SIGTERM. A filter such as the
+/// `tee` of `exec > >(tee log)` has output left to write when the script exits.
+const DRAIN_TIME: Duration = Duration::from_secs(2);
+
 /// A timer that has expired, and what the supervisor must do about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Alarm {
@@ -81,6 +85,8 @@ pub struct Timers {
     deliveries: Vec<Delivery>,
     stage: Stage,
     warnings_are_postponed: bool,
+    /// SIGTERM is not sent before this.
+    drain_until: Duration,
 }
 
 impl Timers {
@@ -111,6 +117,7 @@ impl Timers {
             deliveries: Vec::new(),
             stage: Stage::Running,
             warnings_are_postponed: false,
+            drain_until: Duration::ZERO,
         };
         let origin = timers.elapsed(now);
         timers.origin = origin;
@@ -193,6 +200,16 @@ impl Timers {
         }
         self.end(cause, now);
         self.warning_timers.iter_mut().for_each(|timer| timer.due = None);
+    }
+
+    /// As [`Self::tasks_gone`], but SIGTERM waits a short time for the processes that the tasks have
+    /// left. It does not wait past the step's limit, nor if the step was being ended anyway.
+    pub fn drain(&mut self, cause: EndReason, now: Duration) {
+        if self.stage == Stage::Running {
+            let until = self.elapsed(now) + DRAIN_TIME;
+            self.drain_until = self.planned_end().map_or(until, |(end, _)| until.min(end));
+        }
+        self.tasks_gone(cause, now);
     }
 
     /// Ends the step because its crun was told to end. When a job reaches its limit, crun can get
@@ -349,10 +366,11 @@ impl Timers {
         match self.stage {
             Stage::Running => self.planned_end().map(|(at, _)| at),
             Stage::Ordered { at, .. } => Some(at),
-            Stage::Closing { cause: EndReason::Exited, began } => Some(began),
+            Stage::Closing { cause: EndReason::Exited, began } => Some(began.max(self.drain_until)),
             Stage::Closing { began, .. } => {
                 let last_warning = self.deliveries.iter().map(|delivery| delivery.sent).max();
-                Some(last_warning.map_or(began, |sent| began.max(sent + WARNING_TO_TERM)))
+                let earliest = began.max(self.drain_until);
+                Some(last_warning.map_or(earliest, |sent| earliest.max(sent + WARNING_TO_TERM)))
             }
             Stage::Terminated { kill_at, .. } => Some(kill_at),
             Stage::Killed { .. } => None,

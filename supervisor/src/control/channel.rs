@@ -65,6 +65,11 @@ where
         }
     }
 
+    /// As [`Self::receive`], but only a frame that has been read already. `poll` does not wake for those.
+    pub(crate) fn receive_buffered(&mut self) -> io::Result<Option<Frame<In>>> {
+        self.codec.decode(&mut self.incoming)
+    }
+
     /// Writes what the socket will take, and keeps the rest for [`Self::flush`].
     pub(crate) fn send(&mut self, frame: impl Message) {
         if self.codec.encode(frame, &mut self.outgoing).is_ok() {

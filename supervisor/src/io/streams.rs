@@ -134,41 +134,39 @@ impl Streams {
         }
     }
 
-    /// crun's next request. A closed connection counts as an `End`.
+    /// crun's next message, after doing what it asks of the streams. A closed connection counts as an
+    /// `End`. It takes one at a time, so that a flood of messages cannot keep the timers waiting.
     pub(crate) fn receive(&mut self) -> Option<FromCrun> {
-        loop {
-            match self.crun.as_mut()?.receive().map(|frame| frame.map(|frame| frame.body)) {
-                Ok(Some(FromCrun::Input(data))) if data.is_empty() => self.input_has_ended = true,
-                Ok(Some(FromCrun::Input(data))) => {
-                    self.pending_input = data.into_vec();
-                    self.inputs.iter_mut().for_each(|input| input.written = 0);
+        let Ok(frame) = self.crun.as_mut()?.receive() else {
+            self.crun = None;
+            self.inputs.clear();
+            self.hang_up();
+            return Some(FromCrun::End);
+        };
+        let mut message = frame?.body;
+        match &mut message {
+            FromCrun::Input(data) if data.is_empty() => self.input_has_ended = true,
+            FromCrun::Input(data) => {
+                self.pending_input = std::mem::take(data).into_vec();
+                self.inputs.iter_mut().for_each(|input| input.written = 0);
+            }
+            FromCrun::Resize(window) => {
+                // The terminal may not have been opened yet.
+                if let Some(Attachment::Terminal(size)) = &mut self.attachment {
+                    *size = *window;
                 }
-                Ok(Some(FromCrun::Resize(window))) => {
-                    // The terminal may not have been opened yet.
-                    if let Some(Attachment::Terminal(size)) = &mut self.attachment {
-                        *size = window;
-                    }
-                    self.terminal.as_ref().map(|terminal| terminal.resize(window));
-                }
-                Ok(Some(FromCrun::Fenced(all))) => {
-                    if let Some(server) = &mut self.pmi_server {
-                        server.send(ToPmi::Fenced(all));
-                    }
-                }
-                Ok(Some(FromCrun::Detach)) => self.crun = None,
-                Ok(Some(FromCrun::End)) => {
-                    self.hang_up();
-                    return Some(FromCrun::End);
-                }
-                Ok(request) => return request,
-                Err(_) => {
-                    self.crun = None;
-                    self.inputs.clear();
-                    self.hang_up();
-                    return Some(FromCrun::End);
+                self.terminal.as_ref().map(|terminal| terminal.resize(*window));
+            }
+            FromCrun::Fenced(all) => {
+                if let Some(server) = &mut self.pmi_server {
+                    server.send(ToPmi::Fenced(std::mem::take(all)));
                 }
             }
+            FromCrun::Detach => self.crun = None,
+            FromCrun::End => self.hang_up(),
+            FromCrun::Signal(_) | FromCrun::OutOfTime | FromCrun::Conclude(_) => {}
         }
+        Some(message)
     }
 
     /// Closes the task's terminal. A shell ignores SIGTERM, and would hold the job until SIGKILL.
@@ -187,10 +185,9 @@ impl Streams {
             crun.flush();
         }
         // The PMI server runs as the user, so it too is read only while crun keeps up.
-        while self.is_flushed()
-            && let Some(message) = self.pmi_server.as_mut().and_then(PmiServer::receive)
-        {
-            self.send(message);
+        if self.is_flushed() {
+            let messages = self.pmi_server.as_mut().map(PmiServer::receive).unwrap_or_default();
+            messages.into_iter().for_each(|message| self.send(message));
         }
         if self.is_flushed() {
             self.read_outputs(|_| true);
@@ -222,6 +219,19 @@ impl Streams {
         let any = !messages.is_empty();
         messages.into_iter().for_each(|message| self.send(message));
         any
+    }
+
+    /// Sends what the pipes hold, and closes them. A process outside the step may have a pipe open,
+    /// and never stop writing.
+    pub(crate) fn close_outputs(&mut self) {
+        let capacity = |output: &Output| fcntl(&output.pipe, FcntlArg::F_GETPIPE_SZ).ok();
+        if self.read_outputs(|_| true) {
+            let most = self.outputs.iter().filter_map(capacity).max().map_or(CHUNK, |it| it as u64);
+            for _ in 0..most.div_ceil(CHUNK) {
+                self.read_outputs(|_| true);
+            }
+        }
+        self.outputs.clear();
     }
 
     pub(crate) fn may_close(&self) -> bool {

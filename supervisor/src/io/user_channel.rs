@@ -82,7 +82,7 @@ impl UserChannel {
     /// Call it when no process is left.
     pub(crate) fn finish(&mut self, result: &ExitInfo) {
         if let Self::Crun(streams) = self {
-            while streams.read_outputs(|_| true) {}
+            streams.close_outputs();
             streams.send(ToCrun::Finished(result.clone()));
         }
     }

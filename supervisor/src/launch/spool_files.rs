@@ -3,10 +3,10 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{OpenOptionsExt, fchown};
+use std::os::unix::fs::fchown;
 
 use anyhow::Context;
-use crane_process::Process;
+use crane_process::{Process, create_new_file};
 use nix::unistd::Pid;
 
 use crate::context::StepContext;
@@ -18,7 +18,7 @@ pub(super) struct ProcessList(File);
 
 impl ProcessList {
     pub(super) fn create(context: &StepContext) -> anyhow::Result<Self> {
-        let mut list = Self(File::create(context.dir.tasks()).context(CANNOT_WRITE)?);
+        let mut list = Self(create_new_file(&context.dir.tasks(), 0o644).context(CANNOT_WRITE)?);
         list.add(Pid::this())?;
         Ok(list)
     }
@@ -31,8 +31,7 @@ impl ProcessList {
 }
 
 pub(super) fn write_script(context: &StepContext) -> io::Result<()> {
-    let path = context.dir.script();
-    let mut file = File::options().write(true).create_new(true).mode(0o500).open(path)?;
+    let mut file = create_new_file(&context.dir.script(), 0o500)?;
     fchown(&file, Some(context.step.user.uid), None)?;
     file.write_all(context.step.payload.script.as_bytes())
 }

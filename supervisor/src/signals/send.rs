@@ -9,6 +9,9 @@ use crane_cgroup::StepCgroup;
 use crane_model::warnings::{Delivery, Recipient, SignalNumber};
 use crane_process::Process;
 
+/// A process that has been continued again may go on forking for ever.
+const MAX_STOP_ROUNDS: usize = 32;
+
 /// Returns how many of the processes were still alive to get the signal.
 pub(crate) fn send(processes: &[Process], signal: SignalNumber) -> u32 {
     processes.iter().filter(|process| process.signal(signal.get())).count() as u32
@@ -43,7 +46,7 @@ pub(crate) fn suspend(cgroup: &StepCgroup, all_processes: impl Fn() -> Vec<Proce
         return;
     }
     let mut stopped = HashSet::new();
-    loop {
+    for _ in 0..MAX_STOP_ROUNDS {
         let mut new = all_processes();
         new.retain(|process| stopped.insert(*process));
         if send(&new, SignalNumber::STOP) == 0 {

@@ -1,12 +1,13 @@
 //! `$CRANE_JOB_STATUS` says when the job will end, and why. A reader always sees a whole file.
 
+use std::fs;
+use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::time::Duration;
-use std::{fs, io};
 
 use crane_model::job::EndReason;
 use crane_model::warnings::{ClockInterval, Timers};
-use crane_process::monotonic;
+use crane_process::{create_new_file, free_name, monotonic, read_regular_file};
 use jiff::Timestamp;
 use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 use serde_json::json;
@@ -37,14 +38,15 @@ pub(crate) fn write(context: &StepContext, timers: &Timers) -> io::Result<()> {
 
 /// A rename over the old file would make ext4 write the new one to disk first.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let Ok(old) = fs::read_to_string(path) else { return fs::write(path, text) };
-    if old == text {
-        return Ok(());
-    }
+    let create = |path| create_new_file(path, 0o644)?.write_all(text.as_bytes());
     let draft = path.with_extension("new");
-    fs::write(&draft, text)?;
+    match read_regular_file(path) {
+        Ok(old) if old == text.as_bytes() => return Ok(()),
+        Err(error) if error.kind() == ErrorKind::NotFound => return create(path),
+        _ => create(&draft)?,
+    }
     match renameat2(AT_FDCWD, &draft, AT_FDCWD, path, RenameFlags::RENAME_EXCHANGE) {
-        Ok(()) => fs::remove_file(draft),
+        Ok(()) => free_name(&draft),
         // NFS cannot exchange files.
         Err(_) => fs::rename(draft, path),
     }

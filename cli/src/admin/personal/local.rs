@@ -14,14 +14,17 @@ use super::cluster::Cluster;
 use super::settings::Settings;
 use crate::admin::background::Lifetime;
 use crate::base::output::print_diagnostic;
-use crate::base::process::ignores_hangup;
+use crate::base::process::ignores;
 
 pub(super) async fn run(settings: &Settings, command: &[OsString]) -> anyhow::Result<u8> {
     // Catch these signals so that the cluster is always cleaned up. SIGINT is not forwarded, because
     // the terminal sends it to the command too.
     let _interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
-    let mut hangup = (!ignores_hangup()).then(|| signal(SignalKind::hangup())).transpose()?;
+    let mut hangup =
+        (!ignores(Signal::SIGHUP)).then(|| signal(SignalKind::hangup())).transpose()?;
+    let stray = [Signal::SIGUSR1, Signal::SIGUSR2].into_iter().filter(|signal| !ignores(*signal));
+    crane_process::survive_signals(&Vec::from_iter(stray))?;
 
     let scratch = tempfile::Builder::new()
         .prefix("crane-")

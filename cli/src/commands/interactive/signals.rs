@@ -5,7 +5,7 @@ use std::task::Poll;
 use nix::sys::signal::Signal::{self, *};
 use tokio::signal::unix::{self, SignalKind};
 
-use crate::base::process::ignores_hangup;
+use crate::base::process::ignores;
 
 pub(crate) struct Signals(Vec<(Signal, unix::Signal)>);
 
@@ -13,7 +13,7 @@ impl Signals {
     pub(crate) fn listen() -> std::io::Result<Self> {
         [SIGUSR1, SIGUSR2, SIGINT, SIGQUIT, SIGTERM, SIGWINCH]
             .into_iter()
-            .chain((!ignores_hangup()).then_some(SIGHUP))
+            .chain((!ignores(Signal::SIGHUP)).then_some(SIGHUP))
             .map(|signal| Ok((signal, unix::signal(SignalKind::from_raw(signal as i32))?)))
             .collect::<Result<_, _>>()
             .map(Self)

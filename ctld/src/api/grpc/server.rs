@@ -19,6 +19,7 @@ use super::port::Port;
 use super::rpcs::Rpcs;
 use super::{admission, peer};
 use crate::api::certificates::CertificateIssuer;
+use crate::api::hangup::reconfigure_on_hangup;
 use crate::api::service::Service;
 use crate::runtime::Handle;
 
@@ -75,6 +76,7 @@ pub(crate) async fn serve(
             }
         }
     });
+    let reconfigured = service.clone();
     let controller = InterceptedService::new(throttled, move |request| {
         peer::attach_identity(request, &service.authenticator)
     });
@@ -99,6 +101,7 @@ pub(crate) async fn serve(
     let local = Server::builder().serve_with_incoming(controller.clone(), local_connections);
     tokio::select! {
         result = local => Ok(result?),
+        Err(error) = reconfigure_on_hangup(&reconfigured, operator) => Err(error),
         result = remote => Ok(result.map(drop)?),
     }
 }
