@@ -6,12 +6,15 @@ use crane_model::api::{
     ApiError, BulkChange, Change, ChangeTarget, ErrorCode, JobChanged, SubmissionKey,
 };
 use crane_model::bounds::CHANGE_TARGETS;
-use crane_model::job::JobRef;
+use crane_model::job::{JobRef, TaskSet};
 use crane_protos::RpcError;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::controller::Controller;
 use super::own_job::OwnJob;
+
+/// The most ranges of tasks in one request. So many take a third of the size that it may have.
+const MAX_RANGES: usize = 100_000;
 
 /// What happened to one job record.
 pub(crate) struct JobResult {
@@ -33,17 +36,28 @@ pub(crate) async fn change_jobs(
     let _ignore_sigterm =
         jobs.iter().any(|job| own_job.is_among(job)).then(|| signal(SignalKind::terminate()));
     // An array's last task has the array's id. By that id it means itself, except in a cancel.
-    let target = |jobs: &JobRef| ChangeTarget {
+    let target = |jobs: JobRef| ChangeTarget {
         exact: jobs.tasks.is_none()
             && own_job.is(jobs.job)
             && !matches!(change, Change::Cancel { .. }),
-        jobs: jobs.clone(),
+        jobs,
     };
-    let targets: Vec<ChangeTarget> = jobs.iter().map(target).collect();
+    let (mut targets, mut origins, mut ranges_before) = (Vec::new(), Vec::new(), vec![0]);
+    for (origin, (piece, ranges)) in jobs
+        .iter()
+        .enumerate()
+        .flat_map(|(index, jobs)| pieces(jobs).into_iter().map(move |piece| (index, piece)))
+    {
+        ranges_before.push(ranges_before[targets.len()] + ranges);
+        targets.push(target(piece));
+        origins.push(origin);
+    }
 
     let (mut results, mut sent, mut max_targets) = (Vec::new(), 0, CHANGE_TARGETS.most);
     while sent < targets.len() {
-        let part = &targets[sent..targets.len().min(sent + max_targets)];
+        let fitting =
+            ranges_before.partition_point(|sum| *sum <= ranges_before[sent] + MAX_RANGES) - 1;
+        let part = &targets[sent..fitting.min(sent + max_targets)];
         let outcomes = match send(controller, part, change, force).await {
             Ok(outcomes) => outcomes,
             Err(error) => match error.downcast_ref() {
@@ -58,17 +72,29 @@ pub(crate) async fn change_jobs(
                     _ => part.iter().map(|_| vec![Err(refused(refusal.clone()))]).collect(),
                 },
                 _ => {
-                    results.push(JobResult { target: sent, result: Err(error) });
+                    results.push(JobResult { target: origins[sent], result: Err(error) });
                     break;
                 }
             },
         };
-        for (target, outcome) in (sent..sent + part.len()).zip(outcomes) {
+        for (&target, outcome) in origins[sent..sent + part.len()].iter().zip(outcomes) {
             results.extend(outcome.into_iter().map(|result| JobResult { target, result }));
         }
         sent += part.len();
     }
     results
+}
+
+/// Divides a reference into ones that each fit in a request, and counts their ranges of tasks.
+fn pieces(jobs: &JobRef) -> Vec<(JobRef, usize)> {
+    let Some(tasks) = &jobs.tasks else { return vec![(jobs.clone(), 0)] };
+    let piece = |triples: &[u32]| {
+        Some((
+            JobRef { job: jobs.job, tasks: Some(TaskSet::from_triples(triples)?) },
+            triples.len() / 3,
+        ))
+    };
+    tasks.to_triples().chunks(3 * MAX_RANGES).filter_map(piece).collect()
 }
 
 async fn send(

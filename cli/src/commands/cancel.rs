@@ -2,8 +2,11 @@
 
 mod confirm;
 
+use std::collections::HashSet;
+
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use crane_model::api::{Change, ErrorClass, JobQuery, SignalTarget};
+use crane_model::job::JobRef;
 use crane_model::step::StepId;
 use crane_model::warnings::SignalNumber;
 use crane_protos::RpcError;
@@ -98,6 +101,11 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     // A filter that names no job and no user means only the jobs that the caller may change.
     let only_permitted_jobs = targets.is_empty() && filters.users.is_empty();
     if is_filtered || targets.len() > 1 || options.interactive {
+        // An array's tasks all have one owner, so its id can stand for a long list of them.
+        let cancels_whole_arrays = targets.is_empty()
+            && filters == JobQuery { users: filters.users.clone(), ..JobQuery::default() }
+            && !options.client_filters.are_given()
+            && matches!(options.change(None), Change::Cancel { .. });
         let ids = targets.iter().map(|target| target.0.job).collect();
         let mut found = controller.jobs(&JobQuery { ids, history: false, ..filters }).await?;
         found.retain(|job| options.client_filters.matches(job));
@@ -106,6 +114,10 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         if options.interactive {
             targets = confirm::ask(&targets, found)?;
             options.quiet |= targets.is_empty();
+        } else if cancels_whole_arrays {
+            let mut seen = HashSet::new();
+            let jobs = found.iter().map(|job| job.array_job_id()).filter(|id| seen.insert(*id));
+            targets = jobs.map(|job| JobOrStep(JobRef { job, tasks: None }, None)).collect();
         } else if is_filtered {
             targets = found.iter().flat_map(|job| narrow(&targets, job)).collect();
         } else {

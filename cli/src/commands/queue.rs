@@ -1,6 +1,7 @@
 //! cqueue: jobs that are waiting or running.
 
 use std::cmp::Reverse;
+use std::rc::Rc;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use crane_model::api::{JobInfo, JobQuery, StepSelection};
@@ -14,7 +15,7 @@ use crate::format::filters::{ClientFilters, Filters, JobIds};
 use crate::format::iterate::Iterate;
 use crate::format::job_fields::FIELDS;
 use crate::format::job_row::JobRow;
-use crate::format::layout::{FormatAndSort, Layout, Style, Synonyms};
+use crate::format::layout::{FormatAndSort, Layout, Line, Lines, Series, Style, Synonyms};
 use crate::format::output_options::OutputOptions;
 use crate::format::slurm_fields;
 use crate::slurm::job_errors::report_unknown_job;
@@ -34,6 +35,8 @@ const SYNONYMS: Synonyms = &[
     ("ArrayJobID", 'F'), ("ExcNodes", 'x'), ("Feature", 'f'), ("GroupID", 'G'), ("JobArrayID", 'i'),
     ("JobID", 'A'), ("Priority", 'p'), ("ReqNodes", 'n'), ("UserID", 'U'),
 ];
+/// With more tasks than this, a pending job takes less memory than its tasks' lines.
+const FEW_TASKS: u32 = 16;
 /// The variables that give options their defaults.
 const VARIABLES: &[(&str, &str)] = &[
     ("account", "SQUEUE_ACCOUNT"),
@@ -75,16 +78,13 @@ struct Options {
 
 impl Options {
     /// The rows to list for a job.
-    fn rows(&self, job: JobInfo, dialect: Dialect) -> Vec<JobRow> {
+    fn rows(&self, job: JobInfo) -> Vec<JobRow> {
         let mut jobs = vec![job];
         self.named.narrow(&mut jobs);
         jobs.retain(|job| {
             self.client_filters.matches(job)
                 && (!self.start || job.state.value == JobState::Pending)
         });
-        if self.array || variables::is_on("SQUEUE_ARRAY", dialect) {
-            jobs = jobs.into_iter().flat_map(split_into_tasks).collect();
-        }
         jobs.into_iter().flat_map(JobRow::with_steps).filter(|row| self.lists(row)).collect()
     }
 
@@ -155,11 +155,22 @@ async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> 
     if layout.shows_any(&["Cluster"]) {
         cluster = controller.cluster().await?.name;
     }
+    let lists_tasks = options.array || variables::is_on("SQUEUE_ARRAY", dialect);
     let lines_of = |job| {
-        let mut rows = options.rows(job, dialect);
+        let (mut rows, mut lines) = (options.rows(job), Vec::new());
         JobRow::set_cluster(&mut rows, &cluster);
-        let line = |row: &JobRow| (options.sort_key(&row.job, dialect), layout.line(row));
-        rows.iter().map(line).collect::<Box<[_]>>()
+        for row in rows {
+            let job = row.job.clone();
+            let mut add = |more| lines.push((options.sort_key(&job, dialect), more));
+            match if lists_tasks { job.count() } else { 1 } {
+                1 => add(Lines::One(layout.line(&row))),
+                ..=FEW_TASKS => {
+                    TaskLines { layout: &layout, row }.lines(false).map(Lines::One).for_each(add)
+                }
+                _ => add(Lines::Series(Box::new(TaskLines { layout: &layout, row }))),
+            }
+        }
+        lines.into_boxed_slice()
     };
     let jobs = controller.jobs_as(&query, lines_of).await?;
     // Slurm reports an unknown job only if it is the only one named.
@@ -171,17 +182,29 @@ async fn list(invocation: &Invocation, options: &Options) -> anyhow::Result<u8> 
     }
     let mut lines: Vec<_> = jobs.into_iter().flatten().collect();
     lines.sort_by(|(a, _), (b, _)| a.cmp(b));
-    layout.print_lines(lines.into_iter().map(|(_, line)| line).collect())?;
+    layout.print_lines(lines.into_iter().map(|(_, lines)| lines))?;
     Ok(0)
 }
 
-/// Gives each of the pending tasks that share a record its own copy.
-fn split_into_tasks(job: JobInfo) -> Vec<JobInfo> {
-    let Some(slice) = job.array.as_ref() else { return vec![job] };
-    let only = |task| {
-        let mut job = job.clone();
-        job.array.iter_mut().for_each(|slice| slice.tasks = TaskSet::one(task));
-        job
-    };
-    slice.tasks.iter().map(only).collect()
+/// A line for each of the pending tasks that share a record.
+struct TaskLines<'a> {
+    layout: &'a Layout<JobRow>,
+    row: JobRow,
+}
+
+impl Series for TaskLines<'_> {
+    fn lines(&self, last_first: bool) -> Box<dyn Iterator<Item = Line> + '_> {
+        let mut row = JobRow::new(JobInfo::clone(&self.row.job));
+        row.cluster = self.row.cluster.clone();
+        let line = move |task| {
+            let array = &mut Rc::make_mut(&mut row.job).array;
+            array.iter_mut().for_each(|slice| slice.tasks = TaskSet::one(task));
+            self.layout.line(&row)
+        };
+        let tasks = self.row.job.array.iter().flat_map(|slice| slice.tasks.iter());
+        match last_first {
+            true => Box::new(Vec::from_iter(tasks).into_iter().rev().map(line)),
+            false => Box::new(tasks.map(line)),
+        }
+    }
 }

@@ -1,12 +1,14 @@
 //! A listing's columns, their widths and the sort order, and the parser of `--format`.
 
 mod format_and_sort;
+mod merging;
 mod printing;
 
 use crane_model::bounds::MAX_COLUMN_WIDTH;
 use crane_model::text::suggestions;
 
 pub(crate) use self::format_and_sort::{FormatAndSort, Synonyms};
+pub(crate) use self::merging::{Line, Lines, Series};
 use super::field::Field;
 use super::output_options::OutputOptions;
 use super::sacct_columns;
@@ -237,7 +239,8 @@ mod tests {
                 for mut layout in layout(&format).into_iter().chain([by_entries]) {
                     layout.columns.truncate(4);
                     let row = |cell| vec![cell; layout.columns.len()];
-                    let widths = layout.widths([row("a"), row(&long)].into_iter());
+                    let widths =
+                        layout.widths([row("a"), row(&long)].iter().map(|it| it.join("\0")));
                     assert!(
                         layout.padded(&row("a"), &widths).len()
                             <= format.len() + 5 * MAX_COLUMN_WIDTH

@@ -1,31 +1,24 @@
-//! Turns rows into lines, and prints them in order.
+//! Turns rows into lines, and prints them.
 
-use std::cmp::Ordering;
+use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};
 
 use crane_model::bounds::MAX_COLUMN_WIDTH;
 use crane_model::text::PrintableJson;
 
+use super::merging::{Line, Lines, Sorted};
 use super::{Column, Layout, Style, Width};
 use crate::base::dialect::Dialect;
 use crate::format::field::to_json;
-use crate::format::value::Value;
 use crate::format::{escapes, sacct_columns};
 
 const MIN_FITTED_WIDTH: usize = 9;
 /// No cell contains a NUL, since control characters are escaped.
 const CELL_SEPARATOR: &str = "\0";
 
-/// A formatted row. Only this is kept until all rows can be sorted, since it is far smaller than a job.
-pub(crate) struct Line {
-    sort_keys: Box<[Value]>,
-    /// Its cells, or its JSON.
-    text: Box<str>,
-}
-
 impl<Row> Layout<Row> {
     pub(crate) fn print(&self, rows: &[Row]) -> io::Result<()> {
-        self.print_lines(rows.iter().map(|row| self.line(row)).collect())
+        self.print_lines(rows.iter().map(|row| Lines::One(self.line(row))))
     }
 
     pub(crate) fn line(&self, row: &Row) -> Line {
@@ -40,52 +33,52 @@ impl<Row> Layout<Row> {
         Line { sort_keys, text: text.into() }
     }
 
-    pub(crate) fn print_lines(&self, mut lines: Vec<Line>) -> io::Result<()> {
-        lines.sort_by(|a, b| self.compare(a, b));
-        let rows = lines.iter().take(self.max_rows).map(|line| &*line.text);
+    /// `lines` are in the default order.
+    pub(crate) fn print_lines<'a>(
+        &'a self,
+        lines: impl Iterator<Item = Lines<'a>>,
+    ) -> io::Result<()> {
+        let sorted = Sorted::new(self, lines);
+        let rows = || sorted.iter().take(self.max_rows);
         let mut out = BufWriter::new(io::stdout().lock());
         if self.json {
-            write_array(&mut out, rows)?
+            write_array(&mut out, rows())?
         } else {
             self.write_table(&mut out, rows)?
         }
         out.flush()
     }
 
-    fn compare(&self, a: &Line, b: &Line) -> Ordering {
-        let keys = a.sort_keys.iter().zip(&b.sort_keys).zip(&self.order);
-        let mut orders = keys.map(
-            |((a, b), (_, is_reversed))| if *is_reversed { b.compare(a) } else { a.compare(b) },
-        );
-        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
-    }
-
-    fn write_table<'a>(
+    fn write_table<'a, I: Iterator<Item = Cow<'a, str>>>(
         &self,
         out: &mut impl Write,
-        rows: impl Iterator<Item = &'a str> + Clone,
+        rows: impl Fn() -> I,
     ) -> io::Result<()> {
         let name = |Column { field, .. }: &Column<Row>| match self.style {
             Style::Queue => field.header,
             _ => field.names[0],
         };
         let header = self.header.then(|| Vec::from_iter(self.columns.iter().map(name)));
-        let cells =
-            |row: &'a str| Vec::from_iter(row.split(CELL_SEPARATOR).take(self.columns.len()));
-        let widths = self.widths(header.iter().cloned().chain(rows.clone().map(cells)));
+        let pads_to_fit =
+            |it: &Column<Row>| matches!(it.width, Width::Widest | Width::Fitted { .. });
+        let is_measured = self.style == Style::Accounting || self.columns.iter().any(pads_to_fit);
+        let names = header.iter().map(|names| Cow::Owned(names.join(CELL_SEPARATOR)));
+        let widths = self.widths(names.chain(is_measured.then(&rows).into_iter().flatten()));
         let dashes: Vec<String> = widths.iter().map(|width| "-".repeat(*width)).collect();
         let is_underlined = self.header && self.style == Style::Accounting;
         let rule = is_underlined.then(|| Vec::from_iter(dashes.iter().map(String::as_str)));
         let mut write = |cells: Vec<&str>| writeln!(out, "{}", self.padded(&cells, &widths));
         header.into_iter().chain(rule).try_for_each(&mut write)?;
-        rows.map(cells).try_for_each(write)
+        rows().try_for_each(|row| write(row.split(CELL_SEPARATOR).take(widths.len()).collect()))
     }
 
     /// Widths are capped, so that one user's long text cannot widen every row without limit.
-    pub(crate) fn widths<'a>(&self, rows: impl Iterator<Item = Vec<&'a str>>) -> Vec<usize> {
+    pub(crate) fn widths(&self, rows: impl Iterator<Item = impl AsRef<str>>) -> Vec<usize> {
         let mut widest = vec![0; self.columns.len()];
-        for (index, cell) in rows.flat_map(|cells| cells.into_iter().enumerate()) {
-            widest[index] = cell.chars().count().clamp(widest[index], MAX_COLUMN_WIDTH);
+        for row in rows {
+            for (widest, cell) in widest.iter_mut().zip(row.as_ref().split(CELL_SEPARATOR)) {
+                *widest = cell.chars().count().clamp(*widest, MAX_COLUMN_WIDTH);
+            }
         }
         (self.columns.iter().zip(widest))
             .map(|(column, widest)| match column.width {
@@ -150,7 +143,10 @@ impl<Row> Layout<Row> {
 }
 
 /// Indents `objects`, which were each pretty-printed alone, to make one JSON array.
-fn write_array<'a>(out: &mut impl Write, objects: impl Iterator<Item = &'a str>) -> io::Result<()> {
+fn write_array<'a>(
+    out: &mut impl Write,
+    objects: impl Iterator<Item = Cow<'a, str>>,
+) -> io::Result<()> {
     let mut is_empty = true;
     for object in objects {
         let prefix = if std::mem::take(&mut is_empty) { '[' } else { ',' };
