@@ -1,6 +1,6 @@
 //! Lists and watches jobs. Jobs are read from the store, so a large query never holds up the event loop.
 
-use crane_model::api::{ApiError, ErrorCode, JobInfo, JobQuery, JobReport};
+use crane_model::api::{ApiError, ErrorCode, JobInfo, JobQuery, JobReport, StepSelection};
 use crane_model::job::{JobId, JobState};
 use crane_quota::RpcLimiter;
 use jiff::Timestamp;
@@ -69,7 +69,10 @@ pub(super) fn watch<T: JobReply>(
         let [job] =
             job.ok_or_else(|| ApiError::new(ErrorCode::InvalidRequest, "name one job to watch"))?;
         let query = JobQuery { steps, events, ..JobQuery::of(job) };
-        let mut changes = event_loop.feed.subscribe([job]);
+        let mut changes = match steps {
+            StepSelection::One(step) => event_loop.feed.subscribe_to_step(job, step),
+            _ => event_loop.feed.subscribe([job]),
+        };
         loop {
             // The job is not read again until the client has taken the last reply.
             let Ok(slot) = reports.reserve().await else { return Ok(()) };
