@@ -9,6 +9,7 @@
 mod check;
 mod checkpoints;
 mod columns;
+mod conditions;
 mod cursor;
 mod damage;
 mod epoch;
@@ -24,6 +25,7 @@ mod postgres;
 mod readers;
 mod rights;
 mod rows;
+mod run_events;
 mod schema;
 mod search;
 pub(crate) mod sql;

@@ -2,8 +2,8 @@
 
 pub mod core {
     pub use crate::core::{
-        Association, Caller, Cluster, Dispatch, Effects, Mail, Now, QueueSnapshot, Snapshot,
-        StoredJob, Undo, Usage, UserAction, summarize,
+        Association, Caller, Cluster, ConditionChange, Dispatch, Effects, Mail, Now, QueueSnapshot,
+        Snapshot, StoredJob, Undo, Usage, UserAction, summarize,
     };
     pub use crate::simulate::SimCluster;
 }

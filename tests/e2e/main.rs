@@ -75,4 +75,5 @@ mod updating_jobs;
 mod upgrading;
 mod using_gpus;
 mod using_slurms_options;
+mod working_at_scale;
 mod working_interactively;

@@ -10,8 +10,8 @@ use jiff::Timestamp;
 
 use super::allocator::Allocator;
 use super::authorization::Admins;
-use super::jobs::StoredJob;
-use super::sched::{PassResult, QueueSnapshot, Scheduler};
+use super::jobs::{StoredJob, dependencies};
+use super::sched::{ALWAYS_TRIED, PassOutput, PassResult, QueueSnapshot, Scheduler};
 use super::tables::Tables;
 use super::time::{ControllerClock, Now};
 
@@ -24,11 +24,16 @@ const MAX_UNPACKED: usize = 4096;
 pub(super) struct BatchState {
     clock: ControllerClock,
     last_pass: Arc<PassResult>,
+    pub always_tried: usize,
 }
 
 impl BatchState {
     pub(super) fn new(now: Now) -> Self {
-        Self { clock: ControllerClock::start(now), last_pass: Arc::default() }
+        Self {
+            clock: ControllerClock::start(now),
+            last_pass: Arc::default(),
+            always_tried: ALWAYS_TRIED,
+        }
     }
 
     pub(super) fn last_pass(&self) -> Arc<PassResult> {
@@ -100,7 +105,7 @@ impl Batch<'_> {
         let mut reviewed = self.review_jobs();
         while self.needs_pass() {
             reviewed.extend(&self.state.last_pass.examined);
-            self.schedule();
+            reviewed.extend(self.schedule());
             reviewed.extend(&self.state.last_pass.examined);
             reviewed.extend(self.review_jobs());
         }
@@ -128,6 +133,7 @@ impl Batch<'_> {
     fn fire_timers(&mut self) {
         let Self { tables, state, now } = self;
         tables.jobs.fire_timers(now.wall);
+        dependencies::fire_timers(&mut tables.jobs, now.wall);
         if state.clock.is_first_batch() {
             tables.reconciliation(*now).fail_jobs_on_unknown_nodes();
         }
@@ -165,10 +171,12 @@ impl Batch<'_> {
         jobs.take_queue_changed() | nodes.take_needs_pass() | effects.needs_pass()
     }
 
-    fn schedule(&mut self) {
+    /// Returns the jobs whose blockers changed.
+    fn schedule(&mut self) -> Vec<JobId> {
         let (capacity, operator) = (self.tables.capacity(), self.tables.operator());
         let Tables { jobs, nodes, licenses, fair_share, effects, .. } = self.tables;
         effects.begin_pass();
+        jobs.observe_capacity(&capacity, self.now.wall);
         let scheduler = Scheduler {
             capacity: &capacity,
             jobs,
@@ -177,15 +185,21 @@ impl Batch<'_> {
             allocator: Allocator { nodes, licenses },
             effects,
             previous: &self.state.last_pass,
+            always_tried: self.state.always_tried,
             clock: self.state.clock,
             now: self.now.wall,
         };
-        let (decisions, result) = scheduler.run();
+        let PassOutput { blockers, decisions, result } = scheduler.run();
+        let changed = blockers.iter().map(|(id, ..)| *id).collect();
+        for (id, partition, blocker) in blockers {
+            jobs.set_blocker(id, partition, blocker);
+        }
         self.state.last_pass = Arc::new(result);
         let mut lifecycle = self.tables.lifecycle(self.now);
         decisions.into_iter().for_each(|decision| lifecycle.apply(decision));
         // The pass has already allowed for the jobs that it took out of the queue.
         self.tables.jobs.take_queue_changed();
+        changed
     }
 
     /// Adds a trace record if the job's pending reason has changed. This is done only for jobs that

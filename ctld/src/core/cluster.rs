@@ -16,7 +16,7 @@ use crane_model::job::{
     ArraySlice, Digest, EndReason, EventKind, ExitInfo, Hold, Job, JobId, JobRef, JobSpec,
     JobState, MailTypes, PayloadRef, Phase, RunControl, TimeLimit, User,
 };
-use crane_model::node::{Enforcement, HookKey, HostIdentity, JoinTokenRecord, NodeName};
+use crane_model::node::{Enforcement, HookKey, HostIdentity, HostRole, JoinTokenRecord, NodeName};
 use crane_model::resources::Reservation;
 use crane_model::step::{StepKey, StepSpec};
 use crane_model::text::HostList;
@@ -125,7 +125,7 @@ impl Cluster {
         let Tables { jobs, effects, .. } = &mut self.tables;
         effects.event(&job, now.wall, EventKind::Submitted);
         jobs.insert(ActiveJob::new(job));
-        ended.iter().for_each(|ended| dependencies::job_ended(jobs, ended, Some(id)));
+        dependencies::job_submitted(jobs, id, &ended);
         Ok(Accepted { step, notices })
     }
 
@@ -349,8 +349,11 @@ impl Cluster {
         now: Now,
     ) -> Result<HostIdentity, ApiError> {
         let declared = self.tables.declared_config().clone();
-        let identity = self.tables.hosts.join(&declared, token, hardware, enrolment, now.wall)?;
-        self.tables.reconfigure(declared, now);
+        let identity =
+            self.tables.hosts.join(&declared, token, hardware.clone(), enrolment, now.wall)?;
+        if identity.role == HostRole::Compute {
+            self.tables.add_node(&hardware, now);
+        }
         Ok(identity)
     }
 
@@ -503,13 +506,19 @@ impl Cluster {
     /// The job's unfinished steps.
     #[cfg(feature = "testing")]
     pub fn steps(&self, job: JobId) -> impl Iterator<Item = &crane_model::step::Step> {
-        self.tables.jobs.get(job).into_iter().flat_map(ActiveJob::steps)
+        self.tables.jobs.get(job).into_iter().flat_map(ActiveJob::all_steps)
     }
 
     /// How many jobs are held decoded instead of as their stored bytes.
     #[cfg(feature = "testing")]
     pub fn count_unpacked(&self) -> usize {
         self.tables.jobs.count_unpacked()
+    }
+
+    /// Sets how many of a sub-queue's blocked jobs each pass tries, before it may skip the rest.
+    #[cfg(feature = "testing")]
+    pub fn set_always_tried(&mut self, jobs: usize) {
+        (self.state.always_tried, self.old_state.always_tried) = (jobs, jobs);
     }
 
     pub(crate) fn view(&self) -> ClusterView<'_> {

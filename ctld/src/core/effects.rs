@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crane_model::api::{TraceKind, TraceRecord};
 use crane_model::config::Config;
-use crane_model::job::{Event, EventKind, Job, JobId, MailTypes, PayloadRef};
+use crane_model::job::{Condition, Event, EventKind, Job, JobId, MailTypes, PayloadRef};
 use crane_model::node::{
     Hook, HookKey, HookRequest, JoinTokenRecord, JoinedHost, NodeName, NodeRecord,
 };
@@ -24,6 +24,7 @@ pub struct Effects {
     /// Runs that ended, in the order in which they did, and then the other jobs that changed.
     pub jobs: Vec<Arc<Job>>,
     pub steps: Vec<Arc<Step>>,
+    pub conditions: Vec<ConditionChange>,
     pub events: Vec<(JobId, Event)>,
     pub usage: Vec<Usage>,
     /// By name. `None` deletes the reservation.
@@ -44,6 +45,18 @@ pub struct Effects {
     pub warnings: Vec<String>,
     /// Whether a scheduling pass ran.
     pub scheduled: bool,
+}
+
+/// The conditions of a long dependency are stored apart from its job's record as they change.
+#[derive(Debug)]
+pub enum ConditionChange {
+    Set {
+        job: JobId,
+        index: u32,
+        condition: Condition,
+    },
+    /// The job's whole record is being written.
+    Forget(JobId),
 }
 
 /// An order for one step on one node.

@@ -5,7 +5,9 @@
 //! several jobs are functions of the table: [`arrays`], [`dependencies`] and [`mail`].
 
 mod active;
+mod array_index;
 pub(crate) mod arrays;
+mod blocker;
 mod cgroup_limits;
 pub(crate) mod changes;
 mod clock;
@@ -23,9 +25,13 @@ pub(crate) mod requeue;
 mod steps;
 mod table;
 pub(crate) mod update;
+mod waiting_steps;
+mod watchers;
 
 pub(crate) use self::active::ActiveJob;
+pub(crate) use self::blocker::{Blocker, BlockerCause};
 pub use self::entry::StoredJob;
-pub(crate) use self::queue::{Queue, QueueGroup, QueueKey, QueueOrder, SubQueue};
+pub(crate) use self::index::is_long;
+pub(crate) use self::queue::{BlockedJobs, Queue, QueueGroup, QueueKey, QueueOrder, SubQueue};
 pub(crate) use self::steps::Start;
 pub(crate) use self::table::{JobTable, JobsUndo};

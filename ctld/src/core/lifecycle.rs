@@ -76,7 +76,7 @@ impl Lifecycle<'_> {
         match next {
             Some(next) => self.jobs.insert(ActiveJob::new(next)),
             None => {
-                dependencies::job_ended(self.jobs, &job, None);
+                dependencies::job_ended(self.jobs, &job, self.now.wall);
                 dependencies::name_released(self.jobs, &job);
             }
         }
@@ -128,6 +128,6 @@ impl Lifecycle<'_> {
         }
         let Some(job) = jobs.job(id) else { return };
         fair_share.job_started(job, *now);
-        jobs.dependents(job).into_iter().for_each(|dependent| jobs.request_review(dependent));
+        dependencies::job_started(jobs, id, *now);
     }
 }

@@ -83,13 +83,13 @@ impl<K: Ord + Copy> Counter<K> {
 }
 
 /// A limit on how many jobs may run at once, as it applies to one job.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RunningLimit {
     pub max: u32,
     scope: Scope,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Scope {
     User(u32),
     Array(JobId),
@@ -146,7 +146,7 @@ impl<'a> Limits<'a> {
 
     /// Fails with the first limit that keeps the job from starting.
     pub(crate) fn check_start(self, job: &Job) -> Result<(), RunningLimit> {
-        self.of_job(job).find(|limit| self.room(*limit) == 0).map_or(Ok(()), Err)
+        self.of_job(job).find(|limit| self.is_reached(*limit)).map_or(Ok(()), Err)
     }
 
     /// How many of the record's tasks may start now.
@@ -156,7 +156,11 @@ impl<'a> Limits<'a> {
 
     /// Whether no job of this user's may start, so that a pass can skip them all.
     pub(crate) fn blocks_user(self, uid: u32) -> bool {
-        self.of_user(uid).is_some_and(|limit| self.room(limit) == 0)
+        self.of_user(uid).is_some_and(|limit| self.is_reached(limit))
+    }
+
+    pub(crate) fn is_reached(self, limit: RunningLimit) -> bool {
+        self.room(limit) == 0
     }
 
     fn of_user(self, uid: u32) -> Option<RunningLimit> {

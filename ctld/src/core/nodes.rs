@@ -3,6 +3,7 @@
 mod catalog;
 mod counts;
 pub(crate) mod health;
+mod id;
 mod status;
 mod table;
 

@@ -18,6 +18,7 @@ impl PartitionId {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Partition {
     pub id: PartitionId,
     pub config: PartitionConfig,
@@ -26,6 +27,7 @@ pub(crate) struct Partition {
     pub can_preempt: bool,
 }
 
+#[derive(Clone)]
 pub(crate) struct PartitionTable {
     partitions: Vec<Partition>,
 }
@@ -48,6 +50,10 @@ impl PartitionTable {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Partition> {
         self.partitions.iter()
+    }
+
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Partition> {
+        self.partitions.iter_mut()
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Partition> {

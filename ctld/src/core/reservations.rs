@@ -2,5 +2,6 @@
 
 pub(crate) mod edit;
 mod table;
+mod timeline;
 
 pub(crate) use self::table::{ReservationTable, Reservations, ReservationsUndo};

@@ -6,15 +6,19 @@
 //! plan in [`backfill`].
 
 mod backfill;
+mod blockers;
 pub(crate) mod estimates;
 pub(crate) mod explain;
 mod idle_nodes;
+mod no_room;
 mod pass;
+mod pass_result;
 mod preemption;
 mod priority;
 mod reasons;
 mod rules;
 pub(crate) mod select;
 
-pub(crate) use self::pass::{Decision, PassResult, Scheduler};
+pub(crate) use self::pass::{ALWAYS_TRIED, Scheduler};
+pub(crate) use self::pass_result::{Decision, PassOutput, PassResult};
 pub use self::reasons::QueueSnapshot;

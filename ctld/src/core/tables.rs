@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crane_model::config::Config;
+use crane_model::config::{Config, NodeConfig};
+use crane_model::job::{Condition, JobId};
 use crane_model::node::{JoinTokenRecord, JoinedHost, NodeRecord};
 use crane_model::resources::Reservation;
 use crane_model::step::Step;
@@ -15,6 +16,7 @@ use super::effects::{Effects, PendingEffects};
 use super::fair_share::{FairShareTable, FairShareUndo, Usage};
 use super::hosts::{HostRegistry, HostsUndo};
 use super::jobs::{JobTable, JobsUndo, QueueOrder};
+use super::joining::{Joining, ListedNodes};
 use super::licenses::LicenseTable;
 use super::lifecycle::Lifecycle;
 use super::nodes::health::Health;
@@ -31,6 +33,8 @@ pub struct Snapshot {
     /// The highest job id ever given.
     pub last_job: u64,
     pub steps: Vec<Step>,
+    /// By job and index. These are newer than the conditions in their jobs' records.
+    pub conditions: Vec<(JobId, u32, Condition)>,
     pub usage: Vec<Usage>,
     pub reservations: Vec<Reservation>,
     pub hosts: Vec<JoinedHost>,
@@ -48,20 +52,21 @@ pub(super) struct Tables {
     pub fair_share: FairShareTable,
     pub effects: PendingEffects,
     settings: Settings,
-    /// The settings from before the batch, if it has changed them.
-    old_settings: Option<Settings>,
+    /// The file from before the batch, if the batch has changed the settings.
+    old_declared: Option<Arc<Config>>,
     /// The uid that runs the controller.
     operator: u32,
 }
 
 /// The configuration, and what follows from it and from the joined hosts alone.
-#[derive(Clone)]
 struct Settings {
     /// As the file has it.
     declared: Arc<Config>,
     /// With the nodes that have joined.
     config: Arc<Config>,
     partitions: Arc<PartitionTable>,
+    /// Made when a node first joins.
+    listed: Option<ListedNodes>,
 }
 
 impl Settings {
@@ -69,7 +74,7 @@ impl Settings {
         let config = Arc::new(hosts.effective_config(&declared));
         let catalog = NodeCatalog::new(&config);
         let partitions = Arc::new(PartitionTable::new(&config, &catalog));
-        (Self { declared, config, partitions }, catalog)
+        (Self { declared, config, partitions, listed: None }, catalog)
     }
 
     fn queue_order(&self) -> QueueOrder {
@@ -83,7 +88,7 @@ pub(super) struct TablesUndo {
     reservations: ReservationsUndo,
     hosts: HostsUndo,
     fair_share: FairShareUndo,
-    settings: Option<Settings>,
+    declared: Option<Arc<Config>>,
 }
 
 impl Tables {
@@ -116,13 +121,20 @@ impl Tables {
             nodes,
             hosts,
             settings,
-            old_settings: None,
+            old_declared: None,
             operator,
         }
     }
 
-    pub(super) fn finish_loading(&mut self, Snapshot { steps, usage, .. }: Snapshot, now: Now) {
+    pub(super) fn finish_loading(
+        &mut self,
+        Snapshot { steps, conditions, usage, .. }: Snapshot,
+        now: Now,
+    ) {
         steps.into_iter().for_each(|step| self.jobs.load_step(step));
+        for (job, index, condition) in conditions {
+            self.jobs.replace_condition((job, index), condition);
+        }
         self.allocate_running_jobs();
         let (half_life, running) = (self.config().policy.half_life, self.jobs.running());
         let running = running.map(|active| active.job());
@@ -142,10 +154,27 @@ impl Tables {
 
     /// Applies a new configuration file, or a change to the joined hosts.
     pub(super) fn reconfigure(&mut self, declared: Arc<Config>, now: Now) {
-        self.old_settings.get_or_insert_with(|| self.settings.clone());
+        self.old_declared.get_or_insert_with(|| self.settings.declared.clone());
         let (settings, catalog) = Settings::new(declared, &self.hosts);
         self.fair_share.set_half_life(settings.config.policy.half_life, now.wall);
         for id in self.apply_settings(settings, catalog) {
+            self.health(now).start_timeout(id);
+        }
+        self.effects.request_pass();
+    }
+
+    /// Applies the joining of a node, which is already among the hosts.
+    pub(super) fn add_node(&mut self, detected: &NodeConfig, now: Now) {
+        let Settings { declared, config, partitions, listed } = &mut self.settings;
+        self.old_declared.get_or_insert_with(|| declared.clone());
+        let listed = listed.get_or_insert_with(|| ListedNodes::new(declared.clone()));
+        let is_new = self.nodes.id(&detected.name).is_none();
+        let joining = Joining { listed, config, partitions, nodes: &mut self.nodes };
+        let Some(id) = joining.add(detected) else {
+            return self.reconfigure(self.settings.declared.clone(), now);
+        };
+        if is_new {
+            self.reservations.node_added(&detected.name, self.nodes.catalog());
             self.health(now).start_timeout(id);
         }
         self.effects.request_pass();
@@ -158,16 +187,17 @@ impl Tables {
         effects.last_job = self.jobs.last_id();
         effects.jobs.extend(changed.jobs);
         effects.steps.extend(changed.steps);
+        effects.conditions = changed.conditions;
         let (changed, hosts) = self.hosts.finish_batch();
         (effects.hosts, effects.join_tokens) = (changed.hosts, changed.tokens);
         let (nodes, reservations, fair_share);
         (effects.nodes, nodes) = self.nodes.finish_batch();
         (effects.reservations, reservations) = self.reservations.finish_batch();
         (effects.usage, fair_share) = self.fair_share.finish_batch();
-        let (settings, declared) = (self.old_settings.take(), &self.settings.declared);
-        let was_reread = settings.as_ref().is_some_and(|old| !Arc::ptr_eq(&old.declared, declared));
-        effects.config = was_reread.then(|| declared.clone());
-        (effects, TablesUndo { jobs, nodes, reservations, hosts, fair_share, settings })
+        let (declared, current) = (self.old_declared.take(), &self.settings.declared);
+        let was_reread = declared.as_ref().is_some_and(|old| !Arc::ptr_eq(old, current));
+        effects.config = was_reread.then(|| current.clone());
+        (effects, TablesUndo { jobs, nodes, reservations, hosts, fair_share, declared })
     }
 
     /// Allocations are not in any undo log, because they follow from the running jobs.
@@ -180,13 +210,13 @@ impl Tables {
         let running = touched.iter().filter_map(|id| jobs.get_running(*id));
         running.for_each(|active| allocator.restore(active));
 
-        if let Some(settings) = undo.settings {
-            let catalog = NodeCatalog::new(&settings.config);
+        self.hosts.undo(undo.hosts);
+        if let Some(declared) = undo.declared {
+            let (settings, catalog) = Settings::new(declared, &self.hosts);
             self.apply_settings(settings, catalog);
         }
         self.nodes.undo(undo.nodes);
         self.reservations.undo(undo.reservations, self.nodes.catalog());
-        self.hosts.undo(undo.hosts);
         self.fair_share.undo(undo.fair_share);
         self.effects.request_pass();
     }

@@ -3,7 +3,7 @@
 //! The API's tasks turn a node's frames into events here, and the committer sends its orders. A
 //! link depends only on committed state, so a failed commit leaves every link as it is.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::Sender;
@@ -166,15 +166,19 @@ impl Links {
         self.settings.send_replace(settings);
     }
 
-    /// Closes the links of nodes that have left the configuration, and of the hosts that were
-    /// removed or whose name another host has taken, which are the `changed_members`.
-    pub(super) fn close_removed(&self, changed_members: HashSet<&NodeName>) {
-        let is_removed = |node: &NodeName, _: &mut Link| {
-            !self.snapshot.has_node(node) || changed_members.contains(node)
-        };
-        for (node, _) in self.table().extract_if(is_removed) {
+    /// Closes the links of nodes that have left the configuration.
+    pub(super) fn close_unknown(&self) {
+        let is_unknown = |node: &&NodeName| !self.snapshot.has_node(node);
+        let unknown: Vec<NodeName> = self.table().keys().filter(is_unknown).cloned().collect();
+        unknown.iter().for_each(|node| self.close_removed(node));
+    }
+
+    /// Closes the link of a host that was removed, or whose name another host has taken.
+    pub(super) fn close_removed(&self, node: &NodeName) {
+        let mut table = self.table();
+        if table.remove(node).is_some() {
             info!(%node, "closing the connection of a node that was removed");
-            self.emit(&node, NodeEventKind::Disconnected);
+            self.emit(node, NodeEventKind::Disconnected);
         }
     }
 

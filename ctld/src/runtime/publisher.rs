@@ -43,10 +43,9 @@ impl Publisher {
         if let Some(config) = &effects.config {
             info!("reconfigured");
             self.links.configure(config.node_settings.clone());
+            self.links.close_unknown();
         }
-        if effects.config.is_some() || !effects.hosts.is_empty() {
-            self.links.close_removed(effects.hosts.iter().map(|(name, _)| name).collect());
-        }
+        effects.hosts.iter().for_each(|(name, _)| self.links.close_removed(name));
         self.links.mark_reconciled(reconciled);
 
         let mut traces = effects.traces;

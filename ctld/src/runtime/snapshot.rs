@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use crane_model::api::{ApiError, ErrorCode};
-use crane_model::config::{AccessConfig, Config};
+use crane_model::config::{AccessConfig, Config, NodeConfig};
 use crane_model::job::{Job, JobId, User};
 use crane_model::node::{HostIdentity, HostRole, JoinedHost, NodeName};
 
-use crate::core::{Caller, Effects};
+use crate::core::{Caller, Effects, ListedNodes};
 
 pub struct ClusterSnapshot(RwLock<State>);
 
@@ -31,9 +31,7 @@ struct Hosts {
 impl Hosts {
     fn new(declared: &Config, members: &BTreeMap<NodeName, JoinedHost>) -> Self {
         let config = declared.with_joined(members.values().filter_map(|it| it.hardware.as_ref()));
-        let nodes = config.nodes.into_iter().map(|node| {
-            (node.name, node.devices.into_iter().flat_map(|device| device.files).collect())
-        });
+        let nodes = config.nodes.into_iter().map(with_device_files);
         let members = members.iter().map(|(name, member)| (name.clone(), member.identity.clone()));
         Self { access: Arc::new(config.access), members: members.collect(), nodes: nodes.collect() }
     }
@@ -48,6 +46,10 @@ impl Hosts {
             host.name
         )))
     }
+}
+
+fn with_device_files(node: NodeConfig) -> (NodeName, Vec<PathBuf>) {
+    (node.name, node.devices.into_iter().flat_map(|device| device.files).collect())
 }
 
 impl ClusterSnapshot {
@@ -116,6 +118,8 @@ fn denied(message: String) -> ApiError {
 pub(super) struct SnapshotWriter {
     pub snapshot: Arc<ClusterSnapshot>,
     config: Arc<Config>,
+    /// Made when a node first joins under this configuration.
+    listed: Option<ListedNodes>,
     members: BTreeMap<NodeName, JoinedHost>,
     /// The nodes of each running job.
     running: HashMap<JobId, Vec<NodeName>>,
@@ -127,7 +131,7 @@ impl SnapshotWriter {
         let members = members.iter().map(|it| (it.identity.name.clone(), it.clone())).collect();
         let state = State { hosts: Hosts::new(&config, &members), owners: HashMap::new() };
         let snapshot = Arc::new(ClusterSnapshot(RwLock::new(state)));
-        Self { snapshot, config, members, running: HashMap::new() }
+        Self { snapshot, config, listed: None, members, running: HashMap::new() }
     }
 
     /// The committed configuration, as the file has it.
@@ -143,16 +147,29 @@ impl SnapshotWriter {
             };
         }
         if let Some(config) = &effects.config {
-            self.config = config.clone();
+            (self.config, self.listed) = (config.clone(), None);
         }
-        if effects.config.is_some() || !effects.hosts.is_empty() {
+        if effects.config.is_some() || effects.hosts.iter().any(|(_, member)| member.is_none()) {
             let hosts = Hosts::new(&self.config, &self.members);
             // The old tables are freed outside the lock.
             drop(self.snapshot.change(|state| std::mem::replace(&mut state.hosts, hosts)));
+        } else {
+            effects.hosts.iter().flat_map(|(_, member)| member).for_each(|it| self.add_member(it));
         }
         if self.has_remote_hosts() {
             effects.jobs.iter().for_each(|job| self.update_job(job));
         }
+    }
+
+    fn add_member(&mut self, JoinedHost { identity, hardware, .. }: &JoinedHost) {
+        let listed = self.listed.get_or_insert_with(|| ListedNodes::new(self.config.clone()));
+        let node = hardware.as_ref().map(|detected| with_device_files(listed.effective(detected)));
+        self.snapshot.change(|State { hosts, .. }| {
+            hosts.members.insert(identity.name.clone(), identity.clone());
+            // A login host may have taken the name of a node that was removed in the same batch.
+            hosts.nodes.remove(&identity.name);
+            hosts.nodes.extend(node);
+        });
     }
 
     /// Otherwise no host forwards calls, and nobody asks whose jobs run where.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use crane_model::config::Config;
-use crane_model::job::{Digest, Event, JobId, PayloadRef};
+use crane_model::job::{Condition, Digest, Event, JobId, PayloadRef};
 use crane_model::node::{JoinTokenRecord, JoinedHost, NodeRecord};
 use crane_model::resources::Reservation;
 use crane_model::step::{Step, StepKey};
@@ -18,7 +18,7 @@ use super::rows::read_usage;
 use super::sql::{Connection, Location};
 use super::stand_in::{KEY_COLUMNS, RowKey};
 use super::values::values;
-use super::{live, migration, schema};
+use super::{conditions, live, migration, schema};
 
 /// Returns one line for each damaged record of the store, which may be in use, or else of `backup`.
 pub fn check(config: &Config, backup: Option<&Path>) -> Result<Vec<String>> {
@@ -47,13 +47,16 @@ type Part = fn(&mut Checker, &mut Connection) -> Result<()>;
 
 /// In an order in which each part has what it needs from the earlier ones, and each with the first
 /// SQLite format that it can read.
-const PARTS: [(&str, usize, Part); 13] = [
+const PARTS: [(&str, usize, Part); 14] = [
     ("pages", 1, Checker::pages),
     ("identity", 1, Checker::identity),
     ("scripts", 1, Checker::payloads),
     ("jobs", 1, Checker::jobs),
     ("steps", 1, Checker::steps),
     ("events", 1, Checker::events),
+    ("conditions", 4, |it, store| {
+        it.records::<Condition>(store, damage::CONDITION, conditions::ALL)
+    }),
     ("counters", 4, Checker::counters),
     ("past use", 3, Checker::usage),
     ("reservations", 1, |it, store| {

@@ -5,17 +5,20 @@ use std::sync::Arc;
 
 use crane_model::job::JobId;
 
+use super::run_events::RunEvents;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cursor {
     /// The job id and run after which the next page begins.
     pub(super) after: (JobId, u32),
     /// Set while the listing works through the result of an index search.
     pub(super) matches: Option<Arc<Matches>>,
+    pub(super) events: RunEvents,
 }
 
 impl Cursor {
     pub fn after(job: JobId, run: u32) -> Self {
-        Self { after: (job, run), matches: None }
+        Self { after: (job, run), matches: None, events: RunEvents::default() }
     }
 }
 

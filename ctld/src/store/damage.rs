@@ -17,6 +17,7 @@ use super::values::{Row, Value};
 /// What a row's record is about. The row's key follows it in a message.
 pub(super) const STEP: &str = "a step of job";
 pub(super) const EVENT: &str = "an event of job";
+pub(super) const CONDITION: &str = "a condition of job";
 pub(super) const RESERVATION: &str = "reservation";
 pub(super) const NODE: &str = "node";
 pub(super) const HOST: &str = "the joined host";

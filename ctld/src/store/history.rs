@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use crane_model::api::{JobQuery, StepSelection};
-use crane_model::job::{Event, EventKind, Job, JobId};
+use crane_model::job::{Job, JobId};
 use crane_model::step::Step;
 
 use super::cursor::Cursor;
@@ -16,7 +16,7 @@ use super::sql::Connection;
 use super::stand_in::{self, KEY_COLUMNS, RowKey};
 use super::statement::{List, Parameters};
 use super::values::values;
-use super::{damage, live};
+use super::{conditions, damage, live};
 
 /// A listing holds a read transaction for only one page, however slowly its client reads.
 const PAGE_SIZE: usize = 256;
@@ -28,16 +28,19 @@ pub(super) fn page(
 ) -> Result<Page> {
     let (candidates, next) = candidates(connection, query, cursor)?;
     let (mut jobs, mut damage) = (Vec::new(), BTreeMap::new());
+    let mut history = cursor.map(|cursor| cursor.events.clone()).unwrap_or_default();
     for mut job in candidates.into_iter().filter(|job| query.admits(job)) {
         let mut found = Vec::from_iter(stand_in::damage_of(&job));
+        conditions::apply(connection, &mut job, &mut found)?;
         let steps = read_steps(connection, &job, query.steps, &mut found)?;
         let events =
-            if query.events { read_events(connection, &job, &mut found)? } else { Vec::new() };
+            if query.events { history.of(connection, &job, &mut found)? } else { Vec::new() };
         damage.extend(found.into_iter().next().map(|first| ((job.id, job.restarts), first)));
         // A stand-in does not know its tasks, so it is listed under its own id.
         job.array.take_if(|array| array.tasks.is_empty());
         jobs.push((job, steps, events));
     }
+    let next = next.map(|next| Cursor { events: history, ..next });
     Ok(Page { jobs, damage, next })
 }
 
@@ -65,7 +68,7 @@ pub fn candidates(
         None if query.history && query.ids.is_empty() && !filters.is_empty() => {
             let last_job = live::counters(connection)?.last_job;
             let matches = filters.search(connection, last_job)?;
-            Cursor { after: (JobId(0), 0), matches: Some(Arc::new(matches)) }
+            Cursor { matches: Some(Arc::new(matches)), ..Cursor::after(JobId(0), 0) }
         }
         None => Cursor::after(JobId(0), 0),
     };
@@ -77,7 +80,7 @@ pub fn candidates(
     let end_of_full_page = jobs.get(PAGE_SIZE - 1).map(|job| (job.id, job.restarts));
     let end_of_ids = ids.and_then(|ids| Some((JobId(*ids.get(PAGE_SIZE)?), u32::MAX)));
     let next = match (end_of_full_page.or(end_of_ids), cursor.matches) {
-        (Some(after), matches) => Some(Cursor { after, matches }),
+        (Some((job, run)), matches) => Some(Cursor { matches, ..Cursor::after(job, run) }),
         // Jobs created since the search follow, such as tasks split off an array that is listed.
         (None, Some(matches)) if matches.last_job < live::counters(connection)?.last_job => {
             Some(Cursor::after(JobId(matches.last_job), u32::MAX))
@@ -136,31 +139,6 @@ fn read_jobs(
         .into_iter()
         .map(|job| job.or_else(|(key, why)| stand_in::read(connection, key, &why)))
         .collect()
-}
-
-/// An array task's events begin with those of its array from before the task had its own record.
-fn read_events(
-    connection: &mut Connection,
-    job: &Job,
-    found: &mut Vec<String>,
-) -> Result<Vec<Event>> {
-    let sql = "SELECT record, job FROM events WHERE job = ?1 \
-               AND position < (SELECT min(position) FROM events WHERE job = ?2) ORDER BY position";
-    let mut history: Vec<Event> = damage::intact(
-        connection,
-        damage::EVENT,
-        (sql, values![job.array_job_id().0, job.id.0]),
-        found,
-    )?;
-    let started = history.iter().position(|event| matches!(event.kind, EventKind::Started { .. }));
-    history.truncate(started.unwrap_or(usize::MAX));
-    let sql = "SELECT record, job FROM events WHERE job = ?1 ORDER BY position";
-    for event in
-        damage::intact::<Event>(connection, damage::EVENT, (sql, values![job.id.0]), found)?
-    {
-        event.add_to(&mut history);
-    }
-    Ok(history)
 }
 
 fn read_steps(

@@ -8,11 +8,11 @@ use crane_protos::Message;
 use jiff::Timestamp;
 use tracing::warn;
 
-use super::damage;
 use super::rows::read_usage;
 use super::sql::{Connection, Location};
 use super::stand_in::{self, RowKey};
 use super::values::{Row, values};
+use super::{conditions, damage};
 use crate::core::{Snapshot, StoredJob};
 
 pub(super) const USAGE: &str = "SELECT * FROM usage";
@@ -66,6 +66,7 @@ pub(super) fn snapshot(connection: &mut Connection) -> Result<Snapshot> {
     Ok(Snapshot {
         last_job: counters(connection)?.last_job,
         steps: intact(connection, damage::STEP, steps)?,
+        conditions: conditions::read_all(connection)?,
         usage: usage.into_iter().flatten().collect(),
         reservations: intact(connection, damage::RESERVATION, RESERVATIONS)?,
         hosts: intact(connection, damage::HOST, HOSTS)?,

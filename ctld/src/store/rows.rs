@@ -9,6 +9,7 @@ use crane_protos::Message;
 use jiff::Timestamp;
 
 use super::columns::{self, WRITE_JOB, WRITE_UNFINISHED_JOB};
+use super::conditions;
 use super::interface::{Batch, Digested, Submission};
 use super::sql::Connection;
 use super::values::{Row, Value, values};
@@ -81,6 +82,7 @@ fn records<'a>(
     (submissions.iter().flat_map(submission))
         .chain(effects.jobs.iter().map(|record| job(record)))
         .chain(effects.steps.iter().map(|one| step(one)))
+        .chain(effects.conditions.iter().map(conditions::write))
         .chain(effects.events.iter().map(event))
         .chain(effects.usage.iter().map(move |one| (usage_sql, usage(one))))
         .chain(reservations)

@@ -31,7 +31,7 @@ pub(super) fn sqlite_equivalent(postgres_format: usize) -> usize {
 }
 
 /// Every table but `cluster`, with the SQLite format that added it.
-pub(super) const TABLES: [(&str, usize); 11] = [
+pub(super) const TABLES: [(&str, usize); 12] = [
     ("jobs", 1),
     ("steps", 1),
     ("events", 1),
@@ -43,6 +43,7 @@ pub(super) const TABLES: [(&str, usize); 11] = [
     ("members", 2),
     ("invitations", 2),
     ("counters", 4),
+    ("conditions", 4),
 ];
 
 const SQLITE_1: &str = "
@@ -105,6 +106,10 @@ const SQLITE_4: &str = "
         state TEXT NOT NULL, record BLOB NOT NULL,
         PRIMARY KEY (id, run)
     ) STRICT, WITHOUT ROWID;
+    CREATE TABLE conditions (
+        job INTEGER NOT NULL, position INTEGER NOT NULL, record BLOB NOT NULL,
+        PRIMARY KEY (job, position)
+    ) STRICT, WITHOUT ROWID;
     CREATE TABLE counters (
         batch INTEGER NOT NULL, last_job INTEGER NOT NULL, barriers INTEGER NOT NULL
     ) STRICT;
@@ -161,6 +166,9 @@ const POSTGRES_2: &str = r#"
         uid BIGINT NOT NULL, account BYTEA NOT NULL, qos BYTEA NOT NULL, partition BYTEA NOT NULL,
         state TEXT NOT NULL, record BYTEA NOT NULL,
         PRIMARY KEY (id, run)
+    );
+    CREATE TABLE conditions (
+        job BIGINT, position BIGINT, record BYTEA NOT NULL, PRIMARY KEY (job, position)
     );
     CREATE TABLE counters (batch BIGINT NOT NULL, last_job BIGINT NOT NULL, barriers BIGINT NOT NULL);
 "#;

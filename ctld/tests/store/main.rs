@@ -20,5 +20,6 @@ mod failing_commits;
 mod fixture;
 mod formats;
 mod listing;
+mod long_histories;
 mod query_cost;
 mod records;

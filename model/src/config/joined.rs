@@ -33,7 +33,8 @@ impl Config {
 }
 
 impl NodeConfig {
-    fn fill_in(&mut self, detected: &Self) {
+    /// Adds the hardware that the node has detected, where the file does not describe it.
+    pub fn fill_in(&mut self, detected: &Self) {
         if self.resources.cpus == 0 {
             self.resources.cpus = detected.resources.cpus;
         }

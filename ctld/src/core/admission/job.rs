@@ -16,6 +16,7 @@ use super::devices;
 use super::request::{check_signals, normalize_layout};
 use super::shortfall::check_partition;
 use crate::core::authorization::{Authorizer, Caller, UserAction};
+use crate::core::jobs::dependencies::named_among;
 use crate::core::jobs::eligibility::latest_start;
 use crate::core::partitions::Partition;
 use crate::core::view::ClusterView;
@@ -278,12 +279,14 @@ impl Admission<'_> {
 
     /// Refuses a condition on a job that never existed, and resets any state that the client sent.
     fn check_dependency(&self, spec: &mut JobSpec, ended: &[Job]) -> Result<(), ApiError> {
-        for condition in &mut spec.dependency.conditions {
+        let of_ended: BTreeSet<usize> =
+            named_among(&spec.dependency, ended).into_iter().map(|(_, index)| index).collect();
+        for (index, condition) in spec.dependency.conditions.iter_mut().enumerate() {
             (condition.state, condition.saw_failure, condition.due) =
                 (ConditionState::Open, false, None);
             if let Some(target) = &condition.target
                 && self.view.jobs.matching(target).next().is_none()
-                && !ended.iter().any(|job| job.is_among(target))
+                && !of_ended.contains(&index)
             {
                 let why = format!("--dependency names job {target}, and there is no such job");
                 let error = ApiError::new(ErrorCode::InvalidDependency, why);

@@ -35,7 +35,7 @@ pub(crate) fn admit_step(
         ));
     }
     let counted =
-        bounds::STEPS.check(format_args!("with this one, job {id}"), active.steps().len() + 1);
+        bounds::STEPS.check(format_args!("with this one, job {id}"), active.count_all_steps() + 1);
     counted.map_err(|why| ApiError::new(ErrorCode::WrongState, why.0))?;
     check_signals(&mut spec.signals, false)?;
 

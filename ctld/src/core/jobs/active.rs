@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crane_model::job::{EndReason, EventKind, Job, Run};
+use crane_model::job::{Condition, EndReason, EventKind, Job, Run};
 use crane_model::node::{HookKind, NodeName};
 use crane_model::step::{Step, StepId, StepOnNode};
 use jiff::Timestamp;
 
+use super::waiting_steps::WaitingSteps;
 use crate::core::effects::PendingEffects;
 
 /// The job's record and its steps' records are stored, and taking one mutably marks it to be
@@ -17,7 +18,9 @@ use crate::core::effects::PendingEffects;
 #[derive(Clone)]
 pub(crate) struct ActiveJob {
     job: Arc<Job>,
+    /// All but the waiting steps.
     steps: BTreeMap<StepId, Arc<Step>>,
+    pub(super) waiting: WaitingSteps,
     changes: Changes,
     pub(super) clock_report: Option<ClockReport>,
     /// When a step last finished, which may be long before the controller heard of it.
@@ -55,6 +58,7 @@ impl ActiveJob {
         Self {
             job: Arc::new(job),
             steps: BTreeMap::new(),
+            waiting: WaitingSteps::default(),
             changes: Changes::default(),
             clock_report: None,
             last_exit: None,
@@ -76,6 +80,11 @@ impl ActiveJob {
     pub(crate) fn job_mut(&mut self) -> &mut Job {
         self.mark_changed();
         Arc::make_mut(&mut self.job)
+    }
+
+    /// Does not mark the record to be written. Returns the old condition.
+    pub(super) fn replace_condition(&mut self, index: usize, new: Condition) -> Condition {
+        std::mem::replace(&mut Arc::make_mut(&mut self.job).spec.dependency.conditions[index], new)
     }
 
     pub(super) fn run_mut(&mut self) -> Option<&mut Run> {
@@ -102,12 +111,21 @@ impl ActiveJob {
     }
 
     pub(crate) fn step(&self, id: StepId) -> Option<&Step> {
-        self.steps.get(&id).map(Arc::as_ref)
+        self.steps.get(&id).or_else(|| self.waiting.get(id)).map(Arc::as_ref)
     }
 
-    /// The primary step comes first.
+    /// The steps that have been placed or told to end. The primary step comes first.
     pub(crate) fn steps(&self) -> impl ExactSizeIterator<Item = &Step> {
         self.steps.values().map(Arc::as_ref)
+    }
+
+    /// As [`Self::steps`], followed by the waiting steps, of which there may be thousands.
+    pub(crate) fn all_steps(&self) -> impl Iterator<Item = &Step> {
+        self.steps().chain(self.waiting.iter())
+    }
+
+    pub(crate) fn count_all_steps(&self) -> usize {
+        self.steps.len() + self.waiting.len()
     }
 
     /// Each step's part on each of its nodes.
@@ -127,10 +145,12 @@ impl ActiveJob {
     }
 
     pub(super) fn shared_step(&self, id: StepId) -> Option<Arc<Step>> {
-        self.steps.get(&id).cloned()
+        self.steps.get(&id).or_else(|| self.waiting.get(id)).cloned()
     }
 
+    /// A waiting step stops waiting, so the caller must place it or tell it to end.
     pub(super) fn step_mut(&mut self, id: StepId) -> Option<&mut Step> {
+        self.steps.extend(self.waiting.remove(id).map(|step| (id, step)));
         let step = self.steps.get_mut(&id)?;
         self.changes.steps.push(id);
         Some(Arc::make_mut(step))
@@ -143,7 +163,11 @@ impl ActiveJob {
 
     /// Takes up a stored step at start-up.
     pub(super) fn load_step(&mut self, step: Step) {
-        self.steps.insert(step.key.step, Arc::new(step));
+        if step.parts.is_empty() && step.ending.is_none() {
+            self.waiting.insert(&self.job, step);
+        } else {
+            self.steps.insert(step.key.step, Arc::new(step));
+        }
     }
 
     pub(super) fn remove_step(&mut self, id: StepId) -> Option<Arc<Step>> {

@@ -1,61 +1,89 @@
 //! Keeps the conditions of `--dependency` up to date.
 //!
-//! A job leaves memory when it ends, so at that moment its result is written into its dependents'
-//! conditions. Whether any task of a target is still unfinished is looked up at each review.
+//! A job leaves memory when it ends, so at that moment its result is written into the conditions
+//! that it changes. Whether any task of a target is still unfinished is looked up.
+//!
+//! A short dependency is decided as a whole, at its job's next review. In a long one each condition
+//! is decided as soon as it can be, and the job is reviewed only when the whole is.
+
+use std::collections::BTreeMap;
 
 use crane_model::job::{
-    Condition, ConditionKind, ConditionState, Dependency, Job, JobId, JobState,
+    Condition, ConditionKind, ConditionState, Dependency, Job, JobId, JobRef, JobState,
 };
 use jiff::Timestamp;
 
 use super::arrays;
 use super::table::JobTable;
+use super::watchers::{ConditionId, Target, Trigger, naming};
 
-/// Writes the result of a job that has ended for good into the conditions that name it. With
-/// `only`, just the records of that submission are updated.
-pub(crate) fn job_ended(jobs: &mut JobTable, ended: &Job, only: Option<JobId>) {
-    let succeeded = ended.state() == JobState::Completed;
-    // A job that never started counts from its cancellation.
-    let start = ended.run().map(|run| run.started_at).or(ended.outcome().map(|it| it.at));
-    let names_it = |condition: &Condition| {
-        condition.state == ConditionState::Open
-            && condition.target.as_ref().is_some_and(|target| ended.is_among(target))
-    };
-    for id in jobs.dependents(ended) {
-        let Some(job) = jobs.job(id).filter(|job| only.is_none_or(|it| job.array_job_id() == it))
-        else {
-            continue;
-        };
-        // `aftercorr` between two arrays pairs their tasks by number.
-        let paired_tasks = ended.array.as_ref().filter(|_| job.array.is_some());
-        let is_paired = |condition: &Condition| {
-            paired_tasks.is_some() && condition.kind == ConditionKind::AfterCorr
-        };
-        let has_pair =
-            job.spec.dependency.conditions.iter().any(|it| names_it(it) && is_paired(it));
+pub(crate) fn job_started(jobs: &mut JobTable, id: JobId, now: Timestamp) {
+    let Some(job) = jobs.job(id).filter(|job| job.restarts == 0) else { return };
+    for at in jobs.watchers().triggered(job, Trigger::AllStarted, |it| jobs.all_started(it)) {
+        look_again(jobs, at, now);
+    }
+}
 
-        jobs.request_review(id);
-        update_conditions(jobs, id, |condition| {
-            if names_it(condition) && !is_paired(condition) {
-                condition.saw_failure |= !succeeded;
-                // A requeue does not restart a delay that is already running.
-                if let Some(start) =
-                    start.filter(|_| ended.restarts == 0 || condition.due.is_none())
-                {
-                    condition.due = condition.due_after(start);
-                }
-            }
-        });
-        let paired = paired_tasks.filter(|_| has_pair);
-        if let Some(paired) = paired.and_then(|slice| arrays::split(jobs, id, &slice.tasks)) {
-            let state = if succeeded { ConditionState::Met } else { ConditionState::Failed };
-            update_conditions(jobs, paired, |condition| {
-                if names_it(condition) && is_paired(condition) {
-                    condition.state = state;
-                }
-            });
+/// Writes the result of a job that has ended for good into the conditions that it changes.
+pub(crate) fn job_ended(jobs: &mut JobTable, ended: &Job, now: Timestamp) {
+    let watchers = jobs.watchers();
+    let concerned = [
+        watchers.triggered(ended, Trigger::AllStarted, |target| jobs.all_started(target)),
+        watchers.triggered(ended, Trigger::AllEnded, |it| jobs.matching(it).next().is_none()),
+        watchers.triggered(ended, Trigger::Failure, |_| ended.state() != JobState::Completed),
+    ]
+    .concat();
+    let mut pairs = watchers.triggered(ended, Trigger::PairEnded, |_| ended.array.is_some());
+    for &at @ (id, _) in &concerned {
+        if let Some((job, mut condition)) = jobs.job(id).zip(jobs.condition(at).cloned())
+            && !is_paired(job, &condition, ended)
+        {
+            note_end(&mut condition, ended);
+            jobs.set_condition(at, condition);
         }
     }
+    pairs.sort_unstable();
+    for of_one in pairs.chunk_by(|(a, _), (b, _)| a == b) {
+        decide_pairs(jobs, of_one[0].0, of_one.iter().map(|(_, index)| *index), ended);
+    }
+    concerned.into_iter().for_each(|at| look_again(jobs, at, now));
+}
+
+/// Writes into a new submission's conditions the results of the jobs that had already ended.
+pub(crate) fn job_submitted(jobs: &mut JobTable, id: JobId, ended: &[Job]) {
+    let Some(job) = jobs.job(id).filter(|_| !ended.is_empty()) else { return };
+    let (mut dependency, mut pairs) = (job.spec.dependency.clone(), Vec::new());
+    for (ended, index) in named_among(&job.spec.dependency, ended) {
+        match &mut dependency.conditions[index] {
+            condition if is_paired(job, condition, ended) => pairs.push((ended, index as u32)),
+            condition => note_end(condition, ended),
+        }
+    }
+    set_dependency(jobs, id, dependency);
+    for of_one in pairs.chunk_by(|(a, _), (b, _)| a.id == b.id) {
+        let (ended, indexes) = (of_one[0].0, of_one.iter().map(|(_, index)| *index));
+        let own = JobRef { job: id, ..ended.reference() };
+        let open =
+            jobs.matching(&own).filter(|it| it.spec.dependency.state() == ConditionState::Open);
+        for record in Vec::from_iter(open.map(|job| job.id)) {
+            decide_pairs(jobs, record, indexes.clone(), ended);
+        }
+    }
+}
+
+/// Each of `jobs` in order, with the index of each condition that names it.
+pub(crate) fn named_among<'a>(dependency: &Dependency, jobs: &'a [Job]) -> Vec<(&'a Job, usize)> {
+    let mut by_target = BTreeMap::<Target, Vec<usize>>::new();
+    for (index, condition) in dependency.conditions.iter().enumerate() {
+        if let Some(target) = &condition.target {
+            by_target.entry(Target::new(target)).or_default().push(index);
+        }
+    }
+    let conditions_of = |job: &'a Job| {
+        let indexes = naming(&by_target, job).into_iter().flat_map(|(_, indexes)| indexes);
+        indexes.map(move |index| (job, *index))
+    };
+    jobs.iter().flat_map(conditions_of).collect()
 }
 
 /// `gone` has ended or been renamed, so the next job with its name may satisfy `singleton`.
@@ -70,28 +98,85 @@ pub(crate) fn name_released(jobs: &mut JobTable, gone: &Job) {
 pub(crate) fn review(jobs: &mut JobTable, id: JobId, now: Timestamp) {
     let is_open = |job: &&Job| job.spec.dependency.state() == ConditionState::Open;
     let Some(job) = jobs.job(id).filter(is_open) else { return };
-    let (mut dependency, mut delays) = (job.spec.dependency.clone(), Vec::new());
-    for condition in &mut dependency.conditions {
-        if condition.state == ConditionState::Open
-            && let Some(is_met) = is_met(jobs, job, condition)
-        {
-            condition.due = end_of_delay(jobs, condition, now);
-            match condition.due.filter(|due| *due > now) {
-                Some(due) => delays.push(due),
-                None if is_met => condition.state = ConditionState::Met,
-                None => condition.state = ConditionState::Failed,
-            }
-        }
+    let mut dependency = job.spec.dependency.clone();
+    let conditions = dependency.conditions.iter_mut().zip(0..);
+    let delays = conditions.filter_map(|(it, index)| Some((index, decide(jobs, job, it, now)?)));
+    for (index, due) in Vec::from_iter(delays) {
+        jobs.request_condition_review_at((id, index), due);
     }
-    delays.into_iter().for_each(|due| jobs.request_review_at(id, due));
     set_dependency(jobs, id, dependency);
 }
 
-fn update_conditions(jobs: &mut JobTable, id: JobId, change: impl Fn(&mut Condition)) {
-    if let Some(mut dependency) = jobs.job(id).map(|job| job.spec.dependency.clone()) {
-        dependency.conditions.iter_mut().for_each(change);
-        set_dependency(jobs, id, dependency);
+/// Looks at the conditions whose delays have run out.
+pub(crate) fn fire_timers(jobs: &mut JobTable, now: Timestamp) {
+    while let Some(at) = jobs.next_due_condition(now) {
+        look_again(jobs, at, now);
     }
+}
+
+fn look_again(jobs: &mut JobTable, at @ (id, _): ConditionId, now: Timestamp) {
+    if !jobs.awaits_many(id) {
+        return jobs.request_review(id);
+    }
+    let Some((job, mut condition)) = jobs.job(id).zip(jobs.condition(at).cloned()) else { return };
+    if let Some(due) = decide(jobs, job, &mut condition, now) {
+        jobs.request_condition_review_at(at, due);
+    }
+    jobs.set_condition(at, condition);
+}
+
+/// `aftercorr` between two arrays pairs their tasks by number.
+fn is_paired(job: &Job, condition: &Condition, ended: &Job) -> bool {
+    condition.kind == ConditionKind::AfterCorr && job.array.is_some() && ended.array.is_some()
+}
+
+/// Gives the record's counterparts of `ended` a record of their own, with these conditions decided.
+fn decide_pairs(
+    jobs: &mut JobTable,
+    id: JobId,
+    indexes: impl Iterator<Item = u32> + Clone,
+    ended: &Job,
+) {
+    let is_open =
+        |jobs: &JobTable, at| jobs.condition(at).is_some_and(|it| it.state == ConditionState::Open);
+    let tasks = ended.array.as_ref().filter(|_| indexes.clone().any(|it| is_open(jobs, (id, it))));
+    let Some(paired) = tasks.and_then(|slice| arrays::split(jobs, id, &slice.tasks)) else {
+        return;
+    };
+    let succeeded = ended.state() == JobState::Completed;
+    let state = if succeeded { ConditionState::Met } else { ConditionState::Failed };
+    for at in indexes.map(|index| (paired, index)) {
+        if let Some(condition) = jobs.condition(at).filter(|_| is_open(jobs, at)).cloned() {
+            jobs.set_condition(at, Condition { state, ..condition });
+        }
+    }
+}
+
+fn note_end(condition: &mut Condition, ended: &Job) {
+    condition.saw_failure |= ended.state() != JobState::Completed;
+    // A job that never started counts from its cancellation.
+    let start = ended.run().map(|run| run.started_at).or(ended.outcome().map(|it| it.at));
+    // A requeue does not restart a delay that is already running.
+    if let Some(start) = start.filter(|_| ended.restarts == 0 || condition.due.is_none()) {
+        condition.due = condition.due_after(start);
+    }
+}
+
+/// Decides the condition if it can. Returns the end of its delay, if only that is left to wait for.
+fn decide(
+    jobs: &JobTable,
+    job: &Job,
+    condition: &mut Condition,
+    now: Timestamp,
+) -> Option<Timestamp> {
+    let is_met =
+        (condition.state == ConditionState::Open).then(|| is_met(jobs, job, condition))??;
+    condition.due = end_of_delay(jobs, condition, now);
+    let due = condition.due.filter(|due| *due > now);
+    if due.is_none() {
+        condition.state = if is_met { ConditionState::Met } else { ConditionState::Failed };
+    }
+    due
 }
 
 /// The job is written to the store only if its dependency has changed.
@@ -114,12 +199,11 @@ fn is_met(jobs: &JobTable, job: &Job, condition: &Condition) -> Option<bool> {
     let Some(target) = &condition.target else {
         return (jobs.oldest_with_name(job) == Some(job.array_job_id())).then_some(true);
     };
-    let all_ended = jobs.matching(target).next().is_none();
-    let has_started = |job: &Job| job.run().is_some() || job.restarts > 0;
+    let all_ended = || jobs.matching(target).next().is_none();
     match condition.kind {
-        ConditionKind::After => jobs.matching(target).all(has_started).then_some(true),
+        ConditionKind::After => jobs.all_started(target).then_some(true),
         ConditionKind::AfterOk | ConditionKind::AfterCorr if condition.saw_failure => Some(false),
-        ConditionKind::AfterNotOk => all_ended.then_some(condition.saw_failure),
-        _ => all_ended.then_some(true),
+        ConditionKind::AfterNotOk => all_ended().then_some(condition.saw_failure),
+        _ => all_ended().then_some(true),
     }
 }

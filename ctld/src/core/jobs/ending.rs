@@ -35,7 +35,7 @@ impl ActiveJob {
             EndReason::Exited | EndReason::LaunchFailure | EndReason::SupervisorLost
         );
         // The primary step comes first, so a script is told before it sees its steps die.
-        for id in self.steps().map(|step| step.key.step).collect::<Vec<_>>() {
+        for id in self.all_steps().map(|step| step.key.step).collect::<Vec<_>>() {
             let is_cancelled = is_primarys_own && id != self.job().primary_step();
             self.end_step(
                 id,

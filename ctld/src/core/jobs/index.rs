@@ -3,24 +3,34 @@
 //! A job's entries in all of them follow from its [`IndexKeys`]. To add an index, add its key there
 //! and maintain it in [`JobIndex::replace`].
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use crane_model::job::{ConditionState, Job, JobId};
+use crane_model::job::{ConditionState, Dependency, Job, JobId};
 
 use super::active::ActiveJob;
+use super::array_index::{ArrayIndex, ArrayKey};
 use super::queue::{Queue, QueueEntry};
+use super::watchers::{Watch, Watchers};
 use crate::core::limits::{Charge, LimitUsage};
+
+/// Whether the dependency's conditions are decided and stored one by one. The store's readers rely
+/// on this number, so it must never rise.
+pub(crate) fn is_long(dependency: &Dependency) -> bool {
+    dependency.conditions.len() > 64
+}
 
 /// The default is a job that is not in the table.
 #[derive(Default)]
 pub(super) struct IndexKeys {
-    array_job_id: Option<JobId>,
+    array: Option<ArrayKey>,
     /// The owner and the name, and the id of the submission.
     name: Option<((u32, OsString), JobId)>,
-    /// The jobs that its dependency names, while that is undecided.
-    awaited: Vec<JobId>,
+    /// Empty once its dependency is decided.
+    watches: Vec<Watch>,
+    /// Set while it has a long dependency that is undecided.
+    open_conditions: Option<usize>,
     is_running: bool,
     charge: Option<Charge>,
     queue: Option<QueueEntry>,
@@ -30,12 +40,14 @@ impl IndexKeys {
     pub(super) fn of(active: &ActiveJob) -> Self {
         let job = active.job();
         let dependency = &job.spec.dependency;
-        let targets = dependency.conditions.iter().filter_map(|it| Some(it.target.as_ref()?.job));
         let is_waiting = dependency.state() == ConditionState::Open;
+        let watched = 0..if is_waiting { dependency.conditions.len() as u32 } else { 0 };
+        let open = dependency.conditions.iter().filter(|it| it.state == ConditionState::Open);
         Self {
-            array_job_id: job.array.as_ref().map(|slice| slice.job),
+            array: ArrayKey::of(job),
             name: Some((name_key(job), job.array_job_id())),
-            awaited: if is_waiting { targets.collect() } else { Vec::new() },
+            watches: watched.flat_map(|index| Watch::of(job, index)).collect(),
+            open_conditions: (is_waiting && is_long(dependency)).then(|| open.count()),
             is_running: active.is_running(),
             charge: Some(Charge::of(job)),
             queue: QueueEntry::of(active),
@@ -44,8 +56,10 @@ impl IndexKeys {
 }
 
 pub(super) struct JobIndex {
-    by_array: MultiMap<JobId, JobId>,
-    by_awaited_job: MultiMap<JobId, JobId>,
+    pub arrays: ArrayIndex,
+    pub watchers: Watchers,
+    /// How many conditions are open, in each long dependency that is undecided.
+    pub open_conditions: BTreeMap<JobId, usize>,
     /// The values are a submission's id and a record's id.
     by_name: MultiMap<(u32, OsString), (JobId, JobId)>,
     pub running: BTreeSet<JobId>,
@@ -58,8 +72,9 @@ pub(super) struct JobIndex {
 impl JobIndex {
     pub(super) fn new(queue: Queue) -> Self {
         Self {
-            by_array: MultiMap::new(),
-            by_awaited_job: MultiMap::new(),
+            arrays: ArrayIndex::default(),
+            watchers: Watchers::default(),
+            open_conditions: BTreeMap::new(),
             by_name: MultiMap::new(),
             running: BTreeSet::new(),
             usage: Arc::default(),
@@ -70,14 +85,16 @@ impl JobIndex {
 
     /// Touches only the indexes whose keys differ.
     pub(super) fn replace(&mut self, id: JobId, old: IndexKeys, new: IndexKeys) {
-        let with_id = |key| (key, id);
-        if old.array_job_id != new.array_job_id {
-            self.by_array.replace(old.array_job_id.map(with_id), new.array_job_id.map(with_id));
+        if old.array != new.array {
+            self.arrays.replace(id, old.array, new.array);
         }
-        if old.awaited != new.awaited {
-            let [old, new] = [old.awaited, new.awaited].map(|ids| ids.into_iter().map(with_id));
-            self.by_awaited_job.replace(old, new);
+        if old.watches != new.watches {
+            self.watchers.replace(id, old.watches, new.watches);
         }
+        match new.open_conditions {
+            Some(open) => self.open_conditions.insert(id, open),
+            None => self.open_conditions.remove(&id),
+        };
         if old.name != new.name {
             let entry = |(name, submission)| (name, (submission, id));
             self.by_name.replace(old.name.map(entry), new.name.map(entry));
@@ -92,19 +109,16 @@ impl JobIndex {
             new.charge.into_iter().for_each(|charge| usage.charge(charge));
             old.charge.into_iter().for_each(|charge| usage.release(charge));
         }
+        if old.is_running {
+            self.queue.running_job_changed();
+        }
+        // Any change to a job may let it start.
+        old.queue.iter().for_each(|entry| self.queue.clear_blockers(id, entry));
         if old.queue != new.queue {
             old.queue.iter().for_each(|entry| self.queue.remove(id, entry));
             new.queue.iter().for_each(|entry| self.queue.insert(id, entry));
             self.queue_changed = true;
         }
-    }
-
-    pub(super) fn array_records(&self, array: JobId) -> impl Iterator<Item = JobId> {
-        self.by_array.get(array)
-    }
-
-    pub(super) fn dependents(&self, job: JobId) -> impl Iterator<Item = JobId> {
-        self.by_awaited_job.get(job)
     }
 
     pub(super) fn oldest_with_name(&self, job: &Job) -> Option<JobId> {

@@ -3,14 +3,19 @@
 //! All jobs age at the same rate, and all of one user's jobs in one account have the same fair
 //! share. So the order within such a group never changes, and each group is kept sorted. A
 //! scheduling pass merges the groups instead of sorting the jobs.
+//!
+//! Jobs that have a [`Blocker`] are in groups of their own, so that a pass can skip them together.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crane_model::config::Config;
 use crane_model::job::{Job, JobId};
 use jiff::Timestamp;
 
 use super::active::ActiveJob;
+use super::blocker::{Blocker, Revisions};
+use crate::core::capacity::Capacity;
 use crate::core::partitions::{PartitionId, PartitionTable};
 
 /// Jobs that compete for the same nodes. Nodes are set aside for the top job of each sub-queue.
@@ -28,6 +33,7 @@ pub(crate) struct QueueGroup {
     /// A uid and an account, whose jobs are in priority order. `None` is the group of all of the
     /// sub-queue's jobs, in order of waiting time, which finds those that are starving.
     pub owner: Option<(u32, String)>,
+    pub blocker: Option<Blocker>,
 }
 
 /// A job's position in a group; lower goes first. In an owner's group it is what the job's own age
@@ -97,14 +103,43 @@ pub(super) fn queued_at(job: &Job) -> Option<Timestamp> {
     job.queued_at.filter(|_| job.run().is_none())
 }
 
+/// The queued jobs that have a blocker.
+#[derive(Clone, Default)]
+pub(crate) struct BlockedJobs(BTreeMap<JobId, BlockedJob>);
+
+#[derive(Clone)]
+struct BlockedJob {
+    waiting_since: Timestamp,
+    /// In each partition where it has one.
+    blockers: Vec<(PartitionId, Blocker)>,
+}
+
+impl BlockedJobs {
+    pub(crate) fn blockers(&self, id: JobId) -> impl Iterator<Item = &Blocker> {
+        self.0.get(&id).into_iter().flat_map(|job| &job.blockers).map(|(_, blocker)| blocker)
+    }
+
+    /// The job's position in order of waiting time, without unpacking the job.
+    pub(crate) fn waiting_key(&self, id: JobId) -> Option<QueueKey> {
+        Some(QueueKey::by_waiting_time(self.0.get(&id)?.waiting_since))
+    }
+}
+
 pub(crate) struct Queue {
     order: QueueOrder,
     groups: BTreeMap<QueueGroup, BTreeSet<(QueueKey, JobId)>>,
+    blocked: Arc<BlockedJobs>,
+    revisions: Revisions,
 }
 
 impl Queue {
     pub(super) fn new(order: QueueOrder) -> Self {
-        Self { order, groups: BTreeMap::new() }
+        Self {
+            order,
+            groups: BTreeMap::new(),
+            blocked: Arc::default(),
+            revisions: Revisions::default(),
+        }
     }
 
     pub(super) fn order(&self) -> &QueueOrder {
@@ -115,14 +150,31 @@ impl Queue {
         &self.groups
     }
 
+    pub(crate) fn blocked(&self) -> &Arc<BlockedJobs> {
+        &self.blocked
+    }
+
+    pub(crate) fn revisions(&self) -> &Revisions {
+        &self.revisions
+    }
+
+    pub(super) fn observe(&mut self, capacity: &Capacity, now: Timestamp) {
+        self.revisions.observe(capacity, now);
+    }
+
+    pub(super) fn running_job_changed(&mut self) {
+        self.revisions.runs += 1;
+    }
+
     pub(super) fn insert(&mut self, id: JobId, entry: &QueueEntry) {
-        for (group, key) in positions(&self.order, entry) {
+        for (group, key) in positions(&self.order, entry, self.blocked.0.get(&id)) {
             self.groups.entry(group).or_default().insert((key, id));
         }
     }
 
+    /// If the job may have blockers, call [`Self::clear_blockers`] first.
     pub(super) fn remove(&mut self, id: JobId, entry: &QueueEntry) {
-        for (group, key) in positions(&self.order, entry) {
+        for (group, key) in positions(&self.order, entry, self.blocked.0.get(&id)) {
             let Some(jobs) = self.groups.get_mut(&group) else { continue };
             jobs.remove(&(key, id));
             if jobs.is_empty() {
@@ -130,15 +182,47 @@ impl Queue {
             }
         }
     }
+
+    pub(super) fn set_blocker(
+        &mut self,
+        id: JobId,
+        entry: &QueueEntry,
+        partition: PartitionId,
+        blocker: Option<Blocker>,
+    ) {
+        self.remove(id, entry);
+        let blocked = &mut Arc::make_mut(&mut self.blocked).0;
+        let old = blocked.remove(&id).into_iter().flat_map(|job| job.blockers);
+        let mut blockers = Vec::from_iter(blocker.map(|blocker| (partition, blocker)));
+        blockers.extend(old.filter(|(other, _)| *other != partition));
+        if !blockers.is_empty() {
+            blocked.insert(id, BlockedJob { waiting_since: entry.waiting_since, blockers });
+        }
+        self.insert(id, entry);
+    }
+
+    pub(super) fn clear_blockers(&mut self, id: JobId, entry: &QueueEntry) {
+        if self.blocked.0.contains_key(&id) {
+            self.remove(id, entry);
+            Arc::make_mut(&mut self.blocked).0.remove(&id);
+            self.insert(id, entry);
+        }
+    }
 }
 
 /// A job is in two groups for each of its partitions that still exists.
-fn positions(order: &QueueOrder, job: &QueueEntry) -> impl Iterator<Item = (QueueGroup, QueueKey)> {
+fn positions(
+    order: &QueueOrder,
+    job: &QueueEntry,
+    blocked: Option<&BlockedJob>,
+) -> impl Iterator<Item = (QueueGroup, QueueKey)> {
     let partitions = job.partitions.split(',').filter_map(|name| order.partitions.get(name));
-    partitions.flat_map(|&partition| {
+    partitions.flat_map(move |&partition| {
+        let blocker = blocked.and_then(|it| it.blockers.iter().find(|(id, _)| *id == partition));
         let group = |owner| QueueGroup {
             sub_queue: SubQueue { partition, reservation: job.reservation.clone() },
             owner,
+            blocker: blocker.map(|(_, blocker)| blocker.clone()),
         };
         let by_priority = QueueKey::by_priority(order.weight_age, job.queued_at, job.nice);
         [

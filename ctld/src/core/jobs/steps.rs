@@ -107,8 +107,7 @@ impl ActiveJob {
 
     /// Gives CPUs and devices to each waiting step that now fits, oldest first.
     pub(crate) fn start_waiting_steps(&mut self, effects: &mut PendingEffects, now: Now) {
-        let is_waiting = |step: &&Step| step.parts.is_empty() && step.ending.is_none();
-        if self.job().state() != JobState::Running || !self.steps().any(|step| is_waiting(&step)) {
+        if self.job().state() != JobState::Running || self.waiting.is_empty() {
             return;
         }
         let mut free = FreeInAllocation::new(self.job());
@@ -116,15 +115,7 @@ impl ActiveJob {
             let unfinished = step.parts.iter().filter(|part| part.progress.exit_info().is_none());
             free.take(&step.spec, unfinished.map(|part| &part.share));
         }
-        let mut started = Vec::new();
-        for step in self.steps().filter(is_waiting) {
-            if let Some(layout) = free.lay_out(&step.spec) {
-                if !step.spec.overlap {
-                    free.take(&step.spec, &layout);
-                }
-                started.push((step.key.step, layout));
-            }
-        }
+        let started = self.waiting.lay_out(free);
         if started.is_empty() {
             return;
         }

@@ -2,21 +2,31 @@
 //!
 //! Jobs change only through [`JobTable::insert`], [`JobTable::update`] and [`JobTable::remove`].
 //! These maintain the indexes, mark what must be stored and reviewed, and keep the undo log.
+//! [`conditions`] has the one exception.
+
+mod conditions;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crane_model::api::{ApiError, ErrorCode, PendingReason};
-use crane_model::job::{Job, JobId, JobRef};
+use crane_model::job::{Condition, Job, JobId, JobRef, earliest};
 use crane_model::step::{Step, StepId};
 use jiff::Timestamp;
 
+use self::conditions::LongDependencies;
 use super::active::{ActiveJob, Changes};
+use super::array_index::Stage;
+use super::blocker::Blocker;
 use super::entry::{Entry, StoredJob};
 use super::index::{IndexKeys, JobIndex};
 use super::queue::{self, Queue, QueueEntry, QueueOrder};
+use super::watchers::{ConditionId, Watchers};
+use crate::core::capacity::Capacity;
+use crate::core::effects::ConditionChange;
 use crate::core::limits::LimitUsage;
+use crate::core::partitions::PartitionId;
 
 pub(crate) struct JobTable {
     entries: BTreeMap<JobId, Entry>,
@@ -29,6 +39,7 @@ pub(crate) struct JobTable {
     timers: BTreeSet<(Timestamp, JobId)>,
     changed_jobs: BTreeSet<JobId>,
     changed_steps: BTreeSet<(JobId, StepId)>,
+    long_dependencies: LongDependencies,
     undo: JobsUndo,
 }
 
@@ -36,6 +47,8 @@ pub(crate) struct JobTable {
 pub(crate) struct JobsUndo {
     /// `None` for a job that the batch added.
     entries: BTreeMap<JobId, Option<Entry>>,
+    /// In the order in which they were replaced, which was before their jobs entered `entries`.
+    conditions: Vec<(ConditionId, Condition)>,
     last_id: u64,
     /// Reviews that no event of the batch asked for, and that would otherwise be forgotten.
     reviews: Vec<JobId>,
@@ -43,7 +56,7 @@ pub(crate) struct JobsUndo {
 
 impl JobsUndo {
     fn new(last_id: u64) -> Self {
-        Self { entries: BTreeMap::new(), last_id, reviews: Vec::new() }
+        Self { entries: BTreeMap::new(), conditions: Vec::new(), last_id, reviews: Vec::new() }
     }
 
     pub(crate) fn touched(&self) -> Vec<JobId> {
@@ -55,6 +68,7 @@ impl JobsUndo {
 pub(crate) struct JobChanges {
     pub jobs: Vec<Arc<Job>>,
     pub steps: Vec<Arc<Step>>,
+    pub conditions: Vec<ConditionChange>,
 }
 
 impl JobTable {
@@ -67,6 +81,7 @@ impl JobTable {
             timers: BTreeSet::new(),
             changed_jobs: BTreeSet::new(),
             changed_steps: BTreeSet::new(),
+            long_dependencies: LongDependencies::default(),
             undo: JobsUndo::new(last_id),
         }
     }
@@ -121,18 +136,33 @@ impl JobTable {
 
     /// The record with this id, which may have ended, and the other records of its array.
     pub(crate) fn array_records(&self, id: JobId) -> impl Iterator<Item = JobId> {
-        std::iter::once(id).chain(self.index.array_records(id).filter(move |other| *other != id))
+        self.candidates(&JobRef { job: id, tasks: None }, Stage::ALL)
     }
 
     /// The records that hold any of the jobs or tasks that `wanted` names.
     pub(crate) fn matching(&self, wanted: &JobRef) -> impl Iterator<Item = &Job> {
-        let records = self.array_records(wanted.job).filter_map(|id| self.job(id));
+        let records = self.candidates(wanted, Stage::ALL).filter_map(|id| self.job(id));
         records.filter(|job| job.is_among(wanted))
     }
 
-    /// The jobs whose undecided dependency names this job or its array.
-    pub(crate) fn dependents(&self, job: &Job) -> BTreeSet<JobId> {
-        self.index.dependents(job.id).chain(self.index.dependents(job.array_job_id())).collect()
+    /// Whether each job or task that `wanted` names has started, or has ended.
+    pub(super) fn all_started(&self, wanted: &JobRef) -> bool {
+        let mut records = self.candidates(wanted, Stage::UNSTARTED).filter_map(|id| self.job(id));
+        !records.any(|job| Stage::of(job) != Stage::Started && job.is_among(wanted))
+    }
+
+    fn candidates(
+        &self,
+        wanted: &JobRef,
+        stages: &'static [Stage],
+    ) -> impl Iterator<Item = JobId> + use<'_> {
+        let id = wanted.job;
+        std::iter::once(id)
+            .chain(self.index.arrays.records(wanted, stages).filter(move |it| *it != id))
+    }
+
+    pub(super) fn watchers(&self) -> &Watchers {
+        &self.index.watchers
     }
 
     /// The oldest unfinished submission with this job's owner and name, which may be its own.
@@ -178,6 +208,9 @@ impl JobTable {
         let result = change(active);
         let changes = active.take_changes();
         if changes.job {
+            self.long_dependencies
+                .rewritten
+                .extend(self.index.open_conditions.get(&id).map(|_| id));
             self.index.replace(id, old_keys, IndexKeys::of(active));
             entry.record_changed();
         }
@@ -197,6 +230,7 @@ impl JobTable {
     /// Takes a job out of memory, and returns its record.
     pub(crate) fn remove(&mut self, id: JobId) -> Option<Arc<Job>> {
         let job = self.get(id)?.shared_job();
+        self.long_dependencies.rewritten.extend(self.awaits_many(id).then_some(id));
         let old = self.replace(id, None);
         self.undo.entries.entry(id).or_insert(old);
         Some(job)
@@ -210,6 +244,18 @@ impl JobTable {
                 QueueEntry::of(&active).inspect(|entry| queue.insert(active.job().id, entry));
             }
             self.index.queue = queue;
+        }
+    }
+
+    /// Call this before each pass, so that it can tell which blockers are out of date.
+    pub(crate) fn observe_capacity(&mut self, capacity: &Capacity, now: Timestamp) {
+        self.index.queue.observe(capacity, now);
+    }
+
+    /// Blockers are neither stored nor undone, since a pass decides the same without them.
+    pub(crate) fn set_blocker(&mut self, id: JobId, within: PartitionId, blocker: Option<Blocker>) {
+        if let Some(entry) = self.get(id).and_then(QueueEntry::of) {
+            self.index.queue.set_blocker(id, &entry, within, blocker);
         }
     }
 
@@ -237,7 +283,8 @@ impl JobTable {
     }
 
     pub(crate) fn next_timer(&self) -> Option<Timestamp> {
-        self.timers.first().map(|(at, _)| *at)
+        let of_condition = self.long_dependencies.timers.first().map(|(at, _)| *at);
+        earliest(self.timers.first().map(|(at, _)| *at), of_condition)
     }
 
     pub(crate) fn fire_timers(&mut self, now: Timestamp) {
@@ -283,11 +330,13 @@ impl JobTable {
 
     /// Returns the records to store, and how to undo the batch.
     pub(crate) fn finish_batch(&mut self) -> (JobChanges, JobsUndo) {
+        let conditions = self.take_condition_changes();
         let jobs = std::mem::take(&mut self.changed_jobs).into_iter();
         let steps = std::mem::take(&mut self.changed_steps).into_iter();
         let changes = JobChanges {
             jobs: jobs.filter_map(|id| Some(self.get(id)?.shared_job())).collect(),
             steps: steps.filter_map(|(id, step)| self.get(id)?.shared_step(step)).collect(),
+            conditions,
         };
         (changes, std::mem::replace(&mut self.undo, JobsUndo::new(self.last_id)))
     }
@@ -298,6 +347,10 @@ impl JobTable {
             self.replace(id, old);
             self.pack(id);
             self.request_review_despite_undo(id);
+        }
+        for (at, old) in undo.conditions.into_iter().rev() {
+            self.replace_condition(at, old);
+            self.request_review_despite_undo(at.0);
         }
         undo.reviews.into_iter().for_each(|id| self.request_review_despite_undo(id));
     }

@@ -12,16 +12,7 @@ use crane_model::resources::{Device, Memory, ResourceIds};
 use crane_model::text::HostList;
 
 use super::counts::ResourceCounts;
-
-/// A node's position in the configuration, which is also the order in which nodes are chosen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct NodeId(usize);
-
-impl NodeId {
-    pub(super) fn index(self) -> usize {
-        self.0
-    }
-}
+pub(crate) use super::id::NodeId;
 
 #[derive(Clone)]
 pub(crate) struct NodeSpec {
@@ -56,6 +47,8 @@ impl NodeSpec {
 #[derive(Clone)]
 pub(crate) struct NodeCatalog {
     specs: Vec<NodeSpec>,
+    /// Sorted.
+    ids: Vec<NodeId>,
     by_name: HashMap<NodeName, NodeId>,
 }
 
@@ -63,8 +56,24 @@ impl NodeCatalog {
     /// No node is in service yet.
     pub(crate) fn new(config: &Config) -> Self {
         let specs: Vec<NodeSpec> = config.nodes.iter().map(NodeSpec::new).collect();
-        let by_name = specs.iter().zip(0..).map(|(spec, id)| (spec.name.clone(), NodeId(id)));
-        Self { by_name: by_name.collect(), specs }
+        let ids: Vec<NodeId> = NodeId::spaced(specs.len()).collect();
+        let by_name = specs.iter().zip(&ids).map(|(spec, id)| (spec.name.clone(), *id)).collect();
+        Self { by_name, ids, specs }
+    }
+
+    /// Adds a node at this position in the order. `None` if no id is free there.
+    pub(super) fn insert(&mut self, position: usize, node: &NodeConfig) -> Option<NodeId> {
+        let (before, after) = self.ids.split_at(position);
+        let id = NodeId::between(before.last().copied(), after.first().copied(), self.specs.len())?;
+        self.specs.push(NodeSpec::new(node));
+        self.ids.insert(position, id);
+        self.by_name.insert(node.name.clone(), id);
+        Some(id)
+    }
+
+    /// The node is then not in service.
+    pub(super) fn replace(&mut self, id: NodeId, node: &NodeConfig) {
+        self.specs[id.index()] = NodeSpec::new(node);
     }
 
     pub(crate) fn id(&self, name: &NodeName) -> Option<NodeId> {
@@ -76,7 +85,7 @@ impl NodeCatalog {
     }
 
     pub(crate) fn ids(&self) -> impl Iterator<Item = NodeId> + use<> {
-        (0..self.specs.len()).map(NodeId)
+        self.ids.clone().into_iter()
     }
 
     pub(crate) fn names(&self, ids: impl IntoIterator<Item = NodeId>) -> HostList {
@@ -99,7 +108,7 @@ impl NodeCatalog {
     }
 
     pub(super) fn set_status(&mut self, id: NodeId, in_service: bool, capabilities: Capabilities) {
-        let spec = &mut self.specs[id.0];
+        let spec = &mut self.specs[id.index()];
         (spec.in_service, spec.capabilities) = (in_service, capabilities);
     }
 }
@@ -108,6 +117,6 @@ impl Index<NodeId> for NodeCatalog {
     type Output = NodeSpec;
 
     fn index(&self, id: NodeId) -> &NodeSpec {
-        &self.specs[id.0]
+        &self.specs[id.index()]
     }
 }

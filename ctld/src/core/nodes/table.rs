@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crane_model::config::NodeConfig;
 use crane_model::job::JobId;
 use crane_model::node::{NodeName, NodeRecord};
 use crane_model::resources::{NodeAllocation, ResourceIds};
@@ -36,6 +37,17 @@ struct Node {
     partitions: Vec<PartitionId>,
 }
 
+impl Node {
+    fn new(spec: &NodeSpec) -> Self {
+        Self {
+            status: NodeStatus::new(spec.name.clone()),
+            pool: Pool::new(spec.total),
+            free: spec.all.clone(),
+            partitions: Vec::new(),
+        }
+    }
+}
+
 #[derive(Default)]
 struct PartitionIndex {
     with_free_cpus: BTreeSet<NodeId>,
@@ -49,13 +61,7 @@ pub(crate) struct NodesUndo(BTreeMap<NodeName, NodeStatus>);
 impl NodeTable {
     /// Every node is disconnected, and nothing is allocated.
     pub(crate) fn new(catalog: NodeCatalog, partitions: &PartitionTable) -> Self {
-        let node = |spec: &NodeSpec| Node {
-            status: NodeStatus::new(spec.name.clone()),
-            pool: Pool::new(spec.total),
-            free: spec.all.clone(),
-            partitions: Vec::new(),
-        };
-        let mut nodes: Vec<Node> = catalog.ids().map(|id| node(&catalog[id])).collect();
+        let mut nodes: Vec<Node> = catalog.ids().map(|id| Node::new(&catalog[id])).collect();
         for partition in partitions.iter() {
             partition.nodes.iter().for_each(|id| nodes[id.index()].partitions.push(partition.id));
         }
@@ -89,6 +95,29 @@ impl NodeTable {
         let added: Vec<NodeId> = self.catalog.ids().filter(is_new).collect();
         self.added.extend(self.catalog.names(added.iter().copied()).0);
         added
+    }
+
+    /// Adds a disconnected node at this position in the order. `None` if that needs [`Self::rebuild`].
+    pub(crate) fn insert(&mut self, position: usize, node: &NodeConfig) -> Option<NodeId> {
+        let id = Arc::make_mut(&mut self.catalog).insert(position, node)?;
+        self.nodes.push(Node::new(&self.catalog[id]));
+        self.added.insert(node.name.clone());
+        Some(id)
+    }
+
+    /// For a node that has just been inserted.
+    pub(crate) fn add_to_partition(&mut self, id: NodeId, partition: PartitionId) {
+        self.nodes[id.index()].partitions.push(partition);
+    }
+
+    /// Changes a node's hardware. `None` if it has jobs, which needs [`Self::rebuild`].
+    pub(crate) fn replace_idle(&mut self, id: NodeId, node: &NodeConfig) -> Option<()> {
+        self.pool(id).allocations().is_empty().then(|| {
+            Arc::make_mut(&mut self.catalog).replace(id, node);
+            self.reindex(id, |node, spec| {
+                (node.pool, node.free) = (Pool::new(spec.total), spec.all.clone())
+            });
+        })
     }
 
     /// Takes up a stored record at start-up.

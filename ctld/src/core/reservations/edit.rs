@@ -48,11 +48,13 @@ impl ReservationEditor<'_> {
         if request.duration.is_none() && request.end.is_none() {
             return Err(invalid("a reservation needs a Duration or an EndTime".to_owned()));
         }
-        let unused = (1..)
-            .map(|number| format!("resv_{number}"))
-            .find(|name| self.view.capacity.reservations.get(name).is_none());
+        let unused = || {
+            (1..)
+                .map(|number| format!("resv_{number}"))
+                .find(|name| self.view.capacity.reservations.get(name).is_none())
+        };
         let given = Some(request.name.clone()).filter(|name| !name.is_empty());
-        let name = given.or(unused).unwrap_or_default();
+        let name = given.or_else(unused).unwrap_or_default();
         if !is_plain_name(&name) {
             return Err(invalid(format!(
                 "{name:?} is not a name (use letters, digits, dots, dashes and underscores)"
@@ -173,10 +175,8 @@ impl ReservationEditor<'_> {
         }
         let reservations = &self.view.capacity.reservations;
         for id in new.nodes.0.iter().filter_map(|node| self.view.pools.nodes.id(node)) {
-            let overlaps = |other: &&Reservation| {
-                other.name != new.name && !other.maintenance && other.overlaps(new.start, new.end())
-            };
-            if let Some(other) = reservations.on_node(id).find(overlaps) {
+            let mut others = reservations.overlapping(id, new.start, new.end());
+            if let Some(other) = others.find(|other| other.name != new.name && !other.maintenance) {
                 let (name, node) = (&other.name, self.view.pools.nodes.name(id));
                 return Err(conflict(format!("reservation {name} has {node} at that time")));
             }

@@ -1,18 +1,24 @@
-//! The table of reservations, by name and by node.
+//! The table of reservations, by name, by node and by time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use crane_model::node::NodeName;
 use crane_model::resources::Reservation;
 use jiff::Timestamp;
 
+use super::timeline::Timeline;
 use crate::core::nodes::{NodeCatalog, NodeId};
 
 /// The reservations that exist, for reading.
 #[derive(Clone, Default)]
 pub(crate) struct Reservations {
     by_name: BTreeMap<String, Arc<Reservation>>,
-    by_node: BTreeMap<NodeId, Vec<Arc<Reservation>>>,
+    by_node: BTreeMap<NodeId, Timeline>,
+    starts: BTreeSet<(Timestamp, String)>,
+    ends: BTreeSet<(Timestamp, String)>,
+    /// Nodes that a reservation has named while they were not in the cluster.
+    absent: BTreeSet<NodeName>,
 }
 
 impl Reservations {
@@ -29,13 +35,34 @@ impl Reservations {
     }
 
     pub(crate) fn on_node(&self, id: NodeId) -> impl Iterator<Item = &Reservation> + Clone {
-        self.by_node.get(&id).map_or(&[][..], Vec::as_slice).iter().map(Arc::as_ref)
+        self.by_node.get(&id).into_iter().flat_map(Timeline::iter)
+    }
+
+    pub(crate) fn has_node(&self, reservation: &Reservation, id: NodeId) -> bool {
+        self.by_node.get(&id).is_some_and(|timeline| timeline.contains(reservation))
+    }
+
+    /// Those that have the node at some time from `from` until `until`, earliest first.
+    pub(crate) fn overlapping(
+        &self,
+        id: NodeId,
+        from: Timestamp,
+        until: Timestamp,
+    ) -> impl Iterator<Item = &Reservation> {
+        self.by_node.get(&id).into_iter().flat_map(move |it| it.overlapping(from, until))
+    }
+
+    /// The first time after `after` at which a reservation of the node ends.
+    pub(crate) fn next_end(&self, id: NodeId, after: Timestamp) -> Option<Timestamp> {
+        self.by_node.get(&id)?.next_end(after)
     }
 
     /// The first time after `after` at which a reservation begins or ends.
     pub(crate) fn next_boundary(&self, after: Timestamp) -> Option<Timestamp> {
-        let boundaries = self.iter().flat_map(|known| [known.start, known.end()]);
-        boundaries.filter(|time| after < *time && *time < Timestamp::MAX).min()
+        let next = [&self.starts, &self.ends].into_iter().filter_map(|times| {
+            times.range((after, String::new())..).map(|(time, _)| *time).find(|time| *time > after)
+        });
+        next.filter(|time| *time < Timestamp::MAX).min()
     }
 
     /// `None` removes the reservation. Returns the one that had this name.
@@ -46,13 +73,20 @@ impl Reservations {
         nodes: &NodeCatalog,
     ) -> Option<Arc<Reservation>> {
         let old = self.by_name.remove(name);
-        for id in old.iter().flat_map(|old| &old.nodes.0).filter_map(|node| nodes.id(node)) {
-            self.by_node.entry(id).or_default().retain(|other| other.name != name);
+        if let Some(old) = &old {
+            for id in old.nodes.0.iter().filter_map(|node| nodes.id(node)) {
+                self.by_node.entry(id).or_default().remove(old);
+            }
+            self.starts.remove(&(old.start, name.to_owned()));
+            self.ends.remove(&(old.end(), name.to_owned()));
         }
         if let Some(new) = new {
             for id in new.nodes.0.iter().filter_map(|node| nodes.id(node)) {
-                self.by_node.entry(id).or_default().push(new.clone());
+                self.by_node.entry(id).or_default().insert(new.clone());
             }
+            self.absent.extend(new.nodes.0.iter().filter(|node| nodes.id(node).is_none()).cloned());
+            self.starts.insert((new.start, name.to_owned()));
+            self.ends.insert((new.end(), name.to_owned()));
             self.by_name.insert(name.to_owned(), new);
         }
         old
@@ -83,6 +117,13 @@ impl ReservationTable {
         self.current = index(self.current.by_name.values().cloned(), nodes);
     }
 
+    /// Call this when one node is added, and the others keep their ids.
+    pub(crate) fn node_added(&mut self, node: &NodeName, nodes: &NodeCatalog) {
+        if self.current.absent.contains(node) {
+            self.reindex(nodes);
+        }
+    }
+
     /// `None` deletes the reservation.
     pub(crate) fn set(&mut self, name: &str, new: Option<Reservation>, nodes: &NodeCatalog) {
         let old = Arc::make_mut(&mut self.current).replace(name, new.map(Arc::new), nodes);
@@ -91,8 +132,8 @@ impl ReservationTable {
 
     /// Deletes the reservations that are over, and returns whether there were any.
     pub(crate) fn remove_expired(&mut self, now: Timestamp, nodes: &NodeCatalog) -> bool {
-        let expired = self.current.iter().filter(|known| known.end() <= now);
-        let names: Vec<String> = expired.map(|known| known.name.clone()).collect();
+        let expired = self.current.ends.iter().take_while(|(end, _)| *end <= now);
+        let names: Vec<String> = expired.map(|(_, name)| name.clone()).collect();
         names.iter().for_each(|name| self.set(name, None, nodes));
         !names.is_empty()
     }
@@ -114,7 +155,9 @@ impl ReservationTable {
 }
 
 fn index(all: impl Iterator<Item = Arc<Reservation>>, nodes: &NodeCatalog) -> Arc<Reservations> {
-    let mut indexed = Reservations::default();
+    let (mut indexed, mut all) = (Reservations::default(), Vec::from_iter(all));
+    // Each is then added at the end of its nodes' timelines.
+    all.sort_by_key(|reservation| reservation.start);
     for reservation in all {
         indexed.replace(&reservation.name.clone(), Some(reservation), nodes);
     }

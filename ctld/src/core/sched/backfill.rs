@@ -23,6 +23,7 @@ pub(super) struct BackfillPlan {
     now: Timestamp,
     nodes: BTreeMap<NodeId, Vec<PlannedAllocation<ResourceCounts>>>,
     licenses: BTreeMap<String, Vec<PlannedAllocation<u32>>>,
+    additions: usize,
     nodes_examined: Cell<u64>,
 }
 
@@ -62,6 +63,7 @@ impl BackfillPlan {
             now,
             nodes: BTreeMap::new(),
             licenses: BTreeMap::new(),
+            additions: 0,
             nodes_examined: Cell::new(0),
         }
     }
@@ -69,6 +71,11 @@ impl BackfillPlan {
     /// How many times a node has been examined since the last call.
     pub(super) fn take_work_done(&self) -> u64 {
         self.nodes_examined.take()
+    }
+
+    /// Rises whenever something is set aside.
+    pub(super) fn additions(&self) -> usize {
+        self.additions
     }
 
     /// What the job could have of the node throughout `period`.
@@ -88,11 +95,26 @@ impl BackfillPlan {
 
     pub(super) fn has_licenses(&self, search: Search<'_>, period: Period) -> bool {
         search.request.wanted.licenses.iter().all(|license| {
-            let planned = self.licenses.get(&license.name).map_or(&[][..], Vec::as_slice);
-            search.pools.licenses.get(&license.name).is_some_and(|pool| {
-                pool.available(period, self.now, planned, search.is_ignored) >= license.count
-            })
+            self.available_licenses(search.pools, &license.name, period, search.is_ignored)
+                >= license.count
         })
+    }
+
+    pub(super) fn available_licenses(
+        &self,
+        pools: Pools<'_>,
+        name: &str,
+        period: Period,
+        is_ignored: &dyn Fn(JobId) -> bool,
+    ) -> u32 {
+        let planned = self.licenses.get(name).map_or(&[][..], Vec::as_slice);
+        let pool = pools.licenses.get(name);
+        pool.map_or(0, |pool| pool.available(period, self.now, planned, is_ignored))
+    }
+
+    /// The times from which some of the license are set aside.
+    pub(super) fn license_starts(&self, name: &str) -> impl Iterator<Item = Timestamp> {
+        self.licenses.get(name).into_iter().flatten().map(|planned| planned.period.from)
     }
 
     /// Where the job fits among `candidates` throughout `period`, with its licenses.
@@ -211,23 +233,30 @@ impl BackfillPlan {
     ) -> Option<Slot> {
         let (request, nodes) = (search.request, Vec::from_iter(nodes));
         let planned = nodes.iter().filter_map(|id| self.nodes.get(id)).flatten();
-        let reserved = nodes.iter().flat_map(|id| request.capacity.reservations.on_node(*id));
-        let future_ends: Vec<Timestamp> =
-            planned.map(|plan| plan.period.until).chain(reserved.map(|it| it.end())).collect();
+        let planned_ends: Vec<Timestamp> = planned.map(|plan| plan.period.until).collect();
+        let reservations = &request.capacity.reservations;
+        let is_reserved = |id: &&NodeId| reservations.on_node(**id).next().is_some();
+        let reserved: Vec<&NodeId> = nodes.iter().filter(is_reserved).collect();
         // With nothing planned, a job that fits at one time also fits at every later time.
-        let is_monotonic = future_ends.is_empty() && self.licenses.is_empty();
+        let is_monotonic =
+            planned_ends.is_empty() && reserved.is_empty() && self.licenses.is_empty();
         let running_ends = nodes.iter().flat_map(|id| search.ends_on(*id));
-        let starts = self
-            .candidate_starts(running_ends.chain(future_ends).chain(self.license_releases(search)));
+        let starts = self.candidate_starts(
+            running_ends.chain(planned_ends).chain(self.license_releases(search)),
+        );
+        // Reservations may reach far beyond the job's start, so their ends are looked up one by one.
+        let next_start = |last: &Timestamp| {
+            let ends = reserved.iter().filter_map(|id| reservations.next_end(**id, *last));
+            ends.chain(starts.get(starts.partition_point(|start| start <= last)).copied()).min()
+        };
 
         let fits = |start: &Timestamp| {
             self.place(search, nodes.iter().copied(), request.period(*start)).is_some()
         };
-        let index = match is_monotonic {
-            true => starts.partition_point(|start| !fits(start)),
-            false => starts.iter().position(fits)?,
+        let start = match is_monotonic {
+            true => *starts.get(starts.partition_point(|start| !fits(start)))?,
+            false => std::iter::successors(starts.first().copied(), next_start).find(fits)?,
         };
-        let start = *starts.get(index)?;
         Some(Slot { start, layout: self.choose_nodes(search, nodes, start)? })
     }
 
@@ -284,6 +313,7 @@ impl BackfillPlan {
     }
 
     fn add_licenses(&mut self, request: &PlacementRequest<'_>, period: Period) {
+        self.additions += 1;
         for license in request.wanted.licenses {
             let planned = self.licenses.entry(license.name.clone()).or_default();
             planned.push(PlannedAllocation { amount: license.count, period });

@@ -63,7 +63,7 @@ fn plan_queue(
         let is_wanted = |job: &&Job| !starts.contains_key(&job.id) && rules.check(job).is_ok();
         let Some(job) = jobs.job(candidate.job).filter(is_wanted) else { continue };
         let requests: Vec<_> = PlacementRequest::all_of(capacity, job).collect();
-        let nodes = capacity.partitions[candidate.sub_queue.partition].nodes.len().max(1);
+        let nodes = capacity.partitions[candidate.group.sub_queue.partition].nodes.len().max(1);
         // Every task of an array that its limits allow goes before the next job.
         for _ in 0..rules.limits.startable(job).min(depth - planned) {
             let best = best_slot(view, &plan, &requests);

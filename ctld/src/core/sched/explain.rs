@@ -190,16 +190,17 @@ impl Explainer<'_> {
                 return (ahead, false);
             };
             let Some(other) = jobs.job(candidate.job) else { continue };
-            let partition = candidate.sub_queue.partition;
+            let partition = candidate.group.sub_queue.partition;
             let wants_nodes = other.spec.reservation == job.spec.reservation
                 && *shares_nodes
                     .entry(partition)
                     .or_insert_with(|| !capacity.partitions[partition].nodes.is_disjoint(nodes));
             let wants_licenses = (other.spec.licences.iter())
                 .any(|theirs| job.spec.licences.iter().any(|ours| ours.name == theirs.name));
-            // Finding a reason may take a look at every node, so it is done only where the last pass did.
+            // Finding a reason may take a look at every node, so it is done only where a pass did.
             let may_compete = || {
-                !self.queue.last_pass().examined.contains(&other.id)
+                !(self.queue.last_pass().examined.contains(&other.id)
+                    || candidate.group.blocker.is_some())
                     || is_competing(self.queue.pending_reason(other))
             };
             if (wants_nodes || wants_licenses) && seen.insert(other.id) && may_compete() {

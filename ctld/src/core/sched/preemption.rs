@@ -5,13 +5,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crane_model::config::PreemptMode;
+use crane_model::config::{PartitionConfig, PreemptMode};
 use crane_model::job::{Job, JobId, JobState};
 use jiff::Timestamp;
 
 use super::backfill::{BackfillPlan, Search};
 use super::select::Layout;
-use crate::core::jobs::{ActiveJob, JobTable};
+use crate::core::capacity::Capacity;
+use crate::core::jobs::{ActiveJob, JobTable, SubQueue};
 use crate::core::pool::Period;
 
 /// The most tasks of one array that one pass preempts for.
@@ -102,7 +103,7 @@ impl Preemption<'_> {
             (job.spec.longest_lead()?, PreemptMode::Requeue)
         } else {
             let home = &request.capacity.partitions.get(job.partition())?.config;
-            if home.preempt_mode == PreemptMode::Off || home.tier >= request.partition.config.tier {
+            if !yields_to(home, &request.partition.config) {
                 return None;
             }
             (home.grace_time, home.preempt_mode)
@@ -148,4 +149,27 @@ impl Preemption<'_> {
         let victims = single.unwrap_or(victims);
         Some((among(&victims), place(&victims)?))
     }
+}
+
+pub(super) fn may_preempt(sub_queue: &SubQueue, capacity: &Capacity) -> bool {
+    capacity.partitions[sub_queue.partition].can_preempt || !sub_queue.reservation.is_empty()
+}
+
+/// False if no job of the sub-queue could preempt this running job, or count on its leaving.
+pub(super) fn may_give_way(active: &ActiveJob, sub_queue: &SubQueue, capacity: &Capacity) -> bool {
+    let (job, partition) = (active.job(), &capacity.partitions[sub_queue.partition].config);
+    active.is_preempted()
+        || job.state() == JobState::Completing
+        || capacity
+            .reservations
+            .get(&sub_queue.reservation)
+            .is_some_and(|it| it.lends_to(&job.spec))
+        || capacity
+            .partitions
+            .get(job.partition())
+            .is_some_and(|it| yields_to(&it.config, partition))
+}
+
+fn yields_to(home: &PartitionConfig, other: &PartitionConfig) -> bool {
+    home.preempt_mode != PreemptMode::Off && home.tier < other.tier
 }

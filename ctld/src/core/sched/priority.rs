@@ -6,7 +6,8 @@
 //! ```
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, btree_set};
+use std::collections::{BTreeSet, BinaryHeap, btree_set};
+use std::ops::Bound;
 
 use crane_model::config::PreemptMode;
 use crane_model::job::{Job, JobId};
@@ -14,7 +15,7 @@ use jiff::Timestamp;
 
 use crate::core::capacity::Capacity;
 use crate::core::fair_share::FairShare;
-use crate::core::jobs::{Queue, QueueGroup, QueueKey, SubQueue};
+use crate::core::jobs::{Queue, QueueGroup, QueueKey};
 use crate::core::partitions::Partition;
 
 #[derive(Clone, Copy)]
@@ -36,20 +37,23 @@ impl<'a> Priorities<'a> {
         ((base - key.0) / QueueKey::UNITS_PER_POINT) as i64
     }
 
+    /// The last position, in order of waiting time, at which a job is starving.
+    pub(super) fn last_starving(self) -> Position {
+        let starvation_age = self.capacity.config.policy.starvation_age.as_micros() as i128;
+        (QueueKey(QueueKey::by_waiting_time(self.now).0 - starvation_age), JobId(u64::MAX))
+    }
+
     /// The queue's jobs, best first.
     pub(super) fn iter(self, queue: &'a Queue) -> PriorityIter<'a> {
-        let starvation_age = self.capacity.config.policy.starvation_age.as_micros() as i128;
-        let starving_since = QueueKey(QueueKey::by_waiting_time(self.now).0 - starvation_age);
-        let mut iter = PriorityIter { fronts: BinaryHeap::new(), groups: Vec::new() };
-        for (group, jobs) in queue.groups() {
+        let mut iter = PriorityIter::default();
+        for (group, all) in queue.groups() {
             let partition = &self.capacity.partitions[group.sub_queue.partition];
-            let (base, jobs) = match &group.owner {
-                Some((uid, account)) => {
-                    (self.base(partition.config.priority, *uid, account), jobs.range(..))
-                }
-                None => (0, jobs.range(..=(starving_since, JobId(u64::MAX)))),
+            let (base, last) = match &group.owner {
+                Some((uid, account)) => (self.base(partition.config.priority, *uid, account), None),
+                None => (0, Some(self.last_starving())),
             };
-            iter.groups.push(GroupCursor { group, class: Class::of(group, partition), base, jobs });
+            let (class, rest) = (Class::of(group, partition), all.range(..));
+            iter.groups.push(GroupCursor { group, class, base, all, rest, last });
             iter.advance(iter.groups.len() - 1);
         }
         iter
@@ -93,27 +97,41 @@ impl Class {
     }
 }
 
+/// A job's place in a group.
+pub(super) type Position = (QueueKey, JobId);
+
 /// A job in one of its partitions.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Candidate<'a> {
     pub job: JobId,
-    pub sub_queue: &'a SubQueue,
+    pub key: QueueKey,
+    pub group: &'a QueueGroup,
     pub class: Class,
 }
 
+/// A job's class, priority and id, and its group's index. The greatest goes first.
+type Rank = (Class, i128, Reverse<JobId>, usize);
+
 /// Merges the queue's groups. A job comes once for each of its partitions, and a starving job comes
 /// twice in each: first by waiting time, and later by priority.
+#[derive(Default)]
 pub(super) struct PriorityIter<'a> {
-    /// Each group's next job, with its priority and the group's index.
-    fronts: BinaryHeap<(Class, i128, Reverse<JobId>, usize)>,
+    /// Each group's next job, apart from the group of `current`.
+    fronts: BinaryHeap<Rank>,
     groups: Vec<GroupCursor<'a>>,
+    /// The job that was returned last, unless its group has been paused.
+    current: Option<Rank>,
+    paused: Vec<usize>,
 }
 
 struct GroupCursor<'a> {
     group: &'a QueueGroup,
     class: Class,
     base: i128,
-    jobs: btree_set::Range<'a, (QueueKey, JobId)>,
+    all: &'a BTreeSet<Position>,
+    rest: btree_set::Range<'a, Position>,
+    /// Set if the jobs after it are left out.
+    last: Option<Position>,
 }
 
 impl<'a> PriorityIter<'a> {
@@ -123,19 +141,41 @@ impl<'a> PriorityIter<'a> {
         &mut self,
         is_wanted: impl Fn(&QueueGroup) -> bool,
     ) -> Option<Candidate<'a>> {
+        if let Some((.., index)) = self.current.take() {
+            self.advance(index);
+        }
         loop {
-            let (class, _, Reverse(job), index) = self.fronts.pop()?;
-            let group = self.groups[index].group;
+            let rank @ (class, priority, Reverse(job), index) = self.fronts.pop()?;
+            let GroupCursor { group, base, .. } = self.groups[index];
             if is_wanted(group) {
+                self.current = Some(rank);
+                return Some(Candidate { job, key: QueueKey(base - priority), group, class });
+            }
+        }
+    }
+
+    /// Leaves out the further jobs of the last job's group, until [`Self::resume_groups`].
+    pub(super) fn pause_group(&mut self) {
+        self.paused.extend(self.current.take().map(|(.., index)| index));
+    }
+
+    /// The paused groups go on with their jobs that rank after the one returned last.
+    pub(super) fn resume_groups(&mut self) {
+        let Some((class, priority, Reverse(job), current)) = self.current else { return };
+        while let Some(index) = self.paused.pop() {
+            let cursor = &mut self.groups[index];
+            if cursor.class == class {
+                let same_rank = (QueueKey(cursor.base - priority), job);
+                let bound = if index < current { Bound::Included } else { Bound::Excluded };
+                cursor.rest = cursor.all.range((bound(same_rank), Bound::Unbounded));
                 self.advance(index);
-                return Some(Candidate { job, sub_queue: &group.sub_queue, class });
             }
         }
     }
 
     fn advance(&mut self, index: usize) {
-        let GroupCursor { class, base, jobs, .. } = &mut self.groups[index];
-        if let Some((key, job)) = jobs.next() {
+        let GroupCursor { class, base, rest, last, .. } = &mut self.groups[index];
+        if let Some((key, job)) = rest.next().filter(|it| last.is_none_or(|last| **it <= last)) {
             self.fronts.push((*class, *base - key.0, Reverse(*job), index));
         }
     }

@@ -8,13 +8,14 @@ use crane_model::api::PendingReason;
 use crane_model::job::{ConditionState, Job, JobId, JobSpec, Phase, TimeLimit};
 use jiff::Timestamp;
 
-use super::pass::PassResult;
+use super::pass_result::PassResult;
 use super::priority::Priorities;
 use super::rules::{StartRules, check_nodes};
 use super::select::{PlacementRequest, ResourceRequest};
 use crate::core::authorization::Admins;
 use crate::core::capacity::Capacity;
 use crate::core::fair_share::FairShare;
+use crate::core::jobs::BlockedJobs;
 use crate::core::limits::{LimitUsage, Limits};
 use crate::core::partitions::PartitionId;
 use crate::core::view::ClusterView;
@@ -32,6 +33,7 @@ pub struct QueueSnapshot {
     fair_share: Arc<FairShare>,
     usage: Arc<LimitUsage>,
     last_pass: Arc<PassResult>,
+    blocked: Arc<BlockedJobs>,
     estimates: BTreeMap<JobId, Timestamp>,
     now: Timestamp,
     /// A check may look at every node, and a long queue usually has few different requests.
@@ -58,6 +60,7 @@ impl QueueSnapshot {
             fair_share: view.fair_share.clone(),
             usage: view.jobs.limit_usage().clone(),
             last_pass,
+            blocked: view.jobs.queue().blocked().clone(),
             estimates,
             now,
             node_checks: RefCell::default(),
@@ -89,7 +92,10 @@ impl QueueSnapshot {
         } else if let Err(reason) = self.rules().check(job).and_then(|()| check_nodes()) {
             reason
         } else {
-            self.last_pass.reasons.get(&job.id).copied().unwrap_or(PendingReason::Priority)
+            let PassResult { reasons, blockers, .. } = &*self.last_pass;
+            let of_blocker =
+                || self.blocked.blockers(job.id).find(|it| blockers.contains(it))?.reason();
+            reasons.get(&job.id).copied().or_else(of_blocker).unwrap_or(PendingReason::Priority)
         })
     }
 

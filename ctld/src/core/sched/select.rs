@@ -10,4 +10,4 @@ mod steps;
 pub(crate) use self::layout::TaskLayoutRequest;
 pub(crate) use self::placement::{Layout, PlacementRequest};
 pub(crate) use self::resource_request::ResourceRequest;
-pub(crate) use self::steps::{FreeInAllocation, max_nodes};
+pub(crate) use self::steps::{FreeInAllocation, fit_alike, max_nodes};

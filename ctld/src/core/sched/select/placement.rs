@@ -105,9 +105,7 @@ impl<'a> PlacementRequest<'a> {
         !self.excluded.contains(&id)
             && node.tmp_disk >= self.wanted.tmp_disk
             && self.wanted.constraint.is_none_or(|constraint| constraint.admits(&node.features))
-            && self.reservation.is_none_or(|own| {
-                self.capacity.reservations.on_node(id).any(|other| other.name == own.name)
-            })
+            && self.reservation.is_none_or(|own| self.capacity.reservations.has_node(own, id))
     }
 
     /// What the job needs and the node lacks. This can change whenever the node connects, so it makes
@@ -132,7 +130,9 @@ impl<'a> PlacementRequest<'a> {
 
     /// Whether the node is available, and no other reservation keeps the job off it in `period`.
     pub(crate) fn is_open(&self, id: NodeId, period: Period) -> bool {
-        self.is_available(id) && self.blocking_reservations(id, period).next().is_none()
+        self.is_available(id)
+            && (self.capacity.reservations.is_empty()
+                || self.blocking_reservations(id, period).next().is_none())
     }
 
     pub(crate) fn blocking_reservations(
@@ -140,14 +140,13 @@ impl<'a> PlacementRequest<'a> {
         id: NodeId,
         period: Period,
     ) -> impl Iterator<Item = &'a Reservation> {
-        self.capacity.reservations.on_node(id).filter(move |other| {
-            // A reservation with no end must also block a start at the unknown time.
-            let from = period.from.min(Timestamp::MAX - Duration::from_secs(1));
-            other.overlaps(from, period.until)
-                && match self.reservation {
-                    Some(own) => other.name != own.name && other.maintenance && !own.maintenance,
-                    None => !other.lends_to_warned(self.wanted.signals),
-                }
+        // A reservation with no end must also block a start at the unknown time.
+        let from = period.from.min(Timestamp::MAX - Duration::from_secs(1));
+        self.capacity.reservations.overlapping(id, from, period.until).filter(move |other| {
+            match self.reservation {
+                Some(own) => other.name != own.name && other.maintenance && !own.maintenance,
+                None => !other.lends_to_warned(self.wanted.signals),
+            }
         })
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crane_model::job::Job;
 use crane_model::node::NodeName;
-use crane_model::resources::{Gres, NodeAllocation, TaskGeometry};
+use crane_model::resources::{GPU, Gres, MemoryRequest, NodeAllocation, TaskGeometry};
 use crane_model::step::StepSpec;
 
 use super::gpu_spread::{self, NodeOffer};
@@ -88,6 +88,19 @@ impl<'a> FreeInAllocation<'a> {
     }
 }
 
+/// Whether the two steps of the job fit in the same places, whatever is free.
+pub(crate) fn fit_alike(job: &Job, a: &StepSpec, b: &StepSpec) -> bool {
+    // A limit that holds even for all that the job has of each node decides nothing.
+    let is_ample = |memory: MemoryRequest| {
+        job.allocations().iter().all(|NodeAllocation { resources, holding, .. }| {
+            memory.total(1, resources.cpus, holding.named(GPU).len()) <= resources.memory
+        })
+    };
+    (a.shape, a.overlap, &a.gres) == (b.shape, b.overlap, &b.gres)
+        && (&a.required_nodes, &a.excluded_nodes) == (&b.required_nodes, &b.excluded_nodes)
+        && (a.memory == b.memory || (is_ample(a.memory) && is_ample(b.memory)))
+}
+
 /// How many of `usable` nodes a step can spread over. With `--gpus`, each node needs at least one.
 pub(crate) fn max_nodes(gres: &Gres, usable: usize) -> u32 {
     gres.gpus_anywhere().map_or(u32::MAX, |gpus| gpus.count).min(usable as u32)
@@ -100,7 +113,7 @@ mod tests {
 
     use crane_model::config::Config;
     use crane_model::job::JobSpec;
-    use crane_model::resources::{GPU, GresRequest};
+    use crane_model::resources::GresRequest;
     use proptest::prelude::*;
 
     use super::*;

@@ -1,0 +1,63 @@
+//! What a scheduling pass returns.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crane_model::api::PendingReason;
+use crane_model::job::JobId;
+use jiff::Timestamp;
+
+use super::preemption::Victim;
+use crate::core::jobs::{Blocker, Start};
+use crate::core::partitions::PartitionId;
+
+pub(crate) struct PassOutput {
+    /// To be noted in the queue before the decisions are carried out.
+    pub blockers: Vec<(JobId, PartitionId, Option<Blocker>)>,
+    /// To be carried out in order, before anything else changes a job.
+    pub decisions: Vec<Decision>,
+    pub result: PassResult,
+}
+
+pub(crate) enum Decision {
+    /// The resources are already allocated to `job`. It is the id of the pending `record`, or else
+    /// the next unused id, which the record's lowest task is to take.
+    Start {
+        record: JobId,
+        job: JobId,
+        start: Start,
+    },
+    Preempt {
+        victim: Victim,
+        by_job: JobId,
+    },
+}
+
+/// What a pass found about the jobs that it did not start, for queries and for the next pass.
+#[derive(Debug, Default)]
+pub(crate) struct PassResult {
+    /// The jobs whose pending reason the pass may have changed, apart from those that it gave a blocker.
+    pub examined: BTreeSet<JobId>,
+    /// The reasons that follow from competition with other jobs, which only a pass can find.
+    pub(super) reasons: BTreeMap<JobId, PendingReason>,
+    /// The blockers that held, and that give such a reason to the jobs that have them.
+    pub(super) blockers: BTreeSet<Blocker>,
+    /// The planned start of each job that has nodes set aside.
+    pub(super) starts: BTreeMap<JobId, Timestamp>,
+    /// The jobs for which others are being preempted.
+    pub(super) preempting: BTreeSet<JobId>,
+    /// The top jobs whose idle nodes have been logged.
+    pub(super) warned: BTreeSet<JobId>,
+}
+
+impl PassResult {
+    pub(super) fn set_reason(&mut self, job: JobId, reason: PendingReason) {
+        self.examined.insert(job);
+        self.reasons.insert(job, reason);
+    }
+
+    pub(super) fn blocker_held(&mut self, blocker: &Blocker) {
+        if blocker.reason().is_some() && !self.blockers.contains(blocker) {
+            self.blockers.insert(blocker.clone());
+        }
+    }
+}
