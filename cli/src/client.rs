@@ -7,3 +7,4 @@ pub(crate) mod discovery;
 pub(crate) mod job_watch;
 pub(crate) mod notices;
 pub(crate) mod own_job;
+pub(crate) mod watchdog;

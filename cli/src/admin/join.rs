@@ -18,6 +18,7 @@ use crate::base::output::print_diagnostic;
 use crate::base::usage::UsageError;
 use crate::client::controller::Controller;
 use crate::client::discovery::HOST_NAME;
+use crate::client::watchdog::announce_if_slow;
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -68,7 +69,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
     let own = Credentials::load(&credentials).ok();
     let identity = own.as_ref().and_then(|own| own.host().ok());
     let status = match &own {
-        Some(own) => check_credentials(&controller, token, own).await,
+        Some(own) => announce_if_slow(check_credentials(&controller, token, own)).await,
         None => CredentialStatus::Unusable,
     };
     let host = match (&identity, &status) {
@@ -88,12 +89,11 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
             let name = name.map_or_else(|| short_host_name().parse(), Ok).context("give --name")?;
             check_gpus(allow_missing_gpus)?;
             let key = Key::generate()?;
-            let certified =
-                request_certificate(&controller, token, name, &key).await.map_err(|error| {
-                    match &status {
-                        CredentialStatus::Expired(why) => anyhow!("{why}; for now, {error}"),
-                        _ => error,
-                    }
+            let certified = announce_if_slow(request_certificate(&controller, token, name, &key))
+                .await
+                .map_err(|error| match &status {
+                    CredentialStatus::Expired(why) => anyhow!("{why}; for now, {error}"),
+                    _ => error,
                 })?;
             // Stop the old craned, or its renewal could overwrite the new certificate.
             if let Some(old) = &identity {

@@ -14,6 +14,7 @@ use nix::unistd::Pid;
 use super::background::{BackgroundDaemon, Lifetime, pid_file};
 use super::install_dir::InstallDir;
 use crate::base::output::print_diagnostic;
+use crate::client::controller::Hung;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const DAEMON_TIMEOUT: Duration = Duration::from_secs(30);
@@ -59,7 +60,9 @@ impl<'a> Service<'a> {
         let deadline = Instant::now() + DAEMON_TIMEOUT;
         loop {
             let result = ready().await;
-            if result.is_ok() || deadline < Instant::now() {
+            if result.as_ref().err().is_none_or(|error| error.is::<Hung>())
+                || deadline < Instant::now()
+            {
                 return result.with_context(|| format!("gave up on {} (see {log})", self.unit));
             }
             started.as_mut().map(BackgroundDaemon::check).transpose()?;

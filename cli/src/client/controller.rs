@@ -1,6 +1,8 @@
 //! Calls the controller. While it restarts or fails over, a call is retried where that is safe.
 
-use std::io::ErrorKind;
+use std::cell::Cell;
+use std::fmt;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::time::Duration;
 
@@ -17,43 +19,66 @@ use crane_protos::{ApiClient, RpcError};
 use tokio::time::{Instant, sleep};
 
 use super::discovery::{self, FOR_COMMANDS};
+use super::watchdog::{self, Watchdog};
 use crate::base::output::print_diagnostic;
 use crate::base::process::variable;
 
-pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(100);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How long a call is retried by default. It is enough for a standby to take over.
 const RETRY_TIME: Duration = Duration::from_secs(20);
 /// Inside a job a failure costs more, since it may end the job's script.
 const RETRY_TIME_IN_A_JOB: Duration = Duration::from_secs(60);
-const ANNOUNCE_WAIT_AFTER: Duration = Duration::from_secs(2);
+
+fn retry_time() -> anyhow::Result<Duration> {
+    Ok(match variable::<String>("CRANE_RETRY_TIME").filter(|time| !time.is_empty()) {
+        Some(time) => Duration::from_secs(parse_seconds(&time).context("CRANE_RETRY_TIME")?.into()),
+        None if std::env::var_os("CRANE_JOB_ID").is_some() => RETRY_TIME_IN_A_JOB,
+        None => RETRY_TIME,
+    })
+}
+
+/// The pause is random, so that the commands that lost one controller do not all return at once.
+pub(super) async fn pause_before_retry() {
+    sleep(crane_process::jitter(RETRY_PAUSE)).await;
+}
+
+/// The failure of a call to a controller that stayed silent for the whole retry time.
+#[derive(Debug)]
+pub(crate) struct Hung(String);
+
+impl fmt::Display for Hung {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
 
 #[derive(Clone)]
 pub(crate) struct Controller {
     config: HostConfig,
     client: Option<ApiClient>,
+    /// How long a call is retried, and how long it waits for a controller that is hung.
     retry_time: Duration,
+    retries: bool,
 }
 
 impl Controller {
     pub(crate) fn find(path: Option<&Path>) -> anyhow::Result<Self> {
         let config = HostConfig::load(&discovery::find(path, FOR_COMMANDS)?)?;
-        let retry_time =
-            match variable::<String>("CRANE_RETRY_TIME").filter(|time| !time.is_empty()) {
-                Some(time) => {
-                    Duration::from_secs(parse_seconds(&time).context("CRANE_RETRY_TIME")?.into())
-                }
-                None if std::env::var_os("CRANE_JOB_ID").is_some() => RETRY_TIME_IN_A_JOB,
-                None => RETRY_TIME,
-            };
-        Ok(Self { retry_time, ..Self::new(&config) })
+        Ok(Self { retry_time: retry_time()?, retries: true, ..Self::new(&config) })
     }
 
     /// It never retries. This is for commands that start the daemons, and wait for them in their own way.
     pub(crate) fn new(config: &HostConfig) -> Self {
-        Self { config: config.clone(), client: None, retry_time: Duration::ZERO }
+        let retry_time = retry_time().unwrap_or(RETRY_TIME);
+        Self { config: config.clone(), client: None, retry_time, retries: false }
     }
 
     pub(crate) fn without_retries(self) -> Self {
+        Self { retries: false, ..self }
+    }
+
+    /// It does not wait even for a controller that is hung.
+    pub(crate) fn without_waiting(self) -> Self {
         Self { retry_time: Duration::ZERO, ..self }
     }
 
@@ -74,6 +99,9 @@ impl Controller {
         let read = async |client: &mut ApiClient| {
             let (mut jobs, mut kept) = (client.list_jobs(query).await?, Vec::new());
             while let Some(job) = jobs.next().await? {
+                if !job.damage.is_empty() {
+                    print_diagnostic("crane", &job.damage);
+                }
                 kept.push(convert(job));
             }
             Ok(kept)
@@ -127,36 +155,61 @@ impl Controller {
         may_repeat: bool,
         call: impl AsyncFn(&mut ApiClient) -> Result<T, RpcError>,
     ) -> anyhow::Result<T> {
-        let (mut since, mut was_sent, mut has_announced) = (None, false, false);
+        let watchdog = Watchdog::new(self.config.socket(), Some(self.retry_time));
+        let was_sent = Cell::new(false);
+        let (result, is_hung) = tokio::select! {
+            biased;
+            result = self.attempts(may_repeat, call, &watchdog, &was_sent) => (result, false),
+            why = watchdog.until_hung() => (Err(RpcError::Unreachable(io::Error::other(why))), true),
+        };
+        if !matches!(result, Err(RpcError::Lost(_) | RpcError::Unreachable(_))) {
+            return self.explain(result);
+        }
+        // The command's later calls should not each wait as long again.
+        if self.retries {
+            self.retry_time = Duration::ZERO;
+        }
+        let result = self.explain(result).map_err(|error| match was_sent.get() {
+            true => anyhow!("{error:#}; the request was sent, and may have taken effect"),
+            false => error,
+        });
+        result.map_err(|error| if is_hung { anyhow!(Hung(format!("{error:#}"))) } else { error })
+    }
+
+    /// Whenever this is interrupted or returns, `was_sent` says if the controller may have the request.
+    async fn attempts<T>(
+        &mut self,
+        may_repeat: bool,
+        call: impl AsyncFn(&mut ApiClient) -> Result<T, RpcError>,
+        watchdog: &Watchdog,
+        was_sent: &Cell<bool>,
+    ) -> Result<T, RpcError> {
+        let mut since = None;
         loop {
-            let result = self.attempt(&call).await;
+            let was_sent_before = was_sent.get();
+            let send = async |client: &mut ApiClient| {
+                was_sent.set(true);
+                call(client).await
+            };
+            let result = self.attempt(send).await;
             let may_retry = match &result {
                 Err(RpcError::Lost(_)) => may_repeat,
                 // The socket file remains after a crash. It is missing only if the controller never
                 // ran, or was stopped with `crane down`.
                 Err(RpcError::Unreachable(why)) => {
+                    was_sent.set(was_sent_before);
                     !matches!(why.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied)
                 }
-                _ => return self.explain(result),
+                _ => return result,
             };
-            was_sent |= matches!(result, Err(RpcError::Lost(_)));
             let waited = since.get_or_insert_with(Instant::now).elapsed();
-            if !may_retry || waited >= self.retry_time {
-                // The command's later calls should not each wait as long again.
-                self.retry_time = Duration::ZERO;
-                return self.explain(result).map_err(|error| match was_sent {
-                    true => anyhow!("{error:#}; the request was sent, and may have taken effect"),
-                    false => error,
-                });
+            if !(may_retry && self.retries) || waited >= self.retry_time {
+                return result;
             }
-            if waited > ANNOUNCE_WAIT_AFTER && !std::mem::replace(&mut has_announced, true) {
-                let seconds = self.retry_time.as_secs();
-                print_diagnostic(
-                    "crane",
-                    format_args!("waiting up to {seconds} s for the controller"),
-                );
+            if waited > watchdog::ANNOUNCE_AFTER {
+                watchdog.announce();
             }
-            sleep(RETRY_PAUSE).await;
+            pause_before_retry().await;
         }
     }
 

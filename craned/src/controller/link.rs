@@ -1,9 +1,10 @@
-//! The node's link to the controller, which reconnects with backoff whenever it breaks.
+//! The node's link to the controller, which reconnects with backoff and jitter whenever it breaks.
 
 use std::time::Duration;
 
 use crane_model::api::ErrorClass;
 use crane_model::wire::{Frame, FromNode, ToNode};
+use crane_process::jitter;
 use crane_protos::{ReplyStream, RpcError};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
@@ -114,7 +115,7 @@ impl ControllerLink {
             self.errors.clear();
         }
         self.errors.warn(why);
-        self.state = State::Dialling(Box::pin(dial(self.route.clone(), self.pause)));
+        self.state = State::Dialling(Box::pin(dial(self.route.clone(), jitter(self.pause))));
         self.pause = MAX_PAUSE.min(self.pause * 2);
     }
 }

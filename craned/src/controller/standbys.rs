@@ -42,6 +42,6 @@ pub(crate) async fn watch_from_login_host(remote: &Remote) -> ! {
         if let Ok(client) = remote.connect().await {
             watch(client, remote).await.ok();
         }
-        sleep(RECONNECT_PAUSE).await;
+        sleep(crane_process::jitter(RECONNECT_PAUSE)).await;
     }
 }

@@ -28,6 +28,11 @@ pub fn monotonic() -> Duration {
     ClockId::CLOCK_MONOTONIC.now().expect("Linux always has a monotonic clock").into()
 }
 
+/// A random time from half to one and a half times `pause`, so that peers do not retry in step.
+pub fn jitter(pause: Duration) -> Duration {
+    pause.mul_f64(0.5 + f64::from(u16::from_ne_bytes(random())) / f64::from(u16::MAX))
+}
+
 pub fn short_host_name() -> String {
     let name = nix::unistd::gethostname().unwrap_or_default();
     name.to_string_lossy().split('.').next().unwrap_or_default().to_owned()

@@ -21,7 +21,7 @@ use crate::admin::links;
 use crate::base::output::print_diagnostic;
 use crate::base::users::user_name;
 use crate::client::changes::change_jobs;
-use crate::client::controller::Controller;
+use crate::client::controller::{Controller, Hung};
 use crate::client::discovery::CONFIG_NAME;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -180,7 +180,8 @@ impl Cluster {
         let mut controller = Controller::find(Some(self.paths().config()))?.without_retries();
         // A controller that was just killed holds its lock a little longer, so retry the start.
         let deadline = Instant::now() + DAEMON_TIMEOUT;
-        while controller.cluster().await.is_err() {
+        while let Err(error) = controller.cluster().await {
+            ensure!(!error.is::<Hung>(), error);
             self.start_daemon(None, lifetime)?;
             self.pause("the controller to answer", deadline).await?;
         }

@@ -12,7 +12,7 @@ use crate::client::job_watch::JobWatch;
 
 /// Checks that the controller answers.
 pub(super) async fn ping(invocation: &Invocation) -> anyhow::Result<u8> {
-    let mut controller = Controller::find(invocation.config())?.without_retries();
+    let mut controller = Controller::find(invocation.config())?.without_waiting();
     let answer =
         controller.call(async |client| client.watch_controllers().await?.next().await).await;
     let leader = answer.iter().flatten().flat_map(|controllers| &controllers.addresses);
