@@ -33,7 +33,9 @@ pub use crate::simulate::{Arrival, first_pass, replay_workload};
 use crate::store::Writer;
 use crate::store::lease::Lease;
 use crate::store::sql::Location;
-pub use crate::store::{back_up, create as create_store, import};
+pub use crate::store::{
+    back_up, check as check_store, create as create_store, create_first_store, import,
+};
 
 /// Why [`run`] returned.
 #[derive(PartialEq)]
@@ -57,13 +59,20 @@ pub fn run(config: Config) -> Result<Ending> {
 
     let authority = api::grpc::load_authority(&config)?;
     let location = Location::of(&config);
-    let in_store = || format!("cannot use the store {location}");
+    let in_store = |error| store_error(error, &location);
     if config.database.is_none() {
-        store::check_not_moved(&config).with_context(in_store)?;
-        let store = Writer::take_over(&location).with_context(in_store)?.with_context(in_store)?;
+        let open = || store::is_first_on_sqlite(&config).and_then(|_| Writer::take_over(&location));
+        let store = open().and_then(|store| store.context("it has no epoch")).map_err(in_store)?;
+        if let Some(name) = location.network_file_system() {
+            warn!(
+                "the store {location} is on a network file system ({name}), so it uses a rollback \
+                 journal, which is slower and needs working locks; prefer a local disk or PostgreSQL"
+            );
+        }
         return lead(config, authority, store, None);
     }
 
+    tokio_runtime()?.block_on(standby::check_could_lead(&config, authority.as_ref()))?;
     // Dropping this tokio runtime after the wait closes the connections that the standby relayed.
     let won = tokio_runtime()?.block_on(until_stopped(async {
         tokio::select! {
@@ -72,10 +81,10 @@ pub fn run(config: Config) -> Result<Ending> {
             won = standby::wait(&config, authority.as_ref()) => won,
         }
     }));
-    let Some((store, mut lease)) = won.with_context(in_store)? else { return Ok(Ending::Stopped) };
+    let Some((store, mut lease)) = won.map_err(in_store)? else { return Ok(Ending::Stopped) };
     let ending = lead(reload_config(config), authority, store, Some(&mut lease));
     tokio_runtime()?.block_on(lease.give_up());
-    ending.or_else(|error| match store::is_cut_off(&error) {
+    ending.or_else(|error| match store::is_temporary(&error) {
         true => {
             warn!("standing down: {error:#}");
             Ok(Ending::Deposed)
@@ -92,11 +101,12 @@ fn lead(
     lease: Option<&mut Lease>,
 ) -> Result<Ending> {
     let (location, operator) = (Location::of(&config), nix::unistd::geteuid().as_raw());
-    let in_store = || format!("cannot use the store {location}");
+    let in_store = |error| store_error(error, &location);
+    store::note_store_in_use(&config.paths);
     let metrics = config.access.metrics.is_some().then(api::metrics::Metrics::new);
     let observer = metrics.clone().map(|metrics| Box::new(metrics) as _);
-    let (event_loop, failure) = runtime::start(config.clone(), operator, Box::new(store), observer)
-        .with_context(in_store)?;
+    let (event_loop, failure) =
+        runtime::start(config.clone(), operator, Box::new(store), observer).map_err(in_store)?;
     if let Some((address, metrics)) = config.access.metrics.as_ref().zip(metrics) {
         api::metrics::serve(address, event_loop.clone(), metrics)?;
     }
@@ -109,13 +119,24 @@ fn lead(
         tokio::select! {
             biased;
             error = deposed => Err(error),
-            error = failure => Err(error.context(in_store())),
+            error = failure => Err(in_store(error)),
             result = api::grpc::serve(config, authority, event_loop, operator) => result,
         }
     }));
     // A query may be blocked on an unreachable database, so do not wait for it.
     runtime.shutdown_background();
     served.map(|_| Ending::Stopped)
+}
+
+fn store_error(error: anyhow::Error, location: &Location) -> anyhow::Error {
+    let error = error.context(format!("cannot use the store {location}"));
+    if !store::is_corruption(&error) {
+        return error;
+    }
+    anyhow::anyhow!(
+        "{error:#}; nodes keep their jobs while you run `crane store check`, and then repair the \
+         store or restore a backup with `crane store import`"
+    )
 }
 
 /// The file may have been edited during a long wait. A mistake in it must not stop a takeover.

@@ -1,6 +1,7 @@
 //! Two controllers on one PostgreSQL, and what becomes of jobs when the leader fails.
 
 use std::io::Write;
+use std::net::TcpListener;
 use std::process::Stdio;
 use std::time::Instant;
 
@@ -201,6 +202,34 @@ fn a_controller_refuses_a_database_that_would_lose_the_cluster_and_never_shows_i
     head.run("crane store create");
     hosts.start_controller();
     assert_has(&spare.refuse("rm $DIR/state/authority.pem; crane init --dir $DIR"), "copy ");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_standby_that_could_not_lead_fails_at_its_start() {
+    let Pair { spare, database, .. } = &Pair::start();
+    spare.kill("cranectld");
+    let own = spare.run(r#"sed -n "s/^ControllerAddress.*'\(.*\)'.*/\1/p" $CONFIG"#);
+    let taken = TcpListener::bind(own).unwrap();
+    assert_has(&spare.refuse("$CRANE cranectld"), "could not lead: cannot listen at");
+    drop(taken);
+    database.ask("REVOKE DELETE ON members FROM crane");
+    assert_has(&spare.refuse("$CRANE cranectld"), "DELETE on these tables: members");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_standby_warns_of_a_metrics_address_that_it_cannot_use_and_takes_over_all_the_same() {
+    let Pair { head, spare, hosts, .. } = &Pair::start();
+    spare.kill("cranectld");
+    let taken = TcpListener::bind(free_address()).unwrap();
+    let address = taken.local_addr().unwrap();
+    spare.run(format!("echo 'MetricsAddress: {address}' >>$CONFIG; $CRANE init --dir $DIR"));
+    assert_has(&spare.run("cat $DIR/log/cranectld.log"), "MetricsAddress: cannot listen");
+    head.signal("cranectld", Signal::SIGTERM);
+    wait_until("it to stop", || head.pid("cranectld").is_none());
+    assert_eq!(spare.run("crun echo ran"), "ran");
+    hosts.start_controller();
 }
 
 #[test]

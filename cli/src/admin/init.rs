@@ -61,6 +61,8 @@ pub(super) async fn run(Options { address, install_dir }: Options) -> anyhow::Re
     install_dir.create_data_dir(&host_config)?;
 
     if !host_config.paths.authority().exists() {
+        // A controller takes a CA for a sign that there has been a store, so the store comes first.
+        crane_ctld::create_first_store(&config)?;
         Authority::create(&host_config.paths.authority())?;
         // A controller that was started without certificates must restart to open its port.
         service.stop().await?;

@@ -1,12 +1,13 @@
-//! `crane store`: backups, and the move from SQLite to PostgreSQL.
+//! `crane store`: backups, checks, and the move from SQLite to PostgreSQL.
 
 use std::path::PathBuf;
 
+use anyhow::ensure;
 use clap::{Args, Subcommand};
 use crane_model::config::Config;
 use crane_model::text::Printable;
 
-use crate::base::output::print_diagnostic;
+use crate::base::output::{outln, print_diagnostic};
 use crate::client::discovery::{self, CONFIG_NAME};
 
 #[derive(Args)]
@@ -27,8 +28,13 @@ enum Action {
         /// A backup [default: the SQLite store under CraneBaseDir]
         file: Option<PathBuf>,
     },
-    /// Begin a new cluster's store in an empty PostgreSQL database
+    /// Begin a store with no jobs: in an empty PostgreSQL database, or in place of one that is lost
     Create,
+    /// List the damaged records of the store, which may be in use, and exit with 1 if it has any
+    Check {
+        /// A backup to check instead
+        file: Option<PathBuf>,
+    },
 }
 
 pub(crate) async fn run(Options { action, config }: Options) -> anyhow::Result<()> {
@@ -39,7 +45,10 @@ pub(crate) async fn run(Options { action, config }: Options) -> anyhow::Result<(
     };
     let work = move || match action {
         Action::Backup { file } => {
-            crane_ctld::back_up(&config, &file).map(|jobs| copied(jobs, "to", file))
+            let jobs = crane_ctld::back_up(&config, &file)?;
+            let damage = crane_ctld::check_store(&config, Some(&file))?;
+            damage.iter().for_each(|line| print_diagnostic("crane", line));
+            Ok(copied(jobs, "to", file))
         }
         Action::Import { file } => {
             let file = file.unwrap_or_else(|| config.paths.store());
@@ -47,6 +56,12 @@ pub(crate) async fn run(Options { action, config }: Options) -> anyhow::Result<(
         }
         Action::Create => {
             crane_ctld::create_store(&config).map(|()| "created the store".to_owned())
+        }
+        Action::Check { file } => {
+            let damage = crane_ctld::check_store(&config, file.as_deref())?;
+            damage.iter().try_for_each(|line| outln!("{}", Printable(line)))?;
+            ensure!(damage.is_empty(), "the store is damaged");
+            Ok("found no damage".to_owned())
         }
     };
     print_diagnostic("crane", tokio::task::spawn_blocking(work).await??);

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use crane_model::config::Paths;
 use crane_model::step::StepKey;
 use crane_model::text::Printable;
 use crane_protos::StepDir;
@@ -22,7 +23,7 @@ pub(super) const SHARED: &str = "shared";
 /// The directory that records the running hooks.
 pub(crate) const HOOKS: &str = "hooks";
 /// The file that says which store the steps belong to.
-pub(super) const STORE_EPOCH: &str = "allegiance";
+pub(super) const STORE_EPOCH: &str = Paths::STORE_EPOCH_FILE;
 /// The file that is written to test the disk.
 pub(super) const PROBE: &str = "probe";
 

@@ -7,4 +7,4 @@ mod port;
 mod rpcs;
 mod server;
 
-pub(crate) use self::server::{load_authority, serve};
+pub(crate) use self::server::{check_can_serve, load_authority, serve};

@@ -16,7 +16,6 @@ use tracing::warn;
 use crate::store::sql::{Connection, Location, Row, values};
 
 const SQLITE: &str = "
-    PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
     CREATE TABLE IF NOT EXISTS owner (store INTEGER NOT NULL, since INTEGER NOT NULL) STRICT;
     CREATE TABLE IF NOT EXISTS records (
@@ -141,6 +140,7 @@ fn serve(requests: &Receiver<Request>, location: &Location, store: u64, started_
 /// saved as the time from which the records are complete.
 fn open(location: &Location, store: u64, now: Timestamp) -> Result<Connection> {
     let mut connection = location.connect()?;
+    connection.script(connection.pick(location.set_journal_mode(), ""))?;
     connection.script(connection.pick(SQLITE, POSTGRES))?;
     if connection.first("SELECT store FROM owner", values![])? != Some(store.cast_signed()) {
         connection.script("DELETE FROM records; DELETE FROM owner")?;
@@ -159,17 +159,20 @@ fn write(connection: &mut Connection, records: &[TraceRecord], keep: u64) -> Res
 
 fn read(connection: &mut Connection, job: &Job) -> Result<JobTraces> {
     let sql = "SELECT record FROM records WHERE job IN (?1, ?2) ORDER BY position LIMIT ?3";
-    let mut records: Vec<TraceRecord> = connection
-        .records(sql, values![job.id.0, job.array_job_id().0, MAX_RECORDS_PER_JOB as u64])?;
+    let values = values![job.id.0, job.array_job_id().0, MAX_RECORDS_PER_JOB as u64];
+    // A damaged record is left out, like one that was dropped.
+    let stored = connection.rows(sql, values, |row| Ok(row.record::<TraceRecord>(0).ok()))?;
+    let has_gaps = stored.len() == MAX_RECORDS_PER_JOB || stored.iter().any(Option::is_none);
+    let mut records: Vec<TraceRecord> = stored.into_iter().flatten().collect();
 
     let sql = "SELECT position, record FROM records ORDER BY position LIMIT 1";
-    let decode = |row: Row<'_>| Ok((row.get::<u64>(0)?, row.record::<TraceRecord>(1)?));
-    let oldest = connection.rows(sql, values![], decode)?.pop();
+    let decode = |row: Row<'_>| Ok(row.get::<u64>(0).ok().zip(row.record::<TraceRecord>(1).ok()));
+    let oldest = connection.rows(sql, values![], decode)?.pop().flatten();
     let since = connection.first("SELECT since FROM owner", values![])?.unwrap_or_default();
     let since = Timestamp::from_microsecond(since)?;
     let complete_since =
         oldest.filter(|(position, _)| *position > 1).map_or(since, |(_, oldest)| oldest.at);
-    let is_incomplete = job.submitted_at < complete_since || records.len() == MAX_RECORDS_PER_JOB;
+    let is_incomplete = job.submitted_at < complete_since || has_gaps;
     records.retain(|record| {
         record.job == job.id
             || (record.run == 0 && matches!(record.kind, TraceKind::Waiting { .. }))

@@ -174,5 +174,7 @@ fn copy_table(table: &str, source: &mut Connection, target: &mut Connection) -> 
 }
 
 fn count_jobs(store: &mut Connection) -> Result<u64> {
-    Ok(store.first("SELECT count(DISTINCT id) FROM jobs", values![])?.unwrap_or_default())
+    let count =
+        |store: &mut Connection| store.first("SELECT count(DISTINCT id) FROM jobs", values![]);
+    Ok(store.with_deadline(migration::LONG_DEADLINE, count)?.unwrap_or_default())
 }

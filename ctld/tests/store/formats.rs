@@ -111,7 +111,16 @@ fn a_damaged_record_does_not_stop_a_migration(fixture: &Fixture) {
     let store = fixture.take_over();
     let query = JobQuery { users: vec![7], history: true, ..JobQuery::default() };
     assert_eq!(list(&store, &query).len(), 199);
-    assert!(store.history().page(&JobQuery::of(JobId(5)), None).is_err());
+    let page = store.history().page(&JobQuery::of(JobId(5)), None).unwrap();
+    assert!(page.damage[&(JobId(5), 1)].contains("record of job 5 is damaged"));
+    assert_eq!(
+        crane_ctld::check_store(&fixture.config, None)
+            .unwrap()
+            .iter()
+            .filter(|it| it.contains("job 5 is damaged"))
+            .count(),
+        2
+    );
 }
 
 fn a_store_that_an_earlier_version_is_using_is_not_migrated_by_create_or_import(fixture: &Fixture) {

@@ -3,6 +3,7 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -43,6 +44,11 @@ impl Postgres {
             kill(Pid::from_raw(server.id().cast_signed()), Signal::SIGQUIT).unwrap();
             server.wait().unwrap();
         }
+    }
+
+    /// The directory of the server's socket, and of its `data`.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
     }
 
     pub fn url(&self) -> String {

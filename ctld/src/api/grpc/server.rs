@@ -41,6 +41,20 @@ pub(crate) fn load_authority(
     Ok(Some(authority))
 }
 
+/// Fails if [`serve`] could not open its port or its socket. It leaves neither open.
+pub(crate) async fn check_can_serve(
+    Config { paths, access, .. }: &Config,
+    authority: Option<&Authority>,
+) -> anyhow::Result<()> {
+    if let Some(authority) = authority {
+        Port::check(&access.controllers, &authority.issue_credentials(&Subject::Controller)?)
+            .await?;
+    }
+    let trial = paths.controller_socket().with_extension("trial");
+    let listened = crane_protos::socket::listen(&trial).and_then(|_| std::fs::remove_file(&trial));
+    listened.with_context(|| format!("cannot listen in {}", Printable(paths.run())))
+}
+
 pub(crate) async fn serve(
     Config { paths, access, .. }: Config,
     authority: Option<Authority>,
