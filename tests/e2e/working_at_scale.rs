@@ -38,7 +38,7 @@ fn the_tasks_of_several_arrays_are_sorted_among_each_other() {
         cluster.run("squeue -rh -o %i --sort=-F | sed -n '1,3p;$p'"),
         "3_50\n3_200\n2_1\n1_98"
     );
-    assert_eq!(cluster.run("cqueue -rN -o JobID,State | sed -n 1p"), "1_0   PENDING");
+    assert_eq!(cluster.run("cqueue -rN -o JobID,State | sed -n 1p"), "1_0    PENDING");
 }
 
 #[test]
