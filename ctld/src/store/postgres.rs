@@ -1,34 +1,46 @@
 //! A blocking connection to PostgreSQL, which takes and returns SQLite's five value types.
 
+mod connect;
+mod passfile;
+mod tls;
+mod url;
+
 use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail};
 use crane_model::config::Database;
 use futures_util::TryStreamExt;
-use futures_util::future::try_join_all;
+use futures_util::stream::FuturesOrdered;
 use rusqlite::types::{Value, ValueRef};
 use tokio::runtime::{Builder, Runtime};
-use tokio_postgres::config::SslMode;
+use tokio_postgres::Statement;
 use tokio_postgres::types::{ToSql, Type};
-use tokio_postgres::{Client, Config, NoTls, Statement};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
+use self::connect::Link;
+use self::url::Url;
+use super::errors::NoAnswer;
 use super::values::Row;
 
-/// How long a server may leave a packet unanswered.
-const NETWORK_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long the server may take to answer a statement, or to send a query's next row.
+const DEFAULT_DEADLINE: Duration = Duration::from_secs(30);
 
 /// Every statement is meant to read an index in order, but may be planned while the tables are still
-/// empty. The idle timeout frees the locks of a controller that is suspended in a transaction.
+/// empty. The timeout for transactions frees the locks of a controller that is suspended in one. The
+/// timeout for locks is shorter than the deadline, so that such a wait does not cost the connection.
+/// A quiet cluster's sessions are idle for days, and older servers lack the last two timeouts.
 const SETTINGS: &str = "
     SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
     SET client_min_messages = error;
     SET statement_timeout = 0; SET idle_in_transaction_session_timeout = '10s';
+    SELECT set_config('lock_timeout', '25s', false) WHERE current_setting('lock_timeout') = '0';
     SELECT set_config('synchronous_commit', 'on', false)
-        WHERE current_setting('synchronous_commit') = 'off'";
+        WHERE current_setting('synchronous_commit') = 'off';
+    SELECT set_config(name, '0', false)
+        FROM unnest(ARRAY['idle_session_timeout', 'transaction_timeout']) AS name
+        WHERE current_setting(name, true) IS NOT NULL";
 
 /// Whichever thread is waiting for an answer drives all the connections.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -39,46 +51,34 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 });
 
 pub struct Session {
-    client: Client,
+    link: Link,
     statements: HashMap<String, Statement>,
     pub(super) deadline: Duration,
 }
 
 impl Session {
     pub(super) fn open(database: &Database) -> Result<Self> {
-        // With rustls, `require` checks everything that libpq's `verify-full` does.
-        let url = database.url().replace("sslmode=verify-full", "sslmode=require");
-        ensure!(
-            !url.contains("sslrootcert="),
-            "name the CA's file in SSL_CERT_FILE, not sslrootcert"
-        );
-        let mut config: Config = url.parse()?;
-        config
-            .application_name("cranectld")
-            .connect_timeout(NETWORK_TIMEOUT)
-            .tcp_user_timeout(NETWORK_TIMEOUT);
-        config.keepalives_idle(NETWORK_TIMEOUT).keepalives_interval(NETWORK_TIMEOUT);
-        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
-            config.password(password);
-        }
-        let client = RUNTIME.block_on(async {
-            if config.get_ssl_mode() != SslMode::Require {
-                let (client, connection) = config.connect(NoTls).await?;
-                tokio::spawn(connection);
-                return anyhow::Ok(client);
-            }
-            let tls = MakeRustlsConnect::with_native_certs().ok();
-            let (tls, _) = tls.context("sslmode=require, but this host trusts no CA")?;
-            let (client, connection) = config.connect(tls).await?;
-            tokio::spawn(connection);
-            Ok(client)
-        })?;
-        let mut session = Self { client, statements: HashMap::new(), deadline: NETWORK_TIMEOUT };
-        session.script(SETTINGS).map(|()| session)
+        let url = Url::parse(&database.url(), |name| std::env::var(name).ok())?;
+        let link = RUNTIME.block_on(connect::connect(&url))?;
+        let mut session = Self { link, statements: HashMap::new(), deadline: url.connect_timeout };
+        session.script(SETTINGS)?;
+        Ok(Self { deadline: DEFAULT_DEADLINE, ..session })
     }
 
     pub(super) fn script(&mut self, sql: &str) -> Result<()> {
-        Ok(RUNTIME.block_on(self.client.batch_execute(sql))?)
+        RUNTIME.block_on(self.answer(self.link.client.batch_execute(sql)))
+    }
+
+    /// Closes the connection if the deadline passes, so that later statements fail at once.
+    async fn answer<T>(
+        &self,
+        request: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    ) -> Result<T> {
+        let Ok(answer) = tokio::time::timeout(self.deadline, request).await else {
+            self.link.close();
+            bail!(NoAnswer(self.deadline));
+        };
+        Ok(answer?)
     }
 
     pub(super) fn execute_all<'a>(
@@ -89,9 +89,13 @@ impl Session {
         let prepared: Vec<_> = prepared.collect::<Result<_>>()?;
         // A statement is sent when its future is first polled, and they are polled in order.
         let sent = prepared.iter().map(|(statement, values)| {
-            self.client.execute_raw(statement, values.iter().map(|value| parameter(value).1))
+            self.link.client.execute_raw(statement, values.iter().map(|value| parameter(value).1))
         });
-        Ok(RUNTIME.block_on(try_join_all(sent)).map(drop)?)
+        let mut answers: FuturesOrdered<_> = sent.collect();
+        RUNTIME.block_on(async {
+            while self.answer(answers.try_next()).await?.is_some() {}
+            Ok(())
+        })
     }
 
     pub(super) fn each(
@@ -103,8 +107,9 @@ impl Session {
         let statement = self.prepare(sql, values)?;
         let parameters = values.iter().map(|value| parameter(value).1);
         RUNTIME.block_on(async {
-            let mut rows = pin!(self.client.query_raw(&statement, parameters).await?);
-            while let Some(row) = rows.try_next().await? {
+            let mut rows =
+                pin!(self.answer(self.link.client.query_raw(&statement, parameters)).await?);
+            while let Some(row) = self.answer(rows.try_next()).await? {
                 let row: Result<Vec<_>> = (0..row.len()).map(|index| column(&row, index)).collect();
                 take(Row(&row?))?;
             }
@@ -117,8 +122,9 @@ impl Session {
             return Ok(statement.clone());
         }
         let types: Vec<Type> = values.iter().map(|value| parameter(value).0).collect();
+        let text = sql.replace('?', "$");
         let statement =
-            RUNTIME.block_on(self.client.prepare_typed(&sql.replace('?', "$"), &types))?;
+            RUNTIME.block_on(self.answer(self.link.client.prepare_typed(&text, &types)))?;
         self.statements.insert(sql.to_owned(), statement.clone());
         Ok(statement)
     }
