@@ -17,18 +17,19 @@ type Reply<T> = Result<Box<T>, ApiError>;
 
 /// A form in which a job may be sent to any caller.
 pub(super) trait JobReply: Send + 'static {
-    fn from_stored(report: JobReport) -> Self;
+    /// `damage` says why some of the job's records could not be read, and is otherwise empty.
+    fn from_stored(report: JobReport, damage: String) -> Self;
 }
 
 impl JobReply for JobInfo {
-    fn from_stored(report: JobReport) -> Self {
-        report.into()
+    fn from_stored(report: JobReport, damage: String) -> Self {
+        Self { damage, ..report.into() }
     }
 }
 
 /// Commands of the first release need the whole record, so its secrets are blanked.
 impl JobReply for JobReport {
-    fn from_stored(mut report: JobReport) -> Self {
+    fn from_stored(mut report: JobReport, _: String) -> Self {
         report.job.spec.program.io.redact();
         report.steps.iter_mut().for_each(|step| step.spec.program.io.redact());
         report
@@ -48,8 +49,8 @@ pub(super) async fn list<T: JobReply>(
             let permit = limiter.acquire_slow().await;
             let page = reader.page().await?;
             drop(permit);
-            for report in page {
-                reports.send(Ok(Box::new(T::from_stored(report)))).await.ok();
+            for (report, damage) in page {
+                reports.send(Ok(Box::new(T::from_stored(report, damage)))).await.ok();
             }
             if reader.after.is_none() || reports.is_closed() {
                 return Ok(());
@@ -80,10 +81,10 @@ pub(super) fn watch<T: JobReply>(
                 permit = limiter.acquire_slow() => permit,
                 () = reports.closed() => return Ok(()),
             };
-            let report = one(&event_loop, query.clone(), job).await?;
+            let (report, damage) = Reader::new(&event_loop, query.clone()).only(job).await?;
             drop(permit);
             let has_ended = report.job.outcome().is_some();
-            slot.send(Ok(Box::new(T::from_stored(report))));
+            slot.send(Ok(Box::new(T::from_stored(report, damage))));
             if has_ended {
                 return Ok(());
             }
@@ -101,8 +102,7 @@ pub(super) async fn one(
     query: JobQuery,
     job: JobId,
 ) -> Result<JobReport, ApiError> {
-    let report = Reader::new(event_loop, query).page().await?.pop();
-    report.ok_or_else(|| ApiError::new(ErrorCode::NoSuchJob, format!("there is no job {job}")))
+    Ok(Reader::new(event_loop, query).only(job).await?.0)
 }
 
 /// Turns "too late" into "no such job" for an id that was never used, such as one below `FirstJobId`.
@@ -132,7 +132,13 @@ impl<'a> Reader<'a> {
         Self { event_loop, query, after: None, queue: None }
     }
 
-    async fn page(&mut self) -> Result<Vec<JobReport>, ApiError> {
+    async fn only(mut self, job: JobId) -> Result<(JobReport, String), ApiError> {
+        let missing = || ApiError::new(ErrorCode::NoSuchJob, format!("there is no job {job}"));
+        self.page().await?.pop().ok_or_else(missing)
+    }
+
+    /// Each job comes with its damage, as [`JobReply::from_stored`] takes it.
+    async fn page(&mut self) -> Result<Vec<(JobReport, String)>, ApiError> {
         let (history, query, after) =
             (self.event_loop.history.clone(), self.query.clone(), self.after.take());
         let page = tokio::task::spawn_blocking(move || history.page(&query, after)).await;
@@ -159,7 +165,11 @@ impl<'a> Reader<'a> {
             steps,
             events,
         });
-        Ok(reports.collect())
+        let with_damage = |report: JobReport| {
+            let damage = page.damage.get(&(report.job.id, report.job.restarts)).cloned();
+            (report, damage.unwrap_or_default())
+        };
+        Ok(reports.map(with_damage).collect())
     }
 }
 

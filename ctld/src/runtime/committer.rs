@@ -100,7 +100,9 @@ impl Committer {
     /// The event loop hears last, so that whoever it then answers finds the batch published.
     fn release(&mut self, batch: Batch) -> Result<()> {
         self.last_written = batch.number;
-        self.publisher.publish(batch, self.store.as_mut())?;
+        for failed_launch in self.publisher.publish(batch, self.store.as_mut())? {
+            self.event_loop.send(Message::Node(failed_launch)).ok();
+        }
         self.report(CommitOutcome::Written);
         Ok(())
     }

@@ -1,9 +1,13 @@
 //! Makes a batch that is on disk known: to other threads, to the nodes and to those who asked.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
-use crane_model::wire::StepAction;
+use crane_model::job::{EndReason, ExitInfo};
+use crane_model::node::NodeName;
+use crane_model::step::{StepKey, StepProgress};
+use crane_model::wire::{StepAction, StepReport};
 use tracing::{info, warn};
 
 use super::batch::Batch;
@@ -11,11 +15,12 @@ use super::clock::Clock;
 use super::feed::ChangeFeed;
 use super::links::Links;
 use super::mailer::Mailer;
+use super::node_event::{NodeEvent, NodeEventKind};
 use super::observer::{BatchTiming, CommitObserver};
 use super::snapshot::SnapshotWriter;
 use super::tracer::Tracer;
 use crate::core::Dispatch;
-use crate::store::Store;
+use crate::store::{DamagedPayload, Store};
 
 pub(super) struct Publisher {
     pub clock: Clock,
@@ -28,8 +33,13 @@ pub(super) struct Publisher {
 }
 
 impl Publisher {
-    /// `store` supplies the scripts and environments of launches.
-    pub(super) fn publish(&mut self, batch: Batch, store: &mut dyn Store) -> Result<()> {
+    /// `store` supplies the scripts and environments of launches. For each launch that it has lost
+    /// them of, this returns the failure for the event loop.
+    pub(super) fn publish(
+        &mut self,
+        batch: Batch,
+        store: &mut dyn Store,
+    ) -> Result<Vec<NodeEvent>> {
         let Batch { effects, reconciled, replies, decided, finished, .. } = batch;
         let timing = BatchTiming { decided, finished, committed: (self.clock)().monotonic };
         // This precedes the launches, since a job may call the controller as soon as it starts.
@@ -48,10 +58,16 @@ impl Publisher {
         effects.hosts.iter().for_each(|(name, _)| self.links.close_removed(name));
         self.links.mark_reconciled(reconciled);
 
-        let mut traces = effects.traces;
+        let (mut traces, mut failed) = (effects.traces, Vec::new());
         for Dispatch { node, mut order, payload } in effects.orders {
             if let (StepAction::Launch(launch), Some(payload)) = (&mut order.action, payload) {
-                launch.payload = store.payload(payload)?;
+                match store.payload(payload) {
+                    Ok(payload) => launch.payload = payload,
+                    Err(error) => {
+                        failed.push(self.fail_launch(node, order.step, &error.downcast()?));
+                        continue;
+                    }
+                }
                 launch.delay((self.clock)().monotonic.saturating_sub(decided.monotonic));
             }
             traces.extend(self.links.send_order(node, order, decided));
@@ -62,6 +78,16 @@ impl Publisher {
         }
         effects.mail.into_iter().for_each(|mail| self.mailer.post(mail));
         replies.into_iter().for_each(|reply| reply(None));
-        Ok(())
+        Ok(failed)
+    }
+
+    /// The step ends as if its node had tried the launch.
+    fn fail_launch(&self, node: NodeName, step: StepKey, damage: &DamagedPayload) -> NodeEvent {
+        let why = format!("job {}: {damage}", step.job);
+        warn!("{why}; `crane store check` lists all damage");
+        let progress =
+            StepProgress::Finished(ExitInfo::without_exit(EndReason::LaunchFailure, why));
+        let report = StepReport { step, progress, timing: None, age: Duration::ZERO };
+        NodeEvent { node, at: (self.clock)(), kind: NodeEventKind::Report(Box::new(report)) }
     }
 }
