@@ -33,7 +33,7 @@ impl World {
         let outage = self.outage();
         self.count(what, (id, outage));
         if !self.rng.one_in(4) {
-            let lease_left = outage * self.rng.in_range(0..100) as u32 / 100;
+            let lease_left = Duration::from_micros(self.rng.in_range(0..outage.as_micros() as u64));
             self.after(lease_left, move |world| world.depose(id));
         }
         Some((id, outage))
