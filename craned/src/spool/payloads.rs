@@ -1,0 +1,123 @@
+//! The large scripts and environments that the controller has sent on the current connection.
+//!
+//! Each is one file in the spool, and each step that uses it gets a hard link. So neither craned nor a
+//! supervisor holds a script in memory.
+
+use std::collections::HashMap;
+use std::fs::{self, File, Metadata};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crane_model::wire::{SharedChunk, SharedFile, StepLaunch};
+use crane_process::create_new_file;
+use crane_protos::StepDir;
+
+use super::layout::SHARED;
+
+pub(crate) struct SharedPayloads {
+    directory: PathBuf,
+    files: HashMap<SharedFile, State>,
+    /// How many files have been made. It names the next, since a launch may still hold an earlier copy.
+    made: u64,
+}
+
+enum State {
+    Arriving(Original, File),
+    Whole(Arc<Original>, Metadata),
+    /// With why it could not be written.
+    Failed(String),
+}
+
+/// Dropping it removes this name of the file, and leaves the steps' links.
+struct Original(PathBuf);
+
+impl Drop for Original {
+    fn drop(&mut self) {
+        fs::remove_file(&self.0).ok();
+    }
+}
+
+/// The shared files of one launch, each of which may have failed to be written.
+pub(crate) struct StepPayload {
+    script: Option<Result<Arc<Original>, String>>,
+    environment: Option<Result<Arc<Original>, String>>,
+}
+
+impl SharedPayloads {
+    pub(crate) fn new(spool: &Path) -> Self {
+        Self { directory: spool.join(SHARED), files: HashMap::new(), made: 0 }
+    }
+
+    pub(crate) fn write(&mut self, chunk: &SharedChunk) {
+        let state = match self.files.remove(&chunk.file) {
+            None => self.create(chunk.file).and_then(|(name, file)| append(name, file, chunk)),
+            Some(State::Arriving(name, file)) => append(name, file, chunk),
+            Some(state) => Ok(state),
+        };
+        self.files.insert(chunk.file, state.unwrap_or_else(|why| State::Failed(why.to_string())));
+    }
+
+    fn create(&mut self, SharedFile { owner, .. }: SharedFile) -> io::Result<(Original, File)> {
+        self.made += 1;
+        fs::create_dir(&self.directory).ok();
+        let original = Original(self.directory.join(format!("payload.{}", self.made)));
+        let file = create_new_file(&original.0, if owner.is_some() { 0o500 } else { 0o400 })?;
+        fchown(&file, owner, None)?;
+        Ok((original, file))
+    }
+
+    pub(crate) fn forget(&mut self, file: SharedFile) {
+        self.files.remove(&file);
+    }
+
+    /// Each connection sends again what its launches need.
+    pub(crate) fn forget_all(&mut self) {
+        self.files.clear();
+    }
+
+    /// `None` if a file has been removed, or a task has written to its link, since it arrived.
+    pub(crate) fn of(&self, launch: &StepLaunch) -> Option<StepPayload> {
+        let find = |file: Option<SharedFile>| file.map_or(Some(None), |it| self.find(it).map(Some));
+        Some(StepPayload {
+            script: find(launch.shared_script)?,
+            environment: find(launch.shared_environment)?,
+        })
+    }
+
+    fn find(&self, file: SharedFile) -> Option<Result<Arc<Original>, String>> {
+        let version = |it: &Metadata| (it.ino(), it.mode(), it.len(), it.modified().ok());
+        match self.files.get(&file) {
+            Some(State::Whole(original, written)) => {
+                let found = fs::symlink_metadata(&original.0).ok()?;
+                (version(&found) == version(written)).then(|| Ok(original.clone()))
+            }
+            Some(State::Failed(why)) => Some(Err(why.clone())),
+            _ => Some(Err("the controller did not send it".to_owned())),
+        }
+    }
+}
+
+fn append(original: Original, mut file: File, chunk: &SharedChunk) -> io::Result<State> {
+    file.write_all(&chunk.bytes)?;
+    Ok(match chunk.is_last {
+        true => State::Whole(Arc::new(original), file.metadata()?),
+        false => State::Arriving(original, file),
+    })
+}
+
+impl StepPayload {
+    /// The error is for the job's owner.
+    pub(crate) fn link_into(self, dir: &StepDir) -> Result<(), String> {
+        for (what, original, link) in [
+            ("script", self.script, dir.script()),
+            ("environment", self.environment, dir.environment()),
+        ] {
+            let link_to = |it: Arc<Original>| fs::hard_link(&it.0, link).map_err(|it| it.to_string());
+            let linked = original.map_or(Ok(()), |original| original.and_then(link_to));
+            linked.map_err(|why| format!("cannot write the {what} to the spool: {why}"))?;
+        }
+        Ok(())
+    }
+}
