@@ -10,6 +10,7 @@ use crane_model::config::Paths;
 use crane_model::node::{Capabilities, NodeName};
 use crane_model::step::StepKey;
 use crane_model::text::Printable;
+use crane_model::wire::{Frame, ToNode};
 use crane_process::monotonic;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::unbounded_channel;
@@ -24,6 +25,7 @@ use crate::spans::Spans;
 use crate::spool::{self, Spool};
 use crate::steps::cgroups::Cgroups;
 use crate::steps::fork_server::ForkServer;
+use crate::steps::summaries;
 use crate::steps::supervisors::{CommandSender, Supervisors};
 
 /// How long a new craned waits for its steps' statuses before it connects to the controller anyway.
@@ -97,6 +99,11 @@ pub(crate) async fn serve(
 
 impl Daemon {
     fn handle(&mut self, event: Event) {
+        if let Event::Received(Frame { body: ToNode::Welcome { is_restored: true, .. }, .. }) =
+            event
+        {
+            self.handle(Event::Summaries(summaries::read_all(&self.node.spool)));
+        }
         self.spans.on_event(&event);
         for effect in self.reconciler.handle(event, monotonic()) {
             self.spans.on_effect(&effect);

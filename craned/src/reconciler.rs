@@ -13,7 +13,7 @@ use crane_model::node::{
 use crane_model::step::StepKey;
 use crane_model::wire::{
     Base36, Envelope, Frame, FrameKey, FromNode, PROTOCOL_VERSION, StepAction, StepCommand,
-    StepReport, StepStatus, StoreEpoch, SupervisorCommand, ToNode,
+    StepReport, StepStatus, StepSummary, StoreEpoch, SupervisorCommand, ToNode,
 };
 
 #[derive(Debug)]
@@ -26,6 +26,8 @@ pub enum Event {
     Status(StepKey, StepStatus),
     /// Nothing of the step has run, and nothing will, for this reason.
     NeverStarted(StepKey, EndReason, String),
+    /// The summaries in the spool, for the next inventory. They precede a restored store's welcome.
+    Summaries(Vec<StepSummary>),
     /// A message that is sent if the controller is connected, and is otherwise dropped.
     ForController(FromNode),
 }
@@ -69,6 +71,7 @@ pub struct Reconciler {
     steps: BTreeMap<StepKey, Option<StepStatus>>,
     /// The steps that an earlier craned accepted.
     inherited: BTreeSet<StepKey>,
+    summaries: Vec<StepSummary>,
     link: Link,
     /// For commands to supervisors. A launch keeps the controller's envelope.
     relayed: Envelope,
@@ -95,6 +98,7 @@ impl Reconciler {
             enforcement,
             steps,
             inherited: in_spool.iter().copied().collect(),
+            summaries: Vec::new(),
             link: Link::Down,
             relayed,
             effects: Vec::new(),
@@ -129,6 +133,7 @@ impl Reconciler {
             Event::NeverStarted(step, cause, why) => {
                 self.never_started(step, StepStatus::failed(cause, why, now), now)
             }
+            Event::Summaries(summaries) => self.summaries = summaries,
             Event::ForController(message) => self.send(message),
         }
         self.finish_purge(now);
@@ -148,7 +153,13 @@ impl Reconciler {
         }
         match (&self.link, body) {
             (Link::Down, _) => Ok(()),
-            (Link::Registered, ToNode::Welcome { store }) => self.welcomed(store, envelope, now),
+            (Link::Registered, ToNode::Welcome { store, is_restored }) => {
+                // A restored store has a new identity, but takes over the old one's steps.
+                if is_restored && store != self.store_epoch.store {
+                    self.store_epoch = StoreEpoch { store, epoch: 0 };
+                }
+                self.welcomed(store, envelope, now)
+            }
             (Link::Open(ours), _) if (ours.epoch, ours.session) != (epoch, session) => {
                 Err(format!(
                     "expected epoch {} and session {}, received epoch {epoch} and session {}",
@@ -219,6 +230,10 @@ impl Reconciler {
     fn open(&mut self, store: u64, mut envelope: Envelope, now: Duration) {
         self.store_epoch = StoreEpoch { store, epoch: envelope.epoch };
         self.effects.push(Effect::PersistEpoch(self.store_epoch));
+        if !self.summaries.is_empty() {
+            let summaries = FromNode::Summaries { summaries: std::mem::take(&mut self.summaries) };
+            self.effects.push(Effect::Send(envelope.next_frame(summaries)));
+        }
         let reports = self
             .steps
             .iter()
@@ -356,7 +371,9 @@ mod tests {
         );
         reconciler.handle(Event::Connected, NOW);
         let effects = reconciler.handle(
-            Event::Received(Envelope::new(epoch, 9).next_frame(ToNode::Welcome { store })),
+            Event::Received(
+                Envelope::new(epoch, 9).next_frame(ToNode::Welcome { store, is_restored: false }),
+            ),
             NOW,
         );
         (reconciler, effects)

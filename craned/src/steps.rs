@@ -4,4 +4,5 @@ pub(crate) mod cgroups;
 pub(crate) mod fork_server;
 mod reconnect;
 mod recovery;
+pub(crate) mod summaries;
 pub(crate) mod supervisors;

@@ -12,6 +12,7 @@
 //! | [`reservations::ReservationTable`] | Advance reservations |
 //! | [`hosts::HostRegistry`] | Joined hosts and join tokens |
 //! | [`fair_share::FairShareTable`] | Past use by each user and account |
+//! | [`restore::RestoreTable`] | After a restore from a backup, what the nodes have yet to confirm |
 //!
 //! Site policy has three homes: [`authorization`] (who may ask), [`admission`] (which jobs are
 //! accepted) and [`limits`] (how many may be queued or running). [`sched`] decides what starts.
@@ -38,6 +39,7 @@ mod pool;
 mod reconciliation;
 mod report;
 mod reservations;
+mod restore;
 mod sched;
 mod tables;
 mod time;
@@ -52,6 +54,7 @@ pub use self::fair_share::{Association, Usage};
 pub use self::jobs::StoredJob;
 pub(crate) use self::jobs::is_long;
 pub(crate) use self::joining::ListedNodes;
+pub use self::restore::{mark_restored_job, mark_restored_step};
 pub use self::sched::QueueSnapshot;
 pub use self::tables::Snapshot;
 pub use self::time::Now;

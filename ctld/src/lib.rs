@@ -34,7 +34,8 @@ use crate::store::Writer;
 use crate::store::lease::Lease;
 use crate::store::sql::Location;
 pub use crate::store::{
-    back_up, check as check_store, create as create_store, create_first_store, import,
+    Restored, back_up, check as check_store, create as create_store, create_first_store, import,
+    import_with,
 };
 
 /// Why [`run`] returned.

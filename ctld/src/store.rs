@@ -23,6 +23,7 @@ pub(crate) mod migration;
 mod network_fs;
 mod postgres;
 mod readers;
+mod restore;
 mod rights;
 mod rows;
 mod run_events;
@@ -44,8 +45,9 @@ pub use self::first_start::create_first_store;
 pub(crate) use self::first_start::{is_first_on_sqlite, note_store_in_use};
 pub(crate) use self::interface::MAX_IDS_PER_QUERY;
 pub use self::interface::{Batch, Digested, History, Store, Submission};
+pub use self::restore::Restored;
 pub(crate) use self::transfer::check_not_moved;
-pub use self::transfer::{back_up, create, import};
+pub use self::transfer::{back_up, create, import, import_with};
 pub use self::writer::Writer;
 #[cfg(feature = "testing")]
 pub use self::{errors::Fenced, interface::Page};

@@ -3,7 +3,8 @@
 pub mod core {
     pub use crate::core::{
         Association, Caller, Cluster, ConditionChange, Dispatch, Effects, Mail, Now, QueueSnapshot,
-        Snapshot, StoredJob, Undo, Usage, UserAction, summarize,
+        Snapshot, StoredJob, Undo, Usage, UserAction, mark_restored_job, mark_restored_step,
+        summarize,
     };
     pub use crate::simulate::SimCluster;
 }

@@ -23,7 +23,7 @@ pub use self::exit::{EndReason, Exit, ExitInfo, Outcome};
 pub use self::id::JobId;
 pub use self::mail::{MailTypes, mail_addresses};
 pub use self::payload::{Digest, Payload, PayloadRef, environment_entries, join_environment};
-pub use self::record::{ClockReading, Ending, Hold, Job, Phase, RequeueDecision, Run};
+pub use self::record::{ClockReading, Ending, Hold, Job, Phase, RequeueDecision, Run, RunOrigin};
 pub use self::requeue::RequeuePolicy;
 pub use self::run_control::{EarlyEnd, KillTimeouts, RunControl, earliest};
 pub use self::spec::JobSpec;

@@ -12,7 +12,7 @@ mod state;
 pub use self::address::{Address, Ports};
 pub use self::capabilities::Capabilities;
 pub use self::enforcement::{Enforcement, EnforcementGap};
-pub use self::health::{DownKind, DownReason, NodeRecord};
+pub use self::health::{DownKind, DownReason, NodeRecord, RestoreMark};
 pub use self::hooks::{Hook, HookEnv, HookKey, HookKind, HookRequest, NodeSettings, one_line};
 pub use self::membership::{
     CertificateChain, Fingerprint, HostIdentity, HostRole, JoinToken, JoinTokenRecord, JoinedHost,

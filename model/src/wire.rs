@@ -7,6 +7,7 @@ mod launch;
 mod node;
 mod pmi;
 mod status;
+mod summary;
 
 pub use self::command::{StepAction, StepCommand, SupervisorCommand};
 pub use self::crun::{CRUN_PROCESS_NAMES, ENDING_TOPIC, FromCrun, ToCrun, crun_socket_name};
@@ -15,3 +16,4 @@ pub use self::launch::{StepLaunch, TaskJobInfo};
 pub use self::node::{FromNode, StoreEpoch, ToNode};
 pub use self::pmi::{FromPmi, LEFT_EARLY, PMI_SERVER_NAME, PmiSetup, ToPmi};
 pub use self::status::{LaunchTiming, StepReport, StepStatus, StepTiming};
+pub use self::summary::StepSummary;

@@ -65,6 +65,11 @@ impl StepDir {
         self.0.join("cgroup")
     }
 
+    /// The step's `StepSummary`.
+    pub fn summary(&self) -> PathBuf {
+        self.0.join("summary")
+    }
+
     pub fn script(&self) -> PathBuf {
         self.0.join("script")
     }

@@ -1,10 +1,10 @@
 //! `crane store backup` and `import`.
 
 use crate::checks::assert_refused;
-use crate::harness::{Cluster, assert_has, wait_until};
+use crate::harness::{Cluster, assert_has};
 
 #[test]
-fn a_restored_backup_has_its_jobs_and_a_reused_id_adopts_no_later_step() {
+fn a_restored_backup_has_its_jobs_and_reuses_no_id() {
     let cluster = Cluster::start();
     assert_eq!(cluster.submit("", "exit 3").result(), "FAILED 3:0");
     let held = cluster.submit("--hold", "echo ran");
@@ -17,10 +17,10 @@ fn a_restored_backup_has_its_jobs_and_a_reused_id_adopts_no_later_step() {
     cluster.run("mv $DIR/state old; ! crane store import $DIR/config.yaml && test ! -e $DIR/state");
     cluster.run("crane store import backup.db");
     cluster.up();
-    wait_until("the later job's process to end", || !process.is_alive());
     assert_eq!(cluster.job(1).result(), "FAILED 3:0");
-    let reused = cluster.submit("", "exit 4");
-    assert_eq!((reused.to_string(), reused.result()), (later.to_string(), "FAILED 4:0".into()));
+    let new = cluster.submit("", "exit 4");
+    assert_eq!((new.result().as_str(), later.field("state").as_str()), ("FAILED 4:0", "RUNNING"));
+    assert!(process.is_alive());
     cluster.run(format!("ccontrol release {held}"));
     assert_eq!((held.result().as_str(), held.output().as_str()), ("COMPLETED 0:0", "ran\n"));
 }

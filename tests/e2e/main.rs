@@ -59,6 +59,7 @@ mod replaying_a_log;
 mod reporting_capabilities;
 mod requeueing_jobs;
 mod reserving_nodes;
+mod restoring_backups;
 mod retrying_commands;
 mod running_arrays;
 mod running_examples;

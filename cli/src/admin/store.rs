@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use clap::{Args, Subcommand};
+use crane_ctld::Restored;
 use crane_model::config::Config;
 use crane_model::text::Printable;
 
@@ -27,6 +28,9 @@ enum Action {
     Import {
         /// A backup [default: the SQLite store under CraneBaseDir]
         file: Option<PathBuf>,
+        /// Hold the backup's pending jobs, since some may have run after it was made
+        #[arg(long, requires = "file")]
+        hold: bool,
     },
     /// Begin a store with no jobs: in an empty PostgreSQL database, or in place of one that is lost
     Create,
@@ -50,9 +54,11 @@ pub(crate) async fn run(Options { action, config }: Options) -> anyhow::Result<(
             damage.iter().for_each(|line| print_diagnostic("crane", line));
             Ok(copied(jobs, "to", file))
         }
-        Action::Import { file } => {
+        Action::Import { file, hold } => {
             let file = file.unwrap_or_else(|| config.paths.store());
-            crane_ctld::import(&config, &file).map(|jobs| copied(jobs, "from", file))
+            let (jobs, restored) = crane_ctld::import_with(&config, &file, hold)?;
+            let outlook = restored.map(|restored| describe_restore(&restored, hold));
+            Ok(copied(jobs, "from", file) + &outlook.unwrap_or_default())
         }
         Action::Create => {
             crane_ctld::create_store(&config).map(|()| "created the store".to_owned())
@@ -66,4 +72,17 @@ pub(crate) async fn run(Options { action, config }: Options) -> anyhow::Result<(
     };
     print_diagnostic("crane", tokio::task::spawn_blocking(work).await??);
     Ok(())
+}
+
+fn describe_restore(Restored { pending, next_job }: &Restored, is_held: bool) -> String {
+    let (jobs, are) = if *pending == 1 { ("job", "is") } else { ("jobs", "are") };
+    let queue = match (pending, is_held) {
+        (0, _) => String::new(),
+        (_, true) => format!("; {pending} pending {jobs} {are} held until `ccontrol release`"),
+        (_, false) => format!(
+            "; {pending} pending {jobs} may have finished since the backup, and would run again (to \
+             hold them, remove the new store and import with --hold)"
+        ),
+    };
+    format!("; running jobs will be adopted, and ids resume at {next_job}{queue}")
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crane_model::job::EndReason;
 use crane_model::step::StepKey;
-use crane_model::wire::{Frame, FromNode, StepAction, StepStatus, SupervisorCommand};
+use crane_model::wire::{Frame, FromNode, StepAction, StepStatus, StepSummary, SupervisorCommand};
 use crane_protos::{Codec, socket};
 use futures_util::{SinkExt, StreamExt};
 use tokio::net::UnixStream;
@@ -20,6 +20,7 @@ use super::cgroups::Cgroups;
 use super::fork_server::ForkServer;
 use super::reconnect::reconnect;
 use super::recovery::recover_result;
+use super::summaries;
 use crate::node::Node;
 use crate::reconciler::Event;
 use crate::spool;
@@ -41,11 +42,15 @@ impl Supervisors {
     pub(crate) fn spawn(self: &Arc<Self>, launch: Frame<SupervisorCommand>) -> CommandSender {
         let (step, action) = (launch.body.order.step, &launch.body.order.action);
         let is_primary = matches!(action, StepAction::Launch(launch) if launch.role.is_primary());
+        let summary = match action {
+            StepAction::Launch(launch) => StepSummary::new(step, launch, &self.node.name),
+            _ => None,
+        };
         let (commands, inbox) = unbounded_channel();
         commands.send(launch).ok();
         let this = Arc::clone(self);
         tokio::spawn(async move {
-            let listener = match this.record(step) {
+            let listener = match this.record(step, summary) {
                 Ok(listener) => listener,
                 Err(error) => return this.spool_failed(step, is_primary, error),
             };
@@ -68,8 +73,9 @@ impl Supervisors {
         commands
     }
 
-    fn record(&self, step: StepKey) -> io::Result<UnixListener> {
+    fn record(&self, step: StepKey, summary: Option<StepSummary>) -> io::Result<UnixListener> {
         let listener = self.node.spool.add_step(step)?;
+        summary.map(|summary| summaries::write(&self.node.spool, &summary)).transpose()?;
         self.cgroups.record(step, &self.node.spool).map(|()| listener)
     }
 

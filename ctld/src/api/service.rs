@@ -51,6 +51,11 @@ impl Service {
         }
     }
 
+    /// A request about jobs must wait for this. A node's connection must not.
+    pub(super) async fn ready(&self) {
+        self.event_loop.snapshot.wait_for_adoption().await;
+    }
+
     pub(super) async fn submit_job(
         &self,
         identity: &Identity,

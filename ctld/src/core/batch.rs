@@ -102,6 +102,7 @@ impl Batch<'_> {
     pub(super) fn run(&mut self) -> BTreeSet<JobId> {
         self.follow_wall_clock();
         self.fire_timers();
+        self.follow_restore();
         let mut reviewed = self.review_jobs();
         while self.needs_pass() {
             reviewed.extend(&self.state.last_pass.examined);
@@ -148,10 +149,22 @@ impl Batch<'_> {
         }
     }
 
+    fn follow_restore(&mut self) {
+        let are_reconnecting = self.now.wall < self.state.clock.reconnect_grace_end();
+        let Tables { jobs, nodes, restore, effects, .. } = self.tables;
+        if restore.advance(nodes, are_reconnecting, effects) {
+            let running: Vec<JobId> = jobs.running().map(|active| active.job().id).collect();
+            running.into_iter().for_each(|id| jobs.request_review(id));
+            effects.request_pass();
+        }
+    }
+
     /// Returns the reviewed jobs that were pending and are still unpacked.
     fn review_jobs(&mut self) -> BTreeSet<JobId> {
         let (mut reviewed, mut queue) = (BTreeSet::new(), None);
-        while let Some(id) = self.tables.jobs.next_to_review() {
+        while !self.tables.restore.is_adopting()
+            && let Some(id) = self.tables.jobs.next_to_review()
+        {
             if !self.tables.lifecycle(self.now).review(id) {
                 continue;
             }
@@ -167,7 +180,11 @@ impl Batch<'_> {
     }
 
     fn needs_pass(&mut self) -> bool {
-        let Tables { jobs, nodes, effects, .. } = self.tables;
+        let Tables { jobs, nodes, restore, effects, .. } = self.tables;
+        if restore.is_awaiting_nodes() {
+            effects.skip_pass();
+            return false;
+        }
         jobs.take_queue_changed() | nodes.take_needs_pass() | effects.needs_pass()
     }
 

@@ -1,7 +1,8 @@
 //! The event handlers: one method for each thing that can happen, and one for each question.
 //!
 //! A handler authorizes, checks and then changes the tables. One that returns an error has changed
-//! nothing, except that it may have split an array's pending tasks into several records. After a batch of events, [`Cluster::finish_batch`] schedules and returns the effects.
+//! nothing, except that it may have split an array's pending tasks into several records. After a
+//! batch of events, [`Cluster::finish_batch`] schedules and returns the effects.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -20,13 +21,14 @@ use crane_model::node::{Enforcement, HookKey, HostIdentity, HostRole, JoinTokenR
 use crane_model::resources::Reservation;
 use crane_model::step::{StepKey, StepSpec};
 use crane_model::text::HostList;
-use crane_model::wire::StepReport;
+use crane_model::wire::{StepReport, StepSummary};
 use jiff::Timestamp;
 
 use super::admission::{Admission, Occasion, admit_step};
 use super::authorization::{Caller, UserAction};
 use super::batch::{Batch, BatchState};
 use super::effects::Effects;
+use super::jobs::adoption::Adoption;
 use super::jobs::changes::{self, Edit, ValidChange};
 use super::jobs::requeue::{Requeue, was_cancelled};
 use super::jobs::{ActiveJob, StoredJob, arrays, dependencies, update};
@@ -353,6 +355,8 @@ impl Cluster {
             self.tables.hosts.join(&declared, token, hardware.clone(), enrolment, now.wall)?;
         if identity.role == HostRole::Compute {
             self.tables.add_node(&hardware, now);
+            let Tables { nodes, restore, .. } = &mut self.tables;
+            restore.mark_joined_node(nodes, &hardware.name);
         }
         Ok(identity)
     }
@@ -383,6 +387,24 @@ impl Cluster {
 
 /// What nodes report. An event from a node that is not in the configuration is ignored.
 impl Cluster {
+    /// Comes just before [`Self::node_connected`]. It has an effect only the first time that the node
+    /// connects after a restore.
+    pub fn adopt_steps(
+        &mut self,
+        node: &NodeName,
+        boot: &str,
+        held: &[StepKey],
+        reports: &[StepReport],
+        summaries: Vec<StepSummary>,
+        now: Now,
+    ) {
+        let nodes = &self.tables.nodes;
+        if let Some(node) = nodes.id(node).filter(|id| nodes.status(*id).record.restore.is_some()) {
+            let lifecycle = self.tables.lifecycle(now);
+            Adoption { lifecycle, node, boot }.run(held, reports, summaries);
+        }
+    }
+
     /// `held` is every step that the node has a record of. Some may not have reported yet.
     pub fn node_connected(
         &mut self,

@@ -23,6 +23,8 @@ pub struct Effects {
     pub last_job: u64,
     /// Runs that ended, in the order in which they did, and then the other jobs that changed.
     pub jobs: Vec<Arc<Job>>,
+    /// Pending runs, by job and number, whose records are deleted. `jobs` has each as ended.
+    pub discarded_runs: Vec<(JobId, u32)>,
     pub steps: Vec<Arc<Step>>,
     pub conditions: Vec<ConditionChange>,
     pub events: Vec<(JobId, Event)>,
@@ -43,6 +45,8 @@ pub struct Effects {
     pub traces: Vec<TraceRecord>,
     /// Lines for the controller's log.
     pub warnings: Vec<String>,
+    /// The store has been restored, and users' requests should wait while the nodes reconnect.
+    pub is_adopting: bool,
     /// Whether a scheduling pass ran.
     pub scheduled: bool,
 }
@@ -97,6 +101,10 @@ impl PendingEffects {
         self.needs_pass
     }
 
+    pub(crate) fn skip_pass(&mut self) {
+        self.needs_pass = false;
+    }
+
     pub(crate) fn begin_pass(&mut self) {
         (self.needs_pass, self.effects.scheduled) = (false, true);
     }
@@ -113,6 +121,11 @@ impl PendingEffects {
     /// Stores the final record of a run that is leaving memory.
     pub(crate) fn run_ended(&mut self, job: Arc<Job>) {
         self.effects.jobs.push(job);
+    }
+
+    pub(crate) fn run_discarded(&mut self, job: Arc<Job>) {
+        self.effects.discarded_runs.push((job.id, job.restarts));
+        self.run_ended(job);
     }
 
     /// Stores the final record of a step that is leaving memory.

@@ -5,6 +5,7 @@
 //! several jobs are functions of the table: [`arrays`], [`dependencies`] and [`mail`].
 
 mod active;
+pub(crate) mod adoption;
 mod array_index;
 pub(crate) mod arrays;
 mod blocker;
@@ -19,6 +20,7 @@ mod hooks;
 mod index;
 mod launch;
 pub(crate) mod mail;
+pub(crate) mod placeholder;
 mod queue;
 mod reports;
 pub(crate) mod requeue;

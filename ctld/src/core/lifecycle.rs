@@ -1,10 +1,13 @@
 //! Moves jobs through their lives: into the queue, onto their nodes, and out of memory.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crane_model::config::Config;
-use crane_model::job::{EventKind, ExitInfo, Job, JobId, JobState, Outcome, Phase};
+use crane_model::job::{
+    EndReason, EventKind, ExitInfo, Job, JobId, JobState, Outcome, Phase, RunOrigin,
+};
 use jiff::Timestamp;
 
 use super::allocator::Allocator;
@@ -12,8 +15,9 @@ use super::effects::PendingEffects;
 use super::fair_share::FairShareTable;
 use super::jobs::mail::JobMail;
 use super::jobs::requeue::Requeue;
-use super::jobs::{ActiveJob, JobTable, Start, arrays, dependencies, eligibility};
+use super::jobs::{ActiveJob, JobTable, Start, arrays, dependencies, eligibility, placeholder};
 use super::partitions::PartitionTable;
+use super::restore::RestoreTable;
 use super::sched::Decision;
 use super::time::Now;
 
@@ -27,6 +31,7 @@ pub(crate) struct Lifecycle<'a> {
     pub jobs: &'a mut JobTable,
     pub allocator: Allocator<'a>,
     pub fair_share: &'a mut FairShareTable,
+    pub restore: &'a RestoreTable,
     pub effects: &'a mut PendingEffects,
     pub now: Now,
 }
@@ -66,6 +71,9 @@ impl Lifecycle<'_> {
             self.allocator.release(&job);
             self.fair_share.job_ended(&job, self.now.wall);
         }
+        if job.run().is_some_and(|run| run.origin != RunOrigin::Scheduled) {
+            self.reallocate_jobs_beside(&job);
+        }
         let run = if let Phase::Running(run) = job.phase { Some(run) } else { None };
         let outcome = Outcome { verdict: end, at, requeued: next.is_some() };
         job.phase = Phase::Ended { outcome, run };
@@ -84,8 +92,29 @@ impl Lifecycle<'_> {
         Some(job)
     }
 
+    /// Deletes the pending record of work that a node turns out to be running under another record.
+    pub(crate) fn discard(&mut self, id: JobId) {
+        let Some(job) = self.jobs.remove(id) else { return };
+        let verdict = ExitInfo::without_exit(EndReason::Requeued, "");
+        let outcome = Outcome { verdict, at: self.now.wall, requeued: true };
+        let phase = Phase::Ended { outcome, run: None };
+        self.effects.run_discarded(Arc::new(Job { phase, ..Arc::unwrap_or_clone(job) }));
+    }
+
     pub(crate) fn mail(&mut self) -> JobMail<'_> {
         JobMail { config: self.config, jobs: self.jobs, effects: self.effects, now: self.now.wall }
+    }
+
+    /// A run from a backup may have ended long ago, and its CPUs and devices gone to a placeholder.
+    /// Releasing it has then freed those too.
+    fn reallocate_jobs_beside(&mut self, released: &Job) {
+        let nodes = released.allocations().iter().map(|allocation| &allocation.node);
+        let others: BTreeSet<JobId> =
+            nodes.flat_map(|node| self.allocator.nodes.jobs_on(node)).collect();
+        for active in others.into_iter().filter_map(|id| self.jobs.get(id)) {
+            self.allocator.release(active.job());
+            self.allocator.restore(active);
+        }
     }
 
     fn review_pending(&mut self, id: JobId) {
@@ -96,9 +125,12 @@ impl Lifecycle<'_> {
     }
 
     fn review_running(&mut self, id: JobId) {
-        let Self { config, jobs, allocator, effects, now, .. } = self;
+        let Self { config, jobs, allocator, restore, effects, now, .. } = self;
         let result = jobs.update(id, |active| {
             active.retire_finished_steps(effects, now.wall);
+            if !restore.is_awaiting_nodes() {
+                placeholder::end_if_empty(active, effects, *now);
+            }
             active.start_waiting_steps(effects, *now);
             active.launch_steps(config, allocator.nodes, effects, *now);
             active.order_hooks(config, effects);

@@ -1,5 +1,6 @@
 //! The core's tables together: loading them, ending a batch in all of them, and undoing one.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crane_model::config::{Config, NodeConfig};
@@ -24,6 +25,7 @@ use super::nodes::{NodeCatalog, NodeId, NodeTable, NodesUndo};
 use super::partitions::PartitionTable;
 use super::reconciliation::Reconciliation;
 use super::reservations::{ReservationTable, ReservationsUndo};
+use super::restore::{RestoreTable, RestoreUndo};
 use super::time::Now;
 use super::view::ClusterView;
 
@@ -40,6 +42,9 @@ pub struct Snapshot {
     pub hosts: Vec<JoinedHost>,
     pub join_tokens: Vec<JoinTokenRecord>,
     pub nodes: Vec<NodeRecord>,
+    /// Only while a node has a [`crane_model::node::RestoreMark`]: the last finished run of each job
+    /// that has had several, or whose id is higher than the backup's.
+    pub finished_runs: BTreeMap<JobId, u32>,
 }
 
 /// Only the event handlers see this. Everything else is given the tables that it needs.
@@ -50,6 +55,7 @@ pub(super) struct Tables {
     pub reservations: ReservationTable,
     pub hosts: HostRegistry,
     pub fair_share: FairShareTable,
+    pub restore: RestoreTable,
     pub effects: PendingEffects,
     settings: Settings,
     /// The file from before the batch, if the batch has changed the settings.
@@ -88,6 +94,7 @@ pub(super) struct TablesUndo {
     reservations: ReservationsUndo,
     hosts: HostsUndo,
     fair_share: FairShareUndo,
+    restore: RestoreUndo,
     declared: Option<Arc<Config>>,
 }
 
@@ -104,6 +111,7 @@ impl Tables {
         let hosts = HostRegistry::new(take(&mut stored.hosts), take(&mut stored.join_tokens));
         let (settings, catalog) = Settings::new(Arc::new(declared), &hosts);
         let mut nodes = NodeTable::new(catalog, &settings.partitions);
+        let restore = RestoreTable::new(&stored.nodes, take(&mut stored.finished_runs));
         take(&mut stored.nodes).into_iter().for_each(|record| nodes.load(record));
         let policy = &settings.config.policy;
         let last_id = stored.last_job.max(u64::from(policy.first_job) - 1);
@@ -117,6 +125,7 @@ impl Tables {
                 std::iter::empty(),
                 now,
             ),
+            restore,
             effects: PendingEffects::default(),
             nodes,
             hosts,
@@ -183,6 +192,8 @@ impl Tables {
     /// Returns all that the batch did, and how to undo it.
     pub(super) fn finish_batch(&mut self) -> (Effects, TablesUndo) {
         let mut effects = self.effects.take();
+        let restore = self.restore.finish_batch(&effects.jobs);
+        effects.is_adopting = self.restore.is_adopting();
         let (changed, jobs) = self.jobs.finish_batch();
         effects.last_job = self.jobs.last_id();
         effects.jobs.extend(changed.jobs);
@@ -197,7 +208,7 @@ impl Tables {
         let (declared, current) = (self.old_declared.take(), &self.settings.declared);
         let was_reread = declared.as_ref().is_some_and(|old| !Arc::ptr_eq(old, current));
         effects.config = was_reread.then(|| current.clone());
-        (effects, TablesUndo { jobs, nodes, reservations, hosts, fair_share, declared })
+        (effects, TablesUndo { jobs, nodes, reservations, hosts, fair_share, restore, declared })
     }
 
     /// Allocations are not in any undo log, because they follow from the running jobs.
@@ -218,6 +229,7 @@ impl Tables {
         self.nodes.undo(undo.nodes);
         self.reservations.undo(undo.reservations, self.nodes.catalog());
         self.fair_share.undo(undo.fair_share);
+        self.restore.undo(undo.restore);
         self.effects.request_pass();
     }
 
@@ -256,6 +268,7 @@ impl Tables {
             jobs: &mut self.jobs,
             allocator: Allocator { nodes: &mut self.nodes, licenses: &mut self.licenses },
             fair_share: &mut self.fair_share,
+            restore: &self.restore,
             effects: &mut self.effects,
             now,
         }

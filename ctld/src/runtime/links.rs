@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use crane_model::api::{ApiError, ErrorCode, TraceKind, TraceRecord};
 use crane_model::node::{NodeName, NodeSettings};
 use crane_model::wire::{
-    Envelope, Frame, FrameKey, FromNode, StepAction, StepCommand, StoreEpoch, ToNode,
+    Envelope, Frame, FrameKey, FromNode, StepAction, StepCommand, StepSummary, StoreEpoch, ToNode,
 };
 use crane_trace::Span;
 use tokio::sync::mpsc::UnboundedSender;
@@ -45,6 +45,8 @@ struct Link {
     outgoing: Outgoing,
     envelope: Envelope,
     state: LinkState,
+    /// What the node has sent ahead of its inventory.
+    summaries: Vec<StepSummary>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -77,7 +79,8 @@ impl Link {
         Some(match frame.body {
             FromNode::Inventory { boot, steps, reports, enforcement } => {
                 self.state = LinkState::Reconciling;
-                let inventory = Inventory { boot, steps, reports, enforcement };
+                let summaries = std::mem::take(&mut self.summaries);
+                let inventory = Inventory { boot, steps, reports, enforcement, summaries };
                 NodeEventKind::Connected(self.connection, Box::new(inventory))
             }
             FromNode::Report(report) => NodeEventKind::Report(Box::new(report)),
@@ -120,17 +123,24 @@ impl Links {
         // The epoch and the connection make it unique for one store, and the identity across stores.
         let session = identity.wrapping_add(epoch << 32 | u64::from(connection.0));
         let envelope = Envelope::new(epoch, session);
-        let mut link = Link { connection, outgoing, envelope, state: LinkState::AwaitingInventory };
-        link.send(ToNode::Welcome { store: identity });
+        let (state, summaries) = (LinkState::AwaitingInventory, Vec::new());
+        let mut link = Link { connection, outgoing, envelope, state, summaries };
+        link.send(ToNode::Welcome { store: identity, is_restored: self.snapshot.is_restored });
         link.configure(&self.settings.borrow(), device_files);
         self.emit(&node, NodeEventKind::Disconnected);
         table.insert(node, link);
         connection
     }
 
-    pub fn receive(&self, node: &NodeName, connection: Connection, frame: Frame<FromNode>) {
+    pub fn receive(&self, node: &NodeName, connection: Connection, mut frame: Frame<FromNode>) {
         let mut table = self.table();
         let Some(link) = current(&mut table, node, connection) else { return };
+        if let (FromNode::Summaries { summaries }, LinkState::AwaitingInventory) =
+            (&mut frame.body, link.state)
+        {
+            link.summaries = std::mem::take(summaries);
+            return;
+        }
         let Some(event) = link.accept(frame) else {
             warn!(%node, "closing the connection of a node that sent an unexpected frame");
             return self.disconnect(&mut table, node);
@@ -259,7 +269,8 @@ mod tests {
     fn a_send_that_fails_has_no_key_and_not_the_last_frames() {
         let (outgoing, frames) = tokio::sync::mpsc::unbounded_channel();
         let (envelope, state) = (Envelope::new(1, 7), LinkState::Ready);
-        let mut link = Link { connection: Connection(0), outgoing, envelope, state };
+        let mut link =
+            Link { connection: Connection(0), outgoing, envelope, state, summaries: Vec::new() };
         let step = StepKey { job: JobId(1), run: 0, step: StepId::Batch };
         let end =
             || ToNode::Order(StepCommand { step, action: StepAction::End(EndReason::Cancelled) });

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use crane_model::node::{Enforcement, HookKey, NodeName};
 use crane_model::step::StepKey;
-use crane_model::wire::StepReport;
+use crane_model::wire::{StepReport, StepSummary};
 
 use crate::core::{Cluster, Now};
 
@@ -46,6 +46,8 @@ pub(super) struct Inventory {
     pub steps: Vec<StepKey>,
     pub reports: Vec<StepReport>,
     pub enforcement: Option<Enforcement>,
+    /// Empty unless the store has been restored.
+    pub summaries: Vec<StepSummary>,
 }
 
 /// An event says all that earlier ones with the same node and subject did.
@@ -65,8 +67,9 @@ impl NodeEvent {
         let (node, at) = (&self.node, self.at);
         match self.kind.clone() {
             NodeEventKind::Connected(_, inventory) => {
-                let Inventory { boot, steps, reports, enforcement } = *inventory;
+                let Inventory { boot, steps, reports, enforcement, summaries } = *inventory;
                 cluster.node_enforces(node, enforcement);
+                cluster.adopt_steps(node, &boot, &steps, &reports, summaries, at);
                 cluster.node_connected(node, boot, &steps, reports, at);
             }
             NodeEventKind::Disconnected => cluster.node_disconnected(node, now),

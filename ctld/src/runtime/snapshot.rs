@@ -9,10 +9,17 @@ use crane_model::api::{ApiError, ErrorCode};
 use crane_model::config::{AccessConfig, Config, NodeConfig};
 use crane_model::job::{Job, JobId, User};
 use crane_model::node::{HostIdentity, HostRole, JoinedHost, NodeName};
+use tokio::sync::watch;
 
-use crate::core::{Caller, Effects, ListedNodes};
+use crate::core::{Caller, Effects, ListedNodes, Snapshot};
 
-pub struct ClusterSnapshot(RwLock<State>);
+pub struct ClusterSnapshot {
+    state: RwLock<State>,
+    /// Some node had yet to report after a restore of the store when this controller started.
+    pub(super) is_restored: bool,
+    /// As [`Effects::is_adopting`].
+    is_adopting: watch::Sender<bool>,
+}
 
 struct State {
     hosts: Hosts,
@@ -59,7 +66,19 @@ impl ClusterSnapshot {
 
     /// Refuses the certificate of a host that has been removed.
     pub(crate) fn check_member(&self, host: &HostIdentity) -> Result<(), ApiError> {
-        self.state().hosts.check_member(host)
+        let hosts = &self.state().hosts;
+        // A host that is refused as removed ends its jobs.
+        if self.is_restored && !hosts.members.contains_key(&host.name) {
+            let why = format!("{} is not in the restored store, and must join again", host.name);
+            return Err(ApiError::new(ErrorCode::WrongState, why));
+        }
+        hosts.check_member(host)
+    }
+
+    /// Returns at once, except in the first seconds after a restore. Until the nodes have reported,
+    /// a job that is running may seem to be pending or not to exist.
+    pub(crate) async fn wait_for_adoption(&self) {
+        self.is_adopting.subscribe().wait_for(|is_adopting| !is_adopting).await.ok();
     }
 
     /// Accepts a host's claim that `user` is calling, as far as the host's role allows.
@@ -102,11 +121,11 @@ impl ClusterSnapshot {
     }
 
     fn state(&self) -> RwLockReadGuard<'_, State> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner)
+        self.state.read().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        change(&mut self.0.write().unwrap_or_else(PoisonError::into_inner))
+        change(&mut self.state.write().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
@@ -127,10 +146,13 @@ pub(super) struct SnapshotWriter {
 
 impl SnapshotWriter {
     /// The unfinished jobs are to be added with [`Self::update_job`].
-    pub(super) fn new(config: Arc<Config>, members: &[JoinedHost]) -> Self {
-        let members = members.iter().map(|it| (it.identity.name.clone(), it.clone())).collect();
+    pub(super) fn new(config: Arc<Config>, stored: &Snapshot) -> Self {
+        let members =
+            stored.hosts.iter().map(|it| (it.identity.name.clone(), it.clone())).collect();
         let state = State { hosts: Hosts::new(&config, &members), owners: HashMap::new() };
-        let snapshot = Arc::new(ClusterSnapshot(RwLock::new(state)));
+        let is_restored = stored.nodes.iter().any(|node| node.restore.is_some());
+        let (state, is_adopting) = (RwLock::new(state), watch::Sender::new(is_restored));
+        let snapshot = Arc::new(ClusterSnapshot { state, is_restored, is_adopting });
         Self { snapshot, config, listed: None, members, running: HashMap::new() }
     }
 
@@ -159,6 +181,8 @@ impl SnapshotWriter {
         if self.has_remote_hosts() {
             effects.jobs.iter().for_each(|job| self.update_job(job));
         }
+        let is_adopting = effects.is_adopting;
+        self.snapshot.is_adopting.send_if_modified(|it| std::mem::replace(it, is_adopting) != *it);
     }
 
     fn add_member(&mut self, JoinedHost { identity, hardware, .. }: &JoinedHost) {
@@ -177,9 +201,10 @@ impl SnapshotWriter {
         !self.config.access.controllers.is_empty()
     }
 
-    /// A run keeps its nodes until it ends, and its end is recorded before the next run.
+    /// A run keeps its nodes until it ends, and its end is recorded before the next run. A placeholder
+    /// does not count, since its owner is only what its node claims.
     pub(super) fn update_job(&mut self, job: &Job) {
-        if job.run().is_none() || job.outcome().is_some() {
+        if job.run().is_none() || job.outcome().is_some() || job.is_placeholder() {
             for node in self.running.remove(&job.id).unwrap_or_default() {
                 self.snapshot.change(|state| state.owners.get_mut(&node)?.remove(&job.id));
             }

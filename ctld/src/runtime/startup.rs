@@ -51,7 +51,7 @@ impl Parts {
         clock: Clock,
     ) -> Result<Self> {
         let (epoch, history, stored) = (store.epoch(), store.history(), store.snapshot()?);
-        let mut snapshot = SnapshotWriter::new(Arc::new(config.clone()), &stored.hosts);
+        let mut snapshot = SnapshotWriter::new(Arc::new(config.clone()), &stored);
         let mut job_count = 0_u64;
         let jobs = store.unfinished_jobs().inspect(|job| {
             job.iter().for_each(|job| snapshot.update_job(job.job()));

@@ -1,9 +1,12 @@
 //! Loads the live state: everything that a starting controller holds in memory.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
 
 use anyhow::{Context, Result};
+use crane_model::job::JobId;
+use crane_model::node::NodeRecord;
 use crane_protos::Message;
 use jiff::Timestamp;
 use tracing::warn;
@@ -63,6 +66,7 @@ pub(super) fn snapshot(connection: &mut Connection) -> Result<Snapshot> {
     let usage = connection.rows(USAGE, values![], |row| {
         Ok(read_usage(row).map_err(|why| damage::log(damage::describe(damage::USAGE, why))))
     })?;
+    let nodes: Vec<NodeRecord> = intact(connection, damage::NODE, NODES)?;
     Ok(Snapshot {
         last_job: counters(connection)?.last_job,
         steps: intact(connection, damage::STEP, steps)?,
@@ -71,8 +75,18 @@ pub(super) fn snapshot(connection: &mut Connection) -> Result<Snapshot> {
         reservations: intact(connection, damage::RESERVATION, RESERVATIONS)?,
         hosts: intact(connection, damage::HOST, HOSTS)?,
         join_tokens: intact(connection, damage::JOIN_TOKEN, JOIN_TOKENS)?,
-        nodes: intact(connection, damage::NODE, NODES)?,
+        finished_runs: finished_runs(connection, &nodes)?,
+        nodes,
     })
+}
+
+/// See [`Snapshot::finished_runs`]. This reads every job's row, but only after a restore.
+fn finished_runs(store: &mut Connection, nodes: &[NodeRecord]) -> Result<BTreeMap<JobId, u32>> {
+    let Some(mark) = nodes.iter().find_map(|node| node.restore) else { return Ok(BTreeMap::new()) };
+    let sql = "SELECT id, max(run) FROM jobs \
+               WHERE ended_at IS NOT NULL AND (run > 0 OR id > ?1) AND id <= ?2 GROUP BY id";
+    let read = |row: Row<'_>| Ok((JobId(row.get(0)?), row.get(1)?));
+    Ok(store.rows(sql, values![mark.last_job, mark.last_reserved], read)?.into_iter().collect())
 }
 
 fn intact<T: Message>(connection: &mut Connection, subject: &str, sql: &str) -> Result<Vec<T>> {

@@ -4,6 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Result;
 use crane_model::job::{Event, Job, JobId};
+use crane_model::node::NodeRecord;
 use crane_model::step::{Step, StepId, StepKey};
 use crane_protos::Message;
 use jiff::Timestamp;
@@ -63,10 +64,8 @@ fn records<'a>(
         ),
         None => ("DELETE FROM reservations WHERE name = ?1", values![name.as_str()]),
     });
-    let nodes = effects.nodes.iter().map(|node| {
-        let sql = "INSERT INTO nodes VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = ?2";
-        (sql, values![node.name.as_str(), node.to_bytes()])
-    });
+    let discarded = (effects.discarded_runs.iter())
+        .map(|(job, run)| ("DELETE FROM jobs WHERE id = ?1 AND run = ?2", values![job.0, *run]));
     let members = effects.hosts.iter().map(|(name, member)| match member {
         Some(member) => (
             "INSERT INTO members VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = ?2",
@@ -81,12 +80,13 @@ fn records<'a>(
     });
     (submissions.iter().flat_map(submission))
         .chain(effects.jobs.iter().map(|record| job(record)))
+        .chain(discarded)
         .chain(effects.steps.iter().map(|one| step(one)))
         .chain(effects.conditions.iter().map(conditions::write))
         .chain(effects.events.iter().map(event))
         .chain(effects.usage.iter().map(move |one| (usage_sql, usage(one))))
         .chain(reservations)
-        .chain(nodes)
+        .chain(effects.nodes.iter().map(node))
         .chain(members)
         .chain(invitations)
 }
@@ -102,16 +102,21 @@ fn submission(Submission { key, step, payload }: &Submission) -> impl Iterator<I
         .chain([("INSERT INTO submissions VALUES (?1, ?2)", values![&key.0[..], step.to_bytes()])])
 }
 
-fn job(job: &Job) -> Write {
+pub(super) fn job(job: &Job) -> Write {
     let sql = if job.outcome().is_some() { WRITE_JOB } else { WRITE_UNFINISHED_JOB };
     (sql, columns::job_row(job, job.to_bytes()))
 }
 
-fn step(step: &Step) -> Write {
+pub(super) fn step(step: &Step) -> Write {
     let StepKey { job, run, step: id } = step.key;
     let sql = "INSERT INTO steps VALUES (?1, ?2, ?3, ?4, ?5) \
                ON CONFLICT (job, run, step) DO UPDATE SET finished = ?4, record = ?5";
     (sql, values![job.0, run, step_number(id), step.outcome.is_some(), step.to_bytes()])
+}
+
+pub(super) fn node(node: &NodeRecord) -> Write {
+    let sql = "INSERT INTO nodes VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = ?2";
+    (sql, values![node.name.as_str(), node.to_bytes()])
 }
 
 fn event((job, event): &(JobId, Event)) -> Write {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use crane_model::job::{
     ArraySlice, ClockReading, Digest, EndReason, Exit, ExitInfo, Hold, Job, JobId, JobSpec,
-    JobState, MailTypes, Outcome, PayloadRef, Phase, RequeueDecision, Run, RunControl, TaskSet,
-    TimeLimit, User,
+    JobState, MailTypes, Outcome, PayloadRef, Phase, RequeueDecision, Run, RunControl, RunOrigin,
+    TaskSet, TimeLimit, User,
 };
 use crane_model::resources::ResourceUsage;
 use crane_model::text::HostList;
@@ -162,6 +162,7 @@ fn unknown_run(job: &Job) -> Run {
         prologs: HostList::default(),
         epilogs: HostList::default(),
         fault: String::new(),
+        origin: RunOrigin::Scheduled,
     }
 }
 

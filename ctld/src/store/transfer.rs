@@ -9,6 +9,7 @@ use crane_model::text::Printable;
 use crane_process::PidFile;
 use tempfile::{NamedTempFile, TempPath};
 
+use super::restore::{self, Restored};
 use super::sql::{Connection, Location};
 use super::values::{Value, values};
 use super::{migration, schema};
@@ -22,7 +23,7 @@ const ALREADY_USED: &str = "it has been used, and only an empty store is filled"
 const MARK_AS_BACKUP: &str = "UPDATE cluster SET identity = 0; PRAGMA journal_mode = DELETE";
 
 /// Writes a snapshot of the store to a new SQLite file, and returns how many jobs it has. The file has
-/// no identity, so that after a restore no node confuses its running steps with jobs that reuse their ids.
+/// no identity, so that no node mistakes it for the store that it was copied from.
 pub fn back_up(config: &Config, file: &Path) -> Result<u64> {
     ensure!(!file.exists(), "{} exists, and was left alone", Printable(file));
     let (source, file) = (Location::of(config), std::path::absolute(file)?);
@@ -66,28 +67,37 @@ pub(crate) fn check_not_moved(Config { paths, .. }: &Config) -> Result<()> {
     Ok(())
 }
 
-/// Fills the empty store from a SQLite file, and returns how many jobs it has. If the file is this
-/// controller's former store, it becomes a backup, since its jobs must not run from both.
+/// Fills the empty store from a SQLite file, and returns how many jobs it has.
 pub fn import(config: &Config, file: &Path) -> Result<u64> {
+    Ok(import_with(config, file, false)?.0)
+}
+
+/// As [`import`]. If the file is this controller's former store, it becomes a backup, since its jobs
+/// must not run from both. Any other file is restored, and with `hold` its pending jobs are held.
+pub fn import_with(config: &Config, file: &Path, hold: bool) -> Result<(u64, Option<Restored>)> {
     let _stopped =
         PidFile::claim(&config.paths.controller_pid()).context("stop cranectld first")?;
     let target = Location::of(config);
     let fill = || {
         // SQLite's own error would not say why the file cannot be opened.
-        std::fs::metadata(file)?;
+        let age = std::fs::metadata(file)?.modified()?.elapsed().unwrap_or_default();
+        let own = config.paths.store();
+        let is_own = own.canonicalize().ok() == Some(file.canonicalize()?);
+        ensure!(!(is_own && hold), "it is not a backup, so there is no need to hold its jobs");
         let temp_file = temp_file_beside(&config.paths.controller_pid())?;
         drop(duplicate(&Location::File(file.to_owned()), &temp_file)?);
         let mut source = migration::open(&Location::File(temp_file.to_path_buf()))?;
+        let prepare = || restore::prepare(&mut source, config, age, hold);
+        let restored = (!is_own).then(prepare).transpose()?;
         // The target is opened last, so that a bad file leaves no empty store behind.
         let mut store = open_unused(&target)?;
         migration::migrate(&mut store, |_| Ok(()))?;
         copy(&mut source, &mut store, schema::SQLITE.len())?;
-        let own = config.paths.store();
-        if own.canonicalize().ok() == Some(file.canonicalize()?) {
+        if is_own {
             Location::File(own.clone()).connect()?.script(MARK_AS_BACKUP)?;
             std::fs::rename(own, config.paths.former_store())?;
         }
-        count_jobs(&mut store)
+        anyhow::Ok((count_jobs(&mut store)?, restored))
     };
     fill().with_context(|| format!("cannot import {} into {target}", Printable(file)))
 }

@@ -9,6 +9,7 @@ mod long_dependencies;
 mod long_queue;
 mod node_faults;
 mod pending_reasons;
+mod restoring;
 mod scheduling_properties;
 mod undo;
 mod workloads;

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use crane_ctld::testing::core::Effects;
+use crane_ctld::testing::core::Snapshot;
 use crane_ctld::testing::store::{self, Batch, Connection, Location, Store, Submission, Writer};
 use crane_model::api::{JobQuery, StepSelection};
 use crane_model::config::Config;
 use crane_model::job::Job;
+use crane_model::node::NodeRecord;
 use crane_protos::Message;
 use crane_test_postgres::Postgres;
 use rusqlite::types::Value;
@@ -135,9 +137,19 @@ pub(crate) fn unfinished_records(store: &Writer) -> BTreeSet<Vec<u8>> {
 
 /// The live state and the first page of the queue, in a form that can be compared.
 pub(crate) fn contents(store: &mut Writer) -> String {
-    let mut snapshot = store.snapshot().unwrap();
+    let mut snapshot = snapshot_before_restore(store);
     snapshot.usage.sort_by_key(|usage| format!("{usage:?}"));
     let query = JobQuery { steps: StepSelection::All, events: true, ..JobQuery::default() };
     let page = store.history().page(&query, None).unwrap();
     format!("{} {snapshot:?} {:?} {:?}", store.last_batch(), unfinished_records(store), page.jobs)
+}
+
+/// The store's snapshot, less what a restore has added to it.
+pub(crate) fn snapshot_before_restore(store: &mut Writer) -> Snapshot {
+    let mut snapshot = store.snapshot().unwrap();
+    for mark in snapshot.nodes.iter_mut().filter_map(|node| node.restore.take()) {
+        snapshot.last_job = mark.last_job;
+    }
+    snapshot.nodes.retain(|node| *node != NodeRecord::new(node.name.clone()));
+    Snapshot { finished_runs: Default::default(), ..snapshot }
 }

@@ -6,7 +6,7 @@ use crane_ctld::{back_up, create_store, import};
 use crane_model::api::JobQuery;
 use crane_model::job::{EndReason, Job, JobId};
 
-use crate::fixture::{Fixture, contents, fill, list};
+use crate::fixture::{Fixture, contents, fill, list, snapshot_before_restore};
 use crate::records::{DAY, HOUR, at, ended, payload, pending, started};
 
 on_both![
@@ -66,7 +66,10 @@ fn assert_has_old_jobs(store: &mut Writer) {
     let day = JobQuery { users: vec![7], since: Some(at(DAY)), until: Some(at(2 * DAY)), ..all };
     let expected = old_jobs().filter(|job| (24..=48).contains(&job.id.0));
     assert_eq!(list(store, &day), expected.collect::<Vec<_>>());
-    assert_eq!((store.snapshot().unwrap().last_job, store.unfinished_jobs().count()), (200, 1));
+    assert_eq!(
+        (snapshot_before_restore(store).last_job, store.unfinished_jobs().count()),
+        (200, 1)
+    );
 }
 
 fn the_jobs_of_each_earlier_format_are_indexed(kind: &Fixture) {

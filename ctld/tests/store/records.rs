@@ -71,6 +71,7 @@ pub(crate) fn started(job: Job) -> Job {
         used: None,
         prologs: HostList::default(),
         epilogs: HostList::default(),
+        origin: crane_model::job::RunOrigin::Scheduled,
         fault: String::new(),
     };
     Job { phase: Phase::Running(Box::new(run)), ..job }

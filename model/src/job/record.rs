@@ -80,6 +80,18 @@ pub struct Run {
     pub epilogs: HostList,
     /// What went wrong, if the controller ended the run because a node failed.
     pub fault: String,
+    pub origin: RunOrigin,
+}
+
+/// How the controller knows of a run, from the most certain to the least. Only a scheduled run is
+/// requeued automatically.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RunOrigin {
+    Scheduled,
+    /// From a backup. No node has confirmed it, so it may have finished since.
+    Restored,
+    /// From its nodes alone, because it began after the backup from which the store was restored.
+    Placeholder,
 }
 
 /// Whether the job is requeued when this run ends. A decision can be replaced only by a later
@@ -123,6 +135,10 @@ impl Job {
     /// The current run, if the job still holds its nodes.
     pub fn running_mut(&mut self) -> Option<&mut Run> {
         if let Phase::Running(run) = &mut self.phase { Some(run) } else { None }
+    }
+
+    pub fn is_placeholder(&self) -> bool {
+        self.run().is_some_and(|run| run.origin == RunOrigin::Placeholder)
     }
 
     pub fn outcome(&self) -> Option<&Outcome> {

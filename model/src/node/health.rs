@@ -13,6 +13,25 @@ pub struct NodeRecord {
     pub outage: Option<DownReason>,
     /// Epilogs that the node must still run, for jobs that ended while it was unreachable.
     pub owed_epilogs: Vec<HookRequest>,
+    /// Set from a restore of the store until the node next connects.
+    pub restore: Option<RestoreMark>,
+}
+
+impl NodeRecord {
+    pub fn new(name: NodeName) -> Self {
+        Self { name, last_boot: None, outage: None, owed_epilogs: Vec::new(), restore: None }
+    }
+}
+
+/// Marks a node that may be running jobs of which a restored store knows nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RestoreMark {
+    /// The highest job id in the backup.
+    pub last_job: u64,
+    /// The highest id that is left unused, in case it was given out after the backup.
+    pub last_reserved: u64,
+    /// No job starts until the node has connected or timed out.
+    pub is_awaited: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -2,7 +2,7 @@
 
 use crate::node::{Enforcement, HookKey, HookRequest, NodeName, NodeSettings};
 use crate::step::StepKey;
-use crate::wire::{StepCommand, StepReport};
+use crate::wire::{StepCommand, StepReport, StepSummary};
 
 /// From the controller to craned.
 #[derive(Clone, Debug, PartialEq)]
@@ -10,6 +10,9 @@ pub enum ToNode {
     /// The answer to `Register`, with the store's identity.
     Welcome {
         store: u64,
+        /// The store was restored from a backup. The node keeps its steps although the identity is
+        /// new, and sends their `Summaries`.
+        is_restored: bool,
     },
     Order(StepCommand),
     /// Follows each `Welcome`, and each change of the configuration.
@@ -31,6 +34,10 @@ pub enum FromNode {
         steps: Vec<StepKey>,
         reports: Vec<StepReport>,
         enforcement: Option<Enforcement>,
+    },
+    /// Precedes the inventory for a restored store.
+    Summaries {
+        summaries: Vec<StepSummary>,
     },
     Report(StepReport),
     Heartbeat,

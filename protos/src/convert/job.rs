@@ -5,7 +5,7 @@ use crane_model::job::{
     ArraySlice, ArraySpec, ClockReading, Condition, ConditionKind, ConditionState, Dependency,
     EarlyEnd, EndReason, Ending, Event, EventKind, Exit, ExitInfo, Hold, Job, JobRef, JobSpec,
     JobState, Outcome, Payload, PayloadRef, Phase, RequeueDecision, RequeuePolicy, Run, RunControl,
-    TaskSet, User,
+    RunOrigin, TaskSet, User,
 };
 use crane_model::node::{Capabilities, Enforcement, EnforcementGap};
 use crane_model::resources::{
@@ -89,8 +89,9 @@ map_struct!(Step = pb::Step: key, role, spec, payload, started_at, origin, parts
 map_enum!(Hold = pb::Hold: User, Admin, RequeueLimit, LaunchFailure);
 map_struct!(ClockReading = pb::ClockReading: elapsed, at);
 map_struct!(Ending = pb::Ending: cause, revision);
+map_enum!(RunOrigin = pb::RunOrigin: Scheduled, Restored, Placeholder);
 map_struct!(Run = pb::Run: started_at, shares, clock, ever_suspended, warnings, next_step, ending,
-    verdict, partition, sequel, full_limit, used, prologs, epilogs, fault);
+    verdict, partition, sequel, full_limit, used, prologs, epilogs, fault, origin);
 map_oneof!(Phase = pb::Phase in phase: Pending { hold }, Running(_), Ended { outcome, run });
 map_struct!(Job = pb::Job: id, restarts, owner, submitted_at, spec, payload, terms, phase,
     queued_at, array, mailed);

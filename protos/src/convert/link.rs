@@ -4,7 +4,8 @@ use crane_model::job::KillTimeouts;
 use crane_model::resources::CgroupLimits;
 use crane_model::wire::{
     Envelope, Frame, FromCrun, FromNode, StepAction, StepCommand, StepLaunch, StepReport,
-    StepStatus, StepTiming, StoreEpoch, SupervisorCommand, TaskJobInfo, ToCrun, ToNode,
+    StepStatus, StepSummary, StepTiming, StoreEpoch, SupervisorCommand, TaskJobInfo, ToCrun,
+    ToNode,
 };
 
 use crate::pb;
@@ -13,10 +14,11 @@ use crate::wire::{map_oneof, map_struct};
 map_struct!(Envelope = pb::Envelope: version, epoch, session, sequence);
 map_struct!(Frame<ToNode> = pb::ToNodeFrame: envelope, body);
 map_struct!(Frame<FromNode> = pb::FromNodeFrame: envelope, body);
-map_oneof!(ToNode = pb::ToNode in to_node: Welcome { store }, Order(_), Settings(_), RunHook(_),
+map_oneof!(ToNode = pb::ToNode in to_node: Welcome { store, is_restored }, Order(_), Settings(_), RunHook(_),
     ForgetHook(_));
 map_oneof!(FromNode = pb::FromNode in from_node: Register(_),
-    Inventory { boot, steps, reports, enforcement }, Report(_), Heartbeat(),
+    Inventory { boot, steps, reports, enforcement }, Summaries { summaries },
+    Report(_), Heartbeat(),
     HookEnded { key, failure }, HealthChecked { failure }, Enforces(_));
 map_struct!(StepCommand = pb::Order: step, action);
 map_oneof!(StepAction = pb::Action in action: Launch(_), Revise { terms, anchor },
@@ -30,6 +32,7 @@ map_struct!(CgroupLimits = pb::Fence, or default: node_cpus, job_cpus, step_cpus
 map_struct!(StepLaunch = pb::StepToD: node, role, user, job, signals, own_signals, own_limit, terms,
     patience, elapsed, layout, cpus_per_task, program, payload, spent_signals, full_limit, gres,
     fence);
+map_struct!(StepSummary = pb::StepSummary: step, role, user, terms, job, allocation, nodes);
 map_struct!(StepTiming = pb::Timing: terms, elapsed, end_began, origin, warnings, deliveries,
     liftoff);
 map_struct!(StepReport = pb::StepReport: step, progress, timing, age);

@@ -32,37 +32,37 @@ impl Controller for Rpcs {
     type LinkStream = ReplyStream<pb::ToNodeFrame>;
 
     async fn submit_job(&self, request: Request<pb::JobSubmission>) -> Reply<pb::Accepted> {
-        let (identity, request) = decode(request)?;
+        let (identity, request) = self.receive(request).await?;
         encode(self.0.submit_job(&identity, request).await)
     }
 
     async fn submit_step(&self, request: Request<pb::StepSubmission>) -> Reply<pb::Accepted> {
-        let (identity, request) = decode(request)?;
+        let (identity, request) = self.receive(request).await?;
         encode(self.0.submit_step(&identity, request).await)
     }
 
     async fn select_jobs(&self, request: Request<pb::JobRef>) -> Reply<pb::Selection> {
-        let (identity, request) = decode(request)?;
+        let (identity, request) = self.receive(request).await?;
         encode(self.0.select_jobs(&identity, request).await)
     }
 
     async fn change_job(&self, request: Request<pb::ChangeRequest>) -> Reply<pb::Changed> {
-        let (identity, request) = decode(request)?;
+        let (identity, request) = self.receive(request).await?;
         encode(self.0.change_job(&identity, request).await)
     }
 
     async fn change_jobs(&self, request: Request<pb::BulkChange>) -> Reply<pb::BulkChanged> {
-        let (identity, request) = decode(request)?;
+        let (identity, request) = self.receive(request).await?;
         encode(self.0.change_jobs(&identity, request).await)
     }
 
     async fn amend_job(&self, request: Request<pb::Amendment>) -> Reply<pb::Done> {
-        let (identity, request) = decode(request)?;
+        let (identity, request) = self.receive(request).await?;
         encode(self.0.amend_job(&identity, request).await)
     }
 
     async fn list_jobs(&self, request: Request<pb::JobQuery>) -> Reply<Self::ListJobsStream> {
-        let (identity, request) = decode(request)?;
+        let (identity, request) = self.receive(request).await?;
         encode_stream(self.0.list_jobs::<JobInfo>(&identity, request).await)
     }
 
@@ -70,33 +70,33 @@ impl Controller for Rpcs {
         &self,
         request: Request<pb::JobQuery>,
     ) -> Reply<Self::WatchJobInfoStream> {
-        let (identity, request) = decode(request)?;
+        let (identity, request) = self.receive(request).await?;
         encode_stream(self.0.watch_job::<JobInfo>(&identity, request).await)
     }
 
     async fn query_trace(&self, request: Request<pb::TraceRequest>) -> Reply<pb::TraceInfo> {
-        let (identity, request) = decode(request)?;
+        let (identity, request) = self.receive(request).await?;
         encode(self.0.trace_job(&identity, request).await.map(TraceInfo::from))
     }
 
     async fn query_jobs(&self, request: Request<pb::JobQuery>) -> Reply<Self::QueryJobsStream> {
-        let (identity, mut request) = decode(request)?;
+        let (identity, mut request) = self.receive(request).await?;
         include_later_states(&mut request);
         encode_stream(self.0.list_jobs::<JobReport>(&identity, request).await)
     }
 
     async fn watch_job(&self, request: Request<pb::JobQuery>) -> Reply<Self::WatchJobStream> {
-        let (identity, request) = decode(request)?;
+        let (identity, request) = self.receive(request).await?;
         encode_stream(self.0.watch_job::<JobReport>(&identity, request).await)
     }
 
     async fn trace_job(&self, request: Request<pb::TraceRequest>) -> Reply<pb::Trace> {
-        let (identity, request) = decode(request)?;
+        let (identity, request) = self.receive(request).await?;
         encode(self.0.trace_job(&identity, request).await)
     }
 
     async fn query_waits(&self, request: Request<pb::Selection>) -> Reply<pb::Waits> {
-        let (identity, request) = decode(request)?;
+        let (identity, request) = self.receive(request).await?;
         encode(self.0.query_waits(&identity, request).await)
     }
 
@@ -105,12 +105,12 @@ impl Controller for Rpcs {
     }
 
     async fn reserve(&self, request: Request<pb::ReservationRequest>) -> Reply<pb::Reservation> {
-        let (identity, request) = decode(request)?;
+        let (identity, request) = self.receive(request).await?;
         encode(self.0.reserve(&identity, request).await)
     }
 
     async fn update_nodes(&self, request: Request<pb::NodeUpdate>) -> Reply<pb::NodesUpdated> {
-        let (identity, request) = decode(request)?;
+        let (identity, request) = self.receive(request).await?;
         encode(self.0.update_nodes(&identity, request).await)
     }
 
@@ -119,7 +119,7 @@ impl Controller for Rpcs {
     }
 
     async fn invite(&self, request: Request<pb::InviteRequest>) -> Reply<pb::Invited> {
-        let (identity, request) = decode(request)?;
+        let (identity, request) = self.receive(request).await?;
         encode(self.0.invite(&identity, request).await)
     }
 
@@ -128,12 +128,12 @@ impl Controller for Rpcs {
     }
 
     async fn remove_hosts(&self, request: Request<pb::Removal>) -> Reply<pb::Done> {
-        let (identity, request) = decode(request)?;
+        let (identity, request) = self.receive(request).await?;
         encode(self.0.remove_hosts(&identity, request).await)
     }
 
     async fn renew(&self, request: Request<pb::CertifyRequest>) -> Reply<pb::HostCertificate> {
-        let (identity, request) = decode(request)?;
+        let (identity, request) = self.receive(request).await?;
         encode(self.0.renew(&identity, request).await)
     }
 
@@ -141,7 +141,7 @@ impl Controller for Rpcs {
         &self,
         request: Request<pb::CertifyRequest>,
     ) -> Reply<pb::CrunCertificate> {
-        let (identity, request) = decode(request)?;
+        let (identity, request) = self.receive(request).await?;
         encode(self.0.certify_crun(&identity, request).await)
     }
 
@@ -176,8 +176,16 @@ impl Joining for Rpcs {
     }
 }
 
-fn decode<T: Message>(request: Request<T::Form>) -> Result<(Identity, T), Status> {
-    Ok((identity(request.extensions())?, T::from_form(request.into_inner())?))
+impl Rpcs {
+    /// Decodes a request, and waits until the controller is ready to answer it.
+    async fn receive<T: Message>(
+        &self,
+        request: Request<T::Form>,
+    ) -> Result<(Identity, T), Status> {
+        let identity = identity(request.extensions())?;
+        self.0.ready().await;
+        Ok((identity, T::from_form(request.into_inner())?))
+    }
 }
 
 fn encode<T: Message>(reply: Result<T, ApiError>) -> Reply<T::Form> {

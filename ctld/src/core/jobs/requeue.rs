@@ -3,9 +3,11 @@
 use crane_model::api::{ApiError, ErrorCode};
 use crane_model::config::Config;
 use crane_model::job::{
-    EndReason, ExitInfo, Hold, Job, JobState, MailTypes, Phase, RequeueDecision, RunControl,
+    EndReason, ExitInfo, Hold, Job, JobState, MailTypes, Phase, RequeueDecision, Run, RunControl,
+    RunOrigin,
 };
 
+use super::placeholder;
 use crate::core::capacity::Capacity;
 use crate::core::partitions::PartitionTable;
 
@@ -22,13 +24,13 @@ impl<'a> Requeue<'a> {
 
     /// The job's next run, if the current one is to be followed by another when it ends like this.
     pub(crate) fn after(self, job: &Job, end: &ExitInfo) -> Option<Job> {
-        let decision = job.run()?.sequel;
+        let Run { sequel: decision, origin, .. } = *job.run()?;
         let is_wanted = match decision {
             RequeueDecision::Cancelled => false,
             RequeueDecision::Requeue | RequeueDecision::RequeueHeld => true,
             RequeueDecision::RequeueIfPreempted if end.cause == EndReason::Preempted => true,
             RequeueDecision::Undecided | RequeueDecision::RequeueIfPreempted => {
-                job.spec.requeue.is_triggered_by(end)
+                origin == RunOrigin::Scheduled && job.spec.requeue.is_triggered_by(end)
             }
         };
         let hold = (decision == RequeueDecision::RequeueHeld).then_some(match end.cause {
@@ -75,6 +77,9 @@ impl<'a> Requeue<'a> {
 pub(crate) fn check_requeueable(job: &Job) -> Result<(), ApiError> {
     let why = match job.spec.is_batch() {
         _ if job.spec.may_requeue() => return Ok(()),
+        _ if job.is_placeholder() && job.payload == placeholder::NO_PAYLOAD => {
+            "it was submitted after the backup from which the store was restored"
+        }
         true => "it was submitted with --no-requeue",
         false => "it is not a batch job",
     };

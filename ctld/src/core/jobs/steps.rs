@@ -5,7 +5,8 @@ use std::time::Duration;
 use crane_model::api::Accepted;
 use crane_model::config::Config;
 use crane_model::job::{
-    ClockReading, EventKind, Job, JobState, PayloadRef, Phase, RequeueDecision, Run, TimeLimit,
+    ClockReading, EventKind, Job, JobState, PayloadRef, Phase, RequeueDecision, Run, RunOrigin,
+    TimeLimit,
 };
 use crane_model::resources::NodeAllocation;
 use crane_model::step::{Step, StepId, StepOnNode, StepProgress, StepRole, StepSpec};
@@ -62,6 +63,7 @@ impl ActiveJob {
             epilogs,
             fault: String::new(),
             full_limit,
+            origin: RunOrigin::Scheduled,
         }));
         self.latest_end = latest_end;
         if full_limit.is_some() {

@@ -27,7 +27,7 @@ pub(crate) struct NodeStatus {
 impl NodeStatus {
     pub(super) fn new(name: NodeName) -> Self {
         Self {
-            record: NodeRecord { name, last_boot: None, outage: None, owed_epilogs: Vec::new() },
+            record: NodeRecord::new(name),
             boot: None,
             enforcement: None,
             capabilities: Capabilities::ALL,

@@ -1,0 +1,92 @@
+//! Prepares a backup to become a cluster's store again, although the cluster has moved on since.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use crane_model::config::Config;
+use crane_model::job::{Job, JobId, JobState};
+use crane_model::node::{NodeRecord, RestoreMark};
+use crane_protos::Message;
+
+use super::sql::Connection;
+use super::values::values;
+use super::{live, rows};
+use crate::core::{mark_restored_job, mark_restored_step};
+
+/// Job ids resume this far after the backup's last, and [`GAP_PER_SECOND`] further for each second of
+/// the backup's age. So a second restore of one backup also skips the ids that followed the first.
+const MIN_GAP: u64 = 1_000_000;
+const GAP_PER_SECOND: u64 = 10;
+
+/// How many job records are rewritten at a time.
+const CHUNK_SIZE: usize = 1024;
+
+/// What a restore has left for the controller.
+pub struct Restored {
+    /// The pending jobs and arrays, some of which may have run since the backup.
+    pub pending: u64,
+    pub next_job: JobId,
+}
+
+/// `store` is a copy of the backup, in the current format.
+pub(super) fn prepare(
+    store: &mut Connection,
+    config: &Config,
+    age: Duration,
+    hold: bool,
+) -> Result<Restored> {
+    store.writing(|store| {
+        let stored = live::snapshot(store)?;
+        let last_job = stored.last_job.max(u64::from(config.policy.first_job) - 1);
+        let last_reserved = last_job + MIN_GAP + GAP_PER_SECOND * age.as_secs();
+        // The store takes a new identity at its first use, which fences off the one that it replaces.
+        store.script("UPDATE cluster SET identity = 0")?;
+        store.execute("UPDATE counters SET last_job = ?1", values![last_reserved])?;
+
+        let joined = stored.hosts.iter().filter_map(|host| host.hardware.as_ref());
+        let mut records: BTreeMap<_, _> =
+            stored.nodes.into_iter().map(|record| (record.name.clone(), record)).collect();
+        // If the backup was made during another restore, that one's later jobs are unknown too.
+        let earlier = records.values().filter_map(|record| record.restore);
+        let last_job = earlier.map(|mark| mark.last_job).fold(stored.last_job, u64::min);
+        let restore = Some(RestoreMark { last_job, last_reserved, is_awaited: true });
+        records.values_mut().for_each(|record| record.restore = None);
+        for node in config.with_joined(joined).nodes {
+            let new = || NodeRecord::new(node.name.clone());
+            records.entry(node.name.clone()).or_insert_with(new).restore = restore;
+        }
+        store.execute_all(records.values().map(rows::node))?;
+
+        store.execute_all(stored.steps.into_iter().map(|mut step| {
+            mark_restored_step(&mut step);
+            rows::step(&step)
+        }))?;
+        rewrite_jobs(store, hold)?;
+
+        let sql = "SELECT count(*) FROM jobs WHERE ended_at IS NULL AND state = ?1";
+        let pending = store.first(sql, values![JobState::Pending.code()])?.unwrap_or_default();
+        Ok(Restored { pending, next_job: JobId(last_reserved + 1) })
+    })
+}
+
+/// Marks the running jobs as restored and, with `hold`, holds the pending ones.
+fn rewrite_jobs(store: &mut Connection, hold: bool) -> Result<()> {
+    let sql = format!(
+        "SELECT id, record FROM jobs WHERE ended_at IS NULL AND id > ?1 AND state <> ?2 \
+         ORDER BY id LIMIT {CHUNK_SIZE}"
+    );
+    let (skipped, mut after) = (if hold { "" } else { JobState::Pending.code() }, 0_u64);
+    loop {
+        let chunk = store
+            .rows(&sql, values![after, skipped], |row| Ok((row.get(0)?, row.get::<Vec<u8>>(1)?)))?;
+        let Some((last, _)) = chunk.last() else { return Ok(()) };
+        after = *last;
+        // A damaged record is left for the controller, which names it.
+        let jobs = chunk.iter().filter_map(|(_, record)| Job::from_bytes(record).ok());
+        store.execute_all(jobs.map(|mut job| {
+            mark_restored_job(&mut job, hold);
+            rows::job(&job)
+        }))?;
+    }
+}

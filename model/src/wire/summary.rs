@@ -1,0 +1,42 @@
+//! What a node remembers of each launch, for a controller whose store has been restored from a backup.
+
+use crate::job::{RunControl, User};
+use crate::node::NodeName;
+use crate::resources::NodeAllocation;
+use crate::step::{StepKey, StepRole};
+use crate::text::HostList;
+use crate::wire::{StepLaunch, TaskJobInfo};
+
+/// Enough of a launch to show its job and hold its resources. It has no script and no secret.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StepSummary {
+    pub step: StepKey,
+    pub role: StepRole,
+    pub user: User,
+    pub terms: RunControl,
+    /// On the job's first node, the primary step has all of the job's `shares`. Any other summary has
+    /// only this node's.
+    pub job: TaskJobInfo,
+    /// The step's part on this node.
+    pub allocation: NodeAllocation,
+    /// The step's nodes, in order.
+    pub nodes: HostList,
+}
+
+impl StepSummary {
+    /// `None` if the launch has no part for `node`.
+    pub fn new(step: StepKey, launch: &StepLaunch, node: &NodeName) -> Option<Self> {
+        let index = launch.layout.iter().position(|part| part.node == *node)?;
+        let mut job = TaskJobInfo { array: None, ..launch.job.clone() };
+        job.shares.retain(|part| (launch.role.is_primary() && index == 0) || part.node == *node);
+        Some(Self {
+            step,
+            role: launch.role,
+            user: launch.user,
+            terms: launch.terms,
+            job,
+            allocation: launch.layout[index].clone(),
+            nodes: launch.layout.iter().map(|part| part.node.clone()).collect(),
+        })
+    }
+}
