@@ -1,7 +1,7 @@
 //! The `Database` URL, and servers that are silent, locked, read-only or impatient.
 
 use std::io::Write;
-use std::net::{SocketAddr, TcpListener};
+use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::process::{Child, Stdio};
 
 use nix::sys::signal::{Signal, kill};
@@ -12,10 +12,12 @@ use crate::harness::{Cluster, Postgres, assert_has, free_address, wait_until};
 
 const DONE: &str = "COMPLETED 0:0";
 
-/// Restarts the server on TCP, with these further settings.
-fn listen(database: &mut Postgres, settings: &[&str]) -> SocketAddr {
-    // The port stays the usual one, since it also names the Unix socket.
-    let address = SocketAddr::new(free_address().ip(), 5432);
+/// Restarts the server on TCP, with these further settings. The port stays the usual one, since it
+/// also names the Unix socket, so each test gives a `number` from 1 to 3 for an address of its own.
+fn listen(database: &mut Postgres, number: u8, settings: &[&str]) -> SocketAddr {
+    let IpAddr::V4(own) = free_address().ip() else { unreachable!() };
+    let [loopback, a, b, c] = own.octets();
+    let address = SocketAddr::from(([loopback, a.wrapping_add(64 * number), b, c], 5432));
     let listen = format!("listen_addresses={}", address.ip());
     database.start_again(&[&[listen.as_str()], settings].concat());
     address
@@ -27,7 +29,10 @@ fn cluster_on(url: &str) -> Cluster {
 
 /// Checks the store through another URL, and returns the error if that fails.
 fn try_url(cluster: &Cluster, url: &str) -> Result<(), String> {
-    cluster.write("other.yaml", format!("CraneBaseDir: other\nDatabase: '{url}'\n"));
+    cluster.write(
+        "other.yaml",
+        format!("CraneBaseDir: other\nNodes: {{name: n1}}\nDatabase: '{url}'\n"),
+    );
     let ran = cluster.attempt("crane store check -C other.yaml");
     assert!(!ran.err.contains("cret"), "{ran:?}");
     if ran.code == 0 { Ok(()) } else { Err(ran.err) }
@@ -37,7 +42,7 @@ fn try_url(cluster: &Cluster, url: &str) -> Result<(), String> {
 #[ignore = "needs PostgreSQL"]
 fn a_host_that_accepts_and_never_answers_is_passed_over_once() {
     let (mut database, silent) = (Postgres::start(), TcpListener::bind(free_address()).unwrap());
-    let servers = format!("{},{}", silent.local_addr().unwrap(), listen(&mut database, &[]));
+    let servers = format!("{},{}", silent.local_addr().unwrap(), listen(&mut database, 1, &[]));
     let cluster =
         cluster_on(&format!("postgresql://crane:se%3Acret@{servers}/crane?connect_timeout=2"));
     assert_eq!(cluster.submit("", "true").result(), DONE);
@@ -151,7 +156,7 @@ fn target_session_attrs_chooses_among_a_primary_and_a_replica() {
 #[ignore = "needs PostgreSQL"]
 fn the_password_may_be_in_a_private_file() {
     let mut database = Postgres::start();
-    let address = listen(&mut database, &[]);
+    let address = listen(&mut database, 2, &[]);
     let cluster = cluster_on(&database.url());
     let url = format!("postgresql://crane@{address}/crane");
     cluster.write(
@@ -193,7 +198,7 @@ fn each_sslmode_makes_its_checks_and_a_client_certificate_logs_in() {
         ];
         let [a, b, c, d] =
             files.map(|(setting, file)| format!("{setting}={}", cluster.path(file).display()));
-        listen(database, &["ssl=on", &a, &b, &c, &d]).ip()
+        listen(database, 3, &["ssl=on", &a, &b, &c, &d]).ip()
     };
     let ip = serve(&mut database, "db");
     let url = |host: &str, parameters: &str| {

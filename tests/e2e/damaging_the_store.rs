@@ -202,6 +202,24 @@ fn damage_in_any_other_table_stops_nothing(site: &Site) {
 }
 
 #[test]
+fn a_backup_with_damaged_records_can_be_restored() {
+    let Site { cluster, .. } = &Site::start(None);
+    let [lost, intact] = [(); 2].map(|()| cluster.submit("--hold", "true"));
+    let running = cluster.submit("", "echo >began; await go");
+    cluster.wait_for_file("began");
+    cluster.run("crane store backup backup.db");
+    let backup = rusqlite::Connection::open(cluster.path("backup.db")).unwrap();
+    let damage = "UPDATE jobs SET record = x'ff' WHERE id = 1; UPDATE nodes SET record = x'ff';
+        UPDATE steps SET record = x'ff'; UPDATE events SET record = x'ff'; DELETE FROM counters";
+    backup.execute_batch(damage).unwrap();
+    cluster.kill("cranectld");
+    cluster.run("rm $DIR/state/crane.db*; crane store import backup.db");
+    cluster.up();
+    cluster.run(format!("ccontrol release {intact}; echo >go"));
+    assert_eq!([lost.result(), intact.result(), running.result()], ["FAILED 1:0", DONE, DONE]);
+}
+
+#[test]
 fn a_damaged_trace_record_costs_only_itself() {
     let cluster = Cluster::start();
     cluster.run("crun true; crun true; crane trace 2");

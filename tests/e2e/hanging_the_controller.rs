@@ -55,6 +55,9 @@ fn behind_the_relay_of_a_joined_host() {
     let hosts = Hosts::on_loopback();
     let login = hosts.join_login("login");
     hosts.join_node("n1");
+    hosts
+        .on("head")
+        .run("sed -i 's/^AdminHosts.*/AdminHosts: [login]/' $CONFIG; ccontrol reconfigure");
     assert_commands_notice(&hosts.on("head"), &login);
 }
 

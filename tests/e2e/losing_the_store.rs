@@ -55,7 +55,11 @@ fn with_the_whole_directory_gone_a_job_that_still_runs_is_enough() {
     cluster.wait_for_file("began");
     cluster.kill("cranectld");
     cluster.run("mv $DIR saved; mkdir $DIR; cp saved/config.yaml $DIR");
-    assert_refused(&cluster, "$CRANE cranectld", &["it is missing", "still runs one of its jobs"]);
+    assert_refused(
+        &cluster,
+        "timeout 20 $CRANE cranectld",
+        &["it is missing", "still runs one of its jobs"],
+    );
     cluster.run("rm -r $DIR; mv saved $DIR; echo >go");
     cluster.up();
     assert_eq!(job.result(), DONE);

@@ -134,10 +134,10 @@ fn a_changed_timeout_reaches_a_node_that_is_already_missing() {
 #[test]
 fn a_caller_who_may_not_reconfigure_learns_nothing_of_the_file() {
     let hosts = Hosts::on_loopback();
-    let (head, login) = (hosts.on("head"), hosts.join_login("login"));
+    let (head, node) = (hosts.on("head"), hosts.join_node("n1"));
     head.run("echo 'NodeTimeout: hidden' >>$CONFIG");
     assert_says(&head.refuse("ccontrol reconfigure"), &["hidden"]);
-    let said = login.refuse("ccontrol reconfigure");
+    let said = node.refuse("ccontrol reconfigure");
     assert!(said.contains("only an admin may reconfigure") && !said.contains("hidden"), "{said}");
 }
 

@@ -26,6 +26,6 @@ fn the_controller_warns_and_uses_no_write_ahead_log_for_as_long_as_the_store_is_
     cluster.kill("cranectld");
     cluster.up();
     assert_eq!(held.result(), DONE);
-    assert_eq!(cluster.run("sacct -Xn -s COMPLETED | wc -l"), "21");
+    assert_eq!(cluster.run("sacct -Xn | grep -c COMPLETED"), "21");
     assert_has(&files(), "crane.db-wal");
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use crane_model::config::Config;
-use crane_model::job::{Condition, Digest, Event, JobId, PayloadRef};
+use crane_model::job::{Condition, Digest, Event, JobId, PayloadRef, RunOrigin};
 use crane_model::node::{JoinTokenRecord, JoinedHost, NodeRecord};
 use crane_model::resources::Reservation;
 use crane_model::step::{Step, StepKey};
@@ -28,7 +28,15 @@ pub fn check(config: &Config, backup: Option<&Path>) -> Result<Vec<String>> {
             // SQLite would delete the WAL beside an empty file.
             ensure!(std::fs::metadata(file)?.len() > 0, "it is empty");
         }
-        location.connect_to_read()?.reading(check_all)
+        let mut checker = Checker::default();
+        match location.connect_to_read()?.reading(|store| checker.all(store)) {
+            // Whatever had yet to be checked would count all that cannot be read as missing.
+            Err(error) if is_corruption(&error) => {
+                checker.damage.push(format!("the rest of the store cannot be read ({error})"))
+            }
+            result => result?,
+        }
+        Ok(checker.damage)
     };
     read().with_context(|| format!("cannot check {location}"))
 }
@@ -47,60 +55,43 @@ type Part = fn(&mut Checker, &mut Connection) -> Result<()>;
 
 /// In an order in which each part has what it needs from the earlier ones, and each with the first
 /// SQLite format that it can read.
-const PARTS: [(&str, usize, Part); 14] = [
-    ("pages", 1, Checker::pages),
-    ("identity", 1, Checker::identity),
-    ("scripts", 1, Checker::payloads),
-    ("jobs", 1, Checker::jobs),
-    ("steps", 1, Checker::steps),
-    ("events", 1, Checker::events),
-    ("conditions", 4, |it, store| {
-        it.records::<Condition>(store, damage::CONDITION, conditions::ALL)
-    }),
-    ("counters", 4, Checker::counters),
-    ("past use", 3, Checker::usage),
-    ("reservations", 1, |it, store| {
-        it.records::<Reservation>(store, damage::RESERVATION, live::RESERVATIONS)
-    }),
-    ("nodes", 2, |it, store| it.records::<NodeRecord>(store, damage::NODE, live::NODES)),
-    ("hosts", 2, |it, store| it.records::<JoinedHost>(store, damage::HOST, live::HOSTS)),
-    ("join tokens", 2, |it, store| {
-        it.records::<JoinTokenRecord>(store, damage::JOIN_TOKEN, live::JOIN_TOKENS)
-    }),
-    ("requests' keys", 1, |it, store| {
+const PARTS: [(usize, Part); 14] = [
+    (1, Checker::pages),
+    (1, Checker::identity),
+    (1, Checker::payloads),
+    (1, Checker::jobs),
+    (1, Checker::steps),
+    (1, Checker::events),
+    (4, |it, store| it.records::<Condition>(store, damage::CONDITION, conditions::ALL)),
+    (4, Checker::counters),
+    (3, Checker::usage),
+    (1, |it, store| it.records::<Reservation>(store, damage::RESERVATION, live::RESERVATIONS)),
+    (2, |it, store| it.records::<NodeRecord>(store, damage::NODE, live::NODES)),
+    (2, |it, store| it.records::<JoinedHost>(store, damage::HOST, live::HOSTS)),
+    (2, |it, store| it.records::<JoinTokenRecord>(store, damage::JOIN_TOKEN, live::JOIN_TOKENS)),
+    (1, |it, store| {
         it.records::<StepKey>(store, "a request's key", "SELECT record FROM submissions")
     }),
 ];
 
-fn check_all(store: &mut Connection) -> Result<Vec<String>> {
-    let format = migration::format(store)?;
-    ensure!(format > 0, "it is empty");
-    let format = store.pick(format, schema::sqlite_equivalent(format));
-    let mut checker = Checker::default();
-    for (name, _, part) in PARTS.iter().filter(|(_, first_format, _)| *first_format <= format) {
-        match part(&mut checker, store) {
-            // The parts that follow would take all that could not be read for missing.
-            Err(error) if is_corruption(&error) => {
-                checker.damage.push(format!("the {name} cannot be read ({error})"));
-                break;
-            }
-            result => result?,
-        }
-    }
-    Ok(checker.damage)
-}
-
 impl Checker {
+    fn all(&mut self, store: &mut Connection) -> Result<()> {
+        let format = migration::format(store)?;
+        ensure!(format > 0, "it is empty");
+        let format = store.pick(format, schema::sqlite_equivalent(format));
+        let mut parts = PARTS.iter().filter(|(first_format, _)| *first_format <= format);
+        parts.try_for_each(|(_, part)| part(self, store))
+    }
+
     /// PostgreSQL's own tool for this, `pg_amcheck`, needs more rights than Crane has.
     fn pages(&mut self, store: &mut Connection) -> Result<()> {
-        if let Connection::Sqlite(_) = store {
-            let lines =
-                store.rows("PRAGMA integrity_check", values![], |row| row.get::<String>(0))?;
-            let faults = lines.iter().flat_map(|text| text.lines()).filter(|line| *line != "ok");
-            let faults = faults.filter(|line| !line.starts_with("***"));
+        let Connection::Sqlite(_) = store else { return Ok(()) };
+        store.each("PRAGMA integrity_check", values![], |row| {
+            let text: String = row.get(0)?;
+            let faults = text.lines().filter(|line| *line != "ok" && !line.starts_with("***"));
             self.damage.extend(faults.map(|line| format!("the file is damaged ({line})")));
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     fn identity(&mut self, store: &mut Connection) -> Result<()> {
@@ -127,10 +118,13 @@ impl Checker {
             match key.decode(&row, 3) {
                 Err(why) => self.damage.push(key.describe(&why)),
                 Ok(job) => {
-                    if is_first_run_seen {
+                    let is_placeholder =
+                        job.run().is_some_and(|run| run.origin == RunOrigin::Placeholder);
+                    if is_first_run_seen && !is_placeholder {
                         self.payload_of(format!("job {}", job.id), job.payload);
                     }
-                    if job.outcome().is_none() && job.run().is_some_and(|run| run.verdict.is_none())
+                    if job.outcome().is_none()
+                        && job.run().is_some_and(|run| run.verdict.is_none() && !is_placeholder)
                     {
                         self.awaited_steps.insert(job.id, job.step_key(job.primary_step()));
                     }
@@ -140,8 +134,8 @@ impl Checker {
         })
     }
 
-    fn payload_of(&mut self, owner: String, PayloadRef { script, environment }: PayloadRef) {
-        for (part, digest) in [("script", script), ("environment", environment)] {
+    fn payload_of(&mut self, owner: String, payload: PayloadRef) {
+        for (part, digest) in [("script", payload.script), ("environment", payload.environment)] {
             let is_intact = self.payloads.get(&digest);
             if is_intact != Some(&true) {
                 let damage = DamagedPayload { part, is_missing: is_intact.is_none() };
@@ -160,7 +154,11 @@ impl Checker {
                 Ok(step) if self.awaited_steps.get(&step.key.job) == Some(&step.key) => {
                     self.awaited_steps.remove(&step.key.job);
                 }
-                Ok(step) if !step.role.is_primary() && step.outcome.is_none() => {
+                Ok(step)
+                    if !step.role.is_primary()
+                        && step.outcome.is_none()
+                        && step.parts.iter().all(|part| part.boot.is_none()) =>
+                {
                     self.payload_of(format!("step {}", step.key), step.payload)
                 }
                 Ok(_) => {}

@@ -27,6 +27,11 @@ pub(super) const WRITE_UNFINISHED_JOB: &str = "
     INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
     ON CONFLICT (id, run) DO UPDATE SET account = ?8, qos = ?9, partition = ?10, state = ?11, record = ?12";
 
+/// As [`WRITE_JOB`], for the stand-in of a job that has been given up. The damaged record is kept.
+pub(super) const END_DAMAGED_JOB: &str = "
+    INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
+    ON CONFLICT (id, run) DO UPDATE SET ended_at = ?5, lifetime_hours = ?6, state = ?11";
+
 /// The parameters of [`WRITE_JOB`]. `record` is the encoded job.
 pub(super) fn job_row(job: &Job, record: Vec<u8>) -> Vec<Value> {
     let submitted_at = job.submitted_at.as_microsecond();

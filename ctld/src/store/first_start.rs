@@ -3,15 +3,19 @@
 //! A new store gives out the old ids again, and nodes end the jobs of any other store. So only a
 //! cluster that has never had a store begins by itself. After a loss, an admin must choose.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use crane_model::config::{Config, Paths};
+use crane_model::job::environment_entries;
 use crane_model::text::Printable;
+use crane_process::Process;
+use nix::unistd::{Pid, geteuid};
 use tracing::warn;
 
 use super::sql::Location;
@@ -29,8 +33,11 @@ pub fn create_first_store(config: &Config) -> Result<()> {
 
 /// Whether the SQLite store is still to be made. Fails if it has been lost.
 pub(crate) fn is_first_on_sqlite(config: &Config) -> Result<bool> {
-    transfer::check_not_moved(config)?;
     let paths = &config.paths;
+    ensure!(
+        paths.store().exists() || !paths.former_store().exists(),
+        "it has moved to PostgreSQL (set Database, or import a backup)"
+    );
     let state = match fs::metadata(paths.store()) {
         Err(error) if error.kind() == ErrorKind::NotFound => "missing",
         Err(error) => return Err(error.into()),
@@ -92,20 +99,25 @@ fn sign_of_earlier_store(paths: &Paths) -> Option<String> {
     ];
     let of_nodes = entries(&paths.spools()).map(|spool| spool.join(Paths::STORE_EPOCH_FILE));
     let file = own.into_iter().chain(of_nodes).find(|file| file.exists());
-    file.map(|file| format!("{} exists", Printable(file))).or_else(|| {
-        let process =
-            entries(Path::new("/proc")).find(|process| supervises_here(process, paths))?;
-        Some(format!("process {} still runs one of its jobs", process.file_name()?.display()))
-    })
+    file.map(|file| format!("{} exists", Printable(file)))
+        .or_else(|| Some(format!("process {} still runs one of its jobs", job_process(paths)?.pid)))
 }
 
-/// Only this user's processes count, so that no other user can keep a new cluster from starting.
-fn supervises_here(process: &Path, paths: &Paths) -> bool {
-    let (read, spools) = (|name| fs::read(process.join(name)).unwrap_or_default(), paths.spools());
-    let is_spool = |word| Path::new(std::ffi::OsStr::from_bytes(word)).parent() == Some(&spools);
-    fs::metadata(process).is_ok_and(|it| it.uid() == nix::unistd::geteuid().as_raw())
-        && read("comm") == b"csupervisor\n"
-        && read("cmdline").split(|byte| *byte == 0).any(is_spool)
+/// A process whose environment names a file in this cluster's spools. It must be under a supervisor
+/// of this user's, so that no other user can keep a new cluster from starting.
+fn job_process(paths: &Paths) -> Option<Process> {
+    let (spools, own_uid) = (paths.spools(), geteuid().as_raw());
+    let own =
+        entries(Path::new("/proc")).filter(|it| it.metadata().is_ok_and(|it| it.uid() == own_uid));
+    let supervisors = own
+        .filter_map(|it| Process::find(Pid::from_raw(it.file_name()?.to_str()?.parse().ok()?)))
+        .filter(|process| process.name().is_some_and(|name| name == b"csupervisor"));
+    supervisors.flat_map(|supervisor| Process::descendants(supervisor.pid)).find(|process| {
+        let environment = fs::read(format!("/proc/{}/environ", process.pid)).unwrap_or_default();
+        environment_entries(OsStr::from_bytes(&environment)).any(|(name, value)| {
+            name == "CRANE_JOB_STATUS" && Path::new(value).starts_with(&spools)
+        })
+    })
 }
 
 fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -37,6 +37,9 @@ pub(super) fn prepare(
     hold: bool,
 ) -> Result<Restored> {
     store.writing(|store| {
+        if !live::has_sound_counters(store)? {
+            live::rebuild_counters(store)?;
+        }
         let stored = live::snapshot(store)?;
         let last_job = stored.last_job.max(u64::from(config.policy.first_job) - 1);
         let last_reserved = last_job + MIN_GAP + GAP_PER_SECOND * age.as_secs();
@@ -83,7 +86,9 @@ fn rewrite_jobs(store: &mut Connection, hold: bool) -> Result<()> {
         let Some((last, _)) = chunk.last() else { return Ok(()) };
         after = *last;
         // A damaged record is left for the controller, which names it.
-        let jobs = chunk.iter().filter_map(|(_, record)| Job::from_bytes(record).ok());
+        let jobs = chunk
+            .iter()
+            .filter_map(|(id, record)| Job::from_bytes(record).ok().filter(|job| job.id.0 == *id));
         store.execute_all(jobs.map(|mut job| {
             mark_restored_job(&mut job, hold);
             rows::job(&job)

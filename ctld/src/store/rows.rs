@@ -2,17 +2,18 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use crane_model::job::{Event, Job, JobId};
 use crane_model::node::NodeRecord;
 use crane_model::step::{Step, StepId, StepKey};
 use crane_protos::Message;
 use jiff::Timestamp;
 
-use super::columns::{self, WRITE_JOB, WRITE_UNFINISHED_JOB};
+use super::columns::{self, END_DAMAGED_JOB, WRITE_JOB, WRITE_UNFINISHED_JOB};
 use super::conditions;
 use super::interface::{Batch, Digested, Submission};
 use super::sql::Connection;
+use super::stand_in;
 use super::values::{Row, Value, values};
 use crate::core::{Association, Usage};
 
@@ -95,7 +96,9 @@ fn submission(Submission { key, step, payload }: &Submission) -> impl Iterator<I
     let parts = payload.iter().flat_map(|Digested { digests, payload }| {
         [(digests.script, &payload.script), (digests.environment, &payload.environment)]
     });
-    let sql = "INSERT INTO payloads VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+    // A stored copy that differs is damaged, and would fail the new job too.
+    let sql = "INSERT INTO payloads VALUES (?1, ?2) \
+               ON CONFLICT (digest) DO UPDATE SET contents = ?2 WHERE payloads.contents <> ?2";
     let payloads =
         parts.map(move |(digest, bytes)| (sql, values![&digest.0[..], bytes.as_bytes()]));
     payloads
@@ -103,7 +106,11 @@ fn submission(Submission { key, step, payload }: &Submission) -> impl Iterator<I
 }
 
 pub(super) fn job(job: &Job) -> Write {
-    let sql = if job.outcome().is_some() { WRITE_JOB } else { WRITE_UNFINISHED_JOB };
+    let sql = match job.outcome() {
+        Some(_) if stand_in::damage_of(job).is_some() => END_DAMAGED_JOB,
+        Some(_) => WRITE_JOB,
+        None => WRITE_UNFINISHED_JOB,
+    };
     (sql, columns::job_row(job, job.to_bytes()))
 }
 
@@ -136,11 +143,9 @@ pub(super) fn read_usage(row: Row<'_>) -> Result<Usage> {
         NO_USER => Association::Account(String::from_utf8(row.get(1)?)?),
         uid => Association::User(uid.try_into()?),
     };
-    Ok(Usage {
-        association,
-        cpu_seconds: row.get(2)?,
-        at: Timestamp::from_microsecond(row.get(3)?)?,
-    })
+    let cpu_seconds: f64 = row.get(2)?;
+    ensure!(cpu_seconds.is_finite(), "its amount is not a number");
+    Ok(Usage { association, cpu_seconds, at: Timestamp::from_microsecond(row.get(3)?)? })
 }
 
 /// A step's number in the `steps` table. No job has both a batch step and an extern step.

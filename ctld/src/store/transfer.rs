@@ -58,15 +58,6 @@ pub(super) fn check_no_sqlite_store(paths: &Paths) -> Result<()> {
     Ok(())
 }
 
-/// Refuses to start a new SQLite store after the cluster has moved to PostgreSQL.
-pub(crate) fn check_not_moved(Config { paths, .. }: &Config) -> Result<()> {
-    ensure!(
-        paths.store().exists() || !paths.former_store().exists(),
-        "it has moved to PostgreSQL (set Database, or import a backup)"
-    );
-    Ok(())
-}
-
 /// Fills the empty store from a SQLite file, and returns how many jobs it has.
 pub fn import(config: &Config, file: &Path) -> Result<u64> {
     Ok(import_with(config, file, false)?.0)

@@ -23,9 +23,10 @@ use super::url::{TlsMode, TlsOptions};
 
 /// The files are read for each connection, so a renewed certificate needs no restart.
 pub(super) fn connector(options: &TlsOptions) -> Result<MakeRustlsConnect> {
-    let builder = ClientConfig::builder();
-    let provider = builder.crypto_provider().clone();
-    let builder = builder
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with only cc")]
+    let provider = Arc::new(crypto::ring::default_provider());
+    let builder = ClientConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(Verifier::new(options, &provider)?));
     let mut config = match client_certificate(options, &provider)? {
