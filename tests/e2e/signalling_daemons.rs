@@ -4,7 +4,7 @@ use crane_process::{Process, STRAY_SIGNALS};
 use nix::sys::signal::Signal;
 
 use crate::checks::{UNTIL_GO, wait_for_rows, wait_for_text};
-use crate::harness::{Cluster, Hosts, free_address, wait_until};
+use crate::harness::{Cluster, Hosts, Postgres, free_address, wait_until};
 
 const CONTROLLER_LOG: &str = "../cluster/log/cranectld.log";
 
@@ -23,6 +23,24 @@ fn sighup_reconfigures_the_controller_and_a_broken_file_changes_nothing() {
     assert_eq!(cluster.run("crun printenv CRANE_JOB_PARTITION"), "fresh");
     assert_eq!(cluster.pid("cranectld"), pid);
     cluster.run("sed -i s/nodez/nodes/ \"$CRANE_CONF\"");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn on_sighup_a_standby_checks_its_file_and_it_takes_over_with_the_new_one() {
+    let (database, cluster) = (Postgres::start(), Cluster::start());
+    cluster.kill("cranectld");
+    cluster.run(format!("echo 'Database: {}' >>$CRANE_CONF; crane store import", database.url()));
+    cluster.up();
+    cluster.run("cp $CRANE_CONF standby.yaml");
+    let standby = cluster.spawn_named("standby", "crane cranectld --config standby.yaml");
+    wait_for_text(&cluster, "standby.err", "standing by");
+    cluster.run("echo 'Partitions: [{name: fresh, nodes: n1}]' >>standby.yaml");
+    STRAY_SIGNALS.into_iter().for_each(|signal| standby.signal(signal));
+    wait_for_text(&cluster, "standby.err", "will be used at takeover");
+    cluster.kill("cranectld");
+    wait_for_text(&cluster, "standby.err", "SIGHUP: reconfigured");
+    wait_for_rows(&cluster, "CRANE_CONF=standby.yaml sinfo -h -o %R", &["fresh"]);
 }
 
 #[test]

@@ -19,6 +19,11 @@ const ADOPTION_TIMEOUT: Duration = Duration::from_secs(2);
 impl World {
     pub(crate) fn start_craned(&mut self, node: usize) {
         let capabilities = self.choose_capabilities(node);
+        if self.fault_chance(20) {
+            self.count("damaged records of a node's store", self.nodes[node].name.clone());
+            let host = &mut self.nodes[node];
+            (host.store_epoch, host.newest_controller) = (StoreEpoch::default(), 0);
+        }
         let host = &mut self.nodes[node];
         if self.bug == Some(Bug::CranedForgetsItsSpool) {
             host.spool.clear();
