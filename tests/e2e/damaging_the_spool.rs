@@ -53,6 +53,10 @@ fn a_file_that_appears_under_a_running_craned_blocks_no_launch() {
     }
     assert_says(&cluster.read(LOG), &["spool/n1/shared/cgroup: it is corrupt"]);
     assert_eq!(cluster.run("cat \"$DIR\"/spool/n1/2.0.batch.stray-*"), "garbage");
+
+    damage(&cluster, "shared", "mkfifo $f");
+    cluster.run("cbatch --wait --wrap true");
+    wait_for_text(&cluster, LOG, "spool/n1/shared is not a directory");
 }
 
 #[test]

@@ -24,10 +24,14 @@ const REPLACEMENTS: [&str; 4] =
 /// A job that has run `commands` in its step's directory.
 fn meddle<'a>(cluster: &'a Cluster, commands: &str) -> Job<'a> {
     let script = format!(
-        "{{ set -e; (cd ${{CRANE_JOB_STATUS%/*}}; {commands}); \
+        "{{ set -e; echo >began$CRANE_JOB_ID; await go$CRANE_JOB_ID; (cd ${{CRANE_JOB_STATUS%/*}}; {commands}); \
          echo $CRANE_JOB_STATUS >ready$CRANE_JOB_ID; exec sleep 600; }}"
     );
     let job = cluster.submit(LONG_LIMIT, &script);
+    cluster.wait_for_file(&format!("began{job}"));
+    // Once it has confirmed this, the supervisor has finished writing the files of the launch.
+    job.update("TimeLimit=90m");
+    cluster.write(&format!("go{job}"), "\n");
     cluster.wait_for_file(&format!("ready{job}"));
     job
 }

@@ -1,6 +1,7 @@
 //! Reads the spool's files, any of which may be corrupt or not a file at all. Errors name the file.
 
 use std::fmt::Display;
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
@@ -31,6 +32,16 @@ pub(super) fn read<T>(
 /// Logs an error of [`read`].
 pub(super) fn log(error: &impl Display) {
     warn!("ignoring a file in the spool: {error}");
+}
+
+/// Creates the directory unless it is there, in place of anything else that has its name.
+pub(super) fn make_directory(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Ok(found) if found.is_dir() => return Ok(()),
+        Ok(_) => set_aside(path, "is not a directory")?,
+        Err(_) => {}
+    }
+    fs::create_dir(path).map_err(at(path))
 }
 
 /// Renames what is in the way, and keeps it for an admin to look at.

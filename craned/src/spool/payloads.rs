@@ -14,6 +14,7 @@ use crane_model::wire::{SharedChunk, SharedFile, StepLaunch};
 use crane_process::create_new_file;
 use crane_protos::StepDir;
 
+use super::damage::make_directory;
 use super::layout::SHARED;
 
 pub(crate) struct SharedPayloads {
@@ -61,7 +62,7 @@ impl SharedPayloads {
 
     fn create(&mut self, SharedFile { owner, .. }: SharedFile) -> io::Result<(Original, File)> {
         self.made += 1;
-        fs::create_dir(&self.directory).ok();
+        make_directory(&self.directory)?;
         let original = Original(self.directory.join(format!("payload.{}", self.made)));
         let file = create_new_file(&original.0, if owner.is_some() { 0o500 } else { 0o400 })?;
         fchown(&file, owner, None)?;

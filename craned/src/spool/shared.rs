@@ -37,7 +37,7 @@ impl SharedFiles {
             return Ok(());
         }
         let written = write(file).and_then(|()| read_regular_file(file)).map_err(at(file))?;
-        fs::create_dir(&self.directory).ok();
+        damage::make_directory(&self.directory).inspect_err(damage::log).ok();
         free_name(&original).and_then(|()| fs::hard_link(file, &original)).ok();
         contents.insert(original, written);
         Ok(())
