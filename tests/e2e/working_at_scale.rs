@@ -71,6 +71,20 @@ fn a_long_dependency_shows_what_is_left_and_keeps_it_through_a_crash() {
     job.wait_for_state("COMPLETED");
 }
 
+#[test]
+fn jobs_that_a_pass_skips_keep_their_reasons_and_start_once_they_can() {
+    let cluster = Cluster::with(
+        "--cpus 4 --set BackfillDepth=5 --set 'Licenses=[{name: seat, quantity: 1}]'",
+    );
+    let holder = cluster.submit("-L seat", "sleep 600");
+    cluster.run("for memory in $(seq 50); do cbatch -L seat --mem=$memory --wrap 'echo $CRANE_JOB_ID >>order'; done");
+    assert_eq!(cluster.run("crun echo passed"), "passed");
+    assert_eq!(cluster.run("squeue -h -t PD -o %r | uniq -c | xargs"), "50 Licenses");
+    cluster.run(format!("ccancel {holder}"));
+    cluster.job(51).wait_for_state("COMPLETED");
+    assert_eq!(cluster.read("order"), String::from_iter((2..=51).map(|id| format!("{id}\n"))));
+}
+
 async fn connect(cluster: &Cluster) -> ApiClient {
     ApiClient::connect(&cluster.dir().join("run/cranectld.sock")).await.unwrap()
 }

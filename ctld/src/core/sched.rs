@@ -1,6 +1,6 @@
 //! The scheduler: which pending jobs start, where, and why the others wait.
 //!
-//! [`pass`] decides what starts now. [`estimates`] predicts later starts, [`reasons`] names why a job
+//! [`pass`] decides what starts now, with [`planner`]. [`estimates`] predicts later starts, [`reasons`] names why a job
 //! waits, and [`explain`] adds the detail for `crane why`. All four use the same parts: the queue's
 //! order from [`priority`], the policy checks in [`rules`], node selection from [`select`], and the
 //! plan in [`backfill`].
@@ -13,12 +13,14 @@ mod idle_nodes;
 mod no_room;
 mod pass;
 mod pass_result;
+mod planner;
 mod preemption;
 mod priority;
 mod reasons;
 mod rules;
 pub(crate) mod select;
 
-pub(crate) use self::pass::{ALWAYS_TRIED, Scheduler};
+pub(crate) use self::pass::ALWAYS_TRIED;
 pub(crate) use self::pass_result::{Decision, PassOutput, PassResult};
+pub(crate) use self::planner::Scheduler;
 pub use self::reasons::QueueSnapshot;
