@@ -14,6 +14,13 @@ FirstJobId: 1
 # The time from a job's SIGTERM to its SIGKILL. The default is 30s.
 KillWait: 30s
 
+# A node where a step still has processes this long after SIGKILL is drained, and the job's other nodes
+# are freed. 0 is never. The default is 60s.
+UnkillableStepTimeout: 60s
+
+# How many processes and threads a job may have on each node. The default is no limit.
+# MaxProcesses: 4096
+
 # How long after its limit a job gets SIGTERM. Warnings still count back from the limit itself.
 # Anything but 0, the default, needs a unit: 30s, 5m.
 OverTimeLimit: 0

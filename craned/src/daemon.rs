@@ -75,7 +75,7 @@ pub(crate) async fn serve(
     let node = Arc::new(Node::new(node, spool, events));
     let supervisors = Arc::new(Supervisors::new(node.clone(), cgroups, fork_server));
     let commands = steps.iter().map(|step| (*step, supervisors.adopt(*step))).collect();
-    let hooks = Hooks::new(node.clone(), enforcement);
+    let hooks = Hooks::new(node.clone(), supervisors.clone(), enforcement);
     let mut daemon = Daemon { hooks, spans, reconciler, node, supervisors, commands, controller };
 
     let collect_statuses = async {

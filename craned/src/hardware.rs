@@ -5,20 +5,29 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use crane_model::config::NodeConfig;
-use crane_model::node::{NodeName, is_plain_name};
+use crane_model::node::{Hardware, NodeName, is_plain_name};
 use crane_model::resources::{Device, DeviceSet, GPU, Memory, Resources};
 
 /// This machine, as a node of that name. The CPUs are those that this process may use.
 pub fn detect(name: NodeName) -> anyhow::Result<NodeConfig> {
+    let Hardware { resources, gpus, .. } = inspect(&[])?;
+    Ok(NodeConfig { name, resources, features: Vec::new(), tmp_disk: Memory(0), devices: gpus })
+}
+
+/// `device_files` are those in the node's configuration.
+pub(crate) fn inspect(device_files: &[PathBuf]) -> anyhow::Result<Hardware> {
     let cpus = std::thread::available_parallelism().context("cannot count the CPUs")?.get() as u32;
-    let memory = nix::sys::sysinfo::sysinfo().context("cannot measure the memory")?.ram_total();
-    Ok(NodeConfig {
-        name,
-        resources: Resources { cpus, memory: Memory(memory >> 20) },
-        features: Vec::new(),
-        tmp_disk: Memory(0),
-        devices: gpus(Path::new("/")),
-    })
+    let resources = Resources { cpus, memory: memory().context("cannot measure the memory")? };
+    let (present_files, missing_files) =
+        device_files.iter().cloned().partition(|file| file.exists());
+    Ok(Hardware { resources, gpus: gpus(Path::new("/")), present_files, missing_files })
+}
+
+/// Unlike `sysinfo`, this file may have a container's own size.
+fn memory() -> anyhow::Result<Memory> {
+    let text = fs::read_to_string("/proc/meminfo")?;
+    let total = value(&text, "MemTotal:").context("/proc/meminfo has no MemTotal")?;
+    Ok(Memory(total.trim_end_matches(" kB").parse::<u64>()? >> 10))
 }
 
 /// Cards that NVIDIA's driver lists, but that [`detect`] skips because their device files are missing.

@@ -14,11 +14,14 @@ use crane_model::wire::FromNode;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use self::devices::DeviceWatch;
 use self::runner::Runner;
 use crate::node::Node;
+use crate::steps::supervisors::Supervisors;
 
 pub(crate) struct Hooks {
     runner: Arc<Runner>,
+    supervisors: Arc<Supervisors>,
     settings: NodeSettings,
     enforcement: Enforcement,
     /// The heartbeat and the checks. Dropping the set stops them.
@@ -30,9 +33,14 @@ pub(crate) struct Hooks {
 }
 
 impl Hooks {
-    pub(crate) fn new(node: Arc<Node>, enforcement: Enforcement) -> Self {
+    pub(crate) fn new(
+        node: Arc<Node>,
+        supervisors: Arc<Supervisors>,
+        enforcement: Enforcement,
+    ) -> Self {
         Self {
             runner: Arc::new(Runner::new(node)),
+            supervisors,
             settings: NodeSettings::default(),
             enforcement,
             periodic: JoinSet::new(),
@@ -47,9 +55,17 @@ impl Hooks {
             self.periodic.spawn(health::send_heartbeats(self.runner.node.clone(), interval));
         }
         let (check, interval) = (settings.health_check.clone(), settings.health_check_interval);
-        self.periodic.spawn(health::check_periodically(self.runner.clone(), check, interval));
-        let (node, files) = (self.runner.node.clone(), settings.device_files.clone());
-        self.periodic.spawn(devices::check_periodically(node, self.enforcement.clone(), files));
+        let (runner, supervisors) = (self.runner.clone(), self.supervisors.clone());
+        let mut devices =
+            DeviceWatch::new(runner.node.clone(), self.enforcement.clone(), &settings.device_files);
+        self.periodic.spawn(async move {
+            // The first health check lets the node take work, so the hardware must be known by then.
+            if let Err(error) = devices.check().await {
+                runner.node.fail_health_check(format!("cannot inspect the hardware: {error:#}"));
+            }
+            let health = health::check_periodically(runner, supervisors, check, interval);
+            tokio::join!(devices.check_periodically(interval), health);
+        });
         self.settings = settings;
     }
 
@@ -86,7 +102,15 @@ impl Hooks {
             if let Some(mut prolog) = prolog {
                 prolog.wait_for(Option::is_some).await.ok();
             }
-            let failure = runner.run(hook.as_ref(), key.kind.name(), Some(job)).await.err();
+            let failure = loop {
+                match runner.run(hook.as_ref(), key.kind.name(), Some(job.clone())).await {
+                    // A job can go elsewhere in place of its prolog, but its epilog must run here.
+                    Err(failure) if failure.lacked_resources && key.kind == HookKind::Epilog => {
+                        tokio::time::sleep(health::RETRY).await;
+                    }
+                    outcome => break outcome.err().map(|failure| failure.how),
+                }
+            };
             let report = FromNode::HookEnded { key, failure };
             if result.send(Some(report.clone())).is_ok() {
                 runner.node.tell_controller(report);

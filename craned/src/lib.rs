@@ -19,6 +19,7 @@ mod steps;
 #[cfg(feature = "testing")]
 #[doc(hidden)]
 pub mod testing;
+mod thread;
 
 use anyhow::Context;
 pub use crane_cgroup::{CgroupOptions as CgroupChoices, CgroupParent as CgroupHome};

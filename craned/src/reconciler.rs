@@ -6,11 +6,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crane_model::job::EndReason;
+use crane_model::job::{EndReason, ExitInfo};
 use crane_model::node::{
     Capabilities, Enforcement, HookKey, HookRequest, NodeName, NodeSettings, one_line,
 };
-use crane_model::step::StepKey;
+use crane_model::step::{StepKey, StepProgress};
 use crane_model::wire::{
     Base36, Envelope, Frame, FrameKey, FromNode, PROTOCOL_VERSION, StepAction, StepCommand,
     StepReport, StepStatus, StepSummary, StoreEpoch, SupervisorCommand, ToNode,
@@ -25,7 +25,7 @@ pub enum Event {
     RemovedFromCluster,
     Status(StepKey, StepStatus),
     /// Nothing of the step has run, and nothing will, for this reason.
-    NeverStarted(StepKey, EndReason, String),
+    NeverStarted(StepKey, ExitInfo),
     /// The summaries in the spool, for the next inventory. They precede a restored store's welcome.
     Summaries(Vec<StepSummary>),
     /// A message that is sent if the controller is connected, and is otherwise dropped.
@@ -73,6 +73,9 @@ pub struct Reconciler {
     inherited: BTreeSet<StepKey>,
     summaries: Vec<StepSummary>,
     link: Link,
+    /// Settings that came before the inventory was sent. They start the first health check, whose
+    /// result the controller waits for, and which could not be sent until then.
+    deferred_settings: Option<Box<NodeSettings>>,
     /// For commands to supervisors. A launch keeps the controller's envelope.
     relayed: Envelope,
     effects: Vec<Effect>,
@@ -100,6 +103,7 @@ impl Reconciler {
             inherited: in_spool.iter().copied().collect(),
             summaries: Vec::new(),
             link: Link::Down,
+            deferred_settings: None,
             relayed,
             effects: Vec::new(),
         }
@@ -114,6 +118,7 @@ impl Reconciler {
         match event {
             Event::Connected => {
                 self.link = Link::Registered;
+                self.deferred_settings = None;
                 let register = FromNode::Register(self.node.clone());
                 self.effects.push(Effect::Send(
                     Envelope::new(self.store_epoch.epoch, 0).next_frame(register),
@@ -130,8 +135,9 @@ impl Reconciler {
                 self.end_all(None, now);
             }
             Event::Status(step, status) => self.update_status(step, status, now),
-            Event::NeverStarted(step, cause, why) => {
-                self.never_started(step, StepStatus::failed(cause, why, now), now)
+            Event::NeverStarted(step, failure) => {
+                let progress = StepProgress::Finished(failure);
+                self.never_started(step, StepStatus { progress, timing: None, taken: now }, now)
             }
             Event::Summaries(summaries) => self.summaries = summaries,
             Event::ForController(message) => self.send(message),
@@ -172,7 +178,11 @@ impl Reconciler {
                 self.apply(envelope, command, now);
                 Ok(())
             }
-            (Link::Open(_) | Link::Purging { .. }, ToNode::Settings(settings)) => {
+            (Link::Purging { .. }, ToNode::Settings(settings)) => {
+                self.deferred_settings = Some(settings);
+                Ok(())
+            }
+            (Link::Open(_), ToNode::Settings(settings)) => {
                 self.effects.push(Effect::Configure(settings));
                 Ok(())
             }
@@ -246,6 +256,7 @@ impl Reconciler {
         };
         self.effects.push(Effect::Send(envelope.next_frame(inventory)));
         self.link = Link::Open(envelope);
+        self.effects.extend(self.deferred_settings.take().map(Effect::Configure));
     }
 
     fn apply(&mut self, envelope: Envelope, command: StepCommand, now: Duration) {
@@ -494,8 +505,10 @@ mod tests {
     #[test]
     fn a_launch_that_died_with_the_last_craned_is_left_out_of_a_new_inventory() {
         let (mut reconciler, _) = welcomed(1, 5);
-        let effects = reconciler
-            .handle(Event::NeverStarted(STEP, EndReason::LaunchFailure, String::new()), NOW);
+        let effects = reconciler.handle(
+            Event::NeverStarted(STEP, ExitInfo::without_exit(EndReason::LaunchFailure, "")),
+            NOW,
+        );
         assert!(
             matches!(effects[..], [Effect::Remove(STEP), Effect::Disconnect(_)]),
             "{effects:?}"

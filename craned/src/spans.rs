@@ -34,8 +34,8 @@ impl Spans {
                 span("craned.remote_task", frame).took(launch.relay).log();
                 span("supervisor.remote_task", launch.frame).took(launch.setup).log();
             }
-            Event::NeverStarted(.., why) => {
-                span("craned.remote_task", frame).text("error", why).log()
+            Event::NeverStarted(_, failure) => {
+                span("craned.remote_task", frame).text("error", &failure.detail).log()
             }
             _ => span("craned.remote_task", frame).text("error", "its supervisor died").log(),
         }

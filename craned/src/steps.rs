@@ -2,7 +2,9 @@
 
 pub(crate) mod cgroups;
 pub(crate) mod fork_server;
+mod launch_faults;
 mod reconnect;
 mod recovery;
 pub(crate) mod summaries;
 pub(crate) mod supervisors;
+mod trial;

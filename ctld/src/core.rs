@@ -27,6 +27,7 @@ mod cluster;
 mod configuration;
 mod effects;
 mod fair_share;
+mod hardware;
 mod hosts;
 mod jobs;
 mod joining;

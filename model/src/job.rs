@@ -19,7 +19,7 @@ mod variables;
 pub use self::array::{ArraySlice, ArraySpec, JobRef, TaskSet};
 pub use self::dependency::{Condition, ConditionKind, ConditionState, Dependency};
 pub use self::event::{Event, EventKind};
-pub use self::exit::{EndReason, Exit, ExitInfo, Outcome};
+pub use self::exit::{EndReason, Exit, ExitInfo, LaunchFault, Outcome};
 pub use self::id::JobId;
 pub use self::mail::{MailTypes, mail_addresses};
 pub use self::payload::{Digest, Payload, PayloadRef, environment_entries, join_environment};

@@ -3,6 +3,7 @@
 mod address;
 mod capabilities;
 mod enforcement;
+mod hardware;
 mod health;
 mod hooks;
 mod membership;
@@ -12,6 +13,7 @@ mod state;
 pub use self::address::{Address, Ports};
 pub use self::capabilities::Capabilities;
 pub use self::enforcement::{Enforcement, EnforcementGap};
+pub use self::hardware::Hardware;
 pub use self::health::{DownKind, DownReason, NodeRecord, RestoreMark};
 pub use self::hooks::{Hook, HookEnv, HookKey, HookKind, HookRequest, NodeSettings, one_line};
 pub use self::membership::{

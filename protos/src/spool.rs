@@ -85,6 +85,13 @@ impl StepDir {
     }
 }
 
+/// In place of a step's name, this asks the fork server for a trial launch.
+#[doc(hidden)]
+pub const TRIAL_REQUEST: &str = "trial";
+/// The answer of a trial that succeeded. Any other answer is an error's text.
+#[doc(hidden)]
+pub const TRIAL_PASSED: &str = "ok";
+
 /// Writes a file so that a reader sees either the old contents or all of the new.
 pub fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     let temporary = path.with_extension("new");

@@ -6,46 +6,77 @@
 
 use std::ffi::CString;
 use std::fs::{self, File};
-use std::io::{self, IoSliceMut};
+use std::io::{self, IoSliceMut, Write};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
 
 use anyhow::Context;
-use crane_model::node::NodeName;
-use crane_model::step::StepKey;
-use crane_protos::StepDir;
+use crane_model::job::{ExitInfo, LaunchFault};
+use crane_model::step::{StepKey, StepProgress};
+use crane_model::wire::StepStatus;
+use crane_process::monotonic;
+use crane_protos::{Message, StepDir, TRIAL_REQUEST, replace_file};
 use nix::libc;
 use nix::sys::signal::{SigHandler, Signal, signal};
 use nix::unistd::{ForkResult, dup2_stdin, fork};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 
+use crate::context::Options;
 use crate::log::log;
+use crate::trial;
+
+enum Request {
+    /// With the step's listening socket.
+    Step(StepKey, OwnedFd),
+    Trial(UnixStream),
+}
 
 /// Returns the step in each new supervisor, whose standard input is then its listening socket. In the
-/// fork server itself, it returns `None` once craned has exited.
-pub(crate) fn serve(node: &NodeName) -> anyhow::Result<Option<StepKey>> {
+/// fork server itself, it returns `None` once craned has exited, and so it does after a trial launch.
+pub(crate) fn serve(Options { node, spool, .. }: &Options) -> anyhow::Result<Option<StepKey>> {
     nix::sys::prctl::set_name(c"cnursery")?;
     on_child_exit(SigHandler::SigIgn)?;
     load_name_services();
     let command_line = command_line().context("cannot read /proc")?;
 
-    while let Some((step, listener)) = next_request()? {
+    while let Some(request) = next_request()? {
         // SAFETY: this process has one thread.
-        match unsafe { fork() } {
-            Ok(ForkResult::Parent { .. }) => {}
-            Ok(ForkResult::Child) => {
+        match (unsafe { fork() }, request) {
+            (Ok(ForkResult::Parent { .. }), _) => {}
+            (Ok(ForkResult::Child), Request::Trial(craned)) => {
+                on_child_exit(SigHandler::SigDfl)?;
+                trial::run(&craned);
+                return Ok(None);
+            }
+            (Ok(ForkResult::Child), Request::Step(step, listener)) => {
                 on_child_exit(SigHandler::SigDfl)?;
                 dup2_stdin(listener)?;
                 let title = format!("csupervisor\0--node\0{node}\0--step\0{}", StepDir::name(step));
                 set_title(command_line, title).ok();
                 return Ok(Some(step));
             }
-            Err(error) => log(step, format_args!("cannot start a supervisor: {error}")),
+            (Err(error), request) => refuse(request, spool, error.into()),
         }
     }
     Ok(None)
+}
+
+/// craned reads the step's result once the listener is closed.
+fn refuse(request: Request, spool: &Path, error: io::Error) {
+    let why = format!("cannot start a supervisor: {error}");
+    match request {
+        Request::Trial(mut craned) => drop(craned.write_all(why.as_bytes())),
+        Request::Step(step, _listener) => {
+            log(step, &why);
+            let progress = StepProgress::Finished(ExitInfo::failed_launch(LaunchFault::Node, why));
+            let status = StepStatus { progress, timing: None, taken: monotonic() };
+            replace_file(&StepDir::new(spool, step).result(), &status.to_bytes()).ok();
+        }
+    }
 }
 
 /// Loads the libraries of the user and group databases, which each task would otherwise load for itself.
@@ -75,8 +106,8 @@ fn on_child_exit(disposition: SigHandler) -> nix::Result<()> {
     unsafe { signal(Signal::SIGCHLD, disposition) }.map(drop)
 }
 
-/// Each packet holds a step's name, with the step's listening socket attached.
-fn next_request() -> anyhow::Result<Option<(StepKey, OwnedFd)>> {
+/// Each packet holds a step's name or [`TRIAL_REQUEST`], with a socket attached.
+fn next_request() -> anyhow::Result<Option<Request>> {
     let (mut name, mut space) =
         ([0; 64], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
     let mut attached = RecvAncillaryBuffer::new(&mut space);
@@ -85,8 +116,11 @@ fn next_request() -> anyhow::Result<Option<(StepKey, OwnedFd)>> {
     let Some(RecvAncillaryMessage::ScmRights(mut descriptors)) = attached.drain().next() else {
         return Ok(None);
     };
-    let step = StepDir::step_of(str::from_utf8(&name[..length])?);
-    step.zip(descriptors.next()).context("craned named no step").map(Some)
+    let socket = descriptors.next().context("craned sent no socket")?;
+    Ok(Some(match str::from_utf8(&name[..length])? {
+        TRIAL_REQUEST => Request::Trial(socket.into()),
+        name => Request::Step(StepDir::step_of(name).context("craned named no step")?, socket),
+    }))
 }
 
 /// The addresses of this process's arguments, which `ps` shows.

@@ -14,12 +14,15 @@ mod environment;
 mod fork_server;
 mod io;
 mod launch;
+mod launch_error;
 mod log;
 mod main_loop;
 mod mpi;
 mod process;
 mod result;
+mod shutdown;
 mod signals;
+mod trial;
 
 use anyhow::Context;
 use crane_model::step::StepKey;
@@ -37,7 +40,7 @@ use crate::main_loop::Supervisor;
 pub fn run(options: Options, step: Option<StepKey>) -> anyhow::Result<()> {
     crane_process::set_cloexec_on_inherited();
     process::spawn::block_signals()?;
-    let step = step.map_or_else(|| fork_server::serve(&options.node), |step| Ok(Some(step)))?;
+    let step = step.map_or_else(|| fork_server::serve(&options), |step| Ok(Some(step)))?;
     let Some(step) = step else { return Ok(()) };
 
     nix::sys::prctl::set_name(c"csupervisor")?;

@@ -24,9 +24,11 @@ use crate::ending::{Ending, Remaining};
 use crate::io::notices::{self, Notice};
 use crate::io::user_channel::UserChannel;
 use crate::launch::preparation::{Failure, Preparation};
+use crate::launch_error::LaunchError;
 use crate::log::log;
 use crate::process::tasks::Tasks;
 use crate::result;
+use crate::shutdown::Shutdown;
 use crate::signals::recipients::is_crun;
 use crate::signals::send::{self, send};
 use crate::signals::status_file;
@@ -48,7 +50,8 @@ pub(crate) struct Supervisor {
     clock: Clock,
     state: State,
     /// Why some task did not start.
-    launch_error: Option<String>,
+    launch_error: Option<LaunchError>,
+    shutdown: Shutdown,
     /// The exit code that crun or calloc gave the step, in place of its tasks' own.
     exit_from_crun: Option<Exit>,
 }
@@ -91,6 +94,7 @@ impl Supervisor {
             tasks: Tasks::default(),
             timers,
             launch_error: None,
+            shutdown: Shutdown::default(),
             exit_from_crun: None,
         }
     }
@@ -114,14 +118,18 @@ impl Supervisor {
                 continue;
             }
             self.user.flush(&self.context, &self.tasks);
-            if self.wait(&mut wakeups, wake_at)? {
-                self.end(Timers::end, EndReason::Cancelled);
+            if let Some(sender) = self.wait(&mut wakeups, wake_at)? {
+                let cause = match self.shutdown.sigterm_arrived(sender, &self.tasks) {
+                    true => EndReason::NodeFailure,
+                    false => EndReason::Cancelled,
+                };
+                self.end(Timers::end, cause);
             }
         }
     }
 
-    /// Returns whether SIGTERM arrived.
-    fn wait(&self, wakeups: &mut Wakeups, mut until: Option<Duration>) -> nix::Result<bool> {
+    /// Returns the sender of SIGTERM, if that arrived.
+    fn wait(&self, wakeups: &mut Wakeups, mut until: Option<Duration>) -> nix::Result<Option<Pid>> {
         let mut poll_fds: Vec<_> = self.craned.poll_fds().chain(self.user.poll_fds()).collect();
         if let State::Preparing { preparation, .. } = &self.state {
             poll_fds.extend(preparation.poll_fd(&self.timers, &self.user));
@@ -183,15 +191,15 @@ impl Supervisor {
         match failure {
             Failure::CrunHasGone => self.timers.end(EndReason::Cancelled, monotonic()),
             Failure::Error(error) => {
-                self.launch_failed(format!("{error:#}"));
+                self.launch_failed(LaunchError::of(&error));
                 self.timers.end(EndReason::LaunchFailure, monotonic());
             }
         }
     }
 
-    fn launch_failed(&mut self, why: String) {
-        self.user.notify(Notice::new(why.clone()));
-        self.launch_error.get_or_insert(why);
+    fn launch_failed(&mut self, error: LaunchError) {
+        self.user.notify(Notice::new(error.why.clone()));
+        self.launch_error.get_or_insert(error);
     }
 
     /// Starts the clock unless it is running, and tells craned and the tasks.
@@ -246,14 +254,15 @@ impl Supervisor {
         let (rank, exit, error) = (task.rank, task.exit.unwrap_or_default(), task.launch_error());
         let fatal_warning =
             task.unhandled.iter().find(|spec| spec.signal.get() == i32::from(exit.signal)).copied();
-        if let Some(why) = error {
-            self.launch_failed(why);
+        if let Some(error) = error {
+            self.launch_failed(error);
         }
         self.user.task_exited(rank, exit);
         if fatal_warning.is_some_and(|spec| self.warnings().killed_task(spec, rank)) {
             self.report();
         }
         if !self.tasks.any_running() {
+            self.shutdown.tasks_exited(self.tasks.worst_exit(), self.craned.is_connected());
             let has_failed = self.launch_error.is_some();
             self.end(
                 Timers::drain,
@@ -347,6 +356,7 @@ impl Supervisor {
 
     /// A signal to all of a batch step skips any crun, whose tasks are sent it directly.
     fn signal(&mut self, signal: SignalNumber, tasks_only: bool) {
+        self.shutdown.signal_sent(signal);
         if let State::Preparing { preparation, early_signals } = &mut self.state
             && !preparation.has_forked_tasks()
         {
@@ -420,14 +430,31 @@ impl Supervisor {
     }
 
     fn finish(mut self, ending: &Ending, wakeups: &mut Wakeups) -> nix::Result<()> {
-        let cause = self.timers.ending().unwrap_or(EndReason::Exited);
+        let cause = match self.timers.ending().unwrap_or(EndReason::Exited) {
+            EndReason::Exited if self.shutdown.explains_exit(wakeups)? => EndReason::NodeFailure,
+            cause => cause,
+        };
         let exit =
             match self.exit_from_crun.unwrap_or(ending.worst_exit(&self.context, &self.tasks)) {
                 Exit { code: 0, signal: 0 } if cause == EndReason::LaunchFailure => Exit::code(1),
                 exit => exit,
             };
-        let (detail, used) = (self.launch_error.take().unwrap_or_default(), ending.usage);
-        let status = self.status(StepProgress::Finished(ExitInfo { cause, exit, detail, used }));
+        let LaunchError { why: mut detail, fault: launch_fault } =
+            self.launch_error.take().unwrap_or_default();
+        if cause == EndReason::NodeFailure && self.shutdown.has_ended_the_tasks() {
+            detail = format!(
+                "the supervisor on {} got SIGTERM, as at a shutdown",
+                self.context.options.node
+            );
+        }
+        let used = ending.usage;
+        let status = self.status(StepProgress::Finished(ExitInfo {
+            cause,
+            exit,
+            detail,
+            used,
+            launch_fault,
+        }));
         result::hand_over(&status, &self.context.dir, &mut self.craned, &mut self.user, wakeups)
     }
 

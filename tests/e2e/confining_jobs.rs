@@ -386,3 +386,31 @@ fn a_limit_is_capped_by_the_nodes_and_the_daemons_oom_score_is_not_passed_on() {
     cluster.run("ulimit -n 200; echo 500 >/proc/self/oom_score_adj; crane up --dir \"$DIR\"");
     assert_eq!(cluster.run("crun bash -c 'ulimit -Sn; cat /proc/self/oom_score_adj'"), "200\n0");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_jobs_steps_together_have_at_most_max_processes_and_the_node_stays_in_service() {
+    let cluster = Cluster::with("--cpus 4 --set MaxProcesses=12");
+    // Unlike bash, this shell gives up at the first fork that fails.
+    cluster.write("grow", "for n in $(seq 50); do sleep 600 & echo $n >$1; done");
+    let grow = |file: &str| format!("sh grow {file} >/dev/null 2>&1");
+    let job = cluster.submit("", &format!("{}; echo >grown; exec sleep 600", grow("first")));
+    cluster.wait_for_file("grown");
+    assert_eq!(cluster.read("first"), "10\n");
+
+    let refused = cluster.refuse(format!("crun --jobid {job} --overlap -n8 --overcommit sleep 1"));
+    assert_says(&refused, &["already has 12 processes", "MaxProcesses"]);
+    cluster.attempt(format!("crun {}", grow("second")));
+    assert_eq!(cluster.read("second"), "11\n");
+    assert_eq!((job.runs().len(), cluster.node_state("n1").as_str()), (1, "mix"));
+}
+
+#[test]
+fn a_node_without_the_pids_controller_says_so_if_max_processes_is_set() {
+    let cluster = Cluster::with("--set MaxProcesses=100");
+    cluster.kill("craned-n1");
+    let _craned = cluster.spawn("craned --node n1 --cgroup=none");
+    cluster.run("crun true");
+    assert_says(&cluster.run("ccontrol show node"), &["accounting,processes (craned was started"]);
+    assert_says(&cluster.run("ccontrol show config | grep MaxProcesses"), &["100"]);
+}

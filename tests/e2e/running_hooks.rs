@@ -173,3 +173,36 @@ fn a_health_check_resumes_only_a_node_that_it_drained() {
     wait_until("n2 to pass twice", || cluster.read("n2").len() >= 2);
     assert_eq!(cluster.node_state("n2"), "drain mine");
 }
+
+#[test]
+fn a_returning_node_takes_no_work_until_its_first_health_check_passes() {
+    let cluster = with_hooks(&["HealthCheckProgram"], "--set HealthCheckInterval=1");
+    cluster.install("HealthCheckProgram", "true");
+    cluster.wait_for_node("n1", "idle");
+    cluster.kill("craned-n1");
+    let job = cluster.submit("", "[ -e mounted ]");
+    cluster.install("HealthCheckProgram", "await go; [ -e mounted ] || { echo no home; exit 1; }");
+    cluster.up();
+    assert_eq!(cluster.node_state("n1"), "drain waiting for its first health check");
+    let resumed = cluster.attempt("ccontrol update NodeName=n1 State=resume").err;
+    assert_has(&resumed, "nothing was changed on n1: waiting for its first health check");
+
+    cluster.write("go", "\n");
+    cluster.wait_for_node("n1", "drain health check exited with 1: no home");
+    assert_eq!(job.runs(), ["PENDING ReqNodeNotAvail"]);
+    cluster.write("mounted", "");
+    assert_eq!(job.result(), "COMPLETED 0:0");
+}
+
+#[test]
+fn a_slow_epilog_holds_only_its_own_node() {
+    let cluster = with_hooks(&["Epilog"], "--nodes 2 --cpus 1");
+    cluster.install("Epilog", "[ $CRANE_NODENAME = n2 ] || await go");
+    let job = cluster.submit("-N2", "true");
+    let next = cluster.submit("", "echo $CRANE_NODENAME");
+    assert_eq!((next.result(), next.output()), ("COMPLETED 0:0".into(), "n2\n".into()));
+    assert_eq!(job.field("state"), "COMPLETING");
+    cluster.write("go", "\n");
+    assert_eq!(job.result(), "COMPLETED 0:0");
+    assert_eq!(cluster.run("sinfo -h -o %C"), "0/2/0/2");
+}

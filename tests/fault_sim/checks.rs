@@ -107,7 +107,7 @@ impl World {
 
         for node in nodes {
             let records = store.records();
-            let shares = records.running_jobs().flat_map(Job::allocations);
+            let shares = records.running_jobs().flat_map(|job| job.held_allocations().into_owned());
             let cpus: u32 =
                 shares.filter(|it| it.node == node.name).map(|it| it.resources.cpus).sum();
             let outage = records.nodes.get(&node.name).and_then(|record| record.outage.clone());

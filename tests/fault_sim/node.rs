@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crane_craned::testing::{Effect, Event, Reconciler};
-use crane_model::job::EndReason;
+use crane_model::job::{EndReason, ExitInfo, LaunchFault};
 use crane_model::node::{Capabilities, Enforcement, HookKey};
 use crane_model::step::StepKey;
 use crane_model::wire::{FromNode, StepCommand, StepStatus, StoreEpoch};
@@ -152,7 +152,7 @@ impl World {
                 self.count("launches that met a full spool", step);
                 self.send_to_craned(
                     node,
-                    Event::NeverStarted(step, EndReason::NodeFailure, String::new()),
+                    Event::NeverStarted(step, ExitInfo::failed_launch(LaunchFault::Node, "")),
                 );
             }
             Effect::Spawn(frame) => {
@@ -233,7 +233,7 @@ impl World {
             None => return,
             Some(SpoolEntry { result: Some(status), .. }) => Event::Status(step, status.clone()),
             Some(SpoolEntry { has_tasks: false, .. }) => {
-                Event::NeverStarted(step, EndReason::LaunchFailure, String::new())
+                Event::NeverStarted(step, ExitInfo::failed_launch(LaunchFault::Unconfirmed, ""))
             }
             Some(SpoolEntry { is_from_earlier_boot: true, .. }) => failed(EndReason::NodeFailure),
             Some(_) => failed(EndReason::SupervisorLost),

@@ -33,6 +33,7 @@ Commands:
   update JobId=IDS TimeLimit=T | TimeLimit+=T | TimeLimit-=T | EndTime=TIME
   update JobId=IDS Name=TEXT Comment=TEXT Partition=NAMES Nice=N ArrayTaskThrottle=N …
   update NodeName=HOSTS State=drain|down|resume Reason=TEXT
+  update NodeName=HOSTS Hardware=detect
   hold | release | suspend | resume | requeue | requeuehold IDS
   create | update ReservationName=NAME StartTime=TIME Duration=T Nodes=HOSTS Users=NAMES …
   delete ReservationName=NAME | NodeName=HOSTS

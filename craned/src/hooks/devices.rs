@@ -1,4 +1,5 @@
-//! Tells the controller when a configured device file cannot be denied to a step, as when it is missing.
+//! Tells the controller which hardware the node has, and when a configured device file cannot be denied
+//! to a step, as when it is missing.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,28 +9,47 @@ use crane_model::node::{Enforcement, EnforcementGap};
 use crane_model::text::Printable;
 use crane_model::wire::FromNode;
 
+use crate::hardware;
 use crate::node::Node;
+use crate::thread::in_thread;
 
-/// A driver may create its files long after craned has started.
-const INTERVAL: Duration = Duration::from_secs(5);
+/// Hardware may fail at any time, and a driver may create its files long after craned has started.
+const MAX_INTERVAL: Duration = Duration::from_secs(5);
 
-/// `with_all_files` is what the node enforces when every file exists.
-pub(super) async fn check_periodically(
+pub(super) struct DeviceWatch {
     node: Arc<Node>,
+    /// What the node enforces when every file exists.
     with_all_files: Enforcement,
-    files: Vec<PathBuf>,
-) {
-    let mut reported = None;
-    loop {
-        let mut enforcement = with_all_files.clone();
-        enforcement.gaps.extend(gap(&files));
-        if reported.as_ref() != Some(&enforcement) {
-            node.tell_controller(FromNode::Enforces(reported.insert(enforcement).clone()));
+    files: Arc<[PathBuf]>,
+    reported: Option<Enforcement>,
+}
+
+impl DeviceWatch {
+    pub(super) fn new(node: Arc<Node>, with_all_files: Enforcement, files: &[PathBuf]) -> Self {
+        Self { node, with_all_files, files: files.into(), reported: None }
+    }
+
+    /// Reports what it finds, unless nothing has changed.
+    pub(super) async fn check(&mut self) -> anyhow::Result<()> {
+        let files = self.files.clone();
+        // The driver of a failing GPU may be slow to answer.
+        let (hardware, gap) = in_thread(move || (hardware::inspect(&files), gap(&files))).await?;
+        let mut enforcement = self.with_all_files.clone();
+        enforcement.hardware = Some(Box::new(hardware?));
+        enforcement.gaps.extend(gap);
+        if self.reported.as_ref() != Some(&enforcement) {
+            self.node
+                .tell_controller(FromNode::Enforces(self.reported.insert(enforcement).clone()));
         }
-        if files.is_empty() {
-            return;
+        Ok(())
+    }
+
+    /// A check that cannot be made, for lack of threads or descriptors, says nothing about the hardware.
+    pub(super) async fn check_periodically(mut self, interval: Duration) {
+        loop {
+            tokio::time::sleep(interval.min(MAX_INTERVAL)).await;
+            self.check().await.ok();
         }
-        tokio::time::sleep(INTERVAL).await;
     }
 }
 

@@ -17,8 +17,9 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 use tracing::warn;
 
-use crate::node::Node;
+use crate::node::{Node, describe_launch_failure};
 use crate::spool::HOOKS;
+use crate::thread::in_thread;
 
 /// How much of the end of a hook's output is kept.
 const OUTPUT_TAIL: usize = 4096;
@@ -29,6 +30,13 @@ pub(super) struct Runner {
     pub node: Arc<Node>,
     /// Has a file for each running hook. The name identifies the process, and the content is the boot id.
     directory: PathBuf,
+}
+
+pub(super) struct HookFailure {
+    /// Worded to follow "the prolog".
+    pub how: String,
+    /// The node could not start the hook, and has failed its health check for that.
+    pub lacked_resources: bool,
 }
 
 /// A hook's process group, which is killed when this is dropped unless its leader has exited.
@@ -60,13 +68,13 @@ impl Runner {
         Self { node, directory }
     }
 
-    /// A hook that is not configured succeeds. The error is worded to follow "the prolog".
+    /// A hook that is not configured succeeds.
     pub(super) async fn run(
         &self,
         hook: Option<&Hook>,
         context: &str,
         job: Option<HookEnv>,
-    ) -> Result<(), String> {
+    ) -> Result<(), HookFailure> {
         let Some(hook) = hook else { return Ok(()) };
         let mut command = hook.command();
         command.envs(
@@ -77,6 +85,14 @@ impl Runner {
         let mut output = Vec::new();
         let ending =
             tokio::time::timeout(hook.timeout, self.run_to_end(command, job, &mut output)).await;
+        let mut lacked_resources = false;
+        if let Ok(Err(error)) = &ending
+            && crane_process::lacks_resources(error)
+        {
+            lacked_resources = true;
+            let why = format!("cannot start the {context}: {error}");
+            self.node.fail_health_check(describe_launch_failure(why));
+        }
         let how = match ending {
             Ok(Ok(status)) if status.success() => return Ok(()),
             Ok(Ok(status)) => match status.code() {
@@ -89,10 +105,12 @@ impl Runner {
         let output = output.trim_ascii();
         let shown = |bytes| Printable(std::ffi::OsStr::from_bytes(bytes)).to_string();
         warn!("{context} {how}; its output ended with: {}", shown(output));
-        Err(match output.rsplit(|byte| *byte == b'\n').next().filter(|line| !line.is_empty()) {
+        let how = match output.rsplit(|byte| *byte == b'\n').next().filter(|line| !line.is_empty())
+        {
             Some(line) => format!("{how}: {:.MAX_REASON_LENGTH$}", shown(line.trim_ascii())),
             None => how,
-        })
+        };
+        Err(HookFailure { how, lacked_resources })
     }
 
     async fn run_to_end(
@@ -102,7 +120,7 @@ impl Runner {
         output: &mut Vec<u8>,
     ) -> io::Result<ExitStatus> {
         if let Some(job) = job {
-            let (user, job) = tokio::task::spawn_blocking(|| (job.look_up_user(), job)).await?;
+            let (user, job) = in_thread(|| (job.look_up_user(), job)).await?;
             job.apply_to(&mut command, &user);
         }
         let (reader, writer) = io::pipe()?;

@@ -30,6 +30,11 @@ impl Cgroups {
         Self { own, inherited: inherited.collect() }
     }
 
+    /// Where new runs go.
+    pub(super) fn own(&self) -> &NodeCgroups {
+        &self.own
+    }
+
     /// Writes the choice to the spool, for the step's supervisor and any later craned.
     pub(crate) fn record(&self, step: StepKey, spool: &Spool) -> io::Result<()> {
         let record = spool.dir(step).cgroup();

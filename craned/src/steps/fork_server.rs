@@ -3,18 +3,15 @@
 
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
-use std::os::fd::AsFd;
-use std::os::unix::net::UnixListener;
+use std::os::fd::BorrowedFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
 use crane_model::config::Paths;
 use crane_model::node::NodeName;
-use crane_model::step::StepKey;
-use crane_protos::StepDir;
+use crane_process::Process;
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 use rustix::net::{
     AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
     sendmsg, socketpair,
@@ -27,7 +24,7 @@ use crate::children::Children;
 pub(crate) struct ForkServer {
     command: Command,
     /// The latest fork server and its socket.
-    process: Option<(Pid, UnixDatagram)>,
+    process: Option<(Process, UnixDatagram)>,
 }
 
 impl ForkServer {
@@ -42,39 +39,45 @@ impl ForkServer {
         Self { command, process: None }
     }
 
-    /// If the fork fails, the listener is closed, which ends craned's connection to it.
-    pub(super) async fn start_supervisor(
+    /// Makes the next request start a new fork server. This one exits when it has served its requests.
+    pub(super) fn retire(&mut self) {
+        self.process = None;
+    }
+
+    /// Asks for a process that is given `attached`, and returns the fork server that was asked. `name`
+    /// is a step's or a trial's. If the fork fails, the fork server closes its copy of the socket.
+    pub(super) async fn request(
         &mut self,
-        step: StepKey,
-        listener: UnixListener,
+        name: &str,
+        attached: BorrowedFd<'_>,
         children: &Children,
-    ) -> io::Result<()> {
-        if let Some((pid, socket)) = &self.process
-            && send(socket, step, &listener).await.is_ok()
+    ) -> io::Result<Process> {
+        if let Some((process, socket)) = &self.process
+            && send(socket, name, attached).await.is_ok()
         {
             // A fork server that was sent SIGSTOP would block every launch on the node.
-            kill(*pid, Signal::SIGCONT).ok();
-            return Ok(());
+            kill(process.pid, Signal::SIGCONT).ok();
+            return Ok(*process);
         }
         let (ours, theirs) =
             socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
         let spawned = children.spawn(self.command.stdin(theirs));
         // The command would keep that end open, and hide the fork server's death.
         self.command.stdin(std::process::Stdio::null());
-        let (pid, _) = spawned?;
+        let process = Process::find(spawned?.0).ok_or(io::Error::other("cannot read /proc"))?;
         let ours = std::os::unix::net::UnixDatagram::from(ours);
         ours.set_nonblocking(true)?;
-        send(&self.process.insert((pid, ours.try_into()?)).1, step, &listener).await
+        send(&self.process.insert((process, ours.try_into()?)).1, name, attached).await?;
+        Ok(process)
     }
 }
 
-async fn send(socket: &UnixDatagram, step: StepKey, listener: &UnixListener) -> io::Result<()> {
-    let name = StepDir::name(step);
+async fn send(socket: &UnixDatagram, name: &str, descriptor: BorrowedFd<'_>) -> io::Result<()> {
     let attempt = || {
-        let listener = [listener.as_fd()];
+        let descriptors = [descriptor];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut attached = SendAncillaryBuffer::new(&mut space);
-        attached.push(SendAncillaryMessage::ScmRights(&listener));
+        attached.push(SendAncillaryMessage::ScmRights(&descriptors));
         let flags = SendFlags::NOSIGNAL;
         Ok(sendmsg(socket, &[IoSlice::new(name.as_bytes())], &mut attached, flags).map(drop)?)
     };

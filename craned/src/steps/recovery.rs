@@ -1,7 +1,7 @@
 //! Finds the result of a step whose supervisor has exited. If the supervisor died, none of the step's
 //! processes is left by the time that the result is reported.
 
-use crane_model::job::{EndReason, ExitInfo};
+use crane_model::job::{EndReason, ExitInfo, LaunchFault};
 use crane_model::step::{StepKey, StepProgress};
 use crane_model::wire::StepStatus;
 use crane_process::monotonic;
@@ -14,6 +14,14 @@ use crate::spool::SpoolState;
 
 pub(super) async fn recover_result(node: &Node, step: StepKey) -> Event {
     let (name, state) = (&node.name, node.spool.state_of(step));
+    if let SpoolState::SupervisorDied(_) = state {
+        // The controller counts `UnkillableStepTimeout` from this.
+        let progress = StepProgress::Ending(EndReason::SupervisorLost);
+        node.send_event(Event::Status(
+            step,
+            StepStatus { progress, timing: None, taken: monotonic() },
+        ));
+    }
     let used = match state {
         SpoolState::Finished(_) | SpoolState::Rebooted => None,
         _ => cgroups::kill_and_remove(step, &node.spool.dir(step)).await,
@@ -22,7 +30,10 @@ pub(super) async fn recover_result(node: &Node, step: StepKey) -> Event {
         SpoolState::Finished(status) => return Event::Status(step, status),
         SpoolState::NeverStarted => {
             let why = format!("the supervisor did not start; see the log of craned on {name}");
-            return Event::NeverStarted(step, EndReason::LaunchFailure, why);
+            return Event::NeverStarted(
+                step,
+                ExitInfo::failed_launch(LaunchFault::Unconfirmed, why),
+            );
         }
         SpoolState::Rebooted => (EndReason::NodeFailure, format!("{name} rebooted")),
         SpoolState::ResultDamaged(recorded, why) => {

@@ -2,14 +2,16 @@
 //! result, whether its supervisor finishes, dies or never starts.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crane_model::job::EndReason;
-use crane_model::step::StepKey;
-use crane_model::wire::{Frame, FromNode, StepAction, StepStatus, StepSummary, SupervisorCommand};
-use crane_protos::{Codec, socket};
+use crane_model::step::{StepKey, StepProgress};
+use crane_model::wire::{Frame, StepAction, StepStatus, StepSummary, SupervisorCommand};
+use crane_process::Process;
+use crane_protos::{Codec, StepDir, socket};
 use futures_util::{SinkExt, StreamExt};
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
@@ -21,9 +23,9 @@ use super::fork_server::ForkServer;
 use super::reconnect::reconnect;
 use super::recovery::recover_result;
 use super::summaries;
+use super::{launch_faults, trial};
 use crate::node::Node;
 use crate::reconciler::Event;
-use crate::spool;
 
 /// Takes the commands for one supervisor. Dropping it closes the connection.
 pub(crate) type CommandSender = UnboundedSender<Frame<SupervisorCommand>>;
@@ -50,17 +52,21 @@ impl Supervisors {
         commands.send(launch).ok();
         let this = Arc::clone(self);
         tokio::spawn(async move {
-            let listener = match this.record(step, summary) {
-                Ok(listener) => listener,
-                Err(error) => return this.spool_failed(step, is_primary, error),
+            let mut failure = match this.record(step, summary) {
+                Err(error) => launch_faults::spool_failed(&this.node, step, error),
+                Ok(listener) => match this.start(step, listener).await {
+                    Ok(started) => return this.follow(step, Some(started), inbox).await,
+                    Err(error) => {
+                        let why = format!("cannot start a supervisor: {error}");
+                        launch_faults::node_failed(&this.node, why)
+                    }
+                },
             };
-            match this.start(step, listener).await {
-                Ok(socket) => this.follow(step, Some(socket), inbox).await,
-                Err(error) => {
-                    let why = format!("cannot start a supervisor: {error}");
-                    this.node.send_event(Event::NeverStarted(step, EndReason::LaunchFailure, why));
-                }
+            // A controller of the first release goes by the cause alone.
+            if is_primary {
+                failure.cause = EndReason::NodeFailure;
             }
+            this.node.send_event(Event::NeverStarted(step, failure));
         });
         commands
     }
@@ -79,46 +85,64 @@ impl Supervisors {
         self.cgroups.record(step, &self.node.spool).map(|()| listener)
     }
 
-    /// The node is drained first, or it would fail the whole queue one job after another. A job that
-    /// has not started is then requeued, and a running job loses only this step.
-    fn spool_failed(&self, step: StepKey, is_primary: bool, error: io::Error) {
-        let failure = spool::describe_failure(error);
-        let why = format!("{} {failure}", self.node.name);
-        self.node.tell_controller(FromNode::HealthChecked { failure: Some(failure) });
-        self.node.spool_failed.notify_one();
-        let cause = if is_primary { EndReason::NodeFailure } else { EndReason::LaunchFailure };
-        self.node.send_event(Event::NeverStarted(step, cause, why));
+    /// Makes a trial launch with a new fork server, since the last may have been the fault. The error is
+    /// the reason for a failed health check.
+    pub(crate) async fn check_recovery(&self) -> Result<(), String> {
+        self.fork_server.lock().await.retire();
+        self.trial().await
+    }
+
+    async fn trial(&self) -> Result<(), String> {
+        trial::run(&self.node, self.cgroups.own(), &self.fork_server).await
     }
 
     /// The connection is made first, so a supervisor always learns if craned dies before the launch.
-    async fn start(&self, step: StepKey, listener: UnixListener) -> io::Result<UnixStream> {
+    async fn start(
+        &self,
+        step: StepKey,
+        listener: UnixListener,
+    ) -> io::Result<(UnixStream, Process)> {
         let socket = socket::connect(&self.node.spool.dir(step).socket()).await?;
-        self.fork_server.lock().await.start_supervisor(step, listener, &self.node.children).await?;
-        Ok(socket)
+        let (name, mut fork_server) = (StepDir::name(step), self.fork_server.lock().await);
+        Ok((socket, fork_server.request(&name, listener.as_fd(), &self.node.children).await?))
     }
 
     /// Stays connected for as long as the supervisor listens, and then recovers the step's result.
+    /// `started` has the first connection and the fork server, if this craned launched the step.
     async fn follow(
         &self,
         step: StepKey,
-        mut socket: Option<UnixStream>,
+        started: Option<(UnixStream, Process)>,
         mut inbox: UnboundedReceiver<Frame<SupervisorCommand>>,
     ) {
+        let ((mut socket, fork_server), mut has_result) = (started.unzip(), false);
         loop {
             let connection = match socket.take() {
                 Some(socket) => Some(socket),
                 None => reconnect(&self.node.spool, step).await,
             };
             let Some(socket) = connection else { break };
-            match self.exchange_frames(step, socket, &mut inbox).await {
+            match self.exchange_frames(step, socket, &mut inbox, &mut has_result).await {
                 ClosedBy::Craned => return,
                 ClosedBy::Supervisor => tokio::time::sleep(Duration::from_millis(10)).await,
             }
         }
         // A step that was removed has no directory, which would look like a failed start.
-        if !inbox.is_closed() {
-            self.node.send_event(recover_result(&self.node, step).await);
+        if has_result || inbox.is_closed() {
+            return;
         }
+        let mut event = recover_result(&self.node, step).await;
+        match (&mut event, fork_server) {
+            (Event::NeverStarted(_, failure), Some(fork_server)) if !fork_server.is_alive() => {
+                *failure = launch_faults::node_failed(&self.node, "the fork server died".into());
+            }
+            (Event::NeverStarted(_, info), Some(_))
+            | (Event::Status(_, StepStatus { progress: StepProgress::Finished(info), .. }), _) => {
+                launch_faults::confirm(&self.node, info, self.trial()).await;
+            }
+            _ => {}
+        }
+        self.node.send_event(event);
     }
 
     async fn exchange_frames(
@@ -126,6 +150,7 @@ impl Supervisors {
         step: StepKey,
         socket: UnixStream,
         inbox: &mut UnboundedReceiver<Frame<SupervisorCommand>>,
+        has_result: &mut bool,
     ) -> ClosedBy {
         let mut frames = Framed::new(socket, Codec::<Frame<StepStatus>>::default());
         loop {
@@ -136,7 +161,14 @@ impl Supervisors {
                     None => return ClosedBy::Craned,
                 },
                 frame = frames.next() => match frame {
-                    Some(Ok(frame)) => self.node.send_event(Event::Status(step, frame.body)),
+                    Some(Ok(Frame { body: mut status, .. })) => {
+                        if let StepProgress::Finished(info) = &mut status.progress
+                            && !std::mem::replace(has_result, true)
+                        {
+                            launch_faults::confirm(&self.node, info, self.trial()).await;
+                        }
+                        self.node.send_event(Event::Status(step, status));
+                    }
                     _ => return ClosedBy::Supervisor,
                 },
             }

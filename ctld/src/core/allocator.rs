@@ -39,11 +39,11 @@ impl Allocator<'_> {
     /// Allocates what a running job's record says that it holds.
     pub(crate) fn restore(&mut self, active: &ActiveJob) {
         let job = active.job();
-        self.allocate(job.id, job.allocations(), &job.spec.licences, active.latest_end());
+        self.allocate(job.id, &job.held_allocations(), &job.spec.licences, active.latest_end());
     }
 
     pub(crate) fn release(&mut self, job: &Job) {
-        self.nodes.release(job.id, job.allocations());
+        self.nodes.release(job.id, &job.held_allocations());
         self.licenses.release(job.id, &job.spec.licences);
     }
 

@@ -9,15 +9,17 @@ use std::sync::Arc;
 
 use crane_model::api::{
     Accepted, Acknowledgement, ApiError, ChangeRequest, Changed, ClusterReport, ErrorCode,
-    JobSelection, JobUpdate, JoinedHosts, MAX_LISTED, NodeUpdate, NodesUpdated, PendingDetails,
-    ReservationRequest, ReservationVerb,
+    JobSelection, JobUpdate, JoinedHosts, MAX_LISTED, NodeChange, NodeUpdate, NodesUpdated,
+    PendingDetails, ReservationRequest, ReservationVerb,
 };
 use crane_model::config::{Config, NodeConfig};
 use crane_model::job::{
     ArraySlice, Digest, EndReason, EventKind, ExitInfo, Hold, Job, JobId, JobRef, JobSpec,
     JobState, MailTypes, PayloadRef, Phase, RunControl, TimeLimit, User,
 };
-use crane_model::node::{Enforcement, HookKey, HostIdentity, HostRole, JoinTokenRecord, NodeName};
+use crane_model::node::{
+    Enforcement, Hardware, HookKey, HostIdentity, HostRole, JoinTokenRecord, NodeName,
+};
 use crane_model::resources::Reservation;
 use crane_model::step::{StepKey, StepSpec};
 use crane_model::text::HostList;
@@ -38,7 +40,7 @@ use super::sched::{QueueSnapshot, estimates};
 use super::tables::{Snapshot, Tables, TablesUndo};
 use super::time::Now;
 use super::view::ClusterView;
-use super::{configuration, report};
+use super::{configuration, hardware, report};
 
 pub struct Cluster {
     tables: Tables,
@@ -307,11 +309,29 @@ impl Cluster {
         now: Now,
     ) -> Result<NodesUpdated, ApiError> {
         self.authorize(caller, UserAction::ChangeNodes)?;
+        if update.change == NodeChange::DetectHardware {
+            return self.detect_hardware(&update.nodes, now);
+        }
         let updated = self.tables.health(now).update(caller.user.uid, update)?;
         for (id, why) in updated.set_down {
             self.tables.reconciliation(now).fail_jobs_on(id, &why);
         }
         Ok(NodesUpdated { notices: updated.notices })
+    }
+
+    fn detect_hardware(&mut self, nodes: &HostList, now: Now) -> Result<NodesUpdated, ApiError> {
+        let (ids, declared) =
+            (self.tables.nodes.catalog().resolve(nodes)?, self.tables.declared_config().clone());
+        let changed = hardware::check_detection(&self.view(), &self.tables.hosts, &declared, &ids)?;
+        ids.iter().for_each(|id| self.tables.health(now).accept_hardware(*id));
+        let mut notices = Vec::new();
+        if !changed.is_empty() {
+            changed.into_iter().for_each(|node| self.tables.hosts.set_hardware(node));
+            self.tables.reconfigure(declared, now);
+            notices = configuration::unschedulable(&self.view());
+        }
+        notices.extend(ids.iter().filter_map(|id| self.tables.nodes.overstated(*id)));
+        Ok(NodesUpdated { notices })
     }
 
     /// Applies all of the configuration file as it now reads, or none of it.
@@ -438,6 +458,12 @@ impl Cluster {
         }
     }
 
+    pub fn hardware_found(&mut self, node: &NodeName, hardware: Box<Hardware>, now: Now) {
+        if let Some(id) = self.tables.nodes.id(node) {
+            self.tables.health(now).hardware_found(id, hardware);
+        }
+    }
+
     /// `failure` says how the health check failed, if it did.
     pub fn health_checked(&mut self, node: &NodeName, failure: Option<String>, now: Now) {
         if let Some(id) = self.tables.nodes.id(node) {
@@ -557,6 +583,7 @@ fn new_job(id: JobId, owner: User, spec: JobSpec, payload: PayloadRef, now: Time
         submitted_at: now,
         queued_at: None,
         mailed: MailTypes::NONE,
+        failed_launches: HostList::default(),
         array: spec.array.as_ref().map(|array| ArraySlice { job: id, tasks: array.tasks.clone() }),
         phase: Phase::Pending { hold: spec.hold.then_some(Hold::User) },
         terms: RunControl::new(TimeLimit::Unlimited),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crane_model::job::Job;
+use crane_model::resources::NodeAllocation;
 use jiff::Timestamp;
 
 /// Whom use is charged to.
@@ -123,7 +124,7 @@ impl FairShareTable {
         for job in running {
             for association in Association::of(job.owner.uid, &job.spec.account) {
                 let unused = Meter { at: now, ..Meter::default() };
-                meters.entry(association).or_insert(unused).cpus += cpus(job);
+                meters.entry(association).or_insert(unused).cpus += cpus(&job.held_allocations());
             }
         }
         let mut totals = [Total::default(); 2];
@@ -151,12 +152,17 @@ impl FairShareTable {
 
     pub(crate) fn job_started(&mut self, job: &Job, now: Timestamp) {
         Association::of(job.owner.uid, &job.spec.account)
-            .for_each(|association| self.add_cpus(association, cpus(job), now));
+            .for_each(|association| self.add_cpus(association, cpus(&job.held_allocations()), now));
     }
 
     pub(crate) fn job_ended(&mut self, job: &Job, now: Timestamp) {
+        self.released(job, &job.held_allocations(), now);
+    }
+
+    /// The job has given back these of its allocations.
+    pub(crate) fn released(&mut self, job: &Job, parts: &[NodeAllocation], now: Timestamp) {
         Association::of(job.owner.uid, &job.spec.account)
-            .for_each(|association| self.add_cpus(association, -cpus(job), now));
+            .for_each(|association| self.add_cpus(association, -cpus(parts), now));
     }
 
     /// Returns the usage to store, and how to undo the batch.
@@ -197,6 +203,6 @@ fn seconds(half_life: Duration) -> f64 {
     if half_life.is_zero() { 1e12 } else { half_life.as_secs_f64() }
 }
 
-fn cpus(job: &Job) -> f64 {
-    job.allocations().iter().map(|part| f64::from(part.resources.cpus)).sum()
+fn cpus(parts: &[NodeAllocation]) -> f64 {
+    parts.iter().map(|part| f64::from(part.resources.cpus)).sum()
 }

@@ -45,6 +45,18 @@ impl HostRegistry {
         self.hosts.get(name).map(|host| &host.identity)
     }
 
+    /// What a compute node detected when it joined, or when an admin last accepted a change.
+    pub(crate) fn hardware(&self, name: &NodeName) -> Option<&NodeConfig> {
+        self.hosts.get(name)?.hardware.as_ref()
+    }
+
+    pub(crate) fn set_hardware(&mut self, hardware: NodeConfig) {
+        if let Some(host) = self.hosts.get(&hardware.name).cloned() {
+            let name = hardware.name.clone();
+            self.set(&name, Some(JoinedHost { hardware: Some(hardware), ..host }));
+        }
+    }
+
     pub(crate) fn is_login_host(&self, name: &NodeName) -> bool {
         self.identity(name).is_some_and(|identity| identity.role == HostRole::Login)
     }

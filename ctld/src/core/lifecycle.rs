@@ -8,15 +8,18 @@ use crane_model::config::Config;
 use crane_model::job::{
     EndReason, EventKind, ExitInfo, Job, JobId, JobState, Outcome, Phase, RunOrigin,
 };
-use jiff::Timestamp;
+use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 
 use super::allocator::Allocator;
+use super::capacity::Capacity;
 use super::effects::PendingEffects;
 use super::fair_share::FairShareTable;
 use super::jobs::mail::JobMail;
-use super::jobs::requeue::Requeue;
+use super::jobs::requeue::{Requeue, avoid_failed_node};
 use super::jobs::{ActiveJob, JobTable, Start, arrays, dependencies, eligibility, placeholder};
+use super::nodes::health::Health;
 use super::partitions::PartitionTable;
+use super::reservations::Reservations;
 use super::restore::RestoreTable;
 use super::sched::Decision;
 use super::time::Now;
@@ -26,8 +29,9 @@ use super::time::Now;
 const MIN_END_SHIFT: Duration = Duration::from_millis(500);
 
 pub(crate) struct Lifecycle<'a> {
-    pub config: &'a Config,
-    pub partitions: &'a PartitionTable,
+    pub config: &'a Arc<Config>,
+    pub partitions: &'a Arc<PartitionTable>,
+    pub reservations: &'a Arc<Reservations>,
     pub jobs: &'a mut JobTable,
     pub allocator: Allocator<'a>,
     pub fair_share: &'a mut FairShareTable,
@@ -82,7 +86,10 @@ impl Lifecycle<'_> {
         self.effects.event(&job, at, EventKind::Ended { state: job.state() });
         self.effects.run_ended(job.clone());
         match next {
-            Some(next) => self.jobs.insert(ActiveJob::new(next)),
+            Some(mut next) => {
+                avoid_failed_node(&mut next, &self.capacity());
+                self.jobs.insert(ActiveJob::new(next));
+            }
             None => {
                 dependencies::job_ended(self.jobs, &job, self.now.wall);
                 dependencies::name_released(self.jobs, &job);
@@ -117,6 +124,15 @@ impl Lifecycle<'_> {
         }
     }
 
+    fn capacity(&self) -> Capacity {
+        Capacity {
+            config: self.config.clone(),
+            partitions: self.partitions.clone(),
+            nodes: self.allocator.nodes.catalog().clone(),
+            reservations: self.reservations.clone(),
+        }
+    }
+
     fn review_pending(&mut self, id: JobId) {
         match eligibility::review(self.jobs, id, self.now.wall) {
             Some(end) => drop(self.end_run(id, end, self.now.wall)),
@@ -125,7 +141,8 @@ impl Lifecycle<'_> {
     }
 
     fn review_running(&mut self, id: JobId) {
-        let Self { config, jobs, allocator, restore, effects, now, .. } = self;
+        let Self { config, jobs, allocator, fair_share, restore, effects, now, .. } = self;
+        let mut next_kill_check = None;
         let result = jobs.update(id, |active| {
             active.retire_finished_steps(effects, now.wall);
             if !restore.is_awaiting_nodes() {
@@ -133,6 +150,12 @@ impl Lifecycle<'_> {
             }
             active.start_waiting_steps(effects, *now);
             active.launch_steps(config, allocator.nodes, effects, *now);
+            next_kill_check = active.check_kills(&mut Health {
+                config,
+                nodes: allocator.nodes,
+                effects,
+                now: *now,
+            });
             active.order_hooks(config, effects);
             let shift = active.update_latest_end(config, now.wall);
             if !shift.is_zero() {
@@ -141,8 +164,18 @@ impl Lifecycle<'_> {
             if shift >= MIN_END_SHIFT {
                 effects.request_pass();
             }
-            active.result(now.wall)
+            let result = active.result(now.wall);
+            let clean = if result.is_none() { active.release_clean_nodes() } else { Vec::new() };
+            if !clean.is_empty() {
+                allocator.nodes.release(id, &clean);
+                fair_share.released(active.job(), &clean, now.wall);
+                effects.request_pass();
+            }
+            result
         });
+        if let Some(at) = next_kill_check.and_then(|wait| next_whole_second(now.wall, wait)) {
+            jobs.request_review_at(id, at);
+        }
         self.mail().send_due(id);
         if let Some((end, at)) = result.flatten() {
             self.end_run(id, end, at);
@@ -162,4 +195,11 @@ impl Lifecycle<'_> {
         fair_share.job_started(job, *now);
         dependencies::job_started(jobs, id, *now);
     }
+}
+
+/// The first whole second that is at least `wait` from now. Nearly every step ends long before it
+/// counts as unkillable, so the timers that are left share few wake-ups.
+fn next_whole_second(now: Timestamp, wait: Duration) -> Option<Timestamp> {
+    let up = TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil);
+    now.checked_add(wait).ok()?.round(up).ok()
 }

@@ -9,5 +9,5 @@ mod table;
 
 pub(crate) use self::catalog::{NodeCatalog, NodeId, NodeSpec};
 pub(crate) use self::counts::{DeviceCounts, NO_DEVICES, ResourceCounts};
-pub(crate) use self::status::NodeStatus;
+pub(crate) use self::status::{Check, NodeStatus};
 pub(crate) use self::table::{NodeTable, NodesUndo};

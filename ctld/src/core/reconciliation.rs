@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use crane_model::config::Config;
 use crane_model::job::{EndReason, ExitInfo, JobId};
-use crane_model::node::{DownKind, HookKey, NodeName, one_line};
+use crane_model::node::{DownKind, HookKey, HookKind, NodeName, one_line};
 use crane_model::step::{StepKey, StepProgress};
 use crane_model::wire::{StepAction, StepReport};
 
 use super::effects::PendingEffects;
 use super::jobs::JobTable;
 use super::nodes::health::Health;
-use super::nodes::{NodeId, NodeStatus, NodeTable};
+use super::nodes::{Check, NodeId, NodeStatus, NodeTable};
 use super::time::Now;
 
 pub(crate) struct Reconciliation<'a> {
@@ -63,6 +63,7 @@ impl Reconciliation<'_> {
             (status.boot, status.orphaned_steps) = (Some(boot), orphaned);
             status.cancel_timeout();
         });
+        self.health().connected(id, held);
         if self.nodes.status(id).down_kind() == Some(DownKind::Down) {
             self.health().start_down_deadline(id);
         }
@@ -99,11 +100,17 @@ impl Reconciliation<'_> {
         let Some(id) = self.nodes.id(node) else { return };
         self.effects.forget_hook(node, key);
         let failure = failure.map(one_line);
+        // A node that is known to be unhealthy, as one that cannot fork is, explains the failure.
+        let is_explained =
+            key.kind == HookKind::Prolog && matches!(self.nodes.status(id).check, Check::Failed(_));
+        let cause = if is_explained { EndReason::NodeFailure } else { EndReason::LaunchFailure };
         let was_awaited = self.jobs.update(key.job, |active| {
-            active.hook_ended(node, key, failure.as_deref(), self.effects, self.now)
+            active.hook_ended(node, key, failure.as_deref(), cause, self.effects, self.now)
         });
         let was_owed = self.nodes.status(id).record.owed_epilogs.iter().any(|owed| owed.key == key);
-        if let Some(how) = failure.filter(|_| was_awaited == Some(true) || was_owed) {
+        if let Some(how) =
+            failure.filter(|_| !is_explained && (was_awaited == Some(true) || was_owed))
+        {
             let reason = format!("{} of job {} {how}", key.kind.name(), key.job);
             self.health().take_out_of_service(id, DownKind::Drained, reason);
         }
@@ -153,7 +160,8 @@ impl Reconciliation<'_> {
     /// Lets the node's jobs end without it, and notes what the node must clean up on its return.
     fn mark_lost(&mut self, id: NodeId) {
         self.nodes.update(id, NodeStatus::cancel_timeout);
-        if self.nodes.status(id).is_expected_back() {
+        let status = self.nodes.status(id);
+        if !status.is_connected() && status.record.outage.is_none() {
             self.health().take_out_of_service(id, DownKind::Silent, "Not responding".to_owned());
         }
         let node = self.nodes.name(id).clone();

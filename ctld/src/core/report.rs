@@ -1,7 +1,7 @@
 //! The state of the nodes, partitions, reservations and licenses, for `cinfo` and `ccontrol show`.
 
 use crane_model::api::{ClusterReport, LicenseReport, NodeReport, PartitionReport};
-use crane_model::node::Capabilities;
+use crane_model::node::{Capabilities, Enforcement};
 use jiff::Timestamp;
 
 use super::capacity::Capacity;
@@ -29,10 +29,16 @@ pub(crate) fn cluster(view: &ClusterView<'_>, now: Timestamp) -> ClusterReport {
 fn node(capacity: &Capacity, nodes: &NodeTable, id: NodeId, now: Timestamp) -> NodeReport {
     let (spec, status) = (&capacity.nodes[id], nodes.status(id));
     let mut active = capacity.reservations.on_node(id).filter(|known| known.is_active(now));
+    let mut enforcement = status.enforcement.clone();
+    if let Some(Enforcement { gaps, .. }) = &mut enforcement
+        && capacity.config.max_processes.is_none()
+    {
+        gaps.retain(|gap| gap.what != Enforcement::PROCESS_LIMIT);
+    }
     NodeReport {
         name: spec.name.clone(),
-        connected: status.is_connected(),
-        outage: status.record.outage.clone(),
+        connected: status.is_shown_connected(),
+        outage: status.shown_outage().cloned(),
         clearing: status.is_cleaning_up(),
         total: spec.total.resources(),
         allocated: nodes.pool(id).allocated().resources(),
@@ -41,7 +47,7 @@ fn node(capacity: &Capacity, nodes: &NodeTable, id: NodeId, now: Timestamp) -> N
         features: spec.features.clone(),
         newer_state: None,
         tmp_disk: spec.tmp_disk,
-        enforcement: status.enforcement.clone(),
+        enforcement,
         missing_capabilities: Capabilities::ALL.without(status.capabilities).names(),
         reserved: active.clone().next().is_some(),
         in_maintenance: active.any(|reservation| reservation.maintenance),

@@ -265,6 +265,7 @@ impl Tables {
         Lifecycle {
             config: &self.settings.config,
             partitions: &self.settings.partitions,
+            reservations: self.reservations.current(),
             jobs: &mut self.jobs,
             allocator: Allocator { nodes: &mut self.nodes, licenses: &mut self.licenses },
             fair_share: &mut self.fair_share,

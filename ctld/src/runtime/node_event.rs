@@ -77,7 +77,12 @@ impl NodeEvent {
             NodeEventKind::Report(report) => cluster.step_reported(node, *report, at),
             NodeEventKind::HookEnded { key, failure } => cluster.hook_ended(node, key, failure, at),
             NodeEventKind::HealthChecked { failure } => cluster.health_checked(node, failure, at),
-            NodeEventKind::Enforces(enforcement) => cluster.node_enforces(node, Some(enforcement)),
+            NodeEventKind::Enforces(mut enforcement) => {
+                if let Some(hardware) = enforcement.hardware.take() {
+                    cluster.hardware_found(node, hardware, at);
+                }
+                cluster.node_enforces(node, Some(enforcement));
+            }
         }
     }
 

@@ -82,9 +82,10 @@ impl SimCluster {
         sim
     }
 
-    /// Connects a node that has no steps.
+    /// Connects a healthy node that has no steps.
     pub fn connect(&mut self, node: &NodeName) {
         self.cluster.node_connected(node, "boot".to_owned(), &[], Vec::new(), self.now());
+        self.cluster.health_checked(node, None, self.now());
     }
 
     /// Connects a node, which reports the scripts that still run on it.
@@ -95,6 +96,7 @@ impl SimCluster {
             .map(|(step, script)| (*step, script.report(*step, StepProgress::Running, self.clock)))
             .unzip();
         self.cluster.node_connected(node, "boot".to_owned(), &steps, reports, self.now());
+        self.cluster.health_checked(node, None, self.now());
     }
 
     pub fn now(&self) -> Now {
@@ -187,7 +189,7 @@ impl SimCluster {
     /// Ends the script now, if it is running.
     pub fn finish(&mut self, step: StepKey, cause: EndReason, exit: Exit) {
         if let Some(script) = self.remove_script(step) {
-            let info = ExitInfo { cause, exit, detail: String::new(), used: None };
+            let info = ExitInfo { exit, ..ExitInfo::without_exit(cause, "") };
             self.report(step, &script, StepProgress::Finished(info));
         }
     }

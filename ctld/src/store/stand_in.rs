@@ -104,6 +104,7 @@ pub(super) fn from_key(key: RowKey, array: Option<u64>, why: &anyhow::Error) -> 
         terms: RunControl::new(TimeLimit::Unlimited),
         phase: Phase::Pending { hold: None },
         mailed: MailTypes::NONE,
+        failed_launches: HostList::default(),
     };
     job.phase = phase(&job, JobState::Failed, key.ended_at.map(time));
     job
@@ -162,6 +163,7 @@ fn unknown_run(job: &Job) -> Run {
         prologs: HostList::default(),
         epilogs: HostList::default(),
         fault: String::new(),
+        released: HostList::default(),
         origin: RunOrigin::Scheduled,
     }
 }

@@ -11,6 +11,7 @@ mod gpus;
 mod harness;
 mod limits;
 mod node_choice;
+mod node_faults;
 mod preemption;
 mod priority;
 mod reservations;

@@ -51,6 +51,7 @@ pub(crate) fn pending(id: u64, submitted_at: i64) -> Job {
         terms: RunControl::new(TimeLimit::Unlimited),
         phase: Phase::Pending { hold: None },
         mailed: MailTypes::NONE,
+        failed_launches: HostList::default(),
     }
 }
 
@@ -73,6 +74,7 @@ pub(crate) fn started(job: Job) -> Job {
         epilogs: HostList::default(),
         origin: crane_model::job::RunOrigin::Scheduled,
         fault: String::new(),
+        released: HostList::default(),
     };
     Job { phase: Phase::Running(Box::new(run)), ..job }
 }

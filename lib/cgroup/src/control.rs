@@ -14,11 +14,19 @@ pub(crate) enum Control {
     Devices,
     Freezer,
     CpuTime,
+    Processes,
 }
 
 impl Control {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::Memory, Self::Swap, Self::Cpus, Self::Devices, Self::Freezer, Self::CpuTime];
+    pub(crate) const ALL: [Self; 7] = [
+        Self::Memory,
+        Self::Swap,
+        Self::Cpus,
+        Self::Devices,
+        Self::Freezer,
+        Self::CpuTime,
+        Self::Processes,
+    ];
 
     /// The name that `ccontrol show node` prints.
     pub(crate) fn name(self) -> &'static str {
@@ -29,6 +37,7 @@ impl Control {
             Self::Devices => Enforcement::DEVICE_ISOLATION,
             Self::Freezer => "freezer",
             Self::CpuTime => "accounting",
+            Self::Processes => Enforcement::PROCESS_LIMIT,
         }
     }
 
@@ -40,13 +49,14 @@ impl Control {
             Self::Devices => "devices",
             Self::Freezer => "freezer",
             Self::CpuTime => "cpuacct",
+            Self::Processes => "pids",
         }
     }
 
     /// Whether the controller must be listed in `cgroup.subtree_control`. Every v2 cgroup has the
     /// other features.
     pub(crate) fn needs_enabling_on_v2(self) -> bool {
-        matches!(self, Self::Memory | Self::Swap | Self::Cpus)
+        matches!(self, Self::Memory | Self::Swap | Self::Cpus | Self::Processes)
     }
 }
 

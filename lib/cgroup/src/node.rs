@@ -10,7 +10,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, anyhow, ensure};
 use crane_model::node::{Enforcement, EnforcementGap, NodeName};
-use crane_model::resources::{CgroupLimits, IndexSet, Memory};
+use crane_model::resources::{CgroupLimits, Memory};
 use crane_model::step::StepKey;
 use crane_model::text::Invalid;
 use crane_process::{create_new_file, read_regular_file};
@@ -104,6 +104,7 @@ impl NodeCgroups {
             host_cpus: cgroups.has(Control::Cpus).then_some(cgroups.cpus.len() as u32),
             gaps,
             capabilities: None,
+            hardware: None,
         };
         (cgroups, enforcement)
     }
@@ -114,9 +115,7 @@ impl NodeCgroups {
             CgroupParent::Delegated(path) => Parents::find(Some(path)),
             CgroupParent::Nowhere => Err(anyhow!("craned was started with --cgroup=none")),
         }?;
-        let allowed = sched_getaffinity(Pid::this())?;
-        let cpus = (0..CpuSet::count()).filter(|cpu| allowed.is_set(*cpu) == Ok(true));
-        self.cpus = cpus.map(|cpu| cpu as u32).collect();
+        self.cpus = allowed_cpus()?;
         let suffix = getrandom::u32().map_err(|why| anyhow!(why))? as u16;
         self.name = format!("{}{suffix:04x}", self.prefix);
         self.is_v2 = parents.is_v2;
@@ -134,12 +133,7 @@ impl NodeCgroups {
         let parent = from.prepare(control)?;
         let tried = [control, if control == Control::Swap { Control::Memory } else { control }];
         let trial = Self { parents: tried.map(|one| (one, parent.clone())).into(), ..self.clone() };
-        let limits = Limits {
-            job_memory: Some(MIN_MEMORY),
-            step_memory: None,
-            cpus: self.cpus.clone(),
-            denied: vec![Device::of(Path::new("/dev/null"))?],
-        };
+        let limits = self.trial_limits()?;
         let mut group = trial.group_named("trial", "step");
         let outcome = group.create(&limits);
         group.remove();
@@ -163,6 +157,37 @@ impl NodeCgroups {
 
     pub fn save(&self, record: &Path) -> io::Result<()> {
         create_new_file(record, 0o644)?.write_all(&serde_json::to_vec(self)?)
+    }
+
+    /// Sends this to another process, for [`Self::read_from`].
+    pub fn write_to(&self, mut output: impl io::Write) -> io::Result<()> {
+        output.write_all(&serde_json::to_vec(self)?)
+    }
+
+    pub fn read_from(input: impl io::Read) -> io::Result<Self> {
+        Ok(serde_json::from_reader(io::BufReader::new(input))?)
+    }
+
+    /// Creates a cgroup like a step's, with every control that worked when craned started.
+    pub fn create_trial_cgroup(&self) -> anyhow::Result<StepCgroup> {
+        let group = self.group_named(&format!("trial_{}", Pid::this()), "step");
+        create(group, &self.trial_limits()?)
+    }
+
+    fn trial_limits(&self) -> anyhow::Result<Limits> {
+        Ok(Limits {
+            job_memory: Some(MIN_MEMORY),
+            step_memory: None,
+            job_processes: Some(u32::MAX),
+            cpus: self.remaining_cpus()?,
+            denied: vec![Device::of(Path::new("/dev/null"))?],
+        })
+    }
+
+    /// Those of craned's CPUs that have not gone offline since it started.
+    fn remaining_cpus(&self) -> nix::Result<Vec<u32>> {
+        let allowed = allowed_cpus()?;
+        Ok(self.cpus.iter().copied().filter(|cpu| allowed.binary_search(cpu).is_ok()).collect())
     }
 
     /// Whether cgroups can still be created here. The parents may be removed along with the unit or
@@ -206,21 +231,19 @@ impl NodeCgroups {
         let files = requested.denied_devices.iter().filter(|_| self.has(Control::Devices));
         let denied = files
             .filter_map(|file| Device::of(file).map_err(|why| on_device_error(file, why)).ok());
-        let limits = Limits {
+        let mut limits = Limits {
             job_memory: requested.job_memory.map(|memory| memory.max(MIN_MEMORY)),
             step_memory: requested.step_memory.map(|memory| memory.max(MIN_MEMORY)),
-            cpus: self.host_cpus(&requested.step_cpus, requested.node_cpus).unwrap_or_default(),
+            job_processes: requested.max_processes,
+            cpus: pinned_cpus(&self.cpus, requested).unwrap_or_default(),
             denied: denied.collect(),
         };
-        let mut group = self.group(step);
-        let outcome = group.create(&limits).context("cannot set up the step's cgroup");
-        outcome.inspect_err(|_| _ = group.remove())?;
-        Ok(group)
-    }
-
-    fn host_cpus(&self, indexes: &IndexSet, node_cpus: u32) -> Option<Vec<u32>> {
-        Enforcement::can_pin(self.cpus.len() as u32, node_cpus).then_some(())?;
-        indexes.iter().map(|index| self.cpus.get(index as usize).copied()).collect()
+        create(self.group(step), &limits).or_else(|error| {
+            // v1 refuses a CPU that is offline, and an admin may have accepted its loss.
+            let remaining = self.remaining_cpus().ok().filter(|cpus| *cpus != self.cpus);
+            limits.cpus = pinned_cpus(&remaining.ok_or(error)?, requested).unwrap_or_default();
+            create(self.group(step), &limits)
+        })
     }
 
     fn group_named(&self, job: &str, step: &str) -> StepCgroup {
@@ -232,6 +255,24 @@ impl NodeCgroups {
     fn has(&self, control: Control) -> bool {
         self.parents.contains_key(&control)
     }
+}
+
+fn create(mut group: StepCgroup, limits: &Limits) -> anyhow::Result<StepCgroup> {
+    let outcome = group.create(limits).context("cannot set up the step's cgroup");
+    outcome.inspect_err(|_| _ = group.remove())?;
+    Ok(group)
+}
+
+fn allowed_cpus() -> nix::Result<Vec<u32>> {
+    let allowed = sched_getaffinity(Pid::this())?;
+    let cpus = (0..CpuSet::count()).filter(|cpu| allowed.is_set(*cpu) == Ok(true));
+    Ok(cpus.map(|cpu| cpu as u32).collect())
+}
+
+/// The step's CPU indexes are positions in `host_cpus`.
+fn pinned_cpus(host_cpus: &[u32], requested: &CgroupLimits) -> Option<Vec<u32>> {
+    Enforcement::can_pin(host_cpus.len() as u32, requested.node_cpus).then_some(())?;
+    requested.step_cpus.iter().map(|index| host_cpus.get(index as usize).copied()).collect()
 }
 
 fn job_name(step: StepKey) -> String {

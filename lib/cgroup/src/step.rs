@@ -31,9 +31,13 @@ use crate::device_filter;
 /// meanwhile.
 const ATTEMPTS: usize = 16;
 
+/// The kernel refuses a higher limit, and never has more processes.
+const MAX_PIDS: u32 = 1 << 22;
+
 pub(crate) struct Limits {
     pub job_memory: Option<Memory>,
     pub step_memory: Option<Memory>,
+    pub job_processes: Option<u32>,
     /// The host's CPU numbers. Empty for no pinning.
     pub cpus: Vec<u32>,
     pub denied: Vec<Device>,
@@ -47,6 +51,7 @@ pub struct StepCgroup {
     /// The directory, kept open on v2.
     dir_file: Option<File>,
     memory_limit: Option<Memory>,
+    process_limit: Option<u32>,
 }
 
 impl StepCgroup {
@@ -58,6 +63,9 @@ impl StepCgroup {
         // Each hierarchy that is skipped makes the launch faster.
         if limits.denied.is_empty() {
             self.dirs.remove(&Control::Devices);
+        }
+        if limits.job_processes.is_none() {
+            self.dirs.remove(&Control::Processes);
         }
         let cpuset = self.dirs.remove(&Control::Cpus);
         let is_pinned = !limits.cpus.is_empty();
@@ -77,6 +85,10 @@ impl StepCgroup {
             self.limit_memory(job_of(dir), limits.job_memory)?;
             self.limit_memory(dir, limits.step_memory)?;
             self.memory_limit = limits.job_memory.into_iter().chain(limits.step_memory).min();
+        }
+        if let Some((dir, max)) = self.dirs.get(&Control::Processes).zip(limits.job_processes) {
+            write(&job_of(dir).join("pids.max"), &max.min(MAX_PIDS).to_string())?;
+            self.process_limit = Some(max);
         }
         if let Some(cpuset) = self.controller(Control::Cpus, CpuSetController::new) {
             // On v1 this fills in the CPUs and memory nodes, without which no process can join.
@@ -119,6 +131,14 @@ impl StepCgroup {
     /// The lower of the job's and the step's enforced memory limits.
     pub fn memory_limit(&self) -> Option<Memory> {
         self.memory_limit
+    }
+
+    /// The job's limit on processes, if it has more than that. The kernel limits forks, but lets any
+    /// number of processes join.
+    pub fn exceeded_process_limit(&self) -> Option<u32> {
+        let (max, dir) = self.process_limit.zip(self.dirs.get(&Control::Processes))?;
+        let count = fs::read_to_string(job_of(dir).join("pids.current")).ok()?;
+        (count.trim().parse::<u32>().ok()? > max).then_some(max)
     }
 
     /// The descriptor for `CLONE_INTO_CGROUP`. A process that is started without it must call

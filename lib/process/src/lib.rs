@@ -38,6 +38,12 @@ pub fn short_host_name() -> String {
     name.to_string_lossy().split('.').next().unwrap_or_default().to_owned()
 }
 
+/// Whether the error says that the host or this process has run out of processes, memory or descriptors.
+pub fn lacks_resources(error: &std::io::Error) -> bool {
+    use nix::libc::{EAGAIN, EMFILE, ENFILE, ENOMEM};
+    matches!(error.raw_os_error(), Some(EAGAIN | ENOMEM | EMFILE | ENFILE))
+}
+
 /// Raises this process's soft limit on open files to the hard limit.
 pub fn raise_file_limit() {
     use nix::sys::resource::{Resource, getrlimit, setrlimit};

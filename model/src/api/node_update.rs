@@ -1,4 +1,4 @@
-//! Requests to drain, down or resume nodes.
+//! Requests to drain, down or resume nodes, and to accept a change of their hardware.
 
 use crate::text::HostList;
 
@@ -18,6 +18,8 @@ pub enum NodeChange {
     Undrain,
     /// Changes only the reason of a node that is out of service.
     Reword,
+    /// Accepts the hardware that the node now has, in place of what it had before.
+    DetectHardware,
 }
 
 /// The update is on disk.

@@ -128,7 +128,7 @@ impl StepNodeInfo {
 
 impl EndInfo {
     pub(super) fn new(Outcome { verdict, at, .. }: Outcome) -> Self {
-        let ExitInfo { cause, exit, detail, used } = verdict;
+        let ExitInfo { cause, exit, detail, used, .. } = verdict;
         Self { at, reason: cause.into(), exit, detail, usage: used }
     }
 }

@@ -12,7 +12,7 @@ use super::nodes::{self, NodeConfig};
 use super::partitions::{self, PartitionConfig};
 use super::paths::Paths;
 use super::scheduler::{self, SchedulerConfig};
-use super::values::{DurationWithUnit, Name};
+use super::values::{Count, DurationWithUnit, Name};
 use super::yaml::{read_file, read_yaml, without_bom};
 use super::{hooks, unused};
 use crate::job::KillTimeouts;
@@ -27,6 +27,11 @@ pub struct Config {
     pub database: Option<Database>,
     pub default_partition: String,
     pub patience: KillTimeouts,
+    /// How long after SIGKILL a step's processes may remain before their node is drained. `None`
+    /// means no timeout.
+    pub unkillable_step_timeout: Option<Duration>,
+    /// How many processes and threads a job may have on each node.
+    pub max_processes: Option<u32>,
     pub policy: SchedulerConfig,
     pub node_settings: NodeSettings,
     pub mail_program: Option<Hook>,
@@ -108,6 +113,11 @@ impl Config {
                     .map_or(Duration::ZERO, |Text(DurationWithUnit(time))| time),
                 kill_wait: file.kill_wait.map_or(Duration::from_secs(30), |Text(time)| time),
             },
+            unkillable_step_timeout: Some(
+                file.unkillable_step_timeout.map_or(Duration::from_secs(60), |Text(time)| time),
+            )
+            .filter(|timeout| !timeout.is_zero()),
+            max_processes: file.max_processes.map(|Text(Count(max))| max),
             policy,
             node_settings,
             mail_program,

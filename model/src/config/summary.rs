@@ -39,6 +39,7 @@ impl Config {
             ("MailProg", program(&self.mail_program)),
             ("MaxArraySize", bounds::ARRAY_TASKS.most.to_string()),
             ("MaxJobsPerUser", max(policy.max_jobs_per_user)),
+            ("MaxProcesses", max(self.max_processes)),
             ("MaxRequeues", policy.max_requeues.to_string()),
             ("MaxSubmitJobsPerUser", max(policy.max_submit_jobs_per_user)),
             ("OverTimeLimit", format!("{} min", self.patience.over_time_limit.as_secs().div_ceil(60))),
@@ -53,6 +54,7 @@ impl Config {
             ("SlurmctldPort", controller.map_or(0, |address| address.port).to_string()),
             ("SlurmdTimeout", seconds(nodes.timeout.unwrap_or_default())),
             ("StarvationAge", ClockTime(policy.starvation_age).to_string()),
+            ("UnkillableStepTimeout", seconds(self.unkillable_step_timeout.unwrap_or_default())),
         ];
         settings.map(|(key, value)| Setting { key: key.to_owned(), value }).into()
     }

@@ -19,13 +19,30 @@ pub struct ExitInfo {
     pub detail: String,
     /// `None` if nothing was measured.
     pub used: Option<ResourceUsage>,
+    /// Set if the launch failed for a cause that is not known to be the job's own.
+    pub launch_fault: Option<LaunchFault>,
+}
+
+/// How sure it is that a node is to blame for a failed launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LaunchFault {
+    /// The node cannot launch any job.
+    Node,
+    /// Either the node or the job may be the cause. If a trial launch fails too, craned replaces
+    /// this with `Node`. So to the controller it means that the node is otherwise healthy.
+    Unconfirmed,
 }
 
 impl ExitInfo {
     /// For tasks that never ran, or whose exit status is unknown.
     pub fn without_exit(cause: EndReason, detail: impl Into<String>) -> Self {
         let exit = if cause.is_failure() { Exit::code(1) } else { Exit::default() };
-        Self { cause, exit, detail: detail.into(), used: None }
+        Self { cause, exit, detail: detail.into(), used: None, launch_fault: None }
+    }
+
+    /// For a step of which nothing ran.
+    pub fn failed_launch(fault: LaunchFault, detail: impl Into<String>) -> Self {
+        Self { launch_fault: Some(fault), ..Self::without_exit(EndReason::LaunchFailure, detail) }
     }
 
     /// The tasks ended by themselves, and the kernel had killed a process for lack of memory.

@@ -1,5 +1,7 @@
 //! A job as the controller stores it.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -30,6 +32,8 @@ pub struct Job {
     pub phase: Phase,
     /// The mail types that have already been sent for this run.
     pub mailed: MailTypes,
+    /// The node of each of the latest runs that failed to launch on an otherwise healthy node.
+    pub failed_launches: HostList,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,7 +55,7 @@ pub enum Hold {
     Admin,
     /// The job has been requeued the maximum number of times.
     RequeueLimit,
-    /// The job's prolog failed, and might fail on every other node too.
+    /// The job's prolog or its launch failed, and might fail on every other node too.
     LaunchFailure,
 }
 
@@ -80,6 +84,8 @@ pub struct Run {
     pub epilogs: HostList,
     /// What went wrong, if the controller ended the run because a node failed.
     pub fault: String,
+    /// The nodes that the run has already given back, while it waits for its other nodes.
+    pub released: HostList,
     pub origin: RunOrigin,
 }
 
@@ -206,6 +212,15 @@ impl Job {
 
     pub fn allocations(&self) -> &[NodeAllocation] {
         self.run().map_or(&[], |run| &run.shares)
+    }
+
+    /// The allocations that the run has not [released](Run::released).
+    pub fn held_allocations(&self) -> Cow<'_, [NodeAllocation]> {
+        let released = BTreeSet::from_iter(self.run().iter().flat_map(|run| &run.released.0));
+        if released.is_empty() {
+            return self.allocations().into();
+        }
+        self.allocations().iter().filter(|part| !released.contains(&part.node)).cloned().collect()
     }
 
     pub fn nodes(&self) -> HostList {

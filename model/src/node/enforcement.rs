@@ -1,6 +1,6 @@
 //! Which resource limits a node can enforce, as craned reports them to the controller.
 
-use crate::node::Capabilities;
+use crate::node::{Capabilities, Hardware};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Enforcement {
@@ -11,6 +11,8 @@ pub struct Enforcement {
     pub gaps: Vec<EnforcementGap>,
     /// `None` from a node that is too old to report any, which has [`Capabilities::IMPLIED`].
     pub capabilities: Option<Capabilities>,
+    /// `None` in an inventory, and from a node that is too old to report it.
+    pub hardware: Option<Box<Hardware>>,
 }
 
 /// A limit that the node does not enforce, and the reason.
@@ -25,6 +27,8 @@ impl Enforcement {
     pub const CPU_PINNING: &str = "cpus";
     /// The name of the gap that means jobs can open devices that are not allocated to them.
     pub const DEVICE_ISOLATION: &str = "devices";
+    /// The name of the gap that means `MaxProcesses` has no effect.
+    pub const PROCESS_LIMIT: &str = "processes";
 
     /// Whether a node that is configured with `node_cpus` has a real CPU for each.
     pub fn can_pin(host_cpus: u32, node_cpus: u32) -> bool {

@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 
-use crate::node::{HookRequest, NodeName};
+use crate::node::{Hardware, HookRequest, NodeName};
+use crate::step::StepKey;
 
 /// A node as the controller stores it.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,13 +14,25 @@ pub struct NodeRecord {
     pub outage: Option<DownReason>,
     /// Epilogs that the node must still run, for jobs that ended while it was unreachable.
     pub owed_epilogs: Vec<HookRequest>,
+    /// The hardware that the node is known to have had, since an admin last accepted a change.
+    pub hardware: Option<Box<Hardware>>,
+    /// Steps that still have processes there `UnkillableStepTimeout` after SIGKILL.
+    pub unkillable_steps: Vec<StepKey>,
     /// Set from a restore of the store until the node next connects.
     pub restore: Option<RestoreMark>,
 }
 
 impl NodeRecord {
     pub fn new(name: NodeName) -> Self {
-        Self { name, last_boot: None, outage: None, owed_epilogs: Vec::new(), restore: None }
+        Self {
+            name,
+            last_boot: None,
+            outage: None,
+            owed_epilogs: Vec::new(),
+            restore: None,
+            hardware: None,
+            unkillable_steps: Vec::new(),
+        }
     }
 }
 
@@ -47,7 +60,7 @@ pub struct DownReason {
 pub enum DownKind {
     /// Running jobs continue, and no new job starts until an admin resumes the node.
     Drained,
-    /// Drained until its health check passes.
+    /// Drained until its health check passes, its hardware is back and its steps can be killed.
     Unhealthy,
     /// Running jobs are ended, and no new job starts until an admin resumes the node.
     Down,

@@ -16,6 +16,8 @@ pub struct CgroupLimits {
     pub job_memory: Option<Memory>,
     /// Set only if the step has a memory limit of its own.
     pub step_memory: Option<Memory>,
+    /// How many processes and threads the job may have on the node, in all of its steps.
+    pub max_processes: Option<u32>,
     /// The files of the node's devices that are not allocated to the step.
     pub denied_devices: Vec<PathBuf>,
     /// All of the node's GPUs. The step needs the full list, because denying some GPUs renumbers

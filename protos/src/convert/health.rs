@@ -11,9 +11,10 @@ use crate::wire::{map_enum, map_struct};
 
 map_enum!(DownKind = pb::OutageKind: Drained, Unhealthy, Down, Silent);
 map_struct!(DownReason = pb::Outage: kind, reason, by, since);
-map_struct!(NodeRecord = pb::NodeRecord: name, last_boot, outage, owed_epilogs, restore);
+map_struct!(NodeRecord = pb::NodeRecord: name, last_boot, outage, owed_epilogs, hardware,
+    unkillable_steps, restore);
 map_struct!(RestoreMark = pb::RestoreMark: last_job, last_reserved, is_awaited);
-map_enum!(NodeChange = pb::NodeChange: Drain, Down, Resume, Undrain, Reword);
+map_enum!(NodeChange = pb::NodeChange: Drain, Down, Resume, Undrain, Reword, DetectHardware);
 map_struct!(NodeUpdate = pb::NodeUpdate: nodes, change, reason);
 map_struct!(NodesUpdated = pb::NodesUpdated: notices);
 map_struct!(Hook = pb::Hook: program, timeout);

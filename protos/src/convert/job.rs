@@ -4,10 +4,10 @@ use crane_model::config::NodeConfig;
 use crane_model::job::{
     ArraySlice, ArraySpec, ClockReading, Condition, ConditionKind, ConditionState, Dependency,
     EarlyEnd, EndReason, Ending, Event, EventKind, Exit, ExitInfo, Hold, Job, JobRef, JobSpec,
-    JobState, Outcome, Payload, PayloadRef, Phase, RequeueDecision, RequeuePolicy, Run, RunControl,
-    RunOrigin, TaskSet, User,
+    JobState, LaunchFault, Outcome, Payload, PayloadRef, Phase, RequeueDecision, RequeuePolicy,
+    Run, RunControl, RunOrigin, TaskSet, User,
 };
-use crane_model::node::{Capabilities, Enforcement, EnforcementGap};
+use crane_model::node::{Capabilities, Enforcement, EnforcementGap, Hardware};
 use crane_model::resources::{
     Device, DeviceSet, Gres, GresRequest, License, MemoryRequest, NodeAllocation, Reservation,
     ResourceIds, ResourceUsage, Resources, TaskGeometry,
@@ -40,7 +40,8 @@ map_struct!(GresRequest = pb::Want: name, model, count);
 map_struct!(Gres = pb::Gres, or default: per_node, gpus, gpus_per_task, cpus_per_gpu,
     tasks_per_gpu);
 map_struct!(EnforcementGap = pb::Gap: what, why);
-map_struct!(Enforcement = pb::Enforcement: cgroup_version, host_cpus, gaps, capabilities);
+map_struct!(Enforcement = pb::Enforcement: cgroup_version, host_cpus, gaps, capabilities, hardware);
+map_struct!(Hardware = pb::Hardware: resources, gpus, present_files, missing_files);
 map_struct!(NodeAllocation = pb::Share: node, tasks, resources, holding);
 map_enum!(OpenMode = pb::OpenMode: Append, Truncate);
 map_struct!(BatchFiles = pb::Files: input, output, error, open_mode);
@@ -79,7 +80,8 @@ map_enum!(NoRecipientReason = pb::Nobody: StepsAreRunning, StepsStartedLater, Pr
 map_oneof!(DeliveryFailure = pb::Mishap in mishap: ReachedNobody(_), KilledScript(), KilledTask(_));
 map_struct!(Exit = pb::Exit: code, signal);
 map_struct!(ResourceUsage = pb::Consumption: user_cpu, system_cpu, peak_memory, oom_kills);
-map_struct!(ExitInfo = pb::Verdict: cause, exit, detail, used);
+map_enum!(LaunchFault = pb::LaunchFault: Node, Unconfirmed);
+map_struct!(ExitInfo = pb::Verdict: cause, exit, detail, used, launch_fault);
 map_struct!(Outcome = pb::Outcome: verdict, at, requeued);
 map_oneof!(StepProgress = pb::Progress in progress: Running(), Ending(_), Finished(_));
 map_enum!(StepRole = pb::Role: Batch, PrimaryCrun, Allocation, Common);
@@ -91,10 +93,10 @@ map_struct!(ClockReading = pb::ClockReading: elapsed, at);
 map_struct!(Ending = pb::Ending: cause, revision);
 map_enum!(RunOrigin = pb::RunOrigin: Scheduled, Restored, Placeholder);
 map_struct!(Run = pb::Run: started_at, shares, clock, ever_suspended, warnings, next_step, ending,
-    verdict, partition, sequel, full_limit, used, prologs, epilogs, fault, origin);
+    verdict, partition, sequel, full_limit, used, prologs, epilogs, fault, released, origin);
 map_oneof!(Phase = pb::Phase in phase: Pending { hold }, Running(_), Ended { outcome, run });
 map_struct!(Job = pb::Job: id, restarts, owner, submitted_at, spec, payload, terms, phase,
-    queued_at, array, mailed);
+    queued_at, array, mailed, failed_launches);
 map_enum!(JobState = pb::JobState: Pending, Running, Suspended, Completing, Completed, Failed,
     Timeout, Cancelled, NodeFail, Preempted, Deadline, Requeued, OutOfMemory);
 map_oneof!(EventKind = pb::EventKind in event_kind: Submitted(), Held { by }, Released { by },

@@ -28,7 +28,7 @@ map_struct!(TaskJobInfo = pb::JobFacts: cluster, name, partition, account, shape
     submit_dir, submit_host, array_task, array, reservation, gres, qos, started_at,
     required_capabilities);
 map_struct!(CgroupLimits = pb::Fence, or default: node_cpus, job_cpus, step_cpus, job_memory,
-    step_memory, denied_devices, node_gpus);
+    step_memory, denied_devices, node_gpus, max_processes);
 map_struct!(StepLaunch = pb::StepToD: node, role, user, job, signals, own_signals, own_limit, terms,
     patience, elapsed, layout, cpus_per_task, program, payload, spent_signals, full_limit, gres,
     fence);

@@ -59,6 +59,10 @@ impl CranedLink {
         Ok(())
     }
 
+    pub(crate) fn is_connected(&self) -> bool {
+        self.channel.is_some()
+    }
+
     pub(crate) fn receive(&mut self) -> Option<SupervisorCommand> {
         let channel = self.channel.as_mut()?;
         channel.flush();

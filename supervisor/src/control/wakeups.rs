@@ -10,6 +10,7 @@ use nix::sys::signal::{SigEvent, SigevNotify, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
 use nix::time::ClockId;
+use nix::unistd::Pid;
 
 /// A supervisor that has been sent SIGSTOP continues after this long, or sooner if something is due.
 const MAX_WAIT: Duration = Duration::from_secs(5);
@@ -35,12 +36,12 @@ impl Wakeups {
         })
     }
 
-    /// Waits until the monotonic clock reads `until`, at most. Returns whether SIGTERM arrived.
+    /// Waits until the monotonic clock reads `until`, at most. Returns as [`Self::take_signals`].
     pub(crate) fn wait<'a>(
         &'a mut self,
         until: Option<Duration>,
         mut poll_fds: Vec<PollFd<'a>>,
-    ) -> nix::Result<bool> {
+    ) -> nix::Result<Option<Pid>> {
         let left = until.map_or(MAX_WAIT, |until| until.saturating_sub(monotonic()));
         // A time of zero would disarm the timer.
         let once = Expiration::OneShot(left.clamp(Duration::from_nanos(1), MAX_WAIT).into());
@@ -50,10 +51,17 @@ impl Wakeups {
             Ok(_) | Err(Errno::EINTR) => {}
             Err(error) => return Err(error),
         }
-        let mut terminated = false;
+        self.take_signals()
+    }
+
+    /// Does not wait. Returns the sender of SIGTERM, if that has arrived.
+    pub(crate) fn take_signals(&self) -> nix::Result<Option<Pid>> {
+        let mut sender = None;
         while let Some(signal) = self.signals.read_signal()? {
-            terminated |= signal.ssi_signo == Signal::SIGTERM as u32;
+            if signal.ssi_signo == Signal::SIGTERM as u32 {
+                sender = Some(Pid::from_raw(signal.ssi_pid as i32));
+            }
         }
-        Ok(terminated)
+        Ok(sender)
     }
 }

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use crane_model::step::StepRole;
 use crane_model::text::Printable;
 
@@ -17,6 +17,7 @@ use super::{binding, ulimits};
 use crate::context::StepContext;
 use crate::environment;
 use crate::io::task_stdio::TaskStdio;
+use crate::launch_error::{LaunchError, lacks_resources, suspect_node};
 use crate::mpi::PmiClient;
 use crate::process::spawn::{die_with_supervisor, fork_into};
 use crate::process::tasks::Task;
@@ -35,7 +36,7 @@ impl TaskLaunch<'_> {
         let (context, rank, (reader, mut writer)) = (self.context, self.rank, io::pipe()?);
         let pid = fork_into(&context.cgroup, move |setup| {
             let Err(error) = self.exec(setup, &mut writer);
-            writer.write_all(format!("{error:#}").as_bytes()).ok();
+            writer.write_all(LaunchError::of(&error).encode().as_bytes()).ok();
             error.downcast_ref::<io::Error>().and_then(io::Error::raw_os_error).unwrap_or(1)
         });
         let process = processes.add(pid.context("cannot start a process")?)?;
@@ -48,15 +49,21 @@ impl TaskLaunch<'_> {
         startup_pipe: &mut PipeWriter,
     ) -> anyhow::Result<Infallible> {
         let Self { context, rank, stdio, pmi } = self;
+        setup.context("cannot set up a process").map_err(suspect_node)?;
+        if let Some(max) = context.cgroup.exceeded_process_limit() {
+            bail!("the job already has {max} processes on this node, which is MaxProcesses");
+        }
         let (ids, program) = (context.step.user, &context.step.program);
         let user = UnixUser::look_up(ids).with_context(|| format!("cannot run as {}", ids.uid))?;
-        (setup.and_then(|()| user.switch_to(ids, program.umask)))
+        user.switch_to(ids, program.umask)
             .with_context(|| format!("cannot run as {}", user.name))?;
         startup_pipe.write_all(&user.encode())?;
 
         std::env::set_current_dir(&program.work_dir)
             .with_context(|| format!("cannot work in {}", Printable(&program.work_dir)))?;
-        let [input, output, error] = stdio.open(context, rank, &user.name)?;
+        let [input, output, error] = stdio
+            .open(context, rank, &user.name)
+            .map_err(|error| if lacks_resources(&error) { suspect_node(error) } else { error })?;
         let words = command_line(context);
         let (executable, arguments) = words.split_first().context("there is no program to run")?;
         let mut command = Command::new(executable);

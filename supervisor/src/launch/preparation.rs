@@ -3,10 +3,12 @@
 //! Between stages the main loop hears craned and crun, and runs the timers. While the job is suspended,
 //! nothing of the user's is started and no stage times out.
 
+use std::io::ErrorKind;
 use std::process::ExitStatus;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
+use crane_model::job::LaunchFault;
 use crane_model::step::{Io, StepRole};
 use crane_model::warnings::Timers;
 use crane_model::wire::Envelope;
@@ -22,6 +24,7 @@ use crate::context::StepContext;
 use crate::environment;
 use crate::io::streams::Streams;
 use crate::io::user_channel::UserChannel;
+use crate::launch_error::{LaunchError, blame, lacks_resources, suspect_node};
 use crate::mpi::PmiClient;
 use crate::process::lookup::Lookup;
 use crate::process::tasks::Tasks;
@@ -86,10 +89,13 @@ impl Preparation {
         if is_suspended {
             self.timeout.restart();
         }
-        if !self.connect_to_crun(context, user)? {
-            return Ok(());
+        match self.connect_to_crun(context, user) {
+            Ok(false) => return Ok(()),
+            // What has kept the node from being set up may also keep it from connecting.
+            Err(failure) if self.processes.is_ok() => return Err(failure),
+            _ => {}
         }
-        let processes = self.processes.as_mut().map_err(|error| anyhow!("{error:#}"))?;
+        let processes = self.processes.as_mut().map_err(|error| anyhow!(LaunchError::of(error)))?;
         if is_suspended {
             return Ok(());
         }
@@ -101,13 +107,20 @@ impl Preparation {
             (Stage::Connected, _) if context.step.role == StepRole::Allocation => {
                 let ids = context.step.user;
                 let name = || UnixUser::look_up(ids).map_or(ids.uid.to_string(), |user| user.name);
-                let lookup = Lookup::start(|| Ok(name())).context("cannot start a process")?;
+                let lookup = Lookup::start(|| Ok(name()))
+                    .context("cannot start a process")
+                    .map_err(suspect_node)?;
                 self.stage = Stage::LookingUpUser(lookup);
                 return Ok(());
             }
             (Stage::Connected, Some((streams, mpi))) => {
                 let clients =
-                    streams.start_pmi_server(context, mpi).with_context(|| no_mpi(context))?;
+                    streams
+                        .start_pmi_server(context, mpi)
+                        .with_context(|| no_mpi(context))
+                        .map_err(|error| {
+                            if lacks_resources(&error) { suspect_node(error) } else { error }
+                        })?;
                 self.stage = Stage::StartingPmiServer(clients);
                 self.timeout = Timeout::after(PMI_START_TIMEOUT);
                 return Ok(());
@@ -134,9 +147,14 @@ impl Preparation {
         (self.stage, self.timeout) = (Stage::StartingTasks, Timeout::default());
         let mut pmi_clients = pmi_clients.into_iter();
         for &rank in &context.ranks {
-            let stdio = user.open_task_stdio(rank).map_err(anyhow::Error::new)?;
+            let stdio = user.open_task_stdio(rank).map_err(|error| suspect_node(error.into()))?;
             let pmi = pmi_clients.next().unwrap_or_default();
-            tasks.add(TaskLaunch { context, rank, stdio, pmi }.fork(processes)?);
+            let task = TaskLaunch { context, rank, stdio, pmi }.fork(processes).map_err(|error| {
+                // A later task may be one too many for any node.
+                let is_sure = !tasks.any_running() && lacks_resources(&error);
+                blame(if is_sure { LaunchFault::Node } else { LaunchFault::Unconfirmed }, error)
+            });
+            tasks.add(task?);
         }
         user.streams().into_iter().for_each(Streams::accept_input);
         // The script and environment can be large, and each task now has its own copy.
@@ -225,11 +243,17 @@ impl Preparation {
 }
 
 fn set_up_node(context: &mut StepContext, timers: &Timers) -> anyhow::Result<ProcessList> {
-    status_file::write(context, timers).context(CANNOT_WRITE)?;
-    context.cgroup = cgroup::create(context)?;
-    let processes = ProcessList::create(context)?;
-    if context.step.role == StepRole::Batch {
-        write_script(context).context("cannot write the script to the spool")?;
+    status_file::write(context, timers).context(CANNOT_WRITE).map_err(suspect_node)?;
+    context.cgroup = cgroup::create(context).map_err(suspect_node)?;
+    let processes = ProcessList::create(context).map_err(suspect_node)?;
+    if context.step.role == StepRole::Batch
+        && let Err(error) = write_script(context)
+    {
+        // craned has just found room for an ordinary script.
+        let is_too_large =
+            matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+        let error = anyhow!(error).context("cannot write the script to the spool");
+        return Err(if is_too_large { error } else { suspect_node(error) });
     }
     Ok(processes)
 }

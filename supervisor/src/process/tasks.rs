@@ -15,6 +15,7 @@ use nix::poll::{PollFd, PollFlags};
 use nix::unistd::Pid;
 
 use super::user::UnixUser;
+use crate::launch_error::LaunchError;
 
 pub(crate) struct Task {
     pub rank: u32,
@@ -42,11 +43,11 @@ impl Task {
     }
 
     /// Why the task could not start its program. Call it when the task has exited.
-    pub(crate) fn launch_error(&mut self) -> Option<String> {
+    pub(crate) fn launch_error(&mut self) -> Option<LaunchError> {
         self.read_startup_pipe();
         let output = &self.startup_output[..];
         let error = UnixUser::decode(output).map_or(output, |(_, rest)| rest);
-        (!error.is_empty()).then(|| String::from_utf8_lossy(error).into_owned())
+        (!error.is_empty()).then(|| LaunchError::decode(&String::from_utf8_lossy(error)))
     }
 
     fn is_starting(&self) -> bool {

@@ -110,7 +110,7 @@ async fn until_ended(
         }
         let why = match job.hold.as_ref().and_then(|hold| hold.known()) {
             Some(Hold::RequeueLimit) => "has used up its requeues",
-            Some(Hold::LaunchFailure) => "had a prolog fail",
+            Some(Hold::LaunchFailure) => "had a prolog fail, or could not be launched,",
             _ => continue,
         };
         if run_announced_held.replace(job.restarts) != Some(job.restarts) {

@@ -1,5 +1,7 @@
-//! `ccontrol update NodeName=…`: drains nodes, sets them down, and resumes them.
+//! `ccontrol update NodeName=…`: drains nodes, sets them down, resumes them, and accepts a change of
+//! their hardware.
 
+use anyhow::Context;
 use crane_model::api::{NodeChange, NodeUpdate};
 use crane_model::text::{HostList, Invalid, suggestions};
 
@@ -29,13 +31,22 @@ fn is_node_key(key: &str) -> bool {
 }
 
 pub(super) async fn run(invocation: &Invocation, words: &[String]) -> anyhow::Result<u8> {
-    let update = parse(words)?;
-    let updated = Controller::find(invocation.config())?.update_nodes(&update).await?;
-    invocation.notices(&updated.notices);
+    let updates = parse(words)?;
+    let mut controller = Controller::find(invocation.config())?;
+    for update in updates {
+        let updated = controller.update_nodes(&update).await;
+        let updated = match update.change {
+            NodeChange::DetectHardware => updated.context("Hardware=detect")?,
+            _ => updated?,
+        };
+        invocation.notices(&updated.notices);
+    }
     Ok(0)
 }
 
-fn parse(words: &[String]) -> Result<NodeUpdate, UsageError> {
+/// The hardware comes first, since a node that has lost some cannot be resumed.
+fn parse(words: &[String]) -> Result<Vec<NodeUpdate>, UsageError> {
+    let mut hardware = None;
     let (mut nodes, mut change, mut reason) = (HostList::default(), None, None);
     for pair in pairs(words, is_node_key, "put quotes around a Reason with spaces") {
         let Pair { key, value, .. } = pair?;
@@ -44,8 +55,14 @@ fn parse(words: &[String]) -> Result<NodeUpdate, UsageError> {
             _ if is_node_key(key) => nodes.0.extend(value.parse::<HostList>().map_err(located)?.0),
             "state" => change = Some(state(value.trim()).map_err(located)?),
             "reason" => reason = Some(value.trim_matches('"').to_owned()),
+            "hardware" if value.trim().eq_ignore_ascii_case("detect") => {
+                hardware = Some(NodeChange::DetectHardware);
+            }
+            "hardware" => {
+                return Err(located(Invalid(format!("unknown value {value:?} (try detect)"))));
+            }
             _ => {
-                let similar = suggestions(key, ["NodeName", "State", "Reason"]);
+                let similar = suggestions(key, ["NodeName", "State", "Reason", "Hardware"]);
                 return Err(UsageError(format!(
                     "unknown key {key:?} (try {})",
                     similar.join(" or ")
@@ -56,10 +73,14 @@ fn parse(words: &[String]) -> Result<NodeUpdate, UsageError> {
     if nodes.0.is_empty() {
         return Err(UsageError("name the nodes to update, with NodeName=".to_owned()));
     }
-    let change = change
-        .or(reason.as_ref().map(|_| NodeChange::Reword))
-        .ok_or_else(|| UsageError("give State=drain, State=down or State=resume".to_owned()))?;
-    Ok(NodeUpdate { nodes, change, reason: reason.unwrap_or_default() })
+    let change = change.or(reason.as_ref().map(|_| NodeChange::Reword));
+    if hardware.or(change).is_none() {
+        let why = "give State=drain, State=down or State=resume, or Hardware=detect";
+        return Err(UsageError(why.to_owned()));
+    }
+    let reason = reason.unwrap_or_default();
+    let update = |change| NodeUpdate { nodes: nodes.clone(), change, reason: reason.clone() };
+    Ok(hardware.into_iter().chain(change).map(update).collect())
 }
 
 fn state(word: &str) -> Result<NodeChange, Invalid> {

@@ -108,6 +108,7 @@ impl<'a> StepWatch<'a> {
             exit: end.exit,
             detail: end.detail.clone(),
             used: end.usage,
+            launch_fault: None,
         });
     }
 

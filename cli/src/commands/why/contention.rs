@@ -98,7 +98,7 @@ fn unavailable_nodes(unavailable: &UnavailableNodes, now: Timestamp) -> String {
     };
     let (state, until) = match down.kind {
         DownKind::Drained => ("drained", "an admin resumes it"),
-        DownKind::Unhealthy => ("drained", "its health check passes"),
+        DownKind::Unhealthy => ("drained", "it is healthy"),
         DownKind::Down => ("set down", "an admin resumes it"),
         DownKind::Silent => ("down", "it answers again"),
     };

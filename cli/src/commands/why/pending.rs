@@ -94,7 +94,8 @@ fn hold(job: &JobInfo) -> Option<Point> {
             "It has been requeued as often as it may be (see --max-requeues)".to_owned()
         }
         (Some(Hold::LaunchFailure), _) => {
-            "Its prolog failed, so it was requeued and held (`cinfo -R` says how)".to_owned()
+            "Its prolog failed or it could not be launched on healthy nodes, so it was requeued and \
+             held (its last run says how)".to_owned()
         }
         (None, _) => format!("It is held as {}", job.reason),
         (_, Some(holder)) => format!("It was held by {holder}"),

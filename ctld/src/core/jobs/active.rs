@@ -29,8 +29,12 @@ pub(crate) struct ActiveJob {
     pub(super) latest_end: Timestamp,
     /// Set by a preemption even if the job was already being cancelled, which its record would not show.
     pub(super) was_preempted: bool,
-    /// The last hook that the job's nodes were told to run.
-    pub(super) ordered_hook: Option<HookKind>,
+    /// The last hook that the job's nodes were told to run, and how many nodes had to wait with it.
+    pub(super) ordered_hook: Option<(HookKind, usize)>,
+    /// When each part that is ending was first seen to be, by the monotonic clock.
+    pub(super) ending_since: BTreeMap<(StepId, NodeName), Duration>,
+    /// Some node could not kill one of the job's steps, as of the job's last review.
+    pub(super) has_unkillable: bool,
     /// For the pending record of an array, when one of its tasks last started.
     pub(super) last_task_started: Option<Timestamp>,
 }
@@ -65,6 +69,8 @@ impl ActiveJob {
             latest_end: Timestamp::MAX,
             was_preempted: false,
             ordered_hook: None,
+            ending_since: BTreeMap::new(),
+            has_unkillable: false,
             last_task_started: None,
         }
     }

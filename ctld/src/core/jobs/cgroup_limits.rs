@@ -15,6 +15,7 @@ pub(super) fn cgroup_limits(
     job: &Job,
     step: &Step,
     part: &NodeAllocation,
+    max_processes: Option<u32>,
 ) -> CgroupLimits {
     let Some(of_job) = job.allocations().iter().find(|of_job| of_job.node == part.node) else {
         return CgroupLimits::default();
@@ -27,6 +28,7 @@ pub(super) fn cgroup_limits(
         job_memory: Some(of_job.resources.memory).filter(|memory| memory.0 > 0),
         step_memory: Some(part.resources.memory)
             .filter(|memory| memory.0 > 0 && !step.role.is_primary()),
+        max_processes,
         denied_devices: denied(&node.devices, &part.holding),
         node_gpus: node.devices.iter().filter(|one| one.set.name == GPU).cloned().collect(),
     }

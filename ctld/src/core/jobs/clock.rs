@@ -134,6 +134,10 @@ impl ActiveJob {
     /// Supervisors use monotonic clocks and never notice a step of the wall clock. But the controller
     /// stores elapsed time against the wall clock, so that reading must be taken again.
     pub(crate) fn follow_wall_clock_step(&mut self, step: SignedDuration, now: Now) {
+        // The review sets its timer for `UnkillableStepTimeout` again.
+        if !self.ending_since.is_empty() {
+            self.mark_changed();
+        }
         if self.job().state() != JobState::Running {
             return;
         }

@@ -183,5 +183,6 @@ fn exit_info(step: &Step) -> Option<ExitInfo> {
         exit: Exit::worst(finished.iter().map(|info| info.exit)),
         used: ResourceUsage::total(finished.iter().map(|info| info.used)),
         detail: detail.cloned().unwrap_or_default(),
+        launch_fault: None,
     })
 }

@@ -1,7 +1,9 @@
 //! A job's prologs and epilogs.
 //!
 //! A run lists the nodes that have yet to finish each of the two hooks. No step is launched until
-//! the prolog's list is empty, and no resource is released until the epilog's is.
+//! the prolog's list is empty, and no node is released while it is in the epilog's.
+
+use std::collections::BTreeSet;
 
 use crane_model::api::TraceKind;
 use crane_model::config::Config;
@@ -13,16 +15,28 @@ use super::active::ActiveJob;
 use crate::core::effects::PendingEffects;
 use crate::core::time::Now;
 
+/// The hook that a job is waiting for.
+struct DueHook<'a> {
+    kind: HookKind,
+    /// The nodes that have yet to finish it.
+    nodes: &'a HostList,
+    /// The nodes that must not start it, because they still have processes of the job.
+    not_yet: BTreeSet<&'a NodeName>,
+}
+
 impl ActiveJob {
     /// Tells the job's nodes to run the hook that is due, unless they have been told.
     pub(crate) fn order_hooks(&mut self, config: &Config, effects: &mut PendingEffects) {
-        let due = self.due_hook().filter(|(kind, _)| self.ordered_hook != Some(*kind));
-        let Some((kind, nodes)) = due else { return };
+        let Some(DueHook { kind, nodes, not_yet }) = self.due_hook() else { return };
+        let order = Some((kind, not_yet.len()));
+        if self.ordered_hook == order {
+            return;
+        }
         let env = HookEnv::new(&config.cluster_name, self.job());
-        for node in &nodes.0 {
+        for node in nodes.0.iter().filter(|node| !not_yet.contains(node)) {
             effects.run_hook(node, self.hook_request(env.clone(), kind, node));
         }
-        self.ordered_hook = Some(kind);
+        self.ordered_hook = order;
     }
 
     /// Repeats the order to a node that has reconnected and may have missed it.
@@ -32,18 +46,23 @@ impl ActiveJob {
         config: &Config,
         effects: &mut PendingEffects,
     ) {
-        if let Some((kind, _)) = self.due_hook().filter(|(_, nodes)| nodes.0.contains(node)) {
+        if let Some(DueHook { kind, nodes, not_yet }) = self.due_hook()
+            && nodes.0.contains(node)
+            && !not_yet.contains(node)
+        {
             let env = HookEnv::new(&config.cluster_name, self.job());
             effects.run_hook(node, self.hook_request(env, kind, node));
         }
     }
 
-    /// `failure` says how the hook failed, if it did. Returns whether the job was waiting for it.
+    /// `failure` says how the hook failed, if it did, and a failed prolog ends the run with `cause`.
+    /// Returns whether the job was waiting for the hook.
     pub(crate) fn hook_ended(
         &mut self,
         node: &NodeName,
         key: HookKey,
         failure: Option<&str>,
+        cause: EndReason,
         effects: &mut PendingEffects,
         now: Now,
     ) -> bool {
@@ -58,7 +77,9 @@ impl ActiveJob {
             run.clock.at = now.wall;
         }
         let why = failure.map(|how| format!("the {} on {node} {how}", hook.name()));
-        if why.is_some_and(|why| self.fail(EndReason::LaunchFailure, &why, effects, now)) {
+        if why.is_some_and(|why| self.fail(cause, &why, effects, now))
+            && cause == EndReason::LaunchFailure
+        {
             // The job itself may be the cause, and would then drain one node after another.
             self.decide_requeue(RequeueDecision::RequeueHeld);
         }
@@ -78,14 +99,14 @@ impl ActiveJob {
         })
     }
 
-    /// The hook that the job is waiting for, and the nodes that have yet to finish it.
-    fn due_hook(&self) -> Option<(HookKind, &HostList)> {
+    fn due_hook(&self) -> Option<DueHook<'_>> {
         let run = self.job().run()?;
         if !run.prologs.0.is_empty() {
-            return Some((HookKind::Prolog, &run.prologs));
+            let not_yet = BTreeSet::new();
+            return Some(DueHook { kind: HookKind::Prolog, nodes: &run.prologs, not_yet });
         }
-        let is_due = self.steps().len() == 0 && !run.epilogs.0.is_empty();
-        is_due.then_some((HookKind::Epilog, &run.epilogs))
+        let nodes = Some(&run.epilogs).filter(|nodes| !nodes.0.is_empty())?;
+        Some(DueHook { kind: HookKind::Epilog, nodes, not_yet: self.nodes_left_behind()? })
     }
 
     fn hook_request(&self, mut env: HookEnv, kind: HookKind, node: &NodeName) -> HookRequest {

@@ -44,7 +44,13 @@ impl ActiveJob {
                 let Some(id) = is_ready.then(|| nodes.id(node)).flatten() else { continue };
                 let Some(boot) = &nodes.status(id).boot else { continue };
 
-                let limits = cgroup_limits(&nodes.catalog()[id], self.job(), step, &part.share);
+                let limits = cgroup_limits(
+                    &nodes.catalog()[id],
+                    self.job(),
+                    step,
+                    &part.share,
+                    config.max_processes,
+                );
                 let elapsed = elapsed.filter(|_| !starts_clock);
                 let launch = launch(config, self.job(), step, node, limits, elapsed);
                 let action = StepAction::Launch(Box::new(launch));

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 
 use super::active::ActiveJob;
 use super::clock::is_timekeeper;
+use super::node_faults::PartReport;
 use crate::core::effects::PendingEffects;
 use crate::core::time::Now;
 
@@ -39,6 +40,8 @@ impl ActiveJob {
         let (from_timekeeper, is_primary) = (is_timekeeper(step, index), step.role.is_primary());
         step.parts[index].progress = progress.clone();
         let all_ending = step.parts.iter().all(|part| part.progress != StepProgress::Running);
+        let part = PartReport { node, is_primary, progress: &progress, timing: timing.as_ref() };
+        self.apply_node_fault(&part, effects, now);
 
         let ends_job = match (progress.cause(), &timing) {
             (None, Some(timing)) => {

@@ -1,5 +1,7 @@
 //! Whether a run is followed by another, and the record for that next run.
 
+use std::collections::BTreeSet;
+
 use crane_model::api::{ApiError, ErrorCode};
 use crane_model::config::Config;
 use crane_model::job::{
@@ -10,6 +12,12 @@ use crane_model::job::{
 use super::placeholder;
 use crate::core::capacity::Capacity;
 use crate::core::partitions::PartitionTable;
+use crate::core::sched::select::PlacementRequest;
+
+/// A job is held when it has failed to launch on this many otherwise healthy nodes.
+const MAX_FAILED_NODES: usize = 2;
+/// A job that has no other node to try is held after this many such failures.
+const MAX_FAILED_LAUNCHES: usize = 5;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Requeue<'a> {
@@ -39,8 +47,14 @@ impl<'a> Requeue<'a> {
         });
         // A job that lost its nodes through no choice of its own keeps its age in the queue.
         let keeps_age = matches!(end.cause, EndReason::Preempted | EndReason::NodeFailure);
+        let failed = &job.failed_launches;
+        let cannot_launch = failed.0.len() >= MAX_FAILED_LAUNCHES
+            || BTreeSet::from_iter(&failed.0).len() >= MAX_FAILED_NODES;
+        let hold = hold.or(cannot_launch.then_some(Hold::LaunchFailure));
+        let keeps_failures = end.cause == EndReason::NodeFailure && hold.is_none();
         (is_wanted && job.spec.may_requeue()).then(|| Job {
             queued_at: job.queued_at.filter(|_| keeps_age),
+            failed_launches: if keeps_failures { failed.clone() } else { Default::default() },
             ..self.next_run(job, hold)
         })
     }
@@ -63,14 +77,33 @@ impl<'a> Requeue<'a> {
         // An admin may have extended the last run beyond what any of its partitions would start.
         let limit = job.run().and_then(|run| run.full_limit).unwrap_or(job.limit());
         let max_time = self.partitions.max_time(&job.spec).unwrap_or(limit);
+        let mut job = job.clone();
+        let failed = std::mem::take(&mut job.failed_launches);
+        job.spec.excluded_nodes.0.retain(|node| !failed.0.contains(node));
         Job {
             restarts: job.restarts + 1,
             queued_at: None,
             mailed: if job.spec.mails_as_array() { job.mailed } else { MailTypes::NONE },
             terms: RunControl::new(limit.min(max_time)),
             phase: Phase::Pending { hold },
-            ..job.clone()
+            ..job
         }
+    }
+}
+
+/// Excludes the node on which the job failed to launch from its next run, if the job fits on the other
+/// nodes that are in service. Otherwise it would be given the same node again.
+pub(crate) fn avoid_failed_node(job: &mut Job, capacity: &Capacity) {
+    let failed = job.failed_launches.0.last().cloned();
+    let Some(node) = failed.filter(|node| !job.spec.required_nodes.0.contains(node)) else {
+        return;
+    };
+    job.spec.excluded_nodes.0.push(node);
+    let fits = |request: PlacementRequest<'_>| {
+        request.place(request.usable_nodes(), |id| request.total(id)).is_some()
+    };
+    if !PlacementRequest::all_of(capacity, job).any(fits) {
+        job.spec.excluded_nodes.0.pop();
     }
 }
 

@@ -62,6 +62,7 @@ impl ActiveJob {
             prologs,
             epilogs,
             fault: String::new(),
+            released: Default::default(),
             full_limit,
             origin: RunOrigin::Scheduled,
         }));

@@ -2,23 +2,28 @@
 //!
 //! Jobs wait a limited time for a node that is silent or down. At its deadline the node is marked
 //! lost: its jobs end without it, and it takes no new ones until it has cleaned up after them.
+//!
+//! A node that fails a health check, loses hardware or cannot kill a step is drained as `Unhealthy`.
+//! It returns to service by itself when none of those faults is left.
 
 use std::time::Duration;
 
 use crane_model::api::{ApiError, ErrorCode, NodeChange, NodeUpdate};
 use crane_model::config::Config;
 use crane_model::job::earliest;
-use crane_model::node::{DownKind, DownReason, one_line};
+use crane_model::node::{DownKind, DownReason, Hardware, one_line};
 use crane_model::step::StepKey;
 
 use super::catalog::NodeId;
-use super::status::NodeStatus;
+use super::status::{Check, NodeStatus};
 use super::table::NodeTable;
 use crate::core::effects::PendingEffects;
 use crate::core::time::Now;
 
 /// How long after SIGKILL a node that was set down has to report that its jobs are gone.
 const DOWN_REPORT_GRACE: Duration = Duration::from_secs(5);
+
+const AWAITING_CHECK: &str = "waiting for its first health check";
 
 pub(crate) struct Health<'a> {
     pub config: &'a Config,
@@ -44,14 +49,20 @@ impl Health<'_> {
             let why = "a node that is out of service needs a reason (add Reason=\"…\")";
             return Err(ApiError::new(ErrorCode::InvalidRequest, why));
         }
-        let (mut updated, mut unchanged) = (Updated::default(), Vec::new());
+        let (mut updated, mut unchanged, mut unchecked) =
+            (Updated::default(), Vec::new(), Vec::new());
         for id in self.nodes.catalog().resolve(&nodes)? {
-            let kind = match (change, self.nodes.status(id).down_kind()) {
+            let old_kind = self.nodes.status(id).down_kind();
+            let kind = match (change, old_kind) {
                 (NodeChange::Down, _) => Some(DownKind::Down),
                 (NodeChange::Drain, _) => Some(DownKind::Drained),
                 (NodeChange::Reword, Some(kind)) => Some(kind),
                 (NodeChange::Resume, Some(_)) => None,
                 (NodeChange::Undrain, Some(kind)) if !kind.is_down() => None,
+                _ if self.nodes.status(id).shown_outage().is_some() && old_kind.is_none() => {
+                    unchecked.push(id);
+                    continue;
+                }
                 _ => {
                     unchanged.push(id);
                     continue;
@@ -67,7 +78,12 @@ impl Health<'_> {
             } else if kind.is_none() {
                 self.nodes.update(id, NodeStatus::cancel_timeout);
                 self.start_timeout(id);
+                updated.notices.extend(self.resume(id, old_kind));
             }
+        }
+        if !unchecked.is_empty() {
+            let unchecked = self.nodes.catalog().names(unchecked);
+            updated.notices.push(format!("nothing was changed on {unchecked}: {AWAITING_CHECK}"));
         }
         if !unchanged.is_empty() {
             let state = if change == NodeChange::Undrain { "drained" } else { "drained or down" };
@@ -77,17 +93,85 @@ impl Health<'_> {
         Ok(updated)
     }
 
+    /// An admin overrules a failed health check that was the node's reason, until the next check.
+    /// Any other fault drains the node again, and this returns a notice that says so.
+    fn resume(&mut self, id: NodeId, old_kind: Option<DownKind>) -> Option<String> {
+        let has_failed = matches!(self.nodes.status(id).check, Check::Failed(_));
+        if has_failed && old_kind == Some(DownKind::Unhealthy) {
+            self.nodes.update(id, |status| status.check = Check::Passed);
+        }
+        self.review_faults(id);
+        let (name, status) = (self.nodes.name(id), self.nodes.status(id));
+        let advice = status.lost_hardware().map_or("", |_| " (Hardware=detect accepts the change)");
+        Some(format!("{name} stays drained: {}{advice}", status.fault()?))
+    }
+
+    /// `held` is every step that the node has a record of. Every craned checks the node's health when
+    /// it connects, and one that reports hardware does that first.
+    pub(crate) fn connected(&mut self, id: NodeId, held: &[StepKey]) {
+        let check = if self.config.node_settings.health_check.is_some() {
+            let (kind, reason) = (DownKind::Unhealthy, AWAITING_CHECK.to_owned());
+            let since = self.now.wall;
+            Check::AwaitingProgram(Box::new(DownReason { kind, reason, by: None, since }))
+        } else if self.nodes.status(id).record.hardware.is_some() {
+            Check::AwaitingCraned
+        } else {
+            Check::Unknown
+        };
+        self.nodes.update(id, |status| {
+            (status.check, status.hardware, status.connected_at) =
+                (check, None, self.now.monotonic);
+            status.record.unkillable_steps.retain(|step| held.contains(step));
+        });
+    }
+
     pub(crate) fn disconnected(&mut self, id: NodeId) {
-        self.nodes.update(id, |status| status.boot = None);
+        self.nodes.update(id, |status| (status.boot, status.check) = (None, Check::Unknown));
         self.start_timeout(id);
     }
 
     /// `failure` says how the health check failed, if it did.
     pub(crate) fn checked(&mut self, id: NodeId, failure: Option<String>) {
-        if let Some(how) = failure {
-            let reason = format!("health check {}", one_line(how));
+        let failed = failure.map(|how| Check::Failed(format!("health check {}", one_line(how))));
+        self.nodes.update(id, |status| status.check = failed.unwrap_or(Check::Passed));
+        self.review_faults(id);
+    }
+
+    /// Unless some hardware was lost, later reports are compared with this one.
+    pub(crate) fn hardware_found(&mut self, id: NodeId, mut found: Box<Hardware>) {
+        if self.nodes.status(id).hardware.as_ref() == Some(&found) {
+            return;
+        }
+        self.nodes.update(id, |status| status.hardware = Some(found.clone()));
+        let status = self.nodes.status(id);
+        if status.lost_hardware().is_none() {
+            // Otherwise several small losses of memory could add up unnoticed.
+            let most_memory = status.record.hardware.as_ref().map(|known| known.resources.memory);
+            found.resources.memory = found.resources.memory.max(most_memory.unwrap_or_default());
+            self.nodes.update(id, |status| status.record.hardware = Some(found));
+            self.nodes.overstated(id).into_iter().for_each(|notice| self.effects.warn(notice));
+        }
+        self.review_faults(id);
+    }
+
+    /// Later reports are compared with the hardware that the node has now.
+    pub(crate) fn accept_hardware(&mut self, id: NodeId) {
+        self.nodes.update(id, |status| status.record.hardware.clone_from(&status.hardware));
+        self.review_faults(id);
+    }
+
+    /// The step's processes have outlasted SIGKILL by `UnkillableStepTimeout`.
+    pub(crate) fn cannot_kill(&mut self, id: NodeId, step: StepKey) {
+        self.nodes.update(id, |status| status.record.unkillable_steps.push(step));
+        self.review_faults(id);
+    }
+
+    /// Drains a node that has a fault, and resumes one that is known to have recovered.
+    fn review_faults(&mut self, id: NodeId) {
+        let status = self.nodes.status(id);
+        if let Some(reason) = status.fault() {
             self.take_out_of_service(id, DownKind::Unhealthy, reason);
-        } else if self.nodes.status(id).down_kind() == Some(DownKind::Unhealthy) {
+        } else if status.check == Check::Passed && status.down_kind() == Some(DownKind::Unhealthy) {
             self.set_down_reason(id, None);
         }
     }
@@ -128,6 +212,10 @@ impl Health<'_> {
 
     /// The node has reported that no process of the step is left.
     pub(crate) fn step_finished(&mut self, id: NodeId, step: StepKey) {
+        if self.nodes.status(id).record.unkillable_steps.contains(&step) {
+            self.nodes.update(id, |status| status.record.unkillable_steps.retain(|it| *it != step));
+            self.review_faults(id);
+        }
         if self.nodes.status(id).orphaned_steps.contains(&step) {
             self.nodes.update(id, |status| status.orphaned_steps.retain(|other| *other != step));
             self.continue_cleanup(id);

@@ -3,8 +3,25 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crane_model::node::{Capabilities, DownKind, Enforcement, NodeName, NodeRecord};
+use crane_model::node::{
+    Capabilities, DownKind, DownReason, Enforcement, Hardware, NodeName, NodeRecord, one_line,
+};
+use crane_model::resources::Resources;
 use crane_model::step::StepKey;
+
+/// What the node's health checks have said since it connected.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Check {
+    /// Nothing yet, and the node takes work meanwhile.
+    Unknown,
+    /// Nothing yet, and the node waits for craned's own checks, which take a moment.
+    AwaitingCraned,
+    /// Nothing yet, and the node waits for `HealthCheckProgram`. Listings give it this reason.
+    AwaitingProgram(Box<DownReason>),
+    Passed,
+    /// With the reason for the drain.
+    Failed(String),
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct NodeStatus {
@@ -12,6 +29,11 @@ pub(crate) struct NodeStatus {
     pub record: NodeRecord,
     /// The node's boot id, while it is connected.
     pub boot: Option<String>,
+    /// When the node last connected, by the monotonic clock.
+    pub connected_at: Duration,
+    pub check: Check,
+    /// What craned has last found on this connection.
+    pub hardware: Option<Box<Hardware>>,
     /// Which limits the node's kernel enforces, as of its last connection.
     pub enforcement: Option<Enforcement>,
     /// As of its last connection. Until the first, nothing is known to be missing.
@@ -29,6 +51,9 @@ impl NodeStatus {
         Self {
             record: NodeRecord::new(name),
             boot: None,
+            connected_at: Duration::ZERO,
+            check: Check::Unknown,
+            hardware: None,
             enforcement: None,
             capabilities: Capabilities::ALL,
             orphaned_steps: BTreeSet::new(),
@@ -49,12 +74,56 @@ impl NodeStatus {
     }
 
     pub(crate) fn is_in_service(&self) -> bool {
-        self.is_connected() && self.record.outage.is_none() && !self.is_cleaning_up()
+        self.is_back() && self.record.outage.is_none() && !self.is_cleaning_up()
     }
 
-    /// Whether the node is disconnected, and is neither drained nor down.
+    /// Whether the node is connected, and is not waiting for its first health check.
+    pub(crate) fn is_back(&self) -> bool {
+        self.is_connected()
+            && !matches!(self.check, Check::AwaitingCraned | Check::AwaitingProgram(_))
+    }
+
+    /// Whether the node is not back yet, and is neither drained nor down.
     pub(crate) fn is_expected_back(&self) -> bool {
-        !self.is_connected() && self.record.outage.is_none()
+        !self.is_back() && self.record.outage.is_none()
+    }
+
+    /// For listings. To them craned's own first checks are a part of connecting.
+    pub(crate) fn is_shown_connected(&self) -> bool {
+        self.is_connected() && self.check != Check::AwaitingCraned
+    }
+
+    /// For listings: why the node is drained or down.
+    pub(crate) fn shown_outage(&self) -> Option<&DownReason> {
+        match (&self.record.outage, &self.check) {
+            (None, Check::AwaitingProgram(reason)) => Some(reason),
+            (outage, _) => outage.as_ref(),
+        }
+    }
+
+    pub(crate) fn lost_hardware(&self) -> Option<String> {
+        self.hardware.as_ref()?.loss_since(self.record.hardware.as_ref()?).map(one_line)
+    }
+
+    /// A notice, if `declared` or the node's device files are more than it is known to have had.
+    pub(crate) fn overstated_by(&self, declared: Resources) -> Option<String> {
+        let lacking = one_line(self.record.hardware.as_ref()?.shortfall_from(declared)?);
+        let name = &self.record.name;
+        Some(format!(
+            "{name} is configured with more than it has, and is used as configured: it lacks {lacking}"
+        ))
+    }
+
+    /// The reason to keep the node drained until it recovers, if there is one.
+    pub(super) fn fault(&self) -> Option<String> {
+        if let Some(lost) = self.lost_hardware() {
+            return Some(format!("lost {lost}"));
+        }
+        match (self.record.unkillable_steps.first(), &self.check) {
+            (Some(step), _) => Some(format!("cannot kill the processes of step {step}")),
+            (None, Check::Failed(reason)) => Some(reason.clone()),
+            (None, _) => None,
+        }
     }
 
     /// Whether the node must still kill processes or run epilogs of jobs that ended without it.

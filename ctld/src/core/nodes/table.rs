@@ -148,8 +148,13 @@ impl NodeTable {
         self.status(self.id(name)?).boot.as_ref()
     }
 
+    /// A notice, if the configuration declares more than the node is known to have had.
+    pub(crate) fn overstated(&self, id: NodeId) -> Option<String> {
+        self.status(id).overstated_by(self.catalog[id].total.resources())
+    }
+
     pub(crate) fn any_disconnected(&self) -> bool {
-        self.nodes.iter().any(|node| !node.status.is_connected())
+        self.nodes.iter().any(|node| !node.status.is_back())
     }
 
     pub(crate) fn pool(&self, id: NodeId) -> &Pool<ResourceCounts> {

@@ -231,11 +231,11 @@ impl Explainer<'_> {
     fn group_by_reason(&self, unavailable: &[NodeId]) -> Vec<UnavailableNodes> {
         let mut groups = BTreeMap::new();
         for status in unavailable.iter().map(|id| self.view.pools.nodes.status(*id)) {
-            let (down, connected) = (&status.record.outage, status.is_connected());
-            let reason = down.as_ref().map(|down| (down.kind as u8, &down.reason));
+            let (down, connected) = (status.shown_outage(), status.is_shown_connected());
+            let reason = down.map(|down| (down.kind as u8, &down.reason));
             let group = groups.entry(reason.ok_or(connected)).or_insert_with(|| UnavailableNodes {
                 nodes: HostList::default(),
-                outage: down.clone(),
+                outage: down.cloned(),
                 connected,
             });
             group.nodes.0.push(status.record.name.clone());
