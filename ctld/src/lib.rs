@@ -62,7 +62,12 @@ pub fn run(config: Config) -> Result<Ending> {
     let location = Location::of(&config);
     let in_store = |error| store_error(error, &location);
     if config.database.is_none() {
-        let open = || store::is_first_on_sqlite(&config).and_then(|_| Writer::take_over(&location));
+        let open = || {
+            if !store::is_first_on_sqlite(&config)? {
+                store::prepare_if_backup(&config)?;
+            }
+            Writer::take_over(&location)
+        };
         let store = open().and_then(|store| store.context("it has no epoch")).map_err(in_store)?;
         if let Some(name) = location.network_file_system() {
             warn!(

@@ -46,6 +46,7 @@ pub(crate) use self::first_start::{is_first_on_sqlite, note_store_in_use};
 pub(crate) use self::interface::MAX_IDS_PER_QUERY;
 pub use self::interface::{Batch, Digested, History, Store, Submission};
 pub use self::restore::Restored;
+pub(crate) use self::restore::prepare_if_backup;
 pub use self::transfer::{back_up, create, import, import_with};
 pub use self::writer::Writer;
 #[cfg(feature = "testing")]

@@ -1,6 +1,6 @@
 //! A store that is restored from a backup while jobs are running.
 
-use crate::checks::{UNTIL_GO, assert_refused, assert_says, sorted, wait_for_rows};
+use crate::checks::{UNTIL_GO, assert_refused, assert_says, sorted, wait_for_rows, wait_for_text};
 use crate::harness::{Cluster, Hosts};
 
 /// Records each start, and runs until the file `go` exists.
@@ -27,11 +27,11 @@ fn running_jobs_finish_once_and_keep_their_resources() {
     cluster.run("crane store backup backup.db; echo >end");
     assert_eq!(ended.result(), "COMPLETED 0:0");
     known.update("TimeLimit=2h");
-    cluster.run(format!("ccontrol release {queued} {array}"));
     let later = cluster.submit("-J later -N2", &format!("{}; crun true; exit 3", script()));
+    cluster.run(format!("ccontrol release {queued} {array}"));
     let started = ["known", "ended", "queued", "array_1", "array_2", "later"];
     wait_for_rows(&cluster, "cat starts", &started);
-    let listing = "cqueue -N -t R -o '%i %j %u %C %l %R'";
+    let listing = "squeue -h -t R -o '%i %j %u %C %l %R'";
     let before = cluster.run(listing);
 
     // craned remembers the launches across a restart of its own.
@@ -96,18 +96,35 @@ fn the_restored_queue_can_be_held_so_that_a_finished_job_does_not_run_again() {
 }
 
 #[test]
+fn a_backup_that_is_copied_into_place_is_restored_too() {
+    let cluster = Cluster::start();
+    let known = cluster.submit("", UNTIL_GO);
+    cluster.run("crane store backup backup.db");
+    let later = cluster.submit("", UNTIL_GO);
+    later.wait_for_state("RUNNING");
+
+    cluster.kill("cranectld");
+    cluster.run("rm $DIR/state/crane.db*; cp backup.db $DIR/state/crane.db");
+    cluster.up();
+    let new = cluster.submit("", "touch go");
+    assert_ne!(new.to_string(), later.to_string());
+    assert_eq!([known, later, new].map(|job| job.result()), ["COMPLETED 0:0"; 3]);
+}
+
+#[test]
 fn a_placeholder_gives_its_node_no_rights() {
     let hosts = Hosts::on_loopback();
     let (head, node) = (hosts.on("head"), hosts.join_node("n1"));
     head.run("crane store backup backup.db");
     let job = head.submit("", UNTIL_GO);
     job.wait_for_state("RUNNING");
-    node.run("cbatch --test-only --wrap true");
+    let update = format!("ccontrol update JobId={job} Comment=seen");
+    node.run(&update);
 
     restore(&head, "");
     hosts.start_controller();
     job.wait_for_state("RUNNING");
-    assert_refused(&node, "cbatch --wrap true", &["you have no job on n1"]);
+    assert_refused(&node, &update, &["you have no job on n1"]);
     head.run("touch go");
     assert_eq!(job.result(), "COMPLETED 0:0");
 }
@@ -124,10 +141,10 @@ fn a_host_that_joined_after_the_backup_keeps_its_jobs_until_it_joins_again() {
 
     restore(&head, "");
     hosts.start_controller();
-    crate::checks::wait_for_text(&node, "../n2/log/craned-n2.log", "must join again");
+    wait_for_text(&node, "../n2/log/craned-n2.log", "must join again");
     node.kill("craned-n2");
     node.run(hosts.joining("n2", &head.run("crane token")));
-    wait_for_rows(&head, "cqueue -N -o '%i %T'", &[&format!("{job} RUNNING")]);
+    wait_for_rows(&head, "squeue -h -o '%i %T'", &[&format!("{job} RUNNING")]);
     head.run("touch go");
     assert_eq!(job.result(), "COMPLETED 0:0");
 }

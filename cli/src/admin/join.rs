@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
 use crane_craned::hardware::{self, MissingGpus};
-use crane_model::api::{ErrorClass, JoinRequest};
+use crane_model::api::{ErrorClass, ErrorCode, JoinRequest};
 use crane_model::config::HostConfig;
 use crane_model::node::{Address, CertificateChain, HostIdentity, HostRole, JoinToken, NodeName};
 use crane_process::short_host_name;
@@ -162,7 +162,8 @@ async fn check_credentials(
         anyhow::Ok(ApiClient::over(connection).await?.query_hosts().await?)
     };
     let Err(why) = ask.await else { return CredentialStatus::Accepted };
-    let is_refused = matches!(why.downcast_ref(), Some(RpcError::Refused(error)) if error.code.class() == ErrorClass::Forbidden);
+    let is_refused = matches!(why.downcast_ref(), Some(RpcError::Refused(error))
+        if error.code.class() == ErrorClass::Forbidden || error.code == ErrorCode::HostNotRestored);
     if is_refused || own.authority() != token.authority {
         return CredentialStatus::Unusable;
     }

@@ -183,6 +183,7 @@ impl Batch<'_> {
         let Tables { jobs, nodes, restore, effects, .. } = self.tables;
         if restore.is_awaiting_nodes() {
             effects.skip_pass();
+            self.state.last_pass = Arc::new(PassResult::awaiting_restore());
             return false;
         }
         jobs.take_queue_changed() | nodes.take_needs_pass() | effects.needs_pass()

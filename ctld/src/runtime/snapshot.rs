@@ -70,7 +70,7 @@ impl ClusterSnapshot {
         // A host that is refused as removed ends its jobs.
         if self.is_restored && !hosts.members.contains_key(&host.name) {
             let why = format!("{} is not in the restored store, and must join again", host.name);
-            return Err(ApiError::new(ErrorCode::WrongState, why));
+            return Err(ApiError::new(ErrorCode::HostNotRestored, why));
         }
         hosts.check_member(host)
     }

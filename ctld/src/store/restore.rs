@@ -8,10 +8,11 @@ use crane_model::config::Config;
 use crane_model::job::{Job, JobId, JobState};
 use crane_model::node::{NodeRecord, RestoreMark};
 use crane_protos::Message;
+use tracing::warn;
 
-use super::sql::Connection;
+use super::sql::{Connection, Location};
 use super::values::values;
-use super::{live, rows};
+use super::{live, migration, rows};
 use crate::core::{mark_restored_job, mark_restored_step};
 
 /// Job ids resume this far after the backup's last, and [`GAP_PER_SECOND`] further for each second of
@@ -27,6 +28,21 @@ pub struct Restored {
     /// The pending jobs and arrays, some of which may have run since the backup.
     pub pending: u64,
     pub next_job: JobId,
+}
+
+/// Prepares a backup that has been copied to the SQLite store's place instead of being imported.
+pub(crate) fn prepare_if_backup(config: &Config) -> Result<()> {
+    let mut store = migration::open(&Location::of(config))?;
+    // A new store and an imported one have no identity either.
+    let sql = "SELECT count(*) FROM cluster, counters WHERE identity = 0 AND last_job > 0";
+    if store.first::<u64>(sql, values![])? == Some(0)
+        || live::snapshot(&mut store)?.nodes.iter().any(|node| node.restore.is_some())
+    {
+        return Ok(());
+    }
+    let Restored { next_job, .. } = prepare(&mut store, config, Duration::ZERO, false)?;
+    warn!("the store is a backup, so running jobs will be adopted and ids resume at {next_job}");
+    Ok(())
 }
 
 /// `store` is a copy of the backup, in the current format.

@@ -8,7 +8,7 @@ use crane_ctld::testing::core::{
     Caller, Cluster, Dispatch, Effects, Now, Snapshot, StoredJob, mark_restored_job,
     mark_restored_step,
 };
-use crane_model::api::{Change, ChangeRequest, LimitChange};
+use crane_model::api::{Change, ChangeRequest, LimitChange, PendingReason};
 use crane_model::config::Config;
 use crane_model::job::{
     Digest, EndReason, ExitInfo, Job, JobId, JobSpec, JobState, PayloadRef, TimeLimit, User,
@@ -318,6 +318,9 @@ fn no_job_starts_until_a_late_node_has_timed_out_and_its_jobs_are_still_adopted_
     let mut world = restored_without_n1();
     assert_eq!(world.launches, []);
     assert!(!world.cluster.is_due(world.now()));
+    let queue = world.cluster.queue_snapshot(false, world.now().wall);
+    let reason = queue.pending_reason(&world.records.runs[&(JobId(GAP + 2), 0)]);
+    assert_eq!(reason, Some(PendingReason::StoreRestored));
 
     world.clock += Duration::from_secs(31);
     world.settle();

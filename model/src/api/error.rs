@@ -84,6 +84,8 @@ error_codes! {
     AlreadyPending: WrongState,
     /// The user has as many unfinished jobs as they may have.
     SubmitLimitReached: WrongState,
+    /// The host joined after the backup from which the store was restored.
+    HostNotRestored: WrongState,
     /// The job has ended, or its end has begun.
     TooLate: TooLate,
     /// The controller could not read or write its store.

@@ -65,4 +65,6 @@ pending_reasons! {
     ArrayTaskLimit = 11, "JobArrayTaskLimit", ArrayTaskLimit, "its array's other tasks";
     /// Nodes that it needs run a version that would ignore part of it.
     MissingCapability = 12, "MissingCapability", NodeDown, "nodes that have the capabilities that it needs";
+    /// A node that has not reported since a restore of the store may already be running the job.
+    StoreRestored = 13, "StoreRestored", NodeDown, "every node to report after a restore";
 }

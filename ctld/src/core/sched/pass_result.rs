@@ -35,6 +35,8 @@ pub(crate) enum Decision {
 /// What a pass found about the jobs that it did not start, for queries and for the next pass.
 #[derive(Debug, Default)]
 pub(crate) struct PassResult {
+    /// No pass may run yet, because the store has been restored.
+    pub awaits_restore: bool,
     /// The jobs whose pending reason the pass may have changed, apart from those that it gave a blocker.
     pub examined: BTreeSet<JobId>,
     /// The reasons that follow from competition with other jobs, which only a pass can find.
@@ -59,5 +61,11 @@ impl PassResult {
         if blocker.reason().is_some() && !self.blockers.contains(blocker) {
             self.blockers.insert(blocker.clone());
         }
+    }
+}
+
+impl PassResult {
+    pub(crate) fn awaiting_restore() -> Self {
+        Self { awaits_restore: true, ..Self::default() }
     }
 }

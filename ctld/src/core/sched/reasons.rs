@@ -89,6 +89,8 @@ impl QueueSnapshot {
             PendingReason::Dependency
         } else if job.queued_at.is_none() {
             PendingReason::BeginTime
+        } else if self.last_pass.awaits_restore {
+            PendingReason::StoreRestored
         } else if let Err(reason) = self.rules().check(job).and_then(|()| check_nodes()) {
             reason
         } else {
