@@ -38,6 +38,7 @@ mod nodes;
 mod partitions;
 mod pool;
 mod reconciliation;
+mod recovery;
 mod report;
 mod reservations;
 mod restore;

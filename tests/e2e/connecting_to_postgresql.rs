@@ -31,7 +31,9 @@ fn cluster_on(url: &str) -> Cluster {
 fn try_url(cluster: &Cluster, url: &str) -> Result<(), String> {
     cluster.write(
         "other.yaml",
-        format!("CraneBaseDir: other\nNodes: {{name: n1}}\nDatabase: '{url}'\n"),
+        format!(
+            "CraneBaseDir: other\nNodes: {{name: n1, cpu: 1, memory: 1G}}\nDatabase: '{url}'\n"
+        ),
     );
     let ran = cluster.attempt("crane store check -C other.yaml");
     assert!(!ran.err.contains("cret"), "{ran:?}");

@@ -25,6 +25,7 @@ on_both![
     a_finished_job_with_a_damaged_record_is_named_and_still_listed,
     an_unfinished_job_with_a_damaged_record_fails_and_its_dependents_learn_of_it,
     a_running_job_survives_the_loss_of_its_steps_record,
+    a_damaged_condition_of_a_long_dependency_starts_no_job_early,
     damage_in_any_other_table_stops_nothing,
 ];
 
@@ -178,6 +179,16 @@ fn a_running_job_survives_the_loss_of_its_steps_record(site: &Site) {
     cluster.write("go", "\n");
     assert_eq!(jobs.map(|job| job.result()), ["FAILED 3:0"; 2]);
     assert_eq!(cluster.run("cat began1 began2 | wc -l; crane store check"), "2");
+}
+
+fn a_damaged_condition_of_a_long_dependency_starts_no_job_early(site: &Site) {
+    let cluster = &site.cluster;
+    cluster.run("cbatch --hold --array=1-70 --wrap true");
+    let waiting = cluster.submit("-d afterok:$(seq -s: -f 1_%g 70)", "true");
+    cluster.run("ccontrol release 1_1");
+    wait_for_rows(cluster, "sacct -XnP -o State -j 1_1", &["COMPLETED"]);
+    assert_has(&site.damage("UPDATE conditions SET record = JUNK"), "job 2 is damaged");
+    waiting.wait_for_reason("DependencyNeverSatisfied");
 }
 
 fn damage_in_any_other_table_stops_nothing(site: &Site) {

@@ -135,6 +135,7 @@ fn a_changed_timeout_reaches_a_node_that_is_already_missing() {
 fn a_caller_who_may_not_reconfigure_learns_nothing_of_the_file() {
     let hosts = Hosts::on_loopback();
     let (head, node) = (hosts.on("head"), hosts.join_node("n1"));
+    head.submit("", "await never").wait_for_state("RUNNING");
     head.run("echo 'NodeTimeout: hidden' >>$CONFIG");
     assert_says(&head.refuse("ccontrol reconfigure"), &["hidden"]);
     let said = node.refuse("ccontrol reconfigure");

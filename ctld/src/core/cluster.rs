@@ -34,6 +34,7 @@ use super::jobs::adoption::Adoption;
 use super::jobs::changes::{self, Edit, ValidChange};
 use super::jobs::requeue::{Requeue, was_cancelled};
 use super::jobs::{ActiveJob, StoredJob, arrays, dependencies, update};
+use super::recovery::LostJobs;
 use super::reservations::edit::ReservationEditor;
 use super::sched::explain::Explainer;
 use super::sched::{QueueSnapshot, estimates};
@@ -47,12 +48,15 @@ pub struct Cluster {
     state: BatchState,
     /// As it was before the open batch.
     old_state: BatchState,
+    /// Empty after the first batch.
+    lost_jobs: LostJobs,
 }
 
 /// Takes the core back to before one batch. Drop it once that batch is on disk.
 pub struct Undo {
     tables: TablesUndo,
     state: BatchState,
+    lost_jobs: LostJobs,
 }
 
 /// Starting, and ending batches.
@@ -68,24 +72,31 @@ impl Cluster {
     ) -> Result<Self, E> {
         let (tables, state) =
             (Tables::load(config, operator, &mut stored, now.wall), BatchState::new(now));
-        let mut cluster = Self { tables, old_state: state.clone(), state };
+        let mut cluster =
+            Self { tables, old_state: state.clone(), state, lost_jobs: LostJobs::default() };
+        let mut lost_jobs = LostJobs::default();
+        let jobs = jobs.filter(|job| !job.as_ref().is_ok_and(|job| lost_jobs.take_up(job)));
         cluster.batch(now).load_jobs(jobs)?;
+        cluster.lost_jobs = lost_jobs;
         cluster.tables.finish_loading(stored, now);
         Ok(cluster)
     }
 
     /// Ends a batch of events: starts the jobs that can start, and returns all that the batch did.
     pub fn finish_batch(&mut self, now: Now) -> (Effects, Undo) {
+        let lost_jobs = std::mem::take(&mut self.lost_jobs);
+        lost_jobs.end(&mut self.tables.jobs, &mut self.tables.effects, now.wall);
         let to_pack = self.batch(now).run();
         let (effects, tables) = self.tables.finish_batch();
         to_pack.into_iter().for_each(|id| self.tables.jobs.pack(id));
         let state = std::mem::replace(&mut self.old_state, self.state.clone());
-        (effects, Undo { tables, state })
+        (effects, Undo { tables, state, lost_jobs })
     }
 
     /// Undoes the newest batch that has not been undone, at a cost that follows what the batch
     /// changed. No event may have come since that batch ended. A new batch is then due.
-    pub fn undo(&mut self, Undo { tables, state }: Undo) {
+    pub fn undo(&mut self, Undo { tables, state, lost_jobs }: Undo) {
+        self.lost_jobs = lost_jobs;
         self.tables.undo(tables);
         (self.state, self.old_state) = (state.clone(), state);
     }

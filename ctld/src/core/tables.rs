@@ -24,6 +24,7 @@ use super::nodes::health::Health;
 use super::nodes::{NodeCatalog, NodeId, NodeTable, NodesUndo};
 use super::partitions::PartitionTable;
 use super::reconciliation::Reconciliation;
+use super::recovery;
 use super::reservations::{ReservationTable, ReservationsUndo};
 use super::restore::{RestoreTable, RestoreUndo};
 use super::time::Now;
@@ -141,6 +142,7 @@ impl Tables {
         now: Now,
     ) {
         steps.into_iter().for_each(|step| self.jobs.load_step(step));
+        recovery::rebuild_primary_steps(&mut self.jobs, &mut self.effects);
         for (job, index, condition) in conditions {
             self.jobs.replace_condition((job, index), condition);
         }

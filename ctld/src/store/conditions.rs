@@ -4,7 +4,7 @@
 //! their number.
 
 use anyhow::Result;
-use crane_model::job::{Condition, Job, JobId};
+use crane_model::job::{Condition, ConditionState, Job, JobId};
 use crane_protos::Message;
 
 use super::damage;
@@ -26,7 +26,26 @@ pub(super) fn write(change: &ConditionChange) -> (&'static str, Vec<Value>) {
 }
 
 pub(super) fn read_all(connection: &mut Connection) -> Result<Vec<(JobId, u32, Condition)>> {
-    read(connection, ALL, values![], &mut Vec::new())
+    let mut all = Vec::new();
+    for (id, index, newer) in read(connection, ALL, values![], &mut Vec::new())? {
+        let condition = match newer {
+            None => as_in_record(connection, id, index)?.map(failed),
+            newer => newer,
+        };
+        all.extend(condition.map(|condition| (id, index, condition)));
+    }
+    Ok(all)
+}
+
+fn as_in_record(connection: &mut Connection, job: JobId, index: u32) -> Result<Option<Condition>> {
+    let sql = "SELECT record FROM jobs WHERE id = ?1 AND ended_at IS NULL";
+    let job = connection.rows(sql, values![job.0], |row| Ok(row.record::<Job>(0).ok()))?.pop();
+    Ok(job.flatten().and_then(|job| job.spec.dependency.conditions.into_iter().nth(index as usize)))
+}
+
+/// A damaged row may have recorded a predecessor's failure, so the job must not start on its account.
+fn failed(condition: Condition) -> Condition {
+    Condition { state: ConditionState::Failed, ..condition }
 }
 
 /// Brings a record that has just been read up to date. Damage is described in `found`.
@@ -41,28 +60,26 @@ pub(super) fn apply(
     let sql = format!("{ALL} WHERE job = ?1");
     for (_, index, newer) in read(connection, &sql, values![job.id.0], found)? {
         if let Some(condition) = job.spec.dependency.conditions.get_mut(index as usize) {
-            *condition = newer;
+            *condition = newer.unwrap_or_else(|| failed(condition.clone()));
         }
     }
     Ok(())
 }
 
-/// A damaged row is logged and left out.
+/// A damaged row is logged, and has no condition.
 fn read(
     connection: &mut Connection,
     sql: &str,
     values: Vec<Value>,
     found: &mut Vec<String>,
-) -> Result<Vec<(JobId, u32, Condition)>> {
+) -> Result<Vec<(JobId, u32, Option<Condition>)>> {
     let mut conditions = Vec::new();
     connection.each(sql, values, |row| {
-        match damage::decode(damage::CONDITION, &row) {
-            Ok(condition) => conditions.push((JobId(row.get(1)?), row.get(2)?, condition)),
-            Err(message) => {
-                damage::log(message.clone());
-                found.push(message);
-            }
-        }
+        let condition = damage::decode(damage::CONDITION, &row).map_err(|message| {
+            damage::log(message.clone());
+            found.push(message);
+        });
+        conditions.push((JobId(row.get(1)?), row.get(2)?, condition.ok()));
         Ok(())
     })?;
     Ok(conditions)

@@ -74,6 +74,22 @@ impl ActiveJob {
         self.insert_step(step);
     }
 
+    /// The primary step made anew, if the run should have one and has none. Once the prologs are over
+    /// it may have been launched, so it counts as having reported, and is never launched again.
+    pub(crate) fn lost_primary_step(&self) -> Option<Step> {
+        let job = self.job();
+        let run = job.run().filter(|run| run.verdict.is_none() && !job.is_placeholder())?;
+        if self.step(job.primary_step()).is_some() {
+            return None;
+        }
+        let mut step = primary_step(job, &run.shares, run.started_at);
+        (step.origin, step.ending) = (Duration::ZERO, run.ending.map(|ending| ending.cause));
+        for part in step.parts.iter_mut().filter(|_| run.prologs.0.is_empty()) {
+            (part.boot, part.revision) = (Some(String::new()), Some(0));
+        }
+        Some(step)
+    }
+
     /// Adds a step that has been admitted. It starts at once if the job has room for it.
     pub(crate) fn add_step(
         &mut self,
