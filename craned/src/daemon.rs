@@ -7,10 +7,11 @@ use std::time::Duration;
 use anyhow::Context;
 use crane_cgroup::{CgroupOptions, NodeCgroups};
 use crane_model::config::Paths;
+use crane_model::job::{EndReason, ExitInfo};
 use crane_model::node::{Capabilities, NodeName};
 use crane_model::step::StepKey;
 use crane_model::text::Printable;
-use crane_model::wire::{Frame, ToNode};
+use crane_model::wire::{Frame, StepAction, StepCommand, SupervisorCommand, ToNode};
 use crane_process::monotonic;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::unbounded_channel;
@@ -22,11 +23,12 @@ use crate::hooks::Hooks;
 use crate::node::Node;
 use crate::reconciler::{Effect, Event, Reconciler};
 use crate::spans::Spans;
-use crate::spool::{self, Spool};
+use crate::spool::{self, SharedPayloads, Spool};
 use crate::steps::cgroups::Cgroups;
 use crate::steps::fork_server::ForkServer;
 use crate::steps::summaries;
 use crate::steps::supervisors::{CommandSender, Supervisors};
+use crate::user_lookups::UserLookups;
 
 /// How long a new craned waits for its steps' statuses before it connects to the controller anyway.
 const SUPERVISOR_GRACE_PERIOD: Duration = Duration::from_secs(2);
@@ -39,6 +41,8 @@ struct Daemon {
     controller: ControllerLink,
     hooks: Hooks,
     spans: Spans,
+    payloads: SharedPayloads,
+    user_lookups: Arc<UserLookups>,
 }
 
 pub(crate) async fn serve(
@@ -76,7 +80,18 @@ pub(crate) async fn serve(
     let supervisors = Arc::new(Supervisors::new(node.clone(), cgroups, fork_server));
     let commands = steps.iter().map(|step| (*step, supervisors.adopt(*step))).collect();
     let hooks = Hooks::new(node.clone(), supervisors.clone(), enforcement);
-    let mut daemon = Daemon { hooks, spans, reconciler, node, supervisors, commands, controller };
+    let (payloads, user_lookups) = (SharedPayloads::new(&path), UserLookups::new(node.clone()));
+    let mut daemon = Daemon {
+        payloads,
+        user_lookups,
+        hooks,
+        spans,
+        reconciler,
+        node,
+        supervisors,
+        commands,
+        controller,
+    };
 
     let collect_statuses = async {
         while !daemon.reconciler.has_status_of_every_step()
@@ -105,6 +120,9 @@ impl Daemon {
             self.handle(Event::Summaries(summaries::read_all(&self.node.spool)));
         }
         self.spans.on_event(&event);
+        if matches!(event, Event::Connected | Event::Disconnected | Event::RemovedFromCluster) {
+            self.payloads.forget_all();
+        }
         for effect in self.reconciler.handle(event, monotonic()) {
             self.spans.on_effect(&effect);
             match effect {
@@ -117,9 +135,7 @@ impl Daemon {
                         self.handle(Event::Disconnected);
                     }
                 }
-                Effect::Spawn(launch) => {
-                    self.commands.insert(launch.body.order.step, self.supervisors.spawn(launch));
-                }
+                Effect::Spawn(launch) => self.spawn(launch),
                 Effect::Relay(frame) => {
                     if let Some(commands) = self.commands.get(&frame.body.order.step) {
                         commands.send(frame).ok();
@@ -128,6 +144,9 @@ impl Daemon {
                 Effect::Configure(settings) => self.hooks.configure(*settings),
                 Effect::RunHook(request) => self.hooks.run(request),
                 Effect::ForgetHook(key) => self.hooks.forget(key),
+                Effect::WriteShared(chunk) => self.payloads.write(&chunk),
+                Effect::ForgetShared(file) => self.payloads.forget(file),
+                Effect::LookUpUser(uid) => self.user_lookups.start(uid),
                 Effect::Remove(step) => {
                     self.commands.remove(&step);
                     if let Err(error) = self.node.spool.remove(step) {
@@ -136,5 +155,23 @@ impl Daemon {
                 }
             }
         }
+    }
+
+    fn spawn(&mut self, frame: Frame<SupervisorCommand>) {
+        let StepCommand { step, action: StepAction::Launch(launch) } = &frame.body.order else {
+            return;
+        };
+        if let Some(payload) = self.payloads.of(launch) {
+            self.commands.insert(*step, self.supervisors.spawn(frame, payload));
+            return;
+        }
+        // The next inventory lacks the step, so the controller sends it again, with its files.
+        let why = format!("step {step}'s script or environment has been changed in the spool");
+        self.controller.disconnect(why.clone());
+        self.handle(Event::Disconnected);
+        self.handle(Event::NeverStarted(
+            *step,
+            ExitInfo::without_exit(EndReason::NodeFailure, why),
+        ));
     }
 }

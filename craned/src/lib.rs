@@ -20,6 +20,7 @@ mod steps;
 #[doc(hidden)]
 pub mod testing;
 mod thread;
+mod user_lookups;
 
 use anyhow::Context;
 pub use crane_cgroup::{CgroupOptions as CgroupChoices, CgroupParent as CgroupHome};

@@ -12,8 +12,9 @@ use crane_model::node::{
 };
 use crane_model::step::{StepKey, StepProgress};
 use crane_model::wire::{
-    Base36, Envelope, Frame, FrameKey, FromNode, PROTOCOL_VERSION, StepAction, StepCommand,
-    StepReport, StepStatus, StepSummary, StoreEpoch, SupervisorCommand, ToNode,
+    Base36, Envelope, Frame, FrameKey, FromNode, PROTOCOL_VERSION, SharedChunk, SharedFile,
+    StepAction, StepCommand, StepReport, StepStatus, StepSummary, StoreEpoch, SupervisorCommand,
+    ToNode,
 };
 
 #[derive(Debug)]
@@ -47,6 +48,9 @@ pub enum Effect {
     Configure(Box<NodeSettings>),
     RunHook(HookRequest),
     ForgetHook(HookKey),
+    WriteShared(SharedChunk),
+    ForgetShared(SharedFile),
+    LookUpUser(u32),
 }
 
 #[derive(Debug)]
@@ -192,6 +196,18 @@ impl Reconciler {
             }
             (Link::Open(_), ToNode::ForgetHook(key)) => {
                 self.effects.push(Effect::ForgetHook(key));
+                Ok(())
+            }
+            (Link::Open(_), ToNode::SharedChunk(chunk)) => {
+                self.effects.push(Effect::WriteShared(chunk));
+                Ok(())
+            }
+            (Link::Open(_), ToNode::ForgetShared(file)) => {
+                self.effects.push(Effect::ForgetShared(file));
+                Ok(())
+            }
+            (Link::Open(_), ToNode::LookUpUser(uid)) => {
+                self.effects.push(Effect::LookUpUser(uid));
                 Ok(())
             }
             _ => Err("the controller sent a message that is not allowed at this point".to_owned()),
@@ -430,6 +446,11 @@ mod tests {
     fn launch(required_capabilities: &[&str]) -> StepAction {
         let required_capabilities = required_capabilities.iter().map(ToString::to_string).collect();
         StepAction::Launch(Box::new(StepLaunch {
+            user_record: None,
+            user_is_known: false,
+            shared_script: None,
+            shared_environment: None,
+            node_lists: None,
             node: None,
             role: StepRole::Batch,
             user: User { uid: 1, gid: 1 },

@@ -8,6 +8,7 @@
 mod damage;
 mod epoch_file;
 mod layout;
+mod payloads;
 mod removal;
 mod shared;
 mod step_state;
@@ -29,6 +30,7 @@ use nix::sys::statvfs::statvfs;
 use self::damage::at;
 pub(crate) use self::layout::HOOKS;
 use self::layout::{DIRECTORY_MODE, PROBE, SHARED, STORE_EPOCH};
+pub(crate) use self::payloads::{SharedPayloads, StepPayload};
 use self::shared::SharedFiles;
 pub(crate) use self::step_state::SpoolState;
 

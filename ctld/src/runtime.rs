@@ -13,6 +13,7 @@
 //! | [`lookup`], [`recent`] | Reading the store before a request is queued, and bringing that up to date |
 //! | [`event_loop`], [`inbox`] | Owns the core, and decides one batch of events at a time. It does no I/O |
 //! | [`committer`], [`publisher`] | Writes one batch while the next is decided, and then releases its replies and orders |
+//! | [`payloads`] | The scripts and environments of launches |
 //! | [`snapshot`], [`feed`] | Committed state and changes, for other threads |
 //! | [`mailer`], [`tracer`] | Best-effort work that follows a commit |
 //!
@@ -35,6 +36,7 @@ mod mailer;
 pub(crate) mod message;
 pub(crate) mod node_event;
 mod observer;
+mod payloads;
 mod publisher;
 mod recent;
 mod requests;

@@ -14,6 +14,7 @@ mod spec;
 mod state;
 mod time_limit;
 mod user;
+mod user_record;
 mod variables;
 
 pub use self::array::{ArraySlice, ArraySpec, JobRef, TaskSet};
@@ -30,4 +31,5 @@ pub use self::spec::JobSpec;
 pub use self::state::JobState;
 pub use self::time_limit::{Rounding, TimeLimit};
 pub use self::user::User;
+pub use self::user_record::{LookupOutcome, UserRecord};
 pub use self::variables::JobVariables;

@@ -5,7 +5,9 @@ mod crun;
 mod frame;
 mod launch;
 mod node;
+mod node_lists;
 mod pmi;
+mod shared_file;
 mod status;
 mod summary;
 
@@ -14,6 +16,8 @@ pub use self::crun::{CRUN_PROCESS_NAMES, ENDING_TOPIC, FromCrun, ToCrun, crun_so
 pub use self::frame::{Base36, Envelope, Frame, FrameKey, PROTOCOL_VERSION};
 pub use self::launch::{StepLaunch, TaskJobInfo};
 pub use self::node::{FromNode, StoreEpoch, ToNode};
+pub use self::node_lists::{AlikeNodes, NodeLists};
 pub use self::pmi::{FromPmi, LEFT_EARLY, PMI_SERVER_NAME, PmiSetup, ToPmi};
+pub use self::shared_file::{SharedChunk, SharedFile};
 pub use self::status::{LaunchTiming, StepReport, StepStatus, StepTiming};
 pub use self::summary::StepSummary;

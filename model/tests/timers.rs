@@ -66,6 +66,11 @@ fn launch(role: StepRole, limit: TimeLimit, leads: &[u32], over_time: i64) -> St
         overlaps_reservation: false,
     };
     StepLaunch {
+        user_record: None,
+        user_is_known: false,
+        shared_script: None,
+        shared_environment: None,
+        node_lists: None,
         node: None,
         role,
         user: User { uid: 1000, gid: 1000 },

@@ -74,6 +74,11 @@ impl StepDir {
         self.0.join("script")
     }
 
+    /// An environment that was too large to travel in the launch.
+    pub fn environment(&self) -> PathBuf {
+        self.0.join("environment")
+    }
+
     /// The file that `CRANE_JOB_STATUS` names.
     pub fn job_status(&self) -> PathBuf {
         self.0.join("status.json")

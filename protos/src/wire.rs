@@ -6,6 +6,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crane_model::api::SubmissionKey;
@@ -225,6 +226,7 @@ scalar!(HostList = Vec<String>, |list| list.0.put(), |wire| Field::take(wire).ma
 scalar!(SignalNumber = i32, |signal| signal.get(), |wire| Self::new(wire)
     .ok_or_else(|| Malformed::new(format_args!("no signal is {wire}"))));
 scalar!(Vec<u8> = Vec<u8>, |bytes| bytes.clone(), |wire| Ok(wire));
+scalar!(Arc<[u8]> = Vec<u8>, |bytes| bytes.to_vec(), |wire| Ok(wire.into()));
 scalar!(Address = String, |address| address.to_string(), |wire| wire
     .parse()
     .map_err(Malformed::new));
@@ -278,6 +280,16 @@ impl<T: Field<W>, W> Field<Vec<W>> for Vec<T> {
 }
 
 impl<T: Field<W>, W> Field<W> for Box<T> {
+    fn put(&self) -> W {
+        T::put(self)
+    }
+
+    fn take(wire: W) -> Result<Self, Malformed> {
+        T::take(wire).map(Self::new)
+    }
+}
+
+impl<T: Field<W>, W> Field<W> for Arc<T> {
     fn put(&self) -> W {
         T::put(self)
     }

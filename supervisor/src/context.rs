@@ -61,7 +61,7 @@ impl StepContext {
     ) -> anyhow::Result<Self> {
         let SupervisorCommand { order: StepCommand { step: key, action }, received, .. } =
             launch.body;
-        let StepAction::Launch(step) = action else {
+        let StepAction::Launch(mut step) = action else {
             bail!("the first command for {key} is not a launch")
         };
         let describe = |node, StepKey { job, run, step }| {
@@ -74,6 +74,7 @@ impl StepContext {
             describe(&options.node, expected),
             describe(addressee, key)
         );
+        step.expand_node_lists()?;
         let node_index = step.layout.iter().position(|allocation| allocation.node == options.node);
         let node_index =
             node_index.with_context(|| format!("{key} has no tasks on {}", options.node))?;

@@ -75,8 +75,8 @@ impl PmiServer {
         let (socket, server_socket) = UnixStream::pair()?;
 
         let exec = |()| -> io::Result<()> {
-            let user = UnixUser::look_up(step.user)?;
-            user.switch_to(step.user, step.program.umask)?;
+            let user = UnixUser::look_up(step)?;
+            user.switch_to(step)?;
             server_ends.iter().try_for_each(keep_open)?;
             let mut command = Command::new("/proc/self/exe");
             command.arg0(PMI_SERVER_NAME).stdin(OwnedFd::from(server_socket));

@@ -73,6 +73,7 @@ mod running_tasks;
 mod scraping_metrics;
 mod sending_mail;
 mod sharing_a_cluster;
+mod sharing_scripts;
 mod shutting_nodes_down;
 mod signalling_daemons;
 mod starting_clusters;

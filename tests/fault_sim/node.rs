@@ -161,7 +161,8 @@ impl World {
             }
             Effect::Relay(frame) => self.send_to_supervisor(node, frame.body.order),
             Effect::Remove(step) => drop(host.spool.remove(&step)),
-            Effect::Configure(_) => {}
+            Effect::Configure(_) | Effect::WriteShared(_) | Effect::ForgetShared(_) => {}
+            Effect::LookUpUser(_) => {}
             Effect::RunHook(order) if hooks.contains_key(&order.key) => {}
             Effect::RunHook(order) => {
                 hooks.insert(order.key, false);

@@ -1,6 +1,7 @@
 //! A store in memory, whose commits can be made to fail. It takes them only from the newest epoch.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -8,7 +9,7 @@ use anyhow::{Result, bail, ensure};
 use crane_ctld::testing::core::{Snapshot, StoredJob};
 use crane_ctld::testing::store::{Batch, Cursor, Fenced, History, Page, Store, Submission};
 use crane_model::api::{JobQuery, SubmissionKey};
-use crane_model::job::{EventKind, Job, JobId, Payload, PayloadRef};
+use crane_model::job::{Digest, EventKind, Job, JobId};
 use crane_model::node::{HostIdentity, HostRole, JoinedHost, NodeName, NodeRecord};
 use crane_model::step::{Step, StepKey};
 use crane_model::wire::StoreEpoch;
@@ -246,8 +247,8 @@ impl Store for SimStore {
         Ok(records.last_batch >= batch && records.bug != Some(Bug::StoreDeniesAWrittenCommit))
     }
 
-    fn payload(&mut self, _: PayloadRef) -> Result<Payload> {
-        Ok(Payload::default())
+    fn contents(&mut self, _: &'static str, _: Digest) -> Result<OsString> {
+        Ok(OsString::new())
     }
 
     fn history(&self) -> Arc<dyn History> {

@@ -115,7 +115,8 @@ impl StepPayload {
             ("script", self.script, dir.script()),
             ("environment", self.environment, dir.environment()),
         ] {
-            let link_to = |it: Arc<Original>| fs::hard_link(&it.0, link).map_err(|it| it.to_string());
+            let link_to =
+                |it: Arc<Original>| fs::hard_link(&it.0, link).map_err(|it| it.to_string());
             let linked = original.map_or(Ok(()), |original| original.and_then(link_to));
             linked.map_err(|why| format!("cannot write the {what} to the spool: {why}"))?;
         }

@@ -7,7 +7,7 @@ use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crane_model::job::EndReason;
+use crane_model::job::{EndReason, ExitInfo};
 use crane_model::step::{StepKey, StepProgress};
 use crane_model::wire::{Frame, StepAction, StepStatus, StepSummary, SupervisorCommand};
 use crane_process::Process;
@@ -26,6 +26,7 @@ use super::summaries;
 use super::{launch_faults, trial};
 use crate::node::Node;
 use crate::reconciler::Event;
+use crate::spool::StepPayload;
 
 /// Takes the commands for one supervisor. Dropping it closes the connection.
 pub(crate) type CommandSender = UnboundedSender<Frame<SupervisorCommand>>;
@@ -41,7 +42,11 @@ impl Supervisors {
         Self { node, cgroups, fork_server: fork_server.into() }
     }
 
-    pub(crate) fn spawn(self: &Arc<Self>, launch: Frame<SupervisorCommand>) -> CommandSender {
+    pub(crate) fn spawn(
+        self: &Arc<Self>,
+        launch: Frame<SupervisorCommand>,
+        payload: StepPayload,
+    ) -> CommandSender {
         let (step, action) = (launch.body.order.step, &launch.body.order.action);
         let is_primary = matches!(action, StepAction::Launch(launch) if launch.role.is_primary());
         let summary = match action {
@@ -52,7 +57,15 @@ impl Supervisors {
         commands.send(launch).ok();
         let this = Arc::clone(self);
         tokio::spawn(async move {
-            let mut failure = match this.record(step, summary) {
+            let recorded = this.record(step, summary);
+            // The spool has room for an ordinary step, so the job's own size is the cause.
+            if recorded.is_ok()
+                && let Err(why) = payload.link_into(&this.node.spool.dir(step))
+            {
+                let failure = ExitInfo::without_exit(EndReason::LaunchFailure, why);
+                return this.node.send_event(Event::NeverStarted(step, failure));
+            }
+            let mut failure = match recorded {
                 Err(error) => launch_faults::spool_failed(&this.node, step, error),
                 Ok(listener) => match this.start(step, listener).await {
                     Ok(started) => return this.follow(step, Some(started), inbox).await,

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crane_model::api::{ApiError, ErrorCode, TraceKind, TraceRecord};
 use crane_model::node::{NodeName, NodeSettings};
+use crane_model::step::StepKey;
 use crane_model::wire::{
     Envelope, Frame, FrameKey, FromNode, StepAction, StepCommand, StepSummary, StoreEpoch, ToNode,
 };
@@ -22,6 +23,7 @@ use tracing::{info, warn};
 use super::clock::Clock;
 use super::message::Message;
 use super::node_event::{Connection, Inventory, NodeEvent, NodeEventKind};
+use super::payloads::{Contents, NodeFiles};
 use super::snapshot::ClusterSnapshot;
 use crate::core::Now;
 
@@ -45,6 +47,7 @@ struct Link {
     outgoing: Outgoing,
     envelope: Envelope,
     state: LinkState,
+    files: NodeFiles,
     /// What the node has sent ahead of its inventory.
     summaries: Vec<StepSummary>,
 }
@@ -64,6 +67,20 @@ impl Link {
         self.outgoing.send(Ok(self.envelope.next_frame(body))).ok().map(|()| self.envelope.key())
     }
 
+    /// A launch follows any of its `contents` that it does not carry.
+    fn send_order(
+        &mut self,
+        mut order: StepCommand,
+        contents: Option<Contents>,
+    ) -> Option<FrameKey> {
+        if let (StepAction::Launch(launch), Some(contents)) = (&mut order.action, contents) {
+            for chunk in self.files.attach(order.step, launch, &contents) {
+                self.send(chunk);
+            }
+        }
+        self.send(ToNode::Order(order))
+    }
+
     fn configure(&mut self, settings: &NodeSettings, device_files: Vec<PathBuf>) {
         self.send(ToNode::Settings(Box::new(NodeSettings { device_files, ..settings.clone() })));
     }
@@ -79,6 +96,8 @@ impl Link {
         Some(match frame.body {
             FromNode::Inventory { boot, steps, reports, enforcement } => {
                 self.state = LinkState::Reconciling;
+                let capabilities = enforcement.as_ref().and_then(|it| it.capabilities);
+                self.files.can_share = capabilities.is_some_and(|it| it.has("shared_files"));
                 let summaries = std::mem::take(&mut self.summaries);
                 let inventory = Inventory { boot, steps, reports, enforcement, summaries };
                 NodeEventKind::Connected(self.connection, Box::new(inventory))
@@ -124,7 +143,8 @@ impl Links {
         let session = identity.wrapping_add(epoch << 32 | u64::from(connection.0));
         let envelope = Envelope::new(epoch, session);
         let (state, summaries) = (LinkState::AwaitingInventory, Vec::new());
-        let mut link = Link { connection, outgoing, envelope, state, summaries };
+        let mut link =
+            Link { connection, outgoing, envelope, state, files: NodeFiles::default(), summaries };
         link.send(ToNode::Welcome { store: identity, is_restored: self.snapshot.is_restored });
         link.configure(&self.settings.borrow(), device_files);
         self.emit(&node, NodeEventKind::Disconnected);
@@ -207,6 +227,7 @@ impl Links {
         &self,
         node: NodeName,
         order: StepCommand,
+        contents: Option<Contents>,
         decided: Now,
     ) -> Option<TraceRecord> {
         let (key, took) = (order.step, (self.clock)().monotonic.saturating_sub(decided.monotonic));
@@ -215,7 +236,8 @@ impl Links {
             _ => None,
         };
         let (action, is_routine) = (order.action.name(), order.action == StepAction::Forget);
-        let frame = self.send_if_ready(&node, ToNode::Order(order)).filter(|_| !is_routine)?;
+        let frame = ready(&mut self.table(), &node)?.send_order(order, contents);
+        let frame = frame.filter(|_| !is_routine)?;
         let Some(job_name) = job_name else {
             Span::new("ctld.control", frame, key, &node).with("order", action).log();
             return None;
@@ -226,11 +248,18 @@ impl Links {
     }
 
     pub(super) fn send_hook_order(&self, node: &NodeName, order: ToNode) {
-        self.send_if_ready(node, order);
+        ready(&mut self.table(), node).and_then(|link| link.send(order));
     }
 
-    fn send_if_ready(&self, node: &NodeName, body: ToNode) -> Option<FrameKey> {
-        self.table().get_mut(node).filter(|link| link.state == LinkState::Ready)?.send(body)
+    /// Has nodes remove the shared files that only these finished steps used.
+    pub(super) fn release_files(&self, finished: Vec<(NodeName, StepKey)>) {
+        for (node, step) in finished {
+            let mut table = self.table();
+            let Some(link) = ready(&mut table, &node) else { continue };
+            for frame in link.files.release(step) {
+                link.send(frame);
+            }
+        }
     }
 
     fn disconnect(&self, table: &mut LinkTable, node: &NodeName) {
@@ -247,6 +276,11 @@ impl Links {
     fn table(&self) -> MutexGuard<'_, LinkTable> {
         self.table.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// The node's link, if orders may go out on it.
+fn ready<'a>(table: &'a mut LinkTable, node: &NodeName) -> Option<&'a mut Link> {
+    table.get_mut(node).filter(|link| link.state == LinkState::Ready)
 }
 
 /// The node's link, unless `connection` has been closed or replaced.
@@ -269,8 +303,14 @@ mod tests {
     fn a_send_that_fails_has_no_key_and_not_the_last_frames() {
         let (outgoing, frames) = tokio::sync::mpsc::unbounded_channel();
         let (envelope, state) = (Envelope::new(1, 7), LinkState::Ready);
-        let mut link =
-            Link { connection: Connection(0), outgoing, envelope, state, summaries: Vec::new() };
+        let mut link = Link {
+            connection: Connection(0),
+            outgoing,
+            envelope,
+            state,
+            files: NodeFiles::default(),
+            summaries: Vec::new(),
+        };
         let step = StepKey { job: JobId(1), run: 0, step: StepId::Batch };
         let end =
             || ToNode::Order(StepCommand { step, action: StepAction::End(EndReason::Cancelled) });

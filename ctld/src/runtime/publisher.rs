@@ -17,6 +17,7 @@ use super::links::Links;
 use super::mailer::Mailer;
 use super::node_event::{NodeEvent, NodeEventKind};
 use super::observer::{BatchTiming, CommitObserver};
+use super::payloads::PayloadCache;
 use super::snapshot::SnapshotWriter;
 use super::tracer::Tracer;
 use crate::core::Dispatch;
@@ -28,6 +29,7 @@ pub(super) struct Publisher {
     pub observer: Option<Box<dyn CommitObserver>>,
     pub feed: ChangeFeed,
     pub links: Arc<Links>,
+    pub payloads: PayloadCache,
     pub tracer: Tracer,
     pub mailer: Mailer,
 }
@@ -58,11 +60,15 @@ impl Publisher {
         effects.hosts.iter().for_each(|(name, _)| self.links.close_removed(name));
         self.links.mark_reconciled(reconciled);
 
-        let (mut traces, mut failed) = (effects.traces, Vec::new());
+        let (mut traces, mut failed, mut finished) = (effects.traces, Vec::new(), Vec::new());
         for Dispatch { node, mut order, payload } in effects.orders {
+            let mut contents = None;
+            if order.action == StepAction::Forget {
+                finished.push((node.clone(), order.step));
+            }
             if let (StepAction::Launch(launch), Some(payload)) = (&mut order.action, payload) {
-                match store.payload(payload) {
-                    Ok(payload) => launch.payload = payload,
+                match self.payloads.get(payload, store) {
+                    Ok(found) => contents = Some(found),
                     Err(error) => {
                         failed.push(self.fail_launch(node, order.step, &error.downcast()?));
                         continue;
@@ -70,8 +76,10 @@ impl Publisher {
                 }
                 launch.delay((self.clock)().monotonic.saturating_sub(decided.monotonic));
             }
-            traces.extend(self.links.send_order(node, order, decided));
+            traces.extend(self.links.send_order(node, order, contents, decided));
         }
+        // This follows the launches, so that an array's next tasks find its script still there.
+        self.links.release_files(finished);
         self.tracer.write(traces, self.snapshot.config().trace_records);
         for (node, order) in effects.hook_orders {
             self.links.send_hook_order(&node, order);

@@ -81,7 +81,16 @@ impl Parts {
             feed: feed.clone(),
             tracer: tracer.clone(),
         };
-        let publisher = Publisher { clock, snapshot, observer, feed, links, tracer, mailer };
+        let publisher = Publisher {
+            payloads: Default::default(),
+            clock,
+            snapshot,
+            observer,
+            feed,
+            links,
+            tracer,
+            mailer,
+        };
         let committer = Committer::new(store, publisher, to_event_loop);
         Ok(Self {
             handle,

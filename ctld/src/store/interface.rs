@@ -1,6 +1,7 @@
 //! What the rest of the controller asks of a store.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
@@ -40,8 +41,14 @@ pub trait Store: Send {
     /// across a crash. After an error the outcome is still unknown, and the call may be repeated.
     fn was_written(&mut self, batch: u64) -> Result<bool>;
 
-    /// Fails with a `DamagedPayload` if the store has lost the script or the environment.
-    fn payload(&mut self, payload: PayloadRef) -> Result<Payload>;
+    /// A script or an environment, as `part` says. Fails with a `DamagedPayload` if the store has lost it.
+    fn contents(&mut self, part: &'static str, digest: Digest) -> Result<OsString>;
+
+    #[cfg(feature = "testing")]
+    fn payload(&mut self, PayloadRef { script, environment }: PayloadRef) -> Result<Payload> {
+        let script = self.contents("script", script)?;
+        Ok(Payload { script, environment: self.contents("environment", environment)? })
+    }
 
     fn history(&self) -> Arc<dyn History>;
 }

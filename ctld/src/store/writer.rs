@@ -1,12 +1,11 @@
 //! The one connection that changes the store, for as long as its epoch is the newest.
 
-use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use crane_model::job::{Digest, Payload, PayloadRef};
+use crane_model::job::Digest;
 use crane_model::wire::StoreEpoch;
 use rusqlite::ffi;
 
@@ -20,8 +19,6 @@ use super::values::{Value, values};
 use super::{epoch, live, migration, rows};
 use crate::core::{Snapshot, StoredJob};
 
-const PAYLOAD_CACHE_BYTES: usize = 16 << 20;
-
 pub struct Writer {
     location: Location,
     connection: Connection,
@@ -32,14 +29,6 @@ pub struct Writer {
     readers: Arc<Readers>,
     /// Only for SQLite.
     checkpoints: Option<Checkpoints>,
-    payload_cache: PayloadCache,
-}
-
-/// Recently launched scripts and environments, by digest. It is emptied when it is full.
-#[derive(Default)]
-struct PayloadCache {
-    contents: HashMap<[u8; 32], OsString>,
-    bytes: usize,
 }
 
 impl Writer {
@@ -71,7 +60,6 @@ impl Writer {
             checkpoints: is_file
                 .then(|| Checkpoints::start(&mut connection, location))
                 .transpose()?,
-            payload_cache: PayloadCache::default(),
             connection,
         })
     }
@@ -89,28 +77,6 @@ impl Writer {
             epoch::lock(transaction, self.epoch)?;
             transaction.first(sql, values![])?.context("the store's counters are missing")
         })
-    }
-
-    fn contents(&mut self, part: &'static str, digest: Digest) -> Result<OsString> {
-        let cache = &mut self.payload_cache;
-        if let Some(contents) = cache.contents.get(&digest.0) {
-            return Ok(contents.clone());
-        }
-        let sql = "SELECT contents FROM payloads WHERE digest = ?1";
-        let damaged = |is_missing| DamagedPayload { part, is_missing };
-        let contents = match self.connection.first::<Value>(sql, values![&digest.0[..]]) {
-            Ok(Some(Value::Blob(bytes))) if interface::digest(&bytes) == digest => {
-                OsString::from_vec(bytes)
-            }
-            Ok(found) => bail!(damaged(found.is_none())),
-            Err(error) if is_corruption(&error) => bail!(damaged(false)),
-            Err(error) => return Err(error),
-        };
-        if cache.bytes > PAYLOAD_CACHE_BYTES {
-            *cache = PayloadCache::default();
-        }
-        cache.bytes += size_of::<(Digest, OsString)>() + contents.len();
-        Ok(cache.contents.entry(digest.0).or_insert(contents).clone())
     }
 }
 
@@ -162,11 +128,17 @@ impl Store for Writer {
         Ok(batch <= self.last_batch)
     }
 
-    fn payload(&mut self, payload: PayloadRef) -> Result<Payload> {
-        Ok(Payload {
-            script: self.contents("script", payload.script)?,
-            environment: self.contents("environment", payload.environment)?,
-        })
+    fn contents(&mut self, part: &'static str, digest: Digest) -> Result<OsString> {
+        let sql = "SELECT contents FROM payloads WHERE digest = ?1";
+        let damaged = |is_missing| DamagedPayload { part, is_missing };
+        match self.connection.first::<Value>(sql, values![&digest.0[..]]) {
+            Ok(Some(Value::Blob(bytes))) if interface::digest(&bytes) == digest => {
+                Ok(OsString::from_vec(bytes))
+            }
+            Ok(found) => bail!(damaged(found.is_none())),
+            Err(error) if is_corruption(&error) => bail!(damaged(false)),
+            Err(error) => Err(error),
+        }
     }
 
     fn history(&self) -> Arc<dyn History> {

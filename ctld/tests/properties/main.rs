@@ -5,6 +5,7 @@ mod blockers;
 mod capabilities;
 mod cost;
 mod fuzz_requests;
+mod launch_size;
 mod long_dependencies;
 mod long_queue;
 mod node_faults;

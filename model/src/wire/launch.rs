@@ -2,15 +2,21 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::job::{ArraySlice, ArraySpec, KillTimeouts, Payload, RunControl, TimeLimit, User};
+use crate::job::{
+    ArraySlice, ArraySpec, KillTimeouts, Payload, RunControl, TimeLimit, User, UserRecord,
+};
 use crate::node::NodeName;
 use crate::resources::{CgroupLimits, Gres, MemoryRequest, NodeAllocation, TaskGeometry};
 use crate::step::{Program, StepRole};
+use crate::text::Invalid;
 use crate::warnings::SignalSpec;
+use crate::wire::node_lists::{NodeLists, count_gpus};
+use crate::wire::shared_file::SharedFile;
 
 /// All that a supervisor needs to run its part of a step.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +25,10 @@ pub struct StepLaunch {
     pub node: Option<NodeName>,
     pub role: StepRole,
     pub user: User,
+    /// As the controller found it. The node adds the groups that it finds.
+    pub user_record: Option<UserRecord>,
+    /// If so, the step must not run as a bare uid, without the user's groups.
+    pub user_is_known: bool,
     pub job: TaskJobInfo,
     /// The job's warnings.
     pub signals: Vec<SignalSpec>,
@@ -42,6 +52,11 @@ pub struct StepLaunch {
     pub fence: CgroupLimits,
     pub program: Program,
     pub payload: Payload,
+    /// If it is set, `payload` has no script, and craned puts this file in the step's directory.
+    pub shared_script: Option<SharedFile>,
+    pub shared_environment: Option<SharedFile>,
+    /// If it is set, `layout` and `job.shares` have only this node until [`Self::expand_node_lists`].
+    pub node_lists: Option<Arc<NodeLists>>,
 }
 
 impl StepLaunch {
@@ -50,6 +65,19 @@ impl StepLaunch {
         if let Some(elapsed) = self.elapsed.as_mut().filter(|_| !self.terms.suspended) {
             *elapsed += by;
         }
+    }
+
+    /// Adds the other nodes to `layout` and `job.shares`, each with its numbers of tasks and CPUs.
+    pub fn expand_node_lists(&mut self) -> Result<(), Invalid> {
+        if let Some(lists) = &self.node_lists {
+            [self.job.shares, self.layout] = lists.expand(&self.job.shares, &self.layout)?;
+        }
+        Ok(())
+    }
+
+    /// On all of the job's nodes together.
+    pub fn job_gpus(&self) -> u32 {
+        self.node_lists.as_ref().map_or_else(|| count_gpus(&self.job.shares), |it| it.job_gpus)
     }
 }
 

@@ -1,8 +1,9 @@
 //! Messages between the controller and craned.
 
+use crate::job::LookupOutcome;
 use crate::node::{Enforcement, HookKey, HookRequest, NodeName, NodeSettings};
 use crate::step::StepKey;
-use crate::wire::{StepCommand, StepReport, StepSummary};
+use crate::wire::{SharedChunk, SharedFile, StepCommand, StepReport, StepSummary};
 
 /// From the controller to craned.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +21,11 @@ pub enum ToNode {
     RunHook(HookRequest),
     /// The hook's result is stored.
     ForgetHook(HookKey),
+    /// Only for a node with the capability `shared_files`, as is `ForgetShared`.
+    SharedChunk(SharedChunk),
+    ForgetShared(SharedFile),
+    /// Asks whether the node can look this uid up. Only for a node with the capability `user_lookup`.
+    LookUpUser(u32),
 }
 
 /// From craned to the controller.
@@ -51,6 +57,11 @@ pub enum FromNode {
     },
     /// Replaces the inventory's `enforcement` when the node's device files appear or disappear.
     Enforces(Enforcement),
+    /// The answer to `LookUpUser`.
+    UserLookedUp {
+        uid: u32,
+        outcome: LookupOutcome,
+    },
 }
 
 /// The store that a node's spool belongs to, and the highest epoch received from its controllers.

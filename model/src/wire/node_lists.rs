@@ -86,14 +86,15 @@ fn expand(
         return Err(invalid!("a list has {} nodes, and the sizes of {count}", names.len()));
     }
     let sizes = sizes.iter().flat_map(|alike| repeat_n(alike, alike.count as usize));
-    let allocations = names.into_iter().zip(sizes).map(|(node, &AlikeNodes { tasks, cpus, .. })| {
-        own.iter().find(|own| own.node == node).cloned().unwrap_or(NodeAllocation {
-            node,
-            tasks,
-            resources: Resources { cpus, ..Resources::default() },
-            holding: Default::default(),
-        })
-    });
+    let allocations =
+        names.into_iter().zip(sizes).map(|(node, &AlikeNodes { tasks, cpus, .. })| {
+            own.iter().find(|own| own.node == node).cloned().unwrap_or(NodeAllocation {
+                node,
+                tasks,
+                resources: Resources { cpus, ..Resources::default() },
+                holding: Default::default(),
+            })
+        });
     Ok(allocations.collect())
 }
 

@@ -5,7 +5,7 @@ use crane_model::job::{
     ArraySlice, ArraySpec, ClockReading, Condition, ConditionKind, ConditionState, Dependency,
     EarlyEnd, EndReason, Ending, Event, EventKind, Exit, ExitInfo, Hold, Job, JobRef, JobSpec,
     JobState, LaunchFault, Outcome, Payload, PayloadRef, Phase, RequeueDecision, RequeuePolicy,
-    Run, RunControl, RunOrigin, TaskSet, User,
+    Run, RunControl, RunOrigin, TaskSet, User, UserRecord,
 };
 use crane_model::node::{Capabilities, Enforcement, EnforcementGap, Hardware};
 use crane_model::resources::{
@@ -59,6 +59,7 @@ map_struct!(CpuMask = pb::CpuMask: cpus);
 map_struct!(TaskFiles = pb::TaskFiles: input, output, error, open_mode);
 map_oneof!(Attachment = pb::Attachment in attachment: InputTask(_), Terminal(_), NoTasks());
 map_struct!(TerminalSize = pb::Window: rows, columns);
+map_struct!(UserRecord = pb::UserRecord: name, home, shell, login_group, groups);
 map_struct!(Payload = pb::Payload: script, environment);
 map_struct!(PayloadRef = pb::PayloadRef: script, environment);
 map_struct!(JobSpec = pb::JobToCtld: name, partition, account, comment, shape, memory,

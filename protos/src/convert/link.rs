@@ -1,25 +1,31 @@
 //! Maps model types to the messages of `link.proto`.
 
-use crane_model::job::KillTimeouts;
+use crane_model::job::{KillTimeouts, LookupOutcome};
 use crane_model::resources::CgroupLimits;
 use crane_model::wire::{
-    Envelope, Frame, FromCrun, FromNode, StepAction, StepCommand, StepLaunch, StepReport,
-    StepStatus, StepSummary, StepTiming, StoreEpoch, SupervisorCommand, TaskJobInfo, ToCrun,
-    ToNode,
+    AlikeNodes, Envelope, Frame, FromCrun, FromNode, NodeLists, SharedChunk, SharedFile,
+    StepAction, StepCommand, StepLaunch, StepReport, StepStatus, StepSummary, StepTiming,
+    StoreEpoch, SupervisorCommand, TaskJobInfo, ToCrun, ToNode,
 };
 
 use crate::pb;
-use crate::wire::{map_oneof, map_struct};
+use crate::wire::{map_enum, map_oneof, map_struct};
 
 map_struct!(Envelope = pb::Envelope: version, epoch, session, sequence);
 map_struct!(Frame<ToNode> = pb::ToNodeFrame: envelope, body);
 map_struct!(Frame<FromNode> = pb::FromNodeFrame: envelope, body);
 map_oneof!(ToNode = pb::ToNode in to_node: Welcome { store, is_restored }, Order(_), Settings(_), RunHook(_),
-    ForgetHook(_));
+    ForgetHook(_), SharedChunk(_), ForgetShared(_), LookUpUser(_));
 map_oneof!(FromNode = pb::FromNode in from_node: Register(_),
     Inventory { boot, steps, reports, enforcement }, Summaries { summaries },
     Report(_), Heartbeat(),
-    HookEnded { key, failure }, HealthChecked { failure }, Enforces(_));
+    HookEnded { key, failure }, HealthChecked { failure }, Enforces(_),
+    UserLookedUp { uid, outcome });
+map_enum!(LookupOutcome = pb::LookupOutcome: Found, NoSuchUser, Failed);
+map_struct!(SharedFile = pb::SharedFile: digest, owner);
+map_struct!(SharedChunk = pb::SharedChunk: file, bytes, is_last);
+map_struct!(AlikeNodes = pb::AlikeNodes: count, tasks, cpus);
+map_struct!(NodeLists = pb::NodeLists: job_names, job_sizes, step_names, step_sizes, job_gpus);
 map_struct!(StepCommand = pb::Order: step, action);
 map_oneof!(StepAction = pb::Action in action: Launch(_), Revise { terms, anchor },
     Signal { signal, tasks_only }, End(_), Forget());
@@ -31,7 +37,7 @@ map_struct!(CgroupLimits = pb::Fence, or default: node_cpus, job_cpus, step_cpus
     step_memory, denied_devices, node_gpus, max_processes);
 map_struct!(StepLaunch = pb::StepToD: node, role, user, job, signals, own_signals, own_limit, terms,
     patience, elapsed, layout, cpus_per_task, program, payload, spent_signals, full_limit, gres,
-    fence);
+    fence, user_record, user_is_known, shared_script, shared_environment, node_lists);
 map_struct!(StepSummary = pb::StepSummary: step, role, user, terms, job, allocation, nodes);
 map_struct!(StepTiming = pb::Timing: terms, elapsed, end_began, origin, warnings, deliveries,
     liftoff);

@@ -52,7 +52,7 @@ fn describe_request(variables: &mut Variables, step: &StepLaunch, in_step: bool)
     let per_node =
         job.gres.per_node.iter().filter(|request| request.is_for_gpus() && request.count > 0);
     let per_node = Some(list(per_node.map(as_typed))).filter(|text| !text.is_empty());
-    let total: u32 = job.shares.iter().map(|node| node.holding.named(GPU).len()).sum();
+    let total = step.job_gpus();
     let per_gpu =
         if let MemoryRequest::PerGpu(memory) = job.memory { Some(memory.0) } else { None };
     variables.set_or_unset(CRANE, &["GPUS"], Some(total).filter(|total| *total > 0));

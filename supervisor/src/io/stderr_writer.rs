@@ -67,9 +67,8 @@ impl StderrWriter {
         let mut timer = Timer::new(ClockId::CLOCK_MONOTONIC, SigEvent::new(kill))?;
         timer.set(Expiration::OneShot(self.timeout.into()), TimerSetTimeFlags::empty())?;
 
-        let ids = context.step.user;
-        let user = known_user.map_or_else(|| UnixUser::look_up(ids), Ok)?;
-        user.switch_to(ids, context.step.program.umask)?;
+        let user = known_user.map_or_else(|| UnixUser::look_up(&context.step), Ok)?;
+        user.switch_to(&context.step)?;
         // No directory is created, since the notice may be about a missing working directory.
         let mut options = File::options();
         options.append(true).create(true).custom_flags(libc::O_NONBLOCK);

@@ -12,7 +12,7 @@ use anyhow::{Context, bail};
 use crane_model::step::StepRole;
 use crane_model::text::Printable;
 
-use super::spool_files::ProcessList;
+use super::spool_files::{ProcessList, first_line_of_script};
 use super::{binding, ulimits};
 use crate::context::StepContext;
 use crate::environment;
@@ -54,9 +54,10 @@ impl TaskLaunch<'_> {
             bail!("the job already has {max} processes on this node, which is MaxProcesses");
         }
         let (ids, program) = (context.step.user, &context.step.program);
-        let user = UnixUser::look_up(ids).with_context(|| format!("cannot run as {}", ids.uid))?;
-        user.switch_to(ids, program.umask)
-            .with_context(|| format!("cannot run as {}", user.name))?;
+        let user = UnixUser::look_up(&context.step)
+            .with_context(|| format!("cannot run as {}", ids.uid))
+            .map_err(suspect_node)?;
+        user.switch_to(&context.step).with_context(|| format!("cannot run as {}", user.name))?;
         startup_pipe.write_all(&user.encode())?;
 
         std::env::set_current_dir(&program.work_dir)
@@ -64,7 +65,7 @@ impl TaskLaunch<'_> {
         let [input, output, error] = stdio
             .open(context, rank, &user.name)
             .map_err(|error| if lacks_resources(&error) { suspect_node(error) } else { error })?;
-        let words = command_line(context);
+        let words = command_line(context).context("cannot read the script")?;
         let (executable, arguments) = words.split_first().context("there is no program to run")?;
         let mut command = Command::new(executable);
         command.args(arguments).env_clear().envs(environment::of_task(context, &user, rank));
@@ -78,14 +79,16 @@ impl TaskLaunch<'_> {
 }
 
 /// A script's `#!` line is parsed here, as the kernel would parse it, so the spool may be `noexec`.
-fn command_line(StepContext { step, dir, .. }: &StepContext) -> Vec<OsString> {
+fn command_line(
+    context @ StepContext { step, dir, .. }: &StepContext,
+) -> io::Result<Vec<OsString>> {
     let command = &step.program.command;
     if step.role != StepRole::Batch {
-        return command.clone();
+        return Ok(command.clone());
     }
-    let first_line = step.payload.script.as_bytes().split(|byte| *byte == b'\n').next();
-    let interpreter = first_line.and_then(|line| line.strip_prefix(b"#!")).unwrap_or(b"/bin/bash");
+    let first_line = first_line_of_script(context)?;
+    let interpreter = first_line.strip_prefix(b"#!").unwrap_or(b"/bin/bash");
     let words = interpreter.trim_ascii().splitn(2, u8::is_ascii_whitespace);
     let words = words.map(|word| OsStr::from_bytes(word.trim_ascii()).to_owned());
-    words.chain([dir.script().into()]).chain(command.iter().skip(1).cloned()).collect()
+    Ok(words.chain([dir.script().into()]).chain(command.iter().skip(1).cloned()).collect())
 }

@@ -18,7 +18,7 @@ use nix::unistd::Pid;
 use super::cgroup;
 use super::connect::{BACKLOG_RETRY, RemoteConnection, connect_locally};
 use super::exec::TaskLaunch;
-use super::spool_files::{CANNOT_WRITE, ProcessList, write_script};
+use super::spool_files::{CANNOT_WRITE, ProcessList, read_environment, write_script};
 use super::timeout::Timeout;
 use crate::context::StepContext;
 use crate::environment;
@@ -105,8 +105,8 @@ impl Preparation {
 
         let pmi_clients = match (&mut self.stage, user.streams().zip(context.step.program.mpi)) {
             (Stage::Connected, _) if context.step.role == StepRole::Allocation => {
-                let ids = context.step.user;
-                let name = || UnixUser::look_up(ids).map_or(ids.uid.to_string(), |user| user.name);
+                let (step, uid) = (&context.step, context.step.user.uid);
+                let name = || UnixUser::look_up(step).map_or(uid.to_string(), |user| user.name);
                 let lookup = Lookup::start(|| Ok(name()))
                     .context("cannot start a process")
                     .map_err(suspect_node)?;
@@ -255,5 +255,8 @@ fn set_up_node(context: &mut StepContext, timers: &Timers) -> anyhow::Result<Pro
         let error = anyhow!(error).context("cannot write the script to the spool");
         return Err(if is_too_large { error } else { suspect_node(error) });
     }
+    read_environment(context)
+        .context("cannot read the environment from the spool")
+        .map_err(suspect_node)?;
     Ok(processes)
 }

@@ -3,13 +3,14 @@
 //! A lookup may wait for a directory server for any length of time, so only children of the
 //! supervisor call [`UnixUser::look_up`] and [`UnixUser::switch_to`].
 
+use std::collections::BTreeSet;
 use std::ffi::{CString, OsStr};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use crane_model::job::User;
-use nix::errno::Errno;
+use crane_model::job::UserRecord;
+use crane_model::wire::StepLaunch;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{self, Gid, Uid};
 
@@ -25,33 +26,40 @@ pub(crate) struct UnixUser {
 }
 
 impl UnixUser {
-    /// A user who is not in the password database is named by number.
-    pub(crate) fn look_up(user: User) -> io::Result<Self> {
-        match unistd::User::from_uid(Uid::from_raw(user.uid)) {
-            Ok(Some(unistd::User { name, dir, shell, gid, .. })) => {
-                Ok(Self { name, home: dir, shell, login_group: gid })
+    /// If this node cannot look the user up, the controller's record stands in. A uid that was never
+    /// in the directory is named by number.
+    pub(crate) fn look_up(step: &StepLaunch) -> io::Result<Self> {
+        let found = match (UserRecord::look_up(step.user.uid), &step.user_record) {
+            (Ok(None) | Err(_), Some(record)) => Some(record.clone()),
+            (found, _) => found?,
+        };
+        match found {
+            Some(UserRecord { name, home, shell, login_group, .. }) => {
+                Ok(Self { name, home, shell, login_group: Gid::from_raw(login_group) })
             }
-            // Some name services report an unknown user with these errors.
-            Ok(None) | Err(Errno::ENOENT | Errno::ESRCH) => Ok(Self {
-                name: user.uid.to_string(),
+            None if step.user_is_known => Err(io::Error::other(
+                "neither the controller nor this node could look up the user and their groups",
+            )),
+            None => Ok(Self {
+                name: step.user.uid.to_string(),
                 home: "/".into(),
                 shell: "/bin/sh".into(),
-                login_group: Gid::from_raw(user.gid),
+                login_group: Gid::from_raw(step.user.gid),
             }),
-            Err(why) => Err(io::Error::other(format!("cannot look the user up: {}", why.desc()))),
         }
     }
 
     /// Gives this process the user's groups and ids, and the submitter's umask.
-    pub(crate) fn switch_to(&self, ids: User, mask: u32) -> io::Result<()> {
+    pub(crate) fn switch_to(&self, step: &StepLaunch) -> io::Result<()> {
         if Uid::effective().is_root() {
             unistd::initgroups(&CString::new(self.name.as_str())?, self.login_group)?;
-            unistd::setgid(Gid::from_raw(ids.gid))?;
+            step.user_record.iter().try_for_each(|record| add_groups(&record.groups))?;
+            unistd::setgid(Gid::from_raw(step.user.gid))?;
         }
-        unistd::setuid(Uid::from_raw(ids.uid))?;
+        unistd::setuid(Uid::from_raw(step.user.uid))?;
         // A change of user cancels the earlier request.
         die_with_supervisor(true)?;
-        umask(Mode::from_bits_truncate(mask));
+        umask(Mode::from_bits_truncate(step.program.umask));
         Ok(())
     }
 
@@ -71,6 +79,12 @@ impl UnixUser {
         let login_group = Gid::from_raw(str::from_utf8(fields.next()?).ok()?.parse().ok()?);
         Some((Self { name, home, shell, login_group }, fields.next()?))
     }
+}
+
+fn add_groups(more: &[u32]) -> nix::Result<()> {
+    let own = unistd::getgroups()?.into_iter().map(Gid::as_raw);
+    let all: BTreeSet<u32> = own.chain(more.iter().copied()).collect();
+    unistd::setgroups(&Vec::from_iter(all.into_iter().map(Gid::from_raw)))
 }
 
 #[cfg(test)]

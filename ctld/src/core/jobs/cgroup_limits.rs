@@ -3,23 +3,19 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use crane_model::job::Job;
 use crane_model::resources::{CgroupLimits, Device, GPU, NodeAllocation, ResourceIds};
 use crane_model::step::Step;
 
 use crate::core::nodes::NodeSpec;
 
-/// `part` is the step's allocation on `node`.
+/// `of_job` is the job's allocation on `node`, and `part` is the step's.
 pub(super) fn cgroup_limits(
     node: &NodeSpec,
-    job: &Job,
+    of_job: &NodeAllocation,
     step: &Step,
     part: &NodeAllocation,
     max_processes: Option<u32>,
 ) -> CgroupLimits {
-    let Some(of_job) = job.allocations().iter().find(|of_job| of_job.node == part.node) else {
-        return CgroupLimits::default();
-    };
     let cpus = if step.spec.exact { &part.holding.cpus } else { &of_job.holding.cpus };
     CgroupLimits {
         node_cpus: node.total.cpus,

@@ -1,14 +1,17 @@
 //! Sends each step to its nodes, and repeats the orders that a node missed.
 
+use std::cell::LazyCell;
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crane_model::config::Config;
 use crane_model::job::{EndReason, ExitInfo, Job, Payload};
 use crane_model::node::{Capabilities, NodeName};
-use crane_model::resources::CgroupLimits;
+use crane_model::resources::{CgroupLimits, NodeAllocation};
 use crane_model::step::{Step, StepId, StepProgress};
 use crane_model::warnings::WarningSchedule;
-use crane_model::wire::{StepAction, StepCommand, StepLaunch, StepReport, TaskJobInfo};
+use crane_model::wire::{NodeLists, StepAction, StepCommand, StepLaunch, StepReport, TaskJobInfo};
 
 use super::active::ActiveJob;
 use super::cgroup_limits::cgroup_limits;
@@ -34,7 +37,12 @@ impl ActiveJob {
             self.apply_report(index, &node, failure, effects, now);
         }
         let (elapsed, mut launched) = (self.elapsed_for_launch(now), Vec::new());
+        let shares = self.job().allocations();
+        let shares_by_node: LazyCell<HashMap<_, _>, _> =
+            LazyCell::new(|| shares.iter().map(|share| (&share.node, share)).collect());
         for step in self.steps().filter(|step| step.ending.is_none()) {
+            let layout = || Vec::from_iter(step.parts.iter().map(|part| part.share.clone()));
+            let compact = LazyCell::new(|| NodeLists::new(shares, &layout()).map(Arc::new));
             for (index, part) in step.parts.iter().enumerate() {
                 let starts_clock = is_timekeeper(step, index);
                 let is_ready = part.boot.is_none()
@@ -44,15 +52,24 @@ impl ActiveJob {
                 let Some(id) = is_ready.then(|| nodes.id(node)).flatten() else { continue };
                 let Some(boot) = &nodes.status(id).boot else { continue };
 
-                let limits = cgroup_limits(
-                    &nodes.catalog()[id],
-                    self.job(),
-                    step,
-                    &part.share,
-                    config.max_processes,
-                );
-                let elapsed = elapsed.filter(|_| !starts_clock);
-                let launch = launch(config, self.job(), step, node, limits, elapsed);
+                let (spec, of_job) = (&nodes.catalog()[id], shares_by_node.get(node).copied());
+                let limits = of_job.map(|of_job| {
+                    cgroup_limits(spec, of_job, step, &part.share, config.max_processes)
+                });
+                let lists = match &*compact {
+                    Some(lists) if spec.capabilities.has("compact_node_lists") => {
+                        let shares = of_job.into_iter().cloned().collect();
+                        Lists {
+                            shares,
+                            layout: vec![part.share.clone()],
+                            compact: Some(lists.clone()),
+                        }
+                    }
+                    _ => Lists { shares: shares.to_vec(), layout: layout(), compact: None },
+                };
+                let (limits, elapsed) =
+                    (limits.unwrap_or_default(), elapsed.filter(|_| !starts_clock));
+                let launch = launch(config, self.job(), step, node, lists, limits, elapsed);
                 let action = StepAction::Launch(Box::new(launch));
                 effects.dispatch(Dispatch {
                     node: node.clone(),
@@ -133,11 +150,19 @@ impl ActiveJob {
     }
 }
 
+/// The job's and the step's nodes, as one launch gives them. See [`StepLaunch::node_lists`].
+struct Lists {
+    shares: Vec<NodeAllocation>,
+    layout: Vec<NodeAllocation>,
+    compact: Option<Arc<NodeLists>>,
+}
+
 fn launch(
     config: &Config,
     job: &Job,
     step: &Step,
     node: &NodeName,
+    lists: Lists,
     limits: CgroupLimits,
     elapsed: Option<Duration>,
 ) -> StepLaunch {
@@ -147,6 +172,8 @@ fn launch(
         node: Some(node.clone()),
         role: step.role,
         user: job.owner,
+        user_record: None,
+        user_is_known: false,
         job: TaskJobInfo {
             cluster: config.cluster_name.clone(),
             name: spec.name.clone(),
@@ -160,7 +187,7 @@ fn launch(
             shape: spec.shape,
             memory: spec.memory,
             gres: spec.gres.clone(),
-            shares: job.allocations().to_vec(),
+            shares: lists.shares,
             submit_dir: spec.submit_dir.clone(),
             submit_host: spec.submit_host.clone(),
             required_capabilities: Capabilities::needed_by_step(spec, &step.spec).names(),
@@ -173,11 +200,14 @@ fn launch(
         terms: job.terms,
         patience: config.patience,
         elapsed,
-        layout: step.parts.iter().map(|part| part.share.clone()).collect(),
+        layout: lists.layout,
+        node_lists: lists.compact,
         cpus_per_task: step.spec.shape.cpus_per_task,
         gres: step.spec.gres.clone(),
         fence: limits,
         program: step.spec.program.clone(),
         payload: Payload::default(),
+        shared_script: None,
+        shared_environment: None,
     }
 }
