@@ -6,7 +6,9 @@
 
 use std::collections::BTreeSet;
 
-use crane_model::api::{JobInfo, TraceInfo};
+use std::collections::HashMap;
+
+use crane_model::api::{EventInfo, JobInfo, TraceInfo};
 use crane_model::node::NodeName;
 use crane_model::text::{HostList, Printable};
 
@@ -32,9 +34,10 @@ impl Timeline {
         let mut list = SpanList { controller, spans: Vec::new() };
         history::add_submission(&mut list, job);
         let mut queued_at = job.submitted_at;
+        let (mut all_events, mut all_records) = (by_run(&job.events), by_run(&records));
         for number in 0..=job.restarts {
-            let events: Vec<_> = job.events.iter().filter(|event| event.run == number).collect();
-            let records: Vec<_> = records.iter().filter(|record| record.run == number).collect();
+            let events = all_events.remove(&number).unwrap_or_default();
+            let records = all_records.remove(&number).unwrap_or_default();
             let first = list.spans.len();
             let run = history::add_events(&mut list, &events, queued_at);
             steps::add(&mut list, &run, &records, &events, job.now);
@@ -71,4 +74,10 @@ fn sort_by_start(spans: Vec<Span>) -> Vec<Span> {
         ..span
     };
     numbered.into_iter().map(renumber).collect()
+}
+
+fn by_run<Kind>(events: &[EventInfo<Kind>]) -> HashMap<u32, Vec<&EventInfo<Kind>>> {
+    let mut runs = HashMap::<_, Vec<_>>::new();
+    events.iter().for_each(|event| runs.entry(event.run).or_default().push(event));
+    runs
 }
