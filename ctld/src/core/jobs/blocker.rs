@@ -19,6 +19,8 @@ pub(crate) struct Blocker {
     /// It applies only while [`Revisions::capacity`] has this value.
     pub revision: u64,
     pub cause: BlockerCause,
+    /// Keeps the starving jobs in a group apart from newer ones. It is set some time after they starve.
+    pub is_starving: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -27,7 +27,7 @@ pub(super) struct Blockers<'a> {
 
 impl Blockers<'_> {
     /// Whether trying a job that has this blocker would start nothing and set nothing aside.
-    pub(super) fn holds(&self, Blocker { revision, cause }: &Blocker) -> bool {
+    pub(super) fn holds(&self, Blocker { revision, cause, .. }: &Blocker) -> bool {
         let revisions = self.jobs.queue().revisions();
         // Licenses are set aside only for the first job that lacks them.
         let is_set_aside = |name: &String| self.plan.license_starts(name).next().is_some();

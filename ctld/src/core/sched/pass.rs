@@ -66,7 +66,11 @@ impl<'a> Pass<'a> {
                 queue.pause_group();
                 continue;
             }
-            if self.was_reached(candidate) || self.planner.has_started(job) {
+            let was_seen = self.passed_over.get(sub_queue).is_some_and(|seen| seen.contains(&job));
+            if was_seen
+                || self.planner.has_started(job)
+                || self.skip_if_paused_before(candidate, &mut queue)
+            {
                 continue;
             }
             if let Some(count) = self.jobs_behind.get_mut(sub_queue) {
@@ -112,16 +116,35 @@ impl<'a> Pass<'a> {
             > self.planner.scheduler.capacity.config.policy.backfill_depth as usize
     }
 
-    /// Whether the job has already had its turn as a starving job, perhaps while its group was paused.
-    fn was_reached(&self, Candidate { job, group, .. }: Candidate<'_>) -> bool {
-        let was_starving = || {
-            let last = self.starving_top_jobs.get(&group.sub_queue).copied();
-            let last = last.unwrap_or_else(|| self.planner.priorities().last_starving());
-            let key = self.planner.scheduler.jobs.queue().blocked().waiting_key(job);
-            key.is_some_and(|key| (key, job) <= last)
+    /// Returns whether the job had its turn as a starving job, while that group was paused. It gets no
+    /// second turn by priority, and if the same goes for all of its group, they are skipped together.
+    fn skip_if_paused_before(
+        &mut self,
+        Candidate { job, group, .. }: Candidate<'_>,
+        queue: &mut PriorityIter<'a>,
+    ) -> bool {
+        let QueueGroup { sub_queue, owner: Some(_), blocker: Some(blocker) } = group else {
+            return false;
         };
-        self.passed_over.get(&group.sub_queue).is_some_and(|seen| seen.contains(&job))
-            || (group.owner.is_some() && group.blocker.is_some() && was_starving())
+        let last = self.starving_top_jobs.get(sub_queue).copied();
+        let last = last.unwrap_or_else(|| self.planner.priorities().last_starving());
+        let jobs = self.planner.scheduler.jobs.queue();
+        if jobs.blocked().waiting_key(job).is_none_or(|key| (key, job) > last) {
+            return false;
+        }
+        let by_waiting_time = QueueGroup {
+            sub_queue: sub_queue.clone(),
+            owner: None,
+            blocker: Some(blocker.clone()),
+        };
+        if jobs.groups().get(&by_waiting_time).and_then(BTreeSet::last) <= Some(&last) {
+            queue.pause_group();
+        } else if !blocker.is_starving {
+            let blocker = Blocker { is_starving: true, ..blocker.clone() };
+            self.planner.result.blocker_held(&blocker);
+            self.blockers.push((job, sub_queue.partition, Some(blocker)));
+        }
+        true
     }
 
     /// Whether the group has a blocker that holds.
@@ -143,7 +166,7 @@ impl<'a> Pass<'a> {
         let cause = cause.filter(|_| {
             self.count_passed_over(&group.sub_queue) >= self.planner.scheduler.always_tried
         });
-        let blocker = cause.map(|cause| Blocker { revision, cause });
+        let blocker = cause.map(|cause| Blocker { revision, cause, is_starving: false });
         if blocker == group.blocker {
             return;
         }

@@ -8,7 +8,7 @@ use crane_model::job::{JobSpec, TimeLimit};
 use crane_model::resources::{License, Memory, MemoryRequest};
 
 use super::{admin, assert_constant, cluster, work_of};
-use crate::workloads::{running, seconds, spec};
+use crate::workloads::{planned_starts, running, seconds, spec};
 
 const CLUSTER: &str = "Nodes: {name: 'n[1-2]', cpu: 4, memory: 64G}\nBackfillDepth: 50\n\
     Licenses: [{name: seat, quantity: 2}]\n";
@@ -137,4 +137,26 @@ fn behind_jobs_whose_license_is_set_aside_for_an_earlier_job() {
 fn behind_starving_jobs_of_a_user_at_the_limit() {
     let block = |sim: &mut _| start(sim, hours(1));
     check("MaxJobsPerUser: 1\nStarvationAge: 0s", block, hours(1), PendingReason::UserJobLimit);
+}
+
+#[test]
+fn behind_starving_jobs_that_rank_below_a_top_job() {
+    assert_constant(100, |jobs| {
+        let mut sim = cluster(&format!("{CLUSTER}StarvationAge: 60s"));
+        drain_n2(&mut sim);
+        let blocked = JobSpec { required_nodes: "n2".parse().unwrap(), nice: 1000, ..hours(1) };
+        // The second lot is not starving.
+        for wait in [100, 1] {
+            (0..jobs).for_each(|_| start(&mut sim, blocked.clone()));
+            sim.settle();
+            sim.advance(sim.clock + seconds(wait));
+        }
+        (0..2).for_each(|_| start(&mut sim, spec(1, 3, TimeLimit::Seconds(HOUR))));
+        sim.settle();
+        assert_eq!(planned_starts(&sim).len(), 1);
+        work_of(|| {
+            start(&mut sim, blocked);
+            sim.settle();
+        })
+    });
 }
