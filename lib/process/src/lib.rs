@@ -70,3 +70,15 @@ pub fn create_output(path: &std::path::Path, flags: i32) -> std::io::Result<std:
     path.parent().map(std::fs::create_dir_all).transpose()?;
     std::fs::File::options().append(true).create(true).custom_flags(flags).open(path)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn jitter_spreads_pauses_over_both_sides_of_their_length() {
+        let mut pauses = [Duration::from_millis(100); 200].map(|pause| jitter(pause).as_millis());
+        pauses.sort_unstable();
+        assert!((50..75).contains(&pauses[0]) && (125..=150).contains(&pauses[199]), "{pauses:?}");
+    }
+}
