@@ -1,4 +1,4 @@
-//! Two thousand jobs, under daemons that are killed at random times.
+//! Thousands of jobs, under daemons that are killed at random times.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -11,7 +11,8 @@ use crate::checks::wait_for_rows;
 use crate::harness::{Cluster, cgroups, eventually, wait_until};
 
 const SUBMITTERS: usize = 4;
-const JOBS_PER_KILL_ROUND: usize = 20;
+/// How far the submissions may run ahead of the kills.
+const JOBS_AHEAD: usize = 100;
 const DAEMONS: [&str; 3] =
     ["cranectld", "craned --node n1 --shared-host", "craned --node n2 --shared-host"];
 
@@ -25,6 +26,7 @@ esac"#;
 
 /// cbatch retries through each restart by itself.
 const SUBMITTER: &str = "for number in $(seq $1 $2 $3); do
+    until (($(<allowed) + 0 >= number)); do sleep 0.05; done
     cbatch --parsable -o /dev/null job $number >>acknowledged || exit
 done";
 
@@ -66,31 +68,37 @@ fn leftovers(cluster: &Cluster, prefixes: &[String]) -> Vec<PathBuf> {
 
 #[test]
 fn no_job_is_lost_or_started_twice_and_nothing_is_left() {
-    run_under_random_kills(400);
+    run_under_random_kills(400, 40);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn no_job_is_lost_or_started_twice_in_a_long_run() {
-    run_under_random_kills(2000);
+    let kills = std::env::var("CRANE_TEST_KILLS").map_or(200, |kills| kills.parse().unwrap());
+    run_under_random_kills(kills.max(2000), kills);
 }
 
-fn run_under_random_kills(jobs: usize) {
+fn run_under_random_kills(jobs: usize, wanted_kills: usize) {
     let cluster = Cluster::with("--nodes 2 --cpus 8");
     let prefixes = cgroup_prefixes(&cluster);
     wait_for_rows(&cluster, "cqueue -N", &[]);
     cluster.write("job", JOB);
     cluster.write("submitter", SUBMITTER);
+    cluster.write("allowed", "0");
     ["cranectld", "craned-n1", "craned-n2"].iter().for_each(|daemon| cluster.kill(daemon));
     let start = |daemon: usize| cluster.spawn(DAEMONS[daemon]);
     let mut daemons = [0, 1, 2].map(|daemon| Some(start(daemon)));
     let submit = |first| cluster.spawn(format!("bash submitter {first} {SUBMITTERS} {jobs}"));
     let (began, submitters) = (Instant::now(), (1..=SUBMITTERS).map(submit).collect::<Vec<_>>());
 
-    // The kills keep pace with the jobs, so that a slow machine sees as many as a quick one.
+    // The kills and the jobs keep pace, so that a slow machine sees as many as a quick one.
     let (mut kills, started) = ([0; 3], || cluster.read("starts").lines().count());
-    for round in 0..jobs / JOBS_PER_KILL_ROUND {
-        wait_until("more jobs to start", || started() >= round * JOBS_PER_KILL_ROUND);
+    while let done = kills.iter().sum::<usize>()
+        && done < wanted_kills
+    {
+        let due = done * jobs / wanted_kills;
+        cluster.write("allowed", (due + JOBS_AHEAD).to_string());
+        wait_until("more jobs to start", || started() >= due);
         // Some rounds kill several daemons, or one again as it starts.
         let victims: Vec<usize> = (0..=random(3)).map(|_| random(DAEMONS.len())).collect();
         for victim in victims {

@@ -1,7 +1,10 @@
 //! Earlier and later formats, backups and imports.
 
 use crane_ctld::testing::core::Association;
-use crane_ctld::testing::store::{self, Digested, Store, Writer};
+use std::sync::Arc;
+
+use crane_ctld::testing::core::{Effects, mark_restored_job, mark_restored_step};
+use crane_ctld::testing::store::{self, Batch, Digested, Store, Writer};
 use crane_ctld::{back_up, create_store, import};
 use crane_model::api::JobQuery;
 use crane_model::job::{EndReason, Job, JobId};
@@ -35,6 +38,19 @@ fn a_backup_has_everything_and_each_restoration_an_identity_of_its_own(fixture: 
     let (mut store, file) = (fixture.take_over(), fixture.dir.path().join("backup.db"));
     (0..5).for_each(|_| drop(fill(&mut store, 250)));
     assert_eq!(back_up(&fixture.config, &file).unwrap(), 1250);
+
+    // What a restore changes in the records.
+    let unfinished = store.unfinished_jobs().map(|stored| stored.unwrap().job().clone());
+    let (mut jobs, mut steps): (Vec<_>, _) =
+        (unfinished.collect(), store.snapshot().unwrap().steps);
+    jobs.iter_mut().for_each(|job| mark_restored_job(job, false));
+    steps.iter_mut().for_each(mark_restored_step);
+    let marked = Effects {
+        jobs: jobs.into_iter().map(Arc::new).collect(),
+        steps: steps.into_iter().map(Arc::new).collect(),
+        ..Effects::default()
+    };
+    store.commit(Batch { number: store.last_batch(), effects: &marked, submissions: &[] }).unwrap();
 
     let mut identities = vec![store.epoch().store];
     for other in [Fixture::sqlite(), fixture.another()] {
