@@ -169,6 +169,8 @@ proptest! {
 
         play(&mut sim, &after, |_| {});
         play(&mut twin, &after, |_| {});
+        // A timer that an undone batch set still fires, to no effect, so the clocks may differ.
+        twin.advance(sim.clock);
         prop_assert_eq!(observe(&sim), observe(&twin));
         prop_assert_eq!(sim.ended, twin.ended);
     }
