@@ -9,6 +9,7 @@ mod authentication;
 mod certificates;
 mod changes;
 mod confirm;
+mod groups;
 pub(crate) mod grpc;
 mod hangup;
 mod heartbeat;

@@ -12,6 +12,7 @@
 //! | [`reservations::ReservationTable`] | Advance reservations |
 //! | [`hosts::HostRegistry`] | Joined hosts and join tokens |
 //! | [`fair_share::FairShareTable`] | Past use by each user and account |
+//! | [`users::UserTable`] | Recent lookups of jobs' owners. It alone has no undo log |
 //! | [`restore::RestoreTable`] | After a restore from a backup, what the nodes have yet to confirm |
 //!
 //! Site policy has three homes: [`authorization`] (who may ask), [`admission`] (which jobs are
@@ -45,6 +46,7 @@ mod restore;
 mod sched;
 mod tables;
 mod time;
+mod users;
 mod view;
 
 pub use self::authorization::{Caller, UserAction};
@@ -60,3 +62,4 @@ pub use self::restore::{mark_restored_job, mark_restored_step};
 pub use self::sched::QueueSnapshot;
 pub use self::tables::Snapshot;
 pub use self::time::Now;
+pub(crate) use self::users::REFRESH_AFTER;

@@ -11,6 +11,7 @@
 //! | [`handle`], [`requests`] | What the API calls |
 //! | [`links`] | The nodes' connections |
 //! | [`lookup`], [`recent`] | Reading the store before a request is queued, and bringing that up to date |
+//! | [`directory`] | Looking up users and their groups |
 //! | [`event_loop`], [`inbox`] | Owns the core, and decides one batch of events at a time. It does no I/O |
 //! | [`committer`], [`publisher`] | Writes one batch while the next is decided, and then releases its replies and orders |
 //! | [`payloads`] | The scripts and environments of launches |
@@ -26,6 +27,7 @@
 pub(crate) mod batch;
 mod clock;
 pub(crate) mod committer;
+mod directory;
 mod event_loop;
 mod feed;
 mod handle;
@@ -45,6 +47,7 @@ pub(crate) mod startup;
 mod tracer;
 
 pub(crate) use self::batch::store_failure;
+pub(crate) use self::directory::Directory;
 pub use self::handle::Handle;
 pub(crate) use self::observer::{BatchTiming, CommitObserver};
 pub use self::requests::Work;

@@ -43,6 +43,7 @@ mod killing_daemons_at_random;
 mod launching_mpi;
 mod leaving_processes_behind;
 mod listing_jobs;
+mod looking_up_users;
 mod losing_hardware;
 mod losing_the_store;
 mod making_mistakes;

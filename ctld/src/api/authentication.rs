@@ -32,6 +32,10 @@ impl Identity {
         }
     }
 
+    pub(super) fn is_on_login_host(&self) -> bool {
+        matches!(&self.0, Peer::JoinedHost { host, .. } if host.role == HostRole::Login)
+    }
+
     /// The address of the caller's host, or `None` if it is this host.
     pub(super) fn remote_ip(&self) -> Option<IpAddr> {
         let ip = match self.0 {

@@ -19,7 +19,7 @@ use super::authentication::{Authenticator, Identity};
 use super::certificates::CertificateIssuer;
 use super::queries::JobReply;
 use super::throttle::Throttle;
-use super::{changes, heartbeat, node_link, queries, traces};
+use super::{changes, groups, heartbeat, node_link, queries, traces};
 use crate::core::{Caller, UserAction};
 use crate::runtime::{Handle, Work};
 use crate::store::Digested;
@@ -63,6 +63,14 @@ impl Service {
     ) -> Result<Accepted> {
         let caller = self.authenticator.caller(identity)?;
         spec.check_bounds().map_err(invalid)?;
+        let directory = &self.event_loop.directory;
+        if identity.is_on_login_host() && !caller.on_admin_host {
+            groups::check_claim(directory, caller.user).await?;
+        } else if caller.user.uid != 0 {
+            // The core learns whether the user is known, and can start the job with no further wait.
+            // Root is each host's own, and is in no directory that could fail.
+            directory.look_up(caller.user.uid).await;
+        }
         // `--test-only` plans behind the whole queue, and a dependency is looked up in the history.
         let is_expensive = spec.is_trial || !spec.dependency.conditions.is_empty();
         let _permit =

@@ -43,8 +43,17 @@ impl Allocator<'_> {
     }
 
     pub(crate) fn release(&mut self, job: &Job) {
-        self.nodes.release(job.id, &job.held_allocations());
-        self.licenses.release(job.id, &job.spec.licences);
+        self.deallocate(job.id, &job.held_allocations(), &job.spec.licences);
+    }
+
+    pub(crate) fn deallocate(
+        &mut self,
+        job: JobId,
+        nodes: &[NodeAllocation],
+        licenses: &[License],
+    ) {
+        self.nodes.release(job, nodes);
+        self.licenses.release(job, licenses);
     }
 
     pub(crate) fn set_latest_end(&mut self, job: &Job, latest_end: Timestamp) {

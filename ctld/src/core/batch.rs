@@ -44,7 +44,8 @@ impl BatchState {
     pub(super) fn next_wake(&self, tables: &Tables) -> Option<Timestamp> {
         let reservation = tables.reservations.current().next_boundary(self.clock.last_batch());
         let node = tables.nodes.next_deadline().and_then(|(at, _)| self.clock.wall_time(at));
-        [tables.jobs.next_timer(), node, self.reconnect_grace_end(tables)]
+        let user = tables.users.next_deadline().and_then(|at| self.clock.wall_time(at));
+        [tables.jobs.next_timer(), node, user, self.reconnect_grace_end(tables)]
             .into_iter()
             .fold(reservation, earliest)
     }
@@ -84,6 +85,7 @@ impl Batch<'_> {
                 && spec.dependency.conditions.is_empty()
                 && spec.deadline.is_none()
                 && spec.mail_types == MailTypes::NONE;
+            self.tables.users.load(stored.job());
             self.tables.jobs.load(stored);
             if is_independent {
                 self.tables.lifecycle(self.now).review(id);
@@ -139,6 +141,8 @@ impl Batch<'_> {
             tables.reconciliation(*now).fail_jobs_on_unknown_nodes();
         }
         tables.reconciliation(*now).mark_overdue_nodes_lost();
+        let Tables { jobs, nodes, users, effects, .. } = tables;
+        users.fire_timers(|id| jobs.queued(id).is_some(), nodes.catalog(), effects, now.monotonic);
         let boundary = tables.reservations.current().next_boundary(state.clock.last_batch());
         let expired = tables.reservations.remove_expired(now.wall, tables.nodes.catalog());
         if expired
@@ -213,8 +217,7 @@ impl Batch<'_> {
             jobs.set_blocker(id, partition, blocker);
         }
         self.state.last_pass = Arc::new(result);
-        let mut lifecycle = self.tables.lifecycle(self.now);
-        decisions.into_iter().for_each(|decision| lifecycle.apply(decision));
+        self.tables.lifecycle(self.now).apply(decisions);
         // The pass has already allowed for the jobs that it took out of the queue.
         self.tables.jobs.take_queue_changed();
         changed

@@ -1,5 +1,6 @@
 //! The cluster as it would be with no jobs.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crane_model::config::Config;
@@ -19,6 +20,8 @@ pub(crate) struct Capacity {
     pub nodes: Arc<NodeCatalog>,
     pub partitions: Arc<PartitionTable>,
     pub reservations: Arc<Reservations>,
+    /// The uids whose jobs may not start, because they cannot be looked up.
+    pub blocked_users: Arc<BTreeSet<u32>>,
 }
 
 impl Capacity {

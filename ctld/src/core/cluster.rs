@@ -15,7 +15,7 @@ use crane_model::api::{
 use crane_model::config::{Config, NodeConfig};
 use crane_model::job::{
     ArraySlice, Digest, EndReason, EventKind, ExitInfo, Hold, Job, JobId, JobRef, JobSpec,
-    JobState, MailTypes, PayloadRef, Phase, RunControl, TimeLimit, User,
+    JobState, LookupOutcome, MailTypes, PayloadRef, Phase, RunControl, TimeLimit, User, UserRecord,
 };
 use crane_model::node::{
     Enforcement, Hardware, HookKey, HostIdentity, HostRole, JoinTokenRecord, NodeName,
@@ -131,6 +131,7 @@ impl Cluster {
         let ended =
             if spec.dependency.conditions.is_empty() { Vec::new() } else { self.ended(stored) };
         let mut job = new_job(id, caller.user, spec, payload, now.wall);
+        job.owner_is_known = self.tables.users.is_known(caller.user.uid);
         let mut notices = self.admit(caller, &mut job, Occasion::Submit { ended: &ended }, now)?;
         let step = job.step_key(job.primary_step());
         if job.spec.is_trial {
@@ -492,6 +493,30 @@ impl Cluster {
     }
 }
 
+/// Answers about users. They outlast an undo, so they may come between any two batches.
+impl Cluster {
+    /// From the controller's own directory.
+    pub fn user_looked_up(
+        &mut self,
+        uid: u32,
+        outcome: LookupOutcome,
+        record: Option<UserRecord>,
+        now: Now,
+    ) {
+        self.tables.users.controller_answered(uid, outcome, record, now.monotonic);
+    }
+
+    pub fn node_looked_up_user(
+        &mut self,
+        node: &NodeName,
+        uid: u32,
+        outcome: LookupOutcome,
+        now: Now,
+    ) {
+        self.tables.users.node_answered(node, uid, outcome, now.monotonic);
+    }
+}
+
 /// Questions.
 impl Cluster {
     pub fn authorize(&self, caller: Caller, action: UserAction<'_>) -> Result<(), ApiError> {
@@ -591,6 +616,7 @@ fn new_job(id: JobId, owner: User, spec: JobSpec, payload: PayloadRef, now: Time
         id,
         restarts: 0,
         owner,
+        owner_is_known: false,
         submitted_at: now,
         queued_at: None,
         mailed: MailTypes::NONE,

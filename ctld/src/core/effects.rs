@@ -40,6 +40,8 @@ pub struct Effects {
     pub config: Option<Arc<Config>>,
     pub orders: Vec<Dispatch>,
     pub hook_orders: Vec<(NodeName, ToNode)>,
+    /// The uids to look up, each with the node to ask, or with none for the controller's own directory.
+    pub user_lookups: Vec<(Option<NodeName>, u32)>,
     pub mail: Vec<Mail>,
     /// Trace records may be lost, so nothing may depend on them.
     pub traces: Vec<TraceRecord>,
@@ -144,6 +146,10 @@ impl PendingEffects {
 
     pub(crate) fn forget_hook(&mut self, node: &NodeName, key: HookKey) {
         self.effects.hook_orders.push((node.clone(), ToNode::ForgetHook(key)));
+    }
+
+    pub(crate) fn look_up_user(&mut self, node: Option<NodeName>, uid: u32) {
+        self.effects.user_lookups.push((node, uid));
     }
 
     pub(crate) fn mail(&mut self, mail: Mail) {

@@ -23,6 +23,7 @@ use super::reservations::Reservations;
 use super::restore::RestoreTable;
 use super::sched::Decision;
 use super::time::Now;
+use super::users::{Owner, UserTable};
 
 /// Each report moves a job's expected end by the time that the report took to arrive. A move
 /// smaller than this does not call for a new scheduling pass.
@@ -36,6 +37,7 @@ pub(crate) struct Lifecycle<'a> {
     pub allocator: Allocator<'a>,
     pub fair_share: &'a mut FairShareTable,
     pub restore: &'a RestoreTable,
+    pub users: &'a mut UserTable,
     pub effects: &'a mut PendingEffects,
     pub now: Now,
 }
@@ -53,16 +55,45 @@ impl Lifecycle<'_> {
         is_pending
     }
 
-    /// Carries out a decision of the scheduler's.
-    pub(crate) fn apply(&mut self, decision: Decision) {
-        match decision {
-            Decision::Start { record, job, start } => self.start(record, job, start),
-            Decision::Preempt { victim, by_job } => {
-                self.jobs.update(victim.job, |active| {
-                    active.preempt(by_job, victim.grace, victim.requeue, self.effects, self.now)
-                });
+    /// Carries out the decisions of a scheduling pass.
+    ///
+    /// A job whose owner has yet to be looked up stays in the queue. The pass has given its resources
+    /// to no other job, and the next pass chooses it again.
+    pub(crate) fn apply(&mut self, decisions: Vec<Decision>) {
+        let (mut waiting, mut any_started) = (BTreeSet::new(), false);
+        for decision in decisions {
+            match decision {
+                Decision::Start { record, job, start } => {
+                    // An array's last task takes the whole record, so it must not overtake another.
+                    match self.check_owner(record, &start).filter(|_| !waiting.contains(&record)) {
+                        Some(owner) => {
+                            self.start(record, job, start, owner);
+                            any_started = true;
+                        }
+                        None => {
+                            let licenses =
+                                self.jobs.job(record).map_or(&[][..], |it| &it.spec.licences);
+                            self.allocator.deallocate(job, &start.allocations, licenses);
+                            waiting.insert(record);
+                        }
+                    }
+                }
+                Decision::Preempt { victim, by_job } => {
+                    self.jobs.update(victim.job, |active| {
+                        active.preempt(by_job, victim.grace, victim.requeue, self.effects, self.now)
+                    });
+                }
             }
         }
+        // Another pass would only repeat this one.
+        if !waiting.is_empty() && !any_started {
+            self.effects.begin_pass();
+        }
+    }
+
+    fn check_owner(&mut self, record: JobId, start: &Start) -> Option<Owner> {
+        let (job, nodes) = (self.jobs.job(record)?, self.allocator.nodes.catalog());
+        self.users.check_start(job, &start.allocations, nodes, self.effects, self.now.monotonic)
     }
 
     /// Ends the job's current run, which has no processes, and returns the run's final record.
@@ -130,6 +161,7 @@ impl Lifecycle<'_> {
             partitions: self.partitions.clone(),
             nodes: self.allocator.nodes.catalog().clone(),
             reservations: self.reservations.clone(),
+            blocked_users: self.users.blocked().clone(),
         }
     }
 
@@ -183,12 +215,12 @@ impl Lifecycle<'_> {
     }
 
     /// Starts the record itself if `id` is its own id, and otherwise its lowest task under `id`.
-    fn start(&mut self, record: JobId, id: JobId, start: Start) {
+    fn start(&mut self, record: JobId, id: JobId, start: Start, owner: Owner) {
         let Self { config, jobs, effects, fair_share, now: Now { wall: now, .. }, .. } = self;
         if id == record {
-            jobs.update(id, |active| active.start(start, config, effects, *now));
+            jobs.update(id, |active| active.start(start, owner, config, effects, *now));
         } else if let Some(mut task) = arrays::take_next_task(jobs, record, id, *now) {
-            task.start(start, config, effects, *now);
+            task.start(start, owner, config, effects, *now);
             jobs.insert(task);
         }
         let Some(job) = jobs.job(id) else { return };

@@ -28,6 +28,7 @@ use super::recovery;
 use super::reservations::{ReservationTable, ReservationsUndo};
 use super::restore::{RestoreTable, RestoreUndo};
 use super::time::Now;
+use super::users::UserTable;
 use super::view::ClusterView;
 
 /// What the store holds for the core, apart from the unfinished jobs themselves.
@@ -57,6 +58,7 @@ pub(super) struct Tables {
     pub hosts: HostRegistry,
     pub fair_share: FairShareTable,
     pub restore: RestoreTable,
+    pub users: UserTable,
     pub effects: PendingEffects,
     settings: Settings,
     /// The file from before the batch, if the batch has changed the settings.
@@ -127,6 +129,7 @@ impl Tables {
                 now,
             ),
             restore,
+            users: UserTable::default(),
             effects: PendingEffects::default(),
             nodes,
             hosts,
@@ -231,6 +234,7 @@ impl Tables {
         self.nodes.undo(undo.nodes);
         self.reservations.undo(undo.reservations, self.nodes.catalog());
         self.fair_share.undo(undo.fair_share);
+        self.users.forget_questions();
         self.restore.undo(undo.restore);
         self.effects.request_pass();
     }
@@ -241,6 +245,7 @@ impl Tables {
             partitions: self.settings.partitions.clone(),
             nodes: self.nodes.catalog().clone(),
             reservations: self.reservations.current().clone(),
+            blocked_users: self.users.blocked().clone(),
         }
     }
 
@@ -271,6 +276,7 @@ impl Tables {
             jobs: &mut self.jobs,
             allocator: Allocator { nodes: &mut self.nodes, licenses: &mut self.licenses },
             fair_share: &mut self.fair_share,
+            users: &mut self.users,
             restore: &self.restore,
             effects: &mut self.effects,
             now,

@@ -111,6 +111,9 @@ impl EventLoop {
             Message::Read(read) => self.reads.push_back(read),
             Message::Outcome(CommitOutcome::Written) => self.oldest_was_written(),
             Message::Outcome(CommitOutcome::NotWritten) => self.undo_all_in_flight(),
+            Message::UserLookedUp { uid, outcome, record } => {
+                self.cluster.user_looked_up(uid, outcome, record, (self.clock)())
+            }
         }
     }
 

@@ -9,6 +9,7 @@ use crane_model::step::StepKey;
 use tokio::sync::oneshot;
 
 use super::batch::HeldReply;
+use super::directory::Directory;
 use super::feed::ChangeFeed;
 use super::links::Links;
 use super::lookup::Lookup;
@@ -29,6 +30,7 @@ pub struct Handle {
     pub links: Arc<Links>,
     pub snapshot: Arc<ClusterSnapshot>,
     pub(crate) history: Arc<dyn History>,
+    pub(crate) directory: Directory,
     pub(crate) feed: ChangeFeed,
     pub(crate) tracer: Tracer,
 }

@@ -106,6 +106,7 @@ impl Link {
             FromNode::HookEnded { key, failure } => NodeEventKind::HookEnded { key, failure },
             FromNode::HealthChecked { failure } => NodeEventKind::HealthChecked { failure },
             FromNode::Enforces(enforcement) => NodeEventKind::Enforces(enforcement),
+            FromNode::UserLookedUp { uid, outcome } => NodeEventKind::UserLookedUp { uid, outcome },
             _ => return None,
         })
     }
@@ -247,8 +248,8 @@ impl Links {
         Some(TraceRecord { job: key.job, run: key.run, at: decided.wall, kind })
     }
 
-    pub(super) fn send_hook_order(&self, node: &NodeName, order: ToNode) {
-        ready(&mut self.table(), node).and_then(|link| link.send(order));
+    pub(super) fn send_if_ready(&self, node: &NodeName, body: ToNode) {
+        ready(&mut self.table(), node).and_then(|link| link.send(body));
     }
 
     /// Has nodes remove the shared files that only these finished steps used.

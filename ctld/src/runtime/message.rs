@@ -1,5 +1,7 @@
 //! What other threads send to the event loop.
 
+use crane_model::job::{LookupOutcome, UserRecord};
+
 use super::batch::{CommitOutcome, HeldReply};
 use super::node_event::NodeEvent;
 use super::recent::RecentBatches;
@@ -11,6 +13,12 @@ pub enum Message {
     Mutation(Mutation),
     Read(Box<dyn Read>),
     Outcome(CommitOutcome),
+    /// From the controller's own directory.
+    UserLookedUp {
+        uid: u32,
+        outcome: LookupOutcome,
+        record: Option<UserRecord>,
+    },
 }
 
 /// A request that may change the core.

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use crane_model::job::LookupOutcome;
 use crane_model::node::{Enforcement, HookKey, NodeName};
 use crane_model::step::StepKey;
 use crane_model::wire::{StepReport, StepSummary};
@@ -37,6 +38,10 @@ pub(super) enum NodeEventKind {
         failure: Option<String>,
     },
     Enforces(Enforcement),
+    UserLookedUp {
+        uid: u32,
+        outcome: LookupOutcome,
+    },
 }
 
 /// What a node says about itself when it connects.
@@ -60,6 +65,7 @@ enum Subject {
     Hook(HookKey),
     Health,
     Enforcement,
+    User(u32),
 }
 
 impl NodeEvent {
@@ -71,6 +77,9 @@ impl NodeEvent {
                 cluster.node_enforces(node, enforcement);
                 cluster.adopt_steps(node, &boot, &steps, &reports, summaries, at);
                 cluster.node_connected(node, boot, &steps, reports, at);
+            }
+            NodeEventKind::UserLookedUp { uid, outcome } => {
+                cluster.node_looked_up_user(node, uid, outcome, at)
             }
             NodeEventKind::Disconnected => cluster.node_disconnected(node, now),
             NodeEventKind::TimedOut => cluster.node_fell_silent(node, now),
@@ -102,6 +111,7 @@ impl NodeEvent {
             NodeEventKind::Report(report) => Subject::Step(report.step),
             NodeEventKind::HookEnded { key, .. } => Subject::Hook(*key),
             NodeEventKind::HealthChecked { .. } => Subject::Health,
+            NodeEventKind::UserLookedUp { uid, .. } => Subject::User(*uid),
             NodeEventKind::Enforces(_) => Subject::Enforcement,
         }
     }

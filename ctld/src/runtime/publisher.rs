@@ -1,13 +1,14 @@
 //! Makes a batch that is on disk known: to other threads, to the nodes and to those who asked.
 
 use std::sync::Arc;
+use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use anyhow::Result;
 use crane_model::job::{EndReason, ExitInfo};
 use crane_model::node::NodeName;
 use crane_model::step::{StepKey, StepProgress};
-use crane_model::wire::{StepAction, StepReport};
+use crane_model::wire::{StepAction, StepReport, ToNode};
 use tracing::{info, warn};
 
 use super::batch::Batch;
@@ -30,6 +31,7 @@ pub(super) struct Publisher {
     pub feed: ChangeFeed,
     pub links: Arc<Links>,
     pub payloads: PayloadCache,
+    pub user_lookups: Sender<u32>,
     pub tracer: Tracer,
     pub mailer: Mailer,
 }
@@ -82,7 +84,13 @@ impl Publisher {
         self.links.release_files(finished);
         self.tracer.write(traces, self.snapshot.config().trace_records);
         for (node, order) in effects.hook_orders {
-            self.links.send_hook_order(&node, order);
+            self.links.send_if_ready(&node, order);
+        }
+        for (node, uid) in effects.user_lookups {
+            match node {
+                Some(node) => self.links.send_if_ready(&node, ToNode::LookUpUser(uid)),
+                None => drop(self.user_lookups.send(uid)),
+            }
         }
         effects.mail.into_iter().for_each(|mail| self.mailer.post(mail));
         replies.into_iter().for_each(|reply| reply(None));

@@ -12,6 +12,7 @@ use tracing::info;
 use super::batch::Batch;
 use super::clock::{Clock, system_time};
 use super::committer::Committer;
+use super::directory::Directory;
 use super::event_loop::EventLoop;
 use super::feed::ChangeFeed;
 use super::handle::Handle;
@@ -36,6 +37,8 @@ pub struct Parts {
     pub batches: Receiver<Batch>,
     pub key_lookups: Receiver<Lookup>,
     pub job_lookups: Receiver<Lookup>,
+    /// The uids to look up. Each answer goes to the event loop as a message.
+    pub user_lookups: Receiver<u32>,
     mail_worker: MailWorker,
     trace_worker: TraceWorker,
 }
@@ -70,7 +73,9 @@ impl Parts {
             (snapshot.snapshot.clone(), snapshot.config().node_settings.clone());
         let links = Arc::new(Links::new(to_event_loop.clone(), shared, settings, epoch, clock));
         let feed = ChangeFeed::default();
+        let (to_user_lookups, user_lookups) = channel();
         let handle = Handle {
+            directory: Directory::new(to_event_loop.clone()),
             messages: to_event_loop.clone(),
             key_lookups: to_key_lookups,
             job_lookups: to_job_lookups,
@@ -83,6 +88,7 @@ impl Parts {
         };
         let publisher = Publisher {
             payloads: Default::default(),
+            user_lookups: to_user_lookups,
             clock,
             snapshot,
             observer,
@@ -100,6 +106,7 @@ impl Parts {
             batches,
             key_lookups,
             job_lookups,
+            user_lookups,
             mail_worker,
             trace_worker,
         })
@@ -121,7 +128,12 @@ pub(crate) fn start(
         let (history, event_loop) = (parts.handle.history.clone(), parts.handle.messages.clone());
         spawn(name, move || lookup::serve(lookups, history.as_ref(), &event_loop))
     };
+    let directory = parts.handle.directory.clone();
     let threads = [
+        spawn("user-lookups", move || {
+            directory.serve(parts.user_lookups);
+            Ok(())
+        })?,
         spawn_lookups("key-lookups", parts.key_lookups)?,
         spawn_lookups("job-lookups", parts.job_lookups)?,
         spawn("committer", move || parts.committer.run(parts.batches))?,

@@ -104,6 +104,7 @@ pub(super) fn from_key(key: RowKey, array: Option<u64>, why: &anyhow::Error) -> 
         terms: RunControl::new(TimeLimit::Unlimited),
         phase: Phase::Pending { hold: None },
         mailed: MailTypes::NONE,
+        owner_is_known: false,
         failed_launches: HostList::default(),
     };
     job.phase = phase(&job, JobState::Failed, key.ended_at.map(time));
@@ -162,6 +163,7 @@ fn unknown_run(job: &Job) -> Run {
         used: None,
         prologs: HostList::default(),
         epilogs: HostList::default(),
+        owner_record: None,
         fault: String::new(),
         released: HostList::default(),
         origin: RunOrigin::Scheduled,

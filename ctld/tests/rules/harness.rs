@@ -4,6 +4,7 @@
 //! test polls. The clock moves only in [`Cluster::advance`], and by a millisecond at a restart.
 
 mod cluster;
+mod directory;
 mod job;
 mod options;
 mod state;

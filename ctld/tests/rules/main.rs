@@ -15,3 +15,4 @@ mod node_faults;
 mod preemption;
 mod priority;
 mod reservations;
+mod users;

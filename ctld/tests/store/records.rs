@@ -51,6 +51,7 @@ pub(crate) fn pending(id: u64, submitted_at: i64) -> Job {
         terms: RunControl::new(TimeLimit::Unlimited),
         phase: Phase::Pending { hold: None },
         mailed: MailTypes::NONE,
+        owner_is_known: false,
         failed_launches: HostList::default(),
     }
 }
@@ -72,6 +73,7 @@ pub(crate) fn started(job: Job) -> Job {
         used: None,
         prologs: HostList::default(),
         epilogs: HostList::default(),
+        owner_record: None,
         origin: crane_model::job::RunOrigin::Scheduled,
         fault: String::new(),
         released: HostList::default(),

@@ -67,4 +67,6 @@ pending_reasons! {
     MissingCapability = 12, "MissingCapability", NodeDown, "nodes that have the capabilities that it needs";
     /// A node that has not reported since a restore of the store may already be running the job.
     StoreRestored = 13, "StoreRestored", NodeDown, "every node to report after a restore";
+    /// Neither the controller nor a node that it was to start on can look up its owner.
+    UserLookup = 14, "UserLookupFailed", NodeDown, "the user directory, in which its owner cannot be found";
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use crate::job::{
     ArraySlice, EndReason, ExitInfo, JobId, JobRef, JobSpec, JobState, MailTypes, Outcome,
-    PayloadRef, RunControl, TimeLimit, User,
+    PayloadRef, RunControl, TimeLimit, User, UserRecord,
 };
 use crate::resources::{NodeAllocation, ResourceUsage};
 use crate::step::{StepId, StepKey};
@@ -21,6 +21,9 @@ pub struct Job {
     /// How many runs came before this one.
     pub restarts: u32,
     pub owner: User,
+    /// Whether the controller has found the owner in its directory. If so, the job does not start
+    /// while the owner cannot be looked up.
+    pub owner_is_known: bool,
     pub submitted_at: Timestamp,
     /// When the job became eligible to start. Its age for priority is counted from here.
     pub queued_at: Option<Timestamp>,
@@ -87,6 +90,8 @@ pub struct Run {
     /// The nodes that the run has already given back, while it waits for its other nodes.
     pub released: HostList,
     pub origin: RunOrigin,
+    /// From the controller's directory when the run started, unless that lookup found nothing.
+    pub owner_record: Option<UserRecord>,
 }
 
 /// How the controller knows of a run, from the most certain to the least. Only a scheduled run is

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use crate::job::{Job, JobId, JobVariables};
+use crate::job::{Job, JobId, JobVariables, UserRecord};
 use crate::resources::{GPU, ResourceIds};
 use crate::text::Printable;
 
@@ -111,6 +111,9 @@ impl HookEnv {
         if account.is_empty() {
             env.set("JOB_ACCOUNT", "");
         }
+        if let Some(owner) = job.run().and_then(|run| run.owner_record.as_ref()) {
+            env.set("JOB_USER", one_line(&owner.name));
+        }
         env.set("JOBID", job.id);
         env.set("JOB_COMMENT", one_line(&job.spec.comment));
         env.set("JOB_WORK_DIR", one_line(&job.spec.program.work_dir));
@@ -131,10 +134,14 @@ impl HookEnv {
         }
     }
 
-    /// The owner's user name, or the uid if there is none. This may block on a directory server.
+    /// The owner's name on this host, or else on the controller's, or else the uid. This may block on a
+    /// directory server.
     pub fn look_up_user(&self) -> String {
-        let user = nix::unistd::User::from_uid(self.uid.into()).ok().flatten();
-        user.map_or_else(|| self.uid.to_string(), |user| user.name)
+        let from_controller = || self.variables.iter().find_map(|it| it.strip_prefix("JOB_USER="));
+        match UserRecord::look_up(self.uid) {
+            Ok(Some(user)) => user.name,
+            _ => from_controller().map_or_else(|| self.uid.to_string(), str::to_owned),
+        }
     }
 
     pub fn apply_to(&self, command: &mut Command, user: &str) {

@@ -94,10 +94,11 @@ map_struct!(ClockReading = pb::ClockReading: elapsed, at);
 map_struct!(Ending = pb::Ending: cause, revision);
 map_enum!(RunOrigin = pb::RunOrigin: Scheduled, Restored, Placeholder);
 map_struct!(Run = pb::Run: started_at, shares, clock, ever_suspended, warnings, next_step, ending,
-    verdict, partition, sequel, full_limit, used, prologs, epilogs, fault, released, origin);
+    verdict, partition, sequel, full_limit, used, prologs, epilogs, fault, released, origin,
+    owner_record);
 map_oneof!(Phase = pb::Phase in phase: Pending { hold }, Running(_), Ended { outcome, run });
 map_struct!(Job = pb::Job: id, restarts, owner, submitted_at, spec, payload, terms, phase,
-    queued_at, array, mailed, failed_launches);
+    queued_at, array, mailed, failed_launches, owner_is_known);
 map_enum!(JobState = pb::JobState: Pending, Running, Suspended, Completing, Completed, Failed,
     Timeout, Cancelled, NodeFail, Preempted, Deadline, Requeued, OutOfMemory);
 map_oneof!(EventKind = pb::EventKind in event_kind: Submitted(), Held { by }, Released { by },

@@ -23,6 +23,7 @@ use super::steps::Start;
 use super::{dependencies, placeholder};
 use crate::core::lifecycle::Lifecycle;
 use crate::core::nodes::NodeId;
+use crate::core::users::Owner;
 
 pub(crate) struct Adoption<'a> {
     pub lifecycle: Lifecycle<'a>,
@@ -156,7 +157,7 @@ impl Adoption<'_> {
         let Lifecycle { config, jobs, allocator, fair_share, effects, now, .. } =
             &mut self.lifecycle;
         let mut active = ActiveJob::new(job);
-        active.start(start, config, effects, started_at);
+        active.start(start, Owner::default(), config, effects, started_at);
         // Only the steps that nodes describe are recorded, and only those nodes run the epilog.
         active.remove_step(active.job().primary_step());
         if let Some(run) = active.run_mut() {

@@ -3,6 +3,7 @@
 //! A blocker states a condition under which trying the job has no effect at all. Many jobs with
 //! different requests share one, so a later pass checks the condition once and skips them together.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 
 use crane_model::api::PendingReason;
@@ -25,7 +26,7 @@ pub(crate) struct Blocker {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum BlockerCause {
-    /// The job's partition or its reservation no longer admits it.
+    /// The job's partition or its reservation no longer admits it, or its owner cannot be looked up.
     Refused,
     Limit(RunningLimit),
     /// The job needs more than `free` of the license `name`, from now until after `through`.
@@ -60,22 +61,30 @@ impl Blocker {
 /// Counts the changes that put blockers out of date. Undoing a batch is one more change.
 #[derive(Default)]
 pub(crate) struct Revisions {
-    /// Of the configuration, the nodes and the reservations. It also counts the times that the wall
-    /// clock went back.
+    /// Of the configuration, the nodes, the reservations and the blocked users. It also counts the
+    /// times that the wall clock went back.
     pub capacity: u64,
     /// Of the running jobs.
     pub runs: u64,
     /// Changing the contents of an `Arc` moves them away from its weak references, and copies nothing.
-    last_seen: (Weak<Config>, Weak<NodeCatalog>, Weak<Reservations>),
+    last_seen: (Weak<Config>, Weak<NodeCatalog>, Weak<Reservations>, Weak<BTreeSet<u32>>),
     last_time: Option<Timestamp>,
 }
 
 impl Revisions {
     pub(super) fn observe(&mut self, capacity: &Capacity, now: Timestamp) {
-        let Capacity { config, nodes, reservations, .. } = capacity;
-        let new = (Arc::downgrade(config), Arc::downgrade(nodes), Arc::downgrade(reservations));
+        let Capacity { config, nodes, reservations, blocked_users, .. } = capacity;
+        let new = (
+            Arc::downgrade(config),
+            Arc::downgrade(nodes),
+            Arc::downgrade(reservations),
+            Arc::downgrade(blocked_users),
+        );
         let old = &self.last_seen;
-        let is_same = old.0.ptr_eq(&new.0) && old.1.ptr_eq(&new.1) && old.2.ptr_eq(&new.2);
+        let is_same = old.0.ptr_eq(&new.0)
+            && old.1.ptr_eq(&new.1)
+            && old.2.ptr_eq(&new.2)
+            && old.3.ptr_eq(&new.3);
         self.capacity += u64::from(!is_same || Some(now) < self.last_time);
         (self.last_seen, self.last_time) = (new, Some(now));
     }

@@ -172,8 +172,8 @@ fn launch(
         node: Some(node.clone()),
         role: step.role,
         user: job.owner,
-        user_record: None,
-        user_is_known: false,
+        user_record: job.run().and_then(|run| run.owner_record.clone()),
+        user_is_known: job.owner_is_known,
         job: TaskJobInfo {
             cluster: config.cluster_name.clone(),
             name: spec.name.clone(),

@@ -82,6 +82,7 @@ pub(super) fn job(summary: &StepSummary, submitted_at: Timestamp) -> Job {
         terms: summary.terms,
         phase: Phase::Pending { hold: None },
         mailed: MailTypes::NONE,
+        owner_is_known: false,
         failed_launches: Default::default(),
     }
 }

@@ -17,6 +17,7 @@ use super::active::ActiveJob;
 use crate::core::effects::PendingEffects;
 use crate::core::sched::select::FreeInAllocation;
 use crate::core::time::Now;
+use crate::core::users::Owner;
 
 /// How many of the steps that hold CPUs a notice names.
 const MAX_NAMED_STEPS: usize = 8;
@@ -35,6 +36,7 @@ impl ActiveJob {
     pub(crate) fn start(
         &mut self,
         Start { partition, allocations, limit, latest_end }: Start,
+        owner: Owner,
         config: &Config,
         effects: &mut PendingEffects,
         now: Timestamp,
@@ -47,7 +49,9 @@ impl ActiveJob {
         let job = self.job_mut();
         let full_limit =
             Some(std::mem::replace(&mut job.terms.limit, limit)).filter(|it| *it != limit);
+        job.owner_is_known |= owner.is_known;
         job.phase = Phase::Running(Box::new(Run {
+            owner_record: owner.record,
             started_at: now,
             shares: allocations,
             clock: ClockReading { elapsed: Duration::ZERO, at: now },

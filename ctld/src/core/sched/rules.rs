@@ -25,15 +25,20 @@ impl StartRules<'_> {
     /// Whether [`Self::check`] could pass for any job of the group.
     pub(super) fn allow_group(self, group: &QueueGroup) -> bool {
         self.check_reservation(&group.sub_queue.reservation).is_ok()
-            && group.owner.as_ref().is_none_or(|(uid, _)| !self.limits.blocks_user(*uid))
+            && group.owner.as_ref().is_none_or(|(uid, _)| {
+                !self.limits.blocks_user(*uid) && !self.capacity.blocked_users.contains(uid)
+            })
     }
 
-    /// Whether the job's reservation and its limits let it start.
+    /// Whether the job's reservation, its owner and its limits let it start.
     pub(super) fn check(self, job: &Job) -> Result<(), PendingReason> {
         self.check_reservation(&job.spec.reservation)?;
         // The reservation's users or accounts may have changed since the job was admitted.
         if self.admins.denies_reservation(&self.capacity.reservations, job.owner, &job.spec) {
             return Err(PendingReason::Reservation);
+        }
+        if self.capacity.blocked_users.contains(&job.owner.uid) {
+            return Err(PendingReason::UserLookup);
         }
         self.limits.check_start(job).map_err(|limit| limit.reason())
     }

@@ -12,7 +12,7 @@ use super::job::Job;
 use super::options::{self, duration};
 use super::state::State;
 
-pub struct Cluster(RefCell<State>);
+pub struct Cluster(pub(super) RefCell<State>);
 
 impl Cluster {
     /// The nodes are named from `n1`. `config` is any other lines of `config.yaml`.

@@ -29,6 +29,8 @@ pub(super) struct Records {
     /// The number of the batch that last launched each job.
     pub launches: BTreeMap<JobId, u64>,
     pub log: Vec<String>,
+    /// Who has been asked about which uid.
+    pub lookups: Vec<String>,
     batches: u64,
     last_job: u64,
     steps: BTreeMap<StepKey, Arc<Step>>,
@@ -106,6 +108,10 @@ impl Records {
         self.reservations.extend(effects.reservations.iter().cloned());
         self.nodes.extend(effects.nodes.iter().map(|node| (node.name.clone(), node.clone())));
         self.log.extend(effects.warnings.iter().cloned());
+        for (node, uid) in &effects.user_lookups {
+            self.lookups
+                .push(format!("{} {uid}", node.as_ref().map_or("controller", NodeName::as_str)));
+        }
         for dispatch in &effects.orders {
             if matches!(dispatch.order.action, StepAction::Launch(_)) {
                 self.launches.insert(dispatch.order.step.job, self.batches);
