@@ -1,8 +1,8 @@
 //! csupervisor runs one step's tasks on one node, and keeps that step's timers.
 //!
-//! It has one thread and no async runtime. [`main_loop`] waits in one `poll` for the timer, the
-//! children and the sockets, and anything that could hang runs in a child process. Once the launch has
-//! arrived, the supervisor needs no daemon.
+//! It has no async runtime. [`main_loop`] waits in one `poll` for the timer, the children and the
+//! sockets. Anything that could hang runs in a child process or, once the tasks have been forked, in
+//! another thread. Once the launch has arrived, the supervisor needs no daemon.
 //!
 //! [`launch`] starts the tasks, [`crane_model::warnings::Timers`] says when a warning is due, and
 //! [`signals`] says who gets it. [`ending`] stops the processes, and [`result`] reports how they ended.

@@ -14,12 +14,11 @@ use crane_model::wire::{
 };
 use crane_process::{monotonic, reap_one};
 use nix::errno::Errno;
-use nix::sys::signal::{Signal, raise};
 use nix::unistd::Pid;
 
 use crate::context::StepContext;
 use crate::control::craned::CranedLink;
-use crate::control::wakeups::Wakeups;
+use crate::control::wakeups::{Wakeups, wake_main_loop};
 use crate::ending::{Ending, Remaining};
 use crate::io::notices::{self, Notice};
 use crate::io::user_channel::UserChannel;
@@ -140,7 +139,7 @@ impl Supervisor {
                 Clock::StartedAt(_) => poll_fds.extend(self.tasks.startup_pipes()),
             }
         }
-        wakeups.wait(until, poll_fds)
+        wakeups.wait(earliest(until, self.user.wake_at()), poll_fds)
     }
 
     /// Takes preparation as far as it can go without waiting.
@@ -239,7 +238,7 @@ impl Supervisor {
             }
         }
         // The signal for the rest may have been read already.
-        raise(Signal::SIGCHLD).ok();
+        wake_main_loop();
         true
     }
 

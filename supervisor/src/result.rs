@@ -31,7 +31,7 @@ pub(crate) fn hand_over(
             craned.report(status.clone());
         }
         let poll_fds = || craned.poll_fds().chain(user.poll_fds()).collect();
-        if (is_safe && user.may_close()) || wakeups.wait(None, poll_fds())?.is_some() {
+        if (is_safe && user.may_close()) || wakeups.wait(user.wake_at(), poll_fds())?.is_some() {
             return Ok(());
         }
         is_safe = is_safe || save(status, dir);

@@ -8,12 +8,13 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 use crane_model::step::{Io, TerminalSize};
 use crane_model::wire::{Envelope, FromCrun, crun_socket_name};
 use crane_protos::Codec;
+use nix::sys::signal::Signal;
 use tokio_util::bytes::BytesMut;
 use tokio_util::codec::Encoder;
 
 use crate::checks::{assert_says, wait_for_text};
 use crate::hanging_launches::submit_command_for_crun;
-use crate::harness::{Cluster, Job, LONG_LIMIT, wait_until};
+use crate::harness::{Background, Cluster, Job, LONG_LIMIT, wait_until};
 
 const FILES: &str = "status.json status.new result result.new tasks boot cgroup control script";
 
@@ -120,4 +121,94 @@ fn a_flood_of_messages_from_crun_does_not_delay_the_limit() {
     let flood = std::thread::spawn(move || while socket.write_all(&frames).is_ok() {});
     assert_says(&cluster.job(1).time_out(), &["TIMEOUT"]);
     wait_until("the supervisor to exit", || flood.is_finished());
+}
+
+/// Starts job 1, a crun whose tasks run the bash `commands`, and returns once a `splicer` among them
+/// holds its lock.
+fn crun_with_splicer(options: &str, commands: &str) -> (Background, Cluster) {
+    let cluster = Cluster::start();
+    cluster.write("splicer.c", include_str!("../harness/splicer.c"));
+    cluster.run("cc -Wall -Wextra -Werror -o splicer splicer.c");
+    cluster.write("task", format!("echo $PPID >supervisor$SLURM_PROCID; {commands}"));
+    let command = format!("crun {LONG_LIMIT} --signal=T:USR1@1h {options} bash task");
+    let crun = cluster.spawn_named("crun", &command);
+    let stat = format!("/proc/{}/stat", cluster.process("splicer.pid").pid);
+    wait_until("the splicer to wait", || std::fs::read_to_string(&stat).unwrap().contains(") S "));
+    cluster.process("supervisor0").signal(Signal::SIGCONT as i32);
+    (crun, cluster)
+}
+
+#[track_caller]
+fn assert_warned_and_timed_out(cluster: &Cluster) {
+    let (job, splicer) = (cluster.job(1), cluster.process("splicer.pid"));
+    cluster.wait_until_ready(&["log"]);
+    job.warn_now();
+    cluster.recording("log").wait_for_signals(["USR1"]);
+    assert!(splicer.is_alive());
+    assert_says(&job.time_out(), &["TIMEOUT"]);
+    cluster.assert_signals(&["log"], &["USR1", "TERM"]);
+}
+
+#[test]
+fn a_task_that_waits_to_splice_to_its_output_keeps_its_warning_its_limit_and_its_output() {
+    for (call, stream, file) in
+        [("splice", "stdout", "crun.out"), ("sendfile", "stderr", "crun.err")]
+    {
+        let commands = format!("./splicer {call} $PPID >/dev/{stream} & exec recorder log");
+        let (crun, cluster) = crun_with_splicer("", &commands);
+        assert_warned_and_timed_out(&cluster);
+        crun.exit_code();
+        assert_says(&cluster.read(file), &["before\n"]);
+    }
+}
+
+#[test]
+fn so_does_one_that_waits_to_splice_from_its_input() {
+    // The supervisor next has to write to the pipe, or to close it.
+    for rest in ["echo more", ":"] {
+        let input = format!("< <(echo first; await go; {rest}; exec >&-; echo >sent)");
+        let (_crun, cluster) = crun_with_splicer(&input, "./splicer input <&0 & exec recorder log");
+        cluster.write("go", "\n");
+        cluster.wait_for_file("sent");
+        assert_warned_and_timed_out(&cluster);
+    }
+}
+
+#[test]
+fn a_task_that_waits_in_splice_holds_up_no_other_stream_and_no_other_task() {
+    let (crun, cluster) = crun_with_splicer(
+        "-n2",
+        "if [ $SLURM_PROCID = 1 ]; then await go; seq 100000; exit 3; fi
+         ./splicer splice $PPID & await go; echo error >&2; wait",
+    );
+    cluster.write("go", "\n");
+    wait_for_text(&cluster, "crun.err", "error\n");
+    wait_for_text(&cluster, "crun.err", "task 1");
+    assert_eq!(cluster.read("crun.out"), cluster.run("seq 100000") + "\n");
+    assert!(cluster.process("splicer.pid").signal(Signal::SIGKILL as i32));
+    assert_eq!(crun.exit_code(), 3);
+    assert!(cluster.read("crun.out").ends_with("\n100000\nbefore\n"));
+}
+
+#[test]
+fn a_script_whose_memory_is_locked_keeps_its_warnings_and_its_limit() {
+    let cluster = Cluster::start();
+    cluster.write("locked.c", include_str!("../harness/locked_memory.c"));
+    cluster.run("cc -Wall -Wextra -Werror -shared -fPIC -o locked.so locked.c -ldl");
+    cluster.kill("craned-n1");
+    let _craned =
+        cluster.spawn_named("craned", "env LD_PRELOAD=$PWD/locked.so crane craned --node n1");
+    wait_for_text(&cluster, "craned.err", "connected to the controller");
+    let job = cluster.submit(
+        &format!("{LONG_LIMIT} --signal=USR1@1h,USR2@20m"),
+        "trap 'echo >first' USR1; trap 'echo >second' USR2
+         sleep 600 & echo >ready; while :; do wait; done",
+    );
+    cluster.wait_for_file("ready");
+    job.warn_now();
+    cluster.wait_for_file("first");
+    job.update("TimeLimit=10m");
+    cluster.wait_for_file("second");
+    assert_eq!(job.time_out(), "TIMEOUT 0:15");
+    assert_says(&job.output(), &["DUE TO TIME LIMIT"]);
 }

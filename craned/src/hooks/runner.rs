@@ -1,16 +1,17 @@
 //! Runs one of the site's programs, for no longer than its timeout, and says how it failed.
 
+use std::fs;
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fs, io};
 
 use crane_model::node::{Hook, HookEnv};
 use crane_model::text::Printable;
-use crane_process::{Process, read_regular_file};
+use crane_process::{Process, create_new_file, read_regular_file};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio::io::AsyncReadExt;
@@ -149,7 +150,8 @@ impl Runner {
             Process::find(leader).map_or_else(|| leader.to_string(), |found| found.to_string());
         let record = self.directory.join(name);
         let written = fs::create_dir_all(&self.directory)
-            .and_then(|()| fs::write(&record, self.node.spool.boot()));
+            .and_then(|()| create_new_file(&record, 0o644))
+            .and_then(|mut file| file.write_all(self.node.spool.boot().as_bytes()));
         if let Err(error) = written {
             warn!("cannot record a hook in {}: {error}", Printable(&self.directory));
         }

@@ -5,11 +5,13 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use crane_model::wire::StoreEpoch;
 use crane_process::free_name;
 use crane_protos::{Message, replace_file};
+use nix::libc;
 
 use super::damage::{self, at};
 
@@ -34,7 +36,10 @@ pub(super) fn write(path: &Path, epoch: StoreEpoch) -> io::Result<()> {
     let bytes = epoch.to_bytes().repeat(2);
     let overwrite = |error| {
         free_name(&path.with_extension("new")).ok();
-        let mut file = File::options().write(true).open(path).map_err(|_| error)?;
+        // A job may have put a FIFO there since the check.
+        let flags = libc::O_NONBLOCK | libc::O_NOFOLLOW;
+        let mut file =
+            File::options().write(true).custom_flags(flags).open(path).map_err(|_| error)?;
         file.write_all(&bytes)?;
         file.set_len(bytes.len() as u64)
     };

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crane_process::monotonic;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::{SigEvent, SigevNotify, Signal};
+use nix::sys::signal::{SigEvent, SigevNotify, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
 use nix::time::ClockId;
@@ -20,6 +20,11 @@ pub(crate) struct Wakeups {
     /// SIGCONT, which also continues a stopped process, so SIGSTOP cannot delay a warning or an end.
     timer: Timer,
     signals: SignalFd,
+}
+
+/// Ends the current or the next [`Wakeups::wait`], from any thread. A spare SIGCHLD does no harm.
+pub(crate) fn wake_main_loop() {
+    kill(Pid::this(), Signal::SIGCHLD).ok();
 }
 
 impl Wakeups {

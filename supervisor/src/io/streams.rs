@@ -2,26 +2,27 @@
 //!
 //! Output is read only while crun keeps up, so a slow reader slows the tasks and costs no memory.
 
-use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
 use std::process::Stdio;
+use std::time::Duration;
 
-use crane_model::step::{Attachment, Mpi};
+use crane_model::job::earliest;
+use crane_model::step::{Attachment, Mpi, TerminalSize};
 use crane_model::wire::{Envelope, FromCrun, ToCrun, ToPmi};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::poll::{PollFd, PollFlags};
+use nix::poll::PollFd;
 
+use super::inputs::Inputs;
+use super::outputs::Outputs;
+use super::pipe_threads::{Call, Guarded, PipeThreads};
 use super::task_stdio::TaskStdio;
 use super::terminal::Terminal;
 use crate::context::StepContext;
 use crate::control::channel::{Channel, Socket};
 use crate::mpi::{PmiClient, PmiServer};
-
-/// The default capacity of a pipe.
-const CHUNK: u64 = 64 << 10;
 
 pub(crate) struct Streams {
     /// `None` once crun has gone.
@@ -31,27 +32,16 @@ pub(crate) struct Streams {
     uid: u32,
     /// The number of tasks on all of the step's nodes.
     task_count: u32,
-    terminal: Option<Terminal>,
+    terminal: Option<Guarded<Terminal>>,
+    /// A size that the terminal is given once the last change has returned.
+    next_size: Option<TerminalSize>,
+    resizing: Option<Call<()>>,
     pub pmi_server: Option<PmiServer>,
-    outputs: Vec<Output>,
-    inputs: Vec<Input>,
-    /// Input from crun that some task has not read yet.
-    pending_input: Vec<u8>,
+    threads: PipeThreads,
+    outputs: Outputs,
+    inputs: Inputs,
     /// Until every task has been forked, input and its end are held back.
     accepts_input: bool,
-    input_has_ended: bool,
-}
-
-struct Output {
-    task: u32,
-    is_error: bool,
-    pipe: File,
-}
-
-struct Input {
-    pipe: File,
-    /// How much of the pending input has been written to the pipe.
-    written: usize,
 }
 
 impl Streams {
@@ -63,12 +53,13 @@ impl Streams {
             uid: context.step.user.uid,
             task_count: context.step.layout.iter().map(|node| node.tasks).sum(),
             terminal: None,
+            next_size: None,
+            resizing: None,
             pmi_server: None,
-            outputs: Vec::new(),
-            inputs: Vec::new(),
-            pending_input: Vec::new(),
+            threads: PipeThreads::default(),
+            outputs: Outputs::default(),
+            inputs: Inputs::default(),
             accepts_input: false,
-            input_has_ended: false,
         };
         streams.send(ToCrun::Hello {
             step: context.key,
@@ -85,10 +76,12 @@ impl Streams {
     pub(crate) fn open_task_stdio(&mut self, task: u32) -> io::Result<TaskStdio<'static>> {
         let input = match self.attachment {
             Some(Attachment::Terminal(window)) if task == 0 => {
-                let terminal = self.terminal.insert(Terminal::open(self.uid, window)?);
-                self.inputs.push(Input { pipe: terminal.master()?, written: 0 });
-                self.outputs.push(Output { task, is_error: false, pipe: terminal.master()? });
-                return terminal.slave().map(TaskStdio::Terminal);
+                let terminal = Terminal::open(self.uid, window)?;
+                let slave = terminal.slave()?;
+                self.inputs.add(self.threads.guard(terminal.master()?));
+                self.outputs.add(task, false, self.threads.guard(terminal.master()?));
+                self.terminal = Some(self.threads.guard(terminal));
+                return Ok(TaskStdio::Terminal(slave));
             }
             Some(Attachment::Terminal(_)) => {
                 return Ok(TaskStdio::Pipes(std::array::from_fn(|_| Stdio::null())));
@@ -100,13 +93,13 @@ impl Streams {
             Some(Attachment::InputTask(chosen)) if chosen != task => Stdio::null(),
             _ => {
                 let (end, pipe) = io::pipe()?;
-                self.inputs.push(Input { pipe: nonblocking(pipe)?, written: 0 });
+                self.inputs.add(self.threads.guard(nonblocking(pipe)?));
                 end.into()
             }
         };
         let mut output = |is_error| -> io::Result<Stdio> {
             let (pipe, end) = io::pipe()?;
-            self.outputs.push(Output { task, is_error, pipe: nonblocking(pipe)? });
+            self.outputs.add(task, is_error, self.threads.guard(nonblocking(pipe)?));
             Ok(end.into())
         };
         Ok(TaskStdio::Pipes([input, output(false)?, output(true)?]))
@@ -128,9 +121,11 @@ impl Streams {
         Ok(clients)
     }
 
+    /// A task's exit follows up to one full pipe of its output, even if crun is behind. The step's
+    /// result follows all that the pipes hold, and closes them.
     pub(crate) fn send(&mut self, message: ToCrun) {
-        if let Some(crun) = &mut self.crun {
-            crun.send(self.envelope.next_frame(message));
+        if let Some(message) = self.outputs.order(message) {
+            send_now(&mut self.crun, &mut self.envelope, message);
         }
     }
 
@@ -139,23 +134,19 @@ impl Streams {
     pub(crate) fn receive(&mut self) -> Option<FromCrun> {
         let Ok(frame) = self.crun.as_mut()?.receive() else {
             self.crun = None;
-            self.inputs.clear();
+            self.inputs.close();
             self.hang_up();
             return Some(FromCrun::End);
         };
         let mut message = frame?.body;
         match &mut message {
-            FromCrun::Input(data) if data.is_empty() => self.input_has_ended = true,
-            FromCrun::Input(data) => {
-                self.pending_input = std::mem::take(data).into_vec();
-                self.inputs.iter_mut().for_each(|input| input.written = 0);
-            }
+            FromCrun::Input(data) => self.inputs.receive(std::mem::take(data).into_vec()),
             FromCrun::Resize(window) => {
                 // The terminal may not have been opened yet.
                 if let Some(Attachment::Terminal(size)) = &mut self.attachment {
                     *size = *window;
                 }
-                self.terminal.as_ref().map(|terminal| terminal.resize(*window));
+                self.next_size = self.terminal.is_some().then_some(*window);
             }
             FromCrun::Fenced(all) => {
                 if let Some(server) = &mut self.pmi_server {
@@ -172,15 +163,17 @@ impl Streams {
     /// Closes the task's terminal. A shell ignores SIGTERM, and would hold the job until SIGKILL.
     fn hang_up(&mut self) {
         if self.terminal.take().is_some() {
-            self.read_outputs(|_| true);
-            self.outputs.clear();
-            self.inputs.clear();
+            self.outputs.close();
+            self.inputs.close();
         }
     }
 
     /// Moves whatever can be moved without waiting.
     pub(crate) fn flush(&mut self) {
-        self.feed_inputs();
+        self.resize_terminal();
+        if self.accepts_input && self.inputs.advance() {
+            self.send(ToCrun::InputTaken);
+        }
         if let Some(crun) = &mut self.crun {
             crun.flush();
         }
@@ -189,55 +182,31 @@ impl Streams {
             let messages = self.pmi_server.as_mut().map(PmiServer::receive).unwrap_or_default();
             messages.into_iter().for_each(|message| self.send(message));
         }
-        if self.is_flushed() {
-            self.read_outputs(|_| true);
-        }
-    }
-
-    /// Sends up to one full pipe from each chosen task, even if crun is behind. Returns whether there
-    /// was any output.
-    pub(crate) fn read_outputs(&mut self, chosen: impl Fn(u32) -> bool) -> bool {
-        let mut messages = Vec::new();
-        self.outputs.retain_mut(|Output { task, is_error, pipe }| {
-            if !chosen(*task) {
-                return true;
-            }
-            let mut data = Vec::new();
-            let closed = match pipe.take(CHUNK).read_to_end(&mut data) {
-                Ok(length) => (length as u64) < CHUNK,
-                Err(error) => error.kind() != ErrorKind::WouldBlock,
-            };
-            if !data.is_empty() {
-                messages.push(ToCrun::Output {
-                    task: *task,
-                    is_error: *is_error,
-                    data: OsString::from_vec(data),
-                });
-            }
-            !closed
+        self.outputs.advance(self.is_flushed(), |message| {
+            send_now(&mut self.crun, &mut self.envelope, message);
+            self.crun.as_ref().is_none_or(Channel::is_flushed)
         });
-        let any = !messages.is_empty();
-        messages.into_iter().for_each(|message| self.send(message));
-        any
+        self.threads.start_as_needed();
     }
 
-    /// Sends what the pipes hold, and closes them. A process outside the step may have a pipe open,
-    /// and never stop writing.
-    pub(crate) fn close_outputs(&mut self) {
-        let capacity = |output: &Output| fcntl(&output.pipe, FcntlArg::F_GETPIPE_SZ).ok();
-        if self.read_outputs(|_| true) {
-            let most = self.outputs.iter().filter_map(capacity).max().map_or(CHUNK, |it| it as u64);
-            for _ in 0..most.div_ceil(CHUNK) {
-                self.read_outputs(|_| true);
-            }
+    fn resize_terminal(&mut self) {
+        if let Some(terminal) = &self.terminal
+            && self.resizing.as_ref().is_none_or(Call::has_returned)
+            && let Some(size) = self.next_size.take()
+        {
+            self.resizing = Some(terminal.call(move |terminal| drop(terminal.resize(size))));
         }
-        self.outputs.clear();
+    }
+
+    pub(crate) fn wake_at(&self) -> Option<Duration> {
+        earliest(self.outputs.wake_at(), self.threads.wake_at())
     }
 
     pub(crate) fn may_close(&self) -> bool {
         // Until it has its allocation, calloc sends nothing, and waits for the connection to close.
         let awaits_grant = self.attachment == Some(Attachment::NoTasks) && !self.accepts_input;
         self.is_flushed()
+            && (self.crun.is_none() || !self.outputs.has_waiting_messages())
             && (awaits_grant || !self.crun.as_ref().is_some_and(Channel::must_close_last))
     }
 
@@ -248,38 +217,17 @@ impl Streams {
     pub(crate) fn poll_fds(&self) -> Vec<PollFd<'_>> {
         let pmi_server =
             self.pmi_server.as_ref().filter(|server| server.is_ready() && self.is_flushed());
-        let outputs = self.outputs.iter().filter(|_| self.is_flushed());
-        let inputs = self.inputs.iter().filter(|input| input.written < self.pending_input.len());
         (self.crun.iter().map(Channel::poll_fd))
             .chain(pmi_server.and_then(PmiServer::poll_fd))
-            .chain(outputs.map(|output| PollFd::new(output.pipe.as_fd(), PollFlags::POLLIN)))
-            .chain(inputs.map(|input| PollFd::new(input.pipe.as_fd(), PollFlags::POLLOUT)))
+            .chain(self.outputs.poll_fds().filter(|_| self.is_flushed()))
+            .chain(self.inputs.poll_fds())
             .collect()
     }
+}
 
-    fn feed_inputs(&mut self) {
-        if !self.accepts_input {
-            return;
-        }
-        if self.input_has_ended {
-            self.inputs.clear();
-        }
-        if self.pending_input.is_empty() {
-            return;
-        }
-        self.inputs.retain_mut(|input| {
-            match input.pipe.write(&self.pending_input[input.written..]) {
-                Ok(length) => {
-                    input.written += length;
-                    true
-                }
-                Err(error) => error.kind() == ErrorKind::WouldBlock,
-            }
-        });
-        if self.inputs.iter().all(|input| input.written == self.pending_input.len()) {
-            self.pending_input.clear();
-            self.send(ToCrun::InputTaken);
-        }
+fn send_now(crun: &mut Option<Channel<FromCrun>>, envelope: &mut Envelope, message: ToCrun) {
+    if let Some(crun) = crun {
+        crun.send(envelope.next_frame(message));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::time::Duration;
 
 use crane_model::job::{Exit, ExitInfo};
 use crane_model::step::BatchFiles;
@@ -67,7 +68,6 @@ impl UserChannel {
 
     pub(crate) fn task_exited(&mut self, task: u32, exit: Exit) {
         if let Self::Crun(streams) = self {
-            streams.read_outputs(|chosen| chosen == task);
             streams.send(ToCrun::TaskExited { task, exit });
         }
     }
@@ -82,7 +82,6 @@ impl UserChannel {
     /// Call it when no process is left.
     pub(crate) fn finish(&mut self, result: &ExitInfo) {
         if let Self::Crun(streams) = self {
-            streams.close_outputs();
             streams.send(ToCrun::Finished(result.clone()));
         }
     }
@@ -127,6 +126,11 @@ impl UserChannel {
     /// Whether the supervisor can exit without losing output.
     pub(crate) fn may_close(&self) -> bool {
         if let Self::Crun(streams) = self { streams.may_close() } else { true }
+    }
+
+    /// When [`Self::flush`] must be called, even if nothing has happened.
+    pub(crate) fn wake_at(&self) -> Option<Duration> {
+        if let Self::Crun(streams) = self { streams.wake_at() } else { None }
     }
 
     pub(crate) fn poll_fds(&self) -> Vec<PollFd<'_>> {

@@ -15,6 +15,7 @@ use crane_model::wire::CRUN_PROCESS_NAMES;
 use crane_process::Process;
 use nix::sys::signal::Signal::{self, *};
 
+use super::command_line::has_argument;
 use crate::context::StepContext;
 use crate::process::tasks::Tasks;
 
@@ -82,12 +83,13 @@ impl<'a> ProcessSnapshot<'a> {
         if processes.iter().any(|process| is_crun(*process)) {
             return Err(NoRecipientReason::StepsAreRunning);
         }
-        let script = self.context.dir.script();
-        let is_script = |process: &&Process| process.has_argument(script.as_os_str());
+        // If in doubt, a process with a handler is warned, since a lost warning may lose its work.
+        let is_script =
+            |process: &&Process| has_argument(**process, self.context.dir.script()).unwrap_or(true);
         let is_application_signal = signal.is_real_time()
             || [SignalNumber::USR1, SignalNumber::USR2, SignalNumber::URG, SignalNumber::XCPU]
                 .contains(&signal);
-        match self.leaders.iter().find(is_script).filter(|script| has_handler(**script, signal)) {
+        match self.leaders.iter().filter(|leader| has_handler(**leader, signal)).find(is_script) {
             Some(script) if is_application_signal => Ok(*script),
             Some(_) => Err(NoRecipientReason::SignalHasOtherUses),
             None if processes.iter().any(|process| has_handler(*process, signal)) => {
