@@ -112,6 +112,24 @@ fn a_backup_that_is_copied_into_place_is_restored_too() {
 }
 
 #[test]
+fn a_second_restore_of_one_backup_spares_the_jobs_that_followed_the_first() {
+    let cluster = Cluster::start();
+    let copy_into_place = || {
+        cluster.kill("cranectld");
+        cluster.run("rm $DIR/state/crane.db*; cp backup.db $DIR/state/crane.db");
+        cluster.up();
+    };
+    cluster.run("crane store backup backup.db");
+    copy_into_place();
+    // The gap grows by one id in a tenth of a second.
+    let job = cluster.submit("", &format!("sleep 0.2; echo >started; {UNTIL_GO}"));
+    cluster.wait_for_file("started");
+    copy_into_place();
+    assert_ne!(cluster.submit("", "touch go").to_string(), job.to_string());
+    assert_eq!(job.result(), "COMPLETED 0:0");
+}
+
+#[test]
 fn a_placeholder_gives_its_node_no_rights() {
     let hosts = Hosts::on_loopback();
     let (head, node) = (hosts.on("head"), hosts.join_node("n1"));

@@ -8,6 +8,7 @@ use crane_model::config::Config;
 use crane_model::job::{Job, JobId, JobState};
 use crane_model::node::{NodeRecord, RestoreMark};
 use crane_protos::Message;
+use jiff::Timestamp;
 use tracing::warn;
 
 use super::sql::{Connection, Location};
@@ -18,7 +19,8 @@ use crate::core::{mark_restored_job, mark_restored_step};
 /// Job ids resume this far after the backup's last, and [`GAP_PER_SECOND`] further for each second of
 /// the backup's age. So a second restore of one backup also skips the ids that followed the first.
 const MIN_GAP: u64 = 1_000_000;
-const GAP_PER_SECOND: u64 = 10;
+const GAP_PER_SECOND: f64 = 10.0;
+const MAX_AGE: Duration = Duration::from_secs(365 * 86_400);
 
 /// How many job records are rewritten at a time.
 const CHUNK_SIZE: usize = 1024;
@@ -33,34 +35,30 @@ pub struct Restored {
 /// Prepares a backup that has been copied to the SQLite store's place instead of being imported.
 pub(crate) fn prepare_if_backup(config: &Config) -> Result<()> {
     let mut store = migration::open(&Location::of(config))?;
-    // A new store and an imported one have no identity either.
+    // The first release's backups only lack an identity, as do a new store and an imported one.
     let sql = "SELECT count(*) FROM cluster, counters WHERE identity = 0 AND last_job > 0";
-    if store.first::<u64>(sql, values![])? == Some(0)
-        || live::snapshot(&mut store)?.nodes.iter().any(|node| node.restore.is_some())
-    {
+    let is_backup = made_at(&mut store)?.is_some()
+        || (store.first::<u64>(sql, values![])? == Some(1)
+            && live::snapshot(&mut store)?.nodes.iter().all(|node| node.restore.is_none()));
+    if !is_backup {
         return Ok(());
     }
-    let Restored { next_job, .. } = prepare(&mut store, config, Duration::ZERO, false)?;
+    let Restored { next_job, .. } = prepare(&mut store, config, false)?;
     warn!("the store is a backup, so running jobs will be adopted and ids resume at {next_job}");
     Ok(())
 }
 
 /// `store` is a copy of the backup, in the current format.
-pub(super) fn prepare(
-    store: &mut Connection,
-    config: &Config,
-    age: Duration,
-    hold: bool,
-) -> Result<Restored> {
+pub(super) fn prepare(store: &mut Connection, config: &Config, hold: bool) -> Result<Restored> {
     store.writing(|store| {
         if !live::has_sound_counters(store)? {
             live::rebuild_counters(store)?;
         }
         let stored = live::snapshot(store)?;
         let last_job = stored.last_job.max(u64::from(config.policy.first_job) - 1);
-        let last_reserved = last_job + MIN_GAP + GAP_PER_SECOND * age.as_secs();
+        let last_reserved = last_job + MIN_GAP + age(store)?.mul_f64(GAP_PER_SECOND).as_secs();
         // The store takes a new identity at its first use, which fences off the one that it replaces.
-        store.script("UPDATE cluster SET identity = 0")?;
+        store.script("UPDATE cluster SET identity = 0; DROP TABLE IF EXISTS backup")?;
         store.execute("UPDATE counters SET last_job = ?1", values![last_reserved])?;
 
         let joined = stored.hosts.iter().filter_map(|host| host.hardware.as_ref());
@@ -87,6 +85,35 @@ pub(super) fn prepare(
         let pending = store.first(sql, values![JobState::Pending.code()])?.unwrap_or_default();
         Ok(Restored { pending, next_job: JobId(last_reserved + 1) })
     })
+}
+
+/// Turns a SQLite store into a backup, which has no identity and no WAL file beside it.
+pub(super) fn mark_as_backup(store: &mut Connection) -> Result<()> {
+    store.script(&format!(
+        "UPDATE cluster SET identity = 0; CREATE TABLE IF NOT EXISTS backup AS SELECT {} AS made_at; \
+         PRAGMA journal_mode = DELETE",
+        Timestamp::now().as_microsecond()
+    ))
+}
+
+/// `None` unless [`mark_as_backup`] has marked the file.
+fn made_at(store: &mut Connection) -> Result<Option<i64>> {
+    let sql = "SELECT name FROM sqlite_schema WHERE name = 'backup'";
+    match store.first::<String>(sql, values![])? {
+        Some(_) => store.first("SELECT made_at FROM backup", values![]),
+        None => Ok(None),
+    }
+}
+
+/// The file's own times are no guide, since copying changes them.
+fn age(store: &mut Connection) -> Result<Duration> {
+    let last_change = "SELECT max(coalesce(ended_at, submitted_at)) FROM jobs";
+    let made_at = match made_at(store)? {
+        None => store.first::<Option<i64>>(last_change, values![])?.flatten(),
+        known => known,
+    };
+    let age = made_at.map_or(0, |at| Timestamp::now().as_microsecond().saturating_sub(at));
+    Ok(Duration::from_micros(age.try_into().unwrap_or(0)).min(MAX_AGE))
 }
 
 /// Marks the running jobs as restored and, with `hold`, holds the pending ones.

@@ -19,9 +19,6 @@ const CHUNK_BYTES: usize = 256 << 10;
 
 const ALREADY_USED: &str = "it has been used, and only an empty store is filled";
 
-/// A backup has no identity, and no WAL file beside it.
-const MARK_AS_BACKUP: &str = "UPDATE cluster SET identity = 0; PRAGMA journal_mode = DELETE";
-
 /// Writes a snapshot of the store to a new SQLite file, and returns how many jobs it has. The file has
 /// no identity, so that no node mistakes it for the store that it was copied from.
 pub fn back_up(config: &Config, file: &Path) -> Result<u64> {
@@ -30,7 +27,7 @@ pub fn back_up(config: &Config, file: &Path) -> Result<u64> {
     let temp_file = temp_file_beside(&file)?;
     let mut backup =
         duplicate(&source, &temp_file).with_context(|| format!("cannot copy {source}"))?;
-    backup.script(MARK_AS_BACKUP)?;
+    restore::mark_as_backup(&mut backup)?;
     let jobs = count_jobs(&mut backup)?;
     drop(backup);
     temp_file.persist_noclobber(&file)?;
@@ -71,21 +68,21 @@ pub fn import_with(config: &Config, file: &Path, hold: bool) -> Result<(u64, Opt
     let target = Location::of(config);
     let fill = || {
         // SQLite's own error would not say why the file cannot be opened.
-        let age = std::fs::metadata(file)?.modified()?.elapsed().unwrap_or_default();
+        std::fs::metadata(file)?;
         let own = config.paths.store();
         let is_own = own.canonicalize().ok() == Some(file.canonicalize()?);
         ensure!(!(is_own && hold), "it is not a backup, so there is no need to hold its jobs");
         let temp_file = temp_file_beside(&config.paths.controller_pid())?;
         drop(duplicate(&Location::File(file.to_owned()), &temp_file)?);
         let mut source = migration::open(&Location::File(temp_file.to_path_buf()))?;
-        let prepare = || restore::prepare(&mut source, config, age, hold);
+        let prepare = || restore::prepare(&mut source, config, hold);
         let restored = (!is_own).then(prepare).transpose()?;
         // The target is opened last, so that a bad file leaves no empty store behind.
         let mut store = open_unused(&target)?;
         migration::migrate(&mut store, |_| Ok(()))?;
         copy(&mut source, &mut store, schema::SQLITE.len())?;
         if is_own {
-            Location::File(own.clone()).connect()?.script(MARK_AS_BACKUP)?;
+            restore::mark_as_backup(&mut Location::File(own.clone()).connect()?)?;
             std::fs::rename(own, config.paths.former_store())?;
         }
         anyhow::Ok((count_jobs(&mut store)?, restored))
