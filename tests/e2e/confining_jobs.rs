@@ -103,8 +103,11 @@ fn a_side_step_that_outgrows_its_own_limit_is_out_of_memory_and_its_job_is_not()
     assert_eq!([job.result(), next.result()], ["COMPLETED 0:0"; 2]);
     assert_eq!(job.steps()[..4], [0, 1, 2, 3].map(|step| format!("{step} OUT_OF_MEMORY 0:9")));
 
-    let at_the_jobs_limit = cluster.submit("--mem=64M", &format!("crun --overlap {fill}; true"));
-    assert_eq!(at_the_jobs_limit.result(), "OUT_OF_MEMORY 0:0");
+    for own in ["", "--mem=64M"] {
+        let at_the_jobs_limit =
+            cluster.submit("--mem=64M", &format!("crun --overlap {own} {fill}; true"));
+        assert_eq!(at_the_jobs_limit.result(), "OUT_OF_MEMORY 0:0");
+    }
 }
 
 #[test]

@@ -64,3 +64,42 @@ impl Control {
 pub(crate) fn write(file: &std::path::Path, text: &str) -> anyhow::Result<()> {
     std::fs::write(file, text).with_context(|| format!("cannot write to {}", Printable(file)))
 }
+
+/// How a spool holds the directory of each control. The first release would refuse the whole record
+/// for a key that it does not know, so later controls have fields of their own.
+pub(crate) mod stored_parents {
+    use std::collections::BTreeMap;
+    use std::path::PathBuf;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::Control;
+
+    type Parents = BTreeMap<Control, PathBuf>;
+
+    #[derive(Serialize, Deserialize)]
+    struct Stored {
+        parents: Parents,
+        processes_parent: Option<PathBuf>,
+    }
+
+    pub(crate) fn serialize<S: Serializer>(all: &Parents, output: S) -> Result<S::Ok, S::Error> {
+        let mut parents = all.clone();
+        Stored { processes_parent: parents.remove(&Control::Processes), parents }.serialize(output)
+    }
+
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Parents, D::Error> {
+        let Stored { mut parents, processes_parent } = Stored::deserialize(input)?;
+        parents.extend(processes_parent.map(|path| (Control::Processes, path)));
+        Ok(parents)
+    }
+
+    #[test]
+    fn the_limit_on_processes_is_stored_beside_the_first_releases_controls() {
+        let all =
+            Parents::from([(Control::Memory, "/m".into()), (Control::Processes, "/p".into())]);
+        let stored = serialize(&all, serde_json::value::Serializer).unwrap();
+        assert_eq!(stored.to_string(), r#"{"parents":{"Memory":"/m"},"processes_parent":"/p"}"#);
+        assert_eq!(deserialize(stored).unwrap(), all);
+    }
+}

@@ -69,6 +69,7 @@ pub struct NodeCgroups {
     /// `prefix`, plus a random suffix that is new each time craned starts.
     name: String,
     /// For each control that works, the directory in which jobs' cgroups are created.
+    #[serde(flatten, with = "crate::control::stored_parents")]
     parents: BTreeMap<Control, PathBuf>,
     /// The host CPUs that craned may use. A job's CPU indexes are positions in this list.
     cpus: Vec<u32>,

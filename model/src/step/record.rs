@@ -63,11 +63,17 @@ impl Step {
         self.warnings.iter().map(|warning| (*warning, warning.plan(interval))).collect()
     }
 
-    /// Whether the step runs beside the job's work, within a memory limit of its own, as a monitor
-    /// does. If it runs out of memory, the job has not.
-    pub fn is_side_step(&self) -> bool {
-        let has_own_limit = self.parts.iter().any(|part| part.share.resources.memory.0 > 0);
-        !self.role.is_primary() && (self.spec.overlap || self.spec.is_external) && has_own_limit
+    /// Whether the step runs beside the job's work, within a memory limit below the job's, as a
+    /// monitor does. If it runs out of memory, the job has not.
+    pub fn is_side_step(&self, of_job: &[NodeAllocation]) -> bool {
+        let has_lower_limit = |StepOnNode { share, .. }: &StepOnNode| {
+            let job = of_job.iter().find(|it| it.node == share.node).map(|it| it.resources.memory);
+            let own = share.resources.memory;
+            own.0 > 0 && job.is_none_or(|job| job.0 == 0 || own < job)
+        };
+        !self.role.is_primary()
+            && (self.spec.overlap || self.spec.is_external)
+            && self.parts.iter().any(has_lower_limit)
     }
 
     /// Whether the step has exclusive use of CPUs. The primary step never does, because it runs the

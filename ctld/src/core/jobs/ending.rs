@@ -124,7 +124,10 @@ impl ActiveJob {
         for (id, verdict) in finished.collect::<Vec<_>>() {
             let Some(mut step) = self.remove_step(id) else { continue };
             let mut used = verdict.used;
-            if let Some(used) = used.as_mut().filter(|_| step.is_side_step()) {
+            if let Some(used) = used
+                .as_mut()
+                .filter(|used| used.oom_kills > 0 && step.is_side_step(self.job().allocations()))
+            {
                 used.oom_kills = 0;
             }
             if let Some(run) = self.run_mut() {
