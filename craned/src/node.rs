@@ -20,6 +20,8 @@ pub(crate) struct Node {
     pub needs_trial: AtomicBool,
     /// Wakes the health check after such a failure.
     pub launch_failed: Notify,
+    /// The health check fails while an inspection of the hardware is overdue.
+    pub is_inspection_hung: AtomicBool,
     events: UnboundedSender<Event>,
 }
 
@@ -31,6 +33,7 @@ impl Node {
             children: Children::default(),
             needs_trial: AtomicBool::new(false),
             launch_failed: Notify::new(),
+            is_inspection_hung: AtomicBool::new(false),
             events,
         }
     }

@@ -30,7 +30,7 @@ use nix::sys::statvfs::statvfs;
 use self::damage::at;
 pub(crate) use self::layout::HOOKS;
 use self::layout::{DIRECTORY_MODE, PROBE, SHARED, STORE_EPOCH};
-pub(crate) use self::payloads::{SharedPayloads, StepPayload};
+pub(crate) use self::payloads::{SharedPayloads, StepPayload, is_too_large};
 use self::shared::SharedFiles;
 pub(crate) use self::step_state::SpoolState;
 
@@ -81,8 +81,11 @@ impl Spool {
     /// Checks that a step could be recorded. Only a write detects a quota or a failed disk.
     pub(crate) fn probe(&self) -> io::Result<()> {
         self.check_free_space()?;
-        let probe = self.path.join(PROBE);
-        self.write_boot(&probe).and(fs::remove_file(&probe)).map_err(at(&probe))
+        let shared = Some(self.path.join(SHARED)).filter(|shared| shared.is_dir());
+        shared.iter().chain([&self.path]).try_for_each(|directory| {
+            let probe = directory.join(PROBE);
+            self.write_boot(&probe).and(fs::remove_file(&probe)).map_err(at(&probe))
+        })
     }
 
     fn write_boot(&self, file: &Path) -> io::Result<()> {

@@ -74,6 +74,12 @@ impl StepDir {
         self.0.join("script")
     }
 
+    /// A script that was too large to travel in the launch. Other steps have links to the same file, so
+    /// the supervisor copies it to [`Self::script`], which the job may change.
+    pub fn shared_script(&self) -> PathBuf {
+        self.0.join("shared_script")
+    }
+
     /// An environment that was too large to travel in the launch.
     pub fn environment(&self) -> PathBuf {
         self.0.join("environment")

@@ -3,9 +3,10 @@
 //! A failure is the job's own unless the code that meets it says otherwise. Only a cause that no user can
 //! bring about is [`LaunchFault::Node`], since that drains the node with no further check.
 
-use std::fmt;
+use std::{fmt, io};
 
 use crane_model::job::LaunchFault;
+use nix::libc::{EIO, ENOTCONN, ESTALE};
 
 /// Begins a task's error in its startup pipe if the node may be to blame.
 const UNCONFIRMED: char = '\u{1}';
@@ -49,6 +50,13 @@ pub(crate) fn blame(fault: LaunchFault, error: anyhow::Error) -> anyhow::Error {
 /// Marks an error whose cause may be either the node or the job.
 pub(crate) fn suspect_node(error: anyhow::Error) -> anyhow::Error {
     blame(LaunchFault::Unconfirmed, error)
+}
+
+/// Marks an error of the job's own files or program if a dead mount or a full node could be its cause.
+pub(crate) fn suspect_node_if_unusual(error: anyhow::Error) -> anyhow::Error {
+    let mut numbers = error.chain().filter_map(|it| it.downcast_ref::<io::Error>()?.raw_os_error());
+    let is_dead_mount = numbers.any(|number| matches!(number, ESTALE | EIO | ENOTCONN));
+    if is_dead_mount || lacks_resources(&error) { suspect_node(error) } else { error }
 }
 
 pub(crate) fn lacks_resources(error: &anyhow::Error) -> bool {

@@ -68,16 +68,16 @@ fn a_node_of_the_first_release_gets_them_in_each_launch() {
 }
 
 #[test]
-fn tasks_that_start_together_share_one_file_and_cost_the_daemons_no_more_memory() {
+fn tasks_that_start_together_cost_the_daemons_no_more_memory() {
     let [few, many] = [2, 20].map(|tasks| {
         let cluster = Cluster::with("--cpus 20");
-        let body = "cmp $0 large.sh; stat -c \"%i %a ${#LARGE4}\" $0 >>files; await go";
+        let body = "cmp $0 large.sh; stat -c \"%h %a ${#LARGE4}\" $0 >>files; await go";
         submit_large_array(&cluster, tasks, body);
         wait_until("every task to start", || cluster.read("files").lines().count() == tasks);
         let files = cluster.read("files");
         let mut files = sorted(&files);
         files.dedup();
-        assert!(matches!(files[..], [file] if file.ends_with(" 500 100000")), "{files:?}");
+        assert_eq!(files, ["1 500 100000"]);
 
         cluster.write("go", "go");
         wait_for_rows(&cluster, "sacct -nXP -o State", &vec!["COMPLETED"; tasks]);
@@ -103,4 +103,28 @@ fn later_tasks_get_the_script_after_either_daemon_has_restarted() {
     cluster.run("echo | tee go1 go4");
     wait_for_rows(&cluster, "sacct -nXP -o State", &["COMPLETED"; 4]);
     wait_until("the spool to be empty", || large_files(&cluster).is_empty());
+}
+
+#[test]
+fn a_task_that_overwrites_its_script_harms_no_other_task() {
+    let cluster = Cluster::with("--cpus 2");
+    let body = "if [ $SLURM_ARRAY_TASK_ID = 1 ]; then await second; chmod u+w $0; : >$0; echo >done; exit; fi
+        echo >second; await done; cmp $0 large.sh; echo >>intact";
+    submit_large_array(&cluster, 4, body);
+    wait_for_rows(&cluster, "sacct -nXP -o State", &["COMPLETED"; 4]);
+    assert_eq!(cluster.read("intact").lines().count(), 3);
+}
+
+#[test]
+#[ignore = "needs root, for chattr"]
+fn a_spool_that_cannot_take_a_large_script_drains_its_node_and_fails_no_job() {
+    let cluster = Cluster::with("--cpus 2");
+    cluster.run("crun true; chattr +i $DIR/spool/n1/shared");
+    submit_large_array(&cluster, 4, "true");
+    let drained = cluster.attempt(
+        "timeout 60 sh -c 'until sinfo -hR | grep -q n1 && sacct -nXD | grep -q REQ; do sleep 0.1; done'",
+    );
+    cluster.run("chattr -i $DIR/spool/n1/shared");
+    assert_eq!(drained.code, 0);
+    wait_for_rows(&cluster, "sacct -nXP -o State", &["COMPLETED"; 4]);
 }

@@ -2,12 +2,15 @@
 //! to a step, as when it is missing.
 
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use crane_model::node::{Enforcement, EnforcementGap};
 use crane_model::text::Printable;
 use crane_model::wire::FromNode;
+use tokio::time::timeout;
 
 use crate::hardware;
 use crate::node::Node;
@@ -15,6 +18,11 @@ use crate::thread::in_thread;
 
 /// Hardware may fail at any time, and a driver may create its files long after craned has started.
 const MAX_INTERVAL: Duration = Duration::from_secs(5);
+
+/// The driver of a failing GPU may be slow to answer, or may never answer.
+const MAX_INSPECTION_TIME: Duration = Duration::from_secs(30);
+
+pub(super) const INSPECTION_HANGS: &str = "found that the inspection of the hardware hangs";
 
 pub(super) struct DeviceWatch {
     node: Arc<Node>,
@@ -32,8 +40,17 @@ impl DeviceWatch {
     /// Reports what it finds, unless nothing has changed.
     pub(super) async fn check(&mut self) -> anyhow::Result<()> {
         let files = self.files.clone();
-        // The driver of a failing GPU may be slow to answer.
-        let (hardware, gap) = in_thread(move || (hardware::inspect(&files), gap(&files))).await?;
+        let mut inspection = pin!(in_thread(move || (hardware::inspect(&files), gap(&files))));
+        let found = match timeout(MAX_INSPECTION_TIME, &mut inspection).await {
+            Ok(found) => found,
+            Err(_) => {
+                self.node.is_inspection_hung.store(true, Ordering::Relaxed);
+                self.node.fail_health_check(INSPECTION_HANGS.to_owned());
+                inspection.await
+            }
+        };
+        self.node.is_inspection_hung.store(false, Ordering::Relaxed);
+        let (hardware, gap) = found?;
         let mut enforcement = self.with_all_files.clone();
         enforcement.hardware = Some(Box::new(hardware?));
         enforcement.gaps.extend(gap);

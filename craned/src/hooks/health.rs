@@ -8,6 +8,7 @@ use crane_model::node::Hook;
 use crane_model::wire::FromNode;
 use tokio::time::{sleep, timeout};
 
+use super::devices::INSPECTION_HANGS;
 use super::runner::Runner;
 use crate::node::Node;
 use crate::spool;
@@ -55,6 +56,9 @@ pub(super) async fn check_periodically(
 
 /// A trial launch is made only after a real one has failed.
 async fn check_launches(node: &Node, supervisors: &Supervisors) -> Result<(), String> {
+    if node.is_inspection_hung.load(Ordering::Relaxed) {
+        return Err(INSPECTION_HANGS.to_owned());
+    }
     if !node.needs_trial.load(Ordering::Relaxed) {
         return node.spool.probe().map_err(spool::describe_failure);
     }

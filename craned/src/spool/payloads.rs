@@ -1,12 +1,12 @@
 //! The large scripts and environments that the controller has sent on the current connection.
 //!
-//! Each is one file in the spool, and each step that uses it gets a hard link. So neither craned nor a
-//! supervisor holds a script in memory.
+//! Each is one file in the spool, and each step that uses it gets a hard link for its supervisor to
+//! read. So neither craned nor a supervisor holds a script in memory.
 
 use std::collections::HashMap;
 use std::fs::{self, File, Metadata};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -28,7 +28,7 @@ enum State {
     Arriving(Original, File),
     Whole(Arc<Original>, Metadata),
     /// With why it could not be written.
-    Failed(String),
+    Failed(io::Error),
 }
 
 /// Dropping it removes this name of the file, and leaves the steps' links.
@@ -42,8 +42,8 @@ impl Drop for Original {
 
 /// The shared files of one launch, each of which may have failed to be written.
 pub(crate) struct StepPayload {
-    script: Option<Result<Arc<Original>, String>>,
-    environment: Option<Result<Arc<Original>, String>>,
+    script: Option<io::Result<Arc<Original>>>,
+    environment: Option<io::Result<Arc<Original>>>,
 }
 
 impl SharedPayloads {
@@ -53,19 +53,18 @@ impl SharedPayloads {
 
     pub(crate) fn write(&mut self, chunk: &SharedChunk) {
         let state = match self.files.remove(&chunk.file) {
-            None => self.create(chunk.file).and_then(|(name, file)| append(name, file, chunk)),
+            None => self.create().and_then(|(name, file)| append(name, file, chunk)),
             Some(State::Arriving(name, file)) => append(name, file, chunk),
             Some(state) => Ok(state),
         };
-        self.files.insert(chunk.file, state.unwrap_or_else(|why| State::Failed(why.to_string())));
+        self.files.insert(chunk.file, state.unwrap_or_else(State::Failed));
     }
 
-    fn create(&mut self, SharedFile { owner, .. }: SharedFile) -> io::Result<(Original, File)> {
+    fn create(&mut self) -> io::Result<(Original, File)> {
         self.made += 1;
         make_directory(&self.directory)?;
         let original = Original(self.directory.join(format!("payload.{}", self.made)));
-        let file = create_new_file(&original.0, if owner.is_some() { 0o500 } else { 0o400 })?;
-        fchown(&file, owner, None)?;
+        let file = create_new_file(&original.0, 0o400)?;
         Ok((original, file))
     }
 
@@ -78,26 +77,39 @@ impl SharedPayloads {
         self.files.clear();
     }
 
-    /// `None` if a file has been removed, or a task has written to its link, since it arrived.
-    pub(crate) fn of(&self, launch: &StepLaunch) -> Option<StepPayload> {
-        let find = |file: Option<SharedFile>| file.map_or(Some(None), |it| self.find(it).map(Some));
+    /// `None` if a file must be sent again, as when it has been removed or changed since it arrived.
+    pub(crate) fn of(&mut self, launch: &StepLaunch) -> Option<StepPayload> {
+        let mut find =
+            |file: Option<SharedFile>| file.map_or(Some(None), |it| self.find(it).map(Some));
         Some(StepPayload {
             script: find(launch.shared_script)?,
             environment: find(launch.shared_environment)?,
         })
     }
 
-    fn find(&self, file: SharedFile) -> Option<Result<Arc<Original>, String>> {
+    fn find(&mut self, file: SharedFile) -> Option<io::Result<Arc<Original>>> {
         let version = |it: &Metadata| (it.ino(), it.mode(), it.len(), it.modified().ok());
         match self.files.get(&file) {
             Some(State::Whole(original, written)) => {
                 let found = fs::symlink_metadata(&original.0).ok()?;
                 (version(&found) == version(written)).then(|| Ok(original.clone()))
             }
-            Some(State::Failed(why)) => Some(Err(why.clone())),
-            _ => Some(Err("the controller did not send it".to_owned())),
+            Some(State::Failed(why)) => {
+                let error = io::Error::new(why.kind(), why.to_string());
+                // A fault of the node's may have passed by the next launch.
+                if !is_too_large(why) {
+                    self.files.remove(&file);
+                }
+                Some(Err(error))
+            }
+            _ => None,
         }
     }
+}
+
+/// Whether the job's own size is why a file could not be written, given room for an ordinary step.
+pub(crate) fn is_too_large(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
 }
 
 fn append(original: Original, mut file: File, chunk: &SharedChunk) -> io::Result<State> {
@@ -109,16 +121,15 @@ fn append(original: Original, mut file: File, chunk: &SharedChunk) -> io::Result
 }
 
 impl StepPayload {
-    /// The error is for the job's owner.
-    pub(crate) fn link_into(self, dir: &StepDir) -> Result<(), String> {
+    /// The error says which of the two files it is about.
+    pub(crate) fn link_into(self, dir: &StepDir) -> Result<(), (&'static str, io::Error)> {
         for (what, original, link) in [
-            ("script", self.script, dir.script()),
+            ("script", self.script, dir.shared_script()),
             ("environment", self.environment, dir.environment()),
         ] {
-            let link_to =
-                |it: Arc<Original>| fs::hard_link(&it.0, link).map_err(|it| it.to_string());
+            let link_to = |it: Arc<Original>| fs::hard_link(&it.0, link);
             let linked = original.map_or(Ok(()), |original| original.and_then(link_to));
-            linked.map_err(|why| format!("cannot write the {what} to the spool: {why}"))?;
+            linked.map_err(|why| (what, why))?;
         }
         Ok(())
     }

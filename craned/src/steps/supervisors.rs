@@ -26,7 +26,7 @@ use super::summaries;
 use super::{launch_faults, trial};
 use crate::node::Node;
 use crate::reconciler::Event;
-use crate::spool::StepPayload;
+use crate::spool::{StepPayload, is_too_large};
 
 /// Takes the commands for one supervisor. Dropping it closes the connection.
 pub(crate) type CommandSender = UnboundedSender<Frame<SupervisorCommand>>;
@@ -57,13 +57,16 @@ impl Supervisors {
         commands.send(launch).ok();
         let this = Arc::clone(self);
         tokio::spawn(async move {
-            let recorded = this.record(step, summary);
-            // The spool has room for an ordinary step, so the job's own size is the cause.
+            let mut recorded = this.record(step, summary);
             if recorded.is_ok()
-                && let Err(why) = payload.link_into(&this.node.spool.dir(step))
+                && let Err((what, error)) = payload.link_into(&this.node.spool.dir(step))
             {
-                let failure = ExitInfo::without_exit(EndReason::LaunchFailure, why);
-                return this.node.send_event(Event::NeverStarted(step, failure));
+                if is_too_large(&error) {
+                    let why = format!("cannot write the {what} to the spool: {error}");
+                    let failure = ExitInfo::without_exit(EndReason::LaunchFailure, why);
+                    return this.node.send_event(Event::NeverStarted(step, failure));
+                }
+                recorded = Err(error);
             }
             let mut failure = match recorded {
                 Err(error) => launch_faults::spool_failed(&this.node, step, error),

@@ -89,17 +89,17 @@ impl NodeFiles {
         launch: &mut StepLaunch,
         Contents { digests, script, environment }: &Contents,
     ) -> Vec<ToNode> {
-        let (StepLaunch { payload, shared_script, shared_environment, user, .. }, mut frames) =
+        let (StepLaunch { payload, shared_script, shared_environment, .. }, mut frames) =
             (launch, Vec::new());
-        for (chunks, digest, owner, inline, shared) in [
-            (script, digests.script, Some(user.uid), &mut payload.script, shared_script),
-            (environment, digests.environment, None, &mut payload.environment, shared_environment),
+        for (chunks, digest, inline, shared) in [
+            (script, digests.script, &mut payload.script, shared_script),
+            (environment, digests.environment, &mut payload.environment, shared_environment),
         ] {
             if chunks.len() < 2 || !self.can_share {
                 *inline = OsString::from_vec(chunks.concat());
                 continue;
             }
-            let file = *shared.insert(SharedFile { digest, owner });
+            let file = *shared.insert(SharedFile { digest });
             self.steps.entry(step).or_default().push(file);
             let users = self.files.entry(file).or_default();
             *users += 1;

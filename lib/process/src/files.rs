@@ -4,7 +4,7 @@
 //! lease, would wait for the job, and a link to `/dev/zero` never ends.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Take};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
@@ -15,6 +15,13 @@ const MAX_SIZE: u64 = 16 << 20;
 
 /// Reads a file without waiting for another process. It fails on anything but a regular file.
 pub fn read_regular_file(path: &Path) -> io::Result<Vec<u8>> {
+    let mut file = open_regular_file(path)?;
+    let mut bytes = Vec::with_capacity(file.limit() as usize);
+    file.read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// As [`read_regular_file`], for a file that is to be copied.
+pub fn open_regular_file(path: &Path) -> io::Result<Take<File>> {
     let flags = libc::O_NONBLOCK | libc::O_NOFOLLOW | libc::O_NOCTTY;
     let file = File::options().read(true).custom_flags(flags).open(path)?;
     let metadata = file.metadata()?;
@@ -24,9 +31,7 @@ pub fn read_regular_file(path: &Path) -> io::Result<Vec<u8>> {
     if metadata.len() > MAX_SIZE {
         return Err(ErrorKind::FileTooLarge.into());
     }
-    let mut bytes = Vec::with_capacity(metadata.len() as usize);
-    file.take(metadata.len()).read_to_end(&mut bytes)?;
-    Ok(bytes)
+    Ok(file.take(metadata.len()))
 }
 
 /// Creates an empty file in place of whatever has its name, which is never opened.

@@ -15,7 +15,7 @@ mod tree;
 use std::time::Duration;
 
 pub use compat::*;
-pub use files::{create_new_file, free_name, read_regular_file, set_aside};
+pub use files::{create_new_file, free_name, open_regular_file, read_regular_file, set_aside};
 pub use kernel::probe_kernel;
 use nix::time::ClockId;
 pub use pidfile::PidFile;

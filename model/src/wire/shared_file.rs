@@ -8,8 +8,6 @@ use crate::job::Digest;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SharedFile {
     pub digest: Digest,
-    /// The user who owns a script. An environment has none, since only supervisors read it.
-    pub owner: Option<u32>,
 }
 
 /// The next part of a file.

@@ -22,7 +22,7 @@ map_oneof!(FromNode = pb::FromNode in from_node: Register(_),
     HookEnded { key, failure }, HealthChecked { failure }, Enforces(_),
     UserLookedUp { uid, outcome });
 map_enum!(LookupOutcome = pb::LookupOutcome: Found, NoSuchUser, Failed);
-map_struct!(SharedFile = pb::SharedFile: digest, owner);
+map_struct!(SharedFile = pb::SharedFile: digest);
 map_struct!(SharedChunk = pb::SharedChunk: file, bytes, is_last);
 map_struct!(AlikeNodes = pb::AlikeNodes: count, tasks, cpus);
 map_struct!(NodeLists = pb::NodeLists: job_names, job_sizes, step_names, step_sizes, job_gpus);

@@ -17,7 +17,7 @@ use super::{binding, ulimits};
 use crate::context::StepContext;
 use crate::environment;
 use crate::io::task_stdio::TaskStdio;
-use crate::launch_error::{LaunchError, lacks_resources, suspect_node};
+use crate::launch_error::{LaunchError, suspect_node, suspect_node_if_unusual};
 use crate::mpi::PmiClient;
 use crate::process::spawn::{die_with_supervisor, fork_into};
 use crate::process::tasks::Task;
@@ -61,11 +61,12 @@ impl TaskLaunch<'_> {
         startup_pipe.write_all(&user.encode())?;
 
         std::env::set_current_dir(&program.work_dir)
-            .with_context(|| format!("cannot work in {}", Printable(&program.work_dir)))?;
-        let [input, output, error] = stdio
-            .open(context, rank, &user.name)
-            .map_err(|error| if lacks_resources(&error) { suspect_node(error) } else { error })?;
-        let words = command_line(context).context("cannot read the script")?;
+            .with_context(|| format!("cannot work in {}", Printable(&program.work_dir)))
+            .map_err(suspect_node_if_unusual)?;
+        let [input, output, error] =
+            stdio.open(context, rank, &user.name).map_err(suspect_node_if_unusual)?;
+        let words =
+            command_line(context).context("cannot read the script").map_err(suspect_node)?;
         let (executable, arguments) = words.split_first().context("there is no program to run")?;
         let mut command = Command::new(executable);
         command.args(arguments).env_clear().envs(environment::of_task(context, &user, rank));

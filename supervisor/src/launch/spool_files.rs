@@ -7,7 +7,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::fchown;
 
 use anyhow::Context;
-use crane_process::{Process, create_new_file, read_regular_file};
+use crane_process::{Process, create_new_file, open_regular_file, read_regular_file};
 use nix::unistd::Pid;
 
 use crate::context::StepContext;
@@ -32,12 +32,12 @@ impl ProcessList {
 }
 
 pub(super) fn write_script(context: &StepContext) -> io::Result<()> {
-    if context.step.shared_script.is_some() {
-        return Ok(());
-    }
     let mut file = create_new_file(&context.dir.script(), 0o500)?;
     fchown(&file, Some(context.step.user.uid), None)?;
-    file.write_all(context.step.payload.script.as_bytes())
+    if context.step.shared_script.is_none() {
+        return file.write_all(context.step.payload.script.as_bytes());
+    }
+    io::copy(&mut open_regular_file(&context.dir.shared_script())?, &mut file).map(drop)
 }
 
 /// Without its line end. Call it in the task's own process, since the user may be blocking the file.
