@@ -64,6 +64,7 @@ pub(crate) async fn serve(
 
     let (node_cgroups, mut enforcement) = NodeCgroups::probe(&node, spool.path(), &cgroup_options);
     enforcement.capabilities = Some(Capabilities::ALL);
+    enforcement.hardware = crate::hardware::inspect(&[]).ok().map(Box::new);
     if !enforcement.gaps.is_empty() {
         info!("not enforced: {}", enforcement.describe_gaps(0));
     }

@@ -22,6 +22,8 @@ pub mod testing;
 mod thread;
 mod user_lookups;
 
+use std::time::Duration;
+
 use anyhow::Context;
 pub use crane_cgroup::{CgroupOptions as CgroupChoices, CgroupParent as CgroupHome};
 use crane_model::config::HostConfig;
@@ -32,6 +34,10 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::controller::route::Route;
 use crate::controller::{renewal, standbys};
+
+/// tokio resolves the controller's name in a thread, and panics if it has none and cannot start one. So
+/// a joined host starts one at once and keeps it, for when the node has run out of processes.
+const BLOCKING_THREAD_LIFETIME: Duration = Duration::from_secs(u32::MAX as u64);
 
 /// Serves as `node` until SIGTERM or SIGINT. Running steps carry on without it.
 pub fn run(
@@ -57,7 +63,12 @@ pub fn run(
             never = renewal::renew_periodically(remote) => never,
         }
     };
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.enable_all().thread_keep_alive(BLOCKING_THREAD_LIFETIME).build()?;
+    if let Route::Remote(_) = route {
+        drop(runtime.spawn_blocking(|| ()));
+    }
+    runtime.block_on(async {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let hangups = signal(SignalKind::hangup())?;

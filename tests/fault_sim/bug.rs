@@ -31,4 +31,10 @@ pub(crate) enum Bug {
     CranedDropsRevisions,
     /// It does not kill the tasks of a supervisor that has died.
     CranedSparesOrphans,
+    SupervisorTakesAShutdownForACancel,
+    /// It reports a launch that the node failed as the job's own failure.
+    CranedBlamesTheJob,
+    CranedPassesBeforeItChecks,
+    /// It checks the node's health only when it connects.
+    CranedNeverChecksAgain,
 }

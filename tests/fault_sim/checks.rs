@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use crane_model::api::SubmissionKey;
-use crane_model::job::{EndReason, Job, JobState};
+use crane_model::job::{EndReason, Job, JobId, JobState};
 use crane_model::node::NodeName;
 use crane_model::step::{Step, StepKey, StepRole};
 use crane_model::wire::{StepAction, StepCommand, ToNode};
@@ -112,7 +112,9 @@ impl World {
                 shares.filter(|it| it.node == node.name).map(|it| it.resources.cpus).sum();
             let outage = records.nodes.get(&node.name).and_then(|record| record.outage.clone());
             drop(records);
-            let holds = (node.allocated.cpus, &node.outage) == (cpus, &outage);
+            // The wait for a health check is shown as an outage, and is not stored.
+            let shown = node.outage.clone().filter(|it| !it.reason.starts_with("waiting for"));
+            let holds = (node.allocated.cpus, &shown) == (cpus, &outage);
             let how = format_args!("the store has {cpus} CPUs in use and {outage:?} for {node:?}");
             self.require(TheCoreMatchesTheStore, holds, how);
         }
@@ -135,7 +137,12 @@ impl World {
         let is_first = self.truth.started.insert((node, step));
         self.require(ARunStartsAtMostOnce, is_first, format_args!("{step:?} started again"));
 
-        let stale = self.nodes[node].steps.keys().copied().find(|other| self.has_ended(*other));
+        let released = self.runs_that_released(&self.nodes[node].name);
+        if !released.is_empty() {
+            self.count("steps started on a node that a completing job had released", step);
+        }
+        let is_stale = |it: &StepKey| self.has_ended(*it) || released.contains(&(it.job, it.run));
+        let stale = self.nodes[node].steps.keys().copied().find(is_stale);
         // A launch that was delayed until its node had been marked lost is not new work.
         let is_late = self.has_ended(step) || self.is_marked_lost(&self.nodes[node].name, step);
         let holds = stale.is_none() || is_late;
@@ -150,6 +157,12 @@ impl World {
         let holds = job_clock.is_none_or(|truth| elapsed <= truth)
             || job.is_some_and(|job| names(&self.truth.maybe_suspended, &job));
         self.require(NoWarningIsEarly, holds, format_args!("{step:?} leads {job_clock:?}"));
+    }
+
+    fn runs_that_released(&self, node: &NodeName) -> Vec<(JobId, u32)> {
+        let records = self.store.records();
+        let has_released = |job: &&Job| job.run().is_some_and(|run| run.released.0.contains(node));
+        records.running_jobs().filter(has_released).map(|job| (job.id, job.restarts)).collect()
     }
 
     /// Whether the controller has given up on the step's part on this node.

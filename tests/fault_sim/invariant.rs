@@ -13,6 +13,10 @@ pub(crate) enum Invariant {
     NoProcessOutlivesItsJob,
     /// No launch reaches a craned that lacks a capability which the launch needs.
     LaunchesGoToCapableNodes,
+    /// No step starts on a node that has booted with less hardware, or that fails its health check.
+    NoWorkGoesToAnUnfitNode,
+    /// A node that was drained for its own fault returns to service with no admin.
+    NodesRecoverByThemselves,
     /// Every revision of a job's limits, and every order to end, reaches the supervisor.
     OrdersArrive,
     /// A step's clock never leads its job's.

@@ -13,6 +13,7 @@ mod bug;
 mod changes;
 mod checks;
 mod controller;
+mod health;
 mod invariant;
 mod network;
 mod node;
@@ -94,6 +95,13 @@ fn every_invariant_holds() {
         "deposed leaders refused by a node",
         "calls answered by a deposed leader",
         "reads answered while the store was full",
+        "orderly shutdowns",
+        "nodes that could not launch",
+        "launches that failed on a healthy node",
+        "boots that failed the health check",
+        "boots with a CPU missing",
+        "steps that outlasted SIGKILL",
+        "steps started on a node that a completing job had released",
     ] {
         assert!(counts.contains_key(case), "there were no {case}");
     }
@@ -140,6 +148,10 @@ fn planted_bugs_are_found() {
         (Bug::CranedReportsNoCapabilities, Invariant::LaunchesGoToCapableNodes),
         (Bug::CranedDropsRevisions, Invariant::OrdersArrive),
         (Bug::CranedSparesOrphans, Invariant::NoProcessOutlivesItsJob),
+        (Bug::SupervisorTakesAShutdownForACancel, Invariant::ResultsAreTrue),
+        (Bug::CranedBlamesTheJob, Invariant::ResultsAreTrue),
+        (Bug::CranedPassesBeforeItChecks, Invariant::NoWorkGoesToAnUnfitNode),
+        (Bug::CranedNeverChecksAgain, Invariant::NodesRecoverByThemselves),
     ] {
         let finds_it = |seed: &u64| {
             let result = World::new(*seed).with_bug(bug, invariant).run();

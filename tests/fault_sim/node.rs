@@ -37,12 +37,18 @@ impl World {
         let is_honest = self.bug != Some(Bug::CranedReportsNoCapabilities);
         let enforcement = Enforcement {
             capabilities: is_honest.then_some(capabilities),
+            hardware: Some(Box::default()),
             ..Enforcement::default()
         };
         let reconciler =
-            Reconciler::new(name, boot, host.deaths, host.store_epoch, enforcement, &held);
-        host.craned =
-            Some(Craned { reconciler, capabilities, has_dialled: false, hooks: BTreeMap::new() });
+            Reconciler::new(name, boot, host.deaths, host.store_epoch, enforcement.clone(), &held);
+        host.craned = Some(Craned {
+            reconciler,
+            capabilities,
+            enforcement,
+            has_dialled: false,
+            hooks: BTreeMap::new(),
+        });
         self.count("starts of craned", (self.nodes[node].name.clone(), &held));
 
         let timeout = if held.is_empty() { Duration::ZERO } else { ADOPTION_TIMEOUT };
@@ -79,8 +85,8 @@ impl World {
         }
     }
 
-    /// Nothing in the spool was synced, so any part of it may be gone.
-    pub(crate) fn reboot(&mut self, node: usize) {
+    /// Unless the spool `is_synced`, any part of it may be gone.
+    pub(crate) fn reboot(&mut self, node: usize, is_synced: bool) {
         self.count("reboots", self.nodes[node].name.clone());
         self.break_wire(node);
         self.kill_craned(node);
@@ -91,13 +97,17 @@ impl World {
         host.steps.clear();
         host.spool.retain(|_, entry| {
             entry.is_from_earlier_boot = true;
+            if is_synced {
+                return true;
+            }
             entry.has_tasks &= rng.one_in(2);
             entry.result.take_if(|_| rng.one_in(2));
             rng.one_in(2)
         });
-        if rng.one_in(2) {
+        if !is_synced && rng.one_in(2) {
             host.store_epoch = StoreEpoch::default();
         }
+        self.maybe_boot_with_defect(node);
     }
 
     /// The action is skipped if the craned that is running now has died by then.
@@ -126,7 +136,10 @@ impl World {
     }
 
     fn apply_effect(&mut self, node: usize, effect: Effect) {
-        let is_spool_full = matches!(effect, Effect::Spawn(_)) && self.fault_chance(40);
+        if matches!(&effect, Effect::Spawn(frame) if self.maybe_fail_launch(node, &frame.body.order))
+        {
+            return;
+        }
         let host = &mut self.nodes[node];
         let Some(Craned { hooks, .. }) = &mut host.craned else { return };
         match effect {
@@ -146,22 +159,14 @@ impl World {
                 self.check_registration(node);
                 ended.for_each(|(key, _)| self.end_hook_soon(node, key));
             }
-            Effect::Spawn(frame) if is_spool_full => {
-                let step = frame.body.order.step;
-                self.truth.failed_nodes.insert(host.name.clone());
-                self.count("launches that met a full spool", step);
-                self.send_to_craned(
-                    node,
-                    Event::NeverStarted(step, ExitInfo::failed_launch(LaunchFault::Node, "")),
-                );
-            }
             Effect::Spawn(frame) => {
                 host.spool.insert(frame.body.order.step, SpoolEntry::default());
                 self.send_to_supervisor(node, frame.body.order);
             }
             Effect::Relay(frame) => self.send_to_supervisor(node, frame.body.order),
             Effect::Remove(step) => drop(host.spool.remove(&step)),
-            Effect::Configure(_) | Effect::WriteShared(_) | Effect::ForgetShared(_) => {}
+            Effect::Configure(_) => self.check_health_soon(node),
+            Effect::WriteShared(_) | Effect::ForgetShared(_) => {}
             Effect::LookUpUser(_) => {}
             Effect::RunHook(order) if hooks.contains_key(&order.key) => {}
             Effect::RunHook(order) => {

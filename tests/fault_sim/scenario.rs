@@ -24,6 +24,7 @@ impl World {
             }
         }
         self.at(RECOVERED, Self::check_that_orders_arrive);
+        self.at(2 * RECOVERED, Self::check_that_nodes_have_recovered);
         self.at(2 * RECOVERED, Self::resume_everything);
     }
 
@@ -41,13 +42,13 @@ impl World {
 
     fn inject_fault(&mut self) {
         let node = self.rng.in_range(0..self.nodes.len() as u64) as usize;
-        match self.rng.in_range(0..21) {
+        match self.rng.in_range(0..23) {
             0..2 => self.kill_controller(self.leader),
             2..7 => self.kill_craned(node),
             7..10 => self.break_wire(node),
             10..12 => self.partition(node),
             12..14 => self.kill_supervisor(node),
-            14 => self.reboot(node),
+            14 => self.reboot(node, false),
             15 => {
                 let outage = self.outage();
                 self.count("times that the store was full", outage);
@@ -55,6 +56,7 @@ impl World {
             }
             16..18 => self.pause_leader(),
             18..20 => self.cut_leader_off_from_store(),
+            20..22 => self.shut_down(node),
             _ => {
                 let step = SignedDuration::from_secs(self.rng.pick(&[-3600, -5, 5, 3600]));
                 self.count("steps of the wall clock", step);

@@ -8,7 +8,7 @@ use crane_craned::testing::Reconciler;
 use crane_ctld::testing::runtime::{Connection, Message, Parts};
 use crane_model::api::ApiError;
 use crane_model::job::{Job, JobId};
-use crane_model::node::{Capabilities, HookKey, NodeName};
+use crane_model::node::{Capabilities, Enforcement, HookKey, NodeName};
 use crane_model::step::StepKey;
 use crane_model::warnings::Timers;
 use crane_model::wire::{Frame, StepStatus, StoreEpoch, ToNode};
@@ -72,6 +72,7 @@ pub(crate) struct Wire {
 pub(crate) struct Node {
     pub name: NodeName,
     pub boots: u32,
+    pub defect: Option<Defect>,
     pub partitioned_until: Duration,
     pub wire: Option<usize>,
     pub spool: BTreeMap<StepKey, SpoolEntry>,
@@ -93,6 +94,7 @@ impl Node {
         Self {
             name,
             boots: 0,
+            defect: None,
             partitioned_until: Duration::ZERO,
             wire: None,
             spool: BTreeMap::new(),
@@ -107,9 +109,30 @@ impl Node {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Defect {
+    /// As with a full spool, or no processes left.
+    CannotLaunch,
+    FailsHealthCheck,
+    LacksCpu,
+}
+
+impl Defect {
+    /// For the counts of what happened.
+    pub(crate) fn plural(self) -> &'static str {
+        match self {
+            Self::CannotLaunch => "nodes that could not launch",
+            Self::FailsHealthCheck => "boots that failed the health check",
+            Self::LacksCpu => "boots with a CPU missing",
+        }
+    }
+}
+
 pub(crate) struct Craned {
     pub reconciler: Reconciler,
     pub capabilities: Capabilities,
+    /// As craned reports it.
+    pub enforcement: Enforcement,
     pub has_dialled: bool,
     /// Whether each has ended.
     pub hooks: BTreeMap<HookKey, bool>,
@@ -130,6 +153,8 @@ pub(crate) struct Supervisor {
     /// When the tasks exit by themselves, on the job's clock.
     pub done_at: Duration,
     pub ignores_term: bool,
+    /// Its processes outlast SIGKILL until then.
+    pub stuck_until: Duration,
     pub wake: Option<Duration>,
 }
 
@@ -145,8 +170,9 @@ pub(crate) struct GroundTruth {
     pub maybe_suspended: BTreeSet<JobId>,
     /// Each change that was asked for, by the admin who asked.
     pub changes: BTreeMap<u32, ChangeKind>,
-    /// Rebooted, set down, downgraded, or with a full spool.
+    /// Rebooted, set down, downgraded, or failed a launch.
     pub failed_nodes: BTreeSet<NodeName>,
+    pub was_any_node_resumed: bool,
     pub exited: BTreeSet<StepKey>,
     /// Steps whose supervisor was killed.
     pub orphaned: BTreeSet<StepKey>,

@@ -41,15 +41,20 @@ impl World {
 
     fn launch(&mut self, node: usize, step: StepKey, launch: &StepLaunch, received: Duration) {
         self.count("steps started", (self.nodes[node].name.clone(), step));
+        self.check_node_is_fit(node, step);
         let timers = Timers::launch(launch, received, self.now);
         self.check_start(node, step, timers.elapsed(self.now));
         let max = self.rng.pick(&[20, 5000, 30_000, 300_000]);
         let done_at = timers.elapsed(self.now) + self.rng.millis(1..max);
         let ignores_term = self.rng.one_in(3);
+        let is_stuck = self.fault_chance(4);
+        let stuck_until = if is_stuck { self.now + self.rng.millis(1..20_000) } else { self.now };
         let host = &mut self.nodes[node];
         host.spool.entry(step).and_modify(|entry| entry.has_tasks = true);
-        host.steps
-            .insert(step, Supervisor { timers, is_alive: true, done_at, ignores_term, wake: None });
+        host.steps.insert(
+            step,
+            Supervisor { timers, is_alive: true, done_at, ignores_term, stuck_until, wake: None },
+        );
         self.report(node, step);
     }
 
@@ -77,7 +82,13 @@ impl World {
                     self.report(node, step);
                 }
                 Some(Alarm::EndBegins(_)) => self.report(node, step),
-                Some(Alarm::Terminate) if supervisor.ignores_term => {}
+                Some(Alarm::Terminate)
+                    if supervisor.ignores_term || now < supervisor.stuck_until => {}
+                Some(Alarm::Kill) if now < supervisor.stuck_until => {
+                    let gone = supervisor.stuck_until;
+                    supervisor.done_at = supervisor.timers.elapsed(gone);
+                    self.count("steps that outlasted SIGKILL", step);
+                }
                 Some(Alarm::Terminate | Alarm::Kill) => return self.finish(node, step),
                 None => {
                     let exit = (!timers.run_control().suspended).then_some(now + left);

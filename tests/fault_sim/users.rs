@@ -218,6 +218,7 @@ impl World {
     }
 
     fn update_nodes(&mut self, name: &str, change: NodeChange) {
+        self.truth.was_any_node_resumed |= change == NodeChange::Resume;
         self.count("changes of nodes asked for", (name, change));
         let nodes = HostList(vec![name.parse().unwrap()]);
         let update = NodeUpdate { nodes, change, reason: "why".into() };

@@ -30,13 +30,15 @@ static CONFIGS: LazyLock<Vec<Config>> = LazyLock::new(|| {
     let config = |number: usize| {
         let (nodes, timeout) = (1 + number % 3, [4, 300][number / 3 % 2]);
         let hooks = if number < 6 { "Prolog: /prolog\nEpilog: /epilog" } else { "" };
+        let check = if number % 2 == 1 { "HealthCheckProgram: /check\n" } else { "" };
         let text = format!(
             "Nodes: [{{name: 'n[1-{nodes}]', cpu: 2, memory: 4G}}]\n\
              Partitions:\n\
              - {{name: high, nodes: ALL, PriorityTier: 2}}\n\
              - {{name: low, nodes: ALL, PreemptMode: requeue, GraceTime: 2}}\n\
              ControllerAddress: localhost\n\
-             NodeTimeout: {timeout}\nKillWait: 2\nCraneBaseDir: /dev/null\n{hooks}"
+             NodeTimeout: {timeout}\nKillWait: 2\nUnkillableStepTimeout: 1\n\
+             CraneBaseDir: /dev/null\n{check}{hooks}"
         );
         let mut config = Config::parse(&text, Path::new("/config.yaml")).unwrap();
         config.access.admins = (1..=ADMINS).collect();

@@ -32,9 +32,6 @@ pub fn connect_mock_node(cluster: &Cluster, capabilities: Capabilities) -> mpsc:
                     enforcement: Some(enforcement),
                 };
                 frames.send(envelope.next_frame(inventory)).unwrap();
-                frames
-                    .send(envelope.next_frame(FromNode::HealthChecked { failure: None }))
-                    .unwrap();
             }
             sender.send(body).ok();
         }

@@ -29,7 +29,7 @@ pub(crate) fn cluster(view: &ClusterView<'_>, now: Timestamp) -> ClusterReport {
 fn node(capacity: &Capacity, nodes: &NodeTable, id: NodeId, now: Timestamp) -> NodeReport {
     let (spec, status) = (&capacity.nodes[id], nodes.status(id));
     let mut active = capacity.reservations.on_node(id).filter(|known| known.is_active(now));
-    let mut enforcement = status.enforcement.clone();
+    let mut enforcement = status.enforcement.clone().map(|it| Enforcement { hardware: None, ..it });
     if let Some(Enforcement { gaps, .. }) = &mut enforcement
         && capacity.config.max_processes.is_none()
     {

@@ -11,7 +11,8 @@ pub struct Enforcement {
     pub gaps: Vec<EnforcementGap>,
     /// `None` from a node that is too old to report any, which has [`Capabilities::IMPLIED`].
     pub capabilities: Option<Capabilities>,
-    /// `None` in an inventory, and from a node that is too old to report it.
+    /// `None` from a node that is too old to report it. An inventory has what craned found at its
+    /// start, and a fresh report then comes before the first health check.
     pub hardware: Option<Box<Hardware>>,
 }
 

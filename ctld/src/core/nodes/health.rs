@@ -109,11 +109,13 @@ impl Health<'_> {
     /// `held` is every step that the node has a record of. Every craned checks the node's health when
     /// it connects, and one that reports hardware does that first.
     pub(crate) fn connected(&mut self, id: NodeId, held: &[StepKey]) {
+        let NodeStatus { record, enforcement, .. } = self.nodes.status(id);
+        let reports_hardware = enforcement.as_ref().is_some_and(|it| it.hardware.is_some());
         let check = if self.config.node_settings.health_check.is_some() {
             let (kind, reason) = (DownKind::Unhealthy, AWAITING_CHECK.to_owned());
             let since = self.now.wall;
             Check::AwaitingProgram(Box::new(DownReason { kind, reason, by: None, since }))
-        } else if self.nodes.status(id).record.hardware.is_some() {
+        } else if reports_hardware && record.hardware.is_some() {
             Check::AwaitingCraned
         } else {
             Check::Unknown
