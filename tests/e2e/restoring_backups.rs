@@ -112,6 +112,64 @@ fn a_backup_that_is_copied_into_place_is_restored_too() {
 }
 
 #[test]
+fn a_backup_is_not_opened_beside_the_log_of_the_store_that_it_replaced() {
+    let cluster = Cluster::start();
+    cluster.run("crane store backup backup.db");
+    cluster.submit("--hold", "true");
+    cluster.kill("cranectld");
+    cluster.run("cp backup.db $DIR/state/crane.db");
+    assert_refused(&cluster, "cranectld --config $DIR/config.yaml", &["-wal file"]);
+    cluster.run("cmp backup.db $DIR/state/crane.db; rm $DIR/state/crane.db-*");
+    cluster.up();
+}
+
+#[test]
+fn a_plain_copy_of_the_store_that_is_out_of_date_ends_no_job() {
+    let cluster = Cluster::start();
+    let queued = cluster.submit("--hold", &format!("{}; echo queued >>ends", script()));
+    cluster.kill("cranectld");
+    cluster.run("mkdir copy; cp $DIR/state/crane.db* copy");
+    cluster.up();
+    cluster.run(format!("ccontrol release {queued}"));
+    cluster.submit("", &format!("{}; echo later >>ends", script()));
+    wait_for_rows(&cluster, "cat starts | wc -l", &["2"]);
+
+    cluster.kill("cranectld");
+    cluster.run("rm $DIR/state/crane.db*; cp copy/* $DIR/state");
+    cluster.up();
+    wait_for_rows(&cluster, "grep -cm1 'out-of-date copy' $DIR/log/cranectld.log || true", &["1"]);
+    let new = cluster.submit("", "true");
+    assert_eq!(new.field("state"), "PENDING");
+    cluster.run("touch go");
+    wait_for_rows(&cluster, "cat ends || true", &["queued", "later"]);
+    assert_eq!(new.result(), "COMPLETED 0:0");
+}
+
+#[test]
+fn jobs_that_need_an_unknown_result_are_held_for_their_owner() {
+    let cluster = Cluster::with("--cpus 2");
+    let first = cluster.submit("--array=1", UNTIL_GO);
+    let dependents = ["afterok", "afternotok", "aftercorr"].map(|kind| {
+        let options = format!("--array=1 --kill-on-invalid-dep=yes -d {kind}:{first}");
+        cluster.submit(&options, "true")
+    });
+    let any = cluster.submit(&format!("-d afterany:{first}"), "true");
+    first.wait_for_state("RUNNING");
+    cluster.run("crane store backup backup.db; touch go");
+    assert_eq!(any.result(), "COMPLETED 0:0");
+
+    restore(&cluster, "");
+    cluster.up();
+    assert_eq!([first.result(), any.result()], ["NODE_FAIL 0:0", "COMPLETED 0:0"]);
+    for job in dependents {
+        assert_eq!(job.field("reason"), "DependencyResultUnknown");
+        assert_says(&cluster.run(format!("crane why {job}")), &["result the store has lost"]);
+        cluster.run(format!("ccontrol release {job}"));
+        assert_eq!(job.result(), "COMPLETED 0:0");
+    }
+}
+
+#[test]
 fn a_second_restore_of_one_backup_spares_the_jobs_that_followed_the_first() {
     let cluster = Cluster::start();
     let copy_into_place = || {

@@ -77,6 +77,7 @@ impl Cluster {
         let mut lost_jobs = LostJobs::default();
         let jobs = jobs.filter(|job| !job.as_ref().is_ok_and(|job| lost_jobs.take_up(job)));
         cluster.batch(now).load_jobs(jobs)?;
+        lost_jobs.find_missing_targets(&cluster.tables.jobs);
         cluster.lost_jobs = lost_jobs;
         cluster.tables.finish_loading(stored, now);
         Ok(cluster)

@@ -39,3 +39,4 @@ pub(crate) use self::index::is_long;
 pub(crate) use self::queue::{BlockedJobs, Queue, QueueGroup, QueueKey, QueueOrder, SubQueue};
 pub(crate) use self::steps::Start;
 pub(crate) use self::table::{JobTable, JobsUndo};
+pub(crate) use self::watchers::ConditionId;

@@ -38,6 +38,7 @@ impl Reconciliation<'_> {
         let Some(id) = self.nodes.id(node) else { return };
         self.effects.drop_orders_for(node);
         let mut orphaned: BTreeSet<StepKey> = held.iter().copied().collect();
+        self.spare_unknown_runs(id, held);
         for report in reports {
             if report.progress.exit_info().is_some() {
                 orphaned.remove(&report.step);
@@ -88,11 +89,33 @@ impl Reconciliation<'_> {
                     active.apply_report(part, node, report, self.effects, self.now)
                 });
             }
-            None if report.progress == StepProgress::Running => {
+            None if report.progress == StepProgress::Running && !self.is_spared(node, key) => {
                 self.effects.order(node, key, StepAction::End(EndReason::Cancelled))
             }
             None => {}
         }
+    }
+
+    /// The node takes no work until these steps have finished, as with any orphaned step.
+    fn spare_unknown_runs(&mut self, id: NodeId, held: &[StepKey]) {
+        let known = &self.nodes.status(id).spared_steps;
+        let is_spared = |step: &StepKey| known.contains(step) || self.jobs.has_never_started(*step);
+        let spared: BTreeSet<StepKey> = held.iter().copied().filter(is_spared).collect();
+        if let Some(step) = spared.first() {
+            self.effects.warn(format!(
+                "{} has step {step}, which this store never started, so the store is an out-of-date \
+                 copy; the step is left to finish. Stop the controller, move the store away and \
+                 restore it with `crane store import`",
+                self.nodes.name(id)
+            ));
+        }
+        if spared != *known {
+            self.nodes.update(id, |status| status.spared_steps = spared);
+        }
+    }
+
+    fn is_spared(&self, node: &NodeName, step: StepKey) -> bool {
+        self.nodes.id(node).is_some_and(|id| self.nodes.status(id).spared_steps.contains(&step))
     }
 
     /// `failure` says how the prolog or epilog failed, if it did.

@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -43,6 +43,9 @@ pub(crate) fn is_first_on_sqlite(config: &Config) -> Result<bool> {
         Err(error) => return Err(error.into()),
         // It is not opened, because SQLite would delete the WAL beside it.
         Ok(file) if file.len() == 0 => bail!("it is empty; {}", advice(paths, "put the file back")),
+        Ok(_) if has_another_files_wal(paths)? => bail!(
+            "the -wal file beside it belongs to the store that it replaced; move that file away"
+        ),
         Ok(_) if has_been_used(paths)? => return Ok(false),
         Ok(_) => "empty",
     };
@@ -77,6 +80,16 @@ fn advice(paths: &Paths, remedy: &str) -> String {
          BACKUP`, or begin again with no jobs with `crane store create -C {0}`",
         Printable(paths.config())
     )
+}
+
+/// A backup is not in WAL mode, but SQLite would apply a log that it found beside one, and damage it.
+fn has_another_files_wal(paths: &Paths) -> Result<bool> {
+    const WRITE_VERSION_OFFSET: u64 = 18;
+    const NOT_WAL: u8 = 1;
+    let (mut wal, mut version) = (paths.store().into_os_string(), [0]);
+    wal.push("-wal");
+    fs::File::open(paths.store())?.read_at(&mut version, WRITE_VERSION_OFFSET)?;
+    Ok(version == [NOT_WAL] && fs::metadata(wal).is_ok_and(|file| file.len() > 0))
 }
 
 /// A first start that was interrupted leaves a file that no controller has used.

@@ -17,7 +17,8 @@ use super::{migration, schema};
 /// Rows are copied in chunks of about this size.
 const CHUNK_BYTES: usize = 256 << 10;
 
-const ALREADY_USED: &str = "it has been used, and only an empty store is filled";
+const ALREADY_USED: &str =
+    "it has been used, and only an empty store is filled (move it away, or make an empty database)";
 
 /// Writes a snapshot of the store to a new SQLite file, and returns how many jobs it has. The file has
 /// no identity, so that no node mistakes it for the store that it was copied from.

@@ -122,3 +122,22 @@ fn a_condition_on_an_array_is_about_all_of_its_tasks_or_those_that_it_names() {
     after(&cluster, "afterok:1").assert_waits(NEVER);
     assert_eq!(after(&cluster, "afterok:1_0").result(), DONE);
 }
+
+#[test]
+fn a_missing_record_holds_the_jobs_that_need_its_result() {
+    let cluster = Cluster::new(1, 8, "");
+    let [lost, kept] = [(); 2].map(|()| cluster.submit("--hold"));
+    let after = |kind: &str, job| cluster.submit(&format!("--dependency={kind}:{job}"));
+    let (held, any) =
+        ([after("afterok", lost), after("afternotok", lost)], after("afterany", lost));
+    let unconcerned = after("afterok", kept);
+    cluster.lose_record(lost);
+    cluster.restart();
+    assert_eq!(any.state(), "RUNNING");
+    unconcerned.assert_waits("Dependency");
+    for job in held {
+        job.assert_waits("DependencyResultUnknown");
+        job.release();
+        assert_eq!(job.state(), "RUNNING");
+    }
+}

@@ -34,6 +34,7 @@ impl JobReport {
             (Phase::Pending { hold: Some(Hold::LaunchFailure) }, _) => {
                 "launch_failed_requeued_held"
             }
+            (Phase::Pending { hold: Some(Hold::UnknownResult) }, _) => "DependencyResultUnknown",
             (Phase::Pending { .. }, _)
                 if self.job.spec.dependency.state() == ConditionState::Failed =>
             {

@@ -60,6 +60,9 @@ pub enum Hold {
     RequeueLimit,
     /// The job's prolog or its launch failed, and might fail on every other node too.
     LaunchFailure,
+    /// The job depends on a result that the store has lost. The condition counts as met, so its owner
+    /// decides by releasing or cancelling it.
+    UnknownResult,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -150,6 +153,12 @@ impl Job {
 
     pub fn is_placeholder(&self) -> bool {
         self.run().is_some_and(|run| run.origin == RunOrigin::Placeholder)
+    }
+
+    /// Whether the run was cut off from the controller by a restore, and may well have succeeded.
+    pub fn has_unknown_result(&self) -> bool {
+        self.state() == JobState::NodeFail
+            && self.run().is_some_and(|run| run.origin != RunOrigin::Scheduled)
     }
 
     pub fn outcome(&self) -> Option<&Outcome> {

@@ -89,7 +89,7 @@ map_enum!(StepRole = pb::Role: Batch, PrimaryCrun, Allocation, Common);
 map_struct!(StepOnNode = pb::Part: share, boot, revision, deliveries, progress);
 map_struct!(Step = pb::Step: key, role, spec, payload, started_at, origin, parts, warnings, ending,
     outcome);
-map_enum!(Hold = pb::Hold: User, Admin, RequeueLimit, LaunchFailure);
+map_enum!(Hold = pb::Hold: User, Admin, RequeueLimit, LaunchFailure, UnknownResult);
 map_struct!(ClockReading = pb::ClockReading: elapsed, at);
 map_struct!(Ending = pb::Ending: cause, revision);
 map_enum!(RunOrigin = pb::RunOrigin: Scheduled, Restored, Placeholder);

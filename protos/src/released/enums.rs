@@ -35,7 +35,7 @@ stand_ins! {
         NodeFail, Preempted, Deadline, Requeued, OutOfMemory];
     EndReason: [Exited, TimeLimit, StepTimeLimit, Cancelled, LaunchFailure, SupervisorLost,
         NodeFailure, Preempted, Requeued, Deadline];
-    Hold: [User, Admin, RequeueLimit, LaunchFailure];
+    Hold: [User, Admin, RequeueLimit, LaunchFailure], UnknownResult => User;
     RequeueDecision: [Undecided, RequeueIfPreempted, Requeue, RequeueHeld, Cancelled];
     ConditionKind: [After, AfterOk, AfterNotOk, AfterAny, AfterCorr, Singleton];
     ConditionState: [Open, Met, Failed];

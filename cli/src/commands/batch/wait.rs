@@ -111,6 +111,7 @@ async fn until_ended(
         let why = match job.hold.as_ref().and_then(|hold| hold.known()) {
             Some(Hold::RequeueLimit) => "has used up its requeues",
             Some(Hold::LaunchFailure) => "had a prolog fail, or could not be launched,",
+            Some(Hold::UnknownResult) => "depends on a result that was lost,",
             _ => continue,
         };
         if run_announced_held.replace(job.restarts) != Some(job.restarts) {

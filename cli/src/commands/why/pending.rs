@@ -97,6 +97,10 @@ fn hold(job: &JobInfo) -> Option<Point> {
             "Its prolog failed or it could not be launched on healthy nodes, so it was requeued and \
              held (its last run says how)".to_owned()
         }
+        (Some(Hold::UnknownResult), _) => {
+            "It depends on a job whose result the store has lost. Check what that job did, and \
+             cancel this one if it should not run".to_owned()
+        }
         (None, _) => format!("It is held as {}", job.reason),
         (_, Some(holder)) => format!("It was held by {holder}"),
         (Some(Hold::Admin), None) => "It was held by an admin".to_owned(),

@@ -9,7 +9,7 @@
 use std::collections::BTreeMap;
 
 use crane_model::job::{
-    Condition, ConditionKind, ConditionState, Dependency, Job, JobId, JobRef, JobState,
+    Condition, ConditionKind, ConditionState, Dependency, Hold, Job, JobId, JobRef, JobState, Phase,
 };
 use jiff::Timestamp;
 
@@ -38,7 +38,12 @@ pub(crate) fn job_ended(jobs: &mut JobTable, ended: &Job, now: Timestamp) {
         if let Some((job, mut condition)) = jobs.job(id).zip(jobs.condition(at).cloned())
             && !is_paired(job, &condition, ended)
         {
+            let saw_failure = condition.saw_failure;
             note_end(&mut condition, ended);
+            if ended.has_unknown_result() && needs_result(condition.kind) && !saw_failure {
+                condition.saw_failure = condition.kind == ConditionKind::AfterNotOk;
+                hold_for_unknown_result(jobs, id);
+            }
             jobs.set_condition(at, condition);
         }
     }
@@ -68,6 +73,41 @@ pub(crate) fn job_submitted(jobs: &mut JobTable, id: JobId, ended: &[Job]) {
         for record in Vec::from_iter(open.map(|job| job.id)) {
             decide_pairs(jobs, record, indexes.clone(), ended);
         }
+    }
+}
+
+/// The targets of those of the job's conditions that still wait to learn a result.
+pub(crate) fn awaited_results(job: &Job) -> impl Iterator<Item = (ConditionId, &JobRef)> {
+    let dependency = &job.spec.dependency;
+    let is_open = dependency.state() == ConditionState::Open;
+    let conditions = dependency.conditions.iter().zip(0..);
+    let awaiting = conditions.filter(move |(condition, _)| is_open && awaits_result(condition));
+    awaiting.filter_map(|(condition, index)| Some(((job.id, index), condition.target.as_ref()?)))
+}
+
+/// The store has lost the record of some of the condition's target.
+pub(crate) fn result_lost(jobs: &mut JobTable, at @ (id, _): ConditionId) {
+    if let Some(condition) = jobs.condition(at).filter(|it| awaits_result(it)).cloned() {
+        let saw_failure = condition.kind == ConditionKind::AfterNotOk;
+        hold_for_unknown_result(jobs, id);
+        jobs.set_condition(at, Condition { saw_failure, ..condition });
+    }
+}
+
+fn needs_result(kind: ConditionKind) -> bool {
+    matches!(kind, ConditionKind::AfterOk | ConditionKind::AfterNotOk | ConditionKind::AfterCorr)
+}
+
+fn awaits_result(condition: &Condition) -> bool {
+    condition.state == ConditionState::Open
+        && needs_result(condition.kind)
+        && !condition.saw_failure
+}
+
+fn hold_for_unknown_result(jobs: &mut JobTable, id: JobId) {
+    if jobs.job(id).is_some_and(|job| job.phase == Phase::Pending { hold: None }) {
+        let held = Phase::Pending { hold: Some(Hold::UnknownResult) };
+        jobs.update(id, |active| active.job_mut().phase = held);
     }
 }
 
@@ -143,7 +183,10 @@ fn decide_pairs(
     let Some(paired) = tasks.and_then(|slice| arrays::split(jobs, id, &slice.tasks)) else {
         return;
     };
-    let succeeded = ended.state() == JobState::Completed;
+    if ended.has_unknown_result() {
+        hold_for_unknown_result(jobs, paired);
+    }
+    let succeeded = ended.state() == JobState::Completed || ended.has_unknown_result();
     let state = if succeeded { ConditionState::Met } else { ConditionState::Failed };
     for at in indexes.map(|index| (paired, index)) {
         if let Some(condition) = jobs.condition(at).filter(|_| is_open(jobs, at)).cloned() {

@@ -12,10 +12,9 @@ use std::sync::Arc;
 
 use crane_model::api::{ApiError, ErrorCode, PendingReason};
 use crane_model::job::{Condition, Job, JobId, JobRef, earliest};
-use crane_model::step::{Step, StepId};
+use crane_model::step::{Step, StepId, StepKey};
 use jiff::Timestamp;
 
-use self::conditions::LongDependencies;
 use super::active::{ActiveJob, Changes};
 use super::array_index::Stage;
 use super::blocker::Blocker;
@@ -27,6 +26,15 @@ use crate::core::capacity::Capacity;
 use crate::core::effects::ConditionChange;
 use crate::core::limits::LimitUsage;
 use crate::core::partitions::PartitionId;
+
+#[derive(Default)]
+struct LongDependencies {
+    /// When delays run out. One that is out of date does no harm.
+    timers: BTreeSet<(Timestamp, ConditionId)>,
+    changed: BTreeSet<ConditionId>,
+    /// Jobs whose whole records the batch stores, in place of any conditions that were stored apart.
+    rewritten: BTreeSet<JobId>,
+}
 
 pub(crate) struct JobTable {
     entries: BTreeMap<JobId, Entry>,
@@ -139,6 +147,14 @@ impl JobTable {
         self.candidates(&JobRef { job: id, tasks: None }, Stage::ALL)
     }
 
+    /// Whether anything is [matching](Self::matching). It unpacks no job unless tasks are named.
+    pub(crate) fn has_any_of(&self, wanted: &JobRef) -> bool {
+        match wanted.tasks {
+            None => self.array_records(wanted.job).any(|id| self.contains(id)),
+            Some(_) => self.matching(wanted).next().is_some(),
+        }
+    }
+
     /// The records that hold any of the jobs or tasks that `wanted` names.
     pub(crate) fn matching(&self, wanted: &JobRef) -> impl Iterator<Item = &Job> {
         let records = self.candidates(wanted, Stage::ALL).filter_map(|id| self.job(id));
@@ -176,6 +192,13 @@ impl JobTable {
 
     pub(crate) fn limit_usage(&self) -> &Arc<LimitUsage> {
         &self.index.usage
+    }
+
+    /// Whether the run is later than any that this store has started, which shows that the store is
+    /// an out-of-date copy.
+    pub(crate) fn has_never_started(&self, step: StepKey) -> bool {
+        let next_run = |job: &Job| job.restarts + u32::from(job.run().is_some());
+        step.job.0 > self.last_id || self.job(step.job).is_some_and(|it| step.run >= next_run(it))
     }
 
     pub(crate) fn last_id(&self) -> u64 {

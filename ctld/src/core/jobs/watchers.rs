@@ -16,7 +16,7 @@ pub(super) enum Trigger {
 }
 
 /// A job, and the index of one of its conditions.
-pub(super) type ConditionId = (JobId, u32);
+pub(crate) type ConditionId = (JobId, u32);
 
 /// The jobs that a condition names. The two numbers give the smallest block of tasks that holds all
 /// that matter: its size as a power of two, and its position. A task is in one block of each size.

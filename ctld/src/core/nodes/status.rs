@@ -40,6 +40,8 @@ pub(crate) struct NodeStatus {
     pub capabilities: Capabilities,
     /// Steps that still have processes on the node, although their jobs have ended.
     pub orphaned_steps: BTreeSet<StepKey>,
+    /// The steps that began after an out-of-date store was copied. They are left to finish.
+    pub spared_steps: BTreeSet<StepKey>,
     /// When `NodeTimeout` began to run, by the monotonic clock.
     pub missing_since: Option<Duration>,
     /// When the node will be marked lost and its jobs will end without it, by the monotonic clock.
@@ -57,6 +59,7 @@ impl NodeStatus {
             enforcement: None,
             capabilities: Capabilities::ALL,
             orphaned_steps: BTreeSet::new(),
+            spared_steps: BTreeSet::new(),
             missing_since: None,
             lost_at: None,
         }

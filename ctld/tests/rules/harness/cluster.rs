@@ -147,6 +147,11 @@ impl Cluster {
         state.settle();
     }
 
+    /// Deletes the job's stored record, which the core notices at its next restart.
+    pub fn lose_record(&self, job: Job<'_>) {
+        self.0.borrow_mut().records.runs.retain(|(id, _), _| *id != job.id);
+    }
+
     /// Restarts the controller. Running jobs carry on, and the nodes reconnect one at a time.
     pub fn restart(&self) {
         self.restart_without(&[]);

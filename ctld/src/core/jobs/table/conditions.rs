@@ -3,8 +3,6 @@
 //! Any other change to a job copies, indexes and stores its whole record. Here the record changes in
 //! place, and the undo log and the store get only the condition.
 
-use std::collections::BTreeSet;
-
 use crane_model::job::{Condition, ConditionState, JobId};
 use jiff::Timestamp;
 
@@ -12,15 +10,6 @@ use super::JobTable;
 use crate::core::effects::ConditionChange;
 use crate::core::jobs::index::is_long;
 use crate::core::jobs::watchers::{ConditionId, Watch};
-
-#[derive(Default)]
-pub(super) struct LongDependencies {
-    /// When delays run out. One that is out of date does no harm.
-    pub timers: BTreeSet<(Timestamp, ConditionId)>,
-    changed: BTreeSet<ConditionId>,
-    /// Jobs whose whole records the batch stores, in place of any conditions that were stored apart.
-    pub rewritten: BTreeSet<JobId>,
-}
 
 impl JobTable {
     /// Whether the job has a long dependency that is undecided.
