@@ -58,7 +58,7 @@ fn a_node_learns_what_a_node_of_the_first_release_is_sent_in_full() {
     for (index, (mut compact, full)) in compact.into_iter().zip(full).enumerate() {
         assert_eq!(
             (full.node_lists.as_ref(), full.layout.len(), compact.layout.len()),
-            (None, 8, 1)
+            (None, 8, if index == 0 { 8 } else { 1 })
         );
         compact.expand_node_lists().unwrap();
         for (compact, full) in

@@ -80,6 +80,7 @@ pub(crate) mod stored_parents {
     #[derive(Serialize, Deserialize)]
     struct Stored {
         parents: Parents,
+        #[serde(skip_serializing_if = "Option::is_none")]
         processes_parent: Option<PathBuf>,
     }
 

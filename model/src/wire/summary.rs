@@ -26,17 +26,22 @@ pub struct StepSummary {
 impl StepSummary {
     /// `None` if the launch has no part for `node`.
     pub fn new(step: StepKey, launch: &StepLaunch, node: &NodeName) -> Option<Self> {
-        let index = launch.layout.iter().position(|part| part.node == *node)?;
+        let allocation = launch.layout.iter().find(|part| part.node == *node)?.clone();
+        let nodes: HostList = match &launch.node_lists {
+            Some(lists) => lists.step_names.as_ref().unwrap_or(&lists.job_names).parse().ok()?,
+            None => launch.layout.iter().map(|part| part.node.clone()).collect(),
+        };
+        let has_all_shares = launch.role.is_primary() && nodes.0.first() == Some(node);
         let mut job = TaskJobInfo { array: None, ..launch.job.clone() };
-        job.shares.retain(|part| (launch.role.is_primary() && index == 0) || part.node == *node);
+        job.shares.retain(|part| has_all_shares || part.node == *node);
         Some(Self {
             step,
             role: launch.role,
             user: launch.user,
             terms: launch.terms,
             job,
-            allocation: launch.layout[index].clone(),
-            nodes: launch.layout.iter().map(|part| part.node.clone()).collect(),
+            allocation,
+            nodes,
         })
     }
 }

@@ -56,8 +56,10 @@ impl ActiveJob {
                 let limits = of_job.map(|of_job| {
                     cgroup_limits(spec, of_job, step, &part.share, config.max_processes)
                 });
-                let lists = match &*compact {
-                    Some(lists) if spec.capabilities.has("compact_node_lists") => {
+                // The first node keeps the job's whole allocation, for a restore of the store.
+                let may_be_compact = !starts_clock && spec.capabilities.has("compact_node_lists");
+                let lists = match may_be_compact.then(|| &*compact) {
+                    Some(Some(lists)) => {
                         let shares = of_job.into_iter().cloned().collect();
                         Lists {
                             shares,
