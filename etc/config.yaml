@@ -13,6 +13,8 @@ FirstJobId: 1
 
 # The time from a job's SIGTERM to its SIGKILL. The default is 30s.
 KillWait: 30s
+# At a node's shutdown, the most time from a job's warnings to its SIGTERM.
+ShutdownGrace: 5m
 
 # A node where a step still has processes this long after SIGKILL is drained, and the job's other nodes
 # are freed. 0 is never. The default is 60s.
@@ -46,6 +48,8 @@ MaxSubmitJobsPerUser: 100000
 
 # A job that is requeued more often than this is held, unless it has --max-requeues. The default is 100.
 MaxRequeues: 100
+# A job whose warning has a longer lead gets no overtime from --time-max.
+MaxOvertimeLead: 10m
 
 # A node that does not respond for this long is set down, and its jobs fail. 0 is never.
 # The default is 300s.
@@ -122,6 +126,8 @@ Partitions:
     # What a higher tier may do to its jobs: off (the default), requeue or cancel, after GraceTime.
     PreemptMode: requeue
     GraceTime: 2m
+    # Whether --time-max lets its jobs run on past their limits. The default is true.
+    AllowOvertime: false
 
 # For a job without --partition. The default is main if there is one, or else the first.
 DefaultPartition: main

@@ -8,6 +8,7 @@ mod control;
 mod info;
 mod interactive;
 mod queue;
+pub(crate) mod retry;
 mod run;
 pub(crate) mod trace;
 pub(crate) mod why;

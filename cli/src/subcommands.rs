@@ -11,7 +11,7 @@ use crate::admin::{personal, setup, simulate, store};
 use crate::base::output::{outln, print_diagnostic};
 use crate::base::process::block_on;
 use crate::base::usage::{UsageError, parse};
-use crate::commands::{self, trace, why};
+use crate::commands::{self, retry, trace, why};
 
 /// A batch job scheduler for Linux clusters
 #[derive(Parser)]
@@ -32,6 +32,8 @@ enum Command {
     Trace(trace::Options),
     /// Say why a job waits or why it ended, and what happened to its warnings
     Why(why::Options),
+    /// Run a job, or the tasks of an array, again if they did not complete
+    Retry(retry::Options),
     /// Replay a workload log through the scheduler, to try a policy
     Simulate(simulate::Options),
     /// Print a script that makes a shell complete the commands
@@ -60,6 +62,7 @@ async fn run(command: Command) -> anyhow::Result<u8> {
         Command::Store(options) => store::run(options).await?,
         Command::Trace(options) => trace::run(options).await?,
         Command::Why(options) => why::run(options).await?,
+        Command::Retry(options) => return retry::run(options).await,
         Command::Simulate(options) => simulate::run(&options)?,
         Command::Completions(options) => completions::print(&options, &PARSERS)?,
         Command::Manuals(options) => manuals::write(&options, &PARSERS)?,

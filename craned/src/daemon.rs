@@ -22,6 +22,7 @@ use crate::controller::route::Route;
 use crate::hooks::Hooks;
 use crate::node::Node;
 use crate::reconciler::{Effect, Event, Reconciler};
+use crate::shutdown::{Activity, Shutdown, TimesFile};
 use crate::spans::Spans;
 use crate::spool::{self, SharedPayloads, Spool};
 use crate::steps::cgroups::Cgroups;
@@ -43,13 +44,16 @@ struct Daemon {
     spans: Spans,
     payloads: SharedPayloads,
     user_lookups: Arc<UserLookups>,
+    shutdown_times: TimesFile,
 }
 
+/// With `is_shutdown`, it returns once the host may go down.
 pub(crate) async fn serve(
     paths: Paths,
     route: Route,
     node: NodeName,
     cgroup_options: CgroupOptions,
+    is_shutdown: bool,
 ) -> anyhow::Result<()> {
     let mut child_exits = signal(SignalKind::child())?;
     let mut hangups = signal(SignalKind::hangup())?;
@@ -83,6 +87,7 @@ pub(crate) async fn serve(
     let hooks = Hooks::new(node.clone(), supervisors.clone(), enforcement);
     let (payloads, user_lookups) = (SharedPayloads::new(&path), UserLookups::new(node.clone()));
     let mut daemon = Daemon {
+        shutdown_times: TimesFile::new(&paths, &node.name),
         payloads,
         user_lookups,
         hooks,
@@ -103,17 +108,41 @@ pub(crate) async fn serve(
     };
     tokio::time::timeout(SUPERVISOR_GRACE_PERIOD, collect_statuses).await.ok();
 
-    loop {
+    let mut shutdown = is_shutdown.then(|| daemon.begin_shutdown());
+    while !shutdown.as_mut().is_some_and(|it| it.is_over(daemon.activity(), monotonic())) {
         tokio::select! {
+            () = tokio::time::sleep(Shutdown::POLL), if is_shutdown => {}
             event = daemon.controller.next() => daemon.handle(event),
             Some(event) = local_events.recv() => daemon.handle(event),
             _ = child_exits.recv() => daemon.node.children.reap(),
             _ = hangups.recv() => daemon.hooks.check_again(),
         }
     }
+    if daemon.activity() == Activity::StepsOrHooks {
+        warn!("some steps or hooks have not ended in time");
+    }
+    daemon.node.spool.sync().with_context(in_spool)
 }
 
 impl Daemon {
+    fn begin_shutdown(&mut self) -> Shutdown {
+        let times = self.shutdown_times.read();
+        info!(
+            "shutting down: the jobs here are warned, and end within {} s",
+            times.grace.as_secs()
+        );
+        self.handle(Event::ShutDown(times.grace));
+        let shutdown = Shutdown::begin(times, monotonic());
+        if let Err(error) = shutdown.extend_unit_timeout() {
+            warn!("cannot extend the unit's timeout: {error}");
+        }
+        shutdown
+    }
+
+    fn activity(&self) -> Activity {
+        if self.hooks.any_running() { Activity::StepsOrHooks } else { self.reconciler.activity() }
+    }
+
     fn handle(&mut self, event: Event) {
         if let Event::Received(Frame { body: ToNode::Welcome { is_restored: true, .. }, .. }) =
             event
@@ -142,7 +171,13 @@ impl Daemon {
                         commands.send(frame).ok();
                     }
                 }
-                Effect::Configure(settings) => self.hooks.configure(*settings),
+                Effect::Configure(settings) => {
+                    let times = settings.shutdown.unwrap_or_default();
+                    if let Err(error) = self.shutdown_times.write(times) {
+                        warn!("cannot record ShutdownGrace: {error}");
+                    }
+                    self.hooks.configure(*settings);
+                }
                 Effect::RunHook(request) => self.hooks.run(request),
                 Effect::ForgetHook(key) => self.hooks.forget(key),
                 Effect::WriteShared(chunk) => self.payloads.write(&chunk),

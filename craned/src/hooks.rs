@@ -118,6 +118,11 @@ impl Hooks {
         });
     }
 
+    /// Whether a prolog or an epilog has yet to end.
+    pub(crate) fn any_running(&self) -> bool {
+        self.reports.values().any(|report| report.borrow().is_none())
+    }
+
     pub(crate) fn forget(&mut self, key: HookKey) {
         self.reports.remove(&key);
     }

@@ -13,6 +13,7 @@ pub mod hardware;
 mod hooks;
 mod node;
 mod reconciler;
+mod shutdown;
 mod spans;
 mod spool;
 mod steps;
@@ -22,7 +23,7 @@ pub mod testing;
 mod thread;
 mod user_lookups;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 pub use crane_cgroup::{CgroupOptions as CgroupChoices, CgroupParent as CgroupHome};
@@ -30,6 +31,8 @@ use crane_model::config::HostConfig;
 use crane_model::node::{HostRole, NodeName};
 use crane_model::text::Printable;
 use crane_process::PidFile;
+use crane_protos::StepDir;
+use nix::sys::signal::{Signal, kill};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::controller::route::Route;
@@ -39,6 +42,9 @@ use crate::controller::{renewal, standbys};
 /// a joined host starts one at once and keeps it, for when the node has run out of processes.
 const BLOCKING_THREAD_LIFETIME: Duration = Duration::from_secs(u32::MAX as u64);
 
+/// How long a running craned has to stop, before a shutdown kills it.
+const STOP_WAIT: Duration = Duration::from_secs(2);
+
 /// Serves as `node` until SIGTERM or SIGINT. Running steps carry on without it.
 pub fn run(
     host: &HostConfig,
@@ -46,13 +52,41 @@ pub fn run(
     role: HostRole,
     cgroups: CgroupChoices,
 ) -> anyhow::Result<()> {
+    serve(host, node, role, cgroups, false)
+}
+
+/// Warns the node's jobs that the host is going down, and returns when they have ended and their
+/// results are on disk. It takes the place of a craned that is running, unless that has no steps.
+pub fn shut_down(host: &HostConfig, node: NodeName, cgroups: CgroupChoices) -> anyhow::Result<()> {
+    let (pid_file, deadline) = (host.paths.node_pid(&node), Instant::now() + STOP_WAIT);
+    let mut in_spool = std::fs::read_dir(host.paths.spool(&node)).into_iter().flatten().flatten();
+    let has_steps = in_spool.any(|it| it.file_name().to_str().and_then(StepDir::step_of).is_some());
+    // A daemon in another pid namespace shows as pid 0, which to `kill` is the whole group.
+    while let Some(pid) = PidFile::holder(&pid_file)?.filter(|pid| pid.as_raw() > 0) {
+        if !has_steps {
+            return Ok(());
+        }
+        kill(pid, if Instant::now() < deadline { Signal::SIGTERM } else { Signal::SIGKILL }).ok();
+        anyhow::ensure!(Instant::now() < deadline + STOP_WAIT, "cannot stop the running craned");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    serve(host, node, HostRole::Compute, cgroups, true)
+}
+
+fn serve(
+    host: &HostConfig,
+    node: NodeName,
+    role: HostRole,
+    cgroups: CgroupChoices,
+    is_shutdown: bool,
+) -> anyhow::Result<()> {
     let pid_file = host.paths.node_pid(&node);
     let _alive = PidFile::claim(&pid_file)
         .with_context(|| format!("cannot claim {}", Printable(&pid_file)))?;
     nix::sys::prctl::set_child_subreaper(true)?;
     crane_process::raise_file_limit();
     let route = Route::of(host);
-    let for_jobs = daemon::serve(host.paths.clone(), route.clone(), node, cgroups);
+    let for_jobs = daemon::serve(host.paths.clone(), route.clone(), node, cgroups, is_shutdown);
     let for_users = async {
         let Route::Remote(remote) = &route else { return std::future::pending().await };
         let for_relay = remote.clone();

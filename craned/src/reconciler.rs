@@ -17,6 +17,8 @@ use crane_model::wire::{
     ToNode,
 };
 
+use crate::shutdown::Activity;
+
 #[derive(Debug)]
 pub enum Event {
     Connected,
@@ -31,6 +33,8 @@ pub enum Event {
     Summaries(Vec<StepSummary>),
     /// A message that is sent if the controller is connected, and is otherwise dropped.
     ForController(FromNode),
+    /// The host is shutting down, and its steps must end within this time.
+    ShutDown(Duration),
 }
 
 #[derive(Debug, PartialEq)]
@@ -82,6 +86,8 @@ pub struct Reconciler {
     deferred_settings: Option<Box<NodeSettings>>,
     /// For commands to supervisors. A launch keeps the controller's envelope.
     relayed: Envelope,
+    /// Set once the host is shutting down: when its steps must end.
+    steps_end_by: Option<Duration>,
     effects: Vec<Effect>,
 }
 
@@ -109,12 +115,22 @@ impl Reconciler {
             link: Link::Down,
             deferred_settings: None,
             relayed,
+            steps_end_by: None,
             effects: Vec::new(),
         }
     }
 
     pub fn has_status_of_every_step(&self) -> bool {
         self.steps.values().all(Option::is_some)
+    }
+
+    pub(crate) fn activity(&self) -> Activity {
+        match self.link {
+            _ if self.steps.keys().any(|step| !self.is_finished(*step)) => Activity::StepsOrHooks,
+            Link::Open(_) if self.steps.is_empty() => Activity::Nothing,
+            Link::Open(_) => Activity::Reporting,
+            _ => Activity::Connecting,
+        }
     }
 
     /// `now` is the node's monotonic clock.
@@ -145,6 +161,10 @@ impl Reconciler {
             }
             Event::Summaries(summaries) => self.summaries = summaries,
             Event::ForController(message) => self.send(message),
+            Event::ShutDown(grace) => {
+                self.steps_end_by = Some(now + grace);
+                self.shut_down_steps(&Vec::from_iter(self.steps.keys().copied()), now);
+            }
         }
         self.finish_purge(now);
         std::mem::take(&mut self.effects)
@@ -187,7 +207,7 @@ impl Reconciler {
                 Ok(())
             }
             (Link::Open(_), ToNode::Settings(settings)) => {
-                self.effects.push(Effect::Configure(settings));
+                self.configure(settings);
                 Ok(())
             }
             (Link::Open(_), ToNode::RunHook(request)) => {
@@ -272,7 +292,32 @@ impl Reconciler {
         };
         self.effects.push(Effect::Send(envelope.next_frame(inventory)));
         self.link = Link::Open(envelope);
-        self.effects.extend(self.deferred_settings.take().map(Effect::Configure));
+        self.deferred_settings.take().into_iter().for_each(|settings| self.configure(settings));
+    }
+
+    /// The settings say whether the controller knows of shutdowns. It must hear of one before the health
+    /// check lets the node take work.
+    fn configure(&mut self, settings: Box<NodeSettings>) {
+        if self.steps_end_by.is_some() && settings.shutdown.is_some() {
+            self.send(FromNode::ShuttingDown);
+        }
+        self.effects.push(Effect::Configure(settings));
+    }
+
+    /// A script's end takes its steps with it, so each step waits for the longest lead in its job.
+    fn shut_down_steps(&mut self, steps: &[StepKey], now: Duration) {
+        let Some(max) = self.steps_end_by.map(|end| end.saturating_sub(now)) else { return };
+        let mut leads = BTreeMap::<_, Duration>::new();
+        for (step, status) in self.steps.iter().filter(|(step, _)| !self.is_finished(**step)) {
+            let timing = status.iter().flat_map(|status| &status.timing);
+            let own = timing.flat_map(|it| &it.warnings).map(|it| it.spec.lead.duration()).max();
+            let of_job = leads.entry(step.job).or_default();
+            *of_job = own.unwrap_or_default().max(*of_job);
+        }
+        for &step in steps {
+            let lead = leads.get(&step.job).copied().unwrap_or_default();
+            self.relay(StepCommand { step, action: StepAction::ShutDown { lead, max } }, None, now);
+        }
     }
 
     fn apply(&mut self, envelope: Envelope, command: StepCommand, now: Duration) {
@@ -288,6 +333,7 @@ impl Reconciler {
                     envelope,
                     body: SupervisorCommand { order: command, received: now, cause: None },
                 }));
+                self.shut_down_steps(&[step], now);
             }
             (StepAction::Launch(_), true) | (_, false) => {}
             (StepAction::Forget, true) if self.is_finished(step) => {

@@ -1,7 +1,7 @@
 //! The node's spool: one directory for each step that the node has accepted.
 //!
-//! Nothing here is synced to disk. The spool need only outlive craned, because the controller records the
-//! boot id of each launch and never repeats a launch after a reboot.
+//! Nothing here is synced to disk before a shutdown. The spool need only outlive craned, because the
+//! controller records the boot id of each launch and never repeats a launch after a reboot.
 //!
 //! A corrupt or stray file is named in the log, and costs at most the step that it belongs to.
 
@@ -76,6 +76,11 @@ impl Spool {
 
     pub(crate) fn persist_epoch(&self, epoch: StoreEpoch) -> io::Result<()> {
         epoch_file::write(&self.path.join(STORE_EPOCH), epoch)
+    }
+
+    /// Writes the steps' results to disk, so that they outlive the boot.
+    pub(crate) fn sync(&self) -> io::Result<()> {
+        Ok(nix::unistd::syncfs(fs::File::open(&self.path)?)?)
     }
 
     /// Checks that a step could be recorded. Only a write detects a quota or a failed disk.

@@ -43,6 +43,7 @@ mod recovery;
 mod report;
 mod reservations;
 mod restore;
+mod retry;
 mod sched;
 mod tables;
 mod time;

@@ -4,6 +4,7 @@ mod array;
 mod dependency;
 mod event;
 mod exit;
+mod growth;
 mod id;
 mod mail;
 mod payload;
@@ -21,12 +22,16 @@ pub use self::array::{ArraySlice, ArraySpec, JobRef, TaskSet};
 pub use self::dependency::{Condition, ConditionKind, ConditionState, Dependency};
 pub use self::event::{Event, EventKind};
 pub use self::exit::{EndReason, Exit, ExitInfo, LaunchFault, Outcome};
+pub use self::growth::{Factor, Growth};
 pub use self::id::JobId;
 pub use self::mail::{MailTypes, mail_addresses};
 pub use self::payload::{Digest, Payload, PayloadRef, environment_entries, join_environment};
-pub use self::record::{ClockReading, Ending, Hold, Job, Phase, RequeueDecision, Run, RunOrigin};
+pub use self::record::{
+    ClockReading, Ending, Hold, Job, Overtime, OvertimeStage, Phase, RequeueDecision, Run,
+    RunOrigin,
+};
 pub use self::requeue::RequeuePolicy;
-pub use self::run_control::{EarlyEnd, KillTimeouts, RunControl, earliest};
+pub use self::run_control::{EarlyEnd, Eviction, KillTimeouts, RunControl, earliest};
 pub use self::spec::JobSpec;
 pub use self::state::JobState;
 pub use self::time_limit::{Rounding, TimeLimit};

@@ -15,7 +15,9 @@ pub use self::capabilities::Capabilities;
 pub use self::enforcement::{Enforcement, EnforcementGap};
 pub use self::hardware::Hardware;
 pub use self::health::{DownKind, DownReason, NodeRecord, RestoreMark};
-pub use self::hooks::{Hook, HookEnv, HookKey, HookKind, HookRequest, NodeSettings, one_line};
+pub use self::hooks::{
+    Hook, HookEnv, HookKey, HookKind, HookRequest, NodeSettings, ShutdownTimes, one_line,
+};
 pub use self::membership::{
     CertificateChain, Fingerprint, HostIdentity, HostRole, JoinToken, JoinTokenRecord, JoinedHost,
     PublicKey, Secret,

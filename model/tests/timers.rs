@@ -64,6 +64,7 @@ fn launch(role: StepRole, limit: TimeLimit, leads: &[u32], over_time: i64) -> St
         lead: Lead(*lead),
         audience: SignalScope::Steps,
         overlaps_reservation: false,
+        memory_percent: None,
     };
     StepLaunch {
         user_record: None,

@@ -86,6 +86,18 @@ impl ApiClient {
     }
 
     pub async fn submit_job(&mut self, job: &JobSubmission) -> Result<Accepted, RpcError> {
+        // A controller that is too old for pings is too old for these options.
+        if let Some(option) = job.spec.later_option()
+            && let Err(error) = self.ping().await
+        {
+            return Err(match error {
+                RpcError::Refused(error) if error.code == ErrorCode::Unsupported => {
+                    let why = format!("the controller is too old for {option}");
+                    RpcError::Refused(ApiError::new(error.code, why))
+                }
+                other => other,
+            });
+        }
         reply(self.0.submit_job(job.to_form()).await?)
     }
 

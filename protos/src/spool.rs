@@ -90,6 +90,12 @@ impl StepDir {
         self.0.join("status.json")
     }
 
+    /// Exists once a supervisor of the same job has found its memory past the threshold of
+    /// `--mem-signal`.
+    pub fn memory_mark(&self) -> PathBuf {
+        self.0.join("memory_passed")
+    }
+
     /// The supervisor's last `StepStatus`.
     pub fn result(&self) -> PathBuf {
         self.0.join("result")

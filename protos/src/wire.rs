@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crane_model::api::SubmissionKey;
-use crane_model::job::{Digest, JobId, MailTypes, TimeLimit};
+use crane_model::job::{Digest, Factor, JobId, MailTypes, TimeLimit};
 use crane_model::node::{Address, JoinToken, NodeName, PublicKey, Secret};
 use crane_model::resources::{Constraint, IndexSet, Memory};
 use crane_model::step::StepId;
@@ -220,6 +220,8 @@ scalar!(JobId = u64, |id| id.0, |wire| i64::try_from(wire)
     .map(|_| Self(wire))
     .map_err(Malformed::new));
 scalar!(MailTypes = u32, |types| types.0, |wire| Ok(Self(wire)));
+scalar!(Factor = u32, |factor| factor.thousandths(), |wire| Self::from_thousandths(wire)
+    .ok_or_else(|| Malformed::new("a factor is out of range")));
 scalar!(Memory = u64, |memory| memory.0, |wire| Ok(Self(wire)));
 scalar!(NodeName = String, |name| name.to_string(), |wire| wire.parse().map_err(Malformed::new));
 scalar!(HostList = Vec<String>, |list| list.0.put(), |wire| Field::take(wire).map(Self));

@@ -17,6 +17,7 @@ mod launch;
 mod launch_error;
 mod log;
 mod main_loop;
+mod memory_watch;
 mod mpi;
 mod process;
 mod result;

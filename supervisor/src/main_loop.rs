@@ -25,10 +25,12 @@ use crate::io::user_channel::UserChannel;
 use crate::launch::preparation::{Failure, Preparation};
 use crate::launch_error::LaunchError;
 use crate::log::log;
+use crate::memory_watch::MemoryWatch;
 use crate::process::tasks::Tasks;
 use crate::result;
 use crate::shutdown::Shutdown;
-use crate::signals::recipients::is_crun;
+use crate::signals::foreground::ForegroundWatch;
+use crate::signals::recipients::{is_crun, saves_on_sigterm};
 use crate::signals::send::{self, send};
 use crate::signals::status_file;
 use crate::signals::warnings::WarningSender;
@@ -51,6 +53,8 @@ pub(crate) struct Supervisor {
     /// Why some task did not start.
     launch_error: Option<LaunchError>,
     shutdown: Shutdown,
+    memory: Option<MemoryWatch>,
+    foreground: ForegroundWatch,
     /// The exit code that crun or calloc gave the step, in place of its tasks' own.
     exit_from_crun: Option<Exit>,
 }
@@ -94,6 +98,8 @@ impl Supervisor {
             timers,
             launch_error: None,
             shutdown: Shutdown::default(),
+            memory: None,
+            foreground: ForegroundWatch::default(),
             exit_from_crun: None,
         }
     }
@@ -168,6 +174,12 @@ impl Supervisor {
             self.timers.resume_warnings(monotonic());
             self.state = State::Running;
             self.notify_of_own_warnings();
+            match MemoryWatch::start(&self.context) {
+                Ok(watch) => self.memory = watch,
+                Err(error) => {
+                    self.user.notify(Notice::new(format!("cannot watch the job's memory: {error}")))
+                }
+            }
         }
     }
 
@@ -278,11 +290,22 @@ impl Supervisor {
         if let Some(latest) = self.clock_starts_by() {
             return Some(latest);
         }
+        if self.memory.take_if(|watch| watch.has_passed()).is_some()
+            && self.timers.memory_passed(monotonic())
+        {
+            self.write_status_file();
+            self.report();
+        }
         let is_preparing = matches!(self.state, State::Preparing { .. });
         let awaits_handler = !is_preparing && self.warnings().check_for_handlers();
+        let was_memory_latest = self.timers.is_memory_latest();
         while let Some(alarm) = self.timers.take_due(monotonic()) {
             match (alarm, &mut self.state) {
                 (Alarm::Warn { index, warning, due }, _) => {
+                    // The handler must find the cause of this warning, and not of the last.
+                    if was_memory_latest || self.timers.is_memory_latest() {
+                        self.write_status_file();
+                    }
                     self.warnings().send(index, &warning, due);
                     self.report();
                 }
@@ -295,13 +318,19 @@ impl Supervisor {
                 (Alarm::Terminate | Alarm::Kill, _) => {}
             }
         }
-        let must_poll = awaits_handler && !self.timers.run_control().suspended;
-        earliest(self.timers.next_due(), must_poll.then(|| monotonic() + HANDLER_POLL))
+        let is_suspended = self.timers.run_control().suspended;
+        let is_at_work = matches!(self.state, State::Running) && !is_suspended;
+        if is_at_work && self.warnings().check_traps() {
+            self.report();
+        }
+        let next_poll = (awaits_handler && !is_suspended).then(|| monotonic() + HANDLER_POLL);
+        let next_check = self.foreground.next_check().filter(|_| is_at_work);
+        earliest(self.timers.next_due(), earliest(next_poll, next_check))
     }
 
     fn warnings(&mut self) -> WarningSender<'_> {
-        let Self { context, tasks, timers, user, .. } = self;
-        WarningSender { context, tasks, timers, user }
+        let Self { context, tasks, timers, user, foreground, .. } = self;
+        WarningSender { context, tasks, timers, user, foreground }
     }
 
     /// Takes one request from craned or crun. Returns whether there was one.
@@ -309,7 +338,12 @@ impl Supervisor {
         if let Some(SupervisorCommand { order, .. }) = self.craned.receive() {
             match order.action {
                 _ if order.step != self.context.key => {}
-                StepAction::Revise { terms, anchor } => self.revise(terms, anchor),
+                StepAction::Revise { terms, anchor } => {
+                    self.revise(|timers| timers.revise(terms, anchor, monotonic()))
+                }
+                StepAction::ShutDown { lead, max } => {
+                    self.revise(|timers| timers.shut_down(lead, max, monotonic()))
+                }
                 StepAction::Signal { signal, tasks_only } => self.signal(signal, tasks_only),
                 StepAction::End(cause) => self.end(Timers::end, cause),
                 StepAction::Launch(_) | StepAction::Forget => {}
@@ -339,15 +373,25 @@ impl Supervisor {
         true
     }
 
-    fn revise(&mut self, terms: RunControl, anchor: Option<Duration>) {
+    /// `change` returns whether it has changed the timers' [`RunControl`].
+    fn revise(&mut self, change: impl FnOnce(&mut Timers) -> bool) {
         self.start_clock();
-        let was_suspended = self.timers.run_control().suspended;
-        if self.timers.revise(terms, anchor, monotonic()) {
+        let before = *self.timers.run_control();
+        if change(&mut self.timers) {
+            let after = *self.timers.run_control();
             self.write_status_file();
-            match (was_suspended, terms.suspended) {
+            match (before.suspended, after.suspended) {
                 (false, true) => send::suspend(&self.context.cgroup, || self.user.step_processes()),
                 (true, false) => send::resume(&self.context.cgroup, &self.user.step_processes()),
                 _ => {}
+            }
+            if !is_in_grace_time(&before)
+                && is_in_grace_time(&after)
+                && matches!(self.state, State::Running)
+                && saves_on_sigterm(&self.context, &self.tasks, || self.user.step_processes())
+            {
+                self.user.notify(notices::early_sigterm(&self.context));
+                self.signal(SignalNumber::TERM, false);
             }
         }
         self.report();
@@ -415,15 +459,13 @@ impl Supervisor {
             return;
         }
         self.report();
-        let as_planned = self
-            .timers
-            .step_interval()
-            .end
-            .is_some_and(|end| end <= self.timers.elapsed(monotonic()));
-        if !as_planned {
+        let elapsed = self.timers.elapsed(monotonic());
+        let as_planned = self.timers.step_interval().end.is_some_and(|end| end <= elapsed);
+        if !as_planned || self.timers.run_control().memory_passed_at.is_some() {
             self.write_status_file();
         }
-        if let Some(notice) = notices::ending(&self.context, cause) {
+        let ending = notices::ending(&self.context, cause, self.timers.eviction());
+        for notice in notices::short_lead(&self.timers, elapsed).into_iter().chain(ending) {
             self.user.notify(notice);
         }
     }
@@ -482,4 +524,11 @@ impl Supervisor {
             log(self.context.key, format_args!("cannot write its status file: {error}"));
         }
     }
+}
+
+/// Whether the job has been preempted, and given time before its SIGTERM.
+fn is_in_grace_time(control: &RunControl) -> bool {
+    control.cut.is_some_and(|cut| {
+        cut.cause == EndReason::Preempted && cut.eviction.is_none() && !cut.grace.is_zero()
+    })
 }

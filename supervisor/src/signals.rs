@@ -2,6 +2,7 @@
 //! a handler learns why it was called.
 
 mod command_line;
+pub(crate) mod foreground;
 pub(crate) mod recipients;
 pub(crate) mod send;
 pub(crate) mod status_file;

@@ -104,3 +104,25 @@ fn common_steps_get_sigterm_at_the_start_of_the_grace_only_if_there_is_no_warnin
         assert_eq!([victim.result(), urgent.result()], ["PREEMPTED 0:0", "COMPLETED 0:0"]);
     }
 }
+
+#[test]
+fn with_only_a_scripts_warning_a_step_gets_sigterm_early_only_if_that_is_how_it_saves() {
+    let cluster = tiers("--cpus 3", "PreemptMode: cancel, GraceTime: 1h");
+    let victim = cluster.submit(
+        "-n3 --signal=B:USR1@1h",
+        r#"crun -n1 --exact bash -c 'trap "echo >saved; exit" TERM; echo >saver; sleep 600 & wait' &
+           crun -n1 --exact bash -c 'echo $$ >plain; exec sleep 600' &
+           crun -n1 --exact recorder forwarded &
+           source traps.sh script; idle"#,
+    );
+    cluster.wait_until_ready(&["script", "forwarded"]);
+    cluster.wait_for_file("saver");
+    let plain = cluster.process("plain");
+    cluster.submit("-p urgent", "true");
+    cluster.wait_for_file("saved");
+    cluster.recording("script").wait_for_signals(["USR1"]);
+    // This returns once every supervisor has handled it, and so the preemption too.
+    victim.update("TimeLimit=2h");
+    assert!(plain.is_alive());
+    cluster.assert_signals(&["forwarded"], &[]);
+}

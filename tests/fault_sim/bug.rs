@@ -37,4 +37,8 @@ pub(crate) enum Bug {
     CranedPassesBeforeItChecks,
     /// It checks the node's health only when it connects.
     CranedNeverChecksAgain,
+    /// So after a restart, overtime is granted into them.
+    StoreForgetsReservations,
+    /// It takes an extension as leave to run until it hears otherwise.
+    SupervisorAwaitsTheEndOfOvertime,
 }

@@ -70,7 +70,7 @@ impl Request {
         match (&self.targets, self.change) {
             (Targets::Several(_), _) => ChangeKind::Bulk,
             (_, Change::Limit(_)) => ChangeKind::Limit,
-            (_, Change::Requeue { .. }) => ChangeKind::Requeue,
+            (_, change) if change.requeues_held().is_some() => ChangeKind::Requeue,
             _ => ChangeKind::Other,
         }
     }
@@ -85,7 +85,8 @@ impl World {
             5..7 => {
                 Change::Limit(LimitChange::Set(TimeLimit::Seconds(self.rng.pick(&[1, 15, 200]))))
             }
-            7..10 => Change::Requeue { hold: self.rng.one_in(4) },
+            7..9 => Change::Requeue { hold: self.rng.one_in(4) },
+            9 => Change::RequeueGracefully { hold: self.rng.one_in(4) },
             10..12 if job.state() == JobState::Suspended => Change::Resume,
             10..12 => Change::Suspend,
             _ => Change::Hold,
@@ -155,7 +156,9 @@ impl World {
             }
             (Some(Ok(Answer::Repeated)), _) => self.check_repeat(&request),
             // A job can be requeued both while it ends and after.
-            (Some(Err(error)), Change::Requeue { .. }) if controller == Some(self.leader) => {
+            (Some(Err(error)), change)
+                if change.may_revive() && controller == Some(self.leader) =>
+            {
                 let holds = error.code != ErrorCode::TooLate;
                 self.require(Invariant::RequestsSeeEndedJobs, holds, format_args!("{error}"));
             }

@@ -264,6 +264,10 @@ impl World {
         let (what, holds) = match outcome.verdict.cause {
             EndReason::Exited => ("runs that exited", truth.exited.contains(&step)),
             EndReason::TimeLimit => ("runs that timed out", true),
+            EndReason::Preempted if job.eviction().is_some() => (
+                "runs evicted",
+                job.nodes().0.iter().any(|node| truth.evicted_nodes.contains(node)),
+            ),
             EndReason::Preempted => ("runs preempted", job.partition() == "low"),
             EndReason::Requeued => ("runs requeued", outcome.requeued),
             EndReason::Cancelled => ("runs cancelled", names(&truth.maybe_cancelled, job)),

@@ -164,6 +164,7 @@ impl World {
             }
         }
 
+        let limits = self.limits(id);
         let event_loop = &mut self.controller(id).parts.event_loop;
         let in_flight = event_loop.batches_in_flight();
         event_loop.advance();
@@ -174,6 +175,7 @@ impl World {
             }
             self.maybe_interfere_soon();
         }
+        self.check_extensions(id, &limits);
         self.check_that_nothing_is_dropped();
         self.set_timer(id);
         self.wake_threads(id);

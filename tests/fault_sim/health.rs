@@ -1,6 +1,8 @@
 //! Faults of a node that must cost its jobs nothing: shutdowns, failed launches, failed health checks
 //! and lost hardware.
 
+use std::time::Duration;
+
 use crane_craned::testing::Event;
 use crane_model::job::{EndReason, ExitInfo, LaunchFault};
 use crane_model::node::{DownKind, Enforcement, Hardware};
@@ -25,6 +27,21 @@ impl World {
             self.apply_order(node, StepCommand { step, action: StepAction::End(cause) }, self.now);
         }
         self.reboot(node, true);
+    }
+
+    /// As under systemd: `craned --shutdown` takes craned's place, and the host goes down after it.
+    pub(crate) fn warn_and_shut_down(&mut self, node: usize) {
+        const GRACE: Duration = Duration::from_secs(3);
+        if self.nodes[node].craned.is_none() {
+            return;
+        }
+        self.count("shutdowns with warnings", self.nodes[node].name.clone());
+        self.truth.failed_nodes.insert(self.nodes[node].name.clone());
+        self.nodes[node].deaths += 1;
+        self.hang_up(node);
+        self.start_craned(node);
+        self.reconcile(node, Event::ShutDown(GRACE));
+        self.in_this_craned(node, 2 * GRACE, Self::shut_down);
     }
 
     /// Now and then a node boots with a defect, which is repaired later.

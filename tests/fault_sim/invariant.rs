@@ -21,6 +21,12 @@ pub(crate) enum Invariant {
     OrdersArrive,
     /// A step's clock never leads its job's.
     NoWarningIsEarly,
+    /// No extension is granted while a job that could otherwise start, or a reservation, needs the resources.
+    OvertimeDelaysNobody,
+    /// With no further word, a step is gone within one extension, its lead and `KillWait`.
+    OvertimeEndsByItself,
+    /// A step gets the warning of memory at most once, and only if the job's memory has passed its threshold.
+    MemoryIsWarnedOfOnce,
     NoRunFollowsACancel,
     /// A run ends only for something that really happened to it, and its result never changes.
     ResultsAreTrue,

@@ -17,6 +17,7 @@ mod health;
 mod invariant;
 mod network;
 mod node;
+mod overtime;
 mod rng;
 mod scenario;
 mod state;
@@ -96,6 +97,12 @@ fn every_invariant_holds() {
         "calls answered by a deposed leader",
         "reads answered while the store was full",
         "orderly shutdowns",
+        "shutdowns with warnings",
+        "runs evicted",
+        "warnings of memory",
+        "extensions of overtime",
+        "extensions beside a waiting job",
+        "steps that ended by their last extension",
         "nodes that could not launch",
         "launches that failed on a healthy node",
         "boots that failed the health check",
@@ -152,6 +159,8 @@ fn planted_bugs_are_found() {
         (Bug::CranedBlamesTheJob, Invariant::ResultsAreTrue),
         (Bug::CranedPassesBeforeItChecks, Invariant::NoWorkGoesToAnUnfitNode),
         (Bug::CranedNeverChecksAgain, Invariant::NodesRecoverByThemselves),
+        (Bug::StoreForgetsReservations, Invariant::OvertimeDelaysNobody),
+        (Bug::SupervisorAwaitsTheEndOfOvertime, Invariant::OvertimeEndsByItself),
     ] {
         let finds_it = |seed: &u64| {
             let result = World::new(*seed).with_bug(bug, invariant).run();

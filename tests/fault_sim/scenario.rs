@@ -56,7 +56,8 @@ impl World {
             }
             16..18 => self.pause_leader(),
             18..20 => self.cut_leader_off_from_store(),
-            20..22 => self.shut_down(node),
+            20 => self.shut_down(node),
+            21 => self.warn_and_shut_down(node),
             _ => {
                 let step = SignedDuration::from_secs(self.rng.pick(&[-3600, -5, 5, 3600]));
                 self.count("steps of the wall clock", step);

@@ -172,6 +172,10 @@ pub(crate) struct GroundTruth {
     pub changes: BTreeMap<u32, ChangeKind>,
     /// Rebooted, set down, downgraded, or failed a launch.
     pub failed_nodes: BTreeSet<NodeName>,
+    pub evicted_nodes: BTreeSet<NodeName>,
+    /// The runs whose memory has passed its threshold, and the steps that were warned of it.
+    pub short_of_memory: BTreeSet<(JobId, u32)>,
+    pub warned_of_memory: BTreeSet<(usize, StepKey)>,
     pub was_any_node_resumed: bool,
     pub exited: BTreeSet<StepKey>,
     /// Steps whose supervisor was killed.

@@ -11,6 +11,7 @@ use crane_ctld::testing::store::{Batch, Cursor, Fenced, History, Page, Store, Su
 use crane_model::api::{JobQuery, SubmissionKey};
 use crane_model::job::{Digest, EventKind, Job, JobId};
 use crane_model::node::{HostIdentity, HostRole, JoinedHost, NodeName, NodeRecord};
+use crane_model::resources::Reservation;
 use crane_model::step::{Step, StepKey};
 use crane_model::wire::StoreEpoch;
 use crane_protos::Message;
@@ -52,6 +53,7 @@ pub(crate) struct Records {
     pub runs: BTreeMap<(JobId, u32), Job>,
     pub steps: BTreeMap<StepKey, Step>,
     pub nodes: BTreeMap<NodeName, NodeRecord>,
+    pub reservations: BTreeMap<String, Option<Reservation>>,
     pub keys: HashMap<SubmissionKey, GrantedKey>,
     /// The changes in jobs' histories, by the user who made them. Each has its commit's index in `states`.
     pub changes: BTreeMap<u32, Vec<(usize, JobId)>>,
@@ -162,6 +164,7 @@ impl Records {
         self.states.push(state);
         self.steps.extend(effects.steps.iter().map(|step| (step.key, Step::clone(step))));
         self.nodes.extend(effects.nodes.iter().map(|node| (node.name.clone(), node.clone())));
+        self.reservations.extend(effects.reservations.iter().cloned());
         self.write_keys(batch);
         for (job, event) in &effects.events {
             if let EventKind::LimitChanged { by, .. }
@@ -200,10 +203,14 @@ impl Store for SimStore {
             joined_at: Timestamp::UNIX_EPOCH,
             hardware: None,
         };
+        let keeps_reservations = records.bug != Some(Bug::StoreForgetsReservations);
         Ok(Snapshot {
             last_job: records.runs.keys().last().map_or(0, |(id, _)| id.0),
             steps: round_trip(records.steps.values().filter(|step| step.outcome.is_none())),
             nodes: round_trip(records.nodes.values()),
+            reservations: round_trip(
+                records.reservations.values().flatten().filter(|_| keeps_reservations),
+            ),
             hosts: records.hosts.iter().map(member).collect(),
             ..Snapshot::default()
         })

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use crane_craned::testing::Event;
-use crane_model::job::{EndReason, ExitInfo, earliest};
+use crane_model::job::{EndReason, ExitInfo, TimeLimit, earliest};
 use crane_model::step::{StepKey, StepProgress};
 use crane_model::warnings::{Alarm, Timers};
 use crane_model::wire::{StepAction, StepCommand, StepLaunch, StepStatus};
 
 use crate::bug::Bug;
+use crate::invariant::Invariant::MemoryIsWarnedOfOnce;
 use crate::state::Supervisor;
 use crate::world::World;
 
@@ -29,8 +30,18 @@ impl World {
         match (action, supervisor) {
             (StepAction::Launch(launch), _) => self.launch(node, step, &launch, received),
             (StepAction::Revise { .. }, _) if self.bug == Some(Bug::CranedDropsRevisions) => {}
-            (StepAction::Revise { terms, anchor }, Some(supervisor)) => {
+            (StepAction::Revise { mut terms, anchor }, Some(supervisor)) => {
+                if terms.has_overtime && self.bug == Some(Bug::SupervisorAwaitsTheEndOfOvertime) {
+                    terms.limit = TimeLimit::Unlimited;
+                }
                 supervisor.timers.revise(terms, anchor, self.now);
+                if terms.has_overtime && !terms.suspended {
+                    self.check_overtime_ends(node, step, terms.revision);
+                }
+                self.report(node, step);
+            }
+            (StepAction::ShutDown { lead, max }, Some(supervisor)) => {
+                supervisor.timers.shut_down(lead, max, self.now);
                 self.report(node, step);
             }
             (StepAction::End(cause), Some(supervisor)) => supervisor.timers.end(cause, self.now),
@@ -55,7 +66,20 @@ impl World {
             step,
             Supervisor { timers, is_alive: true, done_at, ignores_term, stuck_until, wake: None },
         );
+        if launch.signals.iter().any(|spec| spec.memory_percent.is_some()) {
+            let wait = self.rng.millis(1..max);
+            self.after(wait, move |world| world.pass_memory_threshold(node, step));
+        }
         self.report(node, step);
+    }
+
+    fn pass_memory_threshold(&mut self, node: usize, step: StepKey) {
+        if let Some(supervisor) = self.nodes[node].steps.get_mut(&step).filter(|it| it.is_alive) {
+            supervisor.timers.memory_passed(self.now);
+            self.truth.short_of_memory.insert((step.job, step.run));
+            self.report(node, step);
+            self.run_timers(node, step);
+        }
     }
 
     pub(crate) fn report(&mut self, node: usize, step: StepKey) {
@@ -76,8 +100,14 @@ impl World {
                 return self.finish(node, step);
             }
             match timers.take_due(now) {
-                Some(Alarm::Warn { index, due, .. }) => {
+                Some(Alarm::Warn { index, due, warning }) => {
                     timers.sent(index, due);
+                    if warning.spec.memory_percent.is_some() {
+                        self.count("warnings of memory", step);
+                        let holds = self.truth.short_of_memory.contains(&(step.job, step.run))
+                            && self.truth.warned_of_memory.insert((node, step));
+                        self.require(MemoryIsWarnedOfOnce, holds, format_args!("{step:?}"));
+                    }
                     self.count("warnings", step);
                     self.report(node, step);
                 }
@@ -112,6 +142,10 @@ impl World {
         host.spool.entry(step).and_modify(|entry| entry.result = Some(status.clone()));
         if cause == EndReason::Exited {
             self.truth.exited.insert(step);
+        }
+        let control = supervisor.timers.run_control();
+        if cause == EndReason::TimeLimit && control.has_overtime && control.cut.is_none() {
+            self.count("steps that ended by their last extension", step);
         }
         self.send_to_craned(node, Event::Status(step, status));
     }

@@ -108,10 +108,14 @@ impl World {
         let rng = &mut self.rng;
         let nodes = rng.in_range(0..self.nodes.len() as u64) as u32 + 1;
         let io = if rng.one_in(6) { Io::Crun(0) } else { Io::default() };
+        let max_limit = rng.one_in(3).then(|| TimeLimit::Seconds(rng.pick(&[15, 60])));
+        let limits: &[u32] = if max_limit.is_some() { &[3, 5] } else { &[3, 10, 600] };
         let spec = JobSpec {
+            max_limit,
+            memory_signal: rng.one_in(4).then(|| SignalSpec::parse_for_memory("USR2").unwrap()),
             partition: rng.pick(&["low", "high"]).to_owned(),
             shape: TaskGeometry { nodes: Some(nodes), ..TaskGeometry::default() },
-            limit: Some(TimeLimit::Seconds(rng.pick(&[3, 10, 600]))),
+            limit: Some(TimeLimit::Seconds(rng.pick(limits))),
             signals: SignalSpec::parse_list("USR1@2").into_iter().flatten().collect(),
             array: (io == Io::default() && rng.one_in(8)).then(|| "1-3".parse().unwrap()),
             dependency: (after.map(|job| format!("afterany:{}", job.id).parse().unwrap()))
@@ -182,13 +186,16 @@ impl World {
     /// Does something to a job, to a node or to the configuration.
     pub(crate) fn change_something(&mut self) {
         let Some(job) = self.some_job() else { return };
-        match self.rng.in_range(0..18) {
+        match self.rng.in_range(0..20) {
             0..4 => self.submit_new(JobSpec::default(), Some(job.id)),
             4..16 => self.change_some_jobs(job),
             16 => self.reconfigure(),
+            17 => self.reserve_a_node(),
             _ => {
                 let node = self.rng.pick(&self.config.nodes).name;
-                let change = self.rng.pick(&[NodeChange::Down, NodeChange::Drain]);
+                let evict = NodeChange::Evict(self.rng.millis(0..5000));
+                let change = self.rng.pick(&[NodeChange::Down, NodeChange::Drain, evict, evict]);
+                self.truth.evicted_nodes.extend((change == evict).then(|| node.clone()));
                 self.truth.failed_nodes.extend((change == NodeChange::Down).then(|| node.clone()));
                 let outage = self.outage();
                 self.after(outage, |world| world.update_nodes("ALL", NodeChange::Resume));

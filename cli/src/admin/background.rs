@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 use crane_model::config::Paths;
 use crane_model::node::NodeName;
 use crane_model::text::Printable;
@@ -50,12 +50,23 @@ impl BackgroundDaemon {
 
     /// If the daemon has exited, fails with the last line of its log.
     pub(crate) fn check(&mut self) -> anyhow::Result<()> {
-        if self.child.try_wait()?.is_some() {
-            let text = fs::read_to_string(&self.log).unwrap_or_default();
-            let last_line = text.lines().last().unwrap_or("a daemon died");
-            bail!("{last_line} (from {})", Printable(&self.log));
-        }
+        ensure!(self.child.try_wait()?.is_none(), self.failure());
         Ok(())
+    }
+
+    /// For `craned --shutdown`, which exits by itself.
+    pub(crate) fn wait(mut self) -> anyhow::Result<()> {
+        ensure!(self.child.wait()?.success(), self.failure());
+        Ok(())
+    }
+
+    fn failure(&self) -> String {
+        let text = fs::read_to_string(&self.log).unwrap_or_default();
+        format!(
+            "{} (from {})",
+            text.lines().last().unwrap_or("a daemon died"),
+            Printable(&self.log)
+        )
     }
 }
 

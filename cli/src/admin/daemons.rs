@@ -50,6 +50,9 @@ struct NodeOptions {
     /// Other nodes share this host's CPUs, so do not pin jobs to CPUs
     #[arg(long)]
     shared_host: bool,
+    /// Warn this node's jobs that the host is going down, and exit when they have ended
+    #[arg(long)]
+    shutdown: bool,
     #[command(flatten)]
     daemon: DaemonOptions,
 }
@@ -122,14 +125,19 @@ fn run(name: &str, arguments: &[OsString]) -> anyhow::Result<()> {
             Err(error).context("cannot start again")
         }
         "craned" => {
-            let NodeOptions { node, cgroup, shared_host, daemon } = parse_options(arguments)?;
+            let NodeOptions { node, cgroup, shared_host, shutdown, daemon } =
+                parse_options(arguments)?;
             let host_config =
                 HostConfig::load(&daemon.prepare(c"craned", &[HOST_NAME, CONFIG_NAME])?)?;
             let (node, role) = identify(&host_config, node)?;
             let cgroups =
                 CgroupChoices { home: cgroup.unwrap_or_default(), shares_host: shared_host };
             let _log = Log::start()?;
-            crane_craned::run(&host_config, node, role, cgroups)
+            match (shutdown, role) {
+                (false, _) => crane_craned::run(&host_config, node, role, cgroups),
+                (true, HostRole::Compute) => crane_craned::shut_down(&host_config, node, cgroups),
+                (true, _) => Ok(()),
+            }
         }
         crane_model::wire::PMI_SERVER_NAME => crane_pmi::run(),
         _ => {

@@ -41,7 +41,13 @@ pub(crate) enum Command {
     /// Print shell lines that set CRANE_CONF and put the commands on PATH
     Env(ClusterDir),
     /// End a personal cluster's jobs and daemons, and keep its history; or stop a joined host's craned
-    Down(ClusterDir),
+    Down {
+        #[command(flatten)]
+        cluster_dir: ClusterDir,
+        /// Warn the running jobs and requeue them, and keep the queue for the next `crane up`
+        #[arg(long)]
+        keep: bool,
+    },
     /// Install the command names in a directory
     Links {
         /// The directory, such as ~/.local/bin
@@ -96,10 +102,13 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<u8> {
                 [b"export CRANE_CONF=", &config[..], b"\nexport PATH=", &commands, b":\"$PATH\"\n"];
             std::io::stdout().write_all(&lines.concat())?;
         }
-        Command::Down(cluster_dir) => {
+        Command::Down { cluster_dir, keep } => {
             let dir = cluster_dir.resolve()?;
             match discovery::find_in(&dir, FOR_COMMANDS) {
-                Some(file) if file.ends_with(HOST_NAME) => super::setup::stop_craned(&dir).await?,
+                Some(file) if file.ends_with(HOST_NAME) => {
+                    super::setup::stop_craned(&dir, keep).await?
+                }
+                _ if keep => Cluster::open(&dir)?.stop_and_keep_queue().await?,
                 _ => Cluster::open(&dir)?.stop().await?,
             }
         }

@@ -7,6 +7,7 @@ use crane_model::config::HostConfig;
 use crane_tls::Credentials;
 use nix::sys::stat::{Mode, umask};
 
+use super::background::{BackgroundDaemon, Lifetime};
 use super::install_dir::InstallDir;
 use super::service::Service;
 use super::{init, join, token};
@@ -36,14 +37,22 @@ pub(crate) async fn run(command: Command) -> anyhow::Result<()> {
 }
 
 /// `crane down`, for a directory that `crane join` made.
-pub(crate) async fn stop_craned(dir: &Path) -> anyhow::Result<()> {
+pub(crate) async fn stop_craned(dir: &Path, requeues_jobs: bool) -> anyhow::Result<()> {
     let host_config = HostConfig::load(&dir.join(HOST_NAME))?;
     let name = Credentials::load(&host_config.paths.credentials())?.host()?.name;
     let install_dir = InstallDir { dir: (dir != Path::new(SYSTEM_DIR)).then(|| dir.to_owned()) };
     Service::new(&host_config, Some(&name), &install_dir).stop().await?;
-    print_diagnostic(
-        "crane",
-        format_args!("craned has stopped on {name}; any jobs there carry on"),
-    );
+    let mut jobs = "any jobs there carry on";
+    if requeues_jobs {
+        BackgroundDaemon::start(
+            &host_config.paths,
+            Some(&name),
+            Lifetime::Detached,
+            &["--shutdown"],
+        )?
+        .wait()?;
+        jobs = "any jobs there were warned and have ended, to run again elsewhere or later";
+    }
+    print_diagnostic("crane", format_args!("craned has stopped on {name}; {jobs}"));
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod one_by_one;
 
+use anyhow::anyhow;
 use crane_model::api::{
     ApiError, BulkChange, Change, ChangeTarget, ErrorCode, JobChanged, SubmissionKey,
 };
@@ -66,6 +67,12 @@ pub(crate) async fn change_jobs(
                         max_targets = part.len().div_ceil(2);
                         continue;
                     }
+                    ErrorCode::Unsupported if let Some(name) = later_change(change) => {
+                        let why = format!("the controller is too old for {name}");
+                        results
+                            .push(JobResult { target: origins[sent], result: Err(anyhow!(why)) });
+                        break;
+                    }
                     ErrorCode::Unsupported => {
                         one_by_one::change_jobs(controller, part, change, force).await
                     }
@@ -83,6 +90,15 @@ pub(crate) async fn change_jobs(
         sent += part.len();
     }
     results
+}
+
+/// The name of a change that a controller of the first release does not have.
+fn later_change(change: Change) -> Option<&'static str> {
+    match change {
+        Change::RequeueGracefully { .. } => Some("--graceful"),
+        Change::Retry { .. } => Some("`crane retry`"),
+        _ => None,
+    }
 }
 
 /// Divides a reference into ones that each fit in a request, and counts their ranges of tasks.

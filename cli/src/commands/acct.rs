@@ -172,10 +172,13 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     } else {
         Style::Accounting
     };
-    let mut layout =
-        Layout::new(fields, &options.output, &options.default_columns(dialect), style, dialect)?;
-    layout.delimiter.clone_from(&options.delimiter);
-    layout.unit = options.units;
+    let with_columns = |added: &str| {
+        let columns = options.default_columns(dialect) + added;
+        let mut layout = Layout::new(fields, &options.output, &columns, style, dialect)?;
+        (layout.delimiter, layout.unit) = (options.delimiter.clone(), options.units);
+        anyhow::Ok(layout)
+    };
+    let mut layout = with_columns("")?;
     let ids = options.jobs.iter().map(|list| list.iter().map(|one| one.0.clone()).collect());
     let named = JobIds { jobs: ids.collect() };
     let only_today = dialect == Dialect::Slurm && named.jobs.is_empty();
@@ -207,6 +210,12 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
     });
     let rows = jobs.into_iter().flat_map(JobRow::with_steps).filter(|row| options.lists(row));
     let mut rows: Vec<JobRow> = rows.collect();
+    if dialect == Dialect::Crane
+        && style == Style::Accounting
+        && rows.iter().any(|row| row.job.is_replaced)
+    {
+        layout = with_columns(",Note")?;
+    }
     if layout.shows_any(&["Cluster"]) {
         JobRow::set_cluster(&mut rows, &controller.cluster().await?.name);
     }

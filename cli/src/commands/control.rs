@@ -33,8 +33,10 @@ Commands:
   update JobId=IDS TimeLimit=T | TimeLimit+=T | TimeLimit-=T | EndTime=TIME
   update JobId=IDS Name=TEXT Comment=TEXT Partition=NAMES Nice=N ArrayTaskThrottle=N …
   update NodeName=HOSTS State=drain|down|resume Reason=TEXT
+  update NodeName=HOSTS State=drain Reason=TEXT Evict=T
   update NodeName=HOSTS Hardware=detect
-  hold | release | suspend | resume | requeue | requeuehold IDS
+  hold | release | suspend | resume IDS
+  requeue | requeuehold [--graceful] IDS
   create | update ReservationName=NAME StartTime=TIME Duration=T Nodes=HOSTS Users=NAMES …
   delete ReservationName=NAME | NodeName=HOSTS
   reconfigure | ping | wait_job ID";
@@ -48,6 +50,13 @@ pub(crate) fn command(command: Command) -> Command {
 pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow::Result<u8> {
     let options = Options::from_arg_matches(matches)?;
     let (verb, rest) = (options.words[0].to_ascii_lowercase(), &options.words[1..]);
+    if options.graceful && !["requeue", "requeuehold"].contains(&verb.as_str()) {
+        return Err(UsageError("--graceful is for requeue and requeuehold".to_owned()).into());
+    }
+    let requeue = |hold| match options.graceful {
+        true => Change::RequeueGracefully { hold },
+        false => Change::Requeue { hold },
+    };
     let change = match verb.as_str() {
         "show" => return show::run(invocation, &options, rest).await,
         "version" => {
@@ -72,8 +81,8 @@ pub(crate) async fn run(invocation: &Invocation, matches: &ArgMatches) -> anyhow
         "update" if update_node::applies_to(rest) => {
             return update_node::run(invocation, rest).await;
         }
-        "requeue" => Change::Requeue { hold: false },
-        "requeuehold" => Change::Requeue { hold: true },
+        "requeue" => requeue(false),
+        "requeuehold" => requeue(true),
         "update" => return update_job::run(invocation, &options, rest).await,
         "hold" => Change::Hold,
         "release" => Change::Release,

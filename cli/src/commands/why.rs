@@ -13,6 +13,7 @@ mod pending;
 mod phrases;
 mod point;
 mod running;
+mod size;
 mod warnings;
 
 use std::path::PathBuf;
@@ -111,6 +112,7 @@ async fn answers(
         } else {
             running::points(&job, &controller.cluster().await?)
         };
+        points.extend(size::points(&job));
         points.extend(warnings::points(&job));
         points.extend(earlier_runs::point(&earlier_runs));
         let alike = group[1..].iter().map(JobInfo::reference).collect();

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use crane_model::api::JobInfo;
 use crane_model::job::JobState;
-use crane_model::resources::MemoryRequest;
 use crane_model::step::StepId;
 use crane_model::text::ClockTime;
+use crane_model::warnings::{Warning, WarningSchedule};
 use nix::unistd::{Gid, Group};
 
 use super::field::{Field, fields};
@@ -56,6 +56,13 @@ pub(crate) const FIELDS: &[Field<JobRow>] = fields! { row: JobRow;
     "deadline" ["Deadline"] "DEADLINE" (' ', ' ') => row.job.deadline.map_or(Value::Missing("N/A"), Value::DateTime);
     "elapsed" ["Elapsed", "RunTime", "TimeUsed"] "TIME" ('e', 'M') => Value::Duration(row.elapsed());
     "time_limit" ["Timelimit"] "TIME_LIMIT" ('l', 'l') => Value::limit(row.time_limit());
+    "time_min" ["TimeMin"] "TIME_MIN" (' ', ' ') => row.job.min_limit.map_or(Value::Missing("N/A"), Value::limit);
+    "time_max" ["TimeMax"] "TIME_MAX" (' ', ' ') => row.job.max_limit.map_or(Value::Missing("N/A"), |limit| limit.duration().map_or(Value::display(limit), Value::Duration));
+    "overtime" ["Overtime"] "OVERTIME" (' ', ' ') => overtime(&row.job).map_or(Value::Missing("-"), Value::Duration);
+    "grow" ["Grow"] "GROW" (' ', ' ') null_if_empty => Value::display(row.job.growth);
+    "warning_to_exit" ["WarningToExit"] "WARNING_TO_EXIT" (' ', ' ') => row.job.time_after_warning().map_or(Value::Missing("-"), Value::CpuTime);
+    "replaced" ["Replaced"] "REPLACED" (' ', ' ') => Value::Number(row.job.is_replaced.into());
+    "" ["Note"] "NOTE" (' ', ' ') => Value::display(if row.job.is_replaced { "replaced" } else { "" });
     "time_left" ["TimeLeft"] "TIME_LEFT" (' ', 'L') => time_left(row).map_or(Value::Missing("UNLIMITED"), Value::Duration);
     "next_warning" ["NextWarning"] "NEXT_WARNING" (' ', ' ') => next_warning(&row.job).map_or(Value::Missing("-"), Value::Text);
     "submit_time" ["Submit"] "SUBMIT_TIME" ('s', 'V') => Value::DateTime(row.job.submitted_at);
@@ -118,7 +125,12 @@ fn time_left(row: &JobRow) -> Option<Duration> {
     if row.state().value > JobState::Suspended { Some(Duration::ZERO) } else { row.job.time_left() }
 }
 
-/// The first of the job's and its running steps' warnings to fall due.
+/// How far the job's limit has been extended.
+fn overtime(job: &JobInfo) -> Option<Duration> {
+    job.time_limit.duration()?.checked_sub(job.own_limit.duration()?).filter(|it| !it.is_zero())
+}
+
+/// The first of the job's and its running steps' warnings to fall due, and any that awaits its memory.
 fn next_warning(job: &JobInfo) -> Option<String> {
     if !matches!(job.state.value, JobState::Running | JobState::Suspended) {
         return None;
@@ -127,8 +139,16 @@ fn next_warning(job: &JobInfo) -> Option<String> {
     let planned =
         job.planned_warnings().chain(running.flat_map(|step| job.planned_step_warnings(step)));
     let armed = planned.filter_map(|(warning, plan)| Some((plan.due()?, warning.spec.signal)));
-    let (due, signal) = armed.min()?;
-    Some(format!("{signal} in {:#}", ClockTime(due.saturating_sub(job.elapsed))))
+    let timed = armed.min().map(|(due, signal)| {
+        let or_later = if job.may_run_over { " or later" } else { "" };
+        format!("{signal} in {:#}{or_later}", ClockTime(due.saturating_sub(job.elapsed)))
+    });
+    let awaiting =
+        job.planned_warnings().filter(|(_, plan)| *plan == WarningSchedule::AwaitsMemory);
+    let of_memory = awaiting.filter_map(|(Warning { spec, .. }, _)| {
+        Some(format!("{} at {}% memory", spec.signal, spec.memory_percent?))
+    });
+    timed.into_iter().chain(of_memory).reduce(|first, second| format!("{first}, {second}"))
 }
 
 /// Blank for a step, as in Slurm.
@@ -138,11 +158,7 @@ fn requested_tres(row: &JobRow) -> Value {
 
 /// The amount in the option, whether that was for each node, CPU or GPU.
 fn memory_option(job: &JobInfo) -> Value {
-    use MemoryRequest::{PerCpu, PerGpu, PerNode, Unstated, WholeNode};
-    match job.memory {
-        PerNode(memory) | PerCpu(memory) | PerGpu(memory) => Value::display(memory),
-        Unstated | WholeNode => Value::display(0),
-    }
+    job.memory.amount().map_or(Value::display(0), Value::display)
 }
 
 /// A job that named no amount shows what it was allocated.

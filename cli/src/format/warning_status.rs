@@ -46,6 +46,10 @@ pub(crate) enum WarningState {
     DueBeforeStep,
     NoTimeLimit,
     LeadLongerThanLimit,
+    /// The job's memory has not passed the part of its limit that `--mem-signal` names.
+    AwaitsMemory {
+        is_over: bool,
+    },
 }
 
 impl Round<'_> {
@@ -82,6 +86,7 @@ fn status<'a>(
         }
         WarningSchedule::Due(due) => WarningState::EndedFirst(due),
         WarningSchedule::Spent => WarningState::DueBeforeStep,
+        WarningSchedule::AwaitsMemory => WarningState::AwaitsMemory { is_over },
         WarningSchedule::NoLimit => WarningState::NoTimeLimit,
         WarningSchedule::LeadExceedsLimit => WarningState::LeadLongerThanLimit,
     };
@@ -97,7 +102,8 @@ fn rounds(job: &JobInfo, spec: SignalSpec, own_step: Option<StepId>) -> Vec<Roun
         }
         let on_node = NodeDelivery { step: *step, node, delivery };
         let is_same = |round: &&mut Round<'_>| {
-            round.deliveries[0].delivery.due.abs_diff(delivery.due) < SAME_ROUND
+            spec.memory_percent.is_some()
+                || round.deliveries[0].delivery.due.abs_diff(delivery.due) < SAME_ROUND
         };
         match rounds.iter_mut().find(is_same) {
             Some(round) => round.deliveries.push(on_node),

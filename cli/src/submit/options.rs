@@ -94,12 +94,22 @@ macro_rules! opt {
 #[rustfmt::skip]
 const OPTIONS: &[SubmitOption] = &[
     opt!(["time"], both('t'), "LIMIT", None, "Time limit: minutes, M:S, H:M:S, D-H:M:S, 90s, 5m, 2h or UNLIMITED",
-        |request, value| request.spec.limit = Some(TimeLimit::parse(value.text()?, value.dialect.rounding())?))
+        |request, value| request.spec.limit = Some(value.limit()?))
         .env("*_TIMELIMIT"),
     opt!(["signal"], (Some('s'), None), "[FLAGS:]SIG[@LEAD]", None,
         "Warn LEAD (60 s) before the end. Flags: B the script, T each task's first process, A also programs that the script runs",
         |request, value| add_signals(request, &value)?)
         .env("*_SIGNAL"),
+    opt!(["time-min", "time-m"], NO_SHORT, "LIMIT", None, "Start sooner with a limit as short as this, if that is all that fits",
+        |request, value| request.spec.min_limit = Some(value.limit()?).filter(|limit| *limit != TimeLimit::Unlimited))
+        .job_only(),
+    opt!(["time-max"], NO_SHORT, "LIMIT", None, "Run on past --time, up to this limit, while nobody needs the job's resources",
+        |request, value| request.spec.max_limit = Some(value.limit()?))
+        .job_only(),
+    opt!(["mem-signal"], NO_SHORT, "[FLAGS:]SIG[@PERCENT]", None,
+        "Warn once, when the job's memory on a node passes PERCENT (90) of its limit. The flags are those of --signal",
+        |request, value| request.spec.memory_signal = Some(SignalSpec::parse_for_memory(value.text()?)?))
+        .job_only(),
     opt!(["nodes"], both('N'), "MIN[-MAX]", None, "Number of nodes; with a range, as many as are free when it starts",
         |request, value| (request.spec.shape.nodes, request.spec.shape.most_nodes) = value.range()?)
         .env("SLURM_JOB_NUM_NODES SLURM_NNODES"),
@@ -199,8 +209,10 @@ const OPTIONS: &[SubmitOption] = &[
     opt!(["no-requeue"], NO_SHORT, "", BATCH, "Never run the job a second time",
         |request, _| request.spec.requeue.never = true)
         .env("SBATCH_NO_REQUEUE"),
-    opt!(["requeue-on"], NO_SHORT, "timeout,exit:CODE", BATCH, "Requeue the job whenever a run ends in one of these ways",
+    opt!(["requeue-on"], NO_SHORT, "timeout,oom,exit:CODE", BATCH, "Requeue the job whenever a run ends in one of these ways",
         |request, value| request.spec.requeue.set_triggers(value.text()?)?),
+    opt!(["grow"], NO_SHORT, "mem=FACTOR,time=FACTOR", BATCH, "Multiply the memory or the time that a run lacked, for the next run",
+        |request, value| request.spec.growth = value.parse()?),
     opt!(["max-requeues"], NO_SHORT, "COUNT", BATCH, "Hold the job once it has been requeued this often",
         |request, value| request.spec.requeue.most = Some(value.count_from_zero()?)),
     opt!(["job-name"], both('J'), "NAME", None, "Name of the job",

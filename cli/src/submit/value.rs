@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use crane_model::bounds::{FILE, MAX_COUNT};
+use crane_model::job::TimeLimit;
 use crane_model::text::{HostList, Invalid, Printable, parse_seconds};
 
 use crate::base::dialect::Dialect;
@@ -26,6 +27,10 @@ impl OptionValue<'_> {
 
     pub(super) fn parse<T: FromStr<Err = Invalid>>(&self) -> Result<T, Invalid> {
         self.text()?.parse()
+    }
+
+    pub(super) fn limit(&self) -> Result<TimeLimit, Invalid> {
+        TimeLimit::parse(self.text()?, self.dialect.rounding())
     }
 
     pub(super) fn count(&self) -> Result<u32, Invalid> {

@@ -83,6 +83,19 @@ impl Authenticator {
         }
     }
 
+    /// As [`Self::caller`], but root on a compute node needs no job there, since it may drain that node.
+    pub(super) fn caller_about_nodes(&self, identity: &Identity) -> Result<Caller, ApiError> {
+        match &identity.0 {
+            Peer::JoinedHost { host, user: Some(user @ User { uid: 0, .. }), .. }
+                if host.role == HostRole::Compute =>
+            {
+                self.check_reader(identity)?;
+                Ok(Caller { user: *user, on_admin_host: false, confined_to: Some(host.enrolment) })
+            }
+            _ => self.caller(identity),
+        }
+    }
+
     /// For a request that only a joined host's own daemon may make.
     pub(super) fn host(&self, identity: &Identity) -> Result<HostIdentity, ApiError> {
         let Peer::JoinedHost { host, user: None, .. } = &identity.0 else {

@@ -30,8 +30,10 @@ pub(super) async fn confirm(
     revisions: &[Revision],
 ) -> Result<Vec<Result<HostList, ApiError>>, ApiError> {
     let unconfirmed = wait_for_supervisors(event_loop, revisions).await;
-    // A job that ends before it hears of a cancel has still done what was asked.
-    if revisions.is_empty() || matches!(change, Change::Cancel { .. }) {
+    // A job that ends before it hears of a cancel or a requeue has still done what was asked.
+    if revisions.is_empty()
+        || matches!(change, Change::Cancel { .. } | Change::RequeueGracefully { .. })
+    {
         return Ok(unconfirmed.into_iter().map(Ok).collect());
     }
     let runs = revisions.iter().map(|revision| (revision.job, revision.run)).collect();

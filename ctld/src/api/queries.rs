@@ -17,19 +17,25 @@ type Reply<T> = Result<Box<T>, ApiError>;
 
 /// A form in which a job may be sent to any caller.
 pub(super) trait JobReply: Send + 'static {
-    /// `damage` says why some of the job's records could not be read, and is otherwise empty.
-    fn from_stored(report: JobReport, damage: String) -> Self;
+    fn from_stored(report: JobReport, remarks: Remarks) -> Self;
+}
+
+/// What the store knows of a run beyond its records.
+pub(super) struct Remarks {
+    /// Why some of the job's records could not be read. Otherwise empty.
+    damage: String,
+    is_replaced: bool,
 }
 
 impl JobReply for JobInfo {
-    fn from_stored(report: JobReport, damage: String) -> Self {
-        Self { damage, ..report.into() }
+    fn from_stored(report: JobReport, Remarks { damage, is_replaced }: Remarks) -> Self {
+        Self { damage, is_replaced, ..report.into() }
     }
 }
 
 /// Commands of the first release need the whole record, so its secrets are blanked.
 impl JobReply for JobReport {
-    fn from_stored(mut report: JobReport, _: String) -> Self {
+    fn from_stored(mut report: JobReport, _: Remarks) -> Self {
         report.job.spec.program.io.redact();
         report.steps.iter_mut().for_each(|step| step.spec.program.io.redact());
         report
@@ -49,8 +55,8 @@ pub(super) async fn list<T: JobReply>(
             let permit = limiter.acquire_slow().await;
             let page = reader.page().await?;
             drop(permit);
-            for (report, damage) in page {
-                reports.send(Ok(Box::new(T::from_stored(report, damage)))).await.ok();
+            for (report, remarks) in page {
+                reports.send(Ok(Box::new(T::from_stored(report, remarks)))).await.ok();
             }
             if reader.after.is_none() || reports.is_closed() {
                 return Ok(());
@@ -81,10 +87,10 @@ pub(super) fn watch<T: JobReply>(
                 permit = limiter.acquire_slow() => permit,
                 () = reports.closed() => return Ok(()),
             };
-            let (report, damage) = Reader::new(&event_loop, query.clone()).only(job).await?;
+            let (report, remarks) = Reader::new(&event_loop, query.clone()).only(job).await?;
             drop(permit);
             let has_ended = report.job.outcome().is_some();
-            slot.send(Ok(Box::new(T::from_stored(report, damage))));
+            slot.send(Ok(Box::new(T::from_stored(report, remarks))));
             if has_ended {
                 return Ok(());
             }
@@ -132,13 +138,12 @@ impl<'a> Reader<'a> {
         Self { event_loop, query, after: None, queue: None }
     }
 
-    async fn only(mut self, job: JobId) -> Result<(JobReport, String), ApiError> {
+    async fn only(mut self, job: JobId) -> Result<(JobReport, Remarks), ApiError> {
         let missing = || ApiError::new(ErrorCode::NoSuchJob, format!("there is no job {job}"));
         self.page().await?.pop().ok_or_else(missing)
     }
 
-    /// Each job comes with its damage, as [`JobReply::from_stored`] takes it.
-    async fn page(&mut self) -> Result<Vec<(JobReport, String)>, ApiError> {
+    async fn page(&mut self) -> Result<Vec<(JobReport, Remarks)>, ApiError> {
         let (history, query, after) =
             (self.event_loop.history.clone(), self.query.clone(), self.after.take());
         let page = tokio::task::spawn_blocking(move || history.page(&query, after)).await;
@@ -165,11 +170,12 @@ impl<'a> Reader<'a> {
             steps,
             events,
         });
-        let with_damage = |report: JobReport| {
-            let damage = page.damage.get(&(report.job.id, report.job.restarts)).cloned();
-            (report, damage.unwrap_or_default())
+        let with_remarks = |report: JobReport| {
+            let key = (report.job.id, report.job.restarts);
+            let damage = page.damage.get(&key).cloned().unwrap_or_default();
+            (report, Remarks { damage, is_replaced: page.replaced.contains(&key) })
         };
-        Ok(reports.map(with_damage).collect())
+        Ok(reports.map(with_remarks).collect())
     }
 }
 

@@ -1,7 +1,7 @@
 //! One method for each request. Each authenticates the caller first.
 
 use crane_model::api::{
-    Accepted, Acknowledgement, ApiError, BulkChange, BulkChanged, CertificateRequest, Change,
+    Accepted, Acknowledgement, ApiError, BulkChange, BulkChanged, CertificateRequest,
     ChangeRequest, Changed, ClusterReport, ControllerAddresses, CrunCertificate, ErrorCode,
     HostCertificate, IssuedJoinToken, JobQuery, JobSelection, JobSubmission, JobUpdate,
     JoinRequest, JoinTokenRequest, JoinedHosts, NodeUpdate, NodesUpdated, PendingDetails,
@@ -131,7 +131,7 @@ impl Service {
     ) -> Result<BulkChanged> {
         let caller = self.authenticator.caller(identity)?;
         // Any target but an exact one may be an array of many records, and a requeue reads the history.
-        let is_expensive = matches!(request.change, Change::Requeue { .. })
+        let is_expensive = request.change.may_revive()
             || !matches!(&request.targets[..], [only] if only.exact && only.jobs.tasks.is_none());
         let permit =
             if is_expensive { Some(self.throttle.expensive(identity).await) } else { None };
@@ -209,7 +209,7 @@ impl Service {
         identity: &Identity,
         update: NodeUpdate,
     ) -> Result<NodesUpdated> {
-        let caller = self.authenticator.caller(identity)?;
+        let caller = self.authenticator.caller_about_nodes(identity)?;
         self.event_loop.mutate(move |cluster, now| cluster.update_nodes(caller, update, now)).await
     }
 

@@ -4,6 +4,7 @@
 //! once. A job that could never run is refused with the reason, instead of being left pending.
 
 mod devices;
+mod flexible;
 mod job;
 mod request;
 pub(crate) mod shortfall;

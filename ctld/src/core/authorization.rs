@@ -3,7 +3,7 @@
 //! Access to a reservation belongs to a job and not to a caller, since it is checked again when the
 //! job starts. That rule is [`Admins::denies_reservation`].
 
-use crane_model::api::{ApiError, Change, ErrorCode};
+use crane_model::api::{ApiError, Change, ErrorCode, NodeChange, NodeUpdate};
 use crane_model::config::Config;
 use crane_model::job::{Hold, Job, JobSpec, Phase, User};
 
@@ -42,6 +42,8 @@ pub enum UserAction<'a> {
     SuspendOrResume,
     ChangeReservations,
     ChangeNodes,
+    /// For root on a compute node, which may drain, evict and resume that node.
+    ChangeOwnNode(&'a NodeUpdate),
     Reconfigure,
     CreateJoinToken,
     RemoveHosts,
@@ -118,7 +120,7 @@ impl Authorizer<'_> {
             _ if is_admin => Ok(()),
             UserAction::SetNegativeNice(option) => admin_only(format!("give a negative {option}")),
             UserAction::RaiseTimeLimit(job) => {
-                admin_only(format!("raise a time limit (job {}'s is {})", job.id, job.limit()))
+                admin_only(format!("raise a time limit (job {}'s is {})", job.id, job.own_limit()))
             }
             UserAction::ReleaseAdminHold(job) => {
                 denied(format!("an admin holds job {}, and only an admin may release it", job.id))
@@ -126,6 +128,21 @@ impl Authorizer<'_> {
             UserAction::SuspendOrResume => admin_only("suspend or resume a job".to_owned()),
             UserAction::ChangeReservations => cluster_wide("make or change a reservation"),
             UserAction::ChangeNodes => cluster_wide("change a node's state"),
+            UserAction::ChangeOwnNode(NodeUpdate { nodes, change, .. }) => {
+                let is_own = |node| {
+                    self.hosts
+                        .identity(node)
+                        .is_some_and(|host| Some(host.enrolment) == caller.confined_to)
+                };
+                match !matches!(change, NodeChange::Down | NodeChange::DetectHardware)
+                    && nodes.0.iter().all(is_own)
+                {
+                    true => Ok(()),
+                    false => {
+                        cluster_wide("set a node down, accept its hardware or change another node")
+                    }
+                }
+            }
             UserAction::Reconfigure => cluster_wide("reconfigure the cluster"),
             UserAction::CreateJoinToken => cluster_wide("make a token"),
             UserAction::RemoveHosts => cluster_wide("remove a host"),

@@ -13,6 +13,7 @@ use crane_model::step::StepKey;
 
 use super::authorization::Caller;
 use super::cluster::Cluster;
+use super::retry::NewSize;
 use super::time::Now;
 
 /// The most steps of searching that a request with several targets may take, where a step examines one
@@ -53,7 +54,9 @@ pub(crate) type TargetOutcome = Vec<Result<AppliedChange, ApiError>>;
 
 /// The jobs whose ended runs [`Cluster::change_jobs`] needs from the store.
 pub(crate) fn ended_jobs_needed(request: &BulkChange) -> Vec<JobId> {
-    let Change::Requeue { .. } = request.change else { return Vec::new() };
+    if !request.change.may_revive() {
+        return Vec::new();
+    }
     let ids: BTreeSet<JobId> = request.targets.iter().map(|target| target.jobs.job).collect();
     ids.into_iter().collect()
 }
@@ -64,7 +67,11 @@ pub fn summarize(change: Change, mut outcome: TargetOutcome) -> TargetResults {
     let is_about_state = |error: &ApiError| {
         matches!(error.code.class(), ErrorClass::WrongState | ErrorClass::TooLate)
     };
-    if !matches!(change, Change::Limit(_)) && outcome.iter().any(Result::is_ok) {
+    let is_retry = matches!(change, Change::Retry { .. });
+    let was_in_state = |result: &Result<_, ApiError>| {
+        result.as_ref().err().is_none_or(|it| is_retry && !is_about_state(it))
+    };
+    if !matches!(change, Change::Limit(_)) && outcome.iter().any(was_in_state) {
         outcome.retain(|result| !result.as_ref().is_err_and(is_about_state));
     }
     if outcome.iter().flatten().any(|applied| applied.was_released) {
@@ -76,7 +83,7 @@ pub fn summarize(change: Change, mut outcome: TargetOutcome) -> TargetResults {
 
 impl Cluster {
     /// Returns an outcome for each target. An error means that nothing was changed. `stored` holds the
-    /// last runs of [`ended_jobs_needed`].
+    /// last runs of [`ended_jobs_needed`] or, for a retry, of [`Self::jobs_needed_for_retry`].
     pub fn change_jobs(
         &mut self,
         caller: Caller,
@@ -84,20 +91,26 @@ impl Cluster {
         stored: Vec<Job>,
         now: Now,
     ) -> Result<Vec<TargetOutcome>, ApiError> {
-        let is_requeue = matches!(request.change, Change::Requeue { .. });
-        let ended = EndedJobs::new(if is_requeue { self.ended(stored) } else { Vec::new() });
+        let looked_up = stored.iter().map(|job| job.id).collect();
+        let ended = if request.change.may_revive() { self.ended(stored) } else { Vec::new() };
+        let ended = EndedJobs::new(ended);
         let known_records = self.look_up_targets(&request.targets, &ended)?;
-        let mut outcomes = Vec::new();
+        let mut outcomes = Vec::<TargetOutcome>::new();
         for (target, known) in request.targets.iter().zip(known_records) {
             let records = match known {
                 Some(record) if self.still_holds(record, &target.jobs) => Ok(vec![record]),
                 _ => self.select_with_ended(caller, &target.jobs, &ended),
             };
-            let apply = |job| self.change_record(caller, request, job, &ended, now);
+            let apply = |job| self.change_record(caller, request, (job, &target.jobs), &ended, now);
             outcomes.push(match records {
                 Ok(records) => records.into_iter().map(apply).collect(),
                 Err(error) => vec![Err(error)],
             });
+        }
+        if let Change::Retry { .. } = request.change {
+            let retried =
+                Vec::from_iter(outcomes.iter().flatten().flatten().map(|it| it.reply.job));
+            self.reopen_dependencies(&retried, looked_up, ended.by_id.values());
         }
         Ok(outcomes)
     }
@@ -138,16 +151,19 @@ impl Cluster {
         &mut self,
         caller: Caller,
         &BulkChange { change, force, .. }: &BulkChange,
-        job: JobId,
+        record @ (job, _): (JobId, &JobRef),
         ended: &EndedJobs,
         now: Now,
     ) -> Result<AppliedChange, ApiError> {
+        let last_run = ended.by_id.get(&job);
+        if let Change::Retry { memory, limit } = change {
+            let changed = self.retry(caller, record, last_run, NewSize { memory, limit }, now)?;
+            return Ok(AppliedChange::new(change, changed));
+        }
         let request = ChangeRequest { job, change, force, key: None };
         let result = self.change(caller, &request, now);
-        let changed = match (result, change, ended.by_id.get(&job)) {
-            (Err(error), Change::Requeue { hold }, Some(last_run))
-                if error.code == ErrorCode::TooLate =>
-            {
+        let changed = match (result, change.requeues_held(), last_run) {
+            (Err(error), Some(hold), Some(last_run)) if error.code == ErrorCode::TooLate => {
                 self.requeue_ended(caller, last_run.clone(), hold, now)?
             }
             (result, ..) => result?,

@@ -33,7 +33,7 @@ use super::effects::Effects;
 use super::jobs::adoption::Adoption;
 use super::jobs::changes::{self, Edit, ValidChange};
 use super::jobs::requeue::{Requeue, was_cancelled};
-use super::jobs::{ActiveJob, StoredJob, arrays, dependencies, update};
+use super::jobs::{ActiveJob, JobTable, StoredJob, arrays, dependencies, update};
 use super::recovery::LostJobs;
 use super::reservations::edit::ReservationEditor;
 use super::sched::explain::Explainer;
@@ -213,14 +213,31 @@ impl Cluster {
             Some(mut next) => {
                 let notices =
                     self.admit(caller, &mut next, Occasion::Requeue { before: &job }, now)?;
-                let asked = EventKind::RequeueAsked { by: caller.user.uid };
-                self.tables.effects.event(&job, now.wall, asked);
-                self.tables.jobs.insert(ActiveJob::new(next.clone()));
-                self.tables.lifecycle(now).mail().send_once(&job, MailTypes::REQUEUE);
+                self.revive(caller, &job, next.clone(), None, now);
                 (next, notices)
             }
         };
         Ok(Changed { before: job, after, at: now.wall, unconfirmed: HostList::default(), notices })
+    }
+
+    /// Queues `next`, the admitted run that follows `last`, and records any `event` of its own.
+    pub(super) fn revive(
+        &mut self,
+        caller: Caller,
+        last: &Job,
+        next: Job,
+        event: Option<EventKind>,
+        now: Now,
+    ) {
+        let Tables { jobs, effects, .. } = &mut self.tables;
+        effects.event(last, now.wall, EventKind::RequeueAsked { by: caller.user.uid });
+        event.into_iter().for_each(|event| effects.event(&next, now.wall, event));
+        jobs.insert(ActiveJob::new(next));
+        self.tables.lifecycle(now).mail().send_once(last, MailTypes::REQUEUE);
+    }
+
+    pub(super) fn jobs_mut(&mut self) -> &mut JobTable {
+        &mut self.tables.jobs
     }
 
     /// Updates all of the named records, or none.
@@ -283,7 +300,7 @@ impl Cluster {
         self.admit(caller, &mut after, occasion, now).map(|_| change)
     }
 
-    fn admit(
+    pub(super) fn admit(
         &self,
         caller: Caller,
         job: &mut Job,
@@ -311,23 +328,39 @@ impl Cluster {
         let new = (!is_deleted).then(|| reservation.clone());
         reservations.set(&reservation.name, new, nodes.catalog());
         effects.request_pass();
+        if !is_deleted {
+            self.tables.lifecycle(now).end_overtime_for(&reservation);
+        }
         Ok(reservation)
     }
 
-    /// Drains, downs or resumes all of the nodes, or none.
+    /// Drains, evicts, downs or resumes all of the nodes, or none.
     pub fn update_nodes(
         &mut self,
         caller: Caller,
         update: NodeUpdate,
         now: Now,
     ) -> Result<NodesUpdated, ApiError> {
-        self.authorize(caller, UserAction::ChangeNodes)?;
+        let is_own = caller.confined_to.is_some();
+        self.authorize(
+            caller,
+            if is_own { UserAction::ChangeOwnNode(&update) } else { UserAction::ChangeNodes },
+        )?;
         if update.change == NodeChange::DetectHardware {
             return self.detect_hardware(&update.nodes, now);
         }
-        let updated = self.tables.health(now).update(caller.user.uid, update)?;
+        let mut updated = self.tables.health(now).update((caller.user.uid, is_own), update)?;
         for (id, why) in updated.set_down {
             self.tables.reconciliation(now).fail_jobs_on(id, &why);
+        }
+        let mut reconciliation = self.tables.reconciliation(now);
+        let evicted =
+            updated.evicted.iter().map(|(id, order)| reconciliation.evict_jobs_on(*id, order));
+        if let (count @ 1.., Some((_, order))) = (evicted.sum::<usize>(), updated.evicted.first()) {
+            let plural = if count == 1 { "" } else { "s" };
+            updated
+                .notices
+                .push(format!("evicting {count} job{plural} in {} s", order.grace.as_secs()));
         }
         Ok(NodesUpdated { notices: updated.notices })
     }
@@ -484,6 +517,10 @@ impl Cluster {
         }
     }
 
+    pub fn node_shutting_down(&mut self, node: &NodeName, now: Now) {
+        self.tables.reconciliation(now).node_shutting_down(node);
+    }
+
     pub fn step_reported(&mut self, node: &NodeName, report: StepReport, now: Now) {
         self.tables.reconciliation(now).step_reported(node, report);
     }
@@ -622,6 +659,7 @@ fn new_job(id: JobId, owner: User, spec: JobSpec, payload: PayloadRef, now: Time
         queued_at: None,
         mailed: MailTypes::NONE,
         failed_launches: HostList::default(),
+        failed_on: HostList::default(),
         array: spec.array.as_ref().map(|array| ArraySlice { job: id, tasks: array.tasks.clone() }),
         phase: Phase::Pending { hold: spec.hold.then_some(Hold::User) },
         terms: RunControl::new(TimeLimit::Unlimited),

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use crane_model::config::Config;
 use crane_model::job::{
-    EndReason, EventKind, ExitInfo, Job, JobId, JobState, Outcome, Phase, RunOrigin,
+    EndReason, EventKind, ExitInfo, Growth, Job, JobId, JobState, Outcome, Phase, RequeueDecision,
+    RunOrigin,
 };
+use crane_model::resources::Reservation;
 use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 
 use super::allocator::Allocator;
@@ -16,12 +18,14 @@ use super::effects::PendingEffects;
 use super::fair_share::FairShareTable;
 use super::jobs::mail::JobMail;
 use super::jobs::requeue::{Requeue, avoid_failed_node};
-use super::jobs::{ActiveJob, JobTable, Start, arrays, dependencies, eligibility, placeholder};
+use super::jobs::{
+    ActiveJob, JobTable, Start, arrays, dependencies, eligibility, growth, placeholder,
+};
 use super::nodes::health::Health;
 use super::partitions::PartitionTable;
 use super::reservations::Reservations;
 use super::restore::RestoreTable;
-use super::sched::Decision;
+use super::sched::{Decision, Victim};
 use super::time::Now;
 use super::users::{Owner, UserTable};
 
@@ -80,8 +84,17 @@ impl Lifecycle<'_> {
                 }
                 Decision::Preempt { victim, by_job } => {
                     self.jobs.update(victim.job, |active| {
-                        active.preempt(by_job, victim.grace, victim.requeue, self.effects, self.now)
+                        let Victim { grace, requeue, .. } = victim;
+                        match victim.is_in_overtime {
+                            true => {
+                                active.end_overtime(Some(by_job), grace, self.effects, self.now)
+                            }
+                            false => active.preempt(by_job, grace, requeue, self.effects, self.now),
+                        }
                     });
+                }
+                Decision::Extend { job, limit } => {
+                    self.jobs.update(job, |active| active.extend(limit, self.effects, self.now));
                 }
             }
         }
@@ -101,6 +114,7 @@ impl Lifecycle<'_> {
     pub(crate) fn end_run(&mut self, id: JobId, end: ExitInfo, at: Timestamp) -> Option<Arc<Job>> {
         let mut job = Arc::unwrap_or_clone(self.jobs.remove(id)?);
         let next = Requeue { config: self.config, partitions: self.partitions }.after(&job, &end);
+        let next = next.and_then(|next| self.grow(next, &job, &end));
         self.effects.request_pass();
         if job.run().is_some() {
             self.allocator.release(&job);
@@ -117,7 +131,8 @@ impl Lifecycle<'_> {
         self.effects.event(&job, at, EventKind::Ended { state: job.state() });
         self.effects.run_ended(job.clone());
         match next {
-            Some(mut next) => {
+            Some((mut next, resized)) => {
+                resized.into_iter().for_each(|event| self.effects.event(&next, at, event));
                 avoid_failed_node(&mut next, &self.capacity());
                 self.jobs.insert(ActiveJob::new(next));
             }
@@ -128,6 +143,40 @@ impl Lifecycle<'_> {
         }
         self.mail().run_ended(&job);
         Some(job)
+    }
+
+    /// The next run as `--grow` leaves it, with the event for that. `None` if there is to be no next run
+    /// after all, because it would only run out of memory again.
+    fn grow(&self, unchanged: Job, last: &Job, end: &ExitInfo) -> Option<(Job, Option<EventKind>)> {
+        if unchanged.spec.growth == Growth::default() {
+            return Some((unchanged, None));
+        }
+        let mut next = unchanged.clone();
+        let could_grow = growth::grow(&mut next, (last, end), &self.capacity(), self.now.wall);
+        let was_asked_for = last.run().is_some_and(|run| run.sequel >= RequeueDecision::Requeue);
+        let event = growth::resize_event(&unchanged, &next);
+        (could_grow || was_asked_for).then_some((next, event))
+    }
+
+    /// Ends the overtime that is in the way of a new or changed reservation.
+    pub(crate) fn end_overtime_for(&mut self, reservation: &Reservation) {
+        let Self { config, jobs, allocator, effects, now, .. } = self;
+        let on_its_nodes =
+            reservation.nodes.0.iter().flat_map(|node| allocator.nodes.jobs_on(node));
+        for id in BTreeSet::from_iter(on_its_nodes) {
+            let Some(active) = jobs.get(id).filter(|active| active.can_make_room()) else {
+                continue;
+            };
+            let spec = &active.job().spec;
+            if spec.reservation != reservation.name
+                && !reservation.lends_to(spec)
+                && reservation.overlaps(now.wall, active.latest_end())
+            {
+                let wait = reservation.start.duration_since(config.patience.killed_by(now.wall));
+                let wait = wait.try_into().unwrap_or_default();
+                jobs.update(id, |active| active.end_overtime(None, wait, effects, *now));
+            }
+        }
     }
 
     /// Deletes the pending record of work that a node turns out to be running under another record.
@@ -173,8 +222,9 @@ impl Lifecycle<'_> {
     }
 
     fn review_running(&mut self, id: JobId) {
-        let Self { config, jobs, allocator, fair_share, restore, effects, now, .. } = self;
-        let mut next_kill_check = None;
+        let Self { config, partitions, jobs, allocator, fair_share, restore, effects, now, .. } =
+            self;
+        let (mut next_kill_check, mut next_overtime_check) = (None, None);
         let result = jobs.update(id, |active| {
             active.retire_finished_steps(effects, now.wall);
             if !restore.is_awaiting_nodes() {
@@ -189,6 +239,7 @@ impl Lifecycle<'_> {
                 now: *now,
             });
             active.order_hooks(config, effects);
+            next_overtime_check = active.review_overtime((config, partitions), effects, *now);
             let shift = active.update_latest_end(config, now.wall);
             if !shift.is_zero() {
                 allocator.set_latest_end(active.job(), active.latest_end());
@@ -208,6 +259,7 @@ impl Lifecycle<'_> {
         if let Some(at) = next_kill_check.and_then(|wait| next_whole_second(now.wall, wait)) {
             jobs.request_review_at(id, at);
         }
+        next_overtime_check.into_iter().for_each(|at| jobs.request_review_at(id, at));
         self.mail().send_due(id);
         if let Some((end, at)) = result.flatten() {
             self.end_run(id, end, at);

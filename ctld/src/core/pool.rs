@@ -107,6 +107,22 @@ impl<A: Amount> Pool<A> {
         }
     }
 
+    /// Whether the job could keep what it holds throughout `period`.
+    pub(crate) fn can_keep(
+        &self,
+        job: JobId,
+        period: Period,
+        now: Timestamp,
+        planned: &[PlannedAllocation<A>],
+    ) -> bool
+    where
+        A: PartialEq,
+    {
+        let mut held = self.allocations.iter().filter(|it| it.job == job).map(|it| it.amount);
+        let free = || self.available(period, now, planned, &|other| other == job);
+        planned.is_empty() || held.all(|held| held.smaller(free()) == held)
+    }
+
     /// What is free throughout `period`, not counting the jobs for which `is_ignored` holds.
     /// A job that is past its latest end still holds its resources at `now`.
     pub(crate) fn available(

@@ -13,7 +13,7 @@ use crane_model::step::{StepKey, StepProgress};
 use crane_model::wire::{StepAction, StepReport};
 
 use super::effects::PendingEffects;
-use super::jobs::JobTable;
+use super::jobs::{EvictionOrder, JobTable};
 use super::nodes::health::Health;
 use super::nodes::{Check, NodeId, NodeStatus, NodeTable};
 use super::time::Now;
@@ -178,6 +178,21 @@ impl Reconciliation<'_> {
                 active.fail(EndReason::NodeFailure, why, self.effects, self.now)
             });
         }
+    }
+
+    /// Returns how many of the node's jobs now end sooner.
+    pub(crate) fn evict_jobs_on(&mut self, id: NodeId, order: &EvictionOrder) -> usize {
+        let jobs = self.jobs_on(id).into_iter();
+        let moved = jobs
+            .filter_map(|job| self.jobs.update(job, |it| it.evict(order, self.effects, self.now)));
+        moved.filter(|has_moved| *has_moved).count()
+    }
+
+    pub(crate) fn node_shutting_down(&mut self, node: &NodeName) {
+        let Some(id) = self.nodes.id(node) else { return };
+        let grace = self.config.node_settings.shutdown.unwrap_or_default().grace;
+        self.health().shutting_down(id);
+        self.evict_jobs_on(id, &EvictionOrder { node: node.clone(), request: None, grace });
     }
 
     /// Lets the node's jobs end without it, and notes what the node must clean up on its return.

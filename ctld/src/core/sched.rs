@@ -3,7 +3,7 @@
 //! [`pass`] decides what starts now, with [`planner`]. [`estimates`] predicts later starts, [`reasons`] names why a job
 //! waits, and [`explain`] adds the detail for `crane why`. All four use the same parts: the queue's
 //! order from [`priority`], the policy checks in [`rules`], node selection from [`select`], and the
-//! plan in [`backfill`].
+//! plan in [`backfill`]. A pass ends by granting the [`overtime`] that its plan leaves room for.
 
 mod backfill;
 mod blockers;
@@ -11,6 +11,7 @@ pub(crate) mod estimates;
 pub(crate) mod explain;
 mod idle_nodes;
 mod no_room;
+mod overtime;
 mod pass;
 mod pass_result;
 mod planner;
@@ -23,4 +24,5 @@ pub(crate) mod select;
 pub(crate) use self::pass::ALWAYS_TRIED;
 pub(crate) use self::pass_result::{Decision, PassOutput, PassResult};
 pub(crate) use self::planner::Scheduler;
+pub(crate) use self::preemption::Victim;
 pub use self::reasons::QueueSnapshot;

@@ -106,6 +106,7 @@ impl Link {
             FromNode::HookEnded { key, failure } => NodeEventKind::HookEnded { key, failure },
             FromNode::HealthChecked { failure } => NodeEventKind::HealthChecked { failure },
             FromNode::Enforces(enforcement) => NodeEventKind::Enforces(enforcement),
+            FromNode::ShuttingDown => NodeEventKind::ShuttingDown,
             FromNode::UserLookedUp { uid, outcome } => NodeEventKind::UserLookedUp { uid, outcome },
             _ => return None,
         })

@@ -38,6 +38,7 @@ pub(super) enum NodeEventKind {
         failure: Option<String>,
     },
     Enforces(Enforcement),
+    ShuttingDown,
     UserLookedUp {
         uid: u32,
         outcome: LookupOutcome,
@@ -65,6 +66,7 @@ enum Subject {
     Hook(HookKey),
     Health,
     Enforcement,
+    Shutdown,
     User(u32),
 }
 
@@ -81,6 +83,7 @@ impl NodeEvent {
             NodeEventKind::UserLookedUp { uid, outcome } => {
                 cluster.node_looked_up_user(node, uid, outcome, at)
             }
+            NodeEventKind::ShuttingDown => cluster.node_shutting_down(node, now),
             NodeEventKind::Disconnected => cluster.node_disconnected(node, now),
             NodeEventKind::TimedOut => cluster.node_fell_silent(node, now),
             NodeEventKind::Report(report) => cluster.step_reported(node, *report, at),
@@ -113,6 +116,7 @@ impl NodeEvent {
             NodeEventKind::HealthChecked { .. } => Subject::Health,
             NodeEventKind::UserLookedUp { uid, .. } => Subject::User(*uid),
             NodeEventKind::Enforces(_) => Subject::Enforcement,
+            NodeEventKind::ShuttingDown => Subject::Shutdown,
         }
     }
 }

@@ -59,7 +59,7 @@ impl Handle {
         caller: Caller,
         request: ChangeRequest,
     ) -> Result<Changed, ApiError> {
-        let may_have_ended = matches!(request.change, Change::Requeue { .. });
+        let may_have_ended = request.change.may_revive();
         let (key, jobs) = (request.key, Vec::from_iter(may_have_ended.then_some(request.job)));
         let change = move |cluster: &mut Cluster, stored, now| {
             let changed = change_or_requeue_ended(cluster, caller, &request, stored, now)?;
@@ -78,7 +78,14 @@ impl Handle {
         caller: Caller,
         request: Arc<BulkChange>,
     ) -> Result<Option<Vec<TargetOutcome>>, ApiError> {
-        let (key, jobs) = (request.key, ended_jobs_needed(&request));
+        let (key, mut jobs) = (request.key, ended_jobs_needed(&request));
+        if let Change::Retry { .. } = request.change {
+            let request = request.clone();
+            let find = move |cluster: &mut Cluster, stored: Vec<Job>, _| {
+                Ok((cluster.jobs_needed_for_retry(&request, &stored), None))
+            };
+            jobs = self.mutate_with(jobs, find).await?;
+        }
         let change = move |cluster: &mut Cluster, stored, now| {
             let outcomes = cluster.change_jobs(caller, &request, stored, now)?;
             // If nothing changed the key is not stored, so a retry gets the same errors.
@@ -112,8 +119,19 @@ impl Handle {
             };
             Ok((changed, None))
         };
-        match self.mutate_once(None, vec![id], describe).await? {
-            Keyed::Done(changed) => Ok(changed),
+        self.mutate_with(vec![id], describe).await
+    }
+
+    /// [`Self::mutate_once`] with no key.
+    async fn mutate_with<T: Send + 'static>(
+        &self,
+        last_runs_of: Vec<JobId>,
+        mutation: impl FnOnce(&mut Cluster, Vec<Job>, Now) -> Result<(T, Option<Grant>), ApiError>
+        + Send
+        + 'static,
+    ) -> Result<T, ApiError> {
+        match self.mutate_once(None, last_runs_of, mutation).await? {
+            Keyed::Done(answer) => Ok(answer),
             Keyed::Repeated(_) => unreachable!("only a request with a key can be a repeat"),
         }
     }
@@ -127,7 +145,7 @@ fn change_or_requeue_ended(
     now: Now,
 ) -> Result<Changed, ApiError> {
     let result = cluster.change(caller, request, now);
-    if let (Err(error), Change::Requeue { hold }) = (&result, request.change)
+    if let (Err(error), Some(hold)) = (&result, request.change.requeues_held())
         && error.code == ErrorCode::TooLate
         && let Some(job) = cluster.ended(stored).into_iter().find(|job| job.id == request.job)
     {

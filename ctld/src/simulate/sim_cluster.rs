@@ -173,7 +173,7 @@ impl SimCluster {
                 None => return,
             },
             StepAction::End(reason) => return self.finish(step, reason, Exit::default()),
-            StepAction::Signal { .. } | StepAction::Forget => return,
+            StepAction::Signal { .. } | StepAction::Forget | StepAction::ShutDown { .. } => return,
         };
         self.report(step, &script, StepProgress::Running);
         self.exits.insert((script.exit().0, step));

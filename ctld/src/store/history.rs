@@ -1,6 +1,6 @@
 //! Lists committed jobs, finished or not, a page at a time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -41,7 +41,28 @@ pub(super) fn page(
         jobs.push((job, steps, events));
     }
     let next = next.map(|next| Cursor { events: history, ..next });
-    Ok(Page { jobs, damage, next })
+    let ended = jobs.iter().map(|(job, ..)| job).filter(|_| query.all_runs);
+    let replaced = replaced_runs(connection, ended.collect())?;
+    Ok(Page { jobs, damage, replaced, next })
+}
+
+fn replaced_runs(
+    connection: &mut Connection,
+    mut runs: Vec<&Job>,
+) -> Result<BTreeSet<(JobId, u32)>> {
+    runs.retain(|job| job.outcome().is_some_and(|outcome| !outcome.requeued));
+    if runs.is_empty() {
+        return Ok(BTreeSet::new());
+    }
+    let mut parameters = Parameters::new(connection);
+    let ids = List::of_integers(&Vec::from_iter(runs.iter().map(|job| job.id.0)));
+    let is_listed = parameters.is_in("id", &ids);
+    let sql = format!("SELECT id, max(run) FROM jobs WHERE {is_listed} AND run > 0 GROUP BY id");
+    let last =
+        connection.rows(&sql, parameters.values, |row| Ok((JobId(row.get(0)?), row.get(1)?)))?;
+    let last: BTreeMap<JobId, u32> = last.into_iter().collect();
+    let keys = runs.iter().map(|job| (job.id, job.restarts));
+    Ok(keys.filter(|(id, run)| last.get(id) > Some(run)).collect())
 }
 
 /// The [`candidates`] of every page.

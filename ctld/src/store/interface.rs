@@ -1,6 +1,6 @@
 //! What the rest of the controller asks of a store.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
@@ -80,6 +80,8 @@ pub struct Page {
     pub jobs: Vec<(Job, Vec<Step>, Vec<Event>)>,
     /// By job and run: why some of a listed job's records could not be read.
     pub damage: BTreeMap<(JobId, u32), String>,
+    /// By job and run: those that had ended for good, and that a later run has since replaced.
+    pub replaced: BTreeSet<(JobId, u32)>,
     pub next: Option<Cursor>,
 }
 

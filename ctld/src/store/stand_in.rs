@@ -105,6 +105,7 @@ pub(super) fn from_key(key: RowKey, array: Option<u64>, why: &anyhow::Error) -> 
         phase: Phase::Pending { hold: None },
         mailed: MailTypes::NONE,
         owner_is_known: false,
+        failed_on: Default::default(),
         failed_launches: HostList::default(),
     };
     job.phase = phase(&job, JobState::Failed, key.ended_at.map(time));
@@ -164,6 +165,8 @@ fn unknown_run(job: &Job) -> Run {
         prologs: HostList::default(),
         epilogs: HostList::default(),
         owner_record: None,
+        overtime: None,
+        warned_at: None,
         fault: String::new(),
         released: HostList::default(),
         origin: RunOrigin::Scheduled,

@@ -53,6 +53,7 @@ pub(crate) fn pending(id: u64, submitted_at: i64) -> Job {
         mailed: MailTypes::NONE,
         owner_is_known: false,
         failed_launches: HostList::default(),
+        failed_on: Default::default(),
     }
 }
 
@@ -74,6 +75,8 @@ pub(crate) fn started(job: Job) -> Job {
         prologs: HostList::default(),
         epilogs: HostList::default(),
         owner_record: None,
+        overtime: None,
+        warned_at: None,
         origin: crane_model::job::RunOrigin::Scheduled,
         fault: String::new(),
         released: HostList::default(),

@@ -133,6 +133,29 @@ impl StepCgroup {
         self.memory_limit
     }
 
+    /// A function that reads how many bytes the whole job holds on this node, without the cache that
+    /// the kernel can drop. `None` without the memory controller.
+    pub fn job_memory_meter(&self) -> Option<impl Fn() -> u64 + Send + use<>> {
+        let stat = job_of(self.dirs.get(&Control::Memory)?).join("memory.stat");
+        // Shared memory and tmpfs files are on the lists of anonymous pages.
+        let keys: &[&str] = match self.is_v2 {
+            true => &[
+                "active_anon",
+                "inactive_anon",
+                "unevictable",
+                "slab_unreclaimable",
+                "kernel_stack",
+                "pagetables",
+                "sock",
+            ],
+            false => &["total_active_anon", "total_inactive_anon", "total_unevictable"],
+        };
+        Some(move || {
+            let text = fs::read_to_string(&stat).unwrap_or_default();
+            keys.iter().map(|key| count(&text, key)).sum()
+        })
+    }
+
     /// The job's limit on processes, if it has more than that. The kernel limits forks, but lets any
     /// number of processes join.
     pub fn exceeded_process_limit(&self) -> Option<u32> {

@@ -10,7 +10,9 @@ pub(crate) struct Stat {
     pub name: Vec<u8>,
     /// The process is a zombie, and all of its threads have exited.
     pub dead: bool,
+    pub is_asleep: bool,
     pub parent: Pid,
+    pub group: Pid,
     pub session: Pid,
     pub start_time: u64,
 }
@@ -30,7 +32,9 @@ impl Stat {
         Some(Self {
             name: stat[open + 1..close].to_vec(),
             dead: matches!(*fields.first()?, "Z" | "X") && *fields.get(17)? == "1",
+            is_asleep: *fields.first()? == "S",
             parent: pid_at(1)?,
+            group: pid_at(2)?,
             session: pid_at(3)?,
             start_time: fields.get(19)?.parse().ok()?,
         })

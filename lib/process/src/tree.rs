@@ -40,12 +40,14 @@ impl Process {
     /// Whether its executable has the same file name as this process's. Either may since have been
     /// replaced by an upgrade.
     pub fn runs_this_program(self) -> bool {
-        let program = |pid: Pid| {
-            let name =
-                fs::read_link(format!("/proc/{pid}/exe")).ok()?.file_name()?.as_bytes().to_vec();
-            Some(name.strip_suffix(b" (deleted)").unwrap_or(&name).to_vec())
-        };
-        program(self.pid) == program(Pid::this())
+        self.program_name() == Self { pid: Pid::this(), ..self }.program_name()
+    }
+
+    /// The file name of its executable.
+    pub fn program_name(self) -> Option<Vec<u8>> {
+        let path = fs::read_link(format!("/proc/{}/exe", self.pid)).ok()?;
+        let name = path.file_name()?.as_bytes();
+        Some(name.strip_suffix(b" (deleted)").unwrap_or(name).to_vec())
     }
 
     pub fn has_argument(self, argument: &OsStr) -> bool {
@@ -55,10 +57,43 @@ impl Process {
 
     /// The signals that it has a handler for: bit 0 is signal 1.
     pub fn caught_signals(self) -> u64 {
-        let status = fs::read(format!("/proc/{}/status", self.pid)).unwrap_or_default();
-        let status = String::from_utf8_lossy(&status);
-        let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:"));
-        mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0)
+        self.sum_fields("status", &["SigCgt:"], 16).unwrap_or(0)
+    }
+
+    /// The bytes of its resident memory that are not cached files, each shared page in full.
+    pub fn resident_memory(self) -> u64 {
+        self.sum_fields("status", &["RssAnon:", "RssShmem:"], 10).unwrap_or(0) << 10
+    }
+
+    /// As [`Self::resident_memory`], with each page divided among the processes that share it. This is
+    /// slow, and waits for the lock of the process's memory.
+    pub fn proportional_memory(self) -> u64 {
+        let kib = self.sum_fields("smaps_rollup", &["Pss_Anon:", "Pss_Shmem:"], 10);
+        kib.map_or_else(|| self.resident_memory(), |kib| kib << 10)
+    }
+
+    /// For a shell without job control, the child that it is waiting for in the foreground. That is
+    /// its newest child, unless the shell has had it ignore SIGINT and SIGQUIT, as `&` does.
+    pub fn foreground_child(self) -> Option<Self> {
+        const INT_AND_QUIT: u64 = 0b110;
+        let children = ChildLists::read().of(self.pid).into_iter().filter_map(Self::find);
+        let newest = children.max_by_key(|child| (child.start_time, child.pid))?;
+        let (own, of_child) = (self.stat()?, newest.stat()?);
+        let is_foreground = own.is_asleep
+            && own.group == of_child.group
+            && newest.sum_fields("status", &["SigIgn:"], 16)? & INT_AND_QUIT == 0;
+        is_foreground.then_some(newest)
+    }
+
+    /// Adds up the numbers that follow these keys in one of its files in `/proc`.
+    fn sum_fields(self, file: &str, keys: &[&str], radix: u32) -> Option<u64> {
+        let bytes = fs::read(format!("/proc/{}/{file}", self.pid)).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        let number = |key: &&str| {
+            let value = text.lines().find_map(|line| line.strip_prefix(key))?;
+            u64::from_str_radix(value.split_whitespace().next()?, radix).ok()
+        };
+        keys.iter().map(number).sum()
     }
 
     /// Every live descendant of `root`, each once, parents first. If `root` is a subreaper, that

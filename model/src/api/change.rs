@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use crate::api::SubmissionKey;
 use crate::job::{Job, JobId, TimeLimit};
+use crate::resources::Memory;
 use crate::step::StepId;
 use crate::text::HostList;
 use crate::warnings::SignalNumber;
@@ -31,10 +32,42 @@ pub enum Change {
     Release,
     Suspend,
     Resume,
-    Cancel { graceful: bool },
+    Cancel {
+        graceful: bool,
+    },
     CancelStep(StepId),
-    Requeue { hold: bool },
-    Signal { signal: SignalNumber, target: SignalTarget },
+    Requeue {
+        hold: bool,
+    },
+    Signal {
+        signal: SignalNumber,
+        target: SignalTarget,
+    },
+    /// Warns a running job, and requeues it after its longest lead.
+    RequeueGracefully {
+        hold: bool,
+    },
+    /// Runs a job that did not complete again, and has its dependents wait for the new run. `memory`
+    /// is for each node.
+    Retry {
+        memory: Option<Memory>,
+        limit: Option<TimeLimit>,
+    },
+}
+
+impl Change {
+    /// For a requeue of either kind, whether the next run is to be held.
+    pub fn requeues_held(self) -> Option<bool> {
+        match self {
+            Self::Requeue { hold } | Self::RequeueGracefully { hold } => Some(hold),
+            _ => None,
+        }
+    }
+
+    /// Whether the change may bring back a job that has ended.
+    pub fn may_revive(self) -> bool {
+        self.requeues_held().is_some() || matches!(self, Self::Retry { .. })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

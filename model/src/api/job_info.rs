@@ -12,8 +12,8 @@ use jiff::Timestamp;
 
 use crate::api::{EndInfo, EventInfo, JobReport, OpenEnum, PendingReason, StepInfo};
 use crate::job::{
-    ArraySlice, Condition, ConditionState, EarlyEnd, EndReason, Hold, Job, JobId, JobRef, JobState,
-    MailTypes, Phase, RunControl, TimeLimit,
+    ArraySlice, Condition, ConditionState, EarlyEnd, EndReason, Eviction, Growth, Hold, Job, JobId,
+    JobRef, JobState, MailTypes, OvertimeStage, Phase, RunControl, TimeLimit,
 };
 use crate::resources::{
     Gres, License, Memory, MemoryRequest, NodeAllocation, ResourceUsage, TaskGeometry,
@@ -127,6 +127,23 @@ pub struct JobInfo {
     pub events: Vec<EventInfo>,
     /// Why some of the job's stored records could not be read. Empty if all could.
     pub damage: String,
+
+    /// `--time-min`, `--time-max` and `--grow`.
+    pub min_limit: Option<TimeLimit>,
+    pub max_limit: Option<TimeLimit>,
+    pub growth: Growth,
+    /// `time_limit` without the overtime that has been granted.
+    pub own_limit: TimeLimit,
+    /// Whether the job's end may still be put off by overtime.
+    pub may_run_over: bool,
+    /// The eviction that ended the run, or is to end it.
+    pub eviction: Option<Eviction>,
+    /// The elapsed time at which `--mem-signal` fell due.
+    pub memory_passed_at: Option<Duration>,
+    /// When a warning of the run's end was first sent.
+    pub warned_at: Option<Timestamp>,
+    /// The run had ended for good, and a later run has since replaced it.
+    pub is_replaced: bool,
 }
 
 /// The only place where a `JobInfo` is built. The controller uses it, and so does a command whose
@@ -141,6 +158,13 @@ impl From<JobReport> for JobInfo {
             (job.wall_time(Duration::ZERO, now), job.is_clock_running());
         let (primary_step, may_requeue) = (job.primary_step(), job.spec.may_requeue());
         let warnings = job.warnings().into_iter().map(|(warning, _)| warning).collect();
+
+        let (own_limit, eviction) = (job.own_limit(), job.eviction());
+        let warned_at = job.run().and_then(|run| run.warned_at);
+        let may_run_over = job.spec.max_limit > Some(job.limit())
+            && state < JobState::Completing
+            && job.terms.cut.is_none()
+            && job.overtime().is_none_or(|overtime| overtime.stage != OvertimeStage::Over);
 
         let (spec, control) = (job.spec, job.terms);
         let (hold, run, outcome) = match job.phase {
@@ -227,6 +251,15 @@ impl From<JobReport> for JobInfo {
             steps: steps.into_iter().map(|step| StepInfo::new(step, control.revision)).collect(),
             events: events.into_iter().map(EventInfo::from).collect(),
             damage: String::new(),
+            min_limit: spec.min_limit,
+            max_limit: spec.max_limit,
+            growth: spec.growth,
+            own_limit,
+            may_run_over,
+            eviction,
+            memory_passed_at: control.memory_passed_at,
+            warned_at,
+            is_replaced: false,
         }
     }
 }
@@ -282,6 +315,11 @@ impl JobInfo {
         Some(self.run_control().end()?.saturating_sub(self.elapsed))
     }
 
+    /// From the first warning of its end until its last process had gone.
+    pub fn time_after_warning(&self) -> Option<Duration> {
+        self.end.as_ref()?.at.duration_since(self.warned_at?).try_into().ok()
+    }
+
     /// The job's warnings, each with its schedule.
     pub fn planned_warnings(&self) -> impl Iterator<Item = (Warning, WarningSchedule)> {
         let interval = ClockInterval::of_job(&self.run_control());
@@ -303,7 +341,12 @@ impl JobInfo {
             cause: reason.value,
             grace: Duration::ZERO,
             at,
+            eviction: self.eviction,
         });
-        RunControl { cut, ..RunControl::new(self.time_limit) }
+        RunControl {
+            cut,
+            memory_passed_at: self.memory_passed_at,
+            ..RunControl::new(self.time_limit)
+        }
     }
 }

@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 
 use crate::api::PendingReason;
-use crate::job::{ConditionState, EndReason, Event, Exit, Hold, Job, Phase};
+use crate::job::{ConditionState, EndReason, Event, Eviction, Exit, Hold, Job, Phase};
 use crate::step::Step;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,6 +42,8 @@ impl JobReport {
             }
             (Phase::Pending { .. }, Some(reason)) => reason.reason(),
             (Phase::Running(run), _) if !run.prologs.0.is_empty() => "Prolog",
+            _ if self.job.eviction() == Some(Eviction::Requested) => "Evicted",
+            _ if self.job.eviction() == Some(Eviction::Shutdown) => "NodeShutdown",
             (Phase::Pending { .. } | Phase::Running(_), _) => "None",
             (Phase::Ended { outcome, .. }, _) => {
                 match (outcome.verdict.cause, outcome.verdict.exit) {

@@ -1,4 +1,6 @@
-//! Requests to drain, down or resume nodes, and to accept a change of their hardware.
+//! Requests to drain, evict, down or resume nodes, and to accept a change of their hardware.
+
+use std::time::Duration;
 
 use crate::text::HostList;
 
@@ -20,6 +22,8 @@ pub enum NodeChange {
     Reword,
     /// Accepts the hardware that the node now has, in place of what it had before.
     DetectHardware,
+    /// Drains the node, and ends its jobs within this time.
+    Evict(Duration),
 }
 
 /// The update is on disk.

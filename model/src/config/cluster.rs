@@ -85,6 +85,7 @@ impl Config {
         let (policy, access) = (scheduler::read(&file)?, access::read(&file));
         let (node_settings, mail_program) =
             (hooks::node_settings(&file), hooks::mail_program(&file));
+        let kill_wait = hooks::kill_wait(&file);
         if access.controllers.len() > 1 && file.database.is_none() {
             let place = KeyPath { key: "ControllerAddress", entry: None };
             return Err(place.error("several controllers need a Database to share"));
@@ -111,7 +112,7 @@ impl Config {
                 over_time_limit: file
                     .over_time_limit
                     .map_or(Duration::ZERO, |Text(DurationWithUnit(time))| time),
-                kill_wait: file.kill_wait.map_or(Duration::from_secs(30), |Text(time)| time),
+                kill_wait,
             },
             unkillable_step_timeout: Some(
                 file.unkillable_step_timeout.map_or(Duration::from_secs(60), |Text(time)| time),

@@ -23,6 +23,8 @@ pub(super) struct ConfigFile {
     pub database: Option<Text<Database>>,
     pub default_partition: Option<Text<Name>>,
     pub kill_wait: Option<Text<Duration>>,
+    pub shutdown_grace: Option<Text<Duration>>,
+    pub max_overtime_lead: Option<Text<Duration>>,
     pub unkillable_step_timeout: Option<Text<Duration>>,
     pub max_processes: Option<Text<Count>>,
     pub over_time_limit: Option<Text<DurationWithUnit>>,

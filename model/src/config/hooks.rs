@@ -1,15 +1,16 @@
-//! The keys for node timeouts, the prolog, the epilog, the health check and the mail program.
+//! The keys for node timeouts, shutdowns, the prolog, the epilog, the health check and the mail program.
 
 use std::time::Duration;
 
 use super::file::ConfigFile;
 use super::lenient::Text;
 use super::values::{Period, ProgramPath};
-use crate::node::{Hook, NodeSettings};
+use crate::node::{Hook, NodeSettings, ShutdownTimes};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
 pub(super) fn node_settings(file: &ConfigFile) -> NodeSettings {
+    let default = ShutdownTimes::default();
     let timeout = file.node_timeout.as_ref().map_or(5 * MINUTE, |Text(time)| *time);
     NodeSettings {
         timeout: Some(timeout).filter(|timeout| !timeout.is_zero()),
@@ -18,7 +19,15 @@ pub(super) fn node_settings(file: &ConfigFile) -> NodeSettings {
         health_check: hook(&file.health_check_program, length(&file.health_check_timeout, MINUTE)),
         health_check_interval: length(&file.health_check_interval, 5 * MINUTE),
         device_files: Vec::new(),
+        shutdown: Some(ShutdownTimes {
+            grace: file.shutdown_grace.as_ref().map_or(default.grace, |Text(time)| *time),
+            kill_wait: kill_wait(file),
+        }),
     }
+}
+
+pub(super) fn kill_wait(file: &ConfigFile) -> Duration {
+    file.kill_wait.as_ref().map_or(ShutdownTimes::default().kill_wait, |Text(time)| *time)
 }
 
 pub(super) fn mail_program(file: &ConfigFile) -> Option<Hook> {

@@ -33,6 +33,7 @@ pub struct PartitionConfig {
     pub tier: u32,
     pub preempt_mode: PreemptMode,
     pub grace_time: Duration,
+    pub allows_overtime: bool,
 }
 
 /// One entry of the list, as it is written.
@@ -53,6 +54,7 @@ pub(super) struct PartitionEntry {
     priority_tier: Option<Text<u32>>,
     preempt_mode: Option<Text<PreemptMode>>,
     grace_time: Option<Text<Duration>>,
+    allow_overtime: Option<Text<bool>>,
 }
 
 impl PartitionConfig {
@@ -74,6 +76,7 @@ impl PartitionConfig {
             tier: entry.priority_tier.map_or(1, |Text(tier)| tier),
             preempt_mode: entry.preempt_mode.map_or(PreemptMode::Off, |Text(mode)| mode),
             grace_time: entry.grace_time.map_or(Duration::ZERO, |Text(time)| time),
+            allows_overtime: entry.allow_overtime.is_none_or(|Text(allows)| allows),
         }
     }
 
@@ -84,7 +87,7 @@ impl PartitionConfig {
             Some(Memory(mib)) => PartitionSetting::slurm_only(&format!("{prefix}PerCPU"), mib),
             None => PartitionSetting::slurm_only(&format!("{prefix}PerNode"), "UNLIMITED"),
         };
-        vec![
+        let mut settings = vec![
             PartitionSetting::new("MaxTime", self.max_time),
             PartitionSetting {
                 slurm_value: own_default_time.map_or("NONE".to_owned(), |time| time.to_string()),
@@ -96,7 +99,11 @@ impl PartitionConfig {
             PartitionSetting::new("PriorityTier", self.tier),
             PartitionSetting::new("PreemptMode", format!("{:?}", self.preempt_mode).to_uppercase()),
             PartitionSetting::new("GraceTime", self.grace_time.as_secs()),
-        ]
+        ];
+        // Slurm has no such key, so it is shown only where a site has set it.
+        settings
+            .extend((!self.allows_overtime).then(|| PartitionSetting::new("AllowOvertime", "NO")));
+        settings
     }
 
     /// Checks the keys against each other. The error is worded to follow the partition's name.

@@ -23,6 +23,8 @@ pub struct SchedulerConfig {
     pub max_jobs_per_user: Option<u32>,
     pub max_submit_jobs_per_user: Option<u32>,
     pub max_requeues: u32,
+    /// A job with a longer lead gets no overtime, since it could not make room soon enough.
+    pub max_overtime_lead: Duration,
     /// The lowest job id to assign, so that ids can continue from a previous scheduler's.
     pub first_job: u32,
     pub licences: Vec<License>,
@@ -57,6 +59,8 @@ pub(super) fn read(file: &ConfigFile) -> Result<SchedulerConfig, KeyError> {
         max_jobs_per_user: count(&file.max_jobs_per_user),
         max_submit_jobs_per_user: count(&file.max_submit_jobs_per_user),
         max_requeues: number(&file.max_requeues, 100),
+        max_overtime_lead: (file.max_overtime_lead.as_ref())
+            .map_or(Duration::from_secs(600), |Text(time)| *time),
         first_job: count(&file.first_job_id).unwrap_or(1),
         licences,
     })

@@ -85,6 +85,10 @@ impl Dependency {
 }
 
 impl Condition {
+    pub fn has_seen_failure(&self) -> bool {
+        self.saw_failure || self.state == ConditionState::Failed
+    }
+
     pub(crate) fn named_tasks(&self) -> usize {
         let tasks = self.target.as_ref().and_then(|target| target.tasks.as_ref());
         tasks.map_or(0, |tasks| tasks.len() as usize)

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use crate::job::{EndReason, JobId, JobState, TimeLimit};
 use crate::node::NodeName;
+use crate::resources::Memory;
 use crate::step::StepId;
 use crate::text::HostList;
 use crate::warnings::{Delivery, DeliveryFailure, SignalNumber};
@@ -17,11 +18,12 @@ pub struct Event {
 }
 
 impl Event {
-    /// Appends a stored event to a job's history. If a warning kills a task, its delivery is stored
-    /// a second time with the failure, and this merges the two events.
+    /// Appends a stored event to a job's history. If a warning kills a task, or is kept from its
+    /// trap, its delivery is stored a second time with the failure, and this merges the two events.
     pub fn add_to(self, history: &mut Vec<Self>) {
         if let EventKind::Warned { step, node, delivery } = &self.kind
-            && delivery.mishap.is_some_and(DeliveryFailure::is_death)
+            && (delivery.mishap.is_some_and(DeliveryFailure::is_death)
+                || delivery.foreground.is_some())
         {
             for earlier in history.iter_mut().rev().filter(|earlier| earlier.run == self.run) {
                 if let EventKind::Warned { step: its_step, node: its_node, delivery: first } =
@@ -29,7 +31,8 @@ impl Event {
                     && (step, node) == (its_step, its_node)
                     && delivery.is_same_sending(first)
                 {
-                    first.mishap = delivery.mishap;
+                    (first.mishap, first.foreground) =
+                        (delivery.mishap, delivery.foreground.clone());
                     return;
                 }
             }
@@ -90,11 +93,31 @@ pub enum EventKind {
     RequeueAsked {
         by: u32,
     },
-    /// The time limit was shortened when the job started, to fit a deadline or a reservation.
+    /// The time limit was shortened when the job started, to fit a deadline, a reservation or a gap.
     LimitFitted {
         to: TimeLimit,
     },
     Ended {
         state: JobState,
+    },
+    /// The job's end was brought forward. `by` is `None` for a shutdown.
+    Evicted {
+        node: NodeName,
+        by: Option<u32>,
+        reason: String,
+    },
+    /// The job's memory on this node passed the part of its limit that `--mem-signal` names.
+    MemoryPassed {
+        node: NodeName,
+    },
+    /// This run asks for another amount of memory, or another limit, than the last did.
+    Resized {
+        memory: Option<Memory>,
+        limit: Option<TimeLimit>,
+    },
+    OvertimeBegan,
+    /// The job will not be extended again, perhaps to make room for another.
+    OvertimeEnded {
+        for_job: Option<JobId>,
     },
 }

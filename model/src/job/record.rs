@@ -7,8 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::job::{
-    ArraySlice, EndReason, ExitInfo, JobId, JobRef, JobSpec, JobState, MailTypes, Outcome,
-    PayloadRef, RunControl, TimeLimit, User, UserRecord,
+    ArraySlice, EndReason, Eviction, ExitInfo, JobId, JobRef, JobSpec, JobState, MailTypes,
+    Outcome, PayloadRef, RunControl, TimeLimit, User, UserRecord,
 };
 use crate::resources::{NodeAllocation, ResourceUsage};
 use crate::step::{StepId, StepKey};
@@ -37,6 +37,9 @@ pub struct Job {
     pub mailed: MailTypes,
     /// The node of each of the latest runs that failed to launch on an otherwise healthy node.
     pub failed_launches: HostList,
+    /// The nodes of the runs that were requeued for their exit codes, the latest last. The job is given
+    /// other nodes where it can be.
+    pub failed_on: HostList,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -80,8 +83,8 @@ pub struct Run {
     /// How the primary step ended, once it has.
     pub verdict: Option<ExitInfo>,
     pub sequel: RequeueDecision,
-    /// The job's original time limit, if it was shortened for this run to fit a deadline or a
-    /// reservation.
+    /// The job's original time limit, if it was shortened for this run to fit a deadline, a
+    /// reservation or a gap.
     pub full_limit: Option<TimeLimit>,
     /// The total for the steps that have finished.
     pub used: Option<ResourceUsage>,
@@ -95,6 +98,31 @@ pub struct Run {
     pub origin: RunOrigin,
     /// From the controller's directory when the run started, unless that lookup found nothing.
     pub owner_record: Option<UserRecord>,
+    /// Set from shortly before the first warning of a job that has `--time-max`.
+    pub overtime: Option<Overtime>,
+    /// When a warning of the run's present end was first sent.
+    pub warned_at: Option<Timestamp>,
+}
+
+/// A run's time beyond its own limit. Each extension raises the limit in the job's [`RunControl`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Overtime {
+    /// The run's limit before any extension.
+    pub own_limit: TimeLimit,
+    /// Its limit before the last extension.
+    pub previous_limit: TimeLimit,
+    /// The revision that carried the last extension.
+    pub revision: u32,
+    pub stage: OvertimeStage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OvertimeStage {
+    /// The next extension is due, and waits for a scheduling pass to grant it.
+    Requested,
+    Granted,
+    /// The run's end is final.
+    Over,
 }
 
 /// How the controller knows of a run, from the most certain to the least. Only a scheduled run is
@@ -245,6 +273,21 @@ impl Job {
         self.terms.limit
     }
 
+    pub fn overtime(&self) -> Option<Overtime> {
+        self.run()?.overtime
+    }
+
+    /// The time limit without any overtime.
+    pub fn own_limit(&self) -> TimeLimit {
+        self.overtime().map_or(self.limit(), |overtime| overtime.own_limit)
+    }
+
+    /// The eviction that ended the run, or is ending it.
+    pub fn eviction(&self) -> Option<Eviction> {
+        let cause = self.run()?.ending.map(|ending| ending.cause);
+        self.terms.eviction().filter(|kind| cause.is_none_or(|cause| cause == kind.cause()))
+    }
+
     /// Whether elapsed time is advancing: the job is running, and its prologs have finished.
     pub fn is_clock_running(&self) -> bool {
         self.state() == JobState::Running && self.run().is_some_and(|run| run.prologs.0.is_empty())
@@ -280,7 +323,7 @@ impl Job {
     pub fn warnings(&self) -> Vec<(Warning, WarningSchedule)> {
         let warnings = match self.run() {
             Some(run) => run.warnings.clone(),
-            None => self.spec.signals.iter().map(|spec| Warning::new(*spec, false)).collect(),
+            None => self.spec.all_signals().map(|spec| Warning::new(spec, false)).collect(),
         };
         let interval = ClockInterval::of_job(&self.terms);
         warnings.into_iter().map(|warning| (warning, warning.plan(interval))).collect()

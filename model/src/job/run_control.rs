@@ -14,13 +14,24 @@ use crate::job::{EndReason, TimeLimit};
 pub struct RunControl {
     pub revision: u32,
     pub limit: TimeLimit,
+    /// The limit includes overtime, which a supervisor does not take once it has sent a warning.
+    pub has_overtime: bool,
     pub suspended: bool,
     pub cut: Option<EarlyEnd>,
+    /// When the job's memory on some node first passed the part of its limit that `--mem-signal` names.
+    pub memory_passed_at: Option<Duration>,
 }
 
 impl RunControl {
     pub fn new(limit: TimeLimit) -> Self {
-        Self { revision: 0, limit, suspended: false, cut: None }
+        Self {
+            revision: 0,
+            limit,
+            has_overtime: false,
+            suspended: false,
+            cut: None,
+            memory_passed_at: None,
+        }
     }
 
     pub fn end(&self) -> Option<Duration> {
@@ -35,11 +46,55 @@ impl RunControl {
     /// Brings the end forward to `grace` after `elapsed`. It never moves the end later.
     pub fn end_early(&mut self, cause: EndReason, grace: Duration, elapsed: Duration) {
         let at = self.end().map_or(elapsed + grace, |end| end.min(elapsed + grace));
-        self.cut = Some(EarlyEnd { cause, grace, at });
+        self.cut = Some(EarlyEnd { cause, grace, at, eviction: None });
+    }
+
+    /// As [`Self::end_early`], but it does nothing and returns false if the job would end sooner
+    /// anyway. A job that is being cancelled or requeued keeps that cause.
+    pub fn evict(&mut self, kind: Eviction, grace: Duration, elapsed: Duration) -> bool {
+        let at = elapsed + grace;
+        if !self.suspended && self.end().is_some_and(|end| end <= at) {
+            return false;
+        }
+        let kept = self.cut.map(|cut| cut.cause);
+        let kept = kept.filter(|it| matches!(it, EndReason::Cancelled | EndReason::Requeued));
+        let (at, eviction) =
+            (self.end().map_or(at, |end| end.min(at)), kept.is_none().then_some(kind));
+        self.cut = Some(EarlyEnd { cause: kept.unwrap_or(kind.cause()), grace, at, eviction });
+        true
+    }
+
+    pub fn eviction(&self) -> Option<Eviction> {
+        self.cut?.eviction
     }
 }
 
-/// An end before the time limit, for a preemption or a graceful cancel. The limit itself is
+/// Why a job must leave a node that is going away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Eviction {
+    /// By `Evict=`.
+    Requested,
+    Shutdown,
+}
+
+impl Eviction {
+    /// The cause with which the run ends. A daemon that knows nothing of evictions goes by this alone.
+    pub fn cause(self) -> EndReason {
+        match self {
+            Self::Requested => EndReason::Preempted,
+            Self::Shutdown => EndReason::NodeFailure,
+        }
+    }
+
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Requested => "evicted",
+            Self::Shutdown => "node shutdown",
+        }
+    }
+}
+
+/// An end before the time limit, as for a preemption or a graceful cancel. The limit itself is
 /// unchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EarlyEnd {
@@ -48,6 +103,7 @@ pub struct EarlyEnd {
     /// shorten a warning's lead.
     pub grace: Duration,
     pub at: Duration,
+    pub eviction: Option<Eviction>,
 }
 
 /// The cluster's settings for the end of a step.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 
 use crate::bounds::{COMMENT, NAME, PATH, check_dependency};
-use crate::job::{ArraySpec, Dependency, MailTypes, RequeuePolicy, TimeLimit};
+use crate::job::{ArraySpec, Dependency, Growth, MailTypes, RequeuePolicy, TimeLimit};
 use crate::resources::{Constraint, Gres, License, Memory, MemoryRequest, TaskGeometry};
 use crate::step::{Attachment, Io, Program, check_shared_options};
 use crate::text::{HostList, Invalid, invalid};
@@ -29,7 +29,15 @@ pub struct JobSpec {
     pub required_nodes: HostList,
     /// `None` for the partition's default.
     pub limit: Option<TimeLimit>,
+    /// `--time-min`: the shortest limit with which the job may start.
+    pub min_limit: Option<TimeLimit>,
+    /// `--time-max`: the limit up to which the job may run on while nobody needs its resources.
+    pub max_limit: Option<TimeLimit>,
+    /// The warnings of the job's end.
     pub signals: Vec<SignalSpec>,
+    /// `--mem-signal`.
+    pub memory_signal: Option<SignalSpec>,
+    pub growth: Growth,
     pub hold: bool,
     pub excluded_nodes: HostList,
     pub constraint: Option<Constraint>,
@@ -78,6 +86,9 @@ impl JobSpec {
         if self.array.as_ref().is_some_and(|array| array.tasks.is_empty()) {
             return Err(invalid!("--array has no tasks"));
         }
+        if self.memory_signal.is_some_and(|spec| spec.memory_percent.is_none()) {
+            return Err(invalid!("--mem-signal has no percentage"));
+        }
         let conditions = &self.dependency.conditions;
         let tasks = conditions.iter().map(|condition| condition.named_tasks()).sum();
         check_dependency("--dependency", conditions.len(), tasks)?;
@@ -87,6 +98,27 @@ impl JobSpec {
 
     pub fn partitions(&self) -> impl Iterator<Item = &str> {
         self.partition.split(',')
+    }
+
+    /// Every warning, the one of memory last.
+    pub fn all_signals(&self) -> impl Iterator<Item = SignalSpec> {
+        self.signals.iter().copied().chain(self.memory_signal)
+    }
+
+    /// The shortest limit with which a job that asks for `limit` may start.
+    pub fn shortest_limit(&self, limit: TimeLimit) -> TimeLimit {
+        self.min_limit.map_or(limit, |min| min.min(limit))
+    }
+
+    /// The first of the job's options that a controller of the first release would drop unnoticed.
+    pub fn later_option(&self) -> Option<&'static str> {
+        let options = [
+            ("--mem-signal", self.memory_signal.is_some()),
+            ("--time-max", self.max_limit.is_some()),
+            ("--grow", self.growth != Growth::default()),
+            ("--requeue-on=oom", self.requeue.on_oom),
+        ];
+        options.into_iter().find_map(|(name, is_given)| is_given.then_some(name))
     }
 
     pub fn longest_lead(&self) -> Option<std::time::Duration> {

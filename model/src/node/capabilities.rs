@@ -57,10 +57,11 @@ const TABLE: &[Capability] = &[
     row("warnings", |work| {
         !work.job.signals.is_empty() || work.step.is_some_and(|step| !step.signals.is_empty())
     }),
-    // No job needs these. They change how the controller talks to the node.
+    // No job needs these three. They change how the controller talks to the node.
     row("compact_node_lists", |_| false),
     row("shared_files", |_| false),
     row("user_lookup", |_| false),
+    row("memory_warning", |work| work.job.memory_signal.is_some()),
 ];
 
 /// How many of the first rows a node has if it is too old to report any. It must never change.

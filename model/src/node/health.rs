@@ -12,6 +12,8 @@ pub struct NodeRecord {
     /// Its boot id when it last connected.
     pub last_boot: Option<String>,
     pub outage: Option<DownReason>,
+    /// Root on the node itself has set `outage`, and so may change it.
+    pub has_drained_itself: bool,
     /// Epilogs that the node must still run, for jobs that ended while it was unreachable.
     pub owed_epilogs: Vec<HookRequest>,
     /// The hardware that the node is known to have had, since an admin last accepted a change.
@@ -28,6 +30,7 @@ impl NodeRecord {
             name,
             last_boot: None,
             outage: None,
+            has_drained_itself: false,
             owed_epilogs: Vec::new(),
             restore: None,
             hardware: None,

@@ -22,6 +22,23 @@ pub struct NodeSettings {
     pub health_check_interval: Duration,
     /// The device files of the node that receives these settings.
     pub device_files: Vec<PathBuf>,
+    /// `None` from a controller of the first release.
+    pub shutdown: Option<ShutdownTimes>,
+}
+
+/// How long a host that shuts down waits for its jobs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ShutdownTimes {
+    /// The most time from the warnings to SIGTERM.
+    pub grace: Duration,
+    /// From SIGTERM to SIGKILL.
+    pub kill_wait: Duration,
+}
+
+impl Default for ShutdownTimes {
+    fn default() -> Self {
+        Self { grace: Duration::from_secs(300), kill_wait: Duration::from_secs(30) }
+    }
 }
 
 impl NodeSettings {

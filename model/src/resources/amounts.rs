@@ -53,6 +53,14 @@ pub enum MemoryRequest {
 }
 
 impl MemoryRequest {
+    /// The amount in the option, whether that was for each node, CPU or GPU.
+    pub fn amount(self) -> Option<Memory> {
+        match self {
+            Self::PerNode(each) | Self::PerCpu(each) | Self::PerGpu(each) => Some(each),
+            Self::Unstated | Self::WholeNode => None,
+        }
+    }
+
     /// The total memory, or zero if that depends on which nodes are chosen.
     pub fn total(self, nodes: u32, cpus: u32, gpus: u32) -> Memory {
         let (each, count) = match self {

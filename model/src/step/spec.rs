@@ -50,6 +50,9 @@ pub(crate) fn check_shared_options(
 ) -> Result<(), Invalid> {
     NAME.check_text("--job-name", name)?;
     WARNINGS.check("--signal", signals.len())?;
+    if signals.iter().any(|spec| spec.memory_percent.is_some()) {
+        return Err(Invalid("--signal takes a lead, and not a percentage".to_owned()));
+    }
     HOST_NAMES.check("--nodelist", required.0.len())?;
     HOST_NAMES.check("--exclude", excluded.0.len())?;
     DEVICE_REQUESTS.check("--gres", gres.per_node.len())?;

@@ -20,6 +20,17 @@ pub struct Delivery {
     /// The first [`Self::MAX_NAMED`] of those processes.
     pub recipients: Vec<Recipient>,
     pub mishap: Option<DeliveryFailure>,
+    /// The program that the script's shell was waiting for, if the warning killed the shell or could
+    /// not run its trap.
+    pub foreground: Option<ForegroundProgram>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ForegroundProgram {
+    pub name: OsString,
+    /// It, or a process that it has started, handles the warning's signal.
+    pub has_handler: bool,
+    pub is_crun: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,8 +72,47 @@ impl Delivery {
         self.sent.saturating_sub(self.due)
     }
 
+    /// What went wrong and how to fix it, worded to follow "the warning". `None` if nothing went
+    /// wrong.
+    pub fn complaint(&self, node: &NodeName) -> Option<String> {
+        let Some(program) = &self.foreground else {
+            return self.mishap?.complaint(self.spec, node);
+        };
+        let (name, fix) = (Printable(&program.name), program.fix(self.spec));
+        Some(match self.mishap {
+            Some(_) => format!(
+                "killed the script, which had no handler for it and was waiting for {name}; {fix}"
+            ),
+            None => format!(
+                "has not run the script's trap, because the shell is waiting for {name} in the \
+                 foreground; {fix}"
+            ),
+        })
+    }
+
     pub(crate) fn is_same_sending(&self, earlier: &Self) -> bool {
         (self.spec, self.own, self.sent) == (earlier.spec, earlier.own, earlier.sent)
+    }
+}
+
+impl ForegroundProgram {
+    fn fix(&self, spec: SignalSpec) -> String {
+        let (name, signal) = (Printable(&self.name), spec.signal);
+        let option = |audience| SignalSpec { audience, ..spec }.as_option();
+        let background = format!("trap '…' {signal} with `{name} … & wait`");
+        if self.is_crun {
+            format!(
+                "to warn its tasks use {}, or else use {background}",
+                option(SignalScope::Tasks)
+            )
+        } else if self.has_handler {
+            format!(
+                "{name} handles {signal}, so start it with exec, or use {}",
+                option(SignalScope::All)
+            )
+        } else {
+            format!("a trap runs only between commands, so use {background}")
+        }
     }
 }
 
@@ -100,26 +150,26 @@ impl DeliveryFailure {
 impl NoRecipientReason {
     fn advice(self, spec: SignalSpec) -> Option<String> {
         let signal = spec.signal;
-        let [batch, all] =
-            [SignalScope::Batch, SignalScope::All].map(|audience| SignalSpec { audience, ..spec });
+        let [batch, all] = [SignalScope::Batch, SignalScope::All]
+            .map(|audience| SignalSpec { audience, ..spec }.as_option());
         Some(match self {
             Self::StepsAreRunning => return None,
-            Self::StepsStartedLater => format!(
-                "it was due before any step had started; use a shorter lead, or --signal={batch}"
-            ),
+            Self::StepsStartedLater => {
+                format!("it was due before any step had started; use a shorter lead, or {batch}")
+            }
             Self::ProgramHasHandler => format!(
-                "a program that the script runs handles it, so use --signal={all}, or start the \
+                "a program that the script runs handles it, so use {all}, or start the \
                  program with crun"
             ),
             Self::CatchAllShell => format!(
-                "an EXIT trap hides whether the script traps {signal}; if it does, use --signal={batch}"
+                "an EXIT trap hides whether the script traps {signal}; if it does, use {batch}"
             ),
             Self::SignalHasOtherUses => {
-                format!("to send {signal} to the script, use --signal={batch}")
+                format!("to send {signal} to the script, use {batch}")
             }
             Self::NoHandler => format!(
                 "no step is running and nothing handles {signal}; trap it in the script and use \
-                 --signal={batch}, or start the program with crun"
+                 {batch}, or start the program with crun"
             ),
         })
     }

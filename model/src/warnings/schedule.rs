@@ -26,18 +26,20 @@ pub struct Warning {
 pub struct ClockInterval {
     pub start: Duration,
     pub end: Option<Duration>,
-    /// The end was brought forward by a preemption or a graceful cancel.
+    /// The end was brought forward, as by a preemption or a graceful cancel.
     pub cut: bool,
+    pub memory_passed_at: Option<Duration>,
 }
 
 impl ClockInterval {
     pub fn of_job(terms: &RunControl) -> Self {
-        Self { start: Duration::ZERO, end: terms.end(), cut: terms.cut.is_some() }
+        Self::of_step(terms, Duration::ZERO, None)
     }
 
     pub fn of_step(terms: &RunControl, start: Duration, limit: Option<TimeLimit>) -> Self {
         let own_end = limit.and_then(TimeLimit::duration).map(|limit| start + limit);
-        Self { start, end: earliest(own_end, terms.end()), cut: terms.cut.is_some() }
+        let (end, cut) = (earliest(own_end, terms.end()), terms.cut.is_some());
+        Self { start, end, cut, memory_passed_at: terms.memory_passed_at }
     }
 }
 
@@ -49,6 +51,8 @@ pub enum WarningSchedule {
     Spent,
     NoLimit,
     LeadExceedsLimit,
+    /// A warning of memory, of which the job has not yet used enough.
+    AwaitsMemory,
 }
 
 impl WarningSchedule {
@@ -66,6 +70,14 @@ impl Warning {
     }
 
     pub fn plan(&self, interval: ClockInterval) -> WarningSchedule {
+        if self.spec.memory_percent.is_some() {
+            return match (self.spent_at, interval.memory_passed_at) {
+                (Some(_), _) => WarningSchedule::Spent,
+                (None, passed) => {
+                    passed.map_or(WarningSchedule::AwaitsMemory, WarningSchedule::Due)
+                }
+            };
+        }
         let due = interval.end.and_then(|end| end.checked_sub(self.spec.lead.duration()));
         match (due.filter(|due| *due >= interval.start), self.spent_at) {
             (Some(due), Some(spent_at)) if due > spent_at => WarningSchedule::Due(due),
@@ -91,7 +103,9 @@ impl Warning {
             WarningSchedule::Due(due) if due == interval.start && !interval.cut => {
                 "is due at once: its lead equals the time limit"
             }
-            WarningSchedule::Due(_) | WarningSchedule::Spent => return None,
+            WarningSchedule::Due(_) | WarningSchedule::Spent | WarningSchedule::AwaitsMemory => {
+                return None;
+            }
         };
         Some(format!("--signal={} {what}", self.spec))
     }

@@ -121,12 +121,42 @@ pub struct SignalSpec {
     pub audience: SignalScope,
     /// `R`: the job may overlap a reservation.
     pub overlaps_reservation: bool,
+    /// For `--mem-signal`, the part of the memory limit at which it is sent. Its lead is then 0.
+    pub memory_percent: Option<u8>,
 }
 
 impl SignalSpec {
+    pub const PERCENTAGES: std::ops::RangeInclusive<u8> = 1..=99;
+
     /// Reads the value of one `--signal` option: warnings separated by commas.
     pub fn parse_list(text: &str) -> Result<Vec<Self>, Invalid> {
         text.split(',').map(str::parse).collect()
+    }
+
+    /// Reads the value of `--mem-signal`: `[FLAGS:]SIG[@PERCENT]`.
+    pub fn parse_for_memory(text: &str) -> Result<Self, Invalid> {
+        if text.contains(',') {
+            return Err(invalid!("a job has only one warning of memory"));
+        }
+        let (head, percent) = text.split_once('@').unwrap_or((text, "90"));
+        let number = digits(percent.trim().trim_end_matches('%').trim_end());
+        let wrong = || invalid!("{percent:?} is not a whole percentage from 1 to 99");
+        let percent = number.filter(|it| Self::PERCENTAGES.contains(it)).ok_or_else(wrong)?;
+        if head.trim().is_empty() {
+            return Err(invalid!("no signal is named (the form is [FLAGS:]SIG[@PERCENT])"));
+        }
+        let spec: Self = head.parse()?;
+        if spec.overlaps_reservation {
+            return Err(invalid!(
+                "the flag R is for --signal, since it needs a warning of the job's end"
+            ));
+        }
+        Ok(Self { lead: Lead(0), memory_percent: Some(percent), ..spec })
+    }
+
+    /// The option that asks for this warning, with its value.
+    pub fn as_option(self) -> String {
+        format!("--{}signal={self}", if self.memory_percent.is_some() { "mem-" } else { "" })
     }
 }
 
@@ -158,7 +188,13 @@ impl FromStr for SignalSpec {
                 _ => return Err(invalid!("unknown flag {flag:?} (try B, T, A or R)")),
             }
         }
-        Ok(Self { signal: signal.parse()?, lead, audience, overlaps_reservation })
+        Ok(Self {
+            signal: signal.parse()?,
+            lead,
+            audience,
+            overlaps_reservation,
+            memory_percent: None,
+        })
     }
 }
 
@@ -172,7 +208,10 @@ impl fmt::Display for SignalSpec {
             SignalScope::Tasks => "T:",
             SignalScope::All => "A:",
         };
-        write!(f, "{overlap}{audience}{}@{}", self.signal, self.lead.0)
+        match self.memory_percent {
+            Some(percent) => write!(f, "{audience}{}@{percent}%", self.signal),
+            None => write!(f, "{overlap}{audience}{}@{}", self.signal, self.lead.0),
+        }
     }
 }
 
@@ -195,6 +234,17 @@ mod tests {
             let spec: SignalSpec = text.parse().unwrap();
             assert_eq!(spec.to_string(), plain);
             assert_eq!(plain.parse(), Ok(spec));
+        }
+    }
+
+    #[test]
+    fn a_warning_of_memory_has_a_percentage() {
+        let read = |text| SignalSpec::parse_for_memory(text).map(|spec| spec.to_string());
+        assert_eq!(read("usr2").unwrap(), "USR2@90%");
+        assert_eq!(read("b:SIGUSR1 @ 75 %").unwrap(), "B:USR1@75%");
+        for text in ["", "@80", "USR1@0", "USR1@100", "USR1@0.9", "USR1@2G", "R:USR1", "USR1,USR2"]
+        {
+            assert!(read(text).is_err(), "{text}");
         }
     }
 

@@ -5,10 +5,11 @@
 
 use std::time::Duration;
 
-use crate::job::{EndReason, KillTimeouts, RunControl, TimeLimit, earliest};
+use crate::job::{EndReason, Eviction, KillTimeouts, RunControl, TimeLimit, earliest};
 use crate::step::StepRole;
 use crate::warnings::{
-    ClockInterval, Delivery, DeliveryFailure, SignalScope, SignalSpec, Warning, WarningSchedule,
+    ClockInterval, Delivery, DeliveryFailure, ForegroundProgram, SignalScope, SignalSpec, Warning,
+    WarningSchedule,
 };
 use crate::wire::{StepLaunch, StepTiming};
 
@@ -87,6 +88,9 @@ pub struct Timers {
     warnings_are_postponed: bool,
     /// SIGTERM is not sent before this.
     drain_until: Duration,
+    /// Among the job's warnings, also those that are not for this step, and the step's own.
+    longest_lead: Duration,
+    is_memory_latest: bool,
 }
 
 impl Timers {
@@ -103,6 +107,7 @@ impl Timers {
             ..Warning::new(*spec, false)
         });
         let own = step.own_signals.iter().map(|spec| Warning::new(*spec, true));
+        let leads = step.signals.iter().chain(&step.own_signals).map(|spec| spec.lead.duration());
         let mut timers = Self {
             terms: step.terms,
             kill_timeouts: step.patience,
@@ -118,13 +123,16 @@ impl Timers {
             stage: Stage::Running,
             warnings_are_postponed: false,
             drain_until: Duration::ZERO,
+            longest_lead: leads.max().unwrap_or_default(),
+            is_memory_latest: step.terms.memory_passed_at.is_some(),
         };
         let origin = timers.elapsed(now);
         timers.origin = origin;
         timers.replan();
         for timer in &mut timers.warning_timers {
             // A step that starts after a warning was due is usually saving the checkpoint.
-            let is_past = timer.due.is_some_and(|due| Some(due) < step.elapsed)
+            let is_of_memory = timer.warning.spec.memory_percent.is_some();
+            let is_past = timer.due.is_some_and(|due| is_of_memory || Some(due) < step.elapsed)
                 || (!timer.warning.own && step.spent_signals.contains(&timer.warning.spec));
             if step.role == StepRole::Common && is_past {
                 timer.warning.spent_at = step.elapsed;
@@ -164,16 +172,73 @@ impl Timers {
             return false;
         }
         (self.elapsed, self.since) = (anchor.unwrap_or(self.elapsed(now)), now);
+        if terms.has_overtime && self.has_warned_of_end() {
+            terms.limit = terms.limit.min(self.terms.limit);
+        }
         let asked = std::mem::replace(&mut terms.cut, self.terms.cut);
         if let Some(asked) = asked {
             match &mut terms.cut {
                 Some(cut) if cut.grace == asked.grace => cut.cause = asked.cause,
                 _ => terms.end_early(asked.cause, asked.grace, self.elapsed),
             }
+            terms.cut.iter_mut().for_each(|cut| cut.eviction = asked.eviction);
         }
-        self.terms = terms;
-        self.replan();
+        // The controller may not yet know what this node has found or decided by itself.
+        terms.memory_passed_at = self.terms.memory_passed_at.or(terms.memory_passed_at);
+        terms.suspended &= terms.eviction().is_none();
+        self.set_terms(terms);
         true
+    }
+
+    /// The host is shutting down. The end moves to the longest lead from now, or to `lead` if that is
+    /// longer, but no further away than `max`. Returns whether the end has moved.
+    pub fn shut_down(&mut self, lead: Duration, max: Duration, now: Duration) -> bool {
+        let (mut terms, elapsed) = (self.terms, self.elapsed(now));
+        let grace = self.longest_lead.max(lead).min(max);
+        let has_moved =
+            self.stage == Stage::Running && terms.evict(Eviction::Shutdown, grace, elapsed);
+        if has_moved {
+            (self.elapsed, self.since, terms.suspended) = (elapsed, now, false);
+            self.set_terms(terms);
+        }
+        has_moved
+    }
+
+    /// The job's memory on this node has passed the threshold. Returns whether that is news.
+    pub fn memory_passed(&mut self, now: Duration) -> bool {
+        let is_news = self.stage == Stage::Running && self.terms.memory_passed_at.is_none();
+        if is_news {
+            self.set_terms(RunControl { memory_passed_at: Some(self.elapsed(now)), ..self.terms });
+        }
+        is_news
+    }
+
+    fn set_terms(&mut self, terms: RunControl) {
+        let old = std::mem::replace(&mut self.terms, terms);
+        self.is_memory_latest &= old.cut == terms.cut;
+        if old.memory_passed_at != terms.memory_passed_at {
+            self.is_memory_latest = true;
+            // A program may fill its memory before it has set its handlers.
+            let ready = Some(self.origin + Self::HANDLER_WAIT)
+                .filter(|at| terms.memory_passed_at < Some(*at));
+            let timers = self.warning_timers.iter_mut();
+            timers
+                .filter(|it| it.warning.spec.memory_percent.is_some())
+                .for_each(|it| it.held_until = ready);
+        }
+        self.replan();
+    }
+
+    fn has_warned_of_end(&self) -> bool {
+        self.warning_timers.iter().any(|WarningTimer { warning, due, .. }| {
+            warning.spec.memory_percent.is_none() && warning.spent_at.is_some() && due.is_none()
+        })
+    }
+
+    /// Whether the job's memory is what it was last warned of, and its end has not been brought
+    /// forward or begun since.
+    pub fn is_memory_latest(&self) -> bool {
+        self.is_memory_latest && self.stage == Stage::Running
     }
 
     /// Ends the step now. If it is already ending, the first cause is kept.
@@ -244,6 +309,7 @@ impl Timers {
                 due: None,
                 held_until: None,
             };
+            self.is_memory_latest = timer.warning.spec.memory_percent.is_some();
             return Some(Alarm::Warn { index, warning: timer.warning, due });
         }
         self.next_stage_at().filter(|at| *at <= elapsed)?;
@@ -273,6 +339,7 @@ impl Timers {
             reached: 0,
             recipients: Vec::new(),
             mishap: None,
+            foreground: None,
         });
         &mut self.deliveries[last]
     }
@@ -280,10 +347,31 @@ impl Timers {
     /// Records that the last delivery of a warning killed a task. Returns false if there is no such
     /// delivery, or its failure is already recorded.
     pub fn killed(&mut self, spec: SignalSpec, death: DeliveryFailure) -> bool {
+        self.failed(spec, Some(death), None).is_some()
+    }
+
+    /// As [`Self::killed`], for any failure that shows only after the sending. Returns the new record.
+    pub fn failed(
+        &mut self,
+        spec: SignalSpec,
+        mishap: Option<DeliveryFailure>,
+        foreground: Option<ForegroundProgram>,
+    ) -> Option<&Delivery> {
         let last = self.deliveries.iter().rfind(|sent| sent.spec == spec && sent.reached > 0);
-        let Some(harmless) = last.filter(|sent| sent.mishap.is_none()) else { return false };
-        self.deliveries.push(Delivery { mishap: Some(death), ..harmless.clone() });
-        true
+        let harmless = last.filter(|sent| sent.mishap.is_none() && sent.foreground.is_none())?;
+        self.deliveries.push(Delivery { mishap, foreground, ..harmless.clone() });
+        self.deliveries.last()
+    }
+
+    /// Of the warnings of the step's end that reached a process and did no harm, the last delivery of
+    /// the one with the longest lead.
+    pub fn longest_warning(&self) -> Option<&Delivery> {
+        let last = self.warning_timers.iter().filter_map(|timer| {
+            self.deliveries.iter().rfind(|sent| sent.spec == timer.warning.spec)
+        });
+        let sound =
+            last.filter(|it| it.reached > 0 && it.mishap.is_none() && it.foreground.is_none());
+        sound.filter(|sent| sent.spec.lead.0 > 0).max_by_key(|sent| sent.spec.lead)
     }
 
     /// Releases each warning that is waiting for a handler, if `ready` says that one is now
@@ -314,6 +402,11 @@ impl Timers {
     /// Why the step is ending, once that has begun.
     pub fn ending(&self) -> Option<EndReason> {
         self.end_began().map(|(cause, _)| cause)
+    }
+
+    /// The eviction that is ending the step, or is to end it.
+    pub fn eviction(&self) -> Option<Eviction> {
+        self.terms.eviction().filter(|kind| self.ending().is_none_or(|cause| cause == kind.cause()))
     }
 
     pub fn timing(&self, now: Duration) -> StepTiming {

@@ -29,6 +29,11 @@ pub enum StepAction {
     End(EndReason),
     /// The controller has stored the step's result, so the node may delete its record.
     Forget,
+    /// From craned alone, when its host shuts down. See [`crate::warnings::Timers::shut_down`].
+    ShutDown {
+        lead: Duration,
+        max: Duration,
+    },
 }
 
 impl StepAction {
@@ -39,6 +44,7 @@ impl StepAction {
             Self::Signal { .. } => "signal",
             Self::End(_) => "end",
             Self::Forget => "forget",
+            Self::ShutDown { .. } => "shut down",
         }
     }
 }

@@ -62,6 +62,8 @@ pub enum FromNode {
         uid: u32,
         outcome: LookupOutcome,
     },
+    /// Only for a controller whose settings have `shutdown`. It holds for the rest of the connection.
+    ShuttingDown,
 }
 
 /// The store that a node's spool belongs to, and the highest epoch received from its controllers.

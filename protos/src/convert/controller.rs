@@ -18,7 +18,8 @@ map_struct!(Accepted = pb::Accepted: step, notices);
 map_oneof!(LimitChange = pb::LimitChange in limit_change: Set(_), Extend(_), Shorten(_), EndAt(_));
 map_oneof!(SignalTarget = pb::SignalTarget in signal_target: Steps(), Batch(), Full(), Step(_));
 map_oneof!(Change = pb::Change in change: Limit(_), Hold(), Release(), Suspend(), Resume(),
-    Cancel { graceful }, CancelStep(_), Signal { signal, target }, Requeue { hold });
+    Cancel { graceful }, CancelStep(_), Signal { signal, target }, Requeue { hold },
+    RequeueGracefully { hold }, Retry { memory, limit });
 map_struct!(ChangeRequest = pb::ChangeRequest: job, change, force, key);
 map_struct!(JobUpdate = pb::Amendment: job, fields);
 map_struct!(JobPatch = pb::Amended: name, comment, qos, wckey, nice, throttle, partition, account,

@@ -3,9 +3,9 @@
 use crane_model::config::NodeConfig;
 use crane_model::job::{
     ArraySlice, ArraySpec, ClockReading, Condition, ConditionKind, ConditionState, Dependency,
-    EarlyEnd, EndReason, Ending, Event, EventKind, Exit, ExitInfo, Hold, Job, JobRef, JobSpec,
-    JobState, LaunchFault, Outcome, Payload, PayloadRef, Phase, RequeueDecision, RequeuePolicy,
-    Run, RunControl, RunOrigin, TaskSet, User, UserRecord,
+    EarlyEnd, EndReason, Ending, Event, EventKind, Eviction, Exit, ExitInfo, Growth, Hold, Job,
+    JobRef, JobSpec, JobState, LaunchFault, Outcome, Overtime, OvertimeStage, Payload, PayloadRef,
+    Phase, RequeueDecision, RequeuePolicy, Run, RunControl, RunOrigin, TaskSet, User, UserRecord,
 };
 use crane_model::node::{Capabilities, Enforcement, EnforcementGap, Hardware};
 use crane_model::resources::{
@@ -18,7 +18,8 @@ use crane_model::step::{
     Ulimit, UlimitKind,
 };
 use crane_model::warnings::{
-    Delivery, DeliveryFailure, Lead, NoRecipientReason, Recipient, SignalScope, SignalSpec, Warning,
+    Delivery, DeliveryFailure, ForegroundProgram, Lead, NoRecipientReason, Recipient, SignalScope,
+    SignalSpec, Warning,
 };
 
 use crate::pb::signal::{Reach, SignalFlag};
@@ -66,15 +67,19 @@ map_struct!(JobSpec = pb::JobToCtld: name, partition, account, comment, shape, m
     required_nodes, limit, signals, hold, submit_dir, submit_host, program, excluded_nodes,
     constraint, exclusive, licences, reservation, nice, begin, deadline, array, dependency,
     kill_on_invalid_dependency, requeue, gres, mail_types, mail_user, qos, wckey, is_trial,
-    tmp_disk);
+    tmp_disk, min_limit, max_limit, memory_signal, growth);
 map_struct!(StepSpec = pb::StepToCtld: name, shape, required_nodes, limit, signals, overlap,
     program, excluded_nodes, exact, memory, gres, is_external);
 map_enum!(EndReason = pb::Cause: Exited, TimeLimit, StepTimeLimit, Cancelled, LaunchFailure,
     SupervisorLost, NodeFailure, Preempted, Requeued, Deadline);
-map_struct!(EarlyEnd = pb::Cut: cause, grace, at);
-map_struct!(RunControl = pb::Terms: revision, limit, suspended, cut);
+map_struct!(EarlyEnd = pb::Cut: cause, grace, at, eviction);
+map_enum!(Eviction = pb::Eviction: Requested, Shutdown);
+map_struct!(RunControl = pb::Terms: revision, limit, suspended, cut, memory_passed_at,
+    has_overtime);
 map_struct!(Warning = pb::Warning: spec, own, armed, spent_at);
-map_struct!(Delivery = pb::Delivery: spec, own, due, sent, reached, recipients, mishap);
+map_struct!(Delivery = pb::Delivery: spec, own, due, sent, reached, recipients, mishap,
+    foreground);
+map_struct!(ForegroundProgram = pb::ForegroundProgram: name, has_handler, is_crun);
 map_struct!(Recipient = pb::Recipient: name, pid);
 map_enum!(NoRecipientReason = pb::Nobody: StepsAreRunning, StepsStartedLater, ProgramHasHandler,
     CatchAllShell, SignalHasOtherUses, NoHandler);
@@ -95,17 +100,20 @@ map_struct!(Ending = pb::Ending: cause, revision);
 map_enum!(RunOrigin = pb::RunOrigin: Scheduled, Restored, Placeholder);
 map_struct!(Run = pb::Run: started_at, shares, clock, ever_suspended, warnings, next_step, ending,
     verdict, partition, sequel, full_limit, used, prologs, epilogs, fault, released, origin,
-    owner_record);
+    owner_record, overtime, warned_at);
+map_enum!(OvertimeStage = pb::OvertimeStage: Requested, Granted, Over);
+map_struct!(Overtime = pb::Overtime: own_limit, previous_limit, revision, stage);
 map_oneof!(Phase = pb::Phase in phase: Pending { hold }, Running(_), Ended { outcome, run });
 map_struct!(Job = pb::Job: id, restarts, owner, submitted_at, spec, payload, terms, phase,
-    queued_at, array, mailed, failed_launches, owner_is_known);
+    queued_at, array, mailed, failed_launches, owner_is_known, failed_on);
 map_enum!(JobState = pb::JobState: Pending, Running, Suspended, Completing, Completed, Failed,
     Timeout, Cancelled, NodeFail, Preempted, Deadline, Requeued, OutOfMemory);
 map_oneof!(EventKind = pb::EventKind in event_kind: Submitted(), Held { by }, Released { by },
     Started { nodes }, LimitChanged { by, from, to }, LimitRestored { node, limit },
     Suspended { by }, Resumed { by }, Signalled { by, signal }, Cancelled { by, graceful },
     Warned { step, node, delivery }, EndBegan { cause }, Ended { state }, Preempted { by_job },
-    RequeueAsked { by }, LimitFitted { to });
+    RequeueAsked { by }, LimitFitted { to }, Evicted { node, by, reason }, MemoryPassed { node },
+    Resized { memory, limit }, OvertimeBegan(), OvertimeEnded { for_job });
 map_struct!(Event = pb::Event: at, run, kind);
 map_enum!(RequeueDecision = pb::Sequel: Undecided, RequeueIfPreempted, Requeue, RequeueHeld,
     Cancelled);
@@ -118,10 +126,23 @@ map_enum!(ConditionState = pb::ConditionState: Open, Met, Failed);
 map_struct!(Condition = pb::Condition: kind, target, delay_minutes, state, saw_failure, due);
 map_struct!(Dependency = pb::Dependency: any, conditions);
 map_struct!(License = pb::Licence: name, count);
-map_struct!(RequeuePolicy = pb::RequeuePolicy: never, on_timeout, on_exit_codes, most);
+map_struct!(RequeuePolicy = pb::RequeuePolicy: never, on_timeout, on_exit_codes, most, on_oom);
 map_struct!(Reservation = pb::Reservation: name, start, duration, nodes, users, accounts,
     maintenance, ignores_jobs, max_start_delay);
 map_enum!(Mpi = pb::Mpi: Pmi2, Pmix);
+
+/// Absent unless the job may grow, so that other jobs' records are no larger.
+impl Field<Option<pb::Growth>> for Growth {
+    fn put(&self) -> Option<pb::Growth> {
+        (*self != Self::default())
+            .then(|| pb::Growth { memory: self.memory.put(), time: self.time.put() })
+    }
+
+    fn take(form: Option<pb::Growth>) -> Result<Self, Malformed> {
+        let pb::Growth { memory, time } = form.unwrap_or_default();
+        Ok(Self { memory: Field::take(memory)?, time: Field::take(time)? })
+    }
+}
 
 impl Message for TaskSet {
     type Form = pb::TaskSet;
@@ -158,6 +179,7 @@ impl Message for SignalSpec {
             signal_time: self.lead.0,
             signal_flag: batch_only as i32 | overlap as i32,
             reach: reach.into(),
+            memory_percent: self.memory_percent.put(),
         }
     }
 
@@ -172,7 +194,13 @@ impl Message for SignalSpec {
                 (true, Reach::Steps) => SignalScope::Batch,
                 (true, _) => return Err(Malformed::new("a signal with BATCH_ONLY has a reach")),
             };
+        let memory_percent: Option<u8> = Field::take(form.memory_percent)?;
+        if memory_percent.is_some_and(|it| !Self::PERCENTAGES.contains(&it) || form.signal_time > 0)
+        {
+            return Err(Malformed::new("a signal has a percentage out of range, or a time too"));
+        }
         Ok(Self {
+            memory_percent,
             signal: Field::take(form.signal_number)?,
             lead: Lead(form.signal_time),
             audience,

@@ -81,6 +81,11 @@ pub(crate) fn event_kind(form: &mut pb::EventKind) -> Option<Label> {
     match form.kind.as_mut()? {
         Kind::EndBegan(event) => replace_labelled::<EndReason>(&mut event.cause),
         Kind::Ended(event) => replace_labelled::<JobState>(&mut event.state),
+        Kind::Evicted(_) => later_event(form, "Evicted", "evicted from a node"),
+        Kind::MemoryPassed(_) => later_event(form, "MemoryPassed", "nears its memory limit"),
+        Kind::Resized(_) => later_event(form, "Resized", "asks for other memory or time"),
+        Kind::OvertimeBegan(_) => later_event(form, "OvertimeBegan", "is granted overtime"),
+        Kind::OvertimeEnded(_) => later_event(form, "OvertimeEnded", "gets no more overtime"),
         Kind::Warned(event) => {
             event.delivery.iter_mut().for_each(delivery);
             None
@@ -99,6 +104,11 @@ pub(crate) fn event_kind(form: &mut pb::EventKind) -> Option<Label> {
         | Kind::RequeueAsked(_)
         | Kind::LimitFitted(_) => None,
     }
+}
+
+fn later_event(form: &mut pb::EventKind, name: &str, description: &str) -> Option<Label> {
+    form.kind = None;
+    Some(Label { name: name.to_owned(), code: String::new(), description: description.to_owned() })
 }
 
 /// As [`event_kind`], for a trace record.
@@ -164,6 +174,8 @@ fn run_control(control: &mut pb::Terms) {
 }
 
 fn run(run: &mut pb::Run) {
+    // The first release would show a warning of memory as one that is due at the job's end.
+    run.warnings.retain(|it| it.spec.as_ref().is_none_or(|spec| spec.memory_percent.is_none()));
     run.warnings.iter_mut().flat_map(|warning| &mut warning.spec).for_each(signal);
     run.ending.iter_mut().for_each(|ending| replace::<EndReason>(&mut ending.cause));
     run.verdict.iter_mut().for_each(exit_info);

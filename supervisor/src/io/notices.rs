@@ -3,16 +3,20 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
 
-use crane_model::job::EndReason;
+use crane_model::job::{EndReason, Eviction};
 use crane_model::step::StepRole;
 use crane_model::text::{LocalTime, Printable};
-use crane_model::warnings::{DeliveryFailure, SignalSpec};
+use crane_model::warnings::{Delivery, DeliveryFailure, Timers};
 use crane_model::wire::ENDING_TOPIC;
 use crane_process::Process;
 use jiff::Timestamp;
 
 use crate::context::StepContext;
+
+/// How far apart two nodes may be on when the job ends.
+const CLOCK_TOLERANCE: Duration = Duration::from_millis(500);
 
 pub(crate) struct Notice {
     /// Supervisors on several nodes may send notices with the same topic, and crun shows only the first.
@@ -26,14 +30,33 @@ impl Notice {
     }
 }
 
-pub(crate) fn failed_warning(
-    context: &StepContext,
-    spec: SignalSpec,
-    failure: DeliveryFailure,
-) -> Option<Notice> {
-    let text = format!("the warning {spec} {}", failure.complaint(spec, &context.options.node)?);
-    let topic = if failure.is_death() { format!("killed by {spec}") } else { text.clone() };
+pub(crate) fn failed_warning(context: &StepContext, delivery: &Delivery) -> Option<Notice> {
+    let (spec, is_death) = (delivery.spec, delivery.mishap.is_some_and(DeliveryFailure::is_death));
+    let text = format!("the warning {spec} {}", delivery.complaint(&context.options.node)?);
+    let topic = if is_death { format!("killed by {spec}") } else { text.clone() };
     Some(Notice { topic, text })
+}
+
+/// For tasks that are about to get SIGTERM, although they have had a warning's whole lead.
+pub(crate) fn short_lead(timers: &Timers, elapsed: Duration) -> Option<Notice> {
+    let (warning, end) = timers.longest_warning().zip(timers.step_interval().end)?;
+    let (spec, waited) = (warning.spec, elapsed.saturating_sub(warning.sent));
+    let text = format!(
+        "still running {} s after the warning {spec}; if the work was not saved by now, the lead was \
+         too short",
+        spec.lead.0
+    );
+    let has_had_lead =
+        waited + CLOCK_TOLERANCE >= spec.lead.duration() && elapsed + CLOCK_TOLERANCE >= end;
+    has_had_lead.then(|| Notice { topic: "short lead".to_owned(), text })
+}
+
+pub(crate) fn early_sigterm(context: &StepContext) -> Notice {
+    let text = format!(
+        "the job is preempted, and no warning reaches step {}, so it gets SIGTERM now",
+        context.key
+    );
+    Notice { topic: "early SIGTERM".to_owned(), text }
 }
 
 /// `activity` says what the step was waiting for when it was ended.
@@ -75,8 +98,14 @@ fn count(processes: u64) -> String {
 }
 
 /// Uses Slurm's wording, which people and tools search logs for.
-pub(crate) fn ending(context: &StepContext, cause: EndReason) -> Option<Notice> {
+pub(crate) fn ending(
+    context: &StepContext,
+    cause: EndReason,
+    eviction: Option<Eviction>,
+) -> Option<Notice> {
     let why = match cause {
+        _ if eviction == Some(Eviction::Requested) => " DUE TO EVICTION",
+        _ if eviction == Some(Eviction::Shutdown) => " DUE TO NODE SHUTDOWN",
         EndReason::Exited | EndReason::LaunchFailure => return None,
         EndReason::Cancelled | EndReason::Deadline => "",
         EndReason::Preempted => " DUE TO PREEMPTION",

@@ -38,8 +38,8 @@ pub(crate) fn fork_into(
 ) -> io::Result<Pid> {
     let cloned = cgroup.directory_fd().and_then(clone_into);
     // SAFETY: a supervisor has one thread until its tasks have been forked, so the child may allocate
-    // and take locks. Only a batch step forks later. Its other thread, if any, only reads a file in
-    // `/proc`, and shares no lock with the child but the allocator's, which `fork` resets.
+    // and take locks. Only a batch step forks later. Its other threads, if any, only read and
+    // create files, and share no lock with the child but the allocator's, which `fork` resets.
     match cloned.map_or_else(|| unsafe { unistd::fork() }, Ok)? {
         ForkResult::Parent { child } => Ok(child),
         ForkResult::Child => {

@@ -59,7 +59,7 @@ impl<'a> ProcessSnapshot<'a> {
             (StepRole::Allocation, _) => true,
             (StepRole::Batch, SignalScope::Batch)
             | (StepRole::PrimaryCrun | StepRole::Common, _) => {
-                self.leaders.iter().all(|leader| leader.caught_signals() & bit(signal.get()) != 0)
+                self.leaders.iter().all(|leader| catches(*leader, signal))
             }
             (StepRole::Batch, _) => self.recipients(warning).is_ok(),
         }
@@ -111,6 +111,30 @@ pub(crate) fn is_crun(process: Process) -> bool {
         .name()
         .is_some_and(|name| CRUN_PROCESS_NAMES.iter().any(|known| known.to_bytes() == name))
         && process.runs_this_program()
+}
+
+/// Whether a preempted step should get SIGTERM when its grace begins, because it saves on that signal
+/// and no warning will reach it. A step that handles a warning's signal may be about to get it from
+/// the script.
+pub(crate) fn saves_on_sigterm(
+    context: &StepContext,
+    tasks: &Tasks,
+    all_processes: impl FnOnce() -> Vec<Process>,
+) -> bool {
+    let step = &context.step;
+    let warnings = Vec::from_iter(step.signals.iter().filter(|spec| spec.memory_percent.is_none()));
+    let handles_a_warning =
+        |process: &Process| warnings.iter().any(|spec| has_handler(*process, spec.signal));
+    step.role == StepRole::Common
+        && step.own_signals.is_empty()
+        && !warnings.is_empty()
+        && warnings.iter().all(|spec| spec.audience == SignalScope::Batch)
+        && tasks.leaders().into_iter().all(|task| has_handler(task, SignalNumber::TERM))
+        && !all_processes().iter().any(handles_a_warning)
+}
+
+pub(super) fn catches(process: Process, signal: SignalNumber) -> bool {
+    process.caught_signals() & bit(signal.get()) != 0
 }
 
 /// Whether the process has a handler for the signal, and is not a shell that catches every signal.

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use crane_model::job::EndReason;
+use crane_model::job::{EndReason, Eviction};
 use crane_model::warnings::{ClockInterval, Timers};
 use crane_process::{create_new_file, free_name, monotonic, read_regular_file};
 use jiff::Timestamp;
@@ -23,6 +23,10 @@ pub(crate) fn write(context: &StepContext, timers: &Timers) -> io::Result<()> {
         Some(end.as_microsecond() as f64 / 1e6)
     };
     let reason = match timers.ending().unwrap_or(timers.run_control().cause()) {
+        _ if timers.is_memory_latest() => "memory",
+        _ if timers.eviction() == Some(Eviction::Requested) => "evicted",
+        _ if timers.eviction() == Some(Eviction::Shutdown) => "node_shutdown",
+        EndReason::Requeued if timers.run_control().cause() == EndReason::Requeued => "requeued",
         EndReason::TimeLimit | EndReason::StepTimeLimit => "time_limit",
         EndReason::Preempted => "preempted",
         _ => "cancelled",

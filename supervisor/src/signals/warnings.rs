@@ -1,11 +1,12 @@
-//! Sends a warning that is due, and records what came of it. If the warning reaches nobody or kills a
-//! task, the user is told how to fix that.
+//! Sends a warning that is due, and records what came of it. If the warning reaches nobody, kills a
+//! task or cannot run its trap, the user is told how to fix that.
 
 use std::time::Duration;
 
 use crane_model::step::StepRole;
 use crane_model::warnings::{DeliveryFailure, NoRecipientReason, SignalSpec, Timers, Warning};
 
+use super::foreground::{ForegroundWatch, Waiting};
 use super::recipients::{ProcessSnapshot, has_handler};
 use super::send::send_warning;
 use crate::context::StepContext;
@@ -18,6 +19,7 @@ pub(crate) struct WarningSender<'a> {
     pub tasks: &'a mut Tasks,
     pub timers: &'a mut Timers,
     pub user: &'a mut UserChannel,
+    pub foreground: &'a mut ForegroundWatch,
 }
 
 impl WarningSender<'_> {
@@ -41,7 +43,14 @@ impl WarningSender<'_> {
                         task.unhandled.push(spec);
                     }
                 }
-                send_warning(recipients, self.timers.sent(index, due));
+                let is_batch = self.context.step.role == StepRole::Batch;
+                let script =
+                    self.tasks.leaders().pop().filter(|it| is_batch && recipients.contains(it));
+                let waiting = script.and_then(Waiting::find);
+                send_warning(recipients.clone(), self.timers.sent(index, due));
+                if let Some(waiting) = waiting {
+                    self.foreground.warned(spec, waiting, &recipients);
+                }
             }
             Err(why) => {
                 let control = self.timers.run_control();
@@ -53,8 +62,11 @@ impl WarningSender<'_> {
                 } else {
                     why
                 };
-                self.timers.sent(index, due).mishap = Some(DeliveryFailure::ReachedNobody(why));
-                self.explain(spec, DeliveryFailure::ReachedNobody(why));
+                let delivery = self.timers.sent(index, due);
+                delivery.mishap = Some(DeliveryFailure::ReachedNobody(why));
+                notices::failed_warning(self.context, delivery)
+                    .into_iter()
+                    .for_each(|it| self.user.notify(it));
             }
         }
     }
@@ -67,14 +79,21 @@ impl WarningSender<'_> {
         } else {
             DeliveryFailure::KilledTask(rank)
         };
-        let is_first_death = self.timers.killed(spec, death);
-        self.explain(spec, death);
-        is_first_death
+        self.record_failure(spec, Some(death))
     }
 
-    fn explain(self, spec: SignalSpec, failure: DeliveryFailure) {
-        if let Some(notice) = notices::failed_warning(self.context, spec, failure) {
-            self.user.notify(notice);
-        }
+    /// Returns whether a trap has turned out to be blocked, which changes the step's status.
+    pub(crate) fn check_traps(self) -> bool {
+        self.foreground.take_blocked().is_some_and(|spec| self.record_failure(spec, None))
+    }
+
+    fn record_failure(self, spec: SignalSpec, mishap: Option<DeliveryFailure>) -> bool {
+        let Some(delivery) = self.timers.failed(spec, mishap, self.foreground.program(spec)) else {
+            return false;
+        };
+        notices::failed_warning(self.context, delivery)
+            .into_iter()
+            .for_each(|it| self.user.notify(it));
+        true
     }
 }

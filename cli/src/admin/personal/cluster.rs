@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
@@ -127,13 +127,7 @@ impl Cluster {
         let mut controller = self.start_controller(Lifetime::WithThisProcess).await?;
         let cancelled = cancel_all(&mut controller).await?;
         if cancelled > 0 {
-            print_diagnostic(
-                "crane",
-                format_args!(
-                    "cancelling {cancelled} unfinished job{}",
-                    if cancelled == 1 { "" } else { "s" }
-                ),
-            );
+            print_diagnostic("crane", format_args!("cancelling {}", jobs(cancelled, "unfinished")));
             self.start_nodes(Lifetime::WithThisProcess)?;
             let none_left =
                 async |_: &Self| cancel_all(&mut controller).await.is_ok_and(|left| left == 0);
@@ -160,14 +154,52 @@ impl Cluster {
             self.wait_until("the nodes to clear up", timeout, are_clear).await?;
         }
 
+        self.stop_daemons().await
+    }
+
+    /// Shuts every node down as its host would, and stops the daemons.
+    pub(super) async fn stop_and_keep_queue(&mut self) -> anyhow::Result<()> {
+        check_owner(self.paths().base())?;
+        let _lock = lock_dir(self.paths().base())?;
+        let mut controller = self.start_controller(Lifetime::WithThisProcess).await?;
+        // Every craned stops first, or a requeued job could start on a node that is still up.
+        let nodes_gone = async |cluster: &Self| {
+            let pid_files = cluster.daemons().flatten().map(|node| cluster.paths().node_pid(node));
+            terminate(pid_files) == 0
+        };
+        self.wait_until("the nodes to stop", DAEMON_TIMEOUT, nodes_gone).await?;
+
+        let before = controller.jobs(&JobQuery::default()).await?;
+        let running = Vec::from_iter(before.iter().filter(|job| job.started_at.is_some()));
+        if !running.is_empty() {
+            print_diagnostic("crane", format_args!("warning {}", jobs(running.len(), "running")));
+        }
+        for job in running.iter().filter(|job| !job.may_requeue) {
+            let job = job.reference();
+            print_diagnostic("crane", format_args!("job {job} cannot be requeued, so it ends"));
+        }
+        let options = [self.node_options(), &["--shutdown"]].concat();
+        let start =
+            |node| BackgroundDaemon::start(self.paths(), Some(node), Lifetime::Detached, &options);
+        let shutdowns: Vec<_> = self.daemons().flatten().map(start).collect::<Result<_, _>>()?;
+        shutdowns.into_iter().try_for_each(BackgroundDaemon::wait)?;
+
+        let kept = controller.jobs(&JobQuery::default()).await?;
+        let kept = jobs(kept.iter().map(|job| job.count() as usize).sum(), "unfinished");
+        self.stop_daemons().await?;
+        print_diagnostic(
+            "crane",
+            format_args!("the queue is kept for the next `crane up`, with {kept}"),
+        );
+        Ok(())
+    }
+
+    async fn stop_daemons(&mut self) -> anyhow::Result<()> {
         let mut started = std::mem::take(&mut self.started);
         let all_gone = async |cluster: &Self| {
             // Some pid files may be for nodes that have since left the configuration.
             let pid_files = fs::read_dir(cluster.paths().run()).into_iter().flatten().flatten();
-            let alive = pid_files.filter_map(|file| PidFile::holder(&file.path()).ok()?);
-            // A daemon in another pid namespace shows as pid 0, which to `kill` is the whole group.
-            let signalled =
-                alive.filter(|pid| pid.as_raw() > 0 && kill(*pid, Signal::SIGTERM).is_ok()).count();
+            let signalled = terminate(pid_files.map(|file| file.path()));
             started.retain_mut(|daemon| daemon.check().is_ok());
             signalled == 0 && started.is_empty()
         };
@@ -195,12 +227,15 @@ impl Cluster {
 
     /// Does nothing if the daemon is running or has just been started.
     fn start_daemon(&mut self, node: Option<&NodeName>, lifetime: Lifetime) -> anyhow::Result<()> {
-        let shares_host = node.is_some() && self.config.nodes.len() > 1;
-        let options = if shares_host { &["--shared-host"][..] } else { &[] };
+        let options = if node.is_some() { self.node_options() } else { &[] };
         if !self.is_alive(node) && self.started.iter().all(|daemon| daemon.node.as_ref() != node) {
             self.started.push(BackgroundDaemon::start(self.paths(), node, lifetime, options)?);
         }
         Ok(())
+    }
+
+    fn node_options(&self) -> &'static [&'static str] {
+        if self.config.nodes.len() > 1 { &["--shared-host"] } else { &[] }
     }
 
     async fn wait_until(
@@ -252,6 +287,17 @@ fn check_owner(dir: &Path) -> anyhow::Result<()> {
         user_name(owner)
     );
     Ok(())
+}
+
+/// Sends SIGTERM to the daemons that hold these files, and returns how many there are.
+fn terminate(pid_files: impl Iterator<Item = PathBuf>) -> usize {
+    let alive = pid_files.filter_map(|file| PidFile::holder(&file).ok()?);
+    // A daemon in another pid namespace shows as pid 0, which to `kill` is the whole group.
+    alive.filter(|pid| pid.as_raw() > 0 && kill(*pid, Signal::SIGTERM).is_ok()).count()
+}
+
+fn jobs(count: usize, kind: &str) -> String {
+    format!("{count} {kind} job{}", if count == 1 { "" } else { "s" })
 }
 
 /// Returns how many jobs were unfinished.

@@ -22,6 +22,9 @@ pub(super) struct Options {
     /// Raise a time limit even into a reservation
     #[arg(short, long)]
     pub force: bool,
+    /// Send a running job its warnings, and requeue it after the longest lead
+    #[arg(long)]
+    pub graceful: bool,
     #[arg(value_name = "COMMAND", required = true)]
     pub words: Vec<String>,
 }

@@ -159,6 +159,7 @@ fn describe_warning(
             }
         }
         WarningSchedule::Spent => "has been sent, and is not due again".to_owned(),
+        WarningSchedule::AwaitsMemory => "depends on the job's memory alone".to_owned(),
         WarningSchedule::NoLimit => "is not armed: there is no time limit".to_owned(),
         WarningSchedule::LeadExceedsLimit => {
             "is not armed: its lead is longer than the time limit".to_owned()

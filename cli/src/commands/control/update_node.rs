@@ -1,9 +1,12 @@
-//! `ccontrol update NodeName=…`: drains nodes, sets them down, resumes them, and accepts a change of
-//! their hardware.
+//! `ccontrol update NodeName=…`: drains nodes, evicts their jobs, sets them down, resumes them, and
+//! accepts a change of their hardware.
+
+use std::time::Duration;
 
 use anyhow::Context;
 use crane_model::api::{NodeChange, NodeUpdate};
-use crane_model::text::{HostList, Invalid, suggestions};
+use crane_model::job::{Rounding, TimeLimit};
+use crane_model::text::{HostList, Invalid, parse_seconds, suggestions};
 
 use super::key_value::{Pair, has_key, pairs};
 use crate::base::invocation::Invocation;
@@ -37,6 +40,7 @@ pub(super) async fn run(invocation: &Invocation, words: &[String]) -> anyhow::Re
         let updated = controller.update_nodes(&update).await;
         let updated = match update.change {
             NodeChange::DetectHardware => updated.context("Hardware=detect")?,
+            NodeChange::Evict(_) => updated.context("Evict")?,
             _ => updated?,
         };
         invocation.notices(&updated.notices);
@@ -46,7 +50,7 @@ pub(super) async fn run(invocation: &Invocation, words: &[String]) -> anyhow::Re
 
 /// The hardware comes first, since a node that has lost some cannot be resumed.
 fn parse(words: &[String]) -> Result<Vec<NodeUpdate>, UsageError> {
-    let mut hardware = None;
+    let (mut hardware, mut evict) = (None, None);
     let (mut nodes, mut change, mut reason) = (HostList::default(), None, None);
     for pair in pairs(words, is_node_key, "put quotes around a Reason with spaces") {
         let Pair { key, value, .. } = pair?;
@@ -55,6 +59,7 @@ fn parse(words: &[String]) -> Result<Vec<NodeUpdate>, UsageError> {
             _ if is_node_key(key) => nodes.0.extend(value.parse::<HostList>().map_err(located)?.0),
             "state" => change = Some(state(value.trim()).map_err(located)?),
             "reason" => reason = Some(value.trim_matches('"').to_owned()),
+            "evict" => evict = Some(time_to_leave(value).map_err(located)?),
             "hardware" if value.trim().eq_ignore_ascii_case("detect") => {
                 hardware = Some(NodeChange::DetectHardware);
             }
@@ -62,7 +67,8 @@ fn parse(words: &[String]) -> Result<Vec<NodeUpdate>, UsageError> {
                 return Err(located(Invalid(format!("unknown value {value:?} (try detect)"))));
             }
             _ => {
-                let similar = suggestions(key, ["NodeName", "State", "Reason", "Hardware"]);
+                let similar =
+                    suggestions(key, ["NodeName", "State", "Reason", "Evict", "Hardware"]);
                 return Err(UsageError(format!(
                     "unknown key {key:?} (try {})",
                     similar.join(" or ")
@@ -73,7 +79,11 @@ fn parse(words: &[String]) -> Result<Vec<NodeUpdate>, UsageError> {
     if nodes.0.is_empty() {
         return Err(UsageError("name the nodes to update, with NodeName=".to_owned()));
     }
-    let change = change.or(reason.as_ref().map(|_| NodeChange::Reword));
+    if evict.is_some() && change.is_some_and(|change| change != NodeChange::Drain) {
+        return Err(UsageError("Evict= goes with State=drain".to_owned()));
+    }
+    let change =
+        evict.map(NodeChange::Evict).or(change).or(reason.as_ref().map(|_| NodeChange::Reword));
     if hardware.or(change).is_none() {
         let why = "give State=drain, State=down or State=resume, or Hardware=detect";
         return Err(UsageError(why.to_owned()));
@@ -81,6 +91,14 @@ fn parse(words: &[String]) -> Result<Vec<NodeUpdate>, UsageError> {
     let reason = reason.unwrap_or_default();
     let update = |change| NodeUpdate { nodes: nodes.clone(), change, reason: reason.clone() };
     Ok(hardware.into_iter().chain(change).map(update).collect())
+}
+
+/// A plain number is seconds, as in a warning's lead.
+fn time_to_leave(text: &str) -> Result<Duration, Invalid> {
+    if text.contains(':') {
+        return Ok(TimeLimit::parse(text, Rounding::Exact)?.duration().unwrap_or_default());
+    }
+    Ok(Duration::from_secs(parse_seconds(text)?.into()))
 }
 
 fn state(word: &str) -> Result<NodeChange, Invalid> {

@@ -26,7 +26,7 @@ impl Kind {
                 Self::Launch
             }
             "supervisor.warning" => Self::Warning,
-            "job.cancel" | "job.preempt" | "job.ending" | "job.end" => Self::End,
+            "job.cancel" | "job.preempt" | "job.evict" | "job.ending" | "job.end" => Self::End,
             _ => Self::Change,
         }
     }

@@ -1,7 +1,7 @@
 //! The spans on the controller, which come from the job's events.
 
 use crane_model::api::{EventInfo, JobInfo, Label};
-use crane_model::job::{EventKind, JobState};
+use crane_model::job::{EventKind, Eviction, JobState};
 use jiff::Timestamp;
 
 use super::span::{Span, SpanList};
@@ -30,9 +30,17 @@ pub(super) fn add_events(
     events: &[&EventInfo],
     mut earliest: Timestamp,
 ) -> RunSpans {
-    let mut run = RunSpans::default();
+    let (mut run, mut eviction) = (RunSpans::default(), None);
     for event in events {
-        let Some((name, text, by)) = describe(event) else { continue };
+        eviction = match event.kind {
+            Some(EventKind::Evicted { by: Some(_), .. }) => Some(Eviction::Requested),
+            Some(EventKind::Evicted { by: None, .. }) => Some(Eviction::Shutdown),
+            Some(EventKind::EndBegan { cause }) => {
+                eviction.filter(|it: &Eviction| it.cause() == cause)
+            }
+            _ => eviction,
+        };
+        let Some((name, text, by)) = describe(event, eviction) else { continue };
         // An event that a node reported is backdated, perhaps to before the controller's last action.
         let is_from_node = matches!(
             event.kind,
@@ -53,9 +61,8 @@ pub(super) fn add_events(
         match name {
             "job.run" => run.started = Some(index),
             "job.ending" => run.ending = Some(index),
-            "job.limit" | "job.suspend" | "job.resume" | "job.cancel" | "job.preempt" => {
-                run.changes.push(index)
-            }
+            "job.limit" | "job.suspend" | "job.resume" | "job.cancel" | "job.preempt"
+            | "job.requeue" | "job.evict" | "job.overtime" => run.changes.push(index),
             _ => {}
         }
     }
@@ -95,7 +102,10 @@ pub(super) fn describe_unknown(label: &Label) -> &str {
 }
 
 /// The span's name, its text, and the uid of whoever asked for the action.
-fn describe(event: &EventInfo) -> Option<(&'static str, String, Option<u32>)> {
+fn describe(
+    event: &EventInfo,
+    eviction: Option<Eviction>,
+) -> Option<(&'static str, String, Option<u32>)> {
     let Some(kind) = &event.kind else {
         return Some(("job.event", describe_unknown(event.label.as_ref()?).to_owned(), None));
     };
@@ -107,9 +117,11 @@ fn describe(event: &EventInfo) -> Option<(&'static str, String, Option<u32>)> {
         EventKind::LimitChanged { by, from, to } => {
             action("job.limit", &format!("limit changed from {from} to {to}"), by)
         }
-        EventKind::LimitFitted { to } => {
-            ("job.limit", format!("limit cut to {to}, to fit a deadline or a reservation"), None)
-        }
+        EventKind::LimitFitted { to } => (
+            "job.limit",
+            format!("limit cut to {to}, to fit a deadline, a reservation or a gap"),
+            None,
+        ),
         EventKind::LimitRestored { node, limit } => {
             ("job.limit", format!("the change came too late for {node}, so {limit} stands"), None)
         }
@@ -124,8 +136,30 @@ fn describe(event: &EventInfo) -> Option<(&'static str, String, Option<u32>)> {
             ("job.preempt", format!("preempted for job {by_job}"), None)
         }
         EventKind::RequeueAsked { by } => action("job.requeue", "requeue asked for", by),
+        EventKind::Evicted { node, by: None, .. } => {
+            ("job.evict", format!("{node} is shutting down"), None)
+        }
+        EventKind::Evicted { node, by: Some(by), reason } => {
+            action("job.evict", &format!("evicted from {node} ({reason})"), by)
+        }
+        EventKind::MemoryPassed { node } => {
+            ("job.memory", format!("nears its memory limit on {node}"), None)
+        }
+        EventKind::Resized { memory, limit } => {
+            let memory = memory.map(|memory| format!("{memory} of memory"));
+            let parts = memory.into_iter().chain(limit.map(|limit| format!("a limit of {limit}")));
+            ("job.resize", format!("now asks for {}", Vec::from_iter(parts).join(" and ")), None)
+        }
+        EventKind::OvertimeBegan => ("job.overtime", "is granted overtime".to_owned(), None),
+        EventKind::OvertimeEnded { for_job } => {
+            let why =
+                for_job.map(|job| format!(", to make room for job {job}")).unwrap_or_default();
+            ("job.overtime", format!("gets no more overtime{why}"), None)
+        }
         EventKind::EndBegan { cause } => {
-            ("job.ending", format!("begins to end: {}", event.labelled(*cause).description()), None)
+            let cause = event.labelled(*cause);
+            let why = eviction.map_or(cause.description(), |eviction| eviction.description());
+            ("job.ending", format!("begins to end: {why}"), None)
         }
         EventKind::Submitted | EventKind::Warned { .. } | EventKind::Ended { .. } => return None,
     })

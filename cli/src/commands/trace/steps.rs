@@ -131,6 +131,9 @@ impl<'a> Builder<'a> {
         control: &RunControl,
     ) {
         let text = match control.cut.map(|early_end| record.labelled(early_end.cause)) {
+            _ if let Some(eviction) = control.eviction() => {
+                format!("step {step} will end early: {}", eviction.description())
+            }
             Some(reason) => format!("step {step} will end early: {}", reason.description()),
             None if control.suspended => format!("step {step} is suspended"),
             None => format!("step {step} runs to a limit of {}", control.limit),
@@ -240,7 +243,7 @@ fn outcome(delivery: &Delivery, step: StepId, node: &NodeName) -> String {
     let mut names: Vec<String> = delivery.recipients.iter().map(ToString::to_string).collect();
     let unnamed = (delivery.reached as usize).saturating_sub(names.len());
     names.extend((unnamed > 0).then(|| format!("{unnamed} more")));
-    let problem = delivery.mishap.and_then(|failure| failure.complaint(delivery.spec, node));
+    let problem = delivery.complaint(node);
     match (names.join(", "), problem) {
         (names, None) if names.is_empty() => format!("was for nobody in step {step}"),
         (names, None) => format!("reached {names}"),

@@ -15,7 +15,7 @@ pub(super) fn points(job: &JobInfo, contention: &Contention) -> Vec<Point> {
     let now = job.now;
     let mut points = Vec::new();
     if !contention.victims.named.is_empty() {
-        let text = "To make room for it, these are being preempted:";
+        let text = "To make room for it, these are being preempted, or are losing their overtime:";
         points.push(Point::new("preemption", text).with_jobs(&contention.victims, now));
     } else if !contention.holders.named.is_empty() {
         let text = shortage(job, &contention.shortages);

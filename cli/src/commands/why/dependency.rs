@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crane_model::api::{JobInfo, JobQuery, MAX_LISTED};
-use crane_model::job::{Condition, ConditionKind, ConditionState, JobId, JobRef};
+use crane_model::job::{Condition, ConditionKind, ConditionState, JobId, JobRef, JobState};
 
 use super::phrases::{count, list, state_phrase, time_and_offset};
 use super::point::Point;
@@ -58,6 +58,29 @@ pub(super) fn point(
     Some(Point::new("dependency", text).with_items(lines.chain(as_text), 0))
 }
 
+/// How to get a pending job going whose dependency has failed.
+pub(super) fn repair(job: &JobInfo, targets: &[JobInfo]) -> Option<Point> {
+    let needs_success =
+        |it: &&Condition| matches!(it.kind, ConditionKind::AfterOk | ConditionKind::AfterCorr);
+    let failed =
+        unmet(job).into_iter().filter(|it| it.state == ConditionState::Failed).find(needs_success);
+    let target =
+        failed.filter(|_| job.dependency_state == ConditionState::Failed)?.target.as_ref()?;
+    let mut awaited = targets.iter().filter(|other| other.is_among(target));
+    let text = match awaited
+        .any(|other| other.end.is_some() && other.state.value != JobState::Completed)
+    {
+        true => format!(
+            "`crane retry {target}` runs what did not complete again, and this job then waits for it."
+        ),
+        false => format!(
+            "An earlier run of job {target} did not complete. `crane retry {}` decides the dependency again.",
+            job.reference()
+        ),
+    };
+    Some(Point::new("retry", text))
+}
+
 fn describe(job: &JobInfo, condition: &Condition, target: &JobRef, targets: &[JobInfo]) -> String {
     let mut awaited = Vec::from_iter(targets.iter().filter(|other| other.is_among(target)));
     let goal = match (condition.kind, &job.array) {
@@ -78,7 +101,16 @@ fn describe(job: &JobInfo, condition: &Condition, target: &JobRef, targets: &[Jo
         (ConditionKind::AfterNotOk, _) => "to fail".to_owned(),
         (ConditionKind::AfterAny | ConditionKind::Singleton, _) => "to end".to_owned(),
     };
-    let joint = if condition.state == ConditionState::Failed { ", but" } else { ";" };
+    let was_rerun = awaited.iter().any(|other| other.restarts > 0)
+        && condition.kind != ConditionKind::AfterNotOk
+        && awaited
+            .iter()
+            .all(|other| other.end.is_none() || other.state.value == JobState::Completed);
+    let joint = match condition.state {
+        ConditionState::Failed if was_rerun => ", but an earlier run did not; since then",
+        ConditionState::Failed => ", but",
+        _ => ";",
+    };
     let due = condition.due.filter(|due| *due > job.now);
     let due =
         due.map(|due| format!(", and the delay runs out at {}", time_and_offset(due, job.now)));

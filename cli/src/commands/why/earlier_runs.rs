@@ -6,7 +6,7 @@ use crane_model::job::EndReason;
 use super::ended::{cause, requeued_by};
 use super::phrases::{count, rough_duration, time_of_day};
 use super::point::Point;
-use super::warnings;
+use super::{size, warnings};
 
 /// Lists the most recent run first.
 pub(super) fn point(earlier: &[JobInfo]) -> Option<Point> {
@@ -19,6 +19,7 @@ fn describe(run: &JobInfo) -> Option<String> {
     let end = run.end.as_ref()?;
     let requeue = match (end.reason.known(), requeued_by(run)) {
         (Some(EndReason::Requeued), _) => String::new(),
+        _ if run.is_replaced && requeued_by(run).is_none() => "; it was run again later".to_owned(),
         (_, Some(who)) => format!("; it was requeued by {who}"),
         (Some(EndReason::TimeLimit | EndReason::Exited), _) => {
             "; --requeue-on requeued it".to_owned()
@@ -26,8 +27,9 @@ fn describe(run: &JobInfo) -> Option<String> {
         _ => ", so it was requeued".to_owned(),
     };
     let warnings: String = warnings::summaries(run).map(|text| format!(" {text}")).collect();
+    let size = size::resized(run).map(|size| format!(", with {size}")).unwrap_or_default();
     Some(format!(
-        "run {} ended at {}, after {} on {}: {}{requeue}.{warnings}",
+        "run {} ended at {}, after {} on {}{size}: {}{requeue}.{warnings}",
         run.restarts + 1,
         time_of_day(end.at, run.now),
         rough_duration(run.elapsed),

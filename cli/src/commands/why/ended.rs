@@ -87,6 +87,11 @@ pub(super) fn reason_clause(job: &JobInfo, reason: &OpenEnum<EndReason>) -> Stri
     let Some(known) = reason.known() else {
         return format!("it was ended ({})", reason.description());
     };
+    if let Some(clause) =
+        eviction_clause(job).filter(|_| job.eviction.is_some_and(|it| it.cause() == known))
+    {
+        return clause;
+    }
     match known {
         EndReason::Exited => "its script or command exited".to_owned(),
         EndReason::TimeLimit => {
@@ -122,6 +127,18 @@ pub(super) fn reason_clause(job: &JobInfo, reason: &OpenEnum<EndReason>) -> Stri
         EndReason::NodeFailure => "a node failed under it".to_owned(),
         EndReason::Deadline => "it missed its deadline".to_owned(),
     }
+}
+
+fn eviction_clause(job: &JobInfo) -> Option<String> {
+    let ((node, by, reason), at) = last_event(job, |kind| match kind {
+        EventKind::Evicted { node, by, reason } => Some((node, *by, reason)),
+        _ => None,
+    })?;
+    let at = time_of_day(at, job.now);
+    Some(match by {
+        Some(uid) => format!("it was evicted from {node} by {} at {at} ({reason})", user_name(uid)),
+        None => format!("its node {node} began to shut down at {at}"),
+    })
 }
 
 pub(super) fn requeued_by(job: &JobInfo) -> Option<String> {
@@ -224,6 +241,9 @@ pub(super) fn last_limit_change(job: &JobInfo) -> Option<Point> {
         )),
         EventKind::LimitFitted { to } => {
             let bound = match (job.reservation.as_str(), job.deadline) {
+                _ if job.min_limit.is_some() => {
+                    "the time that was free, as --time-min allows".to_owned()
+                }
                 ("", _) => "its deadline".to_owned(),
                 (name, None) => format!("reservation {name}"),
                 (name, Some(_)) => format!("its deadline and reservation {name}"),

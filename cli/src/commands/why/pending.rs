@@ -36,6 +36,7 @@ pub(super) fn points(job: &JobInfo, detail: &PendingDetail, targets: &[JobInfo])
     let blockers = [
         hold(job),
         dependency::point(job, targets, detail.namesake),
+        dependency::repair(job, targets),
         begin,
         reservation(job, detail),
         reached_limit(job, detail),

@@ -7,6 +7,7 @@ use crane_model::job::{EndReason, EventKind, JobState};
 use crane_model::step::StepId;
 use crane_model::warnings::{DeliveryFailure, NoRecipientReason};
 
+use super::events::last_event;
 use super::phrases::{
     count, list, rough_duration, step_name, time_and_offset, time_limit, time_of_day,
 };
@@ -17,12 +18,15 @@ use crate::format::warning_status::{
 
 /// Of the steps' own warnings, only the last so many are explained.
 const MAX_STEP_WARNINGS: usize = 8;
+/// How far apart two nodes' reports of one moment may be.
+const SAME_TIME: Duration = Duration::from_millis(500);
 
 pub(super) fn points(job: &JobInfo) -> Vec<Point> {
     let (of_job, of_steps): (Vec<_>, Vec<_>) =
         warning_statuses(job).into_iter().partition(|warning| warning.step.is_none());
     let left_out = of_steps.len().saturating_sub(MAX_STEP_WARNINGS);
-    let mut points = Vec::from_iter(of_job.is_empty().then(|| suggestion(job)).flatten());
+    let is_unwarned = of_job.iter().all(|warning| warning.spec.memory_percent.is_some());
+    let mut points = Vec::from_iter(is_unwarned.then(|| suggestion(job)).flatten());
     for warning in of_job.iter().chain(&of_steps[left_out..]) {
         for (index, round) in warning.rounds.iter().enumerate() {
             let point = Point::new("warning", sent(job, warning, round, index > 0));
@@ -30,6 +34,7 @@ pub(super) fn points(job: &JobInfo) -> Vec<Point> {
         }
         points.extend(current_state(job, warning).map(|text| Point::new("warning", text)));
     }
+    points.extend(time_after_warning(job).map(|text| Point::new("lead", text)));
     if left_out > 0 {
         let id = job.reference();
         let text = format!("`ccontrol show job {id}` lists {left_out} more, of earlier steps.");
@@ -38,15 +43,46 @@ pub(super) fn points(job: &JobInfo) -> Vec<Point> {
     points
 }
 
+/// How long a job that has ended took to exit, and whether its lead was enough.
+fn time_after_warning(job: &JobInfo) -> Option<String> {
+    let taken = job.time_after_warning()?;
+    let text = format!("It exited {} after it was warned.", short_duration(taken));
+    let statuses = warning_statuses(job);
+    let of_end = statuses.iter().filter(|warning| warning.spec.memory_percent.is_none());
+    let sound = of_end.filter_map(|warning| Some((warning.spec, warning.rounds.last()?))).filter(
+        |(_, round)| {
+            round.reached() > 0 && round.deliveries.iter().all(|on_node| problem(on_node).is_none())
+        },
+    );
+    let Some((spec, round)) = sound.max_by_key(|(spec, _)| spec.lead) else { return Some(text) };
+    let began = |kind: &EventKind| {
+        if let EventKind::EndBegan { cause } = kind { Some(*cause) } else { None }
+    };
+    let sigterm = last_event(job, began).filter(|(cause, _)| *cause != EndReason::Exited);
+    let waited = sigterm.map(|(_, at)| at.duration_since(round.at).unsigned_abs());
+    let lead = spec.lead.duration();
+    Some(match waited.filter(|waited| !lead.is_zero() && *waited + SAME_TIME >= lead) {
+        Some(_) => format!(
+            "{text} It was still at work at SIGTERM, so the lead of {} was too short, unless the job \
+             saves its work and carries on.",
+            rough_duration(lead)
+        ),
+        None => text,
+    })
+}
+
 /// One sentence for each of the job's warnings, for an earlier run.
 pub(super) fn summaries(job: &JobInfo) -> impl Iterator<Item = String> {
     let of_job = warning_statuses(job).into_iter().filter(|warning| warning.step.is_none());
-    of_job.filter_map(|warning| {
+    let of_job =
+        of_job.filter(|warning| !matches!(warning.state, WarningState::AwaitsMemory { .. }));
+    let sent = of_job.filter_map(|warning| {
         let Some(round) = warning.rounds.last() else { return current_state(job, &warning) };
         let problem = round.deliveries.iter().find_map(problem).map(|text| format!(", and {text}"));
         let at = time_of_day(round.at, job.now);
         Some(format!("{} was sent at {at}{}.", name(job, &warning), problem.unwrap_or_default()))
-    })
+    });
+    sent.chain(time_after_warning(job))
 }
 
 /// Suggests `--signal` for a job that timed out without one.
@@ -78,7 +114,16 @@ fn sent(job: &JobInfo, warning: &WarningStatus<'_>, round: &Round<'_>, is_repeat
         (reached, _) => format!(", to {}:", count(reached, "process", "processes")),
     };
     let at = time_of_day(round.at, job.now);
-    format!("{} {again}was sent at {at}, {}{recipients}", name(job, warning), delay(job, round))
+    let passed = |kind: &EventKind| {
+        if let EventKind::MemoryPassed { node } = kind { Some(node.clone()) } else { None }
+    };
+    let when = match warning.spec.memory_percent.zip(last_event(job, passed)) {
+        Some((percent, (node, _))) => {
+            format!("when its memory on {node} passed {percent}% of its limit")
+        }
+        None => delay(job, round),
+    };
+    format!("{} {again}was sent at {at}, {when}{recipients}", name(job, warning))
 }
 
 /// If the job's end was moved so early that the warning was already overdue, the delay counts from
@@ -88,8 +133,17 @@ fn delay(job: &JobInfo, round: &Round<'_>) -> String {
     let lateness = lateness.unwrap_or_default();
     let due = round.at.checked_sub(lateness).unwrap_or(round.at);
     let moved_the_end = |event: &EventInfo| {
-        use EventKind::{Cancelled, LimitChanged, Preempted};
-        matches!(event.kind, Some(LimitChanged { .. } | Preempted { .. } | Cancelled { .. }))
+        use EventKind::{Cancelled, Evicted, LimitChanged, Preempted, RequeueAsked};
+        matches!(
+            event.kind,
+            Some(
+                LimitChanged { .. }
+                    | Preempted { .. }
+                    | Cancelled { .. }
+                    | Evicted { .. }
+                    | RequeueAsked { .. }
+            )
+        )
     };
     let mut events = job.events.iter();
     let change = events.rfind(|event| moved_the_end(event) && (due..=round.at).contains(&event.at));
@@ -99,10 +153,13 @@ fn delay(job: &JobInfo, round: &Round<'_>) -> String {
         }
         None => (lateness, "it was due"),
     };
-    if delay < Duration::from_secs(1) {
-        format!("{:.1} ms after {since}", delay.as_secs_f64() * 1e3)
-    } else {
-        format!("{} after {since}", rough_duration(delay))
+    format!("{} after {since}", short_duration(delay))
+}
+
+fn short_duration(duration: Duration) -> String {
+    match duration.as_secs() {
+        0 => format!("{:.1} ms", duration.as_secs_f64() * 1e3),
+        _ => rough_duration(duration),
     }
 }
 
@@ -129,7 +186,7 @@ fn details(job: &JobInfo, round: &Round<'_>) -> Vec<String> {
 }
 
 fn problem(NodeDelivery { node, delivery, .. }: &NodeDelivery<'_>) -> Option<String> {
-    delivery.mishap?.complaint(delivery.spec, node)
+    delivery.complaint(node)
 }
 
 /// `None` for a warning that was sent and is not due again.
@@ -146,6 +203,12 @@ fn current_state(job: &JobInfo, warning: &WarningStatus<'_>) -> Option<String> {
                 Some(at) if at <= now => {
                     let at = time_and_offset(at, now);
                     format!("{again}was due at {at}, and no node has reported it yet")
+                }
+                Some(at) if job.may_run_over => {
+                    format!(
+                        "will be sent {lead} before the end, at {} or later",
+                        time_and_offset(at, now)
+                    )
                 }
                 Some(at) => format!("{again}will be sent at {}", time_and_offset(at, now)),
                 None => format!("{again}will be sent {lead} before the end"),
@@ -169,6 +232,13 @@ fn current_state(job: &JobInfo, warning: &WarningStatus<'_>) -> Option<String> {
                 rough_duration(due),
                 if was_cancelled { " (ccancel --graceful would have sent it)" } else { "" }
             )
+        }
+        WarningState::AwaitsMemory { is_over } => {
+            let share = format!("{}% of its limit", warning.spec.memory_percent?);
+            match is_over {
+                true => format!("was not sent: the job's memory was never seen to pass {share}"),
+                false => format!("will be sent when the job's memory on a node passes {share}"),
+            }
         }
         WarningState::DueBeforeStep => {
             "was not sent: it was due before the step started".to_owned()

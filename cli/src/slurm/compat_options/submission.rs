@@ -29,7 +29,6 @@ pub(super) const OPTIONS: &[CompatOption] = &[
     hint(ALL, "--network=TYPE", NO_NETWORK).with_notice_unless(&[]),
     hint(ALL, "--contiguous", NO_NETWORK).with_notice_unless(&[]),
     hint(ALL, "--prefer=FEATURES", "it is only a wish; --constraint is a demand"),
-    hint(ALL, "--time-min=LIMIT", "the job waits until it can have all of --time"),
     hint(ALL, "--use-min-nodes", "a range gives as many nodes as are free; give --nodes one number").with_notice_unless(&[]),
     hint(ALL, "--spread-job", "tasks are packed; spread them with --nodes").with_notice_unless(&[]),
     hint(ALL, "-s --oversubscribe", "jobs never share a CPU, as in a partition with OverSubscribe=NO"),

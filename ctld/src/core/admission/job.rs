@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crane_model::api::{ApiError, ErrorCode, JobPatch};
 use crane_model::job::{
-    ConditionState, Job, JobSpec, JobState, MailTypes, RequeuePolicy, TimeLimit, mail_addresses,
+    ConditionState, Job, JobSpec, JobState, MailTypes, TimeLimit, mail_addresses,
 };
 use crane_model::node::NodeName;
 use crane_model::resources::Reservation;
@@ -12,9 +12,9 @@ use crane_model::text::LocalTime;
 use crane_model::warnings::{ClockInterval, Warning};
 use jiff::Timestamp;
 
-use super::devices;
 use super::request::{check_signals, normalize_layout};
 use super::shortfall::check_partition;
+use super::{devices, flexible};
 use crate::core::authorization::{Authorizer, Caller, UserAction};
 use crate::core::jobs::dependencies::named_among;
 use crate::core::jobs::eligibility::latest_start;
@@ -42,6 +42,10 @@ pub(crate) enum Occasion<'a> {
     Requeue {
         before: &'a Job,
     },
+    /// As `Requeue`, but the run may ask for other memory or time.
+    Retry {
+        before: &'a Job,
+    },
 }
 
 pub(crate) struct Admission<'a> {
@@ -63,9 +67,9 @@ impl Admission<'_> {
         let (before, patch) = match occasion {
             Occasion::Submit { .. } => (None, None),
             Occasion::Update { before, patch } => (Some(before), Some(patch)),
-            Occasion::SetTimeLimit { before, .. } | Occasion::Requeue { before } => {
-                (Some(before), None)
-            }
+            Occasion::SetTimeLimit { before, .. }
+            | Occasion::Requeue { before }
+            | Occasion::Retry { before } => (Some(before), None),
         };
         let (is_new, is_pending) = (before.is_none(), job.state() == JobState::Pending);
         let sets =
@@ -93,9 +97,9 @@ impl Admission<'_> {
             notices.extend(self.check_mail(&mut job.spec)?);
             notices.extend(self.drop_unknown_tmp_disk(&mut job.spec));
         }
-        if sets(|patch| patch.partition.is_some()) {
+        if sets(|patch| patch.partition.is_some()) || matches!(occasion, Occasion::Retry { .. }) {
             // A job that moves keeps its limit, whatever the new partition's default is.
-            let limit = before.map_or(job.spec.limit, |before| Some(before.limit()));
+            let limit = if is_new { job.spec.limit } else { Some(job.limit()) };
             job.terms.limit = self.choose_partitions(&mut job.spec, limit, &mut notices)?;
         }
         if let Occasion::SetTimeLimit { before, force } = occasion {
@@ -108,6 +112,7 @@ impl Admission<'_> {
             self.view.limits().check_submit(job.owner.uid, job.count())?;
         }
         if is_new {
+            notices.extend(flexible::check(job, &self.view.capacity)?);
             self.check_deadline(job)?;
             notices.extend(warning_notices(job));
         }
@@ -157,8 +162,7 @@ impl Admission<'_> {
             let why = format!("{node} is in both --nodelist and --exclude");
             return Err(invalid(&["nodelist", "exclude"], why));
         }
-        let RequeuePolicy { never, on_timeout, on_exit_codes, .. } = &spec.requeue;
-        if *never && (*on_timeout || !on_exit_codes.is_empty()) {
+        if spec.requeue.never && spec.requeue.has_triggers() {
             let why = "--requeue-on cannot go with --no-requeue";
             return Err(invalid(&["requeue-on", "no-requeue"], why));
         }
@@ -206,7 +210,8 @@ impl Admission<'_> {
         }
         let Some(first) = kept.first() else { return Err(refused.swap_remove(0).1) };
         let start = first.reservation.map_or(self.now, |own| own.start.max(self.now));
-        if first.limit_at(start) < limit && limit != TimeLimit::Unlimited {
+        let own_end = first.reservation.map(|own| TimeLimit::between(start, own.end()));
+        if own_end.is_some_and(|own| own < limit) && limit != TimeLimit::Unlimited {
             let name = &spec.reservation;
             notices
                 .push(format!("the time limit will be shortened to end with reservation {name}"));
@@ -238,7 +243,7 @@ impl Admission<'_> {
     }
 
     fn check_new_limit(&self, job: &Job, new: TimeLimit, force: bool) -> Result<(), ApiError> {
-        let (capacity, is_raised) = (&self.view.capacity, new > job.limit());
+        let (capacity, is_raised) = (&self.view.capacity, new > job.own_limit());
         if is_raised {
             self.authorizer.authorize(self.caller, UserAction::RaiseTimeLimit(job))?;
         }
@@ -297,7 +302,7 @@ impl Admission<'_> {
     }
 
     fn check_deadline(&self, job: &Job) -> Result<(), ApiError> {
-        let (limit, begin) = (job.limit(), job.spec.begin);
+        let (limit, begin) = (job.spec.shortest_limit(job.limit()), job.spec.begin);
         let is_missed = latest_start(job) <= begin.max(Some(self.now));
         let Some(deadline) = job.spec.deadline.filter(|_| is_missed) else { return Ok(()) };
         let causes = [
@@ -319,6 +324,7 @@ fn normalize(spec: &mut JobSpec) -> Result<Option<String>, ApiError> {
     devices::resolve(&mut spec.gres, &mut spec.shape, spec.memory)?;
     let has_script = spec.is_batch();
     check_signals(&mut spec.signals, has_script)?;
+    check_signals(&mut Vec::from_iter(spec.memory_signal), has_script)?;
     Ok(normalize_layout(&mut spec.shape, &mut spec.required_nodes))
 }
 

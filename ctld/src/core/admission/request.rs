@@ -24,10 +24,11 @@ pub(super) fn check_signals(
     has_script: bool,
 ) -> Result<(), ApiError> {
     if let Some(spec) = signals.iter().find(|it| it.audience == SignalScope::Batch && !has_script) {
-        let why = format!(
-            "--signal={spec}: B is for a batch script, and there is none (drop B, or try T)"
-        );
-        return Err(ApiError::new(ErrorCode::InvalidRequest, why).with_options(["signal"]));
+        let option = spec.as_option();
+        let why =
+            format!("{option}: B is for a batch script, and there is none (drop B, or try T)");
+        let name = if spec.memory_percent.is_some() { "mem-signal" } else { "signal" };
+        return Err(ApiError::new(ErrorCode::InvalidRequest, why).with_options([name]));
     }
     for spec in std::mem::take(signals) {
         if !signals.contains(&spec) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crane_model::job::{Condition, EndReason, EventKind, Job, Run};
+use crane_model::job::{Condition, EndReason, EventKind, Job, OvertimeStage, Run};
 use crane_model::node::{HookKind, NodeName};
 use crane_model::step::{Step, StepId, StepOnNode};
 use jiff::Timestamp;
@@ -102,8 +102,11 @@ impl ActiveJob {
         self.job.run().is_some()
     }
 
+    /// Whether the job is already leaving, after a preemption, an eviction or the end of its overtime.
     pub(crate) fn is_preempted(&self) -> bool {
-        self.was_preempted || self.job.terms.cause() == EndReason::Preempted
+        self.was_preempted
+            || self.job.terms.cause() == EndReason::Preempted
+            || self.job.overtime().is_some_and(|overtime| overtime.stage == OvertimeStage::Over)
     }
 
     pub(crate) fn latest_end(&self) -> Timestamp {

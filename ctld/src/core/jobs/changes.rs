@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use crane_model::api::{ApiError, Change, ErrorCode, LimitChange, SignalTarget};
 use crane_model::job::{
-    EndReason, EventKind, Hold, Job, JobState, Phase, RequeueDecision, TimeLimit,
+    EndReason, EventKind, Hold, Job, JobId, JobState, Phase, RequeueDecision, TimeLimit,
 };
 use crane_model::step::{Step, StepId, StepRole};
 use crane_model::text::HostList;
@@ -30,7 +30,7 @@ pub(crate) enum ValidChange {
     Hold,
     Release,
     SetSuspended(bool),
-    Requeue { hold: bool },
+    Requeue { hold: bool, graceful: bool },
     Cancel { graceful: bool },
     CancelStep(StepId),
     Signal(SignalNumber, SignalTarget),
@@ -62,13 +62,16 @@ pub(crate) fn validate(
             ValidChange::SetSuspended(suspend)
         }
         // This is accepted even after the end has begun, which is when a SIGTERM handler asks.
-        Change::Requeue { hold } => {
+        Change::Requeue { hold } | Change::RequeueGracefully { hold } => {
             check_requeueable(job)?;
             if !active.is_running() {
                 let why = format!("job {id} is already pending");
                 return Err(ApiError::new(ErrorCode::AlreadyPending, why));
             }
-            ValidChange::Requeue { hold }
+            ValidChange::Requeue { hold, graceful: change != Change::Requeue { hold } }
+        }
+        Change::Retry { .. } => {
+            return Err(invalid("a retry must be sent with ChangeJobs".to_owned()));
         }
         Change::Cancel { graceful } => ValidChange::Cancel { graceful },
         Change::CancelStep(step) => {
@@ -104,7 +107,7 @@ impl Edit<'_> {
             ValidChange::Hold => self.hold(),
             ValidChange::Release => notices.extend(self.release()),
             ValidChange::SetSuspended(suspended) => self.set_suspended(suspended),
-            ValidChange::Requeue { hold } => notices.extend(self.requeue(hold)),
+            ValidChange::Requeue { hold, graceful } => notices.extend(self.requeue(hold, graceful)),
             ValidChange::Cancel { graceful } => notices = self.cancel(graceful),
             ValidChange::CancelStep(step) => {
                 self.active.end_step(step, EndReason::Cancelled, self.effects)
@@ -115,9 +118,12 @@ impl Edit<'_> {
     }
 
     fn set_limit(&mut self, to: TimeLimit) {
-        let from = std::mem::replace(&mut self.active.job_mut().terms.limit, to);
+        let terms = &mut self.active.job_mut().terms;
+        let from = std::mem::replace(&mut terms.limit, to);
+        terms.has_overtime = false;
         if let Some(run) = self.active.run_mut() {
-            run.full_limit = None;
+            (run.full_limit, run.overtime) = (None, None);
+            run.warned_at.take_if(|_| to > from);
         }
         self.active.send_revision(self.effects);
         self.record(EventKind::LimitChanged { by: self.by, from, to });
@@ -151,15 +157,21 @@ impl Edit<'_> {
         });
     }
 
-    fn requeue(&mut self, hold: bool) -> Option<String> {
+    fn requeue(&mut self, hold: bool, graceful: bool) -> Option<String> {
         if self.is_cancelled() {
             return Some(was_cancelled(self.active.job()));
         }
         let decision = if hold { RequeueDecision::RequeueHeld } else { RequeueDecision::Requeue };
         self.active.decide_requeue(decision);
         self.record(EventKind::RequeueAsked { by: self.by });
+        let (id, is_ending) =
+            (self.active.job().id, self.active.job().state() == JobState::Completing);
+        if let Some(lead) = self.active.longest_lead().filter(|_| graceful && !is_ending) {
+            self.active.end_within(lead, EndReason::Requeued, self.effects, self.now);
+            return None;
+        }
         self.active.end_now(EndReason::Requeued, self.effects, self.now);
-        None
+        (graceful && !is_ending).then(|| no_warning(id))
     }
 
     /// For a pending job this only records the event. The caller then ends the job.
@@ -179,7 +191,7 @@ impl Edit<'_> {
             return notices;
         }
         if graceful {
-            notices.push(format!("job {id} has no warning to wait for, so it ends now"));
+            notices.push(no_warning(id));
         }
         let away = disconnected_nodes(self.active, self.nodes, SignalTarget::Full);
         if !away.0.is_empty() {
@@ -216,6 +228,10 @@ impl Edit<'_> {
     fn record(&mut self, kind: EventKind) {
         self.active.record(self.now.wall, kind, self.effects);
     }
+}
+
+fn no_warning(job: JobId) -> String {
+    format!("job {job} has no warning to wait for, so it ends now")
 }
 
 fn validate_signal(

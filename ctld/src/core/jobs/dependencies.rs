@@ -94,7 +94,7 @@ pub(crate) fn result_lost(jobs: &mut JobTable, at @ (id, _): ConditionId) {
     }
 }
 
-fn needs_result(kind: ConditionKind) -> bool {
+pub(super) fn needs_result(kind: ConditionKind) -> bool {
     matches!(kind, ConditionKind::AfterOk | ConditionKind::AfterNotOk | ConditionKind::AfterCorr)
 }
 
@@ -166,12 +166,12 @@ fn look_again(jobs: &mut JobTable, at @ (id, _): ConditionId, now: Timestamp) {
 }
 
 /// `aftercorr` between two arrays pairs their tasks by number.
-fn is_paired(job: &Job, condition: &Condition, ended: &Job) -> bool {
+pub(super) fn is_paired(job: &Job, condition: &Condition, ended: &Job) -> bool {
     condition.kind == ConditionKind::AfterCorr && job.array.is_some() && ended.array.is_some()
 }
 
 /// Gives the record's counterparts of `ended` a record of their own, with these conditions decided.
-fn decide_pairs(
+pub(super) fn decide_pairs(
     jobs: &mut JobTable,
     id: JobId,
     indexes: impl Iterator<Item = u32> + Clone,
@@ -223,7 +223,7 @@ fn decide(
 }
 
 /// The job is written to the store only if its dependency has changed.
-fn set_dependency(jobs: &mut JobTable, id: JobId, dependency: Dependency) {
+pub(super) fn set_dependency(jobs: &mut JobTable, id: JobId, dependency: Dependency) {
     if jobs.job(id).is_some_and(|job| job.spec.dependency != dependency) {
         jobs.update(id, |active| active.job_mut().spec.dependency = dependency);
     }

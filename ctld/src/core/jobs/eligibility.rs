@@ -37,6 +37,6 @@ pub(crate) fn review(jobs: &mut JobTable, id: JobId, now: Timestamp) -> Option<E
 
 /// The time from which the job could no longer end by its deadline.
 pub(crate) fn latest_start(job: &Job) -> Option<Timestamp> {
-    let length = job.limit().duration().unwrap_or(Duration::from_secs(1));
+    let length = job.spec.shortest_limit(job.limit()).duration().unwrap_or(Duration::from_secs(1));
     Some(job.spec.deadline?.checked_sub(length).unwrap_or(Timestamp::MIN))
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use crane_model::job::{ConditionState, Dependency, Job, JobId};
+use crane_model::job::{Condition, ConditionState, Dependency, Job, JobId, OvertimeStage};
 
 use super::active::ActiveJob;
 use super::array_index::{ArrayIndex, ArrayKey};
@@ -31,7 +31,9 @@ pub(super) struct IndexKeys {
     watches: Vec<Watch>,
     /// Set while it has a long dependency that is undecided.
     open_conditions: Option<usize>,
+    has_failed_condition: bool,
     is_running: bool,
+    overtime: Option<OvertimeStage>,
     charge: Option<Charge>,
     queue: Option<QueueEntry>,
 }
@@ -48,7 +50,9 @@ impl IndexKeys {
             name: Some((name_key(job), job.array_job_id())),
             watches: watched.flat_map(|index| Watch::of(job, index)).collect(),
             open_conditions: (is_waiting && is_long(dependency)).then(|| open.count()),
+            has_failed_condition: dependency.unmet().any(Condition::has_seen_failure),
             is_running: active.is_running(),
+            overtime: job.overtime().map(|overtime| overtime.stage),
             charge: Some(Charge::of(job)),
             queue: QueueEntry::of(active),
         }
@@ -62,7 +66,12 @@ pub(super) struct JobIndex {
     pub open_conditions: BTreeMap<JobId, usize>,
     /// The values are a submission's id and a record's id.
     by_name: MultiMap<(u32, OsString), (JobId, JobId)>,
+    /// The jobs with an unmet condition that a retry could change.
+    pub with_failed_conditions: BTreeSet<JobId>,
     pub running: BTreeSet<JobId>,
+    /// The jobs whose overtime is at any stage, and those among them that ask for an extension.
+    pub in_overtime: BTreeSet<JobId>,
+    pub asking_for_overtime: BTreeSet<JobId>,
     pub usage: Arc<LimitUsage>,
     pub queue: Queue,
     /// Whether a job has entered, left or moved within the queue since this was last cleared.
@@ -76,7 +85,10 @@ impl JobIndex {
             watchers: Watchers::default(),
             open_conditions: BTreeMap::new(),
             by_name: MultiMap::new(),
+            with_failed_conditions: BTreeSet::new(),
             running: BTreeSet::new(),
+            in_overtime: BTreeSet::new(),
+            asking_for_overtime: BTreeSet::new(),
             usage: Arc::default(),
             queue,
             queue_changed: false,
@@ -99,10 +111,18 @@ impl JobIndex {
             let entry = |(name, submission)| (name, (submission, id));
             self.by_name.replace(old.name.map(entry), new.name.map(entry));
         }
-        match (old.is_running, new.is_running) {
-            (false, true) => drop(self.running.insert(id)),
-            (true, false) => drop(self.running.remove(&id)),
-            _ => {}
+        let is_asking = |keys: &Option<OvertimeStage>| *keys == Some(OvertimeStage::Requested);
+        for (set, was_in, is_in) in [
+            (&mut self.with_failed_conditions, old.has_failed_condition, new.has_failed_condition),
+            (&mut self.running, old.is_running, new.is_running),
+            (&mut self.in_overtime, old.overtime.is_some(), new.overtime.is_some()),
+            (&mut self.asking_for_overtime, is_asking(&old.overtime), is_asking(&new.overtime)),
+        ] {
+            match (was_in, is_in) {
+                (false, true) => drop(set.insert(id)),
+                (true, false) => drop(set.remove(&id)),
+                _ => {}
+            }
         }
         if old.charge != new.charge {
             let usage = Arc::make_mut(&mut self.usage);

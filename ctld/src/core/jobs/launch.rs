@@ -194,7 +194,7 @@ fn launch(
             submit_host: spec.submit_host.clone(),
             required_capabilities: Capabilities::needed_by_step(spec, &step.spec).names(),
         },
-        signals: spec.signals.clone(),
+        signals: spec.all_signals().collect(),
         full_limit: job.run().and_then(|run| run.full_limit),
         spent_signals: sent.map(|(warning, _)| warning.spec).collect(),
         own_signals: step.spec.signals.clone(),

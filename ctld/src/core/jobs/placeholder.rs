@@ -84,6 +84,7 @@ pub(super) fn job(summary: &StepSummary, submitted_at: Timestamp) -> Job {
         mailed: MailTypes::NONE,
         owner_is_known: false,
         failed_launches: Default::default(),
+        failed_on: Default::default(),
     }
 }
 

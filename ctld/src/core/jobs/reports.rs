@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crane_model::api::TraceKind;
-use crane_model::job::{ClockReading, EndReason, Ending, EventKind};
+use crane_model::job::{ClockReading, EndReason, Ending, EventKind, TimeLimit, earliest};
 use crane_model::node::NodeName;
 use crane_model::step::{StepId, StepProgress};
 use crane_model::wire::{StepReport, StepTiming};
@@ -29,7 +29,8 @@ impl ActiveJob {
         let (id, reported_at) = (key.step, earlier(now.wall, age));
         self.mark_changed();
         if let Some(timing) = &timing {
-            self.apply_timing((id, index), timing, reported_at, effects);
+            self.apply_timing((id, index), timing, reported_at, effects, now);
+            self.follow_shutdown(node, (timing, age), effects, now);
         }
         if let Some(verdict) = progress.exit_info().cloned() {
             let lasted = timing.as_ref().and_then(|timing| Some(timing.liftoff?.since));
@@ -48,11 +49,11 @@ impl ActiveJob {
                 return self.apply_clock_report(from_timekeeper, timing, age, now);
             }
             (Some(reason @ (EndReason::TimeLimit | EndReason::NodeFailure)), _) => Some(reason),
-            // A job that exits by itself during a grace period was still preempted or cancelled.
-            (Some(EndReason::Exited), _) if is_primary => {
-                let early_end = timing.as_ref().and_then(|timing| timing.terms.cut);
-                all_ending.then_some(early_end.map_or(EndReason::Exited, |early| early.cause))
+            (Some(reason @ EndReason::Preempted), _) if self.job().terms.eviction().is_some() => {
+                Some(reason)
             }
+            (Some(EndReason::Exited), timing) if is_primary => all_ending
+                .then(|| timing.as_ref().map_or(EndReason::Exited, |it| self.cause_of_exit(it))),
             (Some(reason), _) if is_primary => Some(reason),
             (Some(reason @ (EndReason::LaunchFailure | EndReason::SupervisorLost)), _) => {
                 self.end_step(id, reason, effects);
@@ -76,8 +77,14 @@ impl ActiveJob {
         timing: &StepTiming,
         reported_at: Timestamp,
         effects: &mut PendingEffects,
+        now: Now,
     ) {
         let Some(step) = self.step_mut(id) else { return };
+        let own_end = step
+            .spec
+            .limit
+            .and_then(TimeLimit::duration)
+            .map(|it| timing.origin.saturating_add(it));
         let part = &mut step.parts[index];
         let (node, last_revision) =
             (part.share.node.clone(), part.revision.replace(timing.terms.revision));
@@ -108,10 +115,43 @@ impl ActiveJob {
             let revised = TraceKind::Revised { step: id, node: node.clone(), terms: timing.terms };
             effects.trace(self.job(), reported_at, revised);
         }
+        if let Some(at) = timing.terms.memory_passed_at {
+            self.memory_passed(at, (node.clone(), wall_time(timing, reported_at, at)), effects);
+        }
         for delivery in new_deliveries {
             let warned =
                 EventKind::Warned { step: id, node: node.clone(), delivery: delivery.clone() };
-            self.record(wall_time(timing, reported_at, delivery.sent), warned, effects);
+            let sent_at = wall_time(timing, reported_at, delivery.sent);
+            self.record(sent_at, warned, effects);
+            let is_of_step = delivery.own
+                && own_end.is_some_and(|own| timing.terms.end().is_none_or(|job| own < job));
+            if delivery.spec.memory_percent.is_none() && !is_of_step {
+                self.warned_of_end(sent_at, effects, now);
+            }
+        }
+    }
+
+    /// The job's other supervisors are told through a new revision.
+    fn memory_passed(
+        &mut self,
+        elapsed: Duration,
+        (node, at): (NodeName, Timestamp),
+        effects: &mut PendingEffects,
+    ) {
+        if self.job().spec.memory_signal.is_some() && self.job().terms.memory_passed_at.is_none() {
+            self.job_mut().terms.memory_passed_at = Some(elapsed);
+            self.record(at, EventKind::MemoryPassed { node }, effects);
+            self.send_revision(effects);
+        }
+    }
+
+    /// Warnings go once, so a node that has missed an extension and warned ends the whole job's overtime.
+    fn warned_of_end(&mut self, at: Timestamp, effects: &mut PendingEffects, now: Now) {
+        if let Some(run) = self.run_mut() {
+            run.warned_at = earliest(run.warned_at, Some(at));
+        }
+        if self.can_make_room() {
+            self.end_overtime(None, Duration::ZERO, effects, now);
         }
     }
 

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use crane_model::api::{ApiError, ErrorCode};
 use crane_model::config::Config;
 use crane_model::job::{
-    EndReason, ExitInfo, Hold, Job, JobState, MailTypes, Phase, RequeueDecision, Run, RunControl,
-    RunOrigin,
+    EndReason, Exit, ExitInfo, Hold, Job, JobState, MailTypes, Phase, RequeueDecision, Run,
+    RunControl, RunOrigin,
 };
+use crane_model::text::HostList;
 
 use super::placeholder;
 use crate::core::capacity::Capacity;
@@ -52,7 +53,12 @@ impl<'a> Requeue<'a> {
             || BTreeSet::from_iter(&failed.0).len() >= MAX_FAILED_NODES;
         let hold = hold.or(cannot_launch.then_some(Hold::LaunchFailure));
         let keeps_failures = end.cause == EndReason::NodeFailure && hold.is_none();
+        let has_failed = decision == RequeueDecision::Undecided
+            && end.cause == EndReason::Exited
+            && end.exit != Exit::default()
+            && !end.is_out_of_memory();
         (is_wanted && job.spec.may_requeue()).then(|| Job {
+            failed_on: if has_failed { with_own_nodes(job) } else { job.failed_on.clone() },
             queued_at: job.queued_at.filter(|_| keeps_age),
             failed_launches: if keeps_failures { failed.clone() } else { Default::default() },
             ..self.next_run(job, hold)
@@ -61,21 +67,23 @@ impl<'a> Requeue<'a> {
 
     /// The next run of a job that has already ended, at a user's request. `None` if it was cancelled.
     pub(crate) fn ended_job(self, job: &Job, hold: bool) -> Result<Option<Job>, ApiError> {
-        check_requeueable(job)?;
-        if job.state() == JobState::Deadline {
-            let why = format!("too late: job {} has missed its deadline", job.id);
-            return Err(ApiError::new(ErrorCode::TooLate, why));
-        }
+        check_revivable(job)?;
         let was_cancelled = job.state() == JobState::Cancelled
             || job.run().is_none_or(|run| run.sequel == RequeueDecision::Cancelled);
         Ok((!was_cancelled).then(|| self.next_run(job, hold.then_some(Hold::User))))
+    }
+
+    /// The next run for `crane retry`, which neither a cancel nor `MaxRequeues` stands in the way of.
+    pub(crate) fn retried(self, job: &Job) -> Result<Job, ApiError> {
+        check_revivable(job)?;
+        Ok(Job { phase: Phase::Pending { hold: None }, ..self.next_run(job, None) })
     }
 
     pub(crate) fn next_run(self, job: &Job, hold: Option<Hold>) -> Job {
         let max_requeues = job.spec.requeue.most.unwrap_or(self.config.policy.max_requeues);
         let hold = (job.restarts >= max_requeues).then_some(Hold::RequeueLimit).or(hold);
         // An admin may have extended the last run beyond what any of its partitions would start.
-        let limit = job.run().and_then(|run| run.full_limit).unwrap_or(job.limit());
+        let limit = job.run().and_then(|run| run.full_limit).unwrap_or(job.own_limit());
         let max_time = self.partitions.max_time(&job.spec).unwrap_or(limit);
         let mut job = job.clone();
         let failed = std::mem::take(&mut job.failed_launches);
@@ -89,6 +97,13 @@ impl<'a> Requeue<'a> {
             ..job
         }
     }
+}
+
+/// The nodes that the job has failed on, with those of its current run at the end.
+fn with_own_nodes(job: &Job) -> HostList {
+    let own = job.nodes().0;
+    let is_own = BTreeSet::from_iter(&own);
+    job.failed_on.0.iter().filter(|node| !is_own.contains(node)).chain(&own).cloned().collect()
 }
 
 /// Excludes the node on which the job failed to launch from its next run, if the job fits on the other
@@ -105,6 +120,15 @@ pub(crate) fn avoid_failed_node(job: &mut Job, capacity: &Capacity) {
     if !PlacementRequest::all_of(capacity, job).any(fits) {
         job.spec.excluded_nodes.0.pop();
     }
+}
+
+fn check_revivable(job: &Job) -> Result<(), ApiError> {
+    check_requeueable(job)?;
+    if job.state() == JobState::Deadline {
+        let why = format!("too late: job {} has missed its deadline", job.id);
+        return Err(ApiError::new(ErrorCode::TooLate, why));
+    }
+    Ok(())
 }
 
 pub(crate) fn check_requeueable(job: &Job) -> Result<(), ApiError> {

@@ -26,7 +26,7 @@ const MAX_NAMED_STEPS: usize = 8;
 pub(crate) struct Start {
     pub partition: String,
     pub allocations: Vec<NodeAllocation>,
-    /// Shorter than the job's own limit if the run must end with a reservation or by a deadline.
+    /// Shorter than the job's own limit if the run must end with a reservation, by a deadline or within a gap.
     pub limit: TimeLimit,
     pub latest_end: Timestamp,
 }
@@ -56,7 +56,7 @@ impl ActiveJob {
             shares: allocations,
             clock: ClockReading { elapsed: Duration::ZERO, at: now },
             ever_suspended: false,
-            warnings: job.spec.signals.iter().map(|spec| Warning::new(*spec, false)).collect(),
+            warnings: job.spec.all_signals().map(|spec| Warning::new(spec, false)).collect(),
             next_step: u32::from(step.role == StepRole::PrimaryCrun),
             ending: None,
             verdict: None,
@@ -69,6 +69,8 @@ impl ActiveJob {
             released: Default::default(),
             full_limit,
             origin: RunOrigin::Scheduled,
+            overtime: None,
+            warned_at: None,
         }));
         self.latest_end = latest_end;
         if full_limit.is_some() {

@@ -142,6 +142,18 @@ impl JobTable {
         self.index.running.iter().filter_map(|id| self.get(*id))
     }
 
+    pub(crate) fn in_overtime(&self) -> impl Iterator<Item = &ActiveJob> {
+        self.index.in_overtime.iter().filter_map(|id| self.get(*id))
+    }
+
+    pub(crate) fn asking_for_overtime(&self) -> impl Iterator<Item = &ActiveJob> {
+        self.index.asking_for_overtime.iter().filter_map(|id| self.get(*id))
+    }
+
+    pub(super) fn with_failed_conditions(&self) -> impl Iterator<Item = &Job> {
+        self.index.with_failed_conditions.iter().filter_map(|id| self.job(*id))
+    }
+
     /// The record with this id, which may have ended, and the other records of its array.
     pub(crate) fn array_records(&self, id: JobId) -> impl Iterator<Item = JobId> {
         self.candidates(&JobRef { job: id, tasks: None }, Stage::ALL)

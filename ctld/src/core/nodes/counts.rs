@@ -10,7 +10,7 @@ pub(crate) type DeviceCounts = [u32; MAX_DEVICE_KINDS];
 
 pub(crate) const NO_DEVICES: DeviceCounts = [0; MAX_DEVICE_KINDS];
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct ResourceCounts {
     pub cpus: u32,
     pub memory: Memory,

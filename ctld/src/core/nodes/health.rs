@@ -11,13 +11,14 @@ use std::time::Duration;
 use crane_model::api::{ApiError, ErrorCode, NodeChange, NodeUpdate};
 use crane_model::config::Config;
 use crane_model::job::earliest;
-use crane_model::node::{DownKind, DownReason, Hardware, one_line};
+use crane_model::node::{DownKind, DownReason, Hardware, NodeRecord, one_line};
 use crane_model::step::StepKey;
 
 use super::catalog::NodeId;
 use super::status::{Check, NodeStatus};
 use super::table::NodeTable;
 use crate::core::effects::PendingEffects;
+use crate::core::jobs::EvictionOrder;
 use crate::core::time::Now;
 
 /// How long after SIGKILL a node that was set down has to report that its jobs are gone.
@@ -37,12 +38,17 @@ pub(crate) struct Health<'a> {
 pub(crate) struct Updated {
     /// The nodes that were set down, each with the message for its jobs.
     pub set_down: Vec<(NodeId, String)>,
+    pub evicted: Vec<(NodeId, EvictionOrder)>,
     pub notices: Vec<String>,
 }
 
 impl Health<'_> {
-    /// Changes all of the nodes, or none.
-    pub(crate) fn update(&mut self, by: u32, update: NodeUpdate) -> Result<Updated, ApiError> {
+    /// Changes all of the nodes, or none. With `is_own`, the request is from root on its one node.
+    pub(crate) fn update(
+        &mut self,
+        (by, is_own): (u32, bool),
+        update: NodeUpdate,
+    ) -> Result<Updated, ApiError> {
         let NodeUpdate { nodes, change, reason } = update;
         let reason = one_line(reason.trim());
         if reason.is_empty() && !matches!(change, NodeChange::Resume | NodeChange::Undrain) {
@@ -53,9 +59,17 @@ impl Health<'_> {
             (Updated::default(), Vec::new(), Vec::new());
         for id in self.nodes.catalog().resolve(&nodes)? {
             let old_kind = self.nodes.status(id).down_kind();
+            if let NodeChange::Evict(grace) = change {
+                let (node, request) = (self.nodes.name(id).clone(), Some((by, reason.clone())));
+                updated.evicted.push((id, EvictionOrder { node, request, grace }));
+            }
+            if is_own && let Some(kept) = self.check_own_change(id, change)? {
+                updated.notices.push(kept);
+                continue;
+            }
             let kind = match (change, old_kind) {
                 (NodeChange::Down, _) => Some(DownKind::Down),
-                (NodeChange::Drain, _) => Some(DownKind::Drained),
+                (NodeChange::Drain | NodeChange::Evict(_), _) => Some(DownKind::Drained),
                 (NodeChange::Reword, Some(kind)) => Some(kind),
                 (NodeChange::Resume, Some(_)) => None,
                 (NodeChange::Undrain, Some(kind)) if !kind.is_down() => None,
@@ -71,6 +85,8 @@ impl Health<'_> {
             let (by, since) = (Some(by), self.now.wall);
             let down = kind.map(|kind| DownReason { kind, reason: reason.clone(), by, since });
             self.set_down_reason(id, down);
+            self.nodes
+                .update(id, |status| status.record.has_drained_itself = is_own && kind.is_some());
             if change == NodeChange::Down {
                 let why = format!("{} was set down: {reason}", self.nodes.name(id));
                 updated.set_down.push((id, why));
@@ -91,6 +107,28 @@ impl Health<'_> {
             updated.notices.push(format!("nothing was changed on {unchanged}: not {state}"));
         }
         Ok(updated)
+    }
+
+    /// A node may not lift or reword a state that it did not set. Returns a notice if that state is to
+    /// stand in place of the node's own drain.
+    fn check_own_change(&self, id: NodeId, change: NodeChange) -> Result<Option<String>, ApiError> {
+        let NodeRecord { name, outage, has_drained_itself, .. } = &self.nodes.status(id).record;
+        let Some(outage) = outage.as_ref().filter(|_| !has_drained_itself) else { return Ok(None) };
+        let needs_admin = matches!(outage.kind, DownKind::Drained | DownKind::Down);
+        if !matches!(change, NodeChange::Drain | NodeChange::Evict(_)) {
+            let why = format!(
+                "{name} did not take itself out of service, so only an admin may change that"
+            );
+            return Err(ApiError::new(ErrorCode::AdminRequired, why));
+        }
+        Ok(needs_admin
+            .then(|| format!("{name} keeps its earlier state and reason: {}", outage.reason)))
+    }
+
+    /// The node takes no work until it has connected again and passed its health check.
+    pub(crate) fn shutting_down(&mut self, id: NodeId) {
+        self.nodes.update(id, |status| status.is_shutting_down = true);
+        self.review_faults(id);
     }
 
     /// An admin overrules a failed health check that was the node's reason, until the next check.
@@ -123,6 +161,7 @@ impl Health<'_> {
         self.nodes.update(id, |status| {
             (status.check, status.hardware, status.connected_at) =
                 (check, None, self.now.monotonic);
+            status.is_shutting_down = false;
             status.record.unkillable_steps.retain(|step| held.contains(step));
         });
     }

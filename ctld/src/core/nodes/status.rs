@@ -32,6 +32,8 @@ pub(crate) struct NodeStatus {
     /// When the node last connected, by the monotonic clock.
     pub connected_at: Duration,
     pub check: Check,
+    /// As craned has said on this connection.
+    pub is_shutting_down: bool,
     /// What craned has last found on this connection.
     pub hardware: Option<Box<Hardware>>,
     /// Which limits the node's kernel enforces, as of its last connection.
@@ -55,6 +57,7 @@ impl NodeStatus {
             boot: None,
             connected_at: Duration::ZERO,
             check: Check::Unknown,
+            is_shutting_down: false,
             hardware: None,
             enforcement: None,
             capabilities: Capabilities::ALL,
@@ -119,6 +122,9 @@ impl NodeStatus {
 
     /// The reason to keep the node drained until it recovers, if there is one.
     pub(super) fn fault(&self) -> Option<String> {
+        if self.is_shutting_down {
+            return Some("shutting down".to_owned());
+        }
         if let Some(lost) = self.lost_hardware() {
             return Some(format!("lost {lost}"));
         }

@@ -183,9 +183,16 @@ impl ReservationEditor<'_> {
         }
         let clashes = |reservation: &Reservation, active: &ActiveJob| {
             let job = active.job();
+            // Overtime gives way, so only the job's own limit counts.
+            let own_end = job.own_limit().duration().and_then(|end| job.wall_time(end, self.now));
+            let end = match own_end.filter(|_| job.terms.has_overtime) {
+                Some(end) if end <= self.now => return false,
+                Some(end) => self.view.capacity.killed_by(end),
+                None => active.latest_end().max(self.now),
+            };
             job.spec.reservation != reservation.name
                 && !reservation.lends_to(&job.spec)
-                && reservation.overlaps(self.now, active.latest_end().max(self.now))
+                && reservation.overlaps(self.now, end)
                 && job.allocations().iter().any(|part| reservation.nodes.0.contains(&part.node))
         };
         // An overlap that an admin has already allowed does not block a later update.

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crane_model::job::JobId;
+use crane_model::job::{Job, JobId, TimeLimit};
 use crane_model::resources::NodeAllocation;
 use jiff::Timestamp;
 
@@ -128,12 +128,66 @@ impl BackfillPlan {
             .then(|| search.request.place(candidates, |id| self.available(search, id, period)))?
     }
 
-    /// The particular CPUs and devices with which the job can start now, if it can.
-    pub(super) fn allocation_now(&self, search: Search<'_>) -> Option<Vec<NodeAllocation>> {
+    /// Whether a running job could keep all that it holds throughout `period`.
+    pub(super) fn has_room_for(&self, job: &Job, pools: Pools<'_>, period: Period) -> bool {
+        let mut nodes = job.allocations().iter().filter_map(|part| pools.nodes.id(&part.node));
+        let on_node = |id| {
+            let planned = self.nodes.get(&id).map_or(&[][..], Vec::as_slice);
+            pools.nodes.pool(id).can_keep(job.id, period, self.now, planned)
+        };
+        nodes.all(on_node)
+            && job.spec.licences.iter().all(|license| {
+                let both = pools.licenses.get(&license.name).zip(self.licenses.get(&license.name));
+                both.is_none_or(|(pool, planned)| pool.can_keep(job.id, period, self.now, planned))
+            })
+    }
+
+    /// As [`Self::allocation_now`], with the longest limit that fits. Returns the request for that limit
+    /// too, unless it is the one given.
+    pub(super) fn longest_allocation_now<'a>(
+        &self,
+        request: &PlacementRequest<'a>,
+        pools: Pools<'_>,
+        avoided: &[NodeId],
+    ) -> Option<(Option<PlacementRequest<'a>>, Vec<NodeAllocation>)> {
+        let mut best = (None, self.allocation_now(Search::new(request, pools), avoided)?);
+        let mut try_limit = |limit| {
+            let longer = request.with_limit(limit);
+            let found = self.allocation_now(Search::new(&longer, pools), avoided);
+            found.map(|allocations| best = (Some(longer), allocations)).is_some()
+        };
+        if let TimeLimit::Seconds(mut fitting) = request.limit
+            && request.limit < request.full_limit
+            && !try_limit(request.full_limit)
+        {
+            let mut too_long =
+                if let TimeLimit::Seconds(full) = request.full_limit { full } else { u32::MAX };
+            while too_long - fitting > 1 {
+                let middle = fitting.midpoint(too_long);
+                if try_limit(TimeLimit::Seconds(middle)) {
+                    fitting = middle
+                } else {
+                    too_long = middle
+                }
+            }
+        }
+        Some(best)
+    }
+
+    /// The particular CPUs and devices with which the job can start now, if it can. The `avoided` nodes
+    /// are tried last, in their order.
+    fn allocation_now(
+        &self,
+        search: Search<'_>,
+        avoided: &[NodeId],
+    ) -> Option<Vec<NodeAllocation>> {
         let Search { request, pools: Pools { nodes, .. }, .. } = search;
         let period = request.period(self.now);
         let available = |id| self.available(search, id, period);
-        let candidates = nodes.with_free_cpus(request.partition.id);
+        let (free, last) =
+            (nodes.with_free_cpus(request.partition.id), BTreeSet::from_iter(avoided));
+        let candidates = free.iter().filter(|id| !last.contains(id));
+        let candidates = candidates.chain(avoided.iter().filter(|id| free.contains(id))).copied();
         let layout = self
             .has_licenses(search, period)
             .then(|| request.place_widest(candidates, available))??;
@@ -344,7 +398,7 @@ impl BackfillPlan {
 #[cfg(test)]
 mod tests {
     use crane_model::config::Config;
-    use crane_model::job::{JobSpec, TimeLimit};
+    use crane_model::job::JobSpec;
     use crane_model::resources::TaskGeometry;
 
     use super::*;

@@ -109,6 +109,6 @@ impl Blockers<'_> {
     }
 
     fn may_preempt(&self) -> bool {
-        may_preempt(self.sub_queue, self.rules.capacity)
+        may_preempt(self.sub_queue, self.rules.capacity, self.jobs)
     }
 }

@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crane_model::job::{Job, JobId};
 
+use super::overtime::grant_extensions;
 use super::pass_result::PassOutput;
 use super::planner::{Planner, Scheduler, Tried};
 use super::preemption::may_preempt;
@@ -33,6 +34,7 @@ impl Scheduler<'_> {
         };
         pass.try_queue();
         let Pass { mut planner, blockers, .. } = pass;
+        grant_extensions(&mut planner);
         planner.warn_of_idle_nodes();
         PassOutput { blockers, decisions: planner.decisions, result: planner.result }
     }
@@ -93,11 +95,11 @@ impl<'a> Pass<'a> {
     }
 
     fn is_worth_trying(&self, group: &QueueGroup) -> bool {
-        let (Scheduler { capacity, allocator, .. }, sub_queue) =
+        let (Scheduler { capacity, allocator, jobs, .. }, sub_queue) =
             (&self.planner.scheduler, &group.sub_queue);
         let depth = capacity.config.policy.backfill_depth;
         let could_start = !allocator.nodes.with_free_cpus(sub_queue.partition).is_empty()
-            || may_preempt(sub_queue, capacity);
+            || may_preempt(sub_queue, capacity, jobs);
         let is_useful = match self.jobs_behind.get(sub_queue) {
             // Backfill goes by priority, so the group of starving jobs has done its part.
             Some(count) => could_start && *count < depth && group.owner.is_some(),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crane_model::api::PendingReason;
-use crane_model::job::JobId;
+use crane_model::job::{JobId, TimeLimit};
 use jiff::Timestamp;
 
 use super::preemption::Victim;
@@ -29,6 +29,11 @@ pub(crate) enum Decision {
     Preempt {
         victim: Victim,
         by_job: JobId,
+    },
+    /// Overtime. The job's allocations already have the later end.
+    Extend {
+        job: JobId,
+        limit: TimeLimit,
     },
 }
 

@@ -98,6 +98,14 @@ impl<'a> Planner<'a> {
         self.top_jobs.contains_key(sub_queue)
     }
 
+    pub(super) fn plan(&self) -> &BackfillPlan {
+        &self.plan
+    }
+
+    pub(super) fn is_victim(&self, job: JobId) -> bool {
+        self.tentative.victims.contains(&job)
+    }
+
     /// Rises whenever anything is started or planned.
     pub(super) fn progress(&self) -> usize {
         self.decisions.len() + self.plan.additions() + self.top_jobs.len()
@@ -122,6 +130,7 @@ impl<'a> Planner<'a> {
             return Tried::Waits(Some(BlockerCause::Refused));
         };
         let is_hopeless = self.no_room.covers(&request);
+        let avoided = Vec::from_iter(job.failed_on.0.iter().filter_map(|it| capacity.nodes.id(it)));
         while self.tasks_left(job) > 0 {
             if self.rules().check(job).is_err() {
                 self.result.examined.insert(job.id);
@@ -130,9 +139,14 @@ impl<'a> Planner<'a> {
                     limit.map_or(BlockerCause::Refused, BlockerCause::Limit),
                 ));
             }
-            let search = Search::new(&request, self.scheduler.allocator.pools());
-            match (!is_hopeless).then(|| self.plan.allocation_now(search)).flatten() {
-                Some(allocations) => self.start(job, &request, allocations),
+            let pools = self.scheduler.allocator.pools();
+            match (!is_hopeless)
+                .then(|| self.plan.longest_allocation_now(&request, pools, &avoided))
+                .flatten()
+            {
+                Some((longer, allocations)) => {
+                    self.start(job, longer.as_ref().unwrap_or(&request), allocations)
+                }
                 None => {
                     let cause = self.plan_for_blocked(job, &request, sub_queue);
                     if !is_hopeless {

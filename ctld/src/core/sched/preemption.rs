@@ -1,5 +1,5 @@
-//! Chooses running jobs to preempt for a pending one: jobs of a lower tier, and jobs that have
-//! borrowed its reservation's nodes.
+//! Chooses running jobs to preempt for a pending one: jobs in overtime, jobs of a lower tier, and jobs
+//! that have borrowed its reservation's nodes.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -13,6 +13,7 @@ use super::backfill::{BackfillPlan, Search};
 use super::select::Layout;
 use crate::core::capacity::Capacity;
 use crate::core::jobs::{ActiveJob, JobTable, SubQueue};
+use crate::core::nodes::NodeId;
 use crate::core::pool::Period;
 
 /// The most tasks of one array that one pass preempts for.
@@ -26,7 +27,9 @@ pub(crate) struct Victim {
     pub job: JobId,
     pub grace: Duration,
     pub requeue: bool,
-    /// The CPU time that the job would lose, in milliseconds.
+    /// It only loses its overtime.
+    pub is_in_overtime: bool,
+    /// The CPU time that the job would lose, in milliseconds. Overtime costs less than any other job.
     cost: u128,
 }
 
@@ -48,18 +51,16 @@ impl Preemption<'_> {
         tasks: u32,
     ) -> Option<(Vec<Victim>, Timestamp)> {
         let Search { request, pools, .. } = self.search;
-        if !request.partition.can_preempt && request.reservation.is_none() {
-            return None;
-        }
+        let nodes = self.nodes();
         let ids: BTreeSet<JobId> =
-            request.usable_nodes().flat_map(|id| pools.nodes.pool(id).jobs()).collect();
+            nodes.iter().flat_map(|id| pools.nodes.pool(*id).jobs()).collect();
         // A job that this pass has only just chosen to start is not running yet, and is no victim.
         let running = ids.iter().filter_map(|id| self.jobs.get(*id)).filter(|it| it.is_running());
         let is_preempted = |it: &ActiveJob| it.is_preempted() || self.chosen.contains(&it.job().id);
         let (leaving, staying): (Vec<&ActiveJob>, Vec<&ActiveJob>) =
             running.partition(|it| is_preempted(it) || it.job().state() == JobState::Completing);
         let mut candidates: Vec<Victim> =
-            staying.iter().filter_map(|active| self.as_victim(active.job())).collect();
+            staying.iter().filter_map(|active| self.as_victim(active)).collect();
         if candidates.is_empty() && !leaving.iter().any(|active| is_preempted(active)) {
             return None;
         }
@@ -72,7 +73,8 @@ impl Preemption<'_> {
         let mut gone: BTreeSet<JobId> = leaving.iter().map(|active| active.job().id).collect();
         let (mut victims, mut start) = (Vec::new(), None);
         for _ in 0..tasks.min(MAX_TASKS) {
-            let Some((chosen, layout)) = self.cheapest(plan, period, &gone, &candidates) else {
+            let Some((chosen, layout)) = self.cheapest(plan, (&nodes, period), &gone, &candidates)
+            else {
                 break;
             };
             let on_its_nodes =
@@ -88,8 +90,44 @@ impl Preemption<'_> {
         Some((victims, start?))
     }
 
-    /// `None` if the pending job may not preempt this one.
-    fn as_victim(&self, job: &Job) -> Option<Victim> {
+    /// The nodes on which the job could have room after a preemption. Empty if it can preempt nothing.
+    fn nodes(&self) -> Vec<NodeId> {
+        let Search { request, pools, .. } = self.search;
+        if request.partition.can_preempt || request.reservation.is_some() {
+            return request.usable_nodes().collect();
+        }
+        let is_usable =
+            |id: &NodeId| request.partition.nodes.contains(id) && request.is_usable(*id);
+        let parts = self.jobs.in_overtime().flat_map(|active| active.job().allocations());
+        let mut nodes =
+            BTreeSet::from_iter(parts.filter_map(|it| pools.nodes.id(&it.node)).filter(is_usable));
+        if !nodes.is_empty() {
+            nodes.extend(
+                pools.nodes.with_free_cpus(request.partition.id).iter().copied().filter(is_usable),
+            );
+        }
+        nodes.into_iter().collect()
+    }
+
+    /// `None` if the pending job may not preempt this one. Overtime is ended in preference, unless a
+    /// preemption would make room sooner.
+    fn as_victim(&self, active: &ActiveJob) -> Option<Victim> {
+        let (job, preempted) = (active.job().id, self.as_preempted(active.job()));
+        let grace = active.can_make_room().then(|| active.time_to_make_room(self.now));
+        let grace = grace.filter(|grace| preempted.is_none_or(|other| *grace <= other.grace));
+        let cost = |grace: Duration| grace.as_secs().into();
+        grace
+            .map(|grace| Victim {
+                job,
+                grace,
+                requeue: false,
+                is_in_overtime: true,
+                cost: cost(grace),
+            })
+            .or(preempted)
+    }
+
+    fn as_preempted(&self, job: &Job) -> Option<Victim> {
         let request = self.search.request;
         // A job in its own reservation yields to no outsider, because it would preempt that in turn.
         let is_in_reservation = request.capacity.reservations.get(&job.spec.reservation).is_some();
@@ -110,7 +148,13 @@ impl Preemption<'_> {
         };
         let cpus: u128 = job.allocations().iter().map(|part| u128::from(part.resources.cpus)).sum();
         let cost = cpus * (job.elapsed(self.now) + RESTART_COST).as_millis();
-        Some(Victim { job: job.id, grace, requeue: mode == PreemptMode::Requeue, cost })
+        Some(Victim {
+            job: job.id,
+            grace,
+            requeue: mode == PreemptMode::Requeue,
+            is_in_overtime: false,
+            cost,
+        })
     }
 
     /// A set of victims that loses little work and has none to spare, and the job's layout once they
@@ -119,13 +163,13 @@ impl Preemption<'_> {
     fn cheapest(
         &self,
         plan: &BackfillPlan,
-        period: Period,
+        (nodes, period): (&[NodeId], Period),
         gone: &BTreeSet<JobId>,
         costliest_first: &[Victim],
     ) -> Option<(Vec<Victim>, Layout)> {
         let place = |victims: &BTreeSet<JobId>| {
             let is_gone = |job: JobId| gone.contains(&job) || victims.contains(&job);
-            plan.place(self.search.ignoring(&is_gone), self.search.request.usable_nodes(), period)
+            plan.place(self.search.ignoring(&is_gone), nodes.iter().copied(), period)
         };
         if let Some(layout) = place(&BTreeSet::new()) {
             return Some((Vec::new(), layout));
@@ -151,14 +195,17 @@ impl Preemption<'_> {
     }
 }
 
-pub(super) fn may_preempt(sub_queue: &SubQueue, capacity: &Capacity) -> bool {
-    capacity.partitions[sub_queue.partition].can_preempt || !sub_queue.reservation.is_empty()
+pub(super) fn may_preempt(sub_queue: &SubQueue, capacity: &Capacity, jobs: &JobTable) -> bool {
+    capacity.partitions[sub_queue.partition].can_preempt
+        || !sub_queue.reservation.is_empty()
+        || jobs.in_overtime().next().is_some()
 }
 
 /// False if no job of the sub-queue could preempt this running job, or count on its leaving.
 pub(super) fn may_give_way(active: &ActiveJob, sub_queue: &SubQueue, capacity: &Capacity) -> bool {
     let (job, partition) = (active.job(), &capacity.partitions[sub_queue.partition].config);
     active.is_preempted()
+        || active.can_make_room()
         || job.state() == JobState::Completing
         || capacity
             .reservations

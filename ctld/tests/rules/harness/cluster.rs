@@ -3,9 +3,13 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use crane_model::api::{Accepted, ApiError, Change, NodeChange, NodeUpdate, ReservationRequest};
+use crane_ctld::testing::core::summarize;
+use crane_model::api::{
+    Accepted, ApiError, BulkChange, Change, ChangeTarget, NodeChange, NodeUpdate,
+    ReservationMembers, ReservationRequest, SubmissionKey,
+};
 use crane_model::config::Config;
-use crane_model::job::{JobId, JobRef};
+use crane_model::job::{self, JobId, JobRef, User};
 use jiff::Timestamp;
 
 use super::job::Job;
@@ -120,8 +124,62 @@ impl Cluster {
         self.0.borrow_mut().as_admin(|core, admin, now| core.reserve_nodes(admin, request, now));
     }
 
+    /// Reserves the nodes for an hour of maintenance, whatever runs there.
+    pub fn plan_maintenance(&self, nodes: &str, after: &str) {
+        self.reserve(ReservationRequest {
+            name: "repairs".to_owned(),
+            nodes: nodes.parse().unwrap(),
+            start: Some(self.now() + duration(after)),
+            duration: Some(options::time_limit("1h")),
+            users: Some(ReservationMembers { names: vec!["0".to_owned()] }),
+            maintenance: Some(true),
+            ..ReservationRequest::default()
+        });
+    }
+
     pub fn drain(&self, nodes: &str) {
         self.update_nodes(nodes, NodeChange::Drain, "repairs");
+    }
+
+    pub fn evict(&self, nodes: &str, within: &str) {
+        self.update_nodes(nodes, NodeChange::Evict(duration(within)), "spot");
+    }
+
+    /// The node's craned says that its host is shutting down.
+    pub fn shut_down(&self, node: &str) {
+        let mut state = self.0.borrow_mut();
+        let now = state.sim.now();
+        state.sim.cluster.node_shutting_down(&node.parse().unwrap(), now);
+        state.settle();
+    }
+
+    /// `crane retry`, as root. Returns the errors.
+    pub fn retry(&self, jobs: &str) -> Vec<String> {
+        self.retry_as(0, jobs, Change::Retry { memory: None, limit: None })
+    }
+
+    pub fn retry_as(&self, uid: u32, jobs: &str, change: Change) -> Vec<String> {
+        let targets = vec![ChangeTarget { jobs: jobs.parse().unwrap(), exact: false }];
+        let request = BulkChange { key: SubmissionKey([0; 16]), targets, change, force: false };
+        let mut state = self.0.borrow_mut();
+        let State { sim, records, .. } = &mut *state;
+        let stored = |ids: &[JobId]| {
+            let is_named =
+                |job: &&job::Job| ids.contains(&job.id) || ids.contains(&job.array_job_id());
+            Vec::from_iter(records.last_runs().filter(is_named).cloned())
+        };
+        let needed =
+            sim.cluster.jobs_needed_for_retry(&request, &stored(&[request.targets[0].jobs.job]));
+        let (caller, now) = (User { uid, gid: uid }.into(), sim.now());
+        let outcome =
+            sim.cluster.change_jobs(caller, &request, stored(&needed), now).unwrap().remove(0);
+        state.settle();
+        summarize(change, outcome)
+            .results
+            .into_iter()
+            .filter_map(Result::err)
+            .map(|it| it.message)
+            .collect()
     }
 
     pub fn resume(&self, nodes: &str) {

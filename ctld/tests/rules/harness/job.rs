@@ -2,9 +2,13 @@
 
 use std::cell::RefCell;
 use std::fmt;
+use std::time::Duration;
 
 use crane_model::api::{Change, ChangeRequest, JobInfo, JobReport, LimitChange};
-use crane_model::job::{self, EndReason, Exit, JobId, TimeLimit};
+use crane_model::job::{self, EndReason, Exit, ExitInfo, JobId, TimeLimit};
+use crane_model::resources::ResourceUsage;
+use crane_model::step::StepProgress;
+use crane_model::wire::StepReport;
 use jiff::Timestamp;
 
 use super::options::time_limit;
@@ -102,6 +106,41 @@ impl Job<'_> {
         state.settle();
     }
 
+    /// The kernel kills the running job's script.
+    #[track_caller]
+    pub fn run_out_of_memory(self) {
+        assert_eq!(self.state(), "RUNNING", "job {self}");
+        let record = self.record();
+        let (step, mut state) = (record.step_key(record.primary_step()), self.state.borrow_mut());
+        let (exit, used) =
+            (Exit { code: 0, signal: 9 }, ResourceUsage { oom_kills: 1, ..Default::default() });
+        let end =
+            ExitInfo { exit, used: Some(used), ..ExitInfo::without_exit(EndReason::Exited, "") };
+        let report = StepReport {
+            step,
+            progress: StepProgress::Finished(end),
+            timing: None,
+            age: Duration::ZERO,
+        };
+        let now = state.sim.now();
+        state.sim.cluster.step_reported(&record.nodes().0[0], report, now);
+        state.sim.finish(step, EndReason::Exited, exit);
+        state.settle();
+    }
+
+    /// How long each run lasted or has lasted, in seconds.
+    pub fn run_times(self) -> Vec<u64> {
+        let state = self.state.borrow();
+        let runs =
+            state.records.runs.values().filter(|run| run.id == self.id && run.run().is_some());
+        runs.map(|run| run.elapsed(state.sim.now().wall).as_secs()).collect()
+    }
+
+    /// The memory on the job's first node.
+    pub fn memory(self) -> String {
+        self.record().allocations()[0].resources.memory.to_string()
+    }
+
     pub fn hold(self) {
         self.change(Change::Hold);
     }
@@ -114,7 +153,7 @@ impl Job<'_> {
         self.change(Change::Limit(LimitChange::Set(time_limit(limit))));
     }
 
-    pub(super) fn change(self, change: Change) {
+    pub fn change(self, change: Change) {
         let request = ChangeRequest { job: self.id, change, force: false, key: None };
         self.state.borrow_mut().as_admin(|core, admin, now| core.change(admin, &request, now));
     }

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use crane_model::job::{JobSpec, Rounding, TimeLimit};
-use crane_model::resources::{GresRequest, License};
+use crane_model::resources::{GresRequest, License, MemoryRequest};
 use crane_model::step::Io;
 use crane_model::warnings::SignalSpec;
 use jiff::Timestamp;
@@ -47,14 +47,18 @@ pub(super) fn parse(options: &str, now: Timestamp) -> (u32, JobSpec) {
             "--gpus" => spec.gres.gpus = gpus(),
             "--gpus-per-task" => spec.gres.gpus_per_task = gpus(),
             "--gres" => spec.gres.per_node = GresRequest::parse_gres(value).unwrap(),
+            "--grow" => spec.growth = value.parse().unwrap(),
             "--hold" => spec.hold = true,
             "--kill-on-invalid-dep" => spec.kill_on_invalid_dependency = true,
+            "--mem" => spec.memory = MemoryRequest::PerNode(value.parse().unwrap()),
             "--nice" => spec.nice = value.parse().unwrap(),
             "--no-requeue" => spec.requeue.never = true,
             "--ntasks-per-node" => spec.shape.tasks_per_node = count(),
             "--requeue-on" => spec.requeue.set_triggers(value).unwrap(),
             "--reservation" => spec.reservation = value.to_owned(),
             "--signal" => spec.signals = SignalSpec::parse_list(value).unwrap(),
+            "--time-max" => spec.max_limit = Some(time_limit(value)),
+            "--time-min" => spec.min_limit = Some(time_limit(value)),
             "--uid" => uid = value.parse().unwrap(),
             _ => panic!("add {name} to {}", file!()),
         }

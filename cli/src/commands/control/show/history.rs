@@ -42,6 +42,25 @@ pub(super) fn line(event: &EventInfo) -> Option<Line> {
         }
         EventKind::RequeueAsked { by: uid } => line("RequeueAsked", vec![by(uid)]),
         EventKind::LimitFitted { to } => line("LimitFitted", vec![("To", Value::limit(*to))]),
+        EventKind::Evicted { node, by: None, .. } => {
+            line("NodeShutdown", vec![("On", Value::display(node))])
+        }
+        EventKind::Evicted { node, by: Some(uid), reason } => line(
+            "Evicted",
+            vec![by(uid), ("From", Value::display(node)), ("Why", Value::display(reason))],
+        ),
+        EventKind::MemoryPassed { node } => {
+            line("MemoryPassed", vec![("On", Value::display(node))])
+        }
+        EventKind::Resized { memory, limit } => {
+            let memory = memory.map(|memory| ("Mem", Value::display(memory)));
+            let limit = limit.map(|limit| ("Time", Value::limit(limit)));
+            line("Resized", memory.into_iter().chain(limit).collect())
+        }
+        EventKind::OvertimeBegan => line("OvertimeBegan", vec![]),
+        EventKind::OvertimeEnded { for_job } => {
+            line("OvertimeEnded", Vec::from_iter(for_job.map(|job| ("For", Value::Number(job.0)))))
+        }
         EventKind::Ended { state: JobState::Requeued } => line("Requeued", vec![]),
         EventKind::EndBegan { cause } => {
             let cause = label.map_or_else(|| format!("{cause:?}"), str::to_owned);

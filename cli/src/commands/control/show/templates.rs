@@ -18,6 +18,7 @@ pub(super) const JOB_KEYS: Keys = &[
     &["JobState", "Reason", "Dependency"],
     &["Requeue", "Restarts", "ExitCode", "BatchFlag"],
     &["RunTime", "TimeLimit", "TimeLeft"],
+    &["TimeMin", "TimeMax", "Overtime", "Grow", "WarningToExit"],
     &["SubmitTime", "EligibleTime"],
     &["StartTime", "EndTime", "Deadline"],
     &["Features", "Licenses", "Reservation"],
@@ -43,7 +44,7 @@ Priority={} Nice={} Account={} QOS={} WCKey={?}
 JobState={} Reason={} Dependency={}
 Requeue={} Restarts={} BatchFlag={} Reboot=0 ExitCode={CodeAndSignal}";
 pub(super) const SLURM_JOB_ALLOCATION: &str = "\
-RunTime={} TimeLimit={} TimeMin=N/A
+RunTime={} TimeLimit={} TimeMin={} TimeMax={?} Grow={?}
 SubmitTime={} EligibleTime={}
 AccrueTime={}
 StartTime={} EndTime={} Deadline={}
@@ -149,6 +150,11 @@ pub(super) const OPTIONAL_KEYS: &[&str] = &[
     "BatchHost",
     "ArrayJobId",
     "ArrayTaskId",
+    "TimeMin",
+    "TimeMax",
+    "Overtime",
+    "Grow",
+    "WarningToExit",
     "Features",
     "Licenses",
     "Reservation",

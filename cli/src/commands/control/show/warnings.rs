@@ -35,8 +35,9 @@ fn describe(job: &JobInfo, warning: &WarningStatus<'_>) -> Vec<Line> {
     let not_armed = |why: &str| Some(line("NOT_ARMED", vec![("Why", Value::display(why))]));
     let current = match warning.state {
         WarningState::Armed(due) => Some(line("ARMED", vec![("Due", precise(job.wall_time(due)))])),
+        WarningState::AwaitsMemory { is_over: false } => Some(line("ARMED", vec![])),
         WarningState::Sent => None,
-        WarningState::EndedFirst(_) => not_armed("EndedFirst"),
+        WarningState::EndedFirst(_) | WarningState::AwaitsMemory { .. } => not_armed("EndedFirst"),
         WarningState::DueBeforeStep => not_armed("DueBeforeStep"),
         WarningState::NoTimeLimit => not_armed("NoTimeLimit"),
         WarningState::LeadLongerThanLimit => not_armed("LeadLongerThanLimit"),

@@ -54,6 +54,8 @@ impl JobTable {
         active.job().spec.dependency.conditions.get(index as usize)?;
         let (old_watches, is_open) =
             (Watch::of(active.job(), index), new.state == ConditionState::Open);
+        // An undo may leave the job in this set, which costs a retry only a look at it.
+        self.index.with_failed_conditions.extend(new.has_seen_failure().then_some(id));
         let old = active.replace_condition(index as usize, new);
         *open = *open + usize::from(is_open) - usize::from(old.state == ConditionState::Open);
         self.index.watchers.replace(id, old_watches, Watch::of(active.job(), index));

@@ -24,10 +24,13 @@ use crate::core::pool::Period;
 /// Nodes in order, each with its number of tasks.
 pub(crate) type Layout = Vec<(NodeId, u32)>;
 
+#[derive(Clone)]
 pub(crate) struct PlacementRequest<'a> {
     pub capacity: &'a Capacity,
     pub wanted: ResourceRequest<'a>,
+    /// The shortest limit that the job accepts. It waits, and is planned for, with this one.
     pub limit: TimeLimit,
+    pub full_limit: TimeLimit,
     pub partition: &'a Partition,
     /// The job's own reservation, if it has one.
     pub reservation: Option<&'a Reservation>,
@@ -71,10 +74,15 @@ impl<'a> PlacementRequest<'a> {
             reservation: capacity.reservations.get(wanted.reservation),
             capacity,
             wanted,
-            limit,
+            limit: spec.shortest_limit(limit),
+            full_limit: limit,
             partition,
             required,
         })
+    }
+
+    pub(crate) fn with_limit(&self, limit: TimeLimit) -> Self {
+        Self { limit, ..self.clone() }
     }
 
     /// The job's request in each of its partitions that still exists and still accepts it.
@@ -87,7 +95,8 @@ impl<'a> PlacementRequest<'a> {
     /// The time limit of a run that starts at `start`. It is shortened to the end of the job's
     /// reservation or to its deadline, so that the job is warned of those as of any other limit.
     pub(crate) fn limit_at(&self, start: Timestamp) -> TimeLimit {
-        let deadline = self.wanted.deadline.filter(|_| self.limit == TimeLimit::Unlimited);
+        let is_flexible = self.limit == TimeLimit::Unlimited || self.wanted.has_min_limit;
+        let deadline = self.wanted.deadline.filter(|_| is_flexible);
         let ends = deadline.into_iter().chain(self.reservation.map(Reservation::end));
         let limits =
             ends.filter(|end| *end < Timestamp::MAX).map(|end| TimeLimit::between(start, end));
@@ -197,21 +206,20 @@ impl<'a> PlacementRequest<'a> {
     /// As [`Self::place`], but a job with a range of nodes gets as many as have room.
     pub(crate) fn place_widest(
         &self,
-        candidates: &BTreeSet<NodeId>,
+        candidates: impl Iterator<Item = NodeId> + Clone,
         available: impl Fn(NodeId) -> ResourceCounts,
     ) -> Option<Layout> {
         let ResourceRequest { geometry, gres, .. } = self.wanted;
-        let narrowest = self.place(candidates.iter().copied(), &available)?;
+        let narrowest = self.place(candidates.clone(), &available)?;
         let Some(max_nodes) = geometry.most_nodes.filter(|_| gres.gpus_anywhere().is_none()) else {
             return Some(narrowest);
         };
         let per_node = geometry.tasks_per_node.filter(|_| geometry.tasks.is_none()).unwrap_or(1);
-        let with_room = candidates.iter().filter(|id| self.room(**id, &available) >= per_node);
+        let with_room = candidates.clone().filter(|id| self.room(*id, &available) >= per_node);
         let nodes = with_room.take(max_nodes as usize).count() as u32;
         let nodes = Some(nodes.min(geometry.tasks.unwrap_or(u32::MAX)));
         let wide = TaskLayoutRequest::new(TaskGeometry { nodes, ..geometry }, self.required.len());
-        let wide =
-            wide.ok().and_then(|it| self.place_as(it, candidates.iter().copied(), &available));
+        let wide = wide.ok().and_then(|it| self.place_as(it, candidates, &available));
         wide.or(Some(narrowest))
     }
 
