@@ -14,7 +14,7 @@ copy_programs "${programs[@]}" /lib/systemd/systemd{,-journald,-shutdown} "$cran
 [[ ! -e /lib/systemd/systemd-executor ]] || copy_programs /lib/systemd/systemd-executor
 cp --parents /lib/systemd/system/{*.target,systemd-journald.{service,socket},systemd-{reboot,poweroff}.service} "$root"
 for applet in $("$tools/bin/busybox" --list); do
-    [[ -e $root/usr/bin/$applet || -L $root/bin/$applet ]] || ln -s busybox "$root/bin/$applet"
+    [[ -e $root/usr/bin/$applet || -e $root/bin/$applet ]] || ln -s busybox "$root/bin/$applet"
 done
 
 mkdir -p "$root"/{run,var/log/journal,work,usr/local/bin,etc/systemd/system/multi-user.target.wants}
@@ -32,6 +32,7 @@ echo 'ID=debian' >"$root/etc/os-release"
 
 cat >"$root/etc/systemd/system/check.service" <<END
 [Unit]
+Wants=systemd-journald.service
 After=cranectld.service craned.service
 
 [Service]

@@ -45,24 +45,26 @@ first_boot() {
     systemctl is-active --quiet crane-jobs
 
     echo '# the example meets its time limit, a lack of memory and an eviction'
-    submit_as_ada -o example.out survive.sh 400
-    eventually grep -q 'has had its memory' example.out
+    submit_as_ada -o example.out survive.sh 300
+    eventually grep -qs 'has had its memory' example.out
     until grep -q '(evicted)' example.out; do
         ccontrol update NodeName=n1 State=drain Reason=spot Evict=2s
         eventually is_in PENDING 1
         ccontrol update NodeName=n1 State=resume
         eventually await_example
     done
+    # So that it is still there at the reboot, which resumes it.
     ccontrol update JobId=1 TimeLimit=30m
+    ccontrol suspend 1
 
     echo '# a restart of craned disturbs nothing, and the jobs cannot be stopped by hand'
     submit_as_ada -o first.out --mem=64M --signal=B:USR1@1h slow.sh
-    eventually grep -q ready first.out
+    eventually grep -qs ready first.out
     systemctl restart craned
     ! systemctl stop crane-jobs 2>/dev/null || fail 'crane-jobs was stopped'
-    eventually sh -c 'cinfo -N -o %t | grep -q "alloc\|mix"'
+    eventually sh -c 'cinfo -o State | grep -q "alloc\|mix"'
     [[ $(runs 2) == None && $(<first.out) == ready ]]
-    is_in RUNNING 1
+    is_in SUSPENDED 1
 }
 
 second_boot() {
@@ -76,10 +78,10 @@ second_boot() {
         grep -q "saved at .* ($reason)" example.out
     done
     [[ $(runs 1) == *OutOfMemory*Evicted*NodeShutdown* ]]
-    [[ $(tail -n 1 example.out) == 'the squares up to 400 add up to 21413400' ]]
+    [[ $(tail -n 1 example.out) == 'the squares up to 300 add up to 9045050' ]]
 
     submit_as_ada -o second.out --mem=64M --signal=B:USR1@30 slow.sh
-    eventually grep -q ready second.out
+    eventually grep -qs ready second.out
     systemctl stop cranectld
 }
 
