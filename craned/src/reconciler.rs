@@ -304,19 +304,10 @@ impl Reconciler {
         self.effects.push(Effect::Configure(settings));
     }
 
-    /// A script's end takes its steps with it, so each step waits for the longest lead in its job.
     fn shut_down_steps(&mut self, steps: &[StepKey], now: Duration) {
         let Some(max) = self.steps_end_by.map(|end| end.saturating_sub(now)) else { return };
-        let mut leads = BTreeMap::<_, Duration>::new();
-        for (step, status) in self.steps.iter().filter(|(step, _)| !self.is_finished(**step)) {
-            let timing = status.iter().flat_map(|status| &status.timing);
-            let own = timing.flat_map(|it| &it.warnings).map(|it| it.spec.lead.duration()).max();
-            let of_job = leads.entry(step.job).or_default();
-            *of_job = own.unwrap_or_default().max(*of_job);
-        }
         for &step in steps {
-            let lead = leads.get(&step.job).copied().unwrap_or_default();
-            self.relay(StepCommand { step, action: StepAction::ShutDown { lead, max } }, None, now);
+            self.relay(StepCommand { step, action: StepAction::ShutDown { max } }, None, now);
         }
     }
 

@@ -27,8 +27,8 @@ pub use self::id::JobId;
 pub use self::mail::{MailTypes, mail_addresses};
 pub use self::payload::{Digest, Payload, PayloadRef, environment_entries, join_environment};
 pub use self::record::{
-    ClockReading, Ending, Hold, Job, Overtime, OvertimeStage, Phase, RequeueDecision, Run,
-    RunOrigin,
+    ClockReading, Ending, Hold, Job, Overtime, OvertimeStage, PendingEviction, Phase,
+    RequeueDecision, Run, RunOrigin,
 };
 pub use self::requeue::RequeuePolicy;
 pub use self::run_control::{EarlyEnd, Eviction, KillTimeouts, RunControl, earliest};

@@ -227,7 +227,9 @@ impl Supervisor {
         let span = self.timers.step_interval();
         let own = self.context.step.own_signals.iter();
         for notice in own.filter_map(|spec| Warning::new(*spec, true).notice(span)) {
-            self.user.notify(Notice::new(notice));
+            let is_final = !self.timers.run_control().has_overtime;
+            let but = if is_final { "" } else { ", unless the job's overtime is extended" };
+            self.user.notify(Notice::new(notice + but));
         }
     }
 
@@ -341,8 +343,8 @@ impl Supervisor {
                 StepAction::Revise { terms, anchor } => {
                     self.revise(|timers| timers.revise(terms, anchor, monotonic()))
                 }
-                StepAction::ShutDown { lead, max } => {
-                    self.revise(|timers| timers.shut_down(lead, max, monotonic()))
+                StepAction::ShutDown { max } => {
+                    self.revise(|timers| timers.shut_down(max, monotonic()))
                 }
                 StepAction::Signal { signal, tasks_only } => self.signal(signal, tasks_only),
                 StepAction::End(cause) => self.end(Timers::end, cause),

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::checks::{assert_refused, assert_says};
-use crate::harness::{Cluster, Hosts, Job};
+use crate::harness::{Cluster, Hosts, Job, wait_until};
 
 const EVICT: &str = "ccontrol update NodeName=n1 State=drain Reason=spot";
 
@@ -186,4 +186,36 @@ fn a_parked_job_is_warned_and_then_requeued() {
     cluster.wait_until_ready(&["run1"]);
     cluster.assert_signals(&["run0"], &["USR1", "TERM"]);
     cluster.recording("run0").assert_not_before("TERM", before, 2);
+}
+
+#[test]
+fn crane_down_starts_no_job_as_the_nodes_go_and_waits_for_the_lead_of_a_step_on_another_node() {
+    let cluster = Cluster::with("--nodes 2 --cpus 2");
+    let body = "((CRANE_RESTART_COUNT)) || crun -w n2 -N1 -n1 --signal=USR1@3 recorder task";
+    let running = cluster.submit("-N2 -t 10", body);
+    cluster.wait_until_ready(&["task"]);
+    cluster.submit("-N2 -c2 -t 20", "true");
+    let behind = cluster.submit("--no-requeue -t 20", "true");
+    let before = Timestamp::now();
+    cluster.run("crane down --keep --dir \"$DIR\"");
+    let after = Timestamp::now();
+    cluster.assert_signals(&["task"], &["USR1", "TERM"]);
+    cluster.recording("task").assert_not_before("TERM", before, 3);
+
+    cluster.up();
+    assert_ran_again(&running, "NodeShutdown");
+    assert_eq!(behind.result(), "COMPLETED 0:0");
+    assert!(behind.started() > after);
+}
+
+#[test]
+fn a_shutdown_ends_a_job_that_is_within_its_over_time_limit() {
+    let cluster = Cluster::with("--cpus 1 --set OverTimeLimit=1h");
+    let job = cluster.submit("--time=1s", "((CRANE_RESTART_COUNT)) || exec recorder script");
+    cluster.wait_until_ready(&["script"]);
+    wait_until("its limit", || job.elapsed() > 1.0);
+    cluster.run("crane down --keep --dir \"$DIR\"");
+    cluster.assert_signals(&["script"], &["TERM"]);
+    cluster.up();
+    assert_ran_again(&job, "NodeShutdown");
 }

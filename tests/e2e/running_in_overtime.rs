@@ -63,3 +63,19 @@ fn if_one_node_misses_an_extension_the_whole_job_is_warned_and_ends() {
     cluster.signal("craned-n2", nix::sys::signal::Signal::SIGCONT);
     assert_says(&job.result(), &["TIMEOUT"]);
 }
+
+#[test]
+fn a_step_that_starts_in_overtime_is_given_time_for_its_own_lead() {
+    let cluster = Cluster::with("--cpus 1");
+    let job = cluster.submit(
+        "--time=8s --time-max=1h",
+        "await go; crun --signal=USR1@60 recorder task --exit-on 10",
+    );
+    wait_until("its own limit", || job.elapsed() > 8.0);
+    cluster.write("go", "\n");
+    wait_until("an extension", || job.show()["time_limit"].as_f64() > Some(60.0));
+    cluster.wait_until_ready(&["task"]);
+    cluster.assert_signals(&["task"], &[]);
+    cluster.submit("", "true");
+    cluster.recording("task").wait_for_signals(["USR1"]);
+}

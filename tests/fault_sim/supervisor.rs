@@ -40,8 +40,8 @@ impl World {
                 }
                 self.report(node, step);
             }
-            (StepAction::ShutDown { lead, max }, Some(supervisor)) => {
-                supervisor.timers.shut_down(lead, max, self.now);
+            (StepAction::ShutDown { max }, Some(supervisor)) => {
+                supervisor.timers.shut_down(max, self.now);
                 self.report(node, step);
             }
             (StepAction::End(cause), Some(supervisor)) => supervisor.timers.end(cause, self.now),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crane_model::config::Config;
 use crane_model::job::{
     EndReason, EventKind, ExitInfo, Growth, Job, JobId, JobState, Outcome, Phase, RequeueDecision,
-    RunOrigin,
+    RunOrigin, earliest,
 };
 use crane_model::resources::Reservation;
 use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
@@ -224,7 +224,7 @@ impl Lifecycle<'_> {
     fn review_running(&mut self, id: JobId) {
         let Self { config, partitions, jobs, allocator, fair_share, restore, effects, now, .. } =
             self;
-        let (mut next_kill_check, mut next_overtime_check) = (None, None);
+        let (mut next_kill_check, mut next_review) = (None, None);
         let result = jobs.update(id, |active| {
             active.retire_finished_steps(effects, now.wall);
             if !restore.is_awaiting_nodes() {
@@ -239,7 +239,10 @@ impl Lifecycle<'_> {
                 now: *now,
             });
             active.order_hooks(config, effects);
-            next_overtime_check = active.review_overtime((config, partitions), effects, *now);
+            next_review = earliest(
+                active.review_eviction(config, effects, *now),
+                active.review_overtime((config, partitions), effects, *now),
+            );
             let shift = active.update_latest_end(config, now.wall);
             if !shift.is_zero() {
                 allocator.set_latest_end(active.job(), active.latest_end());
@@ -259,7 +262,7 @@ impl Lifecycle<'_> {
         if let Some(at) = next_kill_check.and_then(|wait| next_whole_second(now.wall, wait)) {
             jobs.request_review_at(id, at);
         }
-        next_overtime_check.into_iter().for_each(|at| jobs.request_review_at(id, at));
+        next_review.into_iter().for_each(|at| jobs.request_review_at(id, at));
         self.mail().send_due(id);
         if let Some((end, at)) = result.flatten() {
             self.end_run(id, end, at);

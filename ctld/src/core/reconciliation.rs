@@ -183,8 +183,9 @@ impl Reconciliation<'_> {
     /// Returns how many of the node's jobs now end sooner.
     pub(crate) fn evict_jobs_on(&mut self, id: NodeId, order: &EvictionOrder) -> usize {
         let jobs = self.jobs_on(id).into_iter();
-        let moved = jobs
-            .filter_map(|job| self.jobs.update(job, |it| it.evict(order, self.effects, self.now)));
+        let moved = jobs.filter_map(|job| {
+            self.jobs.update(job, |it| it.evict(order, self.config, self.effects, self.now))
+        });
         moved.filter(|has_moved| *has_moved).count()
     }
 

@@ -167,6 +167,7 @@ fn unknown_run(job: &Job) -> Run {
         owner_record: None,
         overtime: None,
         warned_at: None,
+        pending_eviction: None,
         fault: String::new(),
         released: HostList::default(),
         origin: RunOrigin::Scheduled,

@@ -1,6 +1,6 @@
 //! Jobs whose node is going away, and jobs that are parked.
 
-use crane_model::api::Change;
+use crane_model::api::{Change, LimitChange};
 
 use crate::harness::{Cluster, DONE};
 
@@ -90,4 +90,44 @@ fn a_parked_job_has_its_longest_lead_and_is_requeued_however_it_exits() {
     cluster.advance("85s");
     slow.assert_waits("JobHeldUser");
     assert_eq!([slow.run_times(), quick.run_times()], [vec![90], vec![5, 85]]);
+}
+
+#[test]
+fn a_job_that_gains_time_after_an_eviction_still_leaves_by_then() {
+    for gain in [Change::Limit(LimitChange::Extend(9000)), Change::Suspend] {
+        let cluster = Cluster::new(1, 1, "");
+        let job = cluster.start("-t 1m");
+        cluster.evict("n1", "2m");
+        cluster.restart();
+        job.change(gain);
+        cluster.advance("2m");
+        assert_eq!(job.runs()[0], "REQUEUED Evicted", "{gain:?}");
+    }
+}
+
+#[test]
+fn a_job_that_could_have_run_past_its_limit_is_evicted_and_does_not_time_out() {
+    for (config, options, after) in [
+        ("", "-t 1h --time-max=9h", "2h"),
+        ("", "-t 1h --time-max=9h", "55m"),
+        ("OverTimeLimit: 1h", "-t 1h", "55m"),
+    ] {
+        let cluster = Cluster::new(1, 1, config);
+        let job = cluster.start(options);
+        cluster.advance(after);
+        cluster.evict("n1", "10m");
+        cluster.advance("10m");
+        assert_eq!(job.runs()[0], "REQUEUED Evicted", "{options} after {after}");
+    }
+}
+
+#[test]
+fn a_prolog_does_not_put_an_eviction_off() {
+    let cluster = Cluster::new(1, 1, "Prolog: /never-ends");
+    let job = cluster.start("");
+    cluster.evict("n1", "1m");
+    cluster.advance("59s");
+    assert_eq!(job.state(), "RUNNING");
+    cluster.advance("1s");
+    assert_ne!(job.state(), "RUNNING");
 }

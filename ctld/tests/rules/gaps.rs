@@ -52,3 +52,10 @@ fn a_deadline_shortens_the_limit_and_ends_the_wait_only_when_the_minimum_no_long
     cluster.advance("31m");
     assert_eq!(late.state(), "DEADLINE");
 }
+
+#[test]
+fn a_limit_above_the_partitions_is_lowered_if_the_minimum_allows() {
+    let cluster = Cluster::new(1, 1, "Partitions: [{name: main, nodes: ALL, MaxTime: 1h}]");
+    assert_limit(cluster.start("-t 8h --time-min=30m"), "1h");
+    assert!(cluster.refuse("-t 8h --time-min=2h").contains("MaxTime"));
+}

@@ -1,5 +1,7 @@
 //! Jobs that run on past their limits, up to `--time-max`.
 
+use crane_model::api::{Change, LimitChange};
+
 use crate::harness::{Cluster, DONE, assert_says, duration};
 
 const FLEXIBLE: &str = "-t 4h --time-max=12h --signal=B:USR1@5m";
@@ -141,4 +143,35 @@ fn overtime_counts_as_usage() {
     cluster.drain("n1");
     let [heavy, light] = ["--uid=1", "--uid=2"].map(|options| cluster.submit(options));
     assert!(heavy.priority() < light.priority());
+}
+
+#[test]
+fn a_license_is_wanted_back_from_any_node() {
+    let cluster = Cluster::new(2, 1, "Licenses: [{name: seat, count: 1}]");
+    cluster.start(&format!("{FLEXIBLE} -L seat"));
+    cluster.advance("5h");
+    let waiting = cluster.submit_quick("-w n2 -L seat");
+    cluster.advance("5m");
+    assert_eq!(waiting.result(), DONE);
+}
+
+#[test]
+fn it_is_not_ended_for_a_job_that_will_have_other_room_sooner() {
+    let cluster = Cluster::new(2, 1, "");
+    let job = cluster.start(FLEXIBLE);
+    cluster.start("-t 5h2m");
+    cluster.advance("5h");
+    let waiting = cluster.submit("");
+    cluster.advance("1h");
+    assert_eq!([job.state(), waiting.state()], ["RUNNING"; 2]);
+}
+
+#[test]
+fn a_limit_cannot_be_raised_once_the_end_has_been_brought_forward() {
+    let cluster = Cluster::new(1, 1, "");
+    cluster.start(FLEXIBLE);
+    cluster.advance("5h");
+    cluster.submit("");
+    let errors = cluster.change_as(0, "1", Change::Limit(LimitChange::Extend(600)));
+    assert_says(&errors.concat(), &["lost its overtime"]);
 }

@@ -151,3 +151,21 @@ fn a_job_of_several_partitions_preempts_in_whichever_it_can() {
     assert_eq!(cluster.submit_quick("-p top,high").result(), DONE);
     assert_eq!([spared.state(), victim.state()], ["RUNNING", "PREEMPTED"]);
 }
+
+#[test]
+fn a_job_that_is_leaving_slowly_is_preempted_all_the_same() {
+    let cluster = Cluster::new(2, 1, &tiers("PreemptMode: requeue, GraceTime: 10"));
+    let evicted = cluster.start("-N 2");
+    cluster.evict("n1", "1h");
+    let urgent = cluster.submit("-p urgent");
+    cluster.advance("10s");
+    assert_eq!([evicted.state(), urgent.state()], ["PENDING", "RUNNING"]);
+
+    let cluster = Cluster::new(1, 1, &tiers("PreemptMode: requeue, GraceTime: 10"));
+    let in_overtime = cluster.start("-t 1h --time-max=9h --signal=B:USR1@10m");
+    cluster.advance("2h");
+    cluster.submit("");
+    let urgent = cluster.submit("-p urgent");
+    cluster.advance("10s");
+    assert_eq!([in_overtime.runs()[0].as_str(), urgent.state()], ["REQUEUED Preempted", "RUNNING"]);
+}

@@ -71,7 +71,7 @@ fn a_job_whose_dependency_was_repaired_by_a_plain_requeue_can_be_retried_itself(
     let first = cluster.start("");
     let dependent = cluster.submit_quick("-d afterok:1");
     first.exit(1);
-    assert_eq!(cluster.retry_as(0, "1", Change::Requeue { hold: false }), [""; 0]);
+    assert_eq!(cluster.change_as(0, "1", Change::Requeue { hold: false }), [""; 0]);
     first.exit(0);
     dependent.assert_waits(STUCK);
     retry(&cluster, "2");
@@ -102,10 +102,10 @@ fn the_new_size_is_admitted_as_a_new_jobs_would_be() {
         limit: Some(TimeLimit::Seconds(seconds)),
     };
     for (uid, change) in [(7, resize(9000, 60)), (7, resize(100, 9000)), (8, resize(100, 60))] {
-        assert_eq!(cluster.retry_as(uid, "1", change).len(), 1, "{change:?}");
+        assert_eq!(cluster.change_as(uid, "1", change).len(), 1, "{change:?}");
         assert_eq!(job.state(), "OUT_OF_MEMORY");
     }
-    assert_eq!(cluster.retry_as(7, "1", resize(2048, 7200)), [""; 0]);
+    assert_eq!(cluster.change_as(7, "1", resize(2048, 7200)), [""; 0]);
     assert_eq!([job.memory(), job.time_limit().to_string()], ["2G", "02:00:00"]);
 }
 
@@ -123,4 +123,13 @@ fn what_cannot_be_retried_says_why() {
     ] {
         assert_says(&cluster.retry(job).concat(), &[why]);
     }
+}
+
+#[test]
+fn a_limit_that_would_miss_the_deadline_is_refused_and_the_job_can_still_be_retried() {
+    let cluster = Cluster::new(1, 1, "");
+    cluster.start("-t 1m --deadline=now+10m").exit(1);
+    let too_long = Change::Retry { memory: None, limit: Some(TimeLimit::Seconds(3600)) };
+    assert_says(&cluster.change_as(0, "1", too_long).concat(), &["deadline"]);
+    retry(&cluster, "1");
 }

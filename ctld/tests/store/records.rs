@@ -77,6 +77,7 @@ pub(crate) fn started(job: Job) -> Job {
         owner_record: None,
         overtime: None,
         warned_at: None,
+        pending_eviction: None,
         origin: crane_model::job::RunOrigin::Scheduled,
         fault: String::new(),
         released: HostList::default(),

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use crate::api::{EndInfo, EventInfo, JobReport, OpenEnum, PendingReason, StepInfo};
 use crate::job::{
     ArraySlice, Condition, ConditionState, EarlyEnd, EndReason, Eviction, Growth, Hold, Job, JobId,
-    JobRef, JobState, MailTypes, OvertimeStage, Phase, RunControl, TimeLimit,
+    JobRef, JobState, MailTypes, Phase, RunControl, TimeLimit,
 };
 use crate::resources::{
     Gres, License, Memory, MemoryRequest, NodeAllocation, ResourceUsage, TaskGeometry,
@@ -161,10 +161,7 @@ impl From<JobReport> for JobInfo {
 
         let (own_limit, eviction) = (job.own_limit(), job.eviction());
         let warned_at = job.run().and_then(|run| run.warned_at);
-        let may_run_over = job.spec.max_limit > Some(job.limit())
-            && state < JobState::Completing
-            && job.terms.cut.is_none()
-            && job.overtime().is_none_or(|overtime| overtime.stage != OvertimeStage::Over);
+        let may_run_over = job.may_run_over();
 
         let (spec, control) = (job.spec, job.terms);
         let (hold, run, outcome) = match job.phase {

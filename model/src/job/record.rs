@@ -10,6 +10,7 @@ use crate::job::{
     ArraySlice, EndReason, Eviction, ExitInfo, JobId, JobRef, JobSpec, JobState, MailTypes,
     Outcome, PayloadRef, RunControl, TimeLimit, User, UserRecord,
 };
+use crate::node::NodeName;
 use crate::resources::{NodeAllocation, ResourceUsage};
 use crate::step::{StepId, StepKey};
 use crate::text::HostList;
@@ -102,6 +103,17 @@ pub struct Run {
     pub overtime: Option<Overtime>,
     /// When a warning of the run's present end was first sent.
     pub warned_at: Option<Timestamp>,
+    pub pending_eviction: Option<Box<PendingEviction>>,
+}
+
+/// An `Evict=` that has not moved the run's end, because its limit comes sooner or its clock has not
+/// started. Either may change.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PendingEviction {
+    pub at: Timestamp,
+    pub node: NodeName,
+    pub by: u32,
+    pub reason: String,
 }
 
 /// A run's time beyond its own limit. Each extension raises the limit in the job's [`RunControl`].
@@ -280,6 +292,14 @@ impl Job {
     /// The time limit without any overtime.
     pub fn own_limit(&self) -> TimeLimit {
         self.overtime().map_or(self.limit(), |overtime| overtime.own_limit)
+    }
+
+    /// Whether the job's end may still be put off by overtime.
+    pub fn may_run_over(&self) -> bool {
+        self.spec.max_limit > Some(self.limit())
+            && self.state() < JobState::Completing
+            && self.terms.cut.is_none()
+            && self.overtime().is_none_or(|overtime| overtime.stage != OvertimeStage::Over)
     }
 
     /// The eviction that ended the run, or is ending it.

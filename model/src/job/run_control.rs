@@ -20,6 +20,9 @@ pub struct RunControl {
     pub cut: Option<EarlyEnd>,
     /// When the job's memory on some node first passed the part of its limit that `--mem-signal` names.
     pub memory_passed_at: Option<Duration>,
+    /// The longest lead that any step's own warning has had. A node that shuts down waits that long, since
+    /// the script's end takes the steps on other nodes with it.
+    pub step_lead: Duration,
 }
 
 impl RunControl {
@@ -31,6 +34,7 @@ impl RunControl {
             suspended: false,
             cut: None,
             memory_passed_at: None,
+            step_lead: Duration::ZERO,
         }
     }
 
@@ -50,10 +54,20 @@ impl RunControl {
     }
 
     /// As [`Self::end_early`], but it does nothing and returns false if the job would end sooner
-    /// anyway. A job that is being cancelled or requeued keeps that cause.
-    pub fn evict(&mut self, kind: Eviction, grace: Duration, elapsed: Duration) -> bool {
-        let at = elapsed + grace;
-        if !self.suspended && self.end().is_some_and(|end| end <= at) {
+    /// anyway, although it may run for `past_limit` beyond its limit. A job that is being cancelled or
+    /// requeued keeps that cause.
+    pub fn evict(
+        &mut self,
+        kind: Eviction,
+        grace: Duration,
+        elapsed: Duration,
+        past_limit: Duration,
+    ) -> bool {
+        let (at, limit) =
+            (elapsed + grace, self.limit.duration().map(|it| it.saturating_add(past_limit)));
+        if !self.suspended
+            && earliest(limit, self.cut.map(|cut| cut.at)).is_some_and(|end| end <= at)
+        {
             return false;
         }
         let kept = self.cut.map(|cut| cut.cause);

@@ -190,13 +190,16 @@ impl Timers {
         true
     }
 
-    /// The host is shutting down. The end moves to the longest lead from now, or to `lead` if that is
-    /// longer, but no further away than `max`. Returns whether the end has moved.
-    pub fn shut_down(&mut self, lead: Duration, max: Duration, now: Duration) -> bool {
+    /// The host is shutting down. The end moves to the job's longest lead from now, but no further away
+    /// than `max`. Returns whether the end has moved.
+    pub fn shut_down(&mut self, max: Duration, now: Duration) -> bool {
         let (mut terms, elapsed) = (self.terms, self.elapsed(now));
-        let grace = self.longest_lead.max(lead).min(max);
-        let has_moved =
-            self.stage == Stage::Running && terms.evict(Eviction::Shutdown, grace, elapsed);
+        let grace = self.longest_lead.max(terms.step_lead).min(max);
+        let may_run_over = terms.has_overtime && !self.has_warned_of_end();
+        let past_limit =
+            if may_run_over { Duration::MAX } else { self.kill_timeouts.over_time_limit };
+        let has_moved = self.stage == Stage::Running
+            && terms.evict(Eviction::Shutdown, grace, elapsed, past_limit);
         if has_moved {
             (self.elapsed, self.since, terms.suspended) = (elapsed, now, false);
             self.set_terms(terms);

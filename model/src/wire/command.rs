@@ -31,7 +31,6 @@ pub enum StepAction {
     Forget,
     /// From craned alone, when its host shuts down. See [`crate::warnings::Timers::shut_down`].
     ShutDown {
-        lead: Duration,
         max: Duration,
     },
 }

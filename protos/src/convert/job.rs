@@ -5,7 +5,8 @@ use crane_model::job::{
     ArraySlice, ArraySpec, ClockReading, Condition, ConditionKind, ConditionState, Dependency,
     EarlyEnd, EndReason, Ending, Event, EventKind, Eviction, Exit, ExitInfo, Growth, Hold, Job,
     JobRef, JobSpec, JobState, LaunchFault, Outcome, Overtime, OvertimeStage, Payload, PayloadRef,
-    Phase, RequeueDecision, RequeuePolicy, Run, RunControl, RunOrigin, TaskSet, User, UserRecord,
+    PendingEviction, Phase, RequeueDecision, RequeuePolicy, Run, RunControl, RunOrigin, TaskSet,
+    User, UserRecord,
 };
 use crane_model::node::{Capabilities, Enforcement, EnforcementGap, Hardware};
 use crane_model::resources::{
@@ -75,7 +76,7 @@ map_enum!(EndReason = pb::Cause: Exited, TimeLimit, StepTimeLimit, Cancelled, La
 map_struct!(EarlyEnd = pb::Cut: cause, grace, at, eviction);
 map_enum!(Eviction = pb::Eviction: Requested, Shutdown);
 map_struct!(RunControl = pb::Terms: revision, limit, suspended, cut, memory_passed_at,
-    has_overtime);
+    has_overtime, step_lead);
 map_struct!(Warning = pb::Warning: spec, own, armed, spent_at);
 map_struct!(Delivery = pb::Delivery: spec, own, due, sent, reached, recipients, mishap,
     foreground);
@@ -100,7 +101,8 @@ map_struct!(Ending = pb::Ending: cause, revision);
 map_enum!(RunOrigin = pb::RunOrigin: Scheduled, Restored, Placeholder);
 map_struct!(Run = pb::Run: started_at, shares, clock, ever_suspended, warnings, next_step, ending,
     verdict, partition, sequel, full_limit, used, prologs, epilogs, fault, released, origin,
-    owner_record, overtime, warned_at);
+    owner_record, overtime, warned_at, pending_eviction);
+map_struct!(PendingEviction = pb::PendingEviction: at, node, by, reason);
 map_enum!(OvertimeStage = pb::OvertimeStage: Requested, Granted, Over);
 map_struct!(Overtime = pb::Overtime: own_limit, previous_limit, revision, stage);
 map_oneof!(Phase = pb::Phase in phase: Pending { hold }, Running(_), Ended { outcome, run });

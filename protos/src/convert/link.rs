@@ -28,7 +28,7 @@ map_struct!(AlikeNodes = pb::AlikeNodes: count, tasks, cpus);
 map_struct!(NodeLists = pb::NodeLists: job_names, job_sizes, step_names, step_sizes, job_gpus);
 map_struct!(StepCommand = pb::Order: step, action);
 map_oneof!(StepAction = pb::Action in action: Launch(_), Revise { terms, anchor },
-    Signal { signal, tasks_only }, End(_), Forget(), ShutDown { lead, max });
+    Signal { signal, tasks_only }, End(_), Forget(), ShutDown { max });
 map_struct!(KillTimeouts = pb::Patience: over_time_limit, kill_wait);
 map_struct!(TaskJobInfo = pb::JobFacts: cluster, name, partition, account, shape, memory, shares,
     submit_dir, submit_host, array_task, array, reservation, gres, qos, started_at,

@@ -20,9 +20,11 @@ struct Input {
     pipe: Guarded<File>,
     /// How much of the pending input has been written to the pipe.
     written: usize,
-    /// With the input that is being written, which crun may since have replaced.
-    writing: Option<(Call<io::Result<usize>>, Arc<Vec<u8>>)>,
+    writing: Option<WriteInProgress>,
 }
+
+/// With the input that is being written, which crun may since have replaced.
+type WriteInProgress = (Call<io::Result<usize>>, Arc<Vec<u8>>);
 
 impl Inputs {
     pub(super) fn add(&mut self, pipe: Guarded<File>) {

@@ -161,13 +161,15 @@ impl Cluster {
     pub(super) async fn stop_and_keep_queue(&mut self) -> anyhow::Result<()> {
         check_owner(self.paths().base())?;
         let _lock = lock_dir(self.paths().base())?;
-        let mut controller = self.start_controller(Lifetime::WithThisProcess).await?;
-        // Every craned stops first, or a requeued job could start on a node that is still up.
+        // The controller stops first, so that no job starts as the nodes go. The new one has no node to start any on.
+        let controller_gone =
+            async |cluster: &Self| terminate([cluster.paths().controller_pid()]) == 0;
+        self.wait_until("the controller to stop", DAEMON_TIMEOUT, controller_gone).await?;
         let nodes_gone = async |cluster: &Self| {
-            let pid_files = cluster.daemons().flatten().map(|node| cluster.paths().node_pid(node));
-            terminate(pid_files) == 0
+            terminate(cluster.daemons().flatten().map(|node| cluster.paths().node_pid(node))) == 0
         };
         self.wait_until("the nodes to stop", DAEMON_TIMEOUT, nodes_gone).await?;
+        let mut controller = self.start_controller(Lifetime::WithThisProcess).await?;
 
         let before = controller.jobs(&JobQuery::default()).await?;
         let running = Vec::from_iter(before.iter().filter(|job| job.started_at.is_some()));
@@ -290,8 +292,8 @@ fn check_owner(dir: &Path) -> anyhow::Result<()> {
 }
 
 /// Sends SIGTERM to the daemons that hold these files, and returns how many there are.
-fn terminate(pid_files: impl Iterator<Item = PathBuf>) -> usize {
-    let alive = pid_files.filter_map(|file| PidFile::holder(&file).ok()?);
+fn terminate(pid_files: impl IntoIterator<Item = PathBuf>) -> usize {
+    let alive = pid_files.into_iter().filter_map(|file| PidFile::holder(&file).ok()?);
     // A daemon in another pid namespace shows as pid 0, which to `kill` is the whole group.
     alive.filter(|pid| pid.as_raw() > 0 && kill(*pid, Signal::SIGTERM).is_ok()).count()
 }

@@ -71,10 +71,10 @@ pub(super) fn repair(job: &JobInfo, targets: &[JobInfo]) -> Option<Point> {
         .any(|other| other.end.is_some() && other.state.value != JobState::Completed)
     {
         true => format!(
-            "`crane retry {target}` runs what did not complete again, and this job then waits for it."
+            "`crane retry {target}` runs what did not complete again, and this job then waits for it. Otherwise:"
         ),
         false => format!(
-            "An earlier run of job {target} did not complete. `crane retry {}` decides the dependency again.",
+            "An earlier run of job {target} did not complete. `crane retry {}` decides the dependency again. Otherwise:",
             job.reference()
         ),
     };

@@ -27,13 +27,15 @@ fn describe(run: &JobInfo) -> Option<String> {
         _ => ", so it was requeued".to_owned(),
     };
     let warnings: String = warnings::summaries(run).map(|text| format!(" {text}")).collect();
-    let size = size::resized(run).map(|size| format!(", with {size}")).unwrap_or_default();
+    let size = size::of_run(run).map(|size| format!(", with {size}")).unwrap_or_default();
+    let run_time = match run.started_at {
+        Some(_) => format!("after {} on {}", rough_duration(run.elapsed), run.node_list()),
+        None => "before it had started".to_owned(),
+    };
     Some(format!(
-        "run {} ended at {}, after {} on {}{size}: {}{requeue}.{warnings}",
+        "run {} ended at {}, {run_time}{size}: {}{requeue}.{warnings}",
         run.restarts + 1,
         time_of_day(end.at, run.now),
-        rough_duration(run.elapsed),
-        run.node_list(),
         cause(run, end)
     ))
 }

@@ -64,7 +64,9 @@ pub(super) fn cause(job: &JobInfo, end: &EndInfo) -> String {
             };
             let nodes =
                 primary.filter(|step| step.nodes.len() > 1).and_then(|step| on_nodes(step, end));
-            format!("{name}{} {}", nodes.unwrap_or_default(), exit_phrase(job, end.exit))
+            let was_short = job.usage.or(end.usage).is_some_and(|usage| usage.oom_kills > 0);
+            let memory = if was_short { "it ran out of memory, and " } else { "" };
+            format!("{memory}{name}{} {}", nodes.unwrap_or_default(), exit_phrase(job, end.exit))
         }
         Some(EndReason::Deadline) => {
             let deadline = job.deadline.map(|at| format!(" of {}", time_of_day(at, job.now)));
@@ -94,6 +96,7 @@ pub(super) fn reason_clause(job: &JobInfo, reason: &OpenEnum<EndReason>) -> Stri
     }
     match known {
         EndReason::Exited => "its script or command exited".to_owned(),
+        EndReason::TimeLimit if job.own_limit < job.time_limit => "its overtime ran out".to_owned(),
         EndReason::TimeLimit => {
             format!("it reached its time limit of {}", time_limit(job.time_limit))
         }

@@ -1,7 +1,7 @@
 //! How a run's limit and memory differ from what was submitted: overtime and growth.
 
 use crane_model::api::JobInfo;
-use crane_model::job::{EventKind, JobState};
+use crane_model::job::{EventKind, Growth, JobState};
 
 use super::events::last_event;
 use super::phrases::{time_limit, time_of_day};
@@ -14,8 +14,17 @@ pub(super) fn points(job: &JobInfo) -> impl Iterator<Item = Point> {
     overtime.into_iter().chain(resized).chain(cannot_grow(job))
 }
 
+/// The size of an earlier run, if the job's size can change.
+pub(super) fn of_run(run: &JobInfo) -> Option<String> {
+    if run.growth == Growth::default() && !run.is_replaced {
+        return resized(run);
+    }
+    let memory = run.memory.amount().map(|memory| format!("{memory} of memory and "));
+    Some(format!("{}a limit of {}", memory.unwrap_or_default(), time_limit(run.own_limit)))
+}
+
 /// What this run asks for that the last did not.
-pub(super) fn resized(job: &JobInfo) -> Option<String> {
+fn resized(job: &JobInfo) -> Option<String> {
     let ((memory, limit), _) = last_event(job, |kind| match *kind {
         EventKind::Resized { memory, limit } => Some((memory, limit)),
         _ => None,
@@ -50,9 +59,10 @@ fn overtime(job: &JobInfo) -> Option<String> {
         _ if job.max_limit <= Some(job.time_limit) => {
             format!("{granted}, and reached --time-max ({max}).")
         }
+        _ if job.eviction.is_some() => format!("{granted}."),
         _ if job.state.value == JobState::Timeout || ended.is_some() => format!(
             "{granted}. It got no more, because its resources were planned for a job or a reservation, \
-             or a node was drained or out of touch."
+             a node was drained or out of touch, or a step's lead was over MaxOvertimeLead."
         ),
         _ => format!("{granted}."),
     })

@@ -115,6 +115,9 @@ impl Admission<'_> {
             notices.extend(flexible::check(job, &self.view.capacity)?);
             self.check_deadline(job)?;
             notices.extend(warning_notices(job));
+        } else if matches!(occasion, Occasion::Retry { .. }) {
+            job.spec.max_limit.take_if(|max| *max <= job.terms.limit);
+            self.check_deadline(job)?;
         }
         Ok(notices)
     }
@@ -199,7 +202,13 @@ impl Admission<'_> {
     ) -> Result<TimeLimit, ApiError> {
         let partitions = self.named_partitions(spec)?;
         let default = partitions.iter().map(|partition| partition.config.default_time).min();
-        let limit = limit.or(default).unwrap_or(TimeLimit::Unlimited);
+        let mut limit = limit.or(default).unwrap_or(TimeLimit::Unlimited);
+        let max_time = partitions.iter().map(|partition| partition.config.max_time).max();
+        if let Some(max) = max_time.filter(|max| (spec.shortest_limit(limit)..limit).contains(max))
+        {
+            notices.push(format!("the time limit is lowered to the partition's MaxTime of {max}, as --time-min allows"));
+            limit = max;
+        }
 
         let (mut kept, mut refused) = (Vec::new(), Vec::new());
         for partition in partitions {

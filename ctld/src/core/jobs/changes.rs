@@ -46,7 +46,15 @@ pub(crate) fn validate(
     Ok(match change {
         Change::Limit(change) => {
             require(job, &[JobState::Pending, JobState::Running, JobState::Suspended])?;
-            ValidChange::SetLimit(new_limit(job, change, now)?)
+            let limit = new_limit(job, change, now)?;
+            if job.terms.cut.is_some_and(|cut| cut.cause == EndReason::TimeLimit)
+                && limit > job.limit()
+            {
+                return Err(too_late(format!(
+                    "job {id} has lost its overtime, and is being ended"
+                )));
+            }
+            ValidChange::SetLimit(limit)
         }
         Change::Hold => {
             require(job, &[JobState::Pending])?;

@@ -86,7 +86,8 @@ impl ActiveJob {
             self.decide_requeue(RequeueDecision::RequeueIfPreempted);
         }
         // A job that is being cancelled gracefully stays cancelled.
-        let reason = self.job().terms.cut.map_or(EndReason::Preempted, |early| early.cause);
+        let reason = self.job().terms.cause();
+        let reason = if reason == EndReason::TimeLimit { EndReason::Preempted } else { reason };
         self.end_within(grace, reason, effects, now);
         self.was_preempted = true;
         // As on Slurm, the steps of a job that asked for no warning get SIGTERM when the grace begins.

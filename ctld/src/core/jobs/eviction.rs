@@ -3,9 +3,13 @@
 
 use std::time::Duration;
 
-use crane_model::job::{EarlyEnd, EndReason, EventKind, Eviction, JobState, RequeueDecision};
+use crane_model::config::Config;
+use crane_model::job::{
+    EarlyEnd, EndReason, EventKind, Eviction, JobState, PendingEviction, RequeueDecision,
+};
 use crane_model::node::NodeName;
 use crane_model::wire::StepTiming;
+use jiff::Timestamp;
 
 use super::active::ActiveJob;
 use crate::core::effects::PendingEffects;
@@ -29,26 +33,69 @@ impl ActiveJob {
     pub(crate) fn evict(
         &mut self,
         order: &EvictionOrder,
+        config: &Config,
         effects: &mut PendingEffects,
         now: Now,
     ) -> bool {
-        let grace = match order.request {
-            Some(_) => order.grace,
-            None => self.longest_lead().unwrap_or_default().min(order.grace),
+        let EvictionOrder { node, request, grace } = order.clone();
+        let Some((by, reason)) = request else {
+            let grace = self.longest_lead().unwrap_or_default().min(grace);
+            let order = EvictionOrder { node, request: None, grace };
+            return self.evict_within(order, self.time_past_limit(config), effects, now);
         };
-        self.evict_within(grace, order.clone(), effects, now)
+        let (at, before) =
+            (now.wall.checked_add(grace).unwrap_or(Timestamp::MAX), self.job().terms.cut);
+        if let Some(run) =
+            self.run_mut().filter(|run| run.pending_eviction.as_ref().is_none_or(|it| at < it.at))
+        {
+            run.pending_eviction = Some(Box::new(PendingEviction { at, node, by, reason }));
+        }
+        self.review_eviction(config, effects, now).is_some() || self.job().terms.cut != before
+    }
+
+    /// Applies a pending eviction once it is what would end the job. While a prolog keeps the job's clock
+    /// from starting, this returns when to call it again.
+    pub(crate) fn review_eviction(
+        &mut self,
+        config: &Config,
+        effects: &mut PendingEffects,
+        now: Now,
+    ) -> Option<Timestamp> {
+        let run = self.job().run()?;
+        let PendingEviction { at, node, by, reason } = *run.pending_eviction.clone()?;
+        let is_in_prolog = !run.prologs.0.is_empty();
+        if is_in_prolog && now.wall < at {
+            return Some(at);
+        }
+        let grace = at.duration_since(now.wall).try_into().unwrap_or_default();
+        let order = EvictionOrder { node, request: Some((by, reason)), grace };
+        if self.evict_within(order, self.time_past_limit(config), effects, now) {
+            self.run_mut()?.pending_eviction = None;
+            if is_in_prolog {
+                self.end_now(self.job().terms.cause(), effects, now);
+            }
+        }
+        None
+    }
+
+    /// How far beyond its limit the job would run if it could stay. A job that is denied its overtime only
+    /// because its node is going away is evicted, and does not time out.
+    fn time_past_limit(&self, config: &Config) -> Duration {
+        if self.job().may_run_over() { Duration::MAX } else { config.patience.over_time_limit }
     }
 
     fn evict_within(
         &mut self,
-        grace: Duration,
-        EvictionOrder { node, request, .. }: EvictionOrder,
+        EvictionOrder { node, request, grace }: EvictionOrder,
+        past_limit: Duration,
         effects: &mut PendingEffects,
         now: Now,
     ) -> bool {
         let kind = if request.is_some() { Eviction::Requested } else { Eviction::Shutdown };
         let (job, mut terms) = (self.job(), self.job().terms);
-        if job.state() == JobState::Completing || !terms.evict(kind, grace, job.elapsed(now.wall)) {
+        if job.state() == JobState::Completing
+            || !terms.evict(kind, grace, job.elapsed(now.wall), past_limit)
+        {
             return false;
         }
         self.set_suspended(false, now);
@@ -80,12 +127,8 @@ impl ActiveJob {
             && !self.job().terms.cut.as_ref().is_some_and(is_shutdown)
         {
             let grace = cut.at.saturating_sub(timing.elapsed.saturating_add(age));
-            self.evict_within(
-                grace,
-                EvictionOrder { node: node.clone(), request: None, grace },
-                effects,
-                now,
-            );
+            let order = EvictionOrder { node: node.clone(), request: None, grace };
+            self.evict_within(order, Duration::MAX, effects, now);
         }
     }
 

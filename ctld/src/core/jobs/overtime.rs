@@ -44,7 +44,10 @@ impl ActiveJob {
         let last_chance = first_warning.saturating_sub(DELIVERY_TIME);
         // A node that lacks the last extension warns by the limit before it, and so must the others.
         let missed_at = self.unconfirmed_limit().and_then(|limit| self.first_warning(limit));
-        let request_at = first_warning.saturating_sub(self.extension() / 2);
+        let request_at = job
+            .limit()
+            .duration()?
+            .saturating_sub(self.longest_lead().unwrap_or_default() + self.extension() / 2);
         if missed_at.is_some_and(|at| at <= elapsed) || last_chance <= elapsed {
             self.end_overtime(None, Duration::ZERO, effects, now);
             return None;
@@ -73,7 +76,8 @@ impl ActiveJob {
         let end = elapsed + self.longest_lead().unwrap_or_default() + self.extension();
         let wanted = TimeLimit::Seconds(end.as_secs().try_into().ok()?).min(ceiling);
         let is_timely = elapsed + DELIVERY_TIME < self.first_warning(job.limit())?;
-        let have_all_reported = self.launched_parts().all(|(_, part)| part.revision.is_some());
+        let mut primary = self.launched_parts().filter(|(step, _)| step.role.is_primary());
+        let have_all_reported = primary.all(|(_, part)| part.revision.is_some());
         (self.can_make_room()
             && is_timely
             && have_all_reported
@@ -159,9 +163,10 @@ impl ActiveJob {
             .then_some(previous_limit)
     }
 
-    /// The elapsed time at which the first warning is due under `limit`, or else the end.
+    /// The elapsed time at which the job's first warning is due under `limit`, or else the end. A step's
+    /// own do not count: one that starts with too long a lead is armed by the next extension.
     fn first_warning(&self, limit: TimeLimit) -> Option<Duration> {
-        limit.duration()?.checked_sub(self.longest_lead().unwrap_or_default())
+        limit.duration()?.checked_sub(self.job().spec.longest_lead().unwrap_or_default())
     }
 
     fn extension(&self) -> Duration {

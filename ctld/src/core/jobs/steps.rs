@@ -71,6 +71,7 @@ impl ActiveJob {
             origin: RunOrigin::Scheduled,
             overtime: None,
             warned_at: None,
+            pending_eviction: None,
         }));
         self.latest_end = latest_end;
         if full_limit.is_some() {
@@ -109,6 +110,11 @@ impl ActiveJob {
             run.next_step - 1
         });
         let (id, wants_devices) = (StepId::Numbered(number), !spec.gres.is_unstated());
+        let lead = spec.signals.iter().map(|spec| spec.lead.duration()).max();
+        if let Some(lead) = lead.filter(|lead| *lead > self.job().terms.step_lead) {
+            self.job_mut().terms.step_lead = lead;
+            self.send_revision(effects);
+        }
         let step = new_step(self.job(), id, StepRole::Common, spec, payload, now.wall);
         let key = step.key;
         self.insert_step(step);

@@ -22,6 +22,9 @@ const MAX_TASKS: u32 = 64;
 /// Added to a victim's elapsed time, since even a job that has just started loses its start-up.
 const RESTART_COST: Duration = Duration::from_secs(10);
 
+/// Expected ends that are this close count as the same.
+const MARGIN: Duration = Duration::from_secs(1);
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Victim {
     pub job: JobId,
@@ -52,11 +55,19 @@ impl Preemption<'_> {
     ) -> Option<(Vec<Victim>, Timestamp)> {
         let Search { request, pools, .. } = self.search;
         let nodes = self.nodes();
-        let ids: BTreeSet<JobId> =
-            nodes.iter().flat_map(|id| pools.nodes.pool(*id).jobs()).collect();
+        let on_nodes = nodes.iter().flat_map(|id| pools.nodes.pool(*id).jobs());
+        let ids: BTreeSet<JobId> = on_nodes.chain(self.license_holders_in_overtime()).collect();
         // A job that this pass has only just chosen to start is not running yet, and is no victim.
         let running = ids.iter().filter_map(|id| self.jobs.get(*id)).filter(|it| it.is_running());
-        let is_preempted = |it: &ActiveJob| it.is_preempted() || self.chosen.contains(&it.job().id);
+        let latest_end = |victim: &Victim| request.capacity.killed_by(self.now + victim.grace);
+        // A job that is evicted or has lost its overtime may have much longer left than a grace time.
+        let can_be_hastened = |it: &ActiveJob| {
+            self.as_preempted(it.job())
+                .is_some_and(|victim| latest_end(&victim) + MARGIN < it.latest_end())
+        };
+        let is_preempted = |it: &ActiveJob| {
+            (it.is_preempted() && !can_be_hastened(it)) || self.chosen.contains(&it.job().id)
+        };
         let (leaving, staying): (Vec<&ActiveJob>, Vec<&ActiveJob>) =
             running.partition(|it| is_preempted(it) || it.job().state() == JobState::Completing);
         let mut candidates: Vec<Victim> =
@@ -66,7 +77,6 @@ impl Preemption<'_> {
         }
         candidates.sort_by_key(|victim| (Reverse(victim.cost), victim.job));
 
-        let latest_end = |victim: &Victim| request.capacity.killed_by(self.now + victim.grace);
         let ends =
             candidates.iter().map(latest_end).chain(leaving.iter().map(|it| it.latest_end()));
         let period = Period { from: self.now, until: request.period(ends.max()?).until };
@@ -77,6 +87,17 @@ impl Preemption<'_> {
             else {
                 break;
             };
+            // No overtime is ended for a job that is sure to have other room sooner.
+            let freed_at = chosen
+                .iter()
+                .map(latest_end)
+                .max()
+                .filter(|_| chosen.iter().all(|it| it.is_in_overtime));
+            let has_room =
+                |at| plan.place(self.search, request.usable_nodes(), request.period(at)).is_some();
+            if freed_at.is_some_and(|at| has_room(self.now.max(at - MARGIN))) {
+                break;
+            }
             let on_its_nodes =
                 layout.iter().flat_map(|(id, _)| pools.nodes.pool(*id).allocations());
             let ends = on_its_nodes.filter(|it| gone.contains(&it.job)).map(|it| it.latest_end);
@@ -101,7 +122,7 @@ impl Preemption<'_> {
         let parts = self.jobs.in_overtime().flat_map(|active| active.job().allocations());
         let mut nodes =
             BTreeSet::from_iter(parts.filter_map(|it| pools.nodes.id(&it.node)).filter(is_usable));
-        if !nodes.is_empty() {
+        if !nodes.is_empty() || self.license_holders_in_overtime().next().is_some() {
             nodes.extend(
                 pools.nodes.with_free_cpus(request.partition.id).iter().copied().filter(is_usable),
             );
@@ -109,10 +130,22 @@ impl Preemption<'_> {
         nodes.into_iter().collect()
     }
 
+    fn license_holders_in_overtime(&self) -> impl Iterator<Item = JobId> {
+        let wanted = self.search.request.wanted.licenses;
+        let holds_one = |job: &&Job| {
+            job.spec.licences.iter().any(|held| wanted.iter().any(|it| it.name == held.name))
+        };
+        let in_overtime = self.jobs.in_overtime().take_while(|_| !wanted.is_empty());
+        in_overtime.map(ActiveJob::job).filter(holds_one).map(|job| job.id)
+    }
+
     /// `None` if the pending job may not preempt this one. Overtime is ended in preference, unless a
     /// preemption would make room sooner.
     fn as_victim(&self, active: &ActiveJob) -> Option<Victim> {
         let (job, preempted) = (active.job().id, self.as_preempted(active.job()));
+        if active.is_preempted() {
+            return preempted.map(|victim| Victim { cost: 0, ..victim });
+        }
         let grace = active.can_make_room().then(|| active.time_to_make_room(self.now));
         let grace = grace.filter(|grace| preempted.is_none_or(|other| *grace <= other.grace));
         let cost = |grace: Duration| grace.as_secs().into();

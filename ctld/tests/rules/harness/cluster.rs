@@ -155,10 +155,11 @@ impl Cluster {
 
     /// `crane retry`, as root. Returns the errors.
     pub fn retry(&self, jobs: &str) -> Vec<String> {
-        self.retry_as(0, jobs, Change::Retry { memory: None, limit: None })
+        self.change_as(0, jobs, Change::Retry { memory: None, limit: None })
     }
 
-    pub fn retry_as(&self, uid: u32, jobs: &str, change: Change) -> Vec<String> {
+    /// Sends a change as a command would, and returns the errors.
+    pub fn change_as(&self, uid: u32, jobs: &str, change: Change) -> Vec<String> {
         let targets = vec![ChangeTarget { jobs: jobs.parse().unwrap(), exact: false }];
         let request = BulkChange { key: SubmissionKey([0; 16]), targets, change, force: false };
         let mut state = self.0.borrow_mut();
