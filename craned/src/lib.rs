@@ -56,14 +56,15 @@ pub fn run(
 }
 
 /// Warns the node's jobs that the host is going down, and returns when they have ended and their
-/// results are on disk. It takes the place of a craned that is running, unless that has no steps.
+/// results are on disk. It takes the place of a craned that is running.
 pub fn shut_down(host: &HostConfig, node: NodeName, cgroups: CgroupChoices) -> anyhow::Result<()> {
     let (pid_file, deadline) = (host.paths.node_pid(&node), Instant::now() + STOP_WAIT);
     let mut in_spool = std::fs::read_dir(host.paths.spool(&node)).into_iter().flatten().flatten();
     let has_steps = in_spool.any(|it| it.file_name().to_str().and_then(StepDir::step_of).is_some());
     // A daemon in another pid namespace shows as pid 0, which to `kill` is the whole group.
     while let Some(pid) = PidFile::holder(&pid_file)?.filter(|pid| pid.as_raw() > 0) {
-        if !has_steps {
+        // systemd also runs a unit's stop command when the unit has run out of processes.
+        if !has_steps && std::env::var_os("SERVICE_RESULT").is_some() {
             return Ok(());
         }
         kill(pid, if Instant::now() < deadline { Signal::SIGTERM } else { Signal::SIGKILL }).ok();

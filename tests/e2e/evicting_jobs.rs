@@ -219,3 +219,13 @@ fn a_shutdown_ends_a_job_that_is_within_its_over_time_limit() {
     cluster.up();
     assert_ran_again(&job, "NodeShutdown");
 }
+
+#[test]
+fn a_node_that_a_job_holds_but_has_no_step_on_still_warns_it_of_a_shutdown() {
+    let cluster = Cluster::with("--nodes 3 --cpus 1");
+    let job = saving(&cluster, "-N2");
+    cluster.run("\"$CRANE\" craned --shutdown --shared-host --node n2");
+    assert_saved(&cluster, &job, "node_shutdown");
+    assert_ran_again(&job, "NodeShutdown");
+    assert_eq!(job.field("node_list"), "n[1,3]");
+}

@@ -264,11 +264,11 @@ impl World {
         let (what, holds) = match outcome.verdict.cause {
             EndReason::Exited => ("runs that exited", truth.exited.contains(&step)),
             EndReason::TimeLimit => ("runs that timed out", true),
-            EndReason::Preempted if job.eviction().is_some() => (
+            EndReason::Preempted if job.terms.eviction().is_some() || job.partition() != "low" => (
                 "runs evicted",
                 job.nodes().0.iter().any(|node| truth.evicted_nodes.contains(node)),
             ),
-            EndReason::Preempted => ("runs preempted", job.partition() == "low"),
+            EndReason::Preempted => ("runs preempted", true),
             EndReason::Requeued => ("runs requeued", outcome.requeued),
             EndReason::Cancelled => ("runs cancelled", names(&truth.maybe_cancelled, job)),
             EndReason::SupervisorLost => {

@@ -8,6 +8,7 @@ mod files;
 mod kernel;
 mod pidfile;
 mod random;
+mod shell;
 mod stat;
 mod stray_signals;
 mod tree;

@@ -72,21 +72,8 @@ impl Process {
         kib.map_or_else(|| self.resident_memory(), |kib| kib << 10)
     }
 
-    /// For a shell without job control, the child that it is waiting for in the foreground. That is
-    /// its newest child, unless the shell has had it ignore SIGINT and SIGQUIT, as `&` does.
-    pub fn foreground_child(self) -> Option<Self> {
-        const INT_AND_QUIT: u64 = 0b110;
-        let children = ChildLists::read().of(self.pid).into_iter().filter_map(Self::find);
-        let newest = children.max_by_key(|child| (child.start_time, child.pid))?;
-        let (own, of_child) = (self.stat()?, newest.stat()?);
-        let is_foreground = own.is_asleep
-            && own.group == of_child.group
-            && newest.sum_fields("status", &["SigIgn:"], 16)? & INT_AND_QUIT == 0;
-        is_foreground.then_some(newest)
-    }
-
     /// Adds up the numbers that follow these keys in one of its files in `/proc`.
-    fn sum_fields(self, file: &str, keys: &[&str], radix: u32) -> Option<u64> {
+    pub(crate) fn sum_fields(self, file: &str, keys: &[&str], radix: u32) -> Option<u64> {
         let bytes = fs::read(format!("/proc/{}/{file}", self.pid)).ok()?;
         let text = String::from_utf8_lossy(&bytes);
         let number = |key: &&str| {
@@ -155,7 +142,7 @@ impl Process {
         kernel::signal_if(self.pid, signal, || self.is_alive())
     }
 
-    fn stat(self) -> Option<Stat> {
+    pub(crate) fn stat(self) -> Option<Stat> {
         Stat::read(self.pid).filter(|stat| stat.start_time == self.start_time)
     }
 }

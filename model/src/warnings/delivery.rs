@@ -31,6 +31,8 @@ pub struct ForegroundProgram {
     /// It, or a process that it has started, handles the warning's signal.
     pub has_handler: bool,
     pub is_crun: bool,
+    /// It is a command of the script's own, and not part of a pipeline or a subshell.
+    pub can_exec: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -84,7 +86,7 @@ impl Delivery {
                 "killed the script, which had no handler for it and was waiting for {name}; {fix}"
             ),
             None => format!(
-                "has not run the script's trap, because the shell is waiting for {name} in the \
+                "could not run the script's trap while the shell was waiting for {name} in the \
                  foreground; {fix}"
             ),
         })
@@ -99,19 +101,19 @@ impl ForegroundProgram {
     fn fix(&self, spec: SignalSpec) -> String {
         let (name, signal) = (Printable(&self.name), spec.signal);
         let option = |audience| SignalSpec { audience, ..spec }.as_option();
-        let background = format!("trap '…' {signal} with `{name} … & wait`");
-        if self.is_crun {
-            format!(
-                "to warn its tasks use {}, or else use {background}",
+        let background =
+            format!("run `{name} … & wait`, with a trap for {signal} that ends by waiting again");
+        let all = option(SignalScope::All);
+        match (self.is_crun, self.has_handler, self.can_exec) {
+            (true, ..) => format!(
+                "if its tasks handle {signal}, use {}; otherwise {background}",
                 option(SignalScope::Tasks)
-            )
-        } else if self.has_handler {
-            format!(
-                "{name} handles {signal}, so start it with exec, or use {}",
-                option(SignalScope::All)
-            )
-        } else {
-            format!("a trap runs only between commands, so use {background}")
+            ),
+            (_, true, true) => {
+                format!("{name} handles {signal}, so use {all}, or run it as `exec {name} …`")
+            }
+            (_, true, false) => format!("{name} handles {signal}, so use {all}"),
+            _ => format!("a trap runs only between commands, so {background}"),
         }
     }
 }

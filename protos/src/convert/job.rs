@@ -80,7 +80,7 @@ map_struct!(RunControl = pb::Terms: revision, limit, suspended, cut, memory_pass
 map_struct!(Warning = pb::Warning: spec, own, armed, spent_at);
 map_struct!(Delivery = pb::Delivery: spec, own, due, sent, reached, recipients, mishap,
     foreground);
-map_struct!(ForegroundProgram = pb::ForegroundProgram: name, has_handler, is_crun);
+map_struct!(ForegroundProgram = pb::ForegroundProgram: name, has_handler, is_crun, can_exec);
 map_struct!(Recipient = pb::Recipient: name, pid);
 map_enum!(NoRecipientReason = pb::Nobody: StepsAreRunning, StepsStartedLater, ProgramHasHandler,
     CatchAllShell, SignalHasOtherUses, NoHandler);

@@ -53,7 +53,7 @@ pub(crate) fn short_lead(timers: &Timers, elapsed: Duration) -> Option<Notice> {
 
 pub(crate) fn early_sigterm(context: &StepContext) -> Notice {
     let text = format!(
-        "the job is preempted, and no warning reaches step {}, so it gets SIGTERM now",
+        "the job is preempted, and step {} catches SIGTERM but no warning, so it gets SIGTERM now",
         context.key
     );
     Notice { topic: "early SIGTERM".to_owned(), text }

@@ -35,7 +35,13 @@ impl TaskStdio<'_> {
         };
         let read = |pattern: &OsStr| {
             let path = context.expand_path(pattern, rank, user_name);
-            File::open(&path).with_context(|| format!("cannot read {}", Printable(&path)))
+            // This tells it from the `/dev/null` that a shell opens for a command in the background.
+            let is_null = pattern == "/dev/null";
+            File::options()
+                .read(true)
+                .write(is_null)
+                .open(&path)
+                .with_context(|| format!("cannot read {}", Printable(&path)))
         };
         match (self, &context.step.program.task_files) {
             (Self::Files(files), _) => {

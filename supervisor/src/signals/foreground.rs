@@ -17,20 +17,34 @@ const SHELLS: [&[u8]; 7] = [b"sh", b"bash", b"dash", b"ash", b"ksh", b"mksh", b"
 const MIN_WAIT: Duration = Duration::from_millis(500);
 const MAX_WAIT: Duration = Duration::from_secs(5);
 
-/// A shell and its child in the foreground.
-#[derive(Clone, Copy)]
+/// A shell and the pipeline that it runs in the foreground.
 pub(super) struct Waiting {
     shell: Process,
-    child: Process,
+    children: Vec<Process>,
 }
 
 impl Waiting {
     /// Call it before the warning is sent, since a trap may start other programs.
     pub(super) fn find(script: Process) -> Option<Self> {
-        // A process that a script's first line has started is named after the script.
-        let is_shell = script.program_name().is_some_and(|name| SHELLS.contains(&&name[..]));
-        Some(Self { shell: script, child: is_shell.then(|| script.foreground_child())?? })
+        let children = is_shell(script).then(|| script.foreground_children())?;
+        (!children.is_empty()).then_some(Self { shell: script, children })
     }
+
+    /// Each command, followed by what it has started.
+    fn processes(&self) -> Vec<Process> {
+        let family = |child: &Process| [vec![*child], Process::descendants(child.pid)].concat();
+        self.children.iter().flat_map(family).collect()
+    }
+
+    fn goes_on(&self) -> bool {
+        self.shell.foreground_children().iter().any(|child| self.children.contains(child))
+    }
+}
+
+/// It goes by the executable, since a process that a script's first line has started is named after the
+/// script.
+fn is_shell(process: Process) -> bool {
+    process.program_name().is_some_and(|name| SHELLS.contains(&&name[..]))
 }
 
 struct Suspicion {
@@ -46,28 +60,26 @@ pub(crate) struct ForegroundWatch(Vec<Suspicion>);
 
 impl ForegroundWatch {
     /// Does nothing if the program, or a process of it, was among the `recipients` itself.
-    pub(super) fn warned(
-        &mut self,
-        spec: SignalSpec,
-        Waiting { shell, child }: Waiting,
-        recipients: &[Process],
-    ) {
+    pub(super) fn warned(&mut self, spec: SignalSpec, waiting: Waiting, recipients: &[Process]) {
         self.0.retain(|earlier| earlier.spec != spec);
-        let family = [vec![child], Process::descendants(child.pid)].concat();
-        if family.iter().any(|process| recipients.contains(process)) {
+        let processes = waiting.processes();
+        if processes.iter().any(|process| recipients.contains(process)) {
             return;
         }
-        let handler = family.into_iter().find(|process| has_handler(*process, spec.signal));
-        let shown = handler.unwrap_or(child);
+        let find =
+            |wanted: &dyn Fn(Process) -> bool| processes.iter().copied().find(|it| wanted(*it));
+        let handler = find(&|process| has_handler(process, spec.signal));
+        let shown = handler.or_else(|| find(&|process| !is_shell(process))).unwrap_or(processes[0]);
         let Some(name) = shown.name() else { return };
         let program = ForegroundProgram {
             name: OsString::from_vec(name),
             has_handler: handler.is_some(),
             is_crun: is_crun(shown),
+            can_exec: waiting.children == [shown] && !shown.has_own_output_pipe(waiting.shell),
         };
         let wait = (spec.lead.duration() / 2).clamp(MIN_WAIT, MAX_WAIT);
-        let check_at = catches(shell, spec.signal).then(|| monotonic() + wait);
-        self.0.push(Suspicion { spec, waiting: Waiting { shell, child }, program, check_at });
+        let check_at = catches(waiting.shell, spec.signal).then(|| monotonic() + wait);
+        self.0.push(Suspicion { spec, waiting, program, check_at });
     }
 
     /// The program that the shell was waiting for when it got this warning.
@@ -83,7 +95,7 @@ impl ForegroundWatch {
     pub(super) fn take_blocked(&mut self) -> Option<SignalSpec> {
         self.0.iter_mut().find_map(|it| {
             it.check_at.take_if(|at| *at <= monotonic())?;
-            (it.waiting.shell.foreground_child() == Some(it.waiting.child)).then_some(it.spec)
+            it.waiting.goes_on().then_some(it.spec)
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crane_model::api::{EventInfo, JobInfo};
-use crane_model::job::{EndReason, EventKind, JobState};
+use crane_model::job::{EndReason, EventKind, Eviction, JobState};
 use crane_model::step::StepId;
 use crane_model::warnings::{DeliveryFailure, NoRecipientReason};
 
@@ -150,6 +150,10 @@ fn delay(job: &JobInfo, round: &Round<'_>) -> String {
     let (delay, since) = match change {
         Some(change) => {
             (round.at.duration_since(change.at).unsigned_abs(), "its end was brought forward")
+        }
+        // The controller hears of a shutdown only after the node has acted on it.
+        None if job.eviction == Some(Eviction::Shutdown) && lateness > SAME_TIME => {
+            return "as soon as its node began to shut down".to_owned();
         }
         None => (lateness, "it was due"),
     };
