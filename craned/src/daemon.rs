@@ -11,7 +11,7 @@ use crane_model::job::{EndReason, ExitInfo};
 use crane_model::node::{Capabilities, NodeName};
 use crane_model::step::StepKey;
 use crane_model::text::Printable;
-use crane_model::wire::{Frame, StepAction, StepCommand, SupervisorCommand, ToNode};
+use crane_model::wire::{Frame, FromNode, StepAction, StepCommand, SupervisorCommand, ToNode};
 use crane_process::monotonic;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::unbounded_channel;
@@ -152,6 +152,9 @@ impl Daemon {
         self.spans.on_event(&event);
         if matches!(event, Event::Connected | Event::Disconnected | Event::RemovedFromCluster) {
             self.payloads.forget_all();
+        }
+        if let Event::ForController(FromNode::HealthChecked { failure: None }) = event {
+            self.payloads.forget_failures();
         }
         for effect in self.reconciler.handle(event, monotonic()) {
             self.spans.on_effect(&effect);

@@ -9,7 +9,7 @@ use crane_model::api::{JobQuery, JobSubmission, SubmissionKey};
 use crane_model::job::{JobId, JobSpec, Payload};
 use crane_protos::ApiClient;
 use futures_util::FutureExt;
-use nix::libc::{SYS_setresuid, syscall};
+use nix::libc::{SYS_setresgid, SYS_setresuid, syscall};
 use nix::sys::signal::Signal;
 use tokio::sync::oneshot;
 
@@ -29,9 +29,10 @@ impl Flood {
         crane_process::raise_file_limit();
         std::thread::spawn(move || {
             #[allow(unsafe_code)]
-            // SAFETY: it takes no pointer. Unlike the C library's, it changes this thread alone.
-            let result = unsafe { syscall(SYS_setresuid, -1, uid, -1) };
-            assert_eq!(result, 0);
+            // SAFETY: they take no pointer. Unlike the C library's, they change this thread alone.
+            let results =
+                [SYS_setresgid, SYS_setresuid].map(|call| unsafe { syscall(call, -1, uid, -1) });
+            assert_eq!(results, [0, 0]);
             block_on(async {
                 let _taken = take().await;
                 ready.send(()).unwrap();

@@ -77,31 +77,28 @@ impl SharedPayloads {
         self.files.clear();
     }
 
+    /// The node is healthy, so a file that it could not write is worth being sent again.
+    pub(crate) fn forget_failures(&mut self) {
+        self.files.retain(|_, state| !matches!(state, State::Failed(why) if !is_too_large(why)));
+    }
+
     /// `None` if a file must be sent again, as when it has been removed or changed since it arrived.
-    pub(crate) fn of(&mut self, launch: &StepLaunch) -> Option<StepPayload> {
-        let mut find =
-            |file: Option<SharedFile>| file.map_or(Some(None), |it| self.find(it).map(Some));
+    pub(crate) fn of(&self, launch: &StepLaunch) -> Option<StepPayload> {
+        let find = |file: Option<SharedFile>| file.map_or(Some(None), |it| self.find(it).map(Some));
         Some(StepPayload {
             script: find(launch.shared_script)?,
             environment: find(launch.shared_environment)?,
         })
     }
 
-    fn find(&mut self, file: SharedFile) -> Option<io::Result<Arc<Original>>> {
+    fn find(&self, file: SharedFile) -> Option<io::Result<Arc<Original>>> {
         let version = |it: &Metadata| (it.ino(), it.mode(), it.len(), it.modified().ok());
         match self.files.get(&file) {
             Some(State::Whole(original, written)) => {
                 let found = fs::symlink_metadata(&original.0).ok()?;
                 (version(&found) == version(written)).then(|| Ok(original.clone()))
             }
-            Some(State::Failed(why)) => {
-                let error = io::Error::new(why.kind(), why.to_string());
-                // A fault of the node's may have passed by the next launch.
-                if !is_too_large(why) {
-                    self.files.remove(&file);
-                }
-                Some(Err(error))
-            }
+            Some(State::Failed(why)) => Some(Err(io::Error::new(why.kind(), why.to_string()))),
             _ => None,
         }
     }

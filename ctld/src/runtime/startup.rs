@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use crane_model::config::Config;
-use futures_util::future::select_all;
+use futures_util::future::{ready, select_all};
+use futures_util::stream::{self, FuturesUnordered, StreamExt};
 use tokio::sync::oneshot;
 use tracing::info;
 
@@ -143,13 +145,21 @@ pub(crate) fn start(
         })?,
     ];
     let failure = async {
-        match select_all(threads).await {
-            (Ok(Err(error)), ..) => error,
-            _ => anyhow!("one of the controller's threads has stopped"),
-        }
+        // A thread that fails closes its channels, which may end another before the error is out.
+        let (first, _, others) = select_all(threads).await;
+        let results = stream::iter([first]).chain(FuturesUnordered::from_iter(others));
+        let mut errors = results.filter_map(|result| ready(result.ok().and_then(Result::err)));
+        let error = tokio::time::timeout(ERROR_WAIT, errors.next()).await;
+        error
+            .ok()
+            .flatten()
+            .unwrap_or_else(|| anyhow!("one of the controller's threads has stopped"))
     };
     Ok((parts.handle, failure))
 }
+
+/// How long after one thread has stopped another may still report the cause.
+const ERROR_WAIT: Duration = Duration::from_secs(1);
 
 /// The receiver is woken when the thread ends, even by a panic.
 fn spawn(

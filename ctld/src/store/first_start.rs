@@ -124,13 +124,19 @@ fn job_process(paths: &Paths) -> Option<Process> {
         entries(Path::new("/proc")).filter(|it| it.metadata().is_ok_and(|it| it.uid() == own_uid));
     let supervisors = own
         .filter_map(|it| Process::find(Pid::from_raw(it.file_name()?.to_str()?.parse().ok()?)))
-        .filter(|process| process.name().is_some_and(|name| name == b"csupervisor"));
+        .filter(|process| process.name().is_some_and(|name| name == b"csupervisor"))
+        .filter(|process| mounts(process.pid) == mounts(Pid::this()));
     supervisors.flat_map(|supervisor| Process::descendants(supervisor.pid)).find(|process| {
         let environment = fs::read(format!("/proc/{}/environ", process.pid)).unwrap_or_default();
         environment_entries(OsStr::from_bytes(&environment)).any(|(name, value)| {
             name == "CRANE_JOB_STATUS" && Path::new(value).starts_with(&spools)
         })
     })
+}
+
+/// In another mount namespace, as in a container, the same path is another cluster's.
+fn mounts(pid: Pid) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/ns/mnt")).ok()
 }
 
 fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
