@@ -82,9 +82,12 @@ fn mistakes_in_the_new_options_are_refused_with_their_cause() {
 fn a_program_that_grows_by_100_mb_a_second_is_warned_before_it_is_killed() {
     let cluster = Cluster::start();
     // With a quarter of a 2 GB limit, the margin is half a second where it would be two.
-    let body =
-        format!("trap 'warned=1' USR1; until [ $warned ]; do {} & sleep 0.25; done", hold(25));
-    let job = cluster.submit("--mem=500M --mem-signal=B:USR1", &body);
+    let body = "trap 'warned=1' USR1
+        until [ $warned ]; do
+            read -r < <(dd if=/dev/zero bs=25M count=1 | { head -c1; echo; exec sleep 600; })
+            sleep 0.25
+        done";
+    let job = cluster.submit("--mem=500M --mem-signal=B:USR1", body);
     assert_eq!(job.result(), "COMPLETED 0:0");
     let peak = job.show()["max_rss_bytes"].as_u64().unwrap() >> 20;
     assert!((450..500).contains(&peak), "{peak}M");

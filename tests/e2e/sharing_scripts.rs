@@ -126,5 +126,5 @@ fn a_spool_that_cannot_take_a_large_script_drains_its_node_and_fails_no_job() {
     );
     cluster.run("chattr -i $DIR/spool/n1/shared");
     assert_eq!(drained.code, 0);
-    wait_for_rows(&cluster, "sacct -nXP -o State", &["COMPLETED"; 4]);
+    wait_for_rows(&cluster, "sacct -nXP -o State", &["COMPLETED"; 5]);
 }
