@@ -27,11 +27,6 @@ use crate::client::discovery::{self, CONFIG_NAME, HOST_NAME};
 
 pub(crate) const NAMES: [&str; 3] = ["cranectld", "craned", "csupervisor"];
 
-/// The controller frees a whole batch's records at once, which overflows glibc's cache of 7 blocks of each
-/// size. The cache can be enlarged only through the environment, before a process starts.
-const TUNABLES: &str = "GLIBC_TUNABLES";
-const ALLOCATOR_CACHE: &str = "glibc.malloc.tcache_count=1024";
-
 /// Crane's controller. It stays in the foreground and logs to its error output.
 #[derive(Parser)]
 #[command(name = "cranectld", version)]
@@ -116,9 +111,6 @@ fn run(name: &str, arguments: &[OsString]) -> anyhow::Result<()> {
     }
     match name {
         "cranectld" => {
-            if std::env::var_os(TUNABLES).is_none() {
-                return start_again(arguments);
-            }
             let path = parse_options::<ControllerOptions>(arguments)?
                 .daemon
                 .prepare(c"cranectld", &[CONFIG_NAME])?;
@@ -127,7 +119,10 @@ fn run(name: &str, arguments: &[OsString]) -> anyhow::Result<()> {
                 return Ok(());
             }
             drop(log);
-            start_again(arguments)
+            // `exec` resets the handlers, and keeps blocked signals until they are installed again.
+            SigSet::from_iter(STRAY_SIGNALS).thread_block()?;
+            let error = Command::new("/proc/self/exe").arg0(name).args(&arguments[1..]).exec();
+            Err(error).context("cannot start again")
         }
         "craned" => {
             let NodeOptions { node, cgroup, shared_host, shutdown, daemon } =
@@ -152,15 +147,6 @@ fn run(name: &str, arguments: &[OsString]) -> anyhow::Result<()> {
             crane_supervisor::run(options, step)
         }
     }
-}
-
-/// Replaces this process with a new controller.
-fn start_again(arguments: &[OsString]) -> anyhow::Result<()> {
-    // `exec` resets the handlers, and keeps blocked signals until they are installed again.
-    SigSet::from_iter(STRAY_SIGNALS).thread_block()?;
-    let mut command = Command::new("/proc/self/exe");
-    command.envs(std::env::var_os(TUNABLES).is_none().then_some((TUNABLES, ALLOCATOR_CACHE)));
-    Err(command.arg0("cranectld").args(&arguments[1..]).exec()).context("cannot start again")
 }
 
 /// On a joined host, the certificate gives craned's name and role. On the controller's host, the name
