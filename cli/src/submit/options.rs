@@ -100,6 +100,7 @@ const OPTIONS: &[SubmitOption] = &[
         "Warn LEAD (60 s) before the end. Flags: B the script, T each task's first process, A also programs that the script runs",
         |request, value| add_signals(request, &value)?)
         .env("*_SIGNAL"),
+    // `--time-m` was an abbreviation of this one in the first release, which had no `--time-max`.
     opt!(["time-min", "time-m"], NO_SHORT, "LIMIT", None, "Start sooner with a limit as short as this, if that is all that fits",
         |request, value| request.spec.min_limit = Some(value.limit()?).filter(|limit| *limit != TimeLimit::Unlimited))
         .job_only(),
