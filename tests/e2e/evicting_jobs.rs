@@ -229,3 +229,16 @@ fn a_node_that_a_job_holds_but_has_no_step_on_still_warns_it_of_a_shutdown() {
     assert_ran_again(&job, "NodeShutdown");
     assert_eq!(job.field("node_list"), "n[1,3]");
 }
+
+#[test]
+fn a_shutdown_asks_systemd_for_the_configured_grace_and_kill_wait() {
+    let cluster = Cluster::with("--cpus 1 --set ShutdownGrace=20m --set KillWait=5m");
+    cluster.run("crun true");
+    let systemd = std::os::unix::net::UnixDatagram::bind(cluster.path("notify")).unwrap();
+    systemd.set_nonblocking(true).unwrap();
+    cluster.run("NOTIFY_SOCKET=$PWD/notify \"$CRANE\" craned --shutdown --node n1");
+    let mut message = [0; 64];
+    let length = systemd.recv(&mut message).unwrap();
+    let asked = str::from_utf8(&message[..length]).unwrap().strip_prefix("EXTEND_TIMEOUT_USEC=");
+    assert!(asked.unwrap().parse::<u64>().unwrap() > 25 * 60 * 1_000_000, "{asked:?}");
+}
