@@ -22,7 +22,7 @@ use crate::controller::route::Route;
 use crate::hooks::Hooks;
 use crate::node::Node;
 use crate::reconciler::{Effect, Event, Reconciler};
-use crate::shutdown::{Activity, Shutdown, TimesFile};
+use crate::shutdown::{RemainingWork, Shutdown, ShutdownTimesFile};
 use crate::spans::Spans;
 use crate::spool::{self, SharedPayloads, Spool};
 use crate::steps::cgroups::Cgroups;
@@ -44,7 +44,7 @@ struct Daemon {
     spans: Spans,
     payloads: SharedPayloads,
     user_lookups: Arc<UserLookups>,
-    shutdown_times: TimesFile,
+    shutdown_times: ShutdownTimesFile,
 }
 
 /// With `is_shutdown`, it returns once the host may go down.
@@ -87,7 +87,7 @@ pub(crate) async fn serve(
     let hooks = Hooks::new(node.clone(), supervisors.clone(), enforcement);
     let (payloads, user_lookups) = (SharedPayloads::new(&path), UserLookups::new(node.clone()));
     let mut daemon = Daemon {
-        shutdown_times: TimesFile::new(&paths, &node.name),
+        shutdown_times: ShutdownTimesFile::new(&paths, &node.name),
         payloads,
         user_lookups,
         hooks,
@@ -118,7 +118,7 @@ pub(crate) async fn serve(
             _ = hangups.recv() => daemon.hooks.check_again(),
         }
     }
-    if daemon.activity() == Activity::StepsOrHooks {
+    if daemon.activity() == RemainingWork::StepsOrHooks {
         warn!("some steps or hooks have not ended in time");
     }
     daemon.node.spool.sync().with_context(in_spool)
@@ -139,8 +139,12 @@ impl Daemon {
         shutdown
     }
 
-    fn activity(&self) -> Activity {
-        if self.hooks.any_running() { Activity::StepsOrHooks } else { self.reconciler.activity() }
+    fn activity(&self) -> RemainingWork {
+        if self.hooks.any_running() {
+            RemainingWork::StepsOrHooks
+        } else {
+            self.reconciler.activity()
+        }
     }
 
     fn handle(&mut self, event: Event) {

@@ -17,7 +17,7 @@ use crane_model::wire::{
     ToNode,
 };
 
-use crate::shutdown::Activity;
+use crate::shutdown::RemainingWork;
 
 #[derive(Debug)]
 pub enum Event {
@@ -124,12 +124,14 @@ impl Reconciler {
         self.steps.values().all(Option::is_some)
     }
 
-    pub(crate) fn activity(&self) -> Activity {
+    pub(crate) fn activity(&self) -> RemainingWork {
         match self.link {
-            _ if self.steps.keys().any(|step| !self.is_finished(*step)) => Activity::StepsOrHooks,
-            Link::Open(_) if self.steps.is_empty() => Activity::Nothing,
-            Link::Open(_) => Activity::Reporting,
-            _ => Activity::Connecting,
+            _ if self.steps.keys().any(|step| !self.is_finished(*step)) => {
+                RemainingWork::StepsOrHooks
+            }
+            Link::Open(_) if self.steps.is_empty() => RemainingWork::Nothing,
+            Link::Open(_) => RemainingWork::Reporting,
+            _ => RemainingWork::Connecting,
         }
     }
 

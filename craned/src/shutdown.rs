@@ -21,7 +21,7 @@ const EPILOG_WAIT: Duration = Duration::from_millis(300);
 
 /// What the node is still doing, from the most to the least pressing.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Activity {
+pub(crate) enum RemainingWork {
     StepsOrHooks,
     Connecting,
     /// The controller has yet to store some results.
@@ -30,9 +30,9 @@ pub(crate) enum Activity {
 }
 
 /// Keeps `ShutdownGrace` and `KillWait` for a shutdown at which the controller cannot be asked.
-pub(crate) struct TimesFile(PathBuf);
+pub(crate) struct ShutdownTimesFile(PathBuf);
 
-impl TimesFile {
+impl ShutdownTimesFile {
     pub(crate) fn new(paths: &Paths, node: &NodeName) -> Self {
         Self(paths.node_pid(node).with_extension("shutdown"))
     }
@@ -51,7 +51,7 @@ impl TimesFile {
 pub(crate) struct Shutdown {
     began: Duration,
     deadline: Duration,
-    activity: Activity,
+    activity: RemainingWork,
     since: Duration,
 }
 
@@ -60,7 +60,7 @@ impl Shutdown {
 
     pub(crate) fn begin(times: ShutdownTimes, now: Duration) -> Self {
         let deadline = now + times.grace + times.kill_wait + KILL_MARGIN;
-        Self { began: now, deadline, activity: Activity::StepsOrHooks, since: now }
+        Self { began: now, deadline, activity: RemainingWork::StepsOrHooks, since: now }
     }
 
     /// Asks systemd, if that has started this process, not to give up on it.
@@ -71,15 +71,15 @@ impl Shutdown {
         UnixDatagram::unbound()?.send_to(message.as_bytes(), socket).map(drop)
     }
 
-    pub(crate) fn is_over(&mut self, activity: Activity, now: Duration) -> bool {
+    pub(crate) fn is_over(&mut self, activity: RemainingWork, now: Duration) -> bool {
         if std::mem::replace(&mut self.activity, activity) != activity {
             self.since = now;
         }
         let end = match activity {
-            Activity::StepsOrHooks => self.deadline,
-            Activity::Connecting => self.began + CONNECT_WAIT,
-            Activity::Reporting => self.since + STORE_WAIT,
-            Activity::Nothing => self.since + EPILOG_WAIT,
+            RemainingWork::StepsOrHooks => self.deadline,
+            RemainingWork::Connecting => self.began + CONNECT_WAIT,
+            RemainingWork::Reporting => self.since + STORE_WAIT,
+            RemainingWork::Nothing => self.since + EPILOG_WAIT,
         };
         now >= end.min(self.deadline)
     }
@@ -94,10 +94,10 @@ mod tests {
         let seconds = Duration::from_secs;
         let times = ShutdownTimes { grace: seconds(100), kill_wait: seconds(30) };
         for (activity, end) in [
-            (Activity::StepsOrHooks, 135),
-            (Activity::Connecting, 2),
-            (Activity::Reporting, 5),
-            (Activity::Nothing, 1),
+            (RemainingWork::StepsOrHooks, 135),
+            (RemainingWork::Connecting, 2),
+            (RemainingWork::Reporting, 5),
+            (RemainingWork::Nothing, 1),
         ] {
             let mut shutdown = Shutdown::begin(times, seconds(0));
             assert_eq!((0..200).find(|now| shutdown.is_over(activity, seconds(*now))), Some(end));

@@ -23,7 +23,7 @@ use super::jobs::{
 };
 use super::nodes::health::Health;
 use super::partitions::PartitionTable;
-use super::reservations::Reservations;
+use super::reservations::{Reservations, shuts_out};
 use super::restore::RestoreTable;
 use super::sched::{Decision, Victim};
 use super::time::Now;
@@ -167,9 +167,7 @@ impl Lifecycle<'_> {
             let Some(active) = jobs.get(id).filter(|active| active.can_make_room()) else {
                 continue;
             };
-            let spec = &active.job().spec;
-            if spec.reservation != reservation.name
-                && !reservation.lends_to(spec)
+            if shuts_out(reservation, &active.job().spec)
                 && reservation.overlaps(now.wall, active.latest_end())
             {
                 let wait = reservation.start.duration_since(config.patience.killed_by(now.wall));

@@ -85,7 +85,8 @@ impl Cluster {
         ended: impl Iterator<Item = &'a Job>,
     ) {
         let jobs = self.jobs_mut();
-        let failures = retry::Failures::new(looked_up, ended.filter(|job| !jobs.contains(job.id)));
+        let failures =
+            retry::FailedRuns::new(looked_up, ended.filter(|job| !jobs.contains(job.id)));
         let ids = retried.iter().filter_map(|id| jobs.job(*id)).flat_map(names).collect();
         let dependents = retry::dependents(jobs, &ids).map(|job| job.id);
         for id in BTreeSet::from_iter(dependents.chain(retried.iter().copied())) {

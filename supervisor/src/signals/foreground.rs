@@ -18,12 +18,12 @@ const MIN_WAIT: Duration = Duration::from_millis(500);
 const MAX_WAIT: Duration = Duration::from_secs(5);
 
 /// A shell and the pipeline that it runs in the foreground.
-pub(super) struct Waiting {
+pub(super) struct ForegroundPipeline {
     shell: Process,
     children: Vec<Process>,
 }
 
-impl Waiting {
+impl ForegroundPipeline {
     /// Call it before the warning is sent, since a trap may start other programs.
     pub(super) fn find(script: Process) -> Option<Self> {
         let children = is_shell(script).then(|| script.foreground_children())?;
@@ -47,20 +47,25 @@ fn is_shell(process: Process) -> bool {
     process.program_name().is_some_and(|name| SHELLS.contains(&&name[..]))
 }
 
-struct Suspicion {
+struct TrapCheck {
     spec: SignalSpec,
-    waiting: Waiting,
+    waiting: ForegroundPipeline,
     program: ForegroundProgram,
     /// `None` if the shell has no trap, or once the check has been made.
     check_at: Option<Duration>,
 }
 
 #[derive(Default)]
-pub(crate) struct ForegroundWatch(Vec<Suspicion>);
+pub(crate) struct ForegroundWatch(Vec<TrapCheck>);
 
 impl ForegroundWatch {
     /// Does nothing if the program, or a process of it, was among the `recipients` itself.
-    pub(super) fn warned(&mut self, spec: SignalSpec, waiting: Waiting, recipients: &[Process]) {
+    pub(super) fn warned(
+        &mut self,
+        spec: SignalSpec,
+        waiting: ForegroundPipeline,
+        recipients: &[Process],
+    ) {
         self.0.retain(|earlier| earlier.spec != spec);
         let processes = waiting.processes();
         if processes.iter().any(|process| recipients.contains(process)) {
@@ -79,7 +84,7 @@ impl ForegroundWatch {
         };
         let wait = (spec.lead.duration() / 2).clamp(MIN_WAIT, MAX_WAIT);
         let check_at = catches(waiting.shell, spec.signal).then(|| monotonic() + wait);
-        self.0.push(Suspicion { spec, waiting, program, check_at });
+        self.0.push(TrapCheck { spec, waiting, program, check_at });
     }
 
     /// The program that the shell was waiting for when it got this warning.

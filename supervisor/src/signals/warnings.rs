@@ -6,7 +6,7 @@ use std::time::Duration;
 use crane_model::step::StepRole;
 use crane_model::warnings::{DeliveryFailure, NoRecipientReason, SignalSpec, Timers, Warning};
 
-use super::foreground::{ForegroundWatch, Waiting};
+use super::foreground::{ForegroundPipeline, ForegroundWatch};
 use super::recipients::{ProcessSnapshot, has_handler};
 use super::send::send_warning;
 use crate::context::StepContext;
@@ -46,7 +46,7 @@ impl WarningSender<'_> {
                 let is_batch = self.context.step.role == StepRole::Batch;
                 let script =
                     self.tasks.leaders().pop().filter(|it| is_batch && recipients.contains(it));
-                let waiting = script.and_then(Waiting::find);
+                let waiting = script.and_then(ForegroundPipeline::find);
                 send_warning(recipients.clone(), self.timers.sent(index, due));
                 if let Some(waiting) = waiting {
                     self.foreground.warned(spec, waiting, &recipients);

@@ -4,7 +4,7 @@ use crane_model::api::JobInfo;
 use crane_model::job::EndReason;
 
 use super::ended::{cause, requeued_by};
-use super::phrases::{count, rough_duration, time_of_day};
+use super::phrases::{count, run_time, time_of_day};
 use super::point::Point;
 use super::{size, warnings};
 
@@ -19,7 +19,7 @@ fn describe(run: &JobInfo) -> Option<String> {
     let end = run.end.as_ref()?;
     let requeue = match (end.reason.known(), requeued_by(run)) {
         (Some(EndReason::Requeued), _) => String::new(),
-        _ if run.is_replaced && requeued_by(run).is_none() => "; it was run again later".to_owned(),
+        (_, None) if run.is_replaced => "; it was run again later".to_owned(),
         (_, Some(who)) => format!("; it was requeued by {who}"),
         (Some(EndReason::TimeLimit | EndReason::Exited), _) => {
             "; --requeue-on requeued it".to_owned()
@@ -28,10 +28,7 @@ fn describe(run: &JobInfo) -> Option<String> {
     };
     let warnings: String = warnings::summaries(run).map(|text| format!(" {text}")).collect();
     let size = size::of_run(run).map(|size| format!(", with {size}")).unwrap_or_default();
-    let run_time = match run.started_at {
-        Some(_) => format!("after {} on {}", rough_duration(run.elapsed), run.node_list()),
-        None => "before it had started".to_owned(),
-    };
+    let run_time = run_time(run);
     Some(format!(
         "run {} ended at {}, {run_time}{size}: {}{requeue}.{warnings}",
         run.restarts + 1,

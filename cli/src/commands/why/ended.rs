@@ -9,7 +9,7 @@ use crane_model::warnings::SignalNumber;
 use super::dependency;
 use super::events::{last_event, who_and_when};
 use super::phrases::{
-    rough_duration, state_phrase, step_name, time_and_offset, time_limit, time_of_day, title,
+    run_time, state_phrase, step_name, time_and_offset, time_limit, time_of_day, title,
 };
 use super::point::Point;
 use crate::base::users::user_name;
@@ -17,10 +17,7 @@ use crate::format::output_paths;
 use crate::format::value::Value;
 
 pub(super) fn points(job: &JobInfo, end: &EndInfo, targets: &[JobInfo]) -> Vec<Point> {
-    let run_time = match job.started_at {
-        Some(_) => format!("after {} on {}", rough_duration(job.elapsed), job.node_list()),
-        None => "before it had started".to_owned(),
-    };
+    let run_time = run_time(job);
     let at = time_and_offset(end.at, job.now);
     let headline = format!("{} {} at {at}, {run_time}.", title(job), state_phrase(&job.state));
     let mut points =

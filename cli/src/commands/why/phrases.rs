@@ -71,6 +71,14 @@ pub(super) fn time_and_offset(time: Timestamp, now: Timestamp) -> String {
     if time > now { format!("{shown} (in {gap})") } else { format!("{shown} ({gap} ago)") }
 }
 
+/// How long and where a run that has ended ran.
+pub(super) fn run_time(job: &JobInfo) -> String {
+    match job.started_at {
+        Some(_) => format!("after {} on {}", rough_duration(job.elapsed), job.node_list()),
+        None => "before it had started".to_owned(),
+    }
+}
+
 /// The subject of an explanation's first sentence.
 pub(super) fn title(job: &JobInfo) -> String {
     format!("Job {} ({})", job.reference(), Printable(&job.name))

@@ -1,7 +1,8 @@
 //! How a run's limit and memory differ from what was submitted: overtime and growth.
 
 use crane_model::api::JobInfo;
-use crane_model::job::{EventKind, Growth, JobState};
+use crane_model::job::{EventKind, Growth, JobState, TimeLimit};
+use crane_model::resources::Memory;
 
 use super::events::last_event;
 use super::phrases::{time_limit, time_of_day};
@@ -19,8 +20,7 @@ pub(super) fn of_run(run: &JobInfo) -> Option<String> {
     if run.growth == Growth::default() && !run.is_replaced {
         return resized(run);
     }
-    let memory = run.memory.amount().map(|memory| format!("{memory} of memory and "));
-    Some(format!("{}a limit of {}", memory.unwrap_or_default(), time_limit(run.own_limit)))
+    Some(describe(run.memory.amount(), Some(run.own_limit)))
 }
 
 /// What this run asks for that the last did not.
@@ -29,9 +29,13 @@ fn resized(job: &JobInfo) -> Option<String> {
         EventKind::Resized { memory, limit } => Some((memory, limit)),
         _ => None,
     })?;
+    Some(describe(memory, limit))
+}
+
+fn describe(memory: Option<Memory>, limit: Option<TimeLimit>) -> String {
     let memory = memory.map(|memory| format!("{memory} of memory"));
     let limit = limit.map(|limit| format!("a limit of {}", time_limit(limit)));
-    Some(Vec::from_iter(memory.into_iter().chain(limit)).join(" and "))
+    Vec::from_iter(memory.into_iter().chain(limit)).join(" and ")
 }
 
 fn overtime(job: &JobInfo) -> Option<String> {

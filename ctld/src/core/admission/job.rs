@@ -19,6 +19,7 @@ use crate::core::authorization::{Authorizer, Caller, UserAction};
 use crate::core::jobs::dependencies::named_among;
 use crate::core::jobs::eligibility::latest_start;
 use crate::core::partitions::Partition;
+use crate::core::reservations::shuts_out;
 use crate::core::view::ClusterView;
 
 /// Why a job is being admitted. A rule applies only if the occasion sets what the rule reads, so
@@ -271,11 +272,8 @@ impl Admission<'_> {
             limit.duration().and_then(|end| job.wall_time(end, self.now)).unwrap_or(Timestamp::MAX)
         };
         let (from, until) = (end(job.limit()), capacity.killed_by(end(new)));
-        let is_in_the_way = |other: &&Reservation| {
-            other.name != job.spec.reservation
-                && !other.lends_to(&job.spec)
-                && other.overlaps(from, until)
-        };
+        let is_in_the_way =
+            |other: &&Reservation| shuts_out(other, &job.spec) && other.overlaps(from, until);
         for id in job.allocations().iter().filter_map(|part| capacity.nodes.id(&part.node)) {
             if let Some(other) = capacity.reservations.on_node(id).find(is_in_the_way) {
                 let why = format!(

@@ -52,13 +52,15 @@ impl ActiveJob {
             self.end_overtime(None, Duration::ZERO, effects, now);
             return None;
         }
-        if request_at <= elapsed && self.overtime_stage() != Some(OvertimeStage::Requested) {
-            self.set_overtime_stage(OvertimeStage::Requested);
-        }
-        if request_at <= elapsed {
+        let next = if request_at <= elapsed {
+            if self.overtime_stage() != Some(OvertimeStage::Requested) {
+                self.set_overtime_stage(OvertimeStage::Requested);
+            }
             effects.request_pass();
-        }
-        let next = if request_at <= elapsed { last_chance } else { request_at };
+            last_chance
+        } else {
+            request_at
+        };
         // Stored times are in whole microseconds, and the review must not come just before its time.
         let next = earliest(Some(next), missed_at)? + Duration::from_micros(1);
         self.job().wall_time(next, now.wall)

@@ -24,7 +24,7 @@ pub(crate) fn dependents<'a>(
 
 /// The last runs that ended for good without completing.
 #[derive(Default)]
-pub(crate) struct Failures<'a> {
+pub(crate) struct FailedRuns<'a> {
     /// The ids for which nothing is left out.
     looked_up: BTreeSet<JobId>,
     /// Single tasks, by array and task.
@@ -33,7 +33,7 @@ pub(crate) struct Failures<'a> {
     others: HashMap<JobId, Vec<&'a Job>>,
 }
 
-impl<'a> Failures<'a> {
+impl<'a> FailedRuns<'a> {
     pub(crate) fn new(looked_up: BTreeSet<JobId>, ended: impl Iterator<Item = &'a Job>) -> Self {
         let mut all = Self { looked_up, ..Self::default() };
         for job in ended.filter(|job| job.state() != JobState::Completed) {
@@ -57,7 +57,7 @@ impl<'a> Failures<'a> {
 }
 
 /// Opens the job's unmet conditions again. Its next review decides those that can be decided.
-pub(crate) fn reopen_conditions(jobs: &mut JobTable, id: JobId, failures: &Failures<'_>) {
+pub(crate) fn reopen_conditions(jobs: &mut JobTable, id: JobId, failures: &FailedRuns<'_>) {
     let is_known = |job: &&Job| targets(job).all(|id| failures.looked_up.contains(&id));
     let Some(job) = jobs.job(id).filter(is_known) else { return };
     let (mut dependency, mut pairs) = (job.spec.dependency.clone(), Vec::new());

@@ -10,6 +10,7 @@ use super::pass_result::Decision;
 use super::planner::{Planner, Scheduler};
 use crate::core::jobs::ActiveJob;
 use crate::core::pool::Period;
+use crate::core::reservations::shuts_out;
 
 pub(super) fn grant_extensions(planner: &mut Planner<'_>) {
     for active in planner.scheduler.jobs.asking_for_overtime() {
@@ -41,7 +42,7 @@ fn extension(active: &ActiveJob, scheduler: &Scheduler<'_>) -> Option<(TimeLimit
         // A node that is drained is wanted empty, and one that is disconnected would miss the extension.
         let id = capacity.nodes.id(&part.node).filter(|id| capacity.nodes[*id].in_service)?;
         let others = capacity.reservations.overlapping(id, *now, wanted_until);
-        let others = others.filter(|it| it.name != job.spec.reservation && !it.lends_to(&job.spec));
+        let others = others.filter(|it| shuts_out(it, &job.spec));
         ends.extend(others.filter_map(|other| other.start.checked_sub(time_to_kill).ok()));
     }
     let limit =
